@@ -1,0 +1,56 @@
+// What a back end is told about one call, and what it reports back.
+#pragma once
+
+#include "core/plan.h"
+#include "core/status.h"
+
+#include <time.h>
+
+typedef enum {
+    GN_STAGE_COMPILE,
+    GN_STAGE_ALLOCATE,
+    GN_STAGE_UPLOAD,
+    GN_STAGE_KERNEL,
+    GN_STAGE_DOWNLOAD,
+} gn_stage;
+
+enum {
+    GN_STAGES = GN_STAGE_DOWNLOAD + 1
+};
+
+// A device is a GPU's index or one of these.
+enum {
+    GN_CPU = -1,
+    GN_AUTO = -2,
+    GN_ANY_GPU = -3
+};
+
+typedef struct {
+    int device;
+    int cpu_threads;
+    int64_t max_blocks;   // 0: no limit
+    int64_t memory_limit; // 0: no limit
+} gn_options;
+
+typedef struct {
+    gn_options options;
+    int device; // GN_CPU or a GPU's index
+    bool profiling;
+    double seconds[GN_STAGES]; // kept only when profiling
+} gn_call;
+
+// A back end's entry point for one job. `arguments` is that job's struct from core/jobs.h.
+typedef gn_status (*gn_runner)(gn_call *call, const gn_plan *plan, const void *arguments);
+
+// Seconds on the host's clock; zero, and free, unless the call is profiled.
+static inline double gn_clock(const gn_call *call) {
+    struct timespec now = {0, 0};
+    if (call->profiling) {
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    }
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline void gn_charge(gn_call *call, gn_stage stage, double since) {
+    call->seconds[stage] += gn_clock(call) - since;
+}

@@ -1,0 +1,38 @@
+// The arguments of each job, beyond its plan. Both back ends take the same ones.
+#pragma once
+
+#include "core/status.h"
+#include "core/view.h"
+#include "portable/arange.h"
+#include "portable/matvec.h"
+#include "portable/statistics.h"
+
+// What follows the map in a job that reduces. There is one statistic for each output.
+typedef struct {
+    gn_reducer reducer;
+    gn_statistic statistic[GN_MAX_STATISTICS];
+    gn_dtype element; // what the map yields
+    gn_dtype result;  // a result is rounded or wrapped to this, then cast to its output's dtype
+    double ddof;
+} gn_reduction;
+
+typedef struct {
+    gn_reduction reduction;
+    bool zero_nan; // replace NaN before the cast to `element`, which would lose it
+} gn_reduce_job;
+
+typedef struct {
+    gn_reduction reduction;
+} gn_matvec_job;
+
+typedef struct {
+    gn_view coefficients; // one axis, the leading coefficient first; not empty
+    gn_dtype dtype;
+    bool compensated;
+} gn_polyval_job;
+
+// The arange job takes a gn_arange, and the copy job takes nothing.
+
+static inline gn_status gn_only_nan_failure(void) {
+    return gn_fail(GN_ERROR_VALUE, "All-NaN slice encountered");
+}

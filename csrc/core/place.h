@@ -1,0 +1,29 @@
+// The cost model behind device="auto". It uses fixed figures only, never a clock, so the same
+// call on the same machine always goes to the same place.
+#pragma once
+
+#include "portable/dtype.h"
+
+typedef struct {
+    double bytes;        // read and written
+    double operations;   // each about one multiply-add
+    double serial_steps; // the longest chain of operations that depend on each other
+    gn_dtype dtype;      // of the arithmetic
+} gn_cost;
+
+typedef struct {
+    int threads;
+    int vector_bytes;
+} gn_cpu_figures;
+
+typedef struct {
+    int multiprocessors;
+    int float64_slowdown; // against float32
+} gn_gpu_figures;
+
+// How many of the CPU's threads this much work can keep busy.
+int gn_useful_threads(const gn_cost *cost, gn_cpu_figures cpu);
+
+// False if no GPU at all could pay off, which is decided without starting CUDA.
+bool gn_any_gpu_could_win(const gn_cost *cost, gn_cpu_figures cpu);
+bool gn_gpu_wins(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu);

@@ -1,0 +1,100 @@
+// The planner. It turns any job's index space into three flat groups (see portable/order.h), so
+// that the back ends never meet a general N-dimensional problem.
+#pragma once
+
+#include "core/view.h"
+#include "portable/order.h"
+
+enum {
+    GN_MAX_INPUTS = 2,
+    GN_MAX_OUTPUTS = 2
+};
+
+// The index space that a job runs over. Its operands' views have this rank, with length one on
+// the axes that they are broadcast along or, for outputs, reduced over.
+typedef struct {
+    int rank;
+    int64_t shape[GN_MAX_RANK];
+    bool reduced[GN_MAX_RANK];
+    int order[GN_MAX_RANK]; // the axes, from slowest to fastest
+} gn_space;
+
+// How a group's flat index becomes an offset. Axes that continue each other are merged, so most
+// walks have rank one; rank zero means that the offset is always zero.
+typedef struct {
+    int rank;
+    int64_t extent[GN_MAX_RANK];
+    int64_t stride[GN_MAX_RANK];
+} gn_walk;
+
+typedef struct {
+    char *data;
+    gn_dtype dtype;
+    bool swapped;
+    bool on_gpu;
+    gn_walk walk[GN_GROUPS]; // in bytes
+} gn_operand;
+
+// A part of the index space: a range of each group.
+typedef struct {
+    int64_t begin[GN_GROUPS];
+    int64_t count[GN_GROUPS];
+} gn_box;
+
+typedef struct {
+    gn_box whole;
+    int64_t lanes;
+    gn_walk positions; // from the reduced index to the C-order index that argmin reports
+    int inputs;
+    int outputs;
+    gn_operand input[GN_MAX_INPUTS];
+    gn_operand output[GN_MAX_OUTPUTS];
+} gn_plan;
+
+// Takes the shape and the order of the axes from `lead`. Nothing is reduced yet.
+void gn_space_from(gn_space *space, const gn_view *lead);
+// Adds the axes that `other` has and the space lacks, as its slowest. False if shapes conflict.
+bool gn_space_broadcast(gn_space *space, const gn_view *other);
+// Gives `result` the space's kept axes, with no gaps, in the space's order.
+void gn_space_lay_out(const gn_space *space, gn_view *result);
+
+void gn_plan_build(gn_plan *plan, const gn_space *space, const gn_view *input, int inputs,
+                   const gn_view *output, int outputs);
+// A plan that only reads `view`, element by element.
+void gn_plan_for_view(gn_plan *plan, const gn_view *view);
+
+int64_t gn_walk_offset(const gn_walk *walk, int64_t index);
+// How many indices, from `index` on, lie a constant stride apart.
+int64_t gn_walk_run(const gn_walk *walk, int64_t index);
+
+static inline int64_t gn_walk_step(const gn_walk *walk) {
+    return walk->rank ? walk->stride[walk->rank - 1] : 0;
+}
+
+static inline int64_t gn_box_size(const gn_box *box) {
+    return box->count[GN_OUTER] * box->count[GN_REDUCED] * box->count[GN_INNER];
+}
+
+static inline int64_t gn_box_results(const gn_box *box) {
+    return box->count[GN_OUTER] * box->count[GN_INNER];
+}
+
+// The address of the box's first element.
+char *gn_operand_at(const gn_operand *operand, const gn_box *box);
+
+// The number of pieces of `shape` that cover `box`, and one of them; inner pieces come first.
+int64_t gn_box_pieces(const gn_box *box, const int64_t shape[GN_GROUPS]);
+gn_box gn_box_piece(const gn_box *box, const int64_t shape[GN_GROUPS], int64_t index);
+
+// The exponent of the least power of two that is at least `n`.
+static inline int gn_ceil_log2(int64_t n) {
+    return n <= 1 ? 0 : 64 - __builtin_clzll((unsigned long long)n - 1);
+}
+
+static inline int64_t gn_ceil_pow2(int64_t n) {
+    return (int64_t)1 << gn_ceil_log2(n);
+}
+
+static inline int64_t gn_round_up(int64_t n, int64_t multiple) {
+    return gn_ceil_div(n, multiple) * multiple;
+}

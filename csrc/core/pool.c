@@ -1,0 +1,145 @@
+#include "core/pool.h"
+
+#include "portable/prelude.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+// Enough batches that a slow thread delays the end by little.
+enum {
+    BATCHES_PER_THREAD = 32
+};
+
+// Lives on its caller's stack. All but `tasks` is guarded by the pool's lock.
+typedef struct shift {
+    gn_worker worker;
+    void *context;
+    gn_tasks tasks;
+    int seats;
+    int seats_taken;
+    int helpers_working;
+    gn_status status;
+    struct shift *next;
+} shift;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t work_posted;
+    pthread_cond_t helper_left;
+    shift *shifts;
+    int threads;
+} pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, 0};
+
+bool gn_next_task(gn_tasks *tasks, gn_claim *claim) {
+    if (++claim->task >= claim->end) {
+        claim->task = atomic_fetch_add_explicit(&tasks->next, tasks->batch, memory_order_relaxed);
+        claim->end = gn_min(claim->task + tasks->batch, tasks->count);
+    }
+    return claim->task < claim->end;
+}
+
+static gn_status work(shift *job, int seat) {
+    gn_status status = job->worker(job->context, &job->tasks, seat);
+    if (status) {
+        atomic_store(&job->tasks.next, job->tasks.count);
+    }
+    return status;
+}
+
+static shift *shift_with_a_seat(void) {
+    shift *job = pool.shifts;
+    while (job && job->seats_taken == job->seats) {
+        job = job->next;
+    }
+    return job;
+}
+
+static void *help(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&pool.lock);
+    for (;;) {
+        shift *job = shift_with_a_seat();
+        if (!job) {
+            pthread_cond_wait(&pool.work_posted, &pool.lock);
+            continue;
+        }
+        const int seat = job->seats_taken++;
+        job->helpers_working++;
+        pthread_mutex_unlock(&pool.lock);
+        gn_status status = work(job, seat);
+        pthread_mutex_lock(&pool.lock);
+        job->status = gn_first_failure(job->status, status);
+        job->seats = job->seats_taken; // the tasks have run out
+        if (--job->helpers_working == 0) {
+            pthread_cond_broadcast(&pool.helper_left);
+        }
+    }
+    return NULL;
+}
+
+// A child has none of its parent's threads, and the lock may have been held by one of them.
+static void reset_in_child(void) {
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.work_posted, NULL);
+    pthread_cond_init(&pool.helper_left, NULL);
+    pool.shifts = NULL;
+    pool.threads = 0;
+}
+
+__attribute__((constructor)) static void watch_for_fork(void) {
+    pthread_atfork(NULL, NULL, reset_in_child);
+}
+
+// If the system refuses a thread, the work is done by fewer.
+static void grow_to(int threads) {
+    if (pool.threads >= threads) {
+        return;
+    }
+    // Helpers inherit this mask, which leaves Ctrl-C and the like to Python's threads.
+    sigset_t blocked;
+    sigset_t saved;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+    pthread_t thread;
+    while (pool.threads < threads && pthread_create(&thread, NULL, help, NULL) == 0) {
+        pthread_setname_np(thread, "gpunum");
+        pthread_detach(thread);
+        pool.threads++;
+    }
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+gn_status gn_pool_run(int threads, int64_t task_count, gn_worker worker, void *context) {
+    const int64_t seats = gn_max(gn_min(threads, task_count), 1);
+    shift job = {.worker = worker, .context = context, .seats = (int)seats, .seats_taken = 1};
+    job.tasks.count = task_count;
+    job.tasks.batch = gn_max(task_count / (seats * BATCHES_PER_THREAD), 1);
+    if (seats == 1) {
+        return work(&job, 0);
+    }
+
+    pthread_mutex_lock(&pool.lock);
+    grow_to(job.seats - 1);
+    job.next = pool.shifts;
+    pool.shifts = &job;
+    pthread_mutex_unlock(&pool.lock);
+    for (int helper = 1; helper < seats; helper++) {
+        pthread_cond_signal(&pool.work_posted);
+    }
+
+    gn_status status = work(&job, 0);
+
+    pthread_mutex_lock(&pool.lock);
+    shift **link = &pool.shifts;
+    while (*link != &job) {
+        link = &(*link)->next;
+    }
+    *link = job.next;
+    while (job.helpers_working > 0) {
+        pthread_cond_wait(&pool.helper_left, &pool.lock);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    return gn_first_failure(job.status, status);
+}

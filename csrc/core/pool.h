@@ -1,0 +1,36 @@
+// The thread pool. Threads start on first use, and again in a forked child.
+#pragma once
+
+#include "core/status.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    GN_MAX_THREADS = 1024
+};
+
+// Numbered tasks that threads claim, a batch at a time.
+typedef struct {
+    int64_t count;
+    int64_t batch;
+    _Atomic int64_t next;
+} gn_tasks;
+
+// One thread's claim. Start it zeroed.
+typedef struct {
+    int64_t task;
+    int64_t end;
+} gn_claim;
+
+// Moves `claim->task` to this thread's next task. False when none is left.
+bool gn_next_task(gn_tasks *tasks, gn_claim *claim);
+
+// Works until the tasks run out. `seat` is below the thread count and unique among the workers.
+typedef gn_status (*gn_worker)(void *context, gn_tasks *tasks, int seat);
+
+// Runs `worker` on the calling thread and on up to `threads - 1` others, and returns when all that
+// joined have finished. It never waits for a thread to become free, so callers cannot deadlock.
+// The first failure cancels the unclaimed tasks.
+gn_status gn_pool_run(int threads, int64_t task_count, gn_worker worker, void *context);

@@ -1,0 +1,33 @@
+// A strided array in host or device memory. A view owns nothing.
+#pragma once
+
+#include "portable/dtype.h"
+
+// NumPy's 64 dimensions, and one more: matvec's index space has an axis that no operand need have.
+enum {
+    GN_MAX_RANK = 65
+};
+
+typedef struct {
+    char *data;
+    gn_dtype dtype;
+    bool swapped; // not in the machine's byte order
+    bool on_gpu;
+    int rank;
+    int64_t shape[GN_MAX_RANK];
+    int64_t stride[GN_MAX_RANK]; // bytes
+} gn_view;
+
+int64_t gn_view_size(const gn_view *view);
+int64_t gn_view_bytes(const gn_view *view);
+
+// Inserts an axis of length one before `axis`.
+void gn_view_insert_axis(gn_view *view, int axis);
+// Prepends axes of length one.
+void gn_view_raise_rank(gn_view *view, int rank);
+void gn_view_move_axis_last(gn_view *view, int axis);
+
+// Whether the address ranges meet. Interleaved views count as overlapping.
+bool gn_views_overlap(const gn_view *a, const gn_view *b);
+// Whether both name the same bytes at every index.
+bool gn_views_coincide(const gn_view *a, const gn_view *b);

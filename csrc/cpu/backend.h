@@ -1,0 +1,25 @@
+// The CPU back end, as the bindings see it.
+#pragma once
+
+#include "core/call.h"
+
+typedef enum {
+    GN_SIMD_BASELINE,
+    GN_SIMD_AVX2,
+    GN_SIMD_AVX512,
+} gn_simd;
+
+// Uses the best level that the processor has, up to `cap`. Call it before any job.
+void gn_simd_choose(gn_simd cap);
+extern gn_simd gn_simd_level;
+
+static inline int gn_simd_vector_bytes(void) {
+    return 16 << gn_simd_level;
+}
+
+// Each is a gn_runner.
+gn_status gn_cpu_reduce(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_polyval(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_arange(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_copy(gn_call *call, const gn_plan *plan, const void *arguments);

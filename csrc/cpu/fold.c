@@ -1,0 +1,210 @@
+// Results are taken a tile at a time. A thread folds their sequences leaf by leaf and merges the
+// leaves as a binary counter would, which builds the tree of portable/order.h on the fly.
+#include "cpu/fold.h"
+
+#include "core/pool.h"
+#include "cpu/cast.h"
+#include "cpu/leaf.h"
+#include "cpu/states.h"
+
+#include <stdlib.h>
+
+enum {
+    TASKS_PER_THREAD = 8,
+    MAX_SPLIT_TASKS = 512
+};
+
+typedef struct {
+    const gn_cpu_map *map;
+    const gn_reduction *reduction;
+    bool in_runs; // each sequence lies along memory and its order is free, so it needs no lanes
+    int64_t lanes;
+    int64_t leaf;
+    int64_t task[GN_GROUPS];
+    int64_t splits;     // tasks that share a sequence
+    uint64_t *partials; // their states, by task
+    int64_t task_words;
+} fold_run;
+
+gn_dtype gn_cpu_fold_dtype(const gn_reduction *reduction) {
+    if (!gn_is_exact(reduction->reducer) && !gn_is_float(reduction->element)) {
+        return GN_FLOAT64;
+    }
+    return reduction->reducer == GN_INTEGER_PRODUCT ? GN_UINT64 : reduction->element;
+}
+
+// The subtrees that wait for a right neighbour; sizes fall from the bottom of the stack up.
+typedef struct {
+    gn_reducer reducer;
+    gn_states *stack;
+    int height;
+    int64_t pushed;
+    int64_t results;
+} tree;
+
+static void merge_top(tree *t) {
+    t->height--;
+    gn_states_merge(t->reducer, &t->stack[t->height - 1], &t->stack[t->height], t->results);
+}
+
+// Takes the states that were just written above the top of the stack.
+static void tree_push(tree *t) {
+    t->height++;
+    t->pushed++;
+    for (int64_t count = t->pushed; count % 2 == 0; count /= 2) {
+        merge_top(t);
+    }
+}
+
+// Leaves the root at the bottom of the stack.
+static void tree_close(tree *t) {
+    while (t->height > 1) {
+        merge_top(t);
+    }
+}
+
+static void fold_leaf(const fold_run *run, const gn_box *box, gn_states *into,
+                      gn_scratch *scratch) {
+    const gn_cpu_map *map = run->map;
+    const gn_plan *plan = map->plan;
+    const gn_reducer reducer = run->reduction->reducer;
+    // Lanes merge back and forth between two sets of states, and must end up in `into`.
+    gn_states *states = gn_ceil_log2(run->lanes) % 2 ? &scratch->spare : into;
+    const gn_leaf leaf = {
+        .dtype = map->dtype,
+        .values = map->yield(map, box, gn_fold_layout(plan), scratch->buffer[0], scratch),
+        .box = box,
+        .lanes = run->lanes,
+        .in_runs = run->in_runs,
+        .positions = &plan->positions,
+        .states = states,
+    };
+    gn_fold_leaf(reducer, &leaf);
+    for (int64_t lanes = run->lanes / 2; lanes >= 1; lanes /= 2) {
+        gn_states *merged = states == into ? &scratch->spare : into;
+        gn_states_merge_neighbours(reducer, merged, states, box->count[GN_OUTER] * lanes,
+                                   box->count[GN_INNER]);
+        states = merged;
+    }
+}
+
+static gn_status write_results(const fold_run *run, gn_box box, gn_scratch *scratch) {
+    const gn_plan *plan = run->map->plan;
+    const gn_reduction *reduction = run->reduction;
+    const int64_t results = gn_box_results(&box);
+    if (gn_states_found_only_nan(reduction->reducer, &scratch->level[0], results)) {
+        return gn_only_nan_failure();
+    }
+    box.count[GN_REDUCED] = 1;
+    for (int i = 0; i < plan->outputs; i++) {
+        const gn_statistic statistic = reduction->statistic[i];
+        gn_states_finish(reduction, statistic, &scratch->level[0], results,
+                         plan->whole.count[GN_REDUCED], scratch->buffer[0]);
+        gn_cast_run(gn_finished_dtype(reduction->reducer, statistic, reduction->element),
+                    reduction->result, scratch->buffer[0], scratch->buffer[1], results);
+        gn_deliver(&plan->output[i], &box, reduction->result, scratch->buffer[1], scratch);
+    }
+    return NULL;
+}
+
+// Copies a task's states to its place among the partials, or back.
+static void move_partial(const fold_run *run, int64_t task, gn_states *states, int64_t results,
+                         bool saving) {
+    for (int w = 0; w < gn_state_words(run->reduction->reducer); w++) {
+        uint64_t *saved = run->partials + task * run->task_words + w * results;
+        memcpy(saving ? saved : states->word[w], saving ? states->word[w] : saved,
+               (size_t)results * sizeof *saved);
+    }
+}
+
+static gn_status fold_tasks(void *context, gn_tasks *tasks, int seat) {
+    (void)seat;
+    const fold_run *run = context;
+    gn_scratch *scratch = gn_thread_scratch();
+    gn_status status = scratch ? NULL : gn_out_of_host_memory();
+    for (gn_claim claim = {0, 0}; !status && gn_next_task(tasks, &claim);) {
+        const gn_box box = gn_box_piece(&run->map->plan->whole, run->task, claim.task);
+        tree t = {run->reduction->reducer, scratch->level, 0, 0, gn_box_results(&box)};
+        const int64_t end = box.begin[GN_REDUCED] + box.count[GN_REDUCED];
+        gn_box leaf = box;
+        do { // an empty sequence is one empty leaf
+            leaf.count[GN_REDUCED] = gn_min(run->leaf, end - leaf.begin[GN_REDUCED]);
+            fold_leaf(run, &leaf, &t.stack[t.height], scratch);
+            tree_push(&t);
+            leaf.begin[GN_REDUCED] += run->leaf;
+        } while (leaf.begin[GN_REDUCED] < end);
+        tree_close(&t);
+        if (run->splits > 1) {
+            move_partial(run, claim.task, t.stack, t.results, true);
+        } else {
+            status = write_results(run, box, scratch);
+        }
+    }
+    return status;
+}
+
+static gn_status merge_partials(const fold_run *run, int64_t tasks) {
+    const gn_box *whole = &run->map->plan->whole;
+    const int64_t inner_tasks = gn_ceil_div(whole->count[GN_INNER], run->task[GN_INNER]);
+    gn_scratch *scratch = gn_thread_scratch();
+    gn_status status = scratch ? NULL : gn_out_of_host_memory();
+    for (int64_t task = 0; !status && task < tasks; task++) {
+        const gn_box box = gn_box_piece(whole, run->task, task);
+        if (box.begin[GN_REDUCED] == 0) {
+            tree t = {run->reduction->reducer, scratch->level, 0, 0, gn_box_results(&box)};
+            for (int64_t split = 0; split < run->splits; split++) {
+                move_partial(run, task + split * inner_tasks, &t.stack[t.height], t.results, false);
+                tree_push(&t);
+            }
+            tree_close(&t);
+            status = write_results(run, box, scratch);
+        }
+    }
+    return status;
+}
+
+static void choose_tasks(fold_run *run, int threads) {
+    const int64_t *whole = run->map->plan->whole.count;
+    const int64_t rows = gn_max(gn_min(whole[GN_REDUCED], run->leaf), 1);
+    const int64_t results = gn_min(GN_TILE_SLOTS / run->lanes, run->map->tile_size / rows);
+    run->task[GN_INNER] = gn_min(whole[GN_INNER], results);
+    // A long sequence is best read straight through, so it gets a task to itself.
+    const bool alone = whole[GN_REDUCED] > run->leaf;
+    run->task[GN_OUTER] = alone ? 1 : gn_min(whole[GN_OUTER], results / run->task[GN_INNER]);
+    run->task[GN_REDUCED] = whole[GN_REDUCED];
+    run->splits = 1;
+
+    const int64_t tasks = gn_box_pieces(&run->map->plan->whole, run->task);
+    const int64_t wanted = gn_min((int64_t)threads * TASKS_PER_THREAD, MAX_SPLIT_TASKS);
+    if (threads > 1 && tasks < wanted && alone) {
+        const int64_t share = gn_ceil_div(whole[GN_REDUCED], 2 * gn_ceil_div(wanted, tasks));
+        run->task[GN_REDUCED] = gn_max(gn_ceil_pow2(share), run->leaf);
+        run->splits = gn_ceil_div(whole[GN_REDUCED], run->task[GN_REDUCED]);
+    }
+}
+
+gn_status gn_cpu_run_fold(const gn_call *call, const gn_cpu_map *map,
+                          const gn_reduction *reduction) {
+    const gn_plan *plan = map->plan;
+    fold_run run = {.map = map, .reduction = reduction};
+    run.in_runs = gn_is_exact(reduction->reducer) && plan->whole.count[GN_INNER] == 1 &&
+                  (plan->lanes > 1 || plan->positions.rank > 1);
+    run.lanes = run.in_runs ? 1 : plan->lanes;
+    run.leaf = run.in_runs ? gn_min(map->tile_size, GN_TILE) : plan->lanes * GN_LANE_DEPTH;
+    choose_tasks(&run, call->options.cpu_threads);
+
+    const int64_t tasks = gn_box_pieces(&plan->whole, run.task);
+    if (run.splits > 1) {
+        run.task_words = run.task[GN_INNER] * gn_state_words(reduction->reducer);
+        run.partials = malloc((size_t)(tasks * run.task_words) * sizeof *run.partials);
+        if (!run.partials) {
+            return gn_out_of_host_memory();
+        }
+    }
+    gn_status status = gn_pool_run(call->options.cpu_threads, tasks, fold_tasks, &run);
+    if (!status && run.splits > 1) {
+        status = merge_partials(&run, tasks);
+    }
+    free(run.partials);
+    return status;
+}

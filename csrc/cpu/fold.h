@@ -1,0 +1,18 @@
+// The CPU's skeleton for jobs that reduce.
+#pragma once
+
+#include "core/jobs.h"
+#include "cpu/map.h"
+
+// The dtype in which a map must yield the reduction's elements. It holds them exactly as the
+// reducer would see them, and differs only to keep the number of compiled loops down.
+gn_dtype gn_cpu_fold_dtype(const gn_reduction *reduction);
+
+// With several lanes, a tile's rows must follow each other: a row of lanes spans several of them.
+static inline gn_layout gn_fold_layout(const gn_plan *plan) {
+    return plan->lanes > 1 ? GN_DENSE : GN_ROWS;
+}
+
+// Reduces the map's values into the plan's outputs.
+gn_status gn_cpu_run_fold(const gn_call *call, const gn_cpu_map *map,
+                          const gn_reduction *reduction);

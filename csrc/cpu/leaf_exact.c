@@ -1,0 +1,41 @@
+#include "cpu/leaf_loops.h"
+
+GN_INLINE void fold_integers(gn_dtype dtype, gn_reducer reducer, const gn_leaf *leaf) {
+    if (!gn_is_float(dtype)) {
+        gn_fold_typed(dtype, reducer, leaf);
+    }
+}
+
+GN_INLINE void fold_range(gn_dtype dtype, gn_reducer reducer, const gn_leaf *leaf) {
+    if (gn_skips_nan(reducer) && !gn_is_float(dtype)) {
+        return; // integers take the plain reducer
+    }
+    if (!leaf->in_runs) {
+        gn_fold_typed(dtype, reducer, leaf);
+        return;
+    }
+    for (int64_t outer = 0; outer < leaf->box->count[GN_OUTER]; outer++) {
+        const char *values = leaf->values.data + outer * leaf->values.stride[GN_OUTER];
+        gn_state_put(reducer, leaf->states, outer,
+                     gn_key_range(reducer, dtype, values, leaf->box->count[GN_REDUCED]));
+    }
+}
+
+GN_PER_SIMD_LEVEL(sum, (const gn_leaf *leaf),
+                  GN_WITH_CONSTANT_DTYPE(leaf->dtype, fold_integers, GN_INTEGER_SUM, leaf));
+GN_PER_SIMD_LEVEL(product, (const gn_leaf *leaf),
+                  gn_fold_typed(GN_UINT64, GN_INTEGER_PRODUCT, leaf));
+GN_PER_SIMD_LEVEL(count, (const gn_leaf *leaf),
+                  GN_WITH_CONSTANT_DTYPE(leaf->dtype, gn_fold_typed, GN_NONZERO_COUNT, leaf));
+GN_PER_SIMD_LEVEL(range, (const gn_leaf *leaf),
+                  GN_WITH_CONSTANT_DTYPE(leaf->dtype, fold_range, GN_RANGE, leaf));
+GN_PER_SIMD_LEVEL(nan_range, (const gn_leaf *leaf),
+                  GN_WITH_CONSTANT_DTYPE(leaf->dtype, fold_range, GN_NAN_RANGE, leaf));
+
+void gn_fold_leaf_exact(gn_reducer reducer, const gn_leaf *leaf) {
+    static __typeof__(&sum[0]) const loops[GN_REDUCERS] = {
+        [GN_INTEGER_SUM] = sum, [GN_INTEGER_PRODUCT] = product, [GN_NONZERO_COUNT] = count,
+        [GN_RANGE] = range,     [GN_NAN_RANGE] = nan_range,
+    };
+    loops[reducer][gn_simd_level](leaf);
+}

@@ -1,0 +1,111 @@
+// The bodies that the leaf_*.c files compile for each reducer, dtype and SIMD level.
+#pragma once
+
+#include "cpu/leaf.h"
+#include "cpu/simd.h"
+#include "cpu/states.h"
+
+// Rows added while a state is in registers.
+enum {
+    GN_ROWS_AT_ONCE = 8
+};
+
+// Adds `rows` rows to the states in slots `first` to `first + count`. Positions are row numbers.
+GN_INLINE void gn_add_rows(gn_reducer reducer, gn_dtype dtype, gn_states *restrict states,
+                           int64_t first, int64_t count, const char *restrict values,
+                           int64_t row_stride, int rows, int64_t first_row) {
+    for (int64_t i = 0; i < count; i++) {
+        gn_state state = gn_state_at(reducer, states, first + i);
+#pragma GCC unroll 8
+        for (int row = 0; row < rows; row++) {
+            const char *element = values + row * row_stride + i * gn_dtype_size(dtype);
+            state = gn_add(reducer, dtype, state, gn_load(dtype, element), first_row + row);
+        }
+        gn_state_put(reducer, states, first + i, state);
+    }
+}
+
+// Lanes and inner indices together form a row of independent slots, so one loop serves sequences
+// that lie along memory and across it.
+GN_INLINE void gn_fold_slots(gn_reducer reducer, gn_dtype dtype, const gn_leaf *leaf) {
+    const int64_t *count = leaf->box->count;
+    const int64_t slots = leaf->lanes * count[GN_INNER];
+    const int64_t row_stride = leaf->lanes * leaf->values.stride[GN_REDUCED];
+    const int64_t full_rows = count[GN_REDUCED] >> gn_ceil_log2(leaf->lanes);
+    const int64_t last_slots = (count[GN_REDUCED] - full_rows * leaf->lanes) * count[GN_INNER];
+    const int at_once = gn_is_search(reducer) ? 1 : GN_ROWS_AT_ONCE;
+    gn_states *states = leaf->states;
+    for (int64_t slot = 0; slot < count[GN_OUTER] * slots; slot++) {
+        gn_state_put(reducer, states, slot, gn_start(reducer, dtype));
+    }
+    for (int64_t outer = 0; outer < count[GN_OUTER]; outer++) {
+        const char *values = leaf->values.data + outer * leaf->values.stride[GN_OUTER];
+        int64_t row = 0;
+        for (; at_once > 1 && row + at_once <= full_rows; row += at_once) {
+            gn_add_rows(reducer, dtype, states, outer * slots, slots, values + row * row_stride,
+                        row_stride, at_once, row);
+        }
+        for (; row < full_rows + (last_slots > 0); row++) {
+            gn_add_rows(reducer, dtype, states, outer * slots, row < full_rows ? slots : last_slots,
+                        values + row * row_stride, 0, 1, row);
+        }
+    }
+}
+
+// One state for each sequence. The compiler vectorises this loop for the integer reducers.
+GN_INLINE void gn_fold_sequences(gn_reducer reducer, gn_dtype dtype, const gn_leaf *leaf) {
+    const int64_t length = leaf->box->count[GN_REDUCED];
+    const int64_t sequences = leaf->box->count[GN_OUTER];
+    const gn_values given = leaf->values;
+    for (int64_t outer = 0; outer < sequences; outer++) {
+        const char *values = given.data + outer * given.stride[GN_OUTER];
+        gn_state state = gn_start(reducer, dtype);
+        for (int64_t i = 0; i < length; i++) {
+            const gn_bits element = gn_load(dtype, values + i * gn_dtype_size(dtype));
+            state = gn_add(reducer, dtype, state, element, i);
+        }
+        gn_state_put(reducer, leaf->states, outer, state);
+    }
+}
+
+GN_INLINE void gn_fold_typed(gn_dtype dtype, gn_reducer reducer, const gn_leaf *leaf) {
+    if (leaf->lanes * leaf->box->count[GN_INNER] == 1) {
+        gn_fold_sequences(reducer, dtype, leaf);
+    } else {
+        gn_fold_slots(reducer, dtype, leaf);
+    }
+}
+
+GN_INLINE void gn_fold_floats(gn_reducer reducer, const gn_leaf *leaf) {
+    if (leaf->dtype == GN_FLOAT32) {
+        gn_fold_typed(GN_FLOAT32, reducer, leaf);
+    } else {
+        gn_fold_typed(GN_FLOAT64, reducer, leaf);
+    }
+}
+
+// The lowest and highest key of a run, as a range reducer's state. Accumulators as narrow as the
+// keys are what make this faster than gn_fold_sequences.
+GN_INLINE gn_state gn_key_range(gn_reducer reducer, gn_dtype dtype, const char *values,
+                                int64_t length) {
+    const bool drop_nan = reducer == GN_NAN_RANGE;
+    int32_t narrow_low = INT32_MAX;
+    int32_t narrow_high = INT32_MIN;
+    int64_t low = INT64_MAX;
+    int64_t high = INT64_MIN;
+    for (int64_t i = 0; i < length; i++) {
+        const gn_bits element = gn_load(dtype, values + i * gn_dtype_size(dtype));
+        const int64_t key = gn_reducer_key(reducer, dtype, element);
+        const bool skip = drop_nan && gn_is_nan(dtype, element);
+        const int64_t as_low = gn_key_select(dtype, skip, gn_key_highest(dtype), key);
+        const int64_t as_high = gn_key_select(dtype, skip, ~gn_key_highest(dtype), key);
+        narrow_low = (int32_t)as_low < narrow_low ? (int32_t)as_low : narrow_low;
+        narrow_high = (int32_t)as_high > narrow_high ? (int32_t)as_high : narrow_high;
+        low = gn_min(low, as_low);
+        high = gn_max(high, as_high);
+    }
+    gn_state state = gn_start(GN_RANGE, dtype);
+    state.range.low = gn_key_is_narrow(dtype) ? narrow_low : low;
+    state.range.high = gn_key_is_narrow(dtype) ? narrow_high : high;
+    return state;
+}

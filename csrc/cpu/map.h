@@ -1,0 +1,24 @@
+// The CPU's skeleton for jobs with no reduction, and what every job supplies: a map.
+#pragma once
+
+#include "core/call.h"
+#include "cpu/tile.h"
+
+typedef struct gn_cpu_map gn_cpu_map;
+
+struct gn_cpu_map {
+    // Yields the box's values. It may write them to `room`, packed, and may use scratch->buffer[1]
+    // and up. `room` overlaps no input.
+    gn_values (*yield)(const gn_cpu_map *map, const gn_box *box, gn_layout layout, char *room,
+                       gn_scratch *scratch);
+    const gn_plan *plan;
+    const void *arguments;
+    gn_dtype dtype;    // of the values
+    int64_t tile_size; // elements, at most; above GN_TILE only for a map that needs no buffer
+};
+
+// The map that yields the plan's first input as `dtype`.
+gn_cpu_map gn_cpu_load_map(const gn_plan *plan, gn_dtype dtype);
+
+// Writes the map's values to the plan's output.
+gn_status gn_cpu_run_map(const gn_call *call, const gn_cpu_map *map);

@@ -1,0 +1,69 @@
+#include "cpu/fold.h"
+#include "cpu/simd.h"
+
+// Terms are written and read back at once, so their tile should stay in the first-level cache.
+enum {
+    TERM_TILE = 4096
+};
+
+GN_INLINE void multiply_run(gn_dtype dtype, const char *a, int64_t a_step, const char *b,
+                            int64_t b_step, char *restrict terms, int64_t count) {
+    const gn_dtype term = gn_term_dtype(dtype);
+    for (int64_t i = 0; i < count; i++) {
+        const gn_bits product =
+            gn_term(dtype, gn_load(dtype, a + i * a_step), gn_load(dtype, b + i * b_step));
+        gn_store(term, terms + i * gn_dtype_size(term), product);
+    }
+}
+
+// Along the fastest group `a` has no gaps, and `b` has none or repeats one element.
+GN_INLINE void multiply_typed(gn_dtype dtype, const gn_values *a, const gn_values *b,
+                              const gn_box *box, char *terms) {
+    const int64_t size = gn_dtype_size(dtype);
+    const int fastest = gn_fastest_group(box);
+    const int64_t count = box->count[fastest];
+    const int64_t rows = fastest == GN_INNER ? box->count[GN_REDUCED] : 1;
+    for (int64_t outer = 0; outer < box->count[GN_OUTER]; outer++) {
+        for (int64_t row = 0; row < rows; row++) {
+            const char *from_a =
+                a->data + outer * a->stride[GN_OUTER] + row * a->stride[GN_REDUCED];
+            const char *from_b =
+                b->data + outer * b->stride[GN_OUTER] + row * b->stride[GN_REDUCED];
+            if (b->stride[fastest] == 0) {
+                multiply_run(dtype, from_a, size, from_b, 0, terms, count);
+            } else {
+                multiply_run(dtype, from_a, size, from_b, size, terms, count);
+            }
+            terms += count * gn_dtype_size(gn_term_dtype(dtype));
+        }
+    }
+}
+
+GN_PER_SIMD_LEVEL(multiply,
+                  (gn_dtype dtype, const gn_values *a, const gn_values *b, const gn_box *box,
+                   char *terms),
+                  GN_WITH_CONSTANT_DTYPE(dtype, multiply_typed, a, b, box, terms));
+
+static gn_values yield_terms(const gn_cpu_map *map, const gn_box *box, gn_layout layout, char *room,
+                             gn_scratch *scratch) {
+    (void)layout;
+    const gn_matvec_job *job = map->arguments;
+    const gn_dtype dtype = job->reduction.result;
+    const gn_operand *input = map->plan->input;
+    // Terms commute, so the operand that may repeat can always go second.
+    const int second = input[0].walk[gn_fastest_group(box)].rank == 0 ? 0 : 1;
+    const gn_values a =
+        gn_fetch(&input[1 - second], box, dtype, GN_ROWS, scratch->buffer[1], scratch);
+    const gn_values b =
+        gn_fetch(&input[second], box, dtype, GN_REPEATS, scratch->buffer[2], scratch);
+    multiply[gn_simd_level](dtype, &a, &b, box, room);
+    return gn_packed_values(room, box, map->dtype);
+}
+
+gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *arguments) {
+    const gn_matvec_job *job = arguments;
+    const bool wide = plan->whole.count[GN_INNER] > GN_MAX_LANES; // then long runs matter more
+    const gn_cpu_map map = {yield_terms, plan, job, job->reduction.element,
+                            wide ? GN_TILE : TERM_TILE};
+    return gn_cpu_run_fold(call, &map, &job->reduction);
+}

@@ -1,0 +1,33 @@
+#include "cpu/cast.h"
+#include "cpu/fold.h"
+#include "cpu/simd.h"
+
+// Only nansum to an integer dtype comes here, which is too rare to deserve SIMD.
+static gn_values yield_without_nan(const gn_cpu_map *map, const gn_box *box, gn_layout layout,
+                                   char *room, gn_scratch *scratch) {
+    (void)layout;
+    const gn_values given =
+        gn_fetch(&map->plan->input[0], box, GN_FLOAT64, GN_DENSE, scratch->buffer[1], scratch);
+    const int64_t row = box->count[GN_REDUCED] * box->count[GN_INNER];
+    char *cleaned = scratch->buffer[2];
+    for (int64_t outer = 0; outer < box->count[GN_OUTER]; outer++) {
+        for (int64_t i = 0; i < row; i++) {
+            const gn_bits x =
+                gn_load(GN_FLOAT64, given.data + outer * given.stride[GN_OUTER] + i * 8);
+            gn_store(GN_FLOAT64, cleaned + (outer * row + i) * 8, gn_is_nan(GN_FLOAT64, x) ? 0 : x);
+        }
+    }
+    gn_cast_run(GN_FLOAT64, map->dtype, cleaned, room, gn_box_size(box));
+    return gn_packed_values(room, box, map->dtype);
+}
+
+gn_status gn_cpu_reduce(gn_call *call, const gn_plan *plan, const void *arguments) {
+    const gn_reduce_job *job = arguments;
+    gn_cpu_map map = gn_cpu_load_map(plan, gn_cpu_fold_dtype(&job->reduction));
+    if (job->zero_nan) {
+        map.yield = yield_without_nan;
+    } else if (gn_reads_in_place(&plan->input[0], &plan->whole, map.dtype, gn_fold_layout(plan))) {
+        map.tile_size = GN_TILE_SLOTS * GN_LANE_DEPTH;
+    }
+    return gn_cpu_run_fold(call, &map, &job->reduction);
+}

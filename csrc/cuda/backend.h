@@ -1,0 +1,51 @@
+// The GPU back end, as the bindings see it. Any thread may call any of these.
+#pragma once
+
+#include "core/call.h"
+#include "core/place.h"
+
+typedef struct {
+    char name[256];
+    int major;
+    int minor;
+    int64_t memory;
+    gn_gpu_figures figures;
+} gn_gpu_info;
+
+// Opens the driver, once. Fails with GN_ERROR_NO_DEVICE unless there is a GPU.
+gn_status gn_cuda_start(void);
+// As 1000 * major + 10 * minor, or 0 if there is no driver. Valid after gn_cuda_start.
+int gn_cuda_driver_version(void);
+// Valid after gn_cuda_start succeeded.
+int gn_cuda_gpu_count(void);
+const gn_gpu_info *gn_cuda_gpu_info(int device);
+
+// What compiling needs, as the Python layer found it. The strings must outlive the process's calls.
+typedef struct {
+    const char *nvrtc_path;      // NULL if it was not found
+    const char *cache_directory; // NULL if it cannot be used
+    int header_count;
+    const char *const *header_names;
+    const char *const *header_texts;
+} gn_toolkit;
+
+// Call it once, before gn_cuda_check_usable.
+void gn_cuda_use_toolkit(const gn_toolkit *toolkit);
+// In the driver's format, or 0 if NVRTC is not loaded.
+int gn_cuda_nvrtc_version(void);
+// Says what keeps this GPU from running kernels, and how to fix that.
+gn_status gn_cuda_check_usable(int device);
+
+gn_status gn_cuda_allocate(int device, int64_t bytes, char **address);
+void gn_cuda_free(int device, char *address);
+// Hands cached device and pinned memory back. It does not start CUDA.
+gn_status gn_cuda_release_caches(void);
+
+// Runs one of the runners below on call->device, and waits for it. A GPU runs one call at a time.
+gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments);
+
+gn_status gn_cuda_reduce(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_matvec(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_polyval(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_arange(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_copy(gn_call *call, const gn_plan *plan, const void *arguments);

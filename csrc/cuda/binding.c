@@ -1,0 +1,90 @@
+#include "cuda/binding.h"
+
+gn_divisor gn_divisor_for(int64_t value) {
+    const int shift = gn_ceil_log2(value);
+    const unsigned __int128 excess = (1ULL << shift) - (uint64_t)value;
+    return (gn_divisor){value, (uint64_t)((excess << 64) / (uint64_t)value) + 1, shift};
+}
+
+static bool resident_is_packed(const gn_operand *operand, int group, int width) {
+    const int64_t size = gn_dtype_size(operand->dtype);
+    const gn_walk *along = &operand->walk[group];
+    if (gn_walk_step(along) != size ||
+        (along->rank > 1 && along->extent[along->rank - 1] % width != 0)) {
+        return false;
+    }
+    uint64_t all_offsets = (uintptr_t)operand->data;
+    for (int g = 0; g < GN_GROUPS; g++) {
+        const int other_axes = operand->walk[g].rank - (g == group);
+        for (int axis = 0; axis < other_axes; axis++) {
+            all_offsets |= (uint64_t)operand->walk[g].stride[axis];
+        }
+    }
+    return all_offsets % (uint64_t)gn_min(width * size, 16) == 0;
+}
+
+static bool staged_is_packed(const gn_operand *operand, const gn_box *box, int group, int width) {
+    bool one_row = true;
+    for (int g = 0; g < GN_GROUPS; g++) {
+        one_row = one_row && (g == group || operand->walk[g].rank == 0);
+    }
+    return one_row || box->count[group] % width == 0;
+}
+
+gn_operand_form gn_describe(const gn_operand *operand, const gn_box *box, int group, int width) {
+    gn_operand_form form = {.dtype = operand->dtype, .packing = GN_SCATTERED};
+    for (int g = 0; g < GN_GROUPS; g++) {
+        const int rank = operand->walk[g].rank;
+        form.rank[g] = operand->on_gpu && rank > 1 ? rank : 1;
+        form.reused |= rank == 0 && box->count[g] > 1;
+    }
+    if (width == 1) {
+        return form;
+    }
+    if (operand->walk[group].rank == 0) {
+        form.packing = GN_REPEATED;
+    } else if (operand->on_gpu ? resident_is_packed(operand, group, width)
+                               : staged_is_packed(operand, box, group, width)) {
+        form.packing = GN_PACKED;
+    }
+    return form;
+}
+
+static int64_t *put_axis(int64_t *word, gn_divisor extent, int64_t stride) {
+    const gn_walk_axis axis = {extent, stride};
+    memcpy(word, &axis, sizeof axis);
+    return word + sizeof axis / sizeof *word;
+}
+
+// Kernels never divide by the slowest extent.
+static const gn_divisor slowest = {0, 0, 0};
+
+static int64_t *put_walk(int64_t *word, const gn_walk *walk, int64_t begin) {
+    *word++ = begin;
+    word = put_axis(word, slowest, walk->rank ? walk->stride[0] : 0);
+    for (int axis = 1; axis < walk->rank; axis++) {
+        word = put_axis(word, gn_divisor_for(walk->extent[axis]), walk->stride[axis]);
+    }
+    return word;
+}
+
+void gn_bind_walk(const gn_walk *walk, int64_t begin, gn_words *words) {
+    put_walk(words->word, walk, begin);
+}
+
+void gn_bind_resident(const gn_operand *operand, const gn_box *piece, gn_words *words) {
+    int64_t *word = words->word;
+    *word++ = (intptr_t)operand->data;
+    for (int group = 0; group < GN_GROUPS; group++) {
+        word = put_walk(word, &operand->walk[group], piece->begin[group]);
+    }
+}
+
+void gn_bind_staged(const char *address, const int64_t stride[GN_GROUPS], gn_words *words) {
+    int64_t *word = words->word;
+    *word++ = (intptr_t)address;
+    for (int group = 0; group < GN_GROUPS; group++) {
+        *word++ = 0;
+        word = put_axis(word, slowest, stride[group]);
+    }
+}

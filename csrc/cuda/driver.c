@@ -1,0 +1,134 @@
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+gn_driver_functions gn_driver;
+
+static _Atomic CUresult sticky_fault = CUDA_SUCCESS;
+static bool forked;
+
+static gn_status forked_failure(void) {
+    return gn_fail(GN_ERROR_NO_DEVICE,
+                   "CUDA cannot be used in a process that was forked after CUDA had started. Start "
+                   "workers with multiprocessing.get_context(\"spawn\"), or use device=\"cpu\".");
+}
+
+static void mark_forked(void) {
+    forked = true;
+}
+
+static bool is_sticky(CUresult code) {
+    const int n = (int)code;
+    return n == 226 || n == 700 || n == 702 || n == 710 || (n >= 714 && n <= 719) || n == 721 ||
+           n == 810 || n == 911;
+}
+
+static gn_status describe(gn_error_kind kind, CUresult code, const char *doing,
+                          const char *advice) {
+    const char *name = NULL;
+    const char *text = NULL;
+    gn_driver.cuGetErrorName(code, &name);
+    gn_driver.cuGetErrorString(code, &text);
+    name = name ? name : "CUDA_ERROR_UNKNOWN";
+    gn_status status = gn_fail(kind, "CUDA failed while %s: %s (%s, %d).%s", doing,
+                               text ? text : "unknown error", name, (int)code, advice);
+    if (status->kind == kind) {
+        status->code = (int)code;
+        status->name = name;
+    }
+    return status;
+}
+
+gn_status gn_check(CUresult code, const char *doing) {
+    if (code == CUDA_SUCCESS) {
+        return NULL;
+    }
+    if (is_sticky(code)) {
+        sticky_fault = code;
+        return describe(GN_ERROR_DEVICE_LOST, code, doing,
+                        " The GPU is lost to this process: restart it, or use device=\"cpu\".");
+    }
+    if (code == CUDA_ERROR_OUT_OF_MEMORY) {
+        return describe(GN_ERROR_DEVICE_MEMORY, code, doing,
+                        " Free some memory, or use device=\"cpu\".");
+    }
+    return describe(GN_ERROR_CUDA, code, doing, "");
+}
+
+gn_status gn_driver_check_alive(void) {
+    return forked ? forked_failure() : gn_check(sticky_fault, "running an earlier call");
+}
+
+static gn_status explain_init(CUresult code) {
+    switch (code) {
+    case CUDA_SUCCESS:
+        return NULL;
+    case CUDA_ERROR_NOT_INITIALIZED:
+        return forked_failure();
+    case CUDA_ERROR_STUB_LIBRARY:
+        return gn_fail(GN_ERROR_NO_DEVICE,
+                       "libcuda.so.1 is the toolkit's stub, not the NVIDIA driver. Remove the "
+                       "stubs folder from LD_LIBRARY_PATH; `nvidia-smi` shows the real driver.");
+    case CUDA_ERROR_NO_DEVICE:
+        return gn_fail(GN_ERROR_NO_DEVICE,
+                       "the NVIDIA driver found no GPU. Check `nvidia-smi` and "
+                       "CUDA_VISIBLE_DEVICES; a container needs `docker run --gpus all`.");
+    default:
+        return describe(GN_ERROR_NO_DEVICE, code, "starting the NVIDIA driver",
+                        " Check `nvidia-smi`; after a driver update, reboot.");
+    }
+}
+
+static gn_status load_functions(void *library) {
+    static const struct {
+        const char *name;
+        void **slot;
+    } wanted[] = {
+#define GN_WANT_FUNCTION(name) {#name, (void **)&gn_driver.name},
+        GN_DRIVER_FUNCTIONS(GN_WANT_FUNCTION)
+#undef GN_WANT_FUNCTION
+    };
+    __typeof__(cuGetProcAddress) *look_up = dlsym(library, "cuGetProcAddress_v2");
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+        if (look_up) {
+            look_up(wanted[i].name, wanted[i].slot, GN_CUDA_VERSION,
+                    CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
+        }
+        if (!*wanted[i].slot) {
+            return gn_fail(GN_ERROR_NO_DEVICE,
+                           "the NVIDIA driver lacks %s. Reinstall it, and check `nvidia-smi`.",
+                           wanted[i].name);
+        }
+    }
+    return NULL;
+}
+
+gn_status gn_driver_open(int *version) {
+    // Never closed: the driver's threads and exit handlers outlive us.
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    __typeof__(cuDriverGetVersion) *get_version =
+        library ? dlsym(library, "cuDriverGetVersion") : NULL;
+    if (!get_version) {
+        return gn_fail(GN_ERROR_NO_DEVICE,
+                       "no NVIDIA driver was found (libcuda.so.1). If this machine has an NVIDIA "
+                       "GPU, install driver 550 or later (Ubuntu: `sudo ubuntu-drivers install`); "
+                       "a container needs `docker run --gpus all`. Otherwise use device=\"cpu\".");
+    }
+    if (get_version(version) == CUDA_ERROR_STUB_LIBRARY) {
+        return explain_init(CUDA_ERROR_STUB_LIBRARY);
+    }
+    if (*version < GN_CUDA_VERSION) {
+        return gn_fail(GN_ERROR_NO_DEVICE,
+                       "the NVIDIA driver supports CUDA %d.%d, and gpunum needs 12.4. Install "
+                       "driver 550 or later (Ubuntu: `sudo ubuntu-drivers install`).",
+                       *version / 1000, *version % 1000 / 10);
+    }
+    gn_status status = load_functions(library);
+    status = status ? status : explain_init(gn_driver.cuInit(0));
+    if (!status) {
+        pthread_atfork(NULL, NULL, mark_forked);
+    }
+    return status;
+}

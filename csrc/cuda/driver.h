@@ -1,0 +1,62 @@
+// The CUDA driver, opened at run time so that one build imports on any machine.
+#pragma once
+
+#include "core/status.h"
+
+#include <cuda.h>
+#include <stdbool.h>
+
+// The oldest driver that works. Symbols are requested at this version, which fixes their ABI.
+enum {
+    GN_CUDA_VERSION = 12040
+};
+
+#define GN_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDeviceTotalMem)                                                                            \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventElapsedTime)                                                                          \
+    X(cuEventRecord)                                                                               \
+    X(cuEventSynchronize)                                                                          \
+    X(cuGetErrorName)                                                                              \
+    X(cuGetErrorString)                                                                            \
+    X(cuInit)                                                                                      \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAllocFromPoolAsync)                                                                     \
+    X(cuMemFreeAsync)                                                                              \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemGetInfo)                                                                                \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemPoolCreate)                                                                             \
+    X(cuMemPoolSetAttribute)                                                                       \
+    X(cuMemPoolTrimTo)                                                                             \
+    X(cuMemcpyDtoHAsync)                                                                           \
+    X(cuMemcpyHtoDAsync)                                                                           \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleLoadData)                                                                            \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamSynchronize)
+
+typedef struct {
+#define GN_DECLARE_FUNCTION(name) __typeof__(name) *(name);
+    GN_DRIVER_FUNCTIONS(GN_DECLARE_FUNCTION)
+#undef GN_DECLARE_FUNCTION
+} gn_driver_functions;
+
+extern gn_driver_functions gn_driver;
+
+// Loads and initialises the driver. Call it once. `version` is set even if that fails later.
+gn_status gn_driver_open(int *version);
+
+// Success, or an error that says what the back end was `doing`.
+gn_status gn_check(CUresult code, const char *doing);
+
+// Fails once no driver call can work: after a fault that sticks, or in a forked child.
+gn_status gn_driver_check_alive(void);

@@ -1,0 +1,178 @@
+#include "cuda/gpu.h"
+
+#include "cuda/compiler.h"
+#include "cuda/timeline.h"
+
+static pthread_once_t started = PTHREAD_ONCE_INIT;
+static gn_status start_failure;
+static int driver_version;
+static int gpu_count;
+static gn_gpu gpus[GN_MAX_GPUS];
+
+static CUresult describe_gpu(gn_gpu *gpu, int index) {
+    gn_gpu_info *info = &gpu->info;
+    int has_pools = 0;
+    const struct {
+        CUdevice_attribute attribute;
+        int *value;
+    } wanted[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &info->major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &info->minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->figures.multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
+         &info->figures.float64_slowdown},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &has_pools},
+    };
+    size_t memory = 0;
+    CUresult code = gn_driver.cuDeviceGet(&gpu->handle, index);
+    code = code ? code : gn_driver.cuDeviceGetName(info->name, sizeof info->name, gpu->handle);
+    code = code ? code : gn_driver.cuDeviceTotalMem(&memory, gpu->handle);
+    for (size_t i = 0; !code && i < sizeof wanted / sizeof *wanted; i++) {
+        code = gn_driver.cuDeviceGetAttribute(wanted[i].value, wanted[i].attribute, gpu->handle);
+    }
+    info->memory = (int64_t)memory;
+    gpu->has_pools = has_pools;
+    pthread_mutex_init(&gpu->lock, NULL);
+    return code;
+}
+
+static void start_once(void) {
+    start_failure = gn_driver_open(&driver_version);
+    if (start_failure) {
+        return;
+    }
+    int count = 0;
+    CUresult code = gn_driver.cuDeviceGetCount(&count);
+    count = (int)gn_min(count, GN_MAX_GPUS);
+    for (int i = 0; !code && i < count; i++) {
+        code = describe_gpu(&gpus[i], i);
+    }
+    start_failure = gn_check(code, "listing the GPUs");
+    gpu_count = start_failure ? 0 : count;
+}
+
+gn_status gn_cuda_start(void) {
+    pthread_once(&started, start_once);
+    if (start_failure) {
+        return gn_fail(GN_ERROR_NO_DEVICE, "%s", start_failure->message);
+    }
+    return gn_driver_check_alive();
+}
+
+int gn_cuda_driver_version(void) {
+    return driver_version;
+}
+
+int gn_cuda_gpu_count(void) {
+    return gpu_count;
+}
+
+const gn_gpu_info *gn_cuda_gpu_info(int device) {
+    return &gpus[device].info;
+}
+
+gn_gpu *gn_gpu_at(int device) {
+    return &gpus[device];
+}
+
+gn_status gn_cuda_check_usable(int device) {
+    if (device >= gpu_count) {
+        return gn_fail(GN_ERROR_NO_DEVICE,
+                       "there is no GPU cuda:%d; the driver sees %d. `python -m gpunum info` lists "
+                       "them, and CUDA_VISIBLE_DEVICES can hide some.",
+                       device, gpu_count);
+    }
+    if (!gpus[device].has_pools) {
+        return gn_fail(GN_ERROR_NO_DEVICE,
+                       "the GPU cuda:%d (%s) has no memory pools, which gpunum needs. On a virtual "
+                       "GPU, enable unified memory; otherwise use device=\"cpu\".",
+                       device, gpus[device].info.name);
+    }
+    return gn_compiler_check(&gpus[device].info, driver_version);
+}
+
+// Each step is skipped if an earlier, failed attempt got past it.
+static CUresult create_resources(gn_gpu *gpu) {
+    CUresult code = CUDA_SUCCESS;
+    if (!gpu->pool) {
+        const CUmemPoolProps properties = {
+            .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+            .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->handle},
+        };
+        code = gn_driver.cuMemPoolCreate(&gpu->pool, &properties);
+    }
+    // By default a pool returns its memory at every synchronisation, and allocating it again is
+    // slow.
+    cuuint64_t keep_all = UINT64_MAX;
+    if (!code) {
+        code = gn_driver.cuMemPoolSetAttribute(gpu->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                                               &keep_all);
+    }
+    if (!code && !gpu->stream) {
+        code = gn_driver.cuStreamCreate(&gpu->stream, CU_STREAM_NON_BLOCKING);
+        gpu->conveyor[0].stream = gpu->stream;
+    }
+    if (!code) {
+        code = gn_driver.cuMemHostAlloc((void **)&gpu->found_only_nan, sizeof(int),
+                                        CU_MEMHOSTALLOC_DEVICEMAP);
+    }
+    return code;
+}
+
+static gn_status start_gpu(gn_gpu *gpu) {
+    CUresult code = CUDA_SUCCESS;
+    pthread_mutex_lock(&gpu->lock);
+    if (!gpu->context) {
+        code = gn_driver.cuDevicePrimaryCtxRetain(&gpu->context, gpu->handle);
+    }
+    if (!code && !gpu->ready) {
+        code = gn_driver.cuCtxPushCurrent(gpu->context);
+        if (!code) {
+            code = create_resources(gpu);
+            gn_gpu_leave();
+        }
+        gpu->ready = !code;
+    }
+    pthread_mutex_unlock(&gpu->lock);
+    return gn_check(code, "starting the GPU");
+}
+
+gn_status gn_gpu_enter(gn_gpu *gpu) {
+    gn_status status = gn_driver_check_alive();
+    if (!status && !gpu->ready) {
+        status = start_gpu(gpu);
+    }
+    return status ? status
+                  : gn_check(gn_driver.cuCtxPushCurrent(gpu->context), "selecting the GPU");
+}
+
+void gn_gpu_leave(void) {
+    CUcontext popped = NULL;
+    gn_driver.cuCtxPopCurrent(&popped);
+}
+
+gn_status gn_gpu_drain(gn_gpu *gpu) {
+    if (!gpu->stream_busy) {
+        return NULL;
+    }
+    gpu->stream_busy = false;
+    return gn_check(gn_driver.cuStreamSynchronize(gpu->stream), "running a kernel");
+}
+
+gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments) {
+    gn_gpu *gpu = &gpus[call->device];
+    gn_status status = gn_gpu_enter(gpu);
+    if (status) {
+        return status;
+    }
+    pthread_mutex_lock(&gpu->lock);
+    gpu->call = call;
+    status = gn_timeline_begin(gpu);
+    status = status ? status : runner(call, plan, arguments);
+    status = gn_first_failure(status, gn_gpu_drain(gpu));
+    status = gn_first_failure(status, gn_timeline_end(gpu));
+    gpu->call = NULL;
+    pthread_mutex_unlock(&gpu->lock);
+    gn_gpu_leave();
+    return status;
+}

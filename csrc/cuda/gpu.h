@@ -1,0 +1,45 @@
+// One GPU's state.
+#pragma once
+
+#include "cuda/backend.h"
+#include "cuda/driver.h"
+#include "cuda/staging.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum {
+    GN_MAX_GPUS = 64,
+    GN_KERNEL_BUCKETS = 256
+};
+
+typedef struct gn_gpu {
+    gn_gpu_info info;
+    CUdevice handle;
+    bool has_pools;
+
+    // Made on first use, and then fixed.
+    atomic_bool ready;
+    CUcontext context;
+    CUmemoryPool pool;
+    CUstream stream;     // orders allocations, frees and all work that uses one thread
+    int *found_only_nan; // pinned, so that kernels can set it
+
+    // Held for the length of a call, and guards all that follows.
+    pthread_mutex_t lock;
+    gn_call *call;
+    bool stream_busy;
+    int64_t workspace_bytes;
+    gn_conveyor conveyor[GN_MAX_CONVEYORS];
+    struct gn_loaded_kernel *kernels[GN_KERNEL_BUCKETS];
+} gn_gpu;
+
+gn_gpu *gn_gpu_at(int device);
+
+// Makes the GPU's context current, starting it if need be. Other libraries use whichever context
+// is current, so every success must be paired with gn_gpu_leave.
+gn_status gn_gpu_enter(gn_gpu *gpu);
+void gn_gpu_leave(void);
+
+// Waits for gpu->stream, if the call has left work on it.
+gn_status gn_gpu_drain(gn_gpu *gpu);

@@ -1,0 +1,67 @@
+// Kernels. Each is one skeleton from kernels/, instantiated for a map, a reducer and the forms of
+// its operands. Sizes and strides are parameters, so they never cause a compilation.
+#pragma once
+
+#include "core/jobs.h"
+#include "cuda/binding.h"
+#include "cuda/gpu.h"
+
+typedef enum {
+    GN_MAP_ELEMENTS,
+    GN_FOLD_SHORT,
+    GN_FOLD_LONG,
+    GN_MERGE_PARTIALS,
+} gn_skeleton;
+
+enum {
+    GN_MAP_TYPE_LENGTH = 64
+};
+
+// A job's map: a C++ type from kernels/, and the bytes of its one member, if it has one.
+typedef struct {
+    const char *header;
+    char type[GN_MAP_TYPE_LENGTH];
+    const void *parameters;
+} gn_cuda_map;
+
+// It is compared and hashed as bytes, so it has no padding, and must start zeroed.
+typedef struct {
+    const char *map_header;
+    char map_type[GN_MAP_TYPE_LENGTH];
+    gn_skeleton skeleton;
+    int width; // elements in a pack
+    int shape; // the skeleton's other constant: its batch, capacity or group
+    int position_rank;
+    gn_reducer reducer;
+    gn_dtype element;
+    gn_dtype result;
+    gn_statistic statistic[GN_MAX_OUTPUTS];
+    int inputs;
+    int outputs;
+    int unused;
+    gn_operand_form input[GN_MAX_INPUTS];
+    gn_operand_form output[GN_MAX_OUTPUTS];
+} gn_kernel_spec;
+
+void gn_spec_set_map(gn_kernel_spec *spec, const gn_cuda_map *map);
+
+// The name of a dtype in kernel source.
+const char *gn_dtype_symbol(gn_dtype dtype);
+// The caller frees the text. NULL if memory is short.
+char *gn_kernel_source(const gn_kernel_spec *spec);
+
+// Finds the kernel in memory, or on disk, or compiles it.
+gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, CUfunction *kernel);
+
+// Every kernel takes these parameters, in this order; a skeleton ignores those it has no use for.
+typedef struct {
+    gn_tiling tiling;
+    gn_ending ending;
+    gn_words positions;
+    const void *map; // for GN_MERGE_PARTIALS, the gn_partials to merge
+    int operands;
+    const gn_words *operand; // inputs, then outputs
+} gn_launch;
+
+gn_status gn_kernel_launch(const gn_gpu *gpu, CUfunction kernel, const gn_launch *launch,
+                           CUstream stream);

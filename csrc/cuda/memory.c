@@ -1,0 +1,121 @@
+#include "cuda/memory.h"
+
+#include <inttypes.h>
+
+static const double mebibyte = 1 << 20;
+
+static gn_status out_of_memory(gn_status status) {
+    if (status->kind == GN_ERROR_DEVICE_MEMORY) {
+        status->code = CUDA_ERROR_OUT_OF_MEMORY;
+        status->name = "CUDA_ERROR_OUT_OF_MEMORY";
+    }
+    return status;
+}
+
+// Frees are queued on the stream, and the pool can give back only those that have run.
+static CUresult trim_pool(gn_gpu *gpu) {
+    const CUresult code = gn_driver.cuStreamSynchronize(gpu->stream);
+    return code ? code : gn_driver.cuMemPoolTrimTo(gpu->pool, 0);
+}
+
+static gn_status allocate(gn_gpu *gpu, int64_t bytes, char **address) {
+    CUdeviceptr *pointer = (CUdeviceptr *)address;
+    const size_t size = (size_t)gn_max(bytes, 1);
+    CUresult code = CUDA_ERROR_OUT_OF_MEMORY;
+    // The pool would take all that is free, slowly, before it refused a hopeless request.
+    for (int attempt = 0; attempt < 2 && bytes <= gpu->info.memory; attempt++) {
+        code = gn_driver.cuMemAllocFromPoolAsync(pointer, size, gpu->pool, gpu->stream);
+        if (code != CUDA_ERROR_OUT_OF_MEMORY || trim_pool(gpu) != CUDA_SUCCESS) {
+            break;
+        }
+    }
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    if (code != CUDA_ERROR_OUT_OF_MEMORY || gn_driver.cuMemGetInfo(&free_bytes, &total_bytes)) {
+        return gn_check(code, "allocating device memory");
+    }
+    return out_of_memory(gn_fail(
+        GN_ERROR_DEVICE_MEMORY,
+        "cannot allocate %.1f MiB on %s: %.1f of its %.1f MiB are free. Delete device arrays that "
+        "you no longer need, or pass NumPy arrays, which are streamed.",
+        (double)bytes / mebibyte, gpu->info.name, (double)free_bytes / mebibyte,
+        (double)total_bytes / mebibyte));
+}
+
+gn_status gn_cuda_allocate(int device, int64_t bytes, char **address) {
+    gn_gpu *gpu = gn_gpu_at(device);
+    gn_status status = gn_gpu_enter(gpu);
+    if (!status) {
+        status = allocate(gpu, bytes, address);
+        gn_gpu_leave();
+    }
+    return status;
+}
+
+// Failure means that the context is gone, and the memory with it.
+void gn_cuda_free(int device, char *address) {
+    gn_gpu *gpu = gn_gpu_at(device);
+    gn_status status = gn_gpu_enter(gpu);
+    if (!status) {
+        gn_driver.cuMemFreeAsync((CUdeviceptr)address, gpu->stream);
+        gn_gpu_leave();
+    }
+    gn_status_free(status);
+}
+
+int64_t gn_workspace_left(const gn_gpu *gpu) {
+    const int64_t limit = gpu->call->options.memory_limit;
+    return (limit ? limit : INT64_MAX) - gpu->workspace_bytes;
+}
+
+gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace) {
+    if (bytes > gn_workspace_left(gpu)) {
+        return out_of_memory(gn_fail(GN_ERROR_DEVICE_MEMORY,
+                                     "this call needs at least %" PRId64 " bytes of device "
+                                     "workspace, and memory_limit is %" PRId64 ". Raise the limit.",
+                                     gpu->workspace_bytes + bytes,
+                                     gpu->call->options.memory_limit));
+    }
+    const double since = gn_clock(gpu->call);
+    gn_status status = allocate(gpu, bytes, &workspace->address);
+    gn_charge(gpu->call, GN_STAGE_ALLOCATE, since);
+    if (status) {
+        workspace->address = NULL;
+        return status;
+    }
+    workspace->bytes = bytes;
+    gpu->workspace_bytes += bytes;
+    return NULL;
+}
+
+void gn_workspace_release(gn_gpu *gpu, gn_workspace *workspace) {
+    if (workspace->address) {
+        gn_driver.cuMemFreeAsync((CUdeviceptr)workspace->address, gpu->stream);
+        gpu->workspace_bytes -= workspace->bytes;
+        workspace->address = NULL;
+    }
+}
+
+static gn_status release_caches_of(gn_gpu *gpu) {
+    gn_status status = gn_gpu_enter(gpu);
+    if (status) {
+        gn_status_free(status); // a lost or inherited context has nothing that we could free
+        return NULL;
+    }
+    pthread_mutex_lock(&gpu->lock);
+    gn_conveyors_release(gpu);
+    status = gn_check(trim_pool(gpu), "releasing device memory");
+    pthread_mutex_unlock(&gpu->lock);
+    gn_gpu_leave();
+    return status;
+}
+
+gn_status gn_cuda_release_caches(void) {
+    gn_status status = NULL;
+    for (int device = 0; !status && device < gn_cuda_gpu_count(); device++) {
+        if (gn_gpu_at(device)->ready) {
+            status = release_caches_of(gn_gpu_at(device));
+        }
+    }
+    return status;
+}

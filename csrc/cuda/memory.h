@@ -1,0 +1,16 @@
+// Device memory that lives for part of one call, and counts against its memory_limit.
+#pragma once
+
+#include "cuda/gpu.h"
+
+typedef struct {
+    char *address;
+    int64_t bytes;
+} gn_workspace;
+
+// The bytes that the call may still take.
+int64_t gn_workspace_left(const gn_gpu *gpu);
+
+// Both are ordered on gpu->stream. Releasing a zeroed workspace does nothing.
+gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace);
+void gn_workspace_release(gn_gpu *gpu, gn_workspace *workspace);

@@ -1,0 +1,275 @@
+#include "cuda/pipeline.h"
+
+#include "core/gather.h"
+#include "core/pool.h"
+#include "cuda/memory.h"
+#include "cuda/timeline.h"
+
+enum {
+    MAX_OPERANDS = GN_MAX_INPUTS + GN_MAX_OUTPUTS,
+    ALIGNMENT = 256,
+    MIN_SLOT_BYTES = 512 << 10, // below this, a piece's driver calls cost more than its bytes
+    // Kernels write a result this small straight to pinned memory, which saves a copy's latency.
+    MAPPED_OUTPUT_BYTES = 1024,
+    // A piece keeps this many sequences, and this much of each, for as long as it can: operands
+    // that are broadcast over the one or the other are sent again with every piece.
+    KEEP_OUTER = 16,
+    KEEP_REDUCED = 256,
+};
+
+// Where a piece's host operands lie in a slot: the inputs, then the outputs.
+typedef struct {
+    int64_t offset[MAX_OPERANDS];
+    int64_t stride[MAX_OPERANDS][GN_GROUPS];
+    int64_t input_bytes;
+    int64_t bytes;
+} slot_layout;
+
+gn_pass gn_pass_over(const gn_call *call, const gn_plan *plan) {
+    return (gn_pass){.gpu = gn_gpu_at(call->device),
+                     .box = plan->whole,
+                     .inputs = plan->inputs,
+                     .outputs = plan->outputs,
+                     .input = plan->input,
+                     .output = plan->output,
+                     .conveyors = 1};
+}
+
+static const gn_operand *operand_of(const gn_pass *pass, int i) {
+    return i < pass->inputs ? &pass->input[i] : &pass->output[i - pass->inputs];
+}
+
+static bool is_staged(const gn_pass *pass, int i) {
+    return !operand_of(pass, i)->on_gpu && (i < pass->inputs || !pass->skip_outputs);
+}
+
+static slot_layout lay_out_slot(const gn_pass *pass, const int64_t count[GN_GROUPS]) {
+    const int64_t results[GN_GROUPS] = {count[GN_OUTER], 1, count[GN_INNER]};
+    slot_layout layout = {.bytes = 0};
+    for (int i = 0; i < pass->inputs + pass->outputs; i++) {
+        if (is_staged(pass, i)) {
+            layout.offset[i] = gn_round_up(layout.bytes, ALIGNMENT);
+            layout.bytes = layout.offset[i] + gn_packed_strides(operand_of(pass, i),
+                                                                i < pass->inputs ? count : results,
+                                                                true, layout.stride[i]);
+            layout.input_bytes = i < pass->inputs ? layout.bytes : layout.input_bytes;
+        }
+    }
+    return layout;
+}
+
+// Halves one side of the piece until the piece fits or the side is down to `floor`.
+static void shrink(gn_pass *pass, int group, int64_t floor, int64_t capacity) {
+    bool helps = false;
+    for (int i = 0; i < pass->inputs + pass->outputs; i++) {
+        helps = helps || (is_staged(pass, i) && operand_of(pass, i)->walk[group].rank > 0);
+    }
+    int64_t *side = &pass->piece[group];
+    while (helps && *side > floor && lay_out_slot(pass, pass->piece).bytes > capacity) {
+        *side = gn_max(gn_ceil_pow2(*side) / 2, floor);
+    }
+}
+
+void gn_pass_cut(gn_pass *pass, int64_t leaf) {
+    memcpy(pass->piece, pass->box.count, sizeof pass->piece);
+    const int64_t total = lay_out_slot(pass, pass->piece).bytes;
+    if (total == 0) {
+        return;
+    }
+    // The rest is left to a reduction's partial states.
+    const int64_t budget = gn_workspace_left(pass->gpu) / 2;
+    const int64_t affordable = gn_min(budget, total) / ((int64_t)GN_SLOTS * MIN_SLOT_BYTES);
+    const int64_t threads = gn_min(pass->gpu->call->options.cpu_threads, GN_MAX_CONVEYORS);
+    pass->conveyors = (int)gn_max(gn_min(threads, affordable), 1);
+
+    const int64_t slots = (int64_t)pass->conveyors * GN_SLOTS;
+    const int64_t share = gn_min(gn_max(total / slots, MIN_SLOT_BYTES), GN_SLOT_BYTES);
+    const int64_t capacity = gn_min(share, budget / slots);
+    shrink(pass, GN_OUTER, KEEP_OUTER, capacity);
+    shrink(pass, GN_REDUCED, gn_max(leaf, KEEP_REDUCED), capacity);
+    shrink(pass, GN_OUTER, 1, capacity);
+    shrink(pass, GN_INNER, GN_MAX_LANES, capacity);
+    shrink(pass, GN_REDUCED, leaf, capacity);
+    shrink(pass, GN_INNER, GN_PACK, capacity);
+}
+
+typedef struct {
+    const gn_pass *pass;
+    int slots;          // for each conveyor
+    int64_t slot_bytes; // on the device
+    bool mapped_outputs;
+    gn_workspace mirrors; // the slots' device halves
+} pass_run;
+
+typedef struct {
+    bool in_flight;
+    gn_box piece;
+    slot_layout layout;
+    char *pinned;
+    char *mirror;
+} slot;
+
+static gn_status upload(const gn_pass *pass, gn_conveyor *conveyor, const slot *s) {
+    if (s->layout.input_bytes == 0) {
+        return NULL;
+    }
+    for (int i = 0; i < pass->inputs; i++) {
+        if (is_staged(pass, i)) {
+            gn_gather(&pass->input[i], &s->piece, s->pinned + s->layout.offset[i],
+                      s->layout.stride[i]);
+        }
+    }
+    const char *target = pass->launch ? s->mirror : gn_operand_at(pass->output, &s->piece);
+    gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_UPLOAD);
+    if (status) {
+        return status;
+    }
+    return gn_check(gn_driver.cuMemcpyHtoDAsync((CUdeviceptr)target, s->pinned,
+                                                (size_t)s->layout.input_bytes, conveyor->stream),
+                    "uploading");
+}
+
+static gn_status compute(const pass_run *run, gn_conveyor *conveyor, const slot *s) {
+    const gn_pass *pass = run->pass;
+    if (!pass->launch) {
+        return NULL;
+    }
+    gn_words operands[MAX_OPERANDS];
+    for (int i = 0; i < pass->inputs + pass->outputs; i++) {
+        if (operand_of(pass, i)->on_gpu) {
+            gn_bind_resident(operand_of(pass, i), &s->piece, &operands[i]);
+        } else {
+            const char *home = i >= pass->inputs && run->mapped_outputs ? s->pinned : s->mirror;
+            gn_bind_staged(home ? home + s->layout.offset[i] : NULL, s->layout.stride[i],
+                           &operands[i]);
+        }
+    }
+    gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_KERNEL);
+    return status ? status : pass->launch(pass, &s->piece, operands, conveyor->stream);
+}
+
+static gn_status download(const pass_run *run, gn_conveyor *conveyor, const slot *s) {
+    const gn_pass *pass = run->pass;
+    if (s->layout.bytes == s->layout.input_bytes || run->mapped_outputs) {
+        return NULL;
+    }
+    const int64_t begin = s->layout.offset[pass->inputs];
+    const char *source = pass->launch ? s->mirror + begin : gn_operand_at(pass->input, &s->piece);
+    gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_DOWNLOAD);
+    if (status) {
+        return status;
+    }
+    return gn_check(gn_driver.cuMemcpyDtoHAsync(s->pinned + begin, (CUdeviceptr)source,
+                                                (size_t)(s->layout.bytes - begin),
+                                                conveyor->stream),
+                    "downloading");
+}
+
+static gn_status send(const pass_run *run, gn_conveyor *conveyor, slot *s, int64_t index) {
+    const gn_pass *pass = run->pass;
+    s->piece = gn_box_piece(&pass->box, pass->piece, index);
+    s->layout = lay_out_slot(pass, s->piece.count);
+    s->in_flight = true;
+    gn_status status = upload(pass, conveyor, s);
+    status = status ? status : compute(run, conveyor, s);
+    status = status ? status : download(run, conveyor, s);
+    return status ? status : gn_timeline_mark(pass->gpu, conveyor, GN_IDLE);
+}
+
+// The slot's work must have finished.
+static void receive(const gn_pass *pass, slot *s) {
+    gn_box results = s->piece;
+    results.count[GN_REDUCED] = 1;
+    for (int i = pass->inputs; s->in_flight && i < pass->inputs + pass->outputs; i++) {
+        if (is_staged(pass, i)) {
+            gn_scatter(operand_of(pass, i), &results, s->pinned + s->layout.offset[i],
+                       s->layout.stride[i]);
+        }
+    }
+    s->in_flight = false;
+}
+
+// Marks the end of the other slot's work, then waits for this slot's.
+static gn_status reclaim(const gn_pass *pass, gn_conveyor *conveyor, slot *slots, int which) {
+    CUresult code = CUDA_SUCCESS;
+    if (slots[1 - which].in_flight) {
+        code = gn_driver.cuEventRecord(conveyor->done[1 - which], conveyor->stream);
+    }
+    if (!code && slots[which].in_flight) {
+        code = gn_driver.cuEventSynchronize(conveyor->done[which]);
+    }
+    if (!code) {
+        receive(pass, &slots[which]);
+    }
+    return gn_check(code, "running a kernel");
+}
+
+static gn_status convey(void *context, gn_tasks *tasks, int seat) {
+    const pass_run *run = context;
+    const gn_pass *pass = run->pass;
+    gn_conveyor *conveyor = &pass->gpu->conveyor[seat];
+    gn_status status = seat == 0 ? NULL : gn_gpu_enter(pass->gpu);
+    if (status) {
+        return status;
+    }
+    slot slots[GN_SLOTS] = {{.in_flight = false}, {.in_flight = false}};
+    for (int i = 0; i < run->slots; i++) {
+        slots[i].pinned = conveyor->pinned[i];
+        if (run->mirrors.address) {
+            slots[i].mirror = run->mirrors.address + (seat * run->slots + i) * run->slot_bytes;
+        }
+    }
+    int which = 0;
+    for (gn_claim claim = {0, 0}; !status && gn_next_task(tasks, &claim); which = 1 - which) {
+        status = reclaim(pass, conveyor, slots, which);
+        status = status ? status : send(run, conveyor, &slots[which], claim.task);
+    }
+    if (!status && slots[which].in_flight) {
+        status = reclaim(pass, conveyor, slots, which);
+    }
+    // Also after a failure: the slots must not be reused while a copy may still touch them.
+    const CUresult code = gn_driver.cuStreamSynchronize(conveyor->stream);
+    status = gn_first_failure(status, gn_check(code, "running a kernel"));
+    if (!status) {
+        receive(pass, &slots[1 - which]);
+    }
+    if (seat != 0) {
+        gn_gpu_leave();
+    }
+    return status;
+}
+
+gn_status gn_pass_run(const gn_pass *pass) {
+    gn_gpu *gpu = pass->gpu;
+    const slot_layout largest = lay_out_slot(pass, pass->piece);
+    const int64_t pieces = gn_box_pieces(&pass->box, pass->piece);
+    pass_run run = {.pass = pass};
+    gpu->stream_busy = true;
+    if (largest.bytes == 0) {
+        slot none = {.in_flight = false};
+        gn_status status = NULL;
+        for (int64_t piece = 0; !status && piece < pieces; piece++) {
+            status = send(&run, &gpu->conveyor[0], &none, piece);
+        }
+        return status;
+    }
+
+    const int conveyors = (int)gn_min(pass->conveyors, pieces);
+    run.slots = (int)gn_min(GN_SLOTS, pieces);
+    run.mapped_outputs = pass->launch && largest.bytes - largest.input_bytes <= MAPPED_OUTPUT_BYTES;
+    run.slot_bytes =
+        gn_round_up(run.mapped_outputs ? largest.input_bytes : largest.bytes, ALIGNMENT);
+    gn_status status = gn_conveyors_prepare(gpu, conveyors, run.slots);
+    if (!status && pass->launch && run.slot_bytes > 0) {
+        status = gn_workspace_take(gpu, run.slot_bytes * run.slots * conveyors, &run.mirrors);
+    }
+    if (!status && conveyors > 1) {
+        status = gn_gpu_drain(gpu); // the other streams are not ordered after this one
+    }
+    if (!status) {
+        status = gn_pool_run(conveyors, pieces, convey, &run);
+        gpu->stream_busy = false;
+    }
+    gn_workspace_release(gpu, &run.mirrors);
+    return status;
+}

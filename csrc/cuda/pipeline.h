@@ -1,0 +1,39 @@
+// The one transfer pipeline. A pass cuts a box into pieces that fit a slot; for each, a thread
+// gathers the host inputs, uploads them, launches the kernel, downloads and scatters the host
+// outputs. Resident operands are used where they lie, so with no host operand there is one piece.
+#pragma once
+
+#include "cuda/binding.h"
+#include "cuda/gpu.h"
+
+typedef struct gn_pass gn_pass;
+
+struct gn_pass {
+    gn_gpu *gpu;
+    gn_box box;
+    int inputs;
+    int outputs;
+    const gn_operand *input;
+    const gn_operand *output;
+    bool skip_outputs; // the kernel will not write them
+
+    // Queues the kernel for one piece; `operands` are bound to it. Several threads may call it at
+    // once. If it is NULL, the pass is a plain copy between the host and packed device memory.
+    gn_status (*launch)(const gn_pass *pass, const gn_box *piece, const gn_words *operands,
+                        CUstream stream);
+    const void *context;
+
+    // Set by gn_pass_cut.
+    int64_t piece[GN_GROUPS];
+    int conveyors;
+};
+
+// A pass over all of a plan, with no kernel yet.
+gn_pass gn_pass_over(const gn_call *call, const gn_plan *plan);
+
+// Chooses the pieces. Where it cuts, a piece has a power-of-two number of `leaf`s along the reduced
+// group, and whole packs along the inner one.
+void gn_pass_cut(gn_pass *pass, int64_t leaf);
+
+// Work on resident operands alone may still be running on the GPU's stream when this returns.
+gn_status gn_pass_run(const gn_pass *pass);

@@ -1,0 +1,90 @@
+// Writes the few lines of CUDA that instantiate a skeleton.
+#include "cuda/kernel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+const char *gn_dtype_symbol(gn_dtype dtype) {
+    static const char *const symbols[GN_DTYPES] = {
+        "GN_BOOL",   "GN_INT8",   "GN_INT16",  "GN_INT32",   "GN_INT64",   "GN_UINT8",
+        "GN_UINT16", "GN_UINT32", "GN_UINT64", "GN_FLOAT32", "GN_FLOAT64",
+    };
+    return symbols[dtype];
+}
+
+static void write_operand_type(FILE *text, const gn_operand_form *form) {
+    static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED", "GN_REPEATED"};
+    fprintf(text, "Operand<%s, %d, %d, %d, %s, %s>", gn_dtype_symbol(form->dtype),
+            form->rank[GN_OUTER], form->rank[GN_REDUCED], form->rank[GN_INNER],
+            packings[form->packing], form->reused ? "true" : "false");
+}
+
+static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
+    fprintf(text, "    const gn_tiling tiling, const gn_ending ending, const Walk<%d> positions,\n",
+            spec->position_rank);
+    fprintf(text, "    const %s map", spec->map_header ? spec->map_type : "gn_partials");
+    for (int i = 0; i < spec->inputs; i++) {
+        fputs(",\n    const ", text);
+        write_operand_type(text, &spec->input[i]);
+        fprintf(text, " input%d", i);
+    }
+    for (int i = 0; i < spec->outputs; i++) {
+        const bool reduces = spec->skeleton != GN_MAP_ELEMENTS;
+        fputs(",\n    const ", text);
+        if (reduces) {
+            fprintf(text, "Result<gn_statistic(%d), ", (int)spec->statistic[i]);
+        }
+        write_operand_type(text, &spec->output[i]);
+        fprintf(text, "%s output%d", reduces ? ">" : "", i);
+    }
+}
+
+static void write_body(FILE *text, const gn_kernel_spec *spec) {
+    if (spec->skeleton == GN_MAP_ELEMENTS) {
+        fprintf(text, "    map_elements<%d, %d>(tiling, positions, ", spec->width, spec->shape);
+    } else {
+        fprintf(text, "    using R = Reducer<gn_reducer(%d), %d, %s, %s>;\n", (int)spec->reducer,
+                gn_state_words(spec->reducer), gn_dtype_symbol(spec->element),
+                gn_dtype_symbol(spec->result));
+        if (spec->skeleton == GN_MERGE_PARTIALS) {
+            fputs("    merge_partials<R>(tiling, ending, ", text);
+        } else {
+            fprintf(text, "    %s<R, %d, %d>(tiling, ending, positions, ",
+                    spec->skeleton == GN_FOLD_SHORT ? "fold_short" : "fold_long", spec->width,
+                    spec->shape);
+        }
+    }
+    fputs("map, bundle(", text);
+    for (int i = 0; i < spec->outputs; i++) {
+        fprintf(text, "%soutput%d", i ? ", " : "", i);
+    }
+    fputs(")", text);
+    for (int i = 0; i < spec->inputs; i++) {
+        fprintf(text, ", input%d", i);
+    }
+    fputs(");\n", text);
+}
+
+char *gn_kernel_source(const gn_kernel_spec *spec) {
+    char *source = NULL;
+    size_t length = 0;
+    FILE *text = open_memstream(&source, &length);
+    if (!text) {
+        return NULL;
+    }
+    fprintf(text, "#include \"%s.cuh\"\n", spec->skeleton == GN_MAP_ELEMENTS ? "map" : "fold");
+    if (spec->map_header) {
+        fprintf(text, "#include \"%s\"\n", spec->map_header);
+    }
+    fputs("extern \"C\" __global__ void __launch_bounds__(GN_BLOCK) gpunum_kernel(\n", text);
+    write_parameters(text, spec);
+    fputs(") {\n", text);
+    write_body(text, spec);
+    fputs("}\n", text);
+    const bool failed = ferror(text);
+    if (fclose(text) != 0 || failed) {
+        free(source);
+        return NULL;
+    }
+    return source;
+}

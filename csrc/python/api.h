@@ -1,0 +1,37 @@
+// Python's and NumPy's headers. Every file of the bindings includes this first.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL gnpy_numpy_api
+#ifndef GNPY_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// The module's functions, a table for each file. gpunum/_core.pyi has their signatures.
+extern PyMethodDef gnpy_reduce_methods[];
+extern PyMethodDef gnpy_matvec_methods[];
+extern PyMethodDef gnpy_polyval_methods[];
+extern PyMethodDef gnpy_arange_methods[];
+extern PyMethodDef gnpy_copy_methods[];
+extern PyMethodDef gnpy_option_methods[];
+extern PyMethodDef gnpy_device_methods[];
+
+// Functions that return bool or a pointer return false or NULL with an exception set.
+
+static inline bool gnpy_expect_arguments(Py_ssize_t given, Py_ssize_t wanted) {
+    if (given != wanted) {
+        PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", wanted, given);
+    }
+    return given == wanted;
+}
+
+#define GNPY_FASTCALL(name, function)                                                              \
+    {name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "python/api.h"
+
+#include "core/view.h"
+
+typedef struct {
+    PyObject_HEAD
+    gn_view view;
+    int device;
+    PyObject *owner; // on the CPU, the ndarray that holds the memory
+    PyObject *weak_references;
+} gnpy_device_array;
+
+extern PyTypeObject gnpy_device_array_type;
+
+// Allocates the memory, and sets view->data.
+PyObject *gnpy_device_array_on_gpu(gn_view *view, int device);
+// Nothing else may refer to `owner`, or the array would not behave as one on a GPU does.
+PyObject *gnpy_device_array_on_cpu(const gn_view *view, PyObject *owner);

@@ -1,0 +1,187 @@
+#include "python/devices.h"
+
+#include "cuda/backend.h"
+#include "python/errors.h"
+
+enum {
+    MAX_INDEX_DIGITS = 6,
+    MAX_HEADERS = 128
+};
+
+static PyObject *toolkit_finder; // see gpunum/_toolkit.py
+static PyObject *toolkit_found;  // kept for good, since the back end points into it
+
+static bool parse_gpu_index(const char *name, Py_ssize_t length, int *device) {
+    const Py_ssize_t prefix = sizeof "cuda:" - 1;
+    const Py_ssize_t digits = length - prefix;
+    if (digits < 1 || digits > MAX_INDEX_DIGITS || strncmp(name, "cuda:", prefix) != 0 ||
+        (Py_ssize_t)strspn(name + prefix, "0123456789") != digits) {
+        return false;
+    }
+    *device = (int)strtol(name + prefix, NULL, 10);
+    return true;
+}
+
+bool gnpy_parse_device(PyObject *argument, int *device) {
+    static const struct {
+        const char *name;
+        int device;
+    } words[] = {{"cpu", GN_CPU}, {"cuda", GN_ANY_GPU}, {"auto", GN_AUTO}};
+    if (argument == Py_None) {
+        return true;
+    }
+    const bool is_text = PyUnicode_Check(argument);
+    for (size_t i = 0; is_text && i < Py_ARRAY_LENGTH(words); i++) {
+        if (PyUnicode_CompareWithASCIIString(argument, words[i].name) == 0) {
+            *device = words[i].device;
+            return true;
+        }
+    }
+    Py_ssize_t length = 0;
+    const char *name = is_text ? PyUnicode_AsUTF8AndSize(argument, &length) : NULL;
+    if (name && parse_gpu_index(name, length, device)) {
+        return true;
+    }
+    PyErr_Format(is_text ? PyExc_ValueError : PyExc_TypeError,
+                 "unknown device %R; use 'auto', 'cpu', 'cuda' or 'cuda:N'", argument);
+    return false;
+}
+
+PyObject *gnpy_device_name(int device) {
+    return device == GN_CPU ? PyUnicode_FromString("cpu") : PyUnicode_FromFormat("cuda:%d", device);
+}
+
+// `found` is (NVRTC's path, the cache folder, ((header name, text), ...)), all as bytes.
+static bool hand_over_toolkit(PyObject *found) {
+    static const char *names[MAX_HEADERS];
+    static const char *texts[MAX_HEADERS];
+    const char *nvrtc = NULL;
+    const char *cache = NULL;
+    PyObject *headers = NULL;
+    if (!PyArg_ParseTuple(found, "yyO!", &nvrtc, &cache, &PyTuple_Type, &headers)) {
+        return false;
+    }
+    const int count = (int)gn_min(PyTuple_GET_SIZE(headers), MAX_HEADERS);
+    for (int i = 0; i < count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(headers, i), "yy", &names[i], &texts[i])) {
+            return false;
+        }
+    }
+    gn_cuda_use_toolkit(
+        &(gn_toolkit){*nvrtc ? nvrtc : NULL, *cache ? cache : NULL, count, names, texts});
+    toolkit_found = Py_NewRef(found);
+    return true;
+}
+
+static bool load_toolkit(void) {
+    if (toolkit_found || !toolkit_finder) {
+        return true;
+    }
+    PyObject *found = PyObject_CallNoArgs(toolkit_finder);
+    // The finder lets other threads run, and one of them may have finished first.
+    const bool ok = found && (toolkit_found || hand_over_toolkit(found));
+    Py_XDECREF(found);
+    return ok;
+}
+
+static gn_status start_cuda(void) {
+    static bool started;
+    PyThreadState *python = started ? NULL : PyEval_SaveThread(); // the first start is slow
+    gn_status status = gn_cuda_start();
+    if (python) {
+        PyEval_RestoreThread(python);
+    }
+    started = true;
+    return status;
+}
+
+// If no GPU is usable, the reason is the first one's.
+static gn_status first_usable(int *device) {
+    gn_status first_reason = NULL;
+    for (*device = 0; *device < gn_max(gn_cuda_gpu_count(), 1); ++*device) {
+        gn_status reason = gn_cuda_check_usable(*device);
+        if (!reason) {
+            gn_status_free(first_reason);
+            return NULL;
+        }
+        first_reason = gn_first_failure(first_reason, reason);
+    }
+    return first_reason;
+}
+
+bool gnpy_resolve_device(int *device) {
+    const int wanted = *device;
+    if (wanted == GN_CPU) {
+        return true;
+    }
+    gn_status status = start_cuda();
+    if (!status) {
+        if (!load_toolkit()) {
+            return false;
+        }
+        status = wanted >= 0 ? gn_cuda_check_usable(wanted) : first_usable(device);
+    }
+    if (status && wanted == GN_AUTO) {
+        gn_status_free(status);
+        *device = GN_CPU;
+        return true;
+    }
+    return gnpy_succeeded(status);
+}
+
+static PyObject *device_code(PyObject *Py_UNUSED(module), PyObject *name) {
+    int device = GN_AUTO;
+    return gnpy_parse_device(name, &device) ? PyLong_FromLong(device) : NULL;
+}
+
+static PyObject *require_device(PyObject *Py_UNUSED(module), PyObject *name) {
+    int device = GN_AUTO;
+    if (!gnpy_parse_device(name, &device) || !gnpy_resolve_device(&device)) {
+        return NULL;
+    }
+    return gnpy_device_name(device);
+}
+
+static PyObject *list_gpus(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    gn_status_free(start_cuda());
+    PyObject *list = PyList_New(gn_cuda_gpu_count());
+    for (int i = 0; list && i < gn_cuda_gpu_count(); i++) {
+        const gn_gpu_info *gpu = gn_cuda_gpu_info(i);
+        PyObject *row = Py_BuildValue("is(ii)Li", i, gpu->name, gpu->major, gpu->minor,
+                                      (long long)gpu->memory, gpu->figures.multiprocessors);
+        if (!row || PyList_SetItem(list, i, row) < 0) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
+static PyObject *cuda_versions(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    gn_status_free(start_cuda());
+    if (!load_toolkit()) {
+        return NULL;
+    }
+    return Py_BuildValue("ii", gn_cuda_driver_version(), gn_cuda_nvrtc_version());
+}
+
+static PyObject *set_toolkit_finder(PyObject *Py_UNUSED(module), PyObject *finder) {
+    Py_XSETREF(toolkit_finder, Py_NewRef(finder));
+    Py_RETURN_NONE;
+}
+
+static PyObject *free_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    PyThreadState *python = PyEval_SaveThread();
+    gn_status status = gn_cuda_release_caches();
+    PyEval_RestoreThread(python);
+    return gnpy_succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+PyMethodDef gnpy_device_methods[] = {
+    {"device_code", device_code, METH_O, NULL},
+    {"require_device", require_device, METH_O, NULL},
+    {"list_gpus", list_gpus, METH_NOARGS, NULL},
+    {"cuda_versions", cuda_versions, METH_NOARGS, NULL},
+    {"set_toolkit_finder", set_toolkit_finder, METH_O, NULL},
+    {"free_memory", free_memory, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,14 @@
+// Device names, and finding a GPU that can be used.
+#pragma once
+
+#include "python/api.h"
+
+#include "core/call.h"
+
+// Reads a `device=` argument. None leaves `device` as it is.
+bool gnpy_parse_device(PyObject *argument, int *device);
+PyObject *gnpy_device_name(int device);
+
+// Turns GN_ANY_GPU or an index into the index of a usable GPU, or raises NoDeviceError. GN_AUTO
+// becomes such an index if there is one, and else GN_CPU. This may start CUDA.
+bool gnpy_resolve_device(int *device);

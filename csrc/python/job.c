@@ -1,0 +1,213 @@
+#include "python/job.h"
+
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+#include "python/errors.h"
+#include "python/options.h"
+#include "python/placement.h"
+
+// Releasing the GIL for less than this costs more than other threads could gain.
+enum {
+    BYTES_WORTH_THE_GIL = 32 << 10
+};
+
+void gnpy_job_init(gnpy_job *job, const char *name, PyObject *device, gn_runner cpu, gn_runner cuda,
+                   const void *arguments) {
+    job->name = name;
+    job->device = device;
+    job->cpu = cpu;
+    job->cuda = cuda;
+    job->arguments = arguments;
+    job->inputs = 0;
+    job->table = NULL;
+    job->outputs = 1;
+    job->out = NULL;
+    job->keepdims = false;
+    job->may_fail_late = false;
+    job->home = GNPY_RESULT_FOLLOWS;
+    job->operations = 1;
+    job->serial_steps = 1;
+}
+
+// The view of a result as its user sees it, without the reduced axes.
+static void result_view(const gnpy_job *job, gn_view *view) {
+    gn_space_lay_out(&job->space, view);
+    view->rank = 0;
+    for (int axis = 0; axis < job->space.rank; axis++) {
+        if (job->keepdims || !job->space.reduced[axis]) {
+            view->shape[view->rank] = view->shape[axis];
+            view->stride[view->rank] = view->stride[axis];
+            view->rank++;
+        }
+    }
+}
+
+static void align_with_space(const gnpy_job *job, gn_view *result) {
+    for (int axis = 0; axis < job->space.rank && !job->keepdims; axis++) {
+        if (job->space.reduced[axis]) {
+            gn_view_insert_axis(result, axis);
+        }
+    }
+}
+
+static bool check_out_shape(const gnpy_job *job, const gn_view *wanted) {
+    const gn_view *given = &job->out->view;
+    if (given->rank == wanted->rank &&
+        memcmp(given->shape, wanted->shape, (size_t)given->rank * sizeof *given->shape) == 0) {
+        return true;
+    }
+    gnpy_raise_shapes("%s: out has shape %S, but the result has shape %S", job->name, given,
+                      wanted);
+    return false;
+}
+
+// Whether results can go straight to `out`. An element-wise job may overwrite its own input.
+static bool can_write_in_place(const gnpy_job *job) {
+    const gn_view *out = &job->out->view;
+    bool safe = !job->may_fail_late && !(job->table && gn_views_overlap(&job->table->view, out));
+    for (int i = 0; i < job->inputs; i++) {
+        const gn_view *input = &job->input[i]->view;
+        const bool same = job->inputs == 1 && gn_views_coincide(input, out);
+        safe = safe && (same || !gn_views_overlap(input, out));
+    }
+    return safe;
+}
+
+static gn_status dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
+                          const void *arguments) {
+    if (call->device != GN_CPU) {
+        return gn_cuda_run(call, cuda, plan, arguments);
+    }
+    const double since = gn_clock(call);
+    gn_status status = cpu(call, plan, arguments);
+    gn_charge(call, GN_STAGE_KERNEL, since);
+    return status;
+}
+
+static gn_status copy_view(gn_call call, const gn_view *from, const gn_view *to) {
+    gn_space space;
+    gn_space_from(&space, from);
+    gn_plan plan;
+    gn_plan_build(&plan, &space, from, 1, to, 1);
+    call.device = to->on_gpu ? call.device : GN_CPU;
+    return dispatch(&call, gn_cpu_copy, gn_cuda_copy, &plan, NULL);
+}
+
+// Fills `results`, and then `out` if that is another array.
+static bool compute(const gnpy_job *job, gn_call *call, const gn_cost *cost,
+                    const gnpy_array *results) {
+    if (!job->cpu || gn_view_size(&results[0].view) == 0) {
+        return true;
+    }
+    gn_view inputs[GN_MAX_INPUTS];
+    gn_view outputs[GN_MAX_OUTPUTS];
+    for (int i = 0; i < job->inputs; i++) {
+        inputs[i] = job->input[i]->view;
+    }
+    for (int i = 0; i < job->outputs; i++) {
+        outputs[i] = results[i].view;
+        align_with_space(job, &outputs[i]);
+    }
+    gn_plan plan;
+    gn_plan_build(&plan, &job->space, inputs, job->inputs, outputs, job->outputs);
+
+    const bool brief =
+        call->device == GN_CPU && fmax(cost->bytes, cost->operations) < BYTES_WORTH_THE_GIL;
+    PyThreadState *python = brief ? NULL : PyEval_SaveThread();
+    gn_status status = dispatch(call, job->cpu, job->cuda, &plan, job->arguments);
+    if (!status && job->out && results[0].object != job->out->object) {
+        status = copy_view(*call, &results[0].view, &job->out->view);
+    }
+    if (python) {
+        PyEval_RestoreThread(python);
+    }
+    return gnpy_succeeded(status);
+}
+
+// `results[0].view` has the layout already.
+static bool provide_results(const gnpy_job *job, int resident_on, gnpy_array *results) {
+    if (job->out && can_write_in_place(job)) {
+        results[0] = *job->out;
+        Py_INCREF(results[0].object);
+        return true;
+    }
+    int home = resident_on;
+    if (job->out) {
+        home = job->out->device;
+    } else if (job->home == GNPY_RESULT_HOST ||
+               (job->home == GNPY_RESULT_FOLLOWS && results[0].view.rank == 0)) {
+        home = GN_AUTO;
+    }
+    bool ok = true;
+    for (int i = job->outputs - 1; ok && i >= 0; i--) {
+        results[i].view = results[0].view;
+        ok = gnpy_array_allocate(&results[i], home);
+    }
+    return ok;
+}
+
+static PyObject *present(const gnpy_job *job, const gnpy_array *result) {
+    if (job->out) {
+        return Py_NewRef(job->out->object);
+    }
+    PyObject *object = Py_NewRef(result->object);
+    const bool scalar = job->home == GNPY_RESULT_FOLLOWS && result->view.rank == 0;
+    return scalar ? PyArray_Return((PyArrayObject *)object) : object;
+}
+
+static gn_cost estimate(const gnpy_job *job, const gn_view *result) {
+    gn_cost cost = {.bytes = (double)gn_view_bytes(result) * job->outputs,
+                    .operations = job->operations,
+                    .serial_steps = job->serial_steps,
+                    .dtype = job->dtype};
+    for (int i = 0; i < job->inputs; i++) {
+        cost.bytes += (double)gn_view_bytes(&job->input[i]->view);
+    }
+    cost.bytes += job->table ? (double)gn_view_bytes(&job->table->view) : 0;
+    for (int axis = 0; axis < job->space.rank; axis++) {
+        cost.operations *= (double)job->space.shape[axis];
+    }
+    return cost;
+}
+
+PyObject *gnpy_job_run(const gnpy_job *job) {
+    gnpy_array results[GN_MAX_OUTPUTS];
+    results[0].object = NULL;
+    results[1].object = NULL;
+    gn_view *layout = &results[0].view;
+    layout->dtype = job->out ? job->out->view.dtype : job->dtype;
+    result_view(job, layout);
+    gn_call call;
+    PyObject *recorder = NULL;
+    PyObject *answer = NULL;
+    if (!gnpy_check_size(layout) || (job->out && !check_out_shape(job, layout)) ||
+        !gnpy_call_begin(&call, &recorder)) {
+        return NULL;
+    }
+
+    const double started = gn_clock(&call);
+    const gn_cost cost = estimate(job, layout);
+    int resident_on = GN_AUTO;
+    if (!gnpy_place(job, &cost, &call, &resident_on)) {
+        goto done;
+    }
+    const double allocating = gn_clock(&call);
+    if (!provide_results(job, resident_on, results)) {
+        goto done;
+    }
+    gn_charge(&call, GN_STAGE_ALLOCATE, allocating);
+    // A copy is one movement of its bytes, not a read and a write.
+    const bool moves = job->home != GNPY_RESULT_FOLLOWS;
+    const double bytes = moves ? (double)gn_view_bytes(layout) : cost.bytes;
+    if (compute(job, &call, &cost, results) &&
+        gnpy_call_record(&call, recorder, job->name, started, (int64_t)fmin(bytes, 0x1p62))) {
+        answer = job->outputs == 1
+                     ? present(job, results)
+                     : Py_BuildValue("NN", present(job, &results[0]), present(job, &results[1]));
+    }
+done:
+    gnpy_array_release(&results[0]);
+    gnpy_array_release(&results[1]);
+    Py_XDECREF(recorder);
+    return answer;
+}

@@ -1,0 +1,33 @@
+#define GNPY_IMPORTS_NUMPY
+#include "python/api.h"
+
+#include "python/device_array.h"
+#include "python/errors.h"
+#include "python/options.h"
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "gpunum._core",
+    .m_doc = "The C half of gpunum. Private.",
+    .m_size = -1,
+};
+
+PyMODINIT_FUNC PyInit__core(void) {
+    if (PyArray_ImportNumPyAPI() < 0) {
+        return NULL;
+    }
+    PyMethodDef *const tables[] = {
+        gnpy_reduce_methods, gnpy_matvec_methods, gnpy_polyval_methods, gnpy_arange_methods,
+        gnpy_copy_methods,   gnpy_option_methods, gnpy_device_methods,
+    };
+    PyObject *module = PyModule_Create(&definition);
+    bool ok = module && gnpy_add_errors(module) && gnpy_add_options(module) &&
+              PyModule_AddType(module, &gnpy_device_array_type) == 0;
+    for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(tables); i++) {
+        ok = PyModule_AddFunctions(module, tables[i]) == 0;
+    }
+    if (!ok) {
+        Py_CLEAR(module);
+    }
+    return module;
+}

@@ -1,0 +1,96 @@
+"""Numerical jobs on NumPy arrays, on an NVIDIA GPU or on all of the CPU's cores.
+
+>>> import numpy as np
+>>> import gpunum as gn
+>>> gn.sum(np.arange(12).reshape(3, 4), axis=0)
+array([12, 15, 18, 21])
+
+Every computing call takes `device=`: "auto", "cpu", "cuda" or "cuda:N".
+"""
+
+from gpunum._arange import arange
+from gpunum._copy import empty, full, to_device, to_host, zeros
+from gpunum._core import (
+    CompileError,
+    CudaError,
+    DeviceArray,
+    DeviceLostError,
+    Error,
+    NoDeviceError,
+    OutOfMemoryError,
+)
+from gpunum._devices import devices, free_memory
+from gpunum._matvec import matvec, vecdot, vecmat
+from gpunum._options import options, set_options
+from gpunum._polyval import polyval
+from gpunum._profile import profile
+from gpunum._reduce import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    max,
+    mean,
+    min,
+    minmax,
+    nanargmax,
+    nanargmin,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanstd,
+    nansum,
+    nanvar,
+    prod,
+    std,
+    sum,
+    var,
+)
+from gpunum._version import __version__ as __version__
+
+__all__ = [
+    "CompileError",
+    "CudaError",
+    "DeviceArray",
+    "DeviceLostError",
+    "Error",
+    "NoDeviceError",
+    "OutOfMemoryError",
+    "all",
+    "any",
+    "arange",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "devices",
+    "empty",
+    "free_memory",
+    "full",
+    "matvec",
+    "max",
+    "mean",
+    "min",
+    "minmax",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "options",
+    "polyval",
+    "prod",
+    "profile",
+    "set_options",
+    "std",
+    "sum",
+    "to_device",
+    "to_host",
+    "var",
+    "vecdot",
+    "vecmat",
+    "zeros",
+]

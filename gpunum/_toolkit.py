@@ -1,0 +1,51 @@
+"""Finds what compiling kernels needs: NVRTC, the cache folder and the kernels' source."""
+
+from __future__ import annotations
+
+import os
+import stat
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cuda.pathfinder import load_nvidia_dynamic_lib
+
+if TYPE_CHECKING:
+    from gpunum._core import Toolkit
+
+
+def nvrtc_path() -> str | None:
+    try:
+        return load_nvidia_dynamic_lib("nvrtc").abs_path
+    except (RuntimeError, OSError):
+        return None
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GPUNUM_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen)).absolute()  # noqa: PTH111 - Path's can raise
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpunum")  # noqa: PTH111
+
+
+def cache_problem() -> str | None:
+    """Create the cache folder, and say why it must not be used, if so."""
+    folder = cache_folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError as error:
+        return f"cannot be created ({error.strerror})"
+    # Whoever can write there can make this process run their kernels.
+    if status.st_uid != os.getuid() or status.st_mode & stat.S_IWOTH:
+        return "can be written by other users"
+    return None
+
+
+def find() -> Toolkit:
+    """Everything as bytes; an empty path stands for something that is missing."""
+    root = Path(__file__).with_name("_kernels")
+    headers = tuple(
+        (os.fsencode(path.relative_to(root)), path.read_bytes())
+        for path in sorted([*root.glob("*.cuh"), *root.glob("portable/*.h")])
+    )
+    cache = "" if cache_problem() else cache_folder()
+    return os.fsencode(nvrtc_path() or ""), os.fsencode(cache), headers

@@ -1,0 +1,55 @@
+// Packs: a few elements in a thread's registers. Maps take packs and return one.
+#pragma once
+
+#include "portable/dtype.h"
+
+template <int SIZE>
+struct Word;
+template <>
+struct Word<1> {
+    using Type = uint8_t;
+};
+template <>
+struct Word<2> {
+    using Type = uint16_t;
+};
+template <>
+struct Word<4> {
+    using Type = uint32_t;
+};
+template <>
+struct Word<8> {
+    using Type = uint64_t;
+};
+template <>
+struct Word<16> {
+    using Type = uint4;
+};
+
+template <gn_dtype DTYPE>
+struct Storage {
+    static constexpr bool ONE = DTYPE == GN_BOOL || DTYPE == GN_INT8 || DTYPE == GN_UINT8;
+    static constexpr bool TWO = DTYPE == GN_INT16 || DTYPE == GN_UINT16;
+    static constexpr bool FOUR = DTYPE == GN_INT32 || DTYPE == GN_UINT32 || DTYPE == GN_FLOAT32;
+    static constexpr int SIZE = ONE ? 1 : (TWO ? 2 : (FOUR ? 4 : 8));
+    using Type = typename Word<SIZE>::Type;
+};
+
+template <gn_dtype DTYPE, int N>
+struct Pack {
+    typename Storage<DTYPE>::Type element[N];
+
+    template <gn_dtype AS = DTYPE>
+    GN_INLINE gn_bits get(int i) const {
+        return gn_cast(DTYPE, AS, gn_wrap(DTYPE, element[i]));
+    }
+
+    GN_INLINE void set(int i, gn_bits bits) {
+        element[i] = static_cast<typename Storage<DTYPE>::Type>(bits);
+    }
+};
+
+template <class T, int N>
+struct Array {
+    T at[N];
+};

@@ -1,0 +1,146 @@
+// The supported dtypes, and the casts between them.
+#pragma once
+
+#include "prelude.h"
+
+typedef enum {
+    GN_BOOL,
+    GN_INT8,
+    GN_INT16,
+    GN_INT32,
+    GN_INT64,
+    GN_UINT8,
+    GN_UINT16,
+    GN_UINT32,
+    GN_UINT64,
+    GN_FLOAT32,
+    GN_FLOAT64,
+} gn_dtype;
+
+enum {
+    GN_DTYPES = GN_FLOAT64 + 1
+};
+
+GN_INLINE int64_t gn_dtype_size(gn_dtype dtype) {
+    switch (dtype) {
+    case GN_BOOL:
+    case GN_INT8:
+    case GN_UINT8:
+        return 1;
+    case GN_INT16:
+    case GN_UINT16:
+        return 2;
+    case GN_INT32:
+    case GN_UINT32:
+    case GN_FLOAT32:
+        return 4;
+    default:
+        return 8;
+    }
+}
+
+GN_INLINE bool gn_is_float(gn_dtype dtype) {
+    return dtype == GN_FLOAT32 || dtype == GN_FLOAT64;
+}
+
+GN_INLINE bool gn_is_unsigned(gn_dtype dtype) {
+    return dtype >= GN_UINT8 && dtype <= GN_UINT64;
+}
+
+// Keeps the bits that `dtype` has, and extends them to 64. Any nonzero bool is true.
+GN_INLINE gn_bits gn_wrap(gn_dtype dtype, gn_bits bits) {
+    switch (dtype) {
+    case GN_BOOL:
+        return (uint8_t)bits != 0;
+    case GN_INT8:
+        return (gn_bits)(int8_t)bits;
+    case GN_INT16:
+        return (gn_bits)(int16_t)bits;
+    case GN_INT32:
+        return (gn_bits)(int32_t)bits;
+    case GN_UINT8:
+        return (uint8_t)bits;
+    case GN_UINT16:
+        return (uint16_t)bits;
+    case GN_UINT32:
+    case GN_FLOAT32:
+        return (uint32_t)bits;
+    default:
+        return bits;
+    }
+}
+
+GN_INLINE double gn_to_double(gn_dtype dtype, gn_bits bits) {
+    switch (dtype) {
+    case GN_FLOAT64:
+        return gn_double_of(bits);
+    case GN_FLOAT32:
+        return gn_float_of(bits);
+    case GN_UINT64:
+        return (double)bits;
+    case GN_INT64:
+    case GN_UINT32:
+        return (double)(int64_t)bits;
+    default:
+        return (int32_t)bits; // AVX2 converts 32-bit integers, but not 64-bit ones
+    }
+}
+
+GN_INLINE float gn_to_float(gn_dtype dtype, gn_bits bits) {
+    switch (dtype) {
+    case GN_FLOAT64:
+        return (float)gn_double_of(bits);
+    case GN_FLOAT32:
+        return gn_float_of(bits);
+    case GN_UINT64:
+        return (float)bits;
+    case GN_INT64:
+    case GN_UINT32:
+        return (float)(int64_t)bits;
+    default:
+        return (float)(int32_t)bits;
+    }
+}
+
+GN_INLINE bool gn_is_nonzero(gn_dtype dtype, gn_bits bits) {
+    if (dtype == GN_FLOAT32) {
+        return gn_float_of(bits) != 0;
+    }
+    return dtype == GN_FLOAT64 ? gn_double_of(bits) != 0 : bits != 0;
+}
+
+GN_INLINE bool gn_is_nan(gn_dtype dtype, gn_bits bits) {
+    if (dtype == GN_FLOAT32) {
+        return gn_float_of(bits) != gn_float_of(bits);
+    }
+    return dtype == GN_FLOAT64 && gn_double_of(bits) != gn_double_of(bits);
+}
+
+// C leaves a float outside the integers undefined, and the CPU and the GPU differ on it.
+// Both get x86's answer, the lowest int64.
+GN_INLINE gn_bits gn_truncate(gn_dtype to, double value) {
+    if (fabs(value) < 0x1p63) {
+        return (gn_bits)(int64_t)value;
+    }
+    if (to == GN_UINT64 && value > 0 && value < 0x1p64) {
+        return (gn_bits)value;
+    }
+    return 1ULL << 63;
+}
+
+// NumPy's `astype`.
+GN_INLINE gn_bits gn_cast(gn_dtype from, gn_dtype to, gn_bits bits) {
+    if (from == to) {
+        return bits;
+    }
+    switch (to) {
+    case GN_BOOL:
+        return gn_is_nonzero(from, bits);
+    case GN_FLOAT32:
+        return gn_float_bits(gn_to_float(from, bits));
+    case GN_FLOAT64:
+        return gn_double_bits(gn_to_double(from, bits));
+    default:
+        return gn_wrap(to, gn_is_float(from) ? gn_truncate(to, gn_to_double(from, bits)) : bits);
+    }
+}

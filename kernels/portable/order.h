@@ -1,0 +1,45 @@
+// The order of additions. Both back ends follow it, which is why they give the same bits.
+//
+// 1. The axes are sorted by falling absolute stride, ties by axis number. They fall into three
+//    groups: the reduced axes; the kept axes that come after every reduced one (inner); and the
+//    other kept axes (outer). Each group is numbered as one flat, rising index.
+// 2. One result is the reduction of one sequence, the reduced group. The sequence is cut into
+//    leaves of `lanes * GN_LANE_DEPTH` elements; the last may be short.
+// 3. Element `i` of a leaf belongs to lane `i % lanes`. A lane adds its elements one by one.
+// 4. The lanes of all leaves, in order, are merged by a binary tree of neighbours: (0, 1), (2, 3)
+//    and so on, then those results likewise. A node with no right neighbour moves up unchanged.
+//
+// So any aligned power-of-two run of leaves is a subtree, and a thread, block or chunk may take
+// one. Nothing here depends on gaps, signs of strides, alignment, dtype or the machine.
+#pragma once
+
+#include "prelude.h"
+
+enum {
+    GN_OUTER,
+    GN_REDUCED,
+    GN_INNER,
+    GN_GROUPS
+};
+
+enum {
+    GN_LANE_DEPTH = 32,
+    GN_MAX_LANES = 128,     // a warp that loads four elements a thread
+    GN_SHORT_SEQUENCE = 16, // up to here, merging lanes would cost more than the additions
+};
+
+// Lanes exist to make neighbours in memory independent of each other. Inner axes do that already,
+// so the more of them there are, the fewer lanes.
+GN_INLINE int64_t gn_lanes(int64_t length, int64_t inner) {
+    if (length <= GN_SHORT_SEQUENCE) {
+        return 1;
+    }
+    int64_t lanes = 8;
+    while (lanes < GN_MAX_LANES && lanes * 8 < length) {
+        lanes *= 2;
+    }
+    while (lanes > 1 && inner > GN_MAX_LANES / lanes) {
+        lanes /= 2;
+    }
+    return lanes;
+}

@@ -1,0 +1,77 @@
+// The portable reducers as a type that the fold skeletons can take, and where their states end up.
+#pragma once
+
+#include "operand.cuh"
+#include "portable/statistics.h"
+
+template <gn_statistic STATISTIC_, class Output>
+struct Result : Output {
+    static constexpr gn_statistic STATISTIC = STATISTIC_;
+};
+
+// WORDS is gn_state_words(REDUCER), which C cannot offer as a constant expression.
+template <gn_reducer REDUCER, int WORDS_, gn_dtype ELEMENT, gn_dtype RESULT>
+struct Reducer {
+    static constexpr int WORDS = WORDS_;
+
+    static GN_INLINE gn_state start() {
+        return gn_start(REDUCER, ELEMENT);
+    }
+
+    static GN_INLINE gn_state merge(const gn_state &left, const gn_state &right) {
+        return gn_merge(REDUCER, left, right);
+    }
+
+    template <class Positions>
+    static GN_INLINE gn_state add(const gn_state &state, gn_bits element,
+                                  const Positions &positions, int64_t index) {
+        if (Positions::RISES) {
+            return gn_add(REDUCER, ELEMENT, state, element, positions.begin + index);
+        }
+        // Memory order is not index order here, so a tie needs the positions compared.
+        return merge(state, gn_add(REDUCER, ELEMENT, start(), element, positions.offset(index)));
+    }
+
+    static GN_INLINE uint64_t *partial(const gn_partials &partials, const Index &index) {
+        return reinterpret_cast<uint64_t *>(partials.base +
+                                            index.at[GN_OUTER] * partials.stride[GN_OUTER] +
+                                            index.at[GN_REDUCED] * partials.stride[GN_REDUCED] +
+                                            index.at[GN_INNER] * partials.stride[GN_INNER]);
+    }
+
+    static GN_INLINE gn_state read(const uint64_t *words, int stride = 1) {
+        gn_state state = start();
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) {
+            state.words[w] = words[w * stride];
+        }
+        return state;
+    }
+
+    static GN_INLINE void write(const gn_state &state, uint64_t *words, int stride = 1) {
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) {
+            words[w * stride] = state.words[w];
+        }
+    }
+
+    template <class Output>
+    static GN_INLINE void finish_one(const gn_ending &ending, const Output &output,
+                                     const Index &index, const gn_state &state) {
+        const gn_bits exact = gn_finish(REDUCER, Output::STATISTIC, ELEMENT, RESULT, state,
+                                        ending.length, ending.ddof);
+        const gn_dtype exact_dtype = gn_finished_dtype(REDUCER, Output::STATISTIC, ELEMENT);
+        Pack<Output::DTYPE, 1> value;
+        value.set(0, gn_cast(RESULT, Output::DTYPE, gn_cast(exact_dtype, RESULT, exact)));
+        output.template store<1>(index, value, 0);
+    }
+
+    template <class Outputs>
+    static GN_INLINE void finish(const gn_ending &ending, const Outputs &outputs,
+                                 const Index &index, const gn_state &state) {
+        if (gn_found_only_nan(REDUCER, state)) {
+            *ending.found_only_nan = 1;
+        }
+        outputs([&](const auto &output) { finish_one(ending, output, index, state); });
+    }
+};

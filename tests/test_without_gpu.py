@@ -1,0 +1,185 @@
+"""The GPU back end, as far as it can be tested with no GPU: real NVRTC and a stand-in driver."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from cuda.pathfinder import find_nvidia_header_directory
+from places import run_script
+
+ASK_FOR_A_GPU = """
+    try:
+        gn.sum([1.0], device="cuda")
+    except gn.NoDeviceError as error:
+        print(error)
+    assert gn.devices() == []
+    assert gn.to_device([1.0]).device == "cpu"
+"""
+
+
+@pytest.fixture(scope="session")
+def driver_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    source = Path(__file__).with_name("stand_in_driver.c")
+    headers = find_nvidia_header_directory("cudart")
+    library = folder / "libcuda.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{headers}", source, "-o", library], check=True)
+    return folder
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "kernel cache"
+
+
+@pytest.fixture
+def run(driver_folder, cache):
+    path = os.pathsep.join(filter(None, [str(driver_folder), os.environ.get("LD_LIBRARY_PATH")]))
+
+    def run_with_stand_in(script, **environment):
+        return run_script(script, LD_LIBRARY_PATH=path, GPUNUM_CACHE_DIR=str(cache), **environment)
+
+    return run_with_stand_in
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_skeleton_compiles_with_every_reducer_and_map(run, cache, half):
+    run(f"""
+        gn.set_options(device="cuda")
+        names = "sum nansum prod var nanstd minmax nanmax argmin nanargmax all".split()
+        floats = [(getattr(gn, name), "f4" if i % 2 else "f8") for i, name in enumerate(names)]
+        integers = [(gn.sum, "i2"), (gn.prod, "u8"), (gn.argmax, "?"), (gn.mean, "i1")]
+        for function, dtype in (floats + integers)[{half}::2]:
+            function(np.ones(70_000, dtype))  # along, and a merge
+            function(np.ones((50, 4), dtype), 1)  # short
+            function(np.ones((50, 7), dtype), 0)  # across
+        if {half}:
+            for dtype in ("f4", "i8", "?"):
+                matrix = np.ones((40, 24), dtype)
+                gn.matvec(matrix, matrix[0]), gn.vecmat(matrix[:, 0], matrix)
+                gn.polyval(matrix[0], matrix), gn.arange(2, dtype=dtype), gn.zeros(5, dtype)
+        else:
+            cube = gn.to_device(np.ones((6, 5, 8)).T)
+            gn.sum(cube, (0, 2)), gn.argmin(cube), gn.nansum(cube, dtype=int)
+            gn.polyval(np.ones(300), cube, compensated=True, out=gn.empty(cube.shape, "f4"))
+    """)
+    assert len(list(cache.iterdir())) > 28
+
+
+def test_staging_moves_every_byte(run):
+    run("""
+        import awkward
+        array = np.arange(201 * 157 * 131, dtype=np.int32).reshape(201, 157, 131)
+        gn.set_options(device="cuda", cpu_threads=5)
+        for layout in awkward.LAYOUTS.values():
+            given = layout(array)
+            assert np.array_equal(gn.to_host(gn.to_device(given)), given)
+        gn.free_memory()
+        with gn.options(memory_limit=300_000), gn.profile():
+            gn.sum(array, 0), gn.sum(array[::-1]), gn.polyval([1, 2], array)
+    """)
+
+
+def test_devices_are_described(run):
+    assert run("print(gn.devices())") == (
+        "[Device(index=0, name='Stand-in', compute_capability=(9, 0), memory=1073741824, "
+        "multiprocessors=132)]"
+    )
+
+
+@pytest.mark.parametrize(
+    ("environment", "words"),
+    [
+        ({"STAND_IN_VERSION": "11080"}, ["CUDA 11.8", "needs 12.4", "550"]),
+        ({"STAND_IN_INIT_CODE": "100"}, ["found no GPU", "nvidia-smi"]),
+        ({"STAND_IN_INIT_CODE": "34"}, ["stub", "LD_LIBRARY_PATH"]),
+        ({"STAND_IN_INIT_CODE": "803"}, ["803", "reboot"]),
+        ({"STAND_IN_MAJOR": "3"}, ["too new", 'pip install "gpunum[cu12]"']),
+    ],
+)
+def test_no_device_error_says_what_to_do(run, environment, words):
+    message = run(ASK_FOR_A_GPU, **environment)
+    assert all(word in message for word in words), message
+
+
+@pytest.mark.parametrize(("driver", "extra"), [("12040", "cu12"), ("13000", "cu13")])
+def test_missing_nvrtc_names_the_extra_that_fits_the_driver(run, driver, extra):
+    hide = """
+    from gpunum import _toolkit
+    _toolkit.nvrtc_path = lambda: None
+    """
+    assert f'pip install "gpunum[{extra}]"' in run(hide + ASK_FOR_A_GPU, STAND_IN_VERSION=driver)
+
+
+def test_cache_is_private_reused_and_repaired(run, cache):
+    script = "gn.sum(np.ones(100), device='cuda'), gn.sum(np.ones(5000), device='cuda')"
+    run(script)
+    (entry,) = cache.iterdir()
+    good, written = entry.read_bytes(), entry.stat().st_ino
+    assert cache.stat().st_mode & 0o777 == 0o700
+    run(script)
+    assert entry.stat().st_ino == written
+    for damaged in (b"", good[:100], good[:-1] + bytes([good[-1] ^ 1]), b"\xff" * 64):
+        entry.write_bytes(damaged)
+        run(script)
+        assert entry.read_bytes() == good
+
+
+def test_a_cache_that_others_can_write_is_not_used(run, cache):
+    cache.mkdir()
+    cache.chmod(0o777)
+    run("gn.zeros(3, device='cuda')")
+    assert list(cache.iterdir()) == []
+
+
+def test_a_cache_that_cannot_be_made_costs_only_time(run, cache):
+    cache.write_text("a file is in the way")
+    assert run("print(gn.zeros(3, device='cuda').device)") == "cuda:0"
+
+
+def test_a_gpu_newer_than_nvrtc_gets_ptx(run, cache):
+    run("gn.zeros(3, device='cuda')", STAND_IN_MAJOR="50")
+    (entry,) = cache.iterdir()
+    assert b".entry gpunum_kernel" in entry.read_bytes()
+
+
+def test_compile_error_carries_the_log(run):
+    assert "on purpose" in run("""
+        from gpunum import _core, _toolkit
+        nvrtc, cache, _ = _toolkit.find()
+        _core.set_toolkit_finder(lambda: (nvrtc, cache, ((b"map.cuh", b"#error on purpose"),)))
+        try:
+            gn.zeros(3, device="cuda")
+        except gn.CompileError as error:
+            print(error.log)
+    """)
+
+
+def test_a_fault_loses_the_gpu_but_not_the_cpu(run):
+    script = """
+        for _ in range(2):
+            try:
+                gn.to_device([1], device="cuda")
+            except gn.DeviceLostError as error:
+                print(error.code, error.name)
+        print(gn.sum([1, 2]))
+    """
+    lost = "700 CUDA_ERROR_ILLEGAL_ADDRESS"
+    assert run(script, STAND_IN_SYNC_CODE="700").splitlines() == [lost, lost, "3"]
+
+
+def test_a_forked_child_is_told_about_spawn(run):
+    assert "spawn" in run("""
+        import os
+        inherited = gn.to_device([1.0], device="cuda")
+        if os.fork() == 0:
+            del inherited
+            assert gn.to_device([1.0]).device == "cpu"
+            try:
+                gn.sum([1.0], device="cuda")
+            except gn.NoDeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
