@@ -147,14 +147,14 @@ static gn_status compile_failure(program_handle program, int code) {
     return status;
 }
 
-// Contraction is off so that the GPU rounds as the CPU does.
 #define STANDARD_OPTION "--std=c++17"
-#define ROUNDING_OPTION "--fmad=false"
+#define LAMBDA_OPTION "-default-device" // or generic lambdas count as host code
+#define ROUNDING_OPTION "--fmad=false"  // so that the GPU rounds as the CPU does
 
 static gn_status run_nvrtc(const char *source, const char *target, bool cubin, gn_image *image) {
     // NVRTC's own cache would only duplicate ours, and it starts the driver.
-    const char *const options[] = {target, STANDARD_OPTION, ROUNDING_OPTION, "--no-cache"};
-    const int option_count = nvrtc_version >= FIRST_VERSION_WITH_OWN_CACHE ? 4 : 3;
+    const char *const options[] = {target, STANDARD_OPTION, LAMBDA_OPTION, ROUNDING_OPTION, "--no-cache"};
+    const int option_count = nvrtc_version >= FIRST_VERSION_WITH_OWN_CACHE ? 5 : 4;
     program_handle program = NULL;
     int code = nvrtc.create(&program, source, "gpunum.cu", toolkit.header_count,
                             toolkit.header_texts, toolkit.header_names);
@@ -179,7 +179,7 @@ gn_status gn_compile(const char *source, const gn_gpu_info *gpu, gn_image *image
     (void)snprintf(target, sizeof target, "--gpu-architecture=%s_%d", cubin ? "sm" : "compute",
                    architecture);
     char *key = NULL;
-    if (asprintf(&key, "%d %s " STANDARD_OPTION " " ROUNDING_OPTION " %016" PRIx64 "\n%s",
+    if (asprintf(&key, "%d %s " STANDARD_OPTION LAMBDA_OPTION ROUNDING_OPTION " %016" PRIx64 "\n%s",
                  nvrtc_version, target, headers_hash, source) < 0) {
         return gn_out_of_host_memory();
     }

@@ -1,7 +1,7 @@
 // One element of an evenly spaced sequence.
 #pragma once
 
-#include "dtype.h"
+#include "portable/dtype.h"
 
 typedef struct {
     gn_bits first;

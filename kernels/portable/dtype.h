@@ -1,7 +1,7 @@
 // The supported dtypes, and the casts between them.
 #pragma once
 
-#include "prelude.h"
+#include "portable/prelude.h"
 
 typedef enum {
     GN_BOOL,

@@ -2,7 +2,7 @@
 // A dtype of up to four bytes has a 32-bit key, which doubles the elements in a SIMD register.
 #pragma once
 
-#include "dtype.h"
+#include "portable/dtype.h"
 
 GN_INLINE bool gn_key_is_narrow(gn_dtype dtype) {
     return gn_dtype_size(dtype) <= 4;

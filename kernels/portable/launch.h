@@ -1,7 +1,7 @@
 // The parameters and constants that the host and the kernels must agree on.
 #pragma once
 
-#include "order.h"
+#include "portable/order.h"
 
 enum {
     GN_BLOCK_SHIFT = 8,

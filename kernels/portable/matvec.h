@@ -1,7 +1,7 @@
 // One term of a dot product.
 #pragma once
 
-#include "dtype.h"
+#include "portable/dtype.h"
 
 // The dtype of a term. Floats multiply in float64, where a product of float32s is exact. Integers
 // wrap, so the low bits of the sum need only the low bits of each term.

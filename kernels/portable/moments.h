@@ -5,7 +5,7 @@
 // any shift, so the rounding of that mean costs no accuracy, as it would in Chan's update.
 #pragma once
 
-#include "prelude.h"
+#include "portable/prelude.h"
 
 typedef struct {
     double count;

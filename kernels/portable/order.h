@@ -13,7 +13,7 @@
 // one. Nothing here depends on gaps, signs of strides, alignment, dtype or the machine.
 #pragma once
 
-#include "prelude.h"
+#include "portable/prelude.h"
 
 enum {
     GN_OUTER,

@@ -4,7 +4,7 @@
 // rounding errors exactly, runs Horner's rule on them too, and adds that correction at the end.
 #pragma once
 
-#include "dtype.h"
+#include "portable/dtype.h"
 
 // A polynomial's coefficients in device memory.
 typedef struct {

@@ -2,9 +2,9 @@
 // Merging with a fresh state must not change the result: the GPU pads its trees that way.
 #pragma once
 
-#include "keys.h"
-#include "moments.h"
-#include "scaled.h"
+#include "portable/keys.h"
+#include "portable/moments.h"
+#include "portable/scaled.h"
 
 typedef enum {
     // These round, so they follow order.h.

@@ -1,7 +1,7 @@
 // A float with its exponent held apart, so that a product overflows only in its final value.
 #pragma once
 
-#include "prelude.h"
+#include "portable/prelude.h"
 
 typedef struct {
     double mantissa;

@@ -1,7 +1,7 @@
 // The last step of a reduction: from a reducer's final state to the number that was asked for.
 #pragma once
 
-#include "reducers.h"
+#include "portable/reducers.h"
 
 typedef enum {
     GN_TOTAL, // the sum, product or count itself
