@@ -31,7 +31,8 @@ if sanitizers := os.environ.get("GPUNUM_SANITIZE"):
     COMPILE_FLAGS += ["-O1", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
     LINK_FLAGS += [f"-fsanitize={sanitizers}"]
 else:
-    COMPILE_FLAGS += ["-O3", "-g0"]
+    # A second, narrower vector loop for the remainder would double the build time for no gain.
+    COMPILE_FLAGS += ["-O3", "-g0", "--param=vect-epilogues-nomask=0"]
 
 
 class ParallelBuild(build_ext):

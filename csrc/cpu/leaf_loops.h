@@ -86,16 +86,15 @@ GN_INLINE void gn_fold_floats(gn_reducer reducer, const gn_leaf *leaf) {
 
 // The lowest and highest key of a run, as a range reducer's state. Accumulators as narrow as the
 // keys are what make this faster than gn_fold_sequences.
-GN_INLINE gn_state gn_key_range(gn_reducer reducer, gn_dtype dtype, const char *values,
+GN_INLINE gn_state gn_key_range(bool drop_nan, gn_dtype dtype, const char *values,
                                 int64_t length) {
-    const bool drop_nan = reducer == GN_NAN_RANGE;
     int32_t narrow_low = INT32_MAX;
     int32_t narrow_high = INT32_MIN;
     int64_t low = INT64_MAX;
     int64_t high = INT64_MIN;
     for (int64_t i = 0; i < length; i++) {
         const gn_bits element = gn_load(dtype, values + i * gn_dtype_size(dtype));
-        const int64_t key = gn_reducer_key(reducer, dtype, element);
+        const int64_t key = gn_key(dtype, element);
         const bool skip = drop_nan && gn_is_nan(dtype, element);
         const int64_t as_low = gn_key_select(dtype, skip, gn_key_highest(dtype), key);
         const int64_t as_high = gn_key_select(dtype, skip, ~gn_key_highest(dtype), key);

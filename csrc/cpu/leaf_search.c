@@ -6,6 +6,14 @@ enum {
     SEARCH_BLOCK = 256
 };
 
+// Whatever is sought, a NaN too, is one of the block's two extremes, and the loop that finds
+// those vectorises.
+GN_INLINE int64_t lowest_key(gn_reducer reducer, gn_dtype dtype, const char *values, int64_t count) {
+    const gn_state extremes = gn_key_range(gn_skips_nan(reducer), dtype, values, count);
+    return gn_min(gn_reducer_key(reducer, dtype, gn_key_element(dtype, extremes.range.low)),
+                  gn_reducer_key(reducer, dtype, gn_key_element(dtype, extremes.range.high)));
+}
+
 // The position in the result counts from the start of the run.
 GN_INLINE gn_state search_run(gn_reducer reducer, gn_dtype dtype, const char *values,
                               int64_t length) {
@@ -14,7 +22,7 @@ GN_INLINE gn_state search_run(gn_reducer reducer, gn_dtype dtype, const char *va
     int64_t position = 0;
     for (int64_t begin = 0; begin < length; begin += SEARCH_BLOCK) {
         const int64_t count = gn_min(SEARCH_BLOCK, length - begin);
-        const int64_t low = gn_key_range(reducer, dtype, values + begin * size, count).range.low;
+        const int64_t low = lowest_key(reducer, dtype, values + begin * size, count);
         if (low < state.best.key) {
             state.best.key = low;
             position = begin;

@@ -4,8 +4,9 @@
 #include "cpu/simd.h"
 
 enum {
-    // Eight AVX-512 registers of points; with AVX2, half as many.
-    MAX_POINT_BYTES = 512,
+    // Points and their values stay in the first-level cache while the coefficients stream past.
+    POINT_BYTES = 4096,
+    STEPS_AT_ONCE = 8,
     // Coefficients are fetched this many at a time, so that a million need no copy.
     COEFFICIENT_RUN = 2048,
 };
@@ -21,75 +22,70 @@ typedef struct {
     bool last;
 } horner_pass;
 
-// `width` points stay in registers while the coefficients stream past. Their chains are
-// independent, which hides the latency of each multiply-add.
-GN_INLINE void advance_points(gn_dtype dtype, bool compensated, int64_t width,
-                              const horner_pass *pass, int64_t begin) {
+// Takes `steps` steps while a value is in a register. The points' chains are independent, which
+// hides the latency of each multiply-add.
+GN_INLINE void advance_points(gn_dtype dtype, bool compensated, int steps,
+                              const char *restrict coefficients, const char *restrict points,
+                              char *restrict values, char *restrict corrections, int64_t count) {
     const int64_t size = gn_dtype_size(dtype);
-    const size_t bytes = (size_t)(width * size);
-    const char *coefficients = pass->coefficients;
-    _Alignas(64) char x[MAX_POINT_BYTES];
-    _Alignas(64) char value[MAX_POINT_BYTES];
-    _Alignas(64) char correction[MAX_POINT_BYTES];
-    memcpy(x, pass->points + begin * size, bytes);
+    for (int64_t i = 0; i < count; i++) {
+        const gn_bits x = gn_load(dtype, points + i * size);
+        gn_horner h = {gn_load(dtype, values + i * size),
+                       compensated ? gn_load(dtype, corrections + i * size) : 0};
+#pragma GCC unroll 8
+        for (int step = 0; step < steps; step++) {
+            h = gn_horner_step(dtype, compensated, h, x, gn_load(dtype, coefficients + step * size));
+        }
+        gn_store(dtype, values + i * size, h.value);
+        if (compensated) {
+            gn_store(dtype, corrections + i * size, h.correction);
+        }
+    }
+}
+
+GN_INLINE void advance_block(gn_dtype dtype, bool compensated, const horner_pass *pass,
+                             int64_t begin, int64_t count) {
+    const int64_t size = gn_dtype_size(dtype);
+    const char *points = pass->points + begin * size;
+    char *values = pass->values + begin * size;
+    char *corrections = pass->corrections + begin * size;
     if (pass->first) {
-        for (int64_t i = 0; i < width; i++) {
-            gn_store(dtype, value + i * size, gn_load(dtype, coefficients));
-            gn_store(dtype, correction + i * size, 0);
+        const gn_bits leading = gn_load(dtype, pass->coefficients);
+        for (int64_t i = 0; i < count; i++) {
+            gn_store(dtype, values + i * size, leading);
         }
-    } else {
-        memcpy(value, pass->values + begin * size, bytes);
-        memcpy(correction, pass->corrections + begin * size, compensated ? bytes : 0);
+        memset(corrections, 0, compensated ? (size_t)(count * size) : 0);
     }
-    for (int64_t k = pass->first; k < pass->coefficient_count; k++) {
-        const gn_bits coefficient = gn_load(dtype, coefficients + k * size);
-        for (int64_t i = 0; i < width; i++) {
-            gn_horner h = {gn_load(dtype, value + i * size), gn_load(dtype, correction + i * size)};
-            h = gn_horner_step(dtype, compensated, h, gn_load(dtype, x + i * size), coefficient);
-            gn_store(dtype, value + i * size, h.value);
-            if (compensated) {
-                gn_store(dtype, correction + i * size, h.correction);
-            }
-        }
+    int64_t k = pass->first;
+    for (; !compensated && k + STEPS_AT_ONCE <= pass->coefficient_count; k += STEPS_AT_ONCE) {
+        advance_points(dtype, false, STEPS_AT_ONCE, pass->coefficients + k * size, points, values,
+                       corrections, count);
     }
-    if (compensated && pass->last) {
-        for (int64_t i = 0; i < width; i++) {
-            const gn_horner h = {gn_load(dtype, value + i * size),
-                                 gn_load(dtype, correction + i * size)};
-            gn_store(dtype, value + i * size, gn_horner_result(dtype, true, h));
-        }
+    for (; k < pass->coefficient_count; k++) {
+        advance_points(dtype, compensated, 1, pass->coefficients + k * size, points, values,
+                       corrections, count);
     }
-    memcpy(pass->values + begin * size, value, bytes);
-    memcpy(pass->corrections + begin * size, correction, compensated && !pass->last ? bytes : 0);
-}
-
-GN_INLINE void advance_all(gn_dtype dtype, bool compensated, int64_t vector_bytes,
-                           const horner_pass *pass) {
-    const int64_t narrow = vector_bytes / gn_dtype_size(dtype);
-    const int64_t wide = narrow * (compensated ? 4 : 8);
-    int64_t done = 0;
-    for (; done + wide <= pass->count; done += wide) {
-        advance_points(dtype, compensated, wide, pass, done);
-    }
-    for (; done + narrow <= pass->count; done += narrow) {
-        advance_points(dtype, compensated, narrow, pass, done);
-    }
-    for (; done < pass->count; done++) {
-        advance_points(dtype, compensated, 1, pass, done);
+    for (int64_t i = 0; compensated && pass->last && i < count; i++) {
+        const gn_horner h = {gn_load(dtype, values + i * size),
+                             gn_load(dtype, corrections + i * size)};
+        gn_store(dtype, values + i * size, gn_horner_result(dtype, true, h));
     }
 }
 
-GN_INLINE void advance_typed(gn_dtype dtype, bool compensated, int64_t vector_bytes,
-                             const horner_pass *pass) {
-    if (gn_is_float(dtype) && compensated) {
-        advance_all(dtype, true, vector_bytes, pass);
-    } else {
-        advance_all(dtype, false, vector_bytes, pass);
+GN_INLINE void advance_typed(gn_dtype dtype, bool compensated, horner_pass pass) {
+    const int64_t block = POINT_BYTES / gn_dtype_size(dtype);
+    for (int64_t begin = 0; begin < pass.count; begin += block) {
+        const int64_t count = gn_min(block, pass.count - begin);
+        if (gn_is_float(dtype) && compensated) {
+            advance_block(dtype, true, &pass, begin, count);
+        } else {
+            advance_block(dtype, false, &pass, begin, count);
+        }
     }
 }
 
 GN_PER_SIMD_LEVEL(advance, (gn_dtype dtype, bool compensated, const horner_pass *pass),
-                  GN_WITH_CONSTANT_DTYPE(dtype, advance_typed, compensated, 16 << level, pass));
+                  GN_WITH_CONSTANT_DTYPE(dtype, advance_typed, compensated, *pass));
 
 static gn_values yield_polynomial(const gn_cpu_map *map, const gn_box *box, gn_layout layout,
                                   char *room, gn_scratch *scratch) {

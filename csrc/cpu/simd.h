@@ -11,18 +11,12 @@
 #define GN_TARGET_AVX512
 #endif
 
-#define GN_AT_SIMD_LEVEL(target, simd, name, parameters, call)                                     \
-    target static void name parameters {                                                           \
-        __attribute__((unused)) const gn_simd level = simd;                                        \
-        call;                                                                                      \
-    }
-
-// Defines `name`, an array of functions of `parameters` that each run `call`, which may use the
-// constant `level`. Index the array by gn_simd_level.
-#define GN_PER_SIMD_LEVEL(name, parameters, call)                                                  \
-    GN_AT_SIMD_LEVEL(, GN_SIMD_BASELINE, name##_baseline, parameters, call)                        \
-    GN_AT_SIMD_LEVEL(GN_TARGET_AVX2, GN_SIMD_AVX2, name##_avx2, parameters, call)                  \
-    GN_AT_SIMD_LEVEL(GN_TARGET_AVX512, GN_SIMD_AVX512, name##_avx512, parameters, call)            \
+// Defines `name`, an array of functions of `parameters` that each run `call`. Index the array by
+// gn_simd_level.
+#define GN_PER_SIMD_LEVEL(name, parameters, call) \
+    static void name##_baseline parameters { call; } \
+    GN_TARGET_AVX2 static void name##_avx2 parameters { call; } \
+    GN_TARGET_AVX512 static void name##_avx512 parameters { call; } \
     static __typeof__(name##_baseline) *const name[] = {name##_baseline, name##_avx2, name##_avx512}
 
 // Calls `body(dtype, ...)` with the dtype as a constant, so that the body is compiled for each.
@@ -70,7 +64,23 @@ GN_INLINE gn_bits gn_load(gn_dtype dtype, const char *address) {
 }
 
 GN_INLINE void gn_store(gn_dtype dtype, char *address, gn_bits bits) {
-    memcpy(address, &bits, (size_t)gn_dtype_size(dtype)); // the low bytes come first
+    const float float32 = gn_float_of(bits);
+    const double float64 = gn_double_of(bits);
+    const uint16_t two = (uint16_t)bits;
+    const uint32_t four = (uint32_t)bits;
+    if (dtype == GN_FLOAT32) {
+        memcpy(address, &float32, sizeof float32);
+    } else if (dtype == GN_FLOAT64) {
+        memcpy(address, &float64, sizeof float64);
+    } else if (gn_dtype_size(dtype) == 1) {
+        *address = (char)bits;
+    } else if (gn_dtype_size(dtype) == 2) {
+        memcpy(address, &two, sizeof two);
+    } else if (gn_dtype_size(dtype) == 4) {
+        memcpy(address, &four, sizeof four);
+    } else {
+        memcpy(address, &bits, sizeof bits);
+    }
 }
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "gpunum needs a little-endian machine");

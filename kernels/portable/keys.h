@@ -27,7 +27,7 @@ GN_INLINE int64_t gn_key_select(gn_dtype dtype, bool condition, int64_t a, int64
     return condition ? a : b;
 }
 
-// Floats sort as -NaN < -inf < -0 < +0 < inf < NaN. Applied to a key, this gives the element back.
+// Floats sort as -NaN < -inf < -0 < +0 < inf < NaN. 
 GN_INLINE int64_t gn_key(gn_dtype dtype, gn_bits bits) {
     const int32_t narrow = (int32_t)bits;
     const int64_t wide = (int64_t)bits;
@@ -43,6 +43,11 @@ GN_INLINE int64_t gn_key(gn_dtype dtype, gn_bits bits) {
     default:
         return wide;
     }
+}
+
+// The mapping is its own inverse.
+GN_INLINE gn_bits gn_key_element(gn_dtype dtype, int64_t key) {
+    return gn_wrap(dtype, (gn_bits)gn_key(dtype, (gn_bits)key));
 }
 
 // The key that argmin and argmax minimise. As in NumPy, -0 ties with +0, and a NaN either beats

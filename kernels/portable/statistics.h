@@ -33,8 +33,8 @@ GN_INLINE gn_dtype gn_finished_dtype(gn_reducer reducer, gn_statistic statistic,
 }
 
 GN_INLINE gn_bits gn_finish_range(gn_statistic statistic, gn_dtype dtype, gn_state state) {
-    const gn_bits low = gn_wrap(dtype, (gn_bits)gn_key(dtype, (gn_bits)state.range.low));
-    const gn_bits high = gn_wrap(dtype, (gn_bits)gn_key(dtype, (gn_bits)state.range.high));
+    const gn_bits low = gn_key_element(dtype, state.range.low);
+    const gn_bits high = gn_key_element(dtype, state.range.high);
     // A NaN's key lies beyond one infinity or the other. So do the keys of a fresh state.
     if (gn_is_nan(dtype, low) || gn_is_nan(dtype, high)) {
         return gn_double_bits(GN_NAN);

@@ -1,0 +1,88 @@
+"""The table's rows: a job, where its data starts and ends, and the target that gpunum must meet."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jobs
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from libraries import Library
+
+
+class Route(enum.Enum):
+    RESIDENT = enum.auto()
+    UPLOAD = enum.auto()
+    DOWNLOAD = enum.auto()
+    THROUGH_GPU = enum.auto()
+    CPU = enum.auto()
+
+    @property
+    def heading(self) -> str:
+        headings = {Route.RESIDENT: "Data on the GPU", Route.CPU: "On the CPU"}
+        return headings.get(self, "Host data, through the GPU")
+
+
+READ_LIMIT = "the read limit"
+BEST_PEER = "the best peer"
+
+
+@dataclass(frozen=True)
+class Row:
+    job: jobs.Job
+    route: Route
+    factor: float
+    rival: str
+    """gpunum must be `factor` times as fast as this library, BEST_PEER or READ_LIMIT."""
+
+    def prepare(self, library: Library) -> Callable[[], Any] | None:
+        """The call to time, with all set-up done; None if the library cannot do the job."""
+        function = self.job.function(library)
+        operands = self.job.operands()
+        if function is None:
+            return None
+        if self.route is Route.UPLOAD:
+            return partial(library.put, *operands)
+        if self.route is Route.THROUGH_GPU:
+            if library.name == "gpunum":
+                return partial(function, *operands, device="cuda")
+            return lambda: library.get(function(*map(library.put, operands)))
+        placed = [library.put(operand) for operand in operands]
+        if self.route is Route.DOWNLOAD:
+            if library.name == "jax":
+                # JAX keeps an array's host copy, so each download needs a new array.
+                return lambda: library.get(placed[0].copy())
+            return partial(library.get, *placed)
+        if self.route is Route.CPU and library.name == "gpunum":
+            return partial(function, *placed, device="cpu")
+        return partial(function, *placed)
+
+
+def _copy(name: str) -> jobs.Job:
+    return jobs.Job(name, lambda: (jobs.numbers("float32"),), lambda library: library.put)
+
+
+SQUARE = (1 << 14, 1 << 14)
+MEMORY_BOUND = [
+    *map(jobs.reduction, ["sum", "min", "argmin", "var"]),
+    *(jobs.axis_sum(shape, axis) for shape in [SQUARE, (1 << 26, 4)] for axis in (0, 1)),
+    *(jobs.matvec(shape, "float32") for shape in [SQUARE, (1 << 24, 16), (16, 1 << 24)]),
+]
+ROWS = [
+    *(Row(job, Route.RESIDENT, 0.75, READ_LIMIT) for job in MEMORY_BOUND),
+    Row(jobs.matvec(SQUARE, "int32"), Route.RESIDENT, 8, "cupy"),
+    Row(jobs.polyval(32), Route.RESIDENT, 1 / 1.15, "torch"),
+    Row(_copy("to_device"), Route.UPLOAD, 3, BEST_PEER),
+    Row(_copy("to_host"), Route.DOWNLOAD, 5, BEST_PEER),
+    Row(jobs.reduction("min"), Route.THROUGH_GPU, 3, BEST_PEER),
+    Row(jobs.polyval(32), Route.THROUGH_GPU, 5, BEST_PEER),
+    Row(jobs.reduction("min"), Route.CPU, 1, "torch"),
+    Row(jobs.reduction("sum"), Route.CPU, 1, "torch"),
+    Row(jobs.polyval(32), Route.CPU, 15, "numpy"),
+    Row(jobs.matvec(SQUARE, "int32"), Route.CPU, 3, "numpy"),
+]
