@@ -4,10 +4,6 @@
 
 #include "reducer.cuh"
 
-enum {
-    WARP = 32
-};
-
 // Merges the threads that differ only in their `y`. Those with `y` zero end up with the result.
 template <class R, int COLUMNS>
 GN_INLINE void merge_block(const gn_tiling &tiling, Array<gn_state, COLUMNS> &states) {

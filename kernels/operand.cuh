@@ -4,6 +4,8 @@
 #include "pack.cuh"
 #include "portable/launch.h"
 
+constexpr int WARP = 32;
+
 // A place in the piece of the index space that a launch covers.
 struct Index {
     int64_t at[GN_GROUPS];
@@ -43,9 +45,10 @@ struct Walk {
 };
 
 // An operand that is not REUSED passes through the caches without displacing those that are.
-template <gn_dtype DTYPE_, int OUTER, int REDUCED, int INNER, gn_packing PACKING, bool REUSED>
+template <gn_dtype DTYPE_, int OUTER, int REDUCED, int INNER, gn_packing PACKING, bool REUSED_>
 struct Operand {
     static constexpr gn_dtype DTYPE = DTYPE_;
+    static constexpr bool REUSED = REUSED_;
     static constexpr int SIZE = Storage<DTYPE>::SIZE;
 
     char *base;

@@ -25,6 +25,11 @@ def numpy_answer(name, array, **keywords):
 def assert_accurate(name, actual, array, context, **keywords):
     """Within a rounding to the result's dtype, plus a few float64 roundings of the work."""
     wide = array.astype(np.float64).astype(np.longdouble)  # NumPy too rounds int64 first
+    if name.endswith(("var", "std")):
+        # Or the oracle's own rounded mean would give constant data a variance.
+        finite = np.where(np.isfinite(wide), wide, -np.inf)
+        largest = finite.max(keywords.get("axis"), keepdims=True, initial=-np.inf)
+        wide = wide - np.where(np.isfinite(largest), largest, 0)
     exact = numpy_answer(name, wide, **keywords)
     roundings = 8
     scale = abs(exact)
@@ -36,7 +41,9 @@ def assert_accurate(name, actual, array, context, **keywords):
         roundings = 64
     finite = np.isfinite(exact) & (abs(exact) < np.finfo(actual.dtype).max)
     with np.errstate(all="ignore"):
-        bound = np.finfo(actual.dtype).eps * abs(exact) + roundings * 2.0**-52 * scale
+        limits = np.finfo(actual.dtype)
+        rounding = np.maximum(limits.eps * abs(exact), limits.smallest_subnormal)
+        bound = rounding + roundings * 2.0**-52 * scale
         assert np.all((abs(actual - exact) <= bound) | ~finite), context
         np.testing.assert_array_equal(actual[~finite], exact[~finite].astype(actual.dtype), context)
 
@@ -68,7 +75,7 @@ def check(place, name, array, label="", **keywords):
 @pytest.mark.parametrize("dtype", awkward.DTYPES, ids=str)
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_awkward_arrays(place, name, dtype):
-    seed = zlib.crc32(f"{place} {name} {dtype}".encode())
+    seed = zlib.crc32(f"{place.resident} {name} {dtype}".encode())
     layouts = 2 if dtype.kind == "f" else 1
     for index, (label, array) in enumerate(awkward.arrays(dtype, seed, layouts)):
         for axis in awkward.axes_of(array.ndim, tuples=name not in SEARCHES):

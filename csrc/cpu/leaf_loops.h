@@ -10,6 +10,13 @@ enum {
     GN_ROWS_AT_ONCE = 8
 };
 
+// Reading several rows side by side hides from the hardware that they follow each other.
+GN_INLINE void gn_prefetch(const char *start, int64_t bytes) {
+    for (int64_t offset = 0; offset < bytes; offset += 64) {
+        __builtin_prefetch(start + offset, 0, 2);
+    }
+}
+
 // Adds `rows` rows to the states in slots `first` to `first + count`. Positions are row numbers.
 GN_INLINE void gn_add_rows(gn_reducer reducer, gn_dtype dtype, gn_states *restrict states,
                            int64_t first, int64_t count, const char *restrict values,
@@ -42,6 +49,9 @@ GN_INLINE void gn_fold_slots(gn_reducer reducer, gn_dtype dtype, const gn_leaf *
         const char *values = leaf->values.data + outer * leaf->values.stride[GN_OUTER];
         int64_t row = 0;
         for (; at_once > 1 && row + at_once <= full_rows; row += at_once) {
+            if (row_stride == slots * gn_dtype_size(dtype)) {
+                gn_prefetch(values + (row + at_once) * row_stride, at_once * row_stride);
+            }
             gn_add_rows(reducer, dtype, states, outer * slots, slots, values + row * row_stride,
                         row_stride, at_once, row);
         }

@@ -66,13 +66,14 @@ static void write_body(FILE *text, const gn_kernel_spec *spec) {
 }
 
 char *gn_kernel_source(const gn_kernel_spec *spec) {
+    static const char *const headers[] = {[GN_MAP_ELEMENTS] = "map", [GN_FOLD_SHORT] = "fold_short", [GN_FOLD_LONG] = "fold_long", [GN_MERGE_PARTIALS] = "fold_tree"};
     char *source = NULL;
     size_t length = 0;
     FILE *text = open_memstream(&source, &length);
     if (!text) {
         return NULL;
     }
-    fprintf(text, "#include \"%s.cuh\"\n", spec->skeleton == GN_MAP_ELEMENTS ? "map" : "fold");
+    fprintf(text, "#include \"%s.cuh\"\n", headers[spec->skeleton]);
     if (spec->map_header) {
         fprintf(text, "#include \"%s\"\n", spec->map_header);
     }

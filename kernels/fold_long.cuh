@@ -1,4 +1,4 @@
-// The skeletons that reduce a map's elements: the lower part of portable/order.h.
+// The skeleton that reduces sequences of any length: the lower part of portable/order.h.
 #pragma once
 
 #include "fold_tree.cuh"
@@ -83,53 +83,4 @@ GN_INLINE void fold_long(const gn_tiling &tiling, const gn_ending &ending,
             return Array<gn_state, 1>{{R::merge(left, R::merge(lanes.at[2], lanes.at[3]))}};
         }
     });
-}
-
-template <int WIDTH, int CAPACITY, int ROWS, class Input>
-GN_INLINE auto load_rows(const Input &input, int64_t first, int64_t count, int length) {
-    Array<Pack<Input::DTYPE, CAPACITY>, ROWS> rows = {};
-#pragma unroll
-    for (int row = 0; row < ROWS; row++) {
-        const int64_t outer = first + row * GN_BLOCK;
-#pragma unroll
-        for (int i = 0; i < CAPACITY; i += WIDTH) {
-            if (outer < count && i < length) {
-                input.template load<WIDTH, GN_REDUCED>({{outer, i, 0}}, rows.at[row], i);
-            }
-        }
-    }
-    return rows;
-}
-
-// For sequences along the fast axis that have one lane and at most CAPACITY elements. A thread
-// takes several whole ones, so that it has as many bytes in flight as with a long one.
-template <class R, int WIDTH, int CAPACITY, class Positions, class Map, class Outputs,
-          class... Inputs>
-GN_INLINE void fold_short(const gn_tiling &tiling, const gn_ending &ending,
-                          const Positions &positions, const Map &map, const Outputs &outputs,
-                          const Inputs &...inputs) {
-    constexpr int ROWS = GN_BATCH / CAPACITY;
-    const int64_t count = tiling.count[GN_OUTER];
-    const int length = static_cast<int>(tiling.count[GN_REDUCED]);
-    const auto fold_rows = [&](int64_t first, const auto &...rows) {
-#pragma unroll
-        for (int row = 0; row < ROWS; row++) {
-            const auto values = map(rows.at[row]...);
-            gn_state state = R::start();
-#pragma unroll
-            for (int i = 0; i < CAPACITY; i++) {
-                if (i / WIDTH * WIDTH < length) {
-                    state = R::add(state, values.get(i), positions, i);
-                }
-            }
-            const int64_t outer = first + row * GN_BLOCK;
-            if (outer < count) {
-                R::finish(ending, outputs, {{outer, 0, 0}}, state);
-            }
-        }
-    };
-    for (int64_t tile = blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
-        const int64_t first = tile * (ROWS * GN_BLOCK) + threadIdx.x;
-        fold_rows(first, load_rows<WIDTH, CAPACITY, ROWS>(inputs, first, count, length)...);
-    }
 }
