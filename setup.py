@@ -4,6 +4,7 @@ Set GPUNUM_SANITIZE=address,undefined for a build with those sanitizers.
 """
 
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,14 +36,21 @@ else:
     COMPILE_FLAGS += ["-O3", "-g0", "--param=vect-epilogues-nomask=0"]
 
 
+def cuda_headers() -> str:
+    # cuda-pathfinder does not look into pip's isolated build environment.
+    for entry in sys.path:
+        for header in Path(entry).glob("nvidia/cu*/include/cuda.h"):
+            return str(header.parent)
+    if folder := find_nvidia_header_directory("cudart"):
+        return folder
+    raise RuntimeError("cuda.h was not found. Run `pip install nvidia-cuda-runtime`.")
+
+
 class ParallelBuild(build_ext):
     """Compiles the sources side by side; setuptools does that only for separate extensions."""
 
     def build_extensions(self) -> None:
-        cuda_headers = find_nvidia_header_directory("cudart")
-        if cuda_headers is None:
-            raise RuntimeError("cuda.h was not found. Run `pip install nvidia-cuda-runtime`.")
-        self.compiler.add_include_dir(cuda_headers)
+        self.compiler.add_include_dir(cuda_headers())
         compile_all = self.compiler.compile
 
         def compile_each(sources: list[str], **options: object) -> list[str]:

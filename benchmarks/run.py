@@ -54,13 +54,13 @@ def time_call(library: Library, call: Callable[[], Any]) -> tuple[float, Any]:
 
 def read_limit(on_gpu: list[Library]) -> float | None:
     """Bytes a second that CUB's sum reads, back to back so that no launch is waited for."""
-    for library in on_gpu:
-        if library.name == "cupy":
-            array = library.put(jobs.numbers("float32"))
-            repeats = 100
-            seconds, _ = time_call(library, lambda a=array: [a.sum() for _ in range(repeats)][-1])
-            return float(repeats * array.nbytes / seconds)
-    return None
+    cupy = next((library for library in on_gpu if library.name == "cupy"), None)
+    if cupy is None:
+        return None
+    array = cupy.put(jobs.numbers("float32"))
+    repeats = 100
+    seconds, _ = time_call(cupy, lambda: [array.sum() for _ in range(repeats)][-1])
+    return float(repeats * array.nbytes / seconds)
 
 
 def measure(row: Row, contenders: list[Library]) -> tuple[dict[str, float], list[str]]:

@@ -8,12 +8,21 @@ array([12, 15, 18, 21])
 Every computing call takes `device=`: "auto", "cpu", "cuda" or "cuda:N".
 """
 
+try:
+    from gpunum._core import DeviceArray
+except ModuleNotFoundError as error:
+    if error.name == "gpunum._core":
+        error.add_note(
+            "This is a source checkout whose extension is not built. Run `pip install -e .` in it, "
+            "or start Python in another folder to use an installed gpunum."
+        )
+    raise
+
 from gpunum._arange import arange
 from gpunum._copy import empty, full, to_device, to_host, zeros
 from gpunum._core import (
     CompileError,
     CudaError,
-    DeviceArray,
     DeviceLostError,
     Error,
     NoDeviceError,

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MEMORY_BYTES = 1 << 30 };
+enum {
+    MEMORY_BYTES = 1 << 30
+};
 
 static char handle; // every context, stream, event, pool and module
 
@@ -137,7 +139,9 @@ CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuui
                           CUdriverProcAddressQueryResult *result) {
     (void)version;
     (void)flags;
-    (void)result;
+    if (result) {
+        *result = CU_GET_PROC_ADDRESS_SUCCESS;
+    }
     *function = (void *)succeed;
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         if (strcmp(symbol, functions[i].name) == 0) {

@@ -142,7 +142,14 @@ def test_out_without_dimensions(place):
 
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_odd_axes(place, name):
-    for array, axis in [(3.0, 0), (3, -1), (3.0, 1), ([[1, 2]], True), ([1, 2], 1.0), ([1], (0, -1))]:
+    for array, axis in [
+        (3.0, 0),
+        (3, -1),
+        (3.0, 1),
+        ([[1, 2]], True),
+        ([1, 2], 1.0),
+        ([1], (0, -1)),
+    ]:
         check(place, name, np.array(array), axis=axis)
 
 

@@ -1,5 +1,6 @@
 #include "core/plan.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 void gn_space_from(gn_space *space, const gn_view *lead) {
@@ -96,6 +97,7 @@ static void build_positions(gn_walk *positions, const gn_space *space, const int
 
 void gn_plan_build(gn_plan *plan, const gn_space *space, const gn_view *input, int inputs,
                    const gn_view *output, int outputs) {
+    assert(space->rank >= 0 && space->rank <= GN_MAX_RANK);
     plan->whole = (gn_box){.count = {1, 1, 1}};
     int group_of[GN_MAX_RANK];
     int kept_group = GN_INNER;

@@ -10,8 +10,11 @@
 #include <stdlib.h>
 
 enum {
-    TASKS_PER_THREAD = 8,
-    MAX_SPLIT_TASKS = 512
+    // More tasks end closer together, but one thread has to merge all of their states.
+    TASKS_PER_THREAD = 32,
+    WIDE_TASKS_PER_THREAD = 8,
+    MAX_SPLIT_TASKS = 512,
+    CACHED_ELEMENTS = 1 << 20,
 };
 
 typedef struct {
@@ -70,12 +73,16 @@ static void fold_leaf(const fold_run *run, const gn_box *box, gn_states *into,
     const gn_reducer reducer = run->reduction->reducer;
     // Lanes merge back and forth between two sets of states, and must end up in `into`.
     gn_states *states = gn_ceil_log2(run->lanes) % 2 ? &scratch->spare : into;
+    const gn_values values =
+        map->yield(map, box, gn_fold_layout(plan), scratch->buffer[0], scratch);
     const gn_leaf leaf = {
         .dtype = map->dtype,
-        .values = map->yield(map, box, gn_fold_layout(plan), scratch->buffer[0], scratch),
+        .values = values,
         .box = box,
         .lanes = run->lanes,
         .in_runs = run->in_runs,
+        .from_memory =
+            values.data != scratch->buffer[0] && gn_box_size(&plan->whole) > CACHED_ELEMENTS,
         .positions = &plan->positions,
         .states = states,
     };
@@ -175,7 +182,9 @@ static void choose_tasks(fold_run *run, int threads) {
     run->splits = 1;
 
     const int64_t tasks = gn_box_pieces(&run->map->plan->whole, run->task);
-    const int64_t wanted = gn_min((int64_t)threads * TASKS_PER_THREAD, MAX_SPLIT_TASKS);
+    const int64_t each =
+        run->task[GN_INNER] > GN_MAX_LANES ? WIDE_TASKS_PER_THREAD : TASKS_PER_THREAD;
+    const int64_t wanted = gn_min(threads * each, MAX_SPLIT_TASKS);
     if (threads > 1 && tasks < wanted && alone) {
         const int64_t share = gn_ceil_div(whole[GN_REDUCED], 2 * gn_ceil_div(wanted, tasks));
         run->task[GN_REDUCED] = gn_max(gn_ceil_pow2(share), run->leaf);

@@ -10,6 +10,7 @@ typedef struct {
     const gn_box *box;
     int64_t lanes;
     bool in_runs;
+    bool from_memory; // the values are too many to be in a cache
     const gn_walk *positions;
     gn_states *states; // receives a state for each outer index, lane and inner index, in that order
 } gn_leaf;

@@ -16,8 +16,9 @@ GN_INLINE void fold_range(gn_dtype dtype, gn_reducer reducer, const gn_leaf *lea
     }
     for (int64_t outer = 0; outer < leaf->box->count[GN_OUTER]; outer++) {
         const char *values = leaf->values.data + outer * leaf->values.stride[GN_OUTER];
-        gn_state_put(reducer, leaf->states, outer,
-                     gn_key_range(gn_skips_nan(reducer), dtype, values, leaf->box->count[GN_REDUCED]));
+        gn_state_put(
+            reducer, leaf->states, outer,
+            gn_key_range(gn_skips_nan(reducer), dtype, values, leaf->box->count[GN_REDUCED]));
     }
 }
 

@@ -5,15 +5,16 @@
 #include "cpu/simd.h"
 #include "cpu/states.h"
 
-// Rows added while a state is in registers.
 enum {
-    GN_ROWS_AT_ONCE = 8
+    GN_ROWS_AT_ONCE = 8,         // added while a state is in registers
+    GN_PREFETCH_DISTANCE = 2048, // bytes; the fastest of 2 to 16 KiB on a Xeon
+    GN_CACHE_LINE = 64,
 };
 
-// Reading several rows side by side hides from the hardware that they follow each other.
-GN_INLINE void gn_prefetch(const char *start, int64_t bytes) {
-    for (int64_t offset = 0; offset < bytes; offset += 64) {
-        __builtin_prefetch(start + offset, 0, 2);
+// The hardware's own prefetching stops at each page, and loses track of rows read side by side.
+GN_INLINE void gn_prefetch_ahead(const char *start, int64_t bytes) {
+    for (int64_t offset = 0; offset < bytes; offset += GN_CACHE_LINE) {
+        __builtin_prefetch(start + offset + GN_PREFETCH_DISTANCE);
     }
 }
 
@@ -40,7 +41,10 @@ GN_INLINE void gn_fold_slots(gn_reducer reducer, gn_dtype dtype, const gn_leaf *
     const int64_t row_stride = leaf->lanes * leaf->values.stride[GN_REDUCED];
     const int64_t full_rows = count[GN_REDUCED] >> gn_ceil_log2(leaf->lanes);
     const int64_t last_slots = (count[GN_REDUCED] - full_rows * leaf->lanes) * count[GN_INNER];
-    const int at_once = gn_is_search(reducer) ? 1 : GN_ROWS_AT_ONCE;
+    const int at_once = GN_ROWS_AT_ONCE;
+    const bool streams = leaf->from_memory && row_stride == slots * gn_dtype_size(dtype);
+    // A plain sum waits for memory, which is fastest when it is read strictly in order.
+    const bool singly = gn_is_search(reducer) || (streams && reducer == GN_FLOAT_SUM);
     gn_states *states = leaf->states;
     for (int64_t slot = 0; slot < count[GN_OUTER] * slots; slot++) {
         gn_state_put(reducer, states, slot, gn_start(reducer, dtype));
@@ -48,14 +52,13 @@ GN_INLINE void gn_fold_slots(gn_reducer reducer, gn_dtype dtype, const gn_leaf *
     for (int64_t outer = 0; outer < count[GN_OUTER]; outer++) {
         const char *values = leaf->values.data + outer * leaf->values.stride[GN_OUTER];
         int64_t row = 0;
-        for (; at_once > 1 && row + at_once <= full_rows; row += at_once) {
-            if (row_stride == slots * gn_dtype_size(dtype)) {
-                gn_prefetch(values + (row + at_once) * row_stride, at_once * row_stride);
-            }
+        for (; !singly && row + at_once <= full_rows; row += at_once) {
+            gn_prefetch_ahead(values + row * row_stride, streams ? at_once * row_stride : 0);
             gn_add_rows(reducer, dtype, states, outer * slots, slots, values + row * row_stride,
-                        row_stride, at_once, row);
+                        row_stride, GN_ROWS_AT_ONCE, row);
         }
         for (; row < full_rows + (last_slots > 0); row++) {
+            gn_prefetch_ahead(values + row * row_stride, streams ? row_stride : 0);
             gn_add_rows(reducer, dtype, states, outer * slots, row < full_rows ? slots : last_slots,
                         values + row * row_stride, 0, 1, row);
         }
@@ -96,8 +99,7 @@ GN_INLINE void gn_fold_floats(gn_reducer reducer, const gn_leaf *leaf) {
 
 // The lowest and highest key of a run, as a range reducer's state. Accumulators as narrow as the
 // keys are what make this faster than gn_fold_sequences.
-GN_INLINE gn_state gn_key_range(bool drop_nan, gn_dtype dtype, const char *values,
-                                int64_t length) {
+GN_INLINE gn_state gn_key_range(bool drop_nan, gn_dtype dtype, const char *values, int64_t length) {
     int32_t narrow_low = INT32_MAX;
     int32_t narrow_high = INT32_MIN;
     int64_t low = INT64_MAX;

@@ -8,7 +8,8 @@ enum {
 
 // Whatever is sought, a NaN too, is one of the block's two extremes, and the loop that finds
 // those vectorises.
-GN_INLINE int64_t lowest_key(gn_reducer reducer, gn_dtype dtype, const char *values, int64_t count) {
+GN_INLINE int64_t lowest_key(gn_reducer reducer, gn_dtype dtype, const char *values,
+                             int64_t count) {
     const gn_state extremes = gn_key_range(gn_skips_nan(reducer), dtype, values, count);
     return gn_min(gn_reducer_key(reducer, dtype, gn_key_element(dtype, extremes.range.low)),
                   gn_reducer_key(reducer, dtype, gn_key_element(dtype, extremes.range.high)));

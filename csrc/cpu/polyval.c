@@ -34,7 +34,8 @@ GN_INLINE void advance_points(gn_dtype dtype, bool compensated, int steps,
                        compensated ? gn_load(dtype, corrections + i * size) : 0};
 #pragma GCC unroll 8
         for (int step = 0; step < steps; step++) {
-            h = gn_horner_step(dtype, compensated, h, x, gn_load(dtype, coefficients + step * size));
+            h = gn_horner_step(dtype, compensated, h, x,
+                               gn_load(dtype, coefficients + step * size));
         }
         gn_store(dtype, values + i * size, h.value);
         if (compensated) {

@@ -27,7 +27,7 @@ gn_status gn_cpu_reduce(gn_call *call, const gn_plan *plan, const void *argument
     if (job->zero_nan) {
         map.yield = yield_without_nan;
     } else if (gn_reads_in_place(&plan->input[0], &plan->whole, map.dtype, gn_fold_layout(plan))) {
-        map.tile_size = GN_TILE_SLOTS * GN_LANE_DEPTH;
+        map.tile_size = (int64_t)GN_TILE_SLOTS * GN_LANE_DEPTH;
     }
     return gn_cpu_run_fold(call, &map, &job->reduction);
 }

@@ -13,10 +13,16 @@
 
 // Defines `name`, an array of functions of `parameters` that each run `call`. Index the array by
 // gn_simd_level.
-#define GN_PER_SIMD_LEVEL(name, parameters, call) \
-    static void name##_baseline parameters { call; } \
-    GN_TARGET_AVX2 static void name##_avx2 parameters { call; } \
-    GN_TARGET_AVX512 static void name##_avx512 parameters { call; } \
+#define GN_PER_SIMD_LEVEL(name, parameters, call)                                                  \
+    static void name##_baseline parameters {                                                       \
+        call;                                                                                      \
+    }                                                                                              \
+    GN_TARGET_AVX2 static void name##_avx2 parameters {                                            \
+        call;                                                                                      \
+    }                                                                                              \
+    GN_TARGET_AVX512 static void name##_avx512 parameters {                                        \
+        call;                                                                                      \
+    }                                                                                              \
     static __typeof__(name##_baseline) *const name[] = {name##_baseline, name##_avx2, name##_avx512}
 
 // Calls `body(dtype, ...)` with the dtype as a constant, so that the body is compiled for each.

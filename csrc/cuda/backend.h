@@ -30,7 +30,7 @@ typedef struct {
 } gn_toolkit;
 
 // Call it once, before gn_cuda_check_usable.
-void gn_cuda_use_toolkit(const gn_toolkit *toolkit);
+void gn_cuda_use_toolkit(const gn_toolkit *given);
 // In the driver's format, or 0 if NVRTC is not loaded.
 int gn_cuda_nvrtc_version(void);
 // Says what keeps this GPU from running kernels, and how to fix that.

@@ -153,7 +153,8 @@ static gn_status compile_failure(program_handle program, int code) {
 
 static gn_status run_nvrtc(const char *source, const char *target, bool cubin, gn_image *image) {
     // NVRTC's own cache would only duplicate ours, and it starts the driver.
-    const char *const options[] = {target, STANDARD_OPTION, LAMBDA_OPTION, ROUNDING_OPTION, "--no-cache"};
+    const char *const options[] = {target, STANDARD_OPTION, LAMBDA_OPTION, ROUNDING_OPTION,
+                                   "--no-cache"};
     const int option_count = nvrtc_version >= FIRST_VERSION_WITH_OWN_CACHE ? 5 : 4;
     program_handle program = NULL;
     int code = nvrtc.create(&program, source, "gpunum.cu", toolkit.header_count,

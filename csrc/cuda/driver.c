@@ -108,7 +108,7 @@ static gn_status load_functions(void *library) {
 gn_status gn_driver_open(int *version) {
     // Never closed: the driver's threads and exit handlers outlive us.
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
-    __typeof__(cuDriverGetVersion) *get_version =
+    __typeof__(&cuDriverGetVersion) get_version =
         library ? dlsym(library, "cuDriverGetVersion") : NULL;
     if (!get_version) {
         return gn_fail(GN_ERROR_NO_DEVICE,

@@ -12,6 +12,7 @@ const char *gn_dtype_symbol(gn_dtype dtype) {
     return symbols[dtype];
 }
 
+// NOLINTBEGIN(cert-err33-c): the stream remembers a failed write, and is asked once, at the end.
 static void write_operand_type(FILE *text, const gn_operand_form *form) {
     static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED", "GN_REPEATED"};
     fprintf(text, "Operand<%s, %d, %d, %d, %s, %s>", gn_dtype_symbol(form->dtype),
@@ -66,7 +67,10 @@ static void write_body(FILE *text, const gn_kernel_spec *spec) {
 }
 
 char *gn_kernel_source(const gn_kernel_spec *spec) {
-    static const char *const headers[] = {[GN_MAP_ELEMENTS] = "map", [GN_FOLD_SHORT] = "fold_short", [GN_FOLD_LONG] = "fold_long", [GN_MERGE_PARTIALS] = "fold_tree"};
+    static const char *const headers[] = {[GN_MAP_ELEMENTS] = "map",
+                                          [GN_FOLD_SHORT] = "fold_short",
+                                          [GN_FOLD_LONG] = "fold_long",
+                                          [GN_MERGE_PARTIALS] = "fold_tree"};
     char *source = NULL;
     size_t length = 0;
     FILE *text = open_memstream(&source, &length);
@@ -89,3 +93,4 @@ char *gn_kernel_source(const gn_kernel_spec *spec) {
     }
     return source;
 }
+// NOLINTEND(cert-err33-c)

@@ -12,6 +12,7 @@ static PyModuleDef definition = {
     .m_size = -1,
 };
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Python looks it up by name
 PyMODINIT_FUNC PyInit__core(void) {
     if (PyArray_ImportNumPyAPI() < 0) {
         return NULL;

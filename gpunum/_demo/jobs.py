@@ -81,7 +81,7 @@ def matrix_times_vector(n: int) -> Job:
         (matrix, x),
         matvec,
         np.matmul,
-        lambda result: float(np.max(abs(result.astype(np.int64) - exact))),
+        lambda result: float(np.max(abs(result.astype(np.float64) - exact))),
     )
 
 

@@ -110,10 +110,9 @@ GN_INLINE bool gn_is_nonzero(gn_dtype dtype, gn_bits bits) {
 }
 
 GN_INLINE bool gn_is_nan(gn_dtype dtype, gn_bits bits) {
-    if (dtype == GN_FLOAT32) {
-        return gn_float_of(bits) != gn_float_of(bits);
-    }
-    return dtype == GN_FLOAT64 && gn_double_of(bits) != gn_double_of(bits);
+    const float narrow = gn_float_of(bits);
+    const double wide = gn_double_of(bits);
+    return dtype == GN_FLOAT32 ? narrow != narrow : dtype == GN_FLOAT64 && wide != wide;
 }
 
 // C leaves a float outside the integers undefined, and the CPU and the GPU differ on it.

@@ -27,7 +27,7 @@ GN_INLINE int64_t gn_key_select(gn_dtype dtype, bool condition, int64_t a, int64
     return condition ? a : b;
 }
 
-// Floats sort as -NaN < -inf < -0 < +0 < inf < NaN. 
+// Floats sort as -NaN < -inf < -0 < +0 < inf < NaN.
 GN_INLINE int64_t gn_key(gn_dtype dtype, gn_bits bits) {
     const int32_t narrow = (int32_t)bits;
     const int64_t wide = (int64_t)bits;

@@ -1,0 +1,35 @@
+// Just enough of what NVRTC predefines for clang-tidy to read the kernels as plain C++.
+#pragma once
+#pragma clang system_header
+
+#define __CUDACC_RTC__
+#define __device__
+#define __forceinline__ inline
+#define __shared__ static
+
+struct uint4 {
+    unsigned x, y, z, w;
+};
+extern const uint4 threadIdx, blockIdx, gridDim;
+
+template <class T>
+T __ldg(const T *address);
+template <class T>
+T __ldcs(const T *address);
+template <class T>
+void __stcs(T *address, T value);
+template <class T>
+T __shfl_down_sync(unsigned mask, T value, unsigned distance);
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int bits);
+void __syncthreads();
+unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
+
+extern "C" {
+void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
+double fabs(double x);
+double sqrt(double x);
+double ldexp(double x, int exponent);
+double fma(double a, double b, double c);
+float fmaf(float a, float b, float c);
+}
