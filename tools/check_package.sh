@@ -14,6 +14,6 @@ for source in dist/*.whl "git+file://$checkout"; do
     environment/bin/pip install -q "$source"
     environment/bin/python -m gpunum demo --small | tail -n 1 | grep "Every result is right"
     installed=$(echo environment/lib/*/site-packages/gpunum)
-    diff -r "$checkout/kernels" "$installed/_kernels"
+    diff -r --exclude=".*" "$checkout/kernels" "$installed/_kernels"
     ls "$installed/py.typed" "$installed/_core.pyi"
 done
