@@ -9,7 +9,7 @@ Every computing call takes `device=`: "auto", "cpu", "cuda" or "cuda:N".
 """
 
 try:
-    from gpunum._core import DeviceArray
+    from gpunum._core import Error
 except ModuleNotFoundError as error:
     if error.name == "gpunum._core":
         error.add_note(
@@ -24,11 +24,12 @@ from gpunum._core import (
     CompileError,
     CudaError,
     DeviceLostError,
-    Error,
     NoDeviceError,
     OutOfMemoryError,
 )
+from gpunum._device_array import DeviceArray
 from gpunum._devices import devices, free_memory
+from gpunum._fuse import fuse
 from gpunum._matvec import matvec, vecdot, vecmat
 from gpunum._options import options, set_options
 from gpunum._polyval import polyval
@@ -76,6 +77,7 @@ __all__ = [
     "empty",
     "free_memory",
     "full",
+    "fuse",
     "matvec",
     "max",
     "mean",

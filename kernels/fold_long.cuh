@@ -19,11 +19,10 @@ GN_INLINE auto load_steps(const Input &input, const Index &first, int lane_shift
 
 // A thread walks down WIDTH lanes side by side: lanes of one sequence if GROUP is GN_REDUCED, and
 // the same lane of neighbouring sequences if it is GN_INNER.
-template <class R, int WIDTH, int GROUP, class Positions, class Map, class... Inputs>
+template <class R, int WIDTH, int GROUP, int STEPS, class Positions, class Map, class... Inputs>
 GN_INLINE auto fold_lanes(Index index, int64_t length, int lane_shift, const Positions &positions,
                           const Map &map, const Inputs &...inputs) {
     constexpr int ALONG = GROUP == GN_REDUCED ? WIDTH : 1;
-    constexpr int STEPS = (WIDTH == 1 ? 16 : 8) / sizeof...(inputs);
     const int64_t lane = index.at[GN_REDUCED] * ALONG;
     const int64_t leaf = lane >> lane_shift;
     index.at[GN_REDUCED] = lane + (leaf * (GN_LANE_DEPTH - 1) << lane_shift);
@@ -42,7 +41,8 @@ GN_INLINE auto fold_lanes(Index index, int64_t length, int lane_shift, const Pos
 #pragma unroll
             for (int i = 0; i < WIDTH && step < steps; i++) {
                 const int64_t at = first.at[GN_REDUCED] + (step << lane_shift) + i % ALONG;
-                states.at[i] = R::add(states.at[i], values.get(i), positions, at);
+                states.at[i] =
+                    R::add(states.at[i], values.template get<R::ELEMENT>(i), positions, at);
             }
         }
     };
@@ -60,21 +60,23 @@ GN_INLINE auto fold_lanes(Index index, int64_t length, int lane_shift, const Pos
         const Index last = index.plus<GN_REDUCED>((whole_steps << lane_shift) + i);
         if (whole_steps < GN_LANE_DEPTH && last.at[GN_REDUCED] < length) {
             const auto value = map(load_steps<1, GROUP, 1>(inputs, last, 0, 1).at[0]...);
-            states.at[i] = R::add(states.at[i], value.get(0), positions, last.at[GN_REDUCED]);
+            states.at[i] = R::add(states.at[i], value.template get<R::ELEMENT>(0), positions,
+                                  last.at[GN_REDUCED]);
         }
     }
     return states;
 }
 
 // For long sequences along the fast axis (GROUP is GN_REDUCED), and any across it (GN_INNER).
-template <class R, int WIDTH, int GROUP, class Positions, class Map, class Outputs, class... Inputs>
+template <class R, int WIDTH, int GROUP, int STEPS, class Positions, class Map, class Outputs,
+          class... Inputs>
 GN_INLINE void fold_long(const gn_tiling &tiling, const gn_ending &ending,
                          const Positions &positions, const Map &map, const Outputs &outputs,
                          const Inputs &...inputs) {
     constexpr int COLUMNS = GROUP == GN_INNER ? WIDTH : 1;
     fold_tiles<R, COLUMNS>(tiling, ending, outputs, [&](const Index &strand, int64_t length) {
-        const auto lanes = fold_lanes<R, WIDTH, GROUP>(strand, length, tiling.lane_shift, positions,
-                                                       map, inputs...);
+        const auto lanes = fold_lanes<R, WIDTH, GROUP, STEPS>(strand, length, tiling.lane_shift,
+                                                              positions, map, inputs...);
         if constexpr (COLUMNS == WIDTH) {
             return lanes;
         } else {

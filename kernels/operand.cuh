@@ -91,6 +91,12 @@ struct Operand {
     }
 };
 
+// WHICH of the kernel's results goes here: a gn_statistic, or the number of one of a map's values.
+template <int WHICH_, class Operand>
+struct Output : Operand {
+    static constexpr int WHICH = WHICH_;
+};
+
 // Bundles a kernel's outputs. Calling the bundle applies an action to each.
 template <class... Outputs>
 GN_INLINE auto bundle(const Outputs &...outputs) {

@@ -53,3 +53,29 @@ template <class T, int N>
 struct Array {
     T at[N];
 };
+
+// The value of a map with several outputs. The rest are a pack, or another of these.
+template <class First, class Rest>
+struct Several {
+    First first;
+    Rest rest;
+};
+
+template <class First, class Rest>
+GN_INLINE Several<First, Rest> several(const First &first, const Rest &rest) {
+    return {first, rest};
+}
+
+template <int WHICH, gn_dtype DTYPE, int N>
+GN_INLINE const Pack<DTYPE, N> &pick(const Pack<DTYPE, N> &only) {
+    return only;
+}
+
+template <int WHICH, class First, class Rest>
+GN_INLINE const auto &pick(const Several<First, Rest> &several) {
+    if constexpr (WHICH == 0) {
+        return several.first;
+    } else {
+        return pick<WHICH - 1>(several.rest);
+    }
+}

@@ -4,14 +4,10 @@
 #include "operand.cuh"
 #include "portable/statistics.h"
 
-template <gn_statistic STATISTIC_, class Output>
-struct Result : Output {
-    static constexpr gn_statistic STATISTIC = STATISTIC_;
-};
-
 // WORDS is gn_state_words(REDUCER), which C cannot offer as a constant expression.
-template <gn_reducer REDUCER, int WORDS_, gn_dtype ELEMENT, gn_dtype RESULT>
+template <gn_reducer REDUCER, int WORDS_, gn_dtype ELEMENT_, gn_dtype RESULT>
 struct Reducer {
+    static constexpr gn_dtype ELEMENT = ELEMENT_;
     static constexpr int WORDS = WORDS_;
 
     static GN_INLINE gn_state start() {
@@ -58,9 +54,10 @@ struct Reducer {
     template <class Output>
     static GN_INLINE void finish_one(const gn_ending &ending, const Output &output,
                                      const Index &index, const gn_state &state) {
-        const gn_bits exact = gn_finish(REDUCER, Output::STATISTIC, ELEMENT, RESULT, state,
-                                        ending.length, ending.ddof);
-        const gn_dtype exact_dtype = gn_finished_dtype(REDUCER, Output::STATISTIC, ELEMENT);
+        constexpr auto STATISTIC = static_cast<gn_statistic>(Output::WHICH);
+        const gn_bits exact =
+            gn_finish(REDUCER, STATISTIC, ELEMENT, RESULT, state, ending.length, ending.ddof);
+        const gn_dtype exact_dtype = gn_finished_dtype(REDUCER, STATISTIC, ELEMENT);
         Pack<Output::DTYPE, 1> value;
         value.set(0, gn_cast(RESULT, Output::DTYPE, gn_cast(exact_dtype, RESULT, exact)));
         output.template store<1>(index, value, 0);

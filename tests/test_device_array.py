@@ -65,15 +65,8 @@ def test_numpy_conversions(device):
     assert gn.to_host(host) is host
 
 
-def test_nothing_is_answered_silently(device):
+def test_truth(device):
     resident = gn.zeros(3, device=device)
-    for operation in (
-        lambda: resident == 0,
-        lambda: np.sin(resident),
-        lambda: np.ones(3) + resident,
-    ):
-        with pytest.raises(TypeError, match="to_host"):
-            operation()
     with pytest.raises(ValueError, match=r"gn\.any"):
         bool(resident)
     assert not gn.zeros(1, device=device)

@@ -27,7 +27,8 @@ static double cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
 
 static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
     const double slowdown = cost->dtype == GN_FLOAT64 ? gpu.float64_slowdown : 1;
-    const double transfer = cost->bytes / fmin(cpu.threads * core_staging_bytes, link_bytes);
+    const double transfer =
+        (cost->bytes - cost->local_bytes) / fmin(cpu.threads * core_staging_bytes, link_bytes);
     const double arithmetic =
         cost->operations * slowdown / (gpu.multiprocessors * multiprocessor_operations);
     return gpu_call_seconds +

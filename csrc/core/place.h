@@ -6,6 +6,7 @@
 
 typedef struct {
     double bytes;        // read and written
+    double local_bytes;  // those of them that would stay on a GPU, and not cross the link
     double operations;   // each about one multiply-add
     double serial_steps; // the longest chain of operations that depend on each other
     gn_dtype dtype;      // of the arithmetic

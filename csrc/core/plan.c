@@ -5,6 +5,7 @@
 
 void gn_space_from(gn_space *space, const gn_view *lead) {
     space->rank = lead->rank;
+    space->outer_axes = 0;
     for (int axis = 0; axis < lead->rank; axis++) {
         space->shape[axis] = lead->shape[axis];
         space->reduced[axis] = false;
@@ -73,14 +74,15 @@ static void build_walk(gn_walk *walk, const gn_space *space, const int *group_of
     }
 }
 
-static void build_operand(gn_operand *operand, const gn_space *space, const int *group_of,
-                          const gn_view *view) {
+void gn_plan_operand(const gn_plan *plan, const gn_space *space, const gn_view *view,
+                     gn_operand *operand) {
     operand->data = view->data;
     operand->dtype = view->dtype;
     operand->swapped = view->swapped;
     operand->on_gpu = view->on_gpu;
+    operand->shared = false;
     for (int group = 0; group < GN_GROUPS; group++) {
-        build_walk(&operand->walk[group], space, group_of, group, view);
+        build_walk(&operand->walk[group], space, plan->group_of, group, view);
     }
 }
 
@@ -95,15 +97,15 @@ static void build_positions(gn_walk *positions, const gn_space *space, const int
     build_walk(positions, space, group_of, GN_REDUCED, &numbering);
 }
 
-void gn_plan_build(gn_plan *plan, const gn_space *space, const gn_view *input, int inputs,
-                   const gn_view *output, int outputs) {
+void gn_plan_begin(gn_plan *plan, const gn_space *space, const gn_operand *operands, int inputs,
+                   int outputs) {
     assert(space->rank >= 0 && space->rank <= GN_MAX_RANK);
     plan->whole = (gn_box){.count = {1, 1, 1}};
-    int group_of[GN_MAX_RANK];
+    int *group_of = plan->group_of;
     int kept_group = GN_INNER;
     for (int place = space->rank - 1; place >= 0; place--) {
         const int axis = space->order[place];
-        if (space->reduced[axis] && space->shape[axis] != 1) {
+        if (place < space->outer_axes || (space->reduced[axis] && space->shape[axis] != 1)) {
             kept_group = GN_OUTER;
         }
         group_of[axis] = space->reduced[axis] ? GN_REDUCED : kept_group;
@@ -114,12 +116,26 @@ void gn_plan_build(gn_plan *plan, const gn_space *space, const gn_view *input, i
 
     plan->inputs = inputs;
     plan->outputs = outputs;
-    for (int i = 0; i < inputs; i++) {
-        build_operand(&plan->input[i], space, group_of, &input[i]);
+    plan->input = operands;
+    plan->output = operands + inputs;
+}
+
+void gn_plan_build(gn_plan *plan, const gn_space *space, const gn_view *input, int inputs,
+                   const gn_view *output, int outputs) {
+    gn_plan_begin(plan, space, plan->room, inputs, outputs);
+    for (int i = 0; i < inputs + outputs; i++) {
+        gn_plan_operand(plan, space, i < inputs ? &input[i] : &output[i - inputs], &plan->room[i]);
     }
-    for (int i = 0; i < outputs; i++) {
-        build_operand(&plan->output[i], space, group_of, &output[i]);
+}
+
+bool gn_plan_is_transposing(const gn_plan *plan) {
+    for (int i = 0; i < plan->inputs; i++) {
+        const int64_t across = llabs(gn_walk_step(&plan->input[i].walk[GN_OUTER]));
+        if (across != 0 && across < llabs(gn_walk_step(&plan->input[i].walk[GN_INNER]))) {
+            return true;
+        }
     }
+    return false;
 }
 
 void gn_plan_for_view(gn_plan *plan, const gn_view *view) {

@@ -6,8 +6,12 @@
 #include "portable/order.h"
 
 enum {
-    GN_MAX_INPUTS = 2,
-    GN_MAX_OUTPUTS = 2
+    // For a pass of a formula. gpunum/_formula/schedule.py keeps within these.
+    GN_MAX_INPUTS = 48,
+    GN_MAX_OUTPUTS = 16,
+    // For every other job.
+    GN_JOB_INPUTS = 2,
+    GN_JOB_OUTPUTS = 2,
 };
 
 // The index space that a job runs over. Its operands' views have this rank, with length one on
@@ -17,6 +21,8 @@ typedef struct {
     int64_t shape[GN_MAX_RANK];
     bool reduced[GN_MAX_RANK];
     int order[GN_MAX_RANK]; // the axes, from slowest to fastest
+    // If nothing is reduced, this many of the slowest axes are outer, and number the rows.
+    int outer_axes;
 } gn_space;
 
 // How a group's flat index becomes an offset. Axes that continue each other are merged, so most
@@ -32,6 +38,7 @@ typedef struct {
     gn_dtype dtype;
     bool swapped;
     bool on_gpu;
+    bool shared;             // another input reads the same array
     gn_walk walk[GN_GROUPS]; // in bytes
 } gn_operand;
 
@@ -47,8 +54,10 @@ typedef struct {
     gn_walk positions; // from the reduced index to the C-order index that argmin reports
     int inputs;
     int outputs;
-    gn_operand input[GN_MAX_INPUTS];
-    gn_operand output[GN_MAX_OUTPUTS];
+    const gn_operand *input;
+    const gn_operand *output; // they follow the inputs
+    int group_of[GN_MAX_RANK];
+    gn_operand room[GN_JOB_INPUTS + GN_JOB_OUTPUTS]; // so a plan must not be copied
 } gn_plan;
 
 // Takes the shape and the order of the axes from `lead`. Nothing is reduced yet.
@@ -60,6 +69,13 @@ void gn_space_lay_out(const gn_space *space, gn_view *result);
 
 void gn_plan_build(gn_plan *plan, const gn_space *space, const gn_view *input, int inputs,
                    const gn_view *output, int outputs);
+// The same in two steps, for more operands than the plan has room for: inputs, then outputs.
+void gn_plan_begin(gn_plan *plan, const gn_space *space, const gn_operand *operands, int inputs,
+                   int outputs);
+void gn_plan_operand(const gn_plan *plan, const gn_space *space, const gn_view *view,
+                     gn_operand *operand);
+// Whether some input would be read better across the rows than along them.
+bool gn_plan_is_transposing(const gn_plan *plan);
 // A plan that only reads `view`, element by element.
 void gn_plan_for_view(gn_plan *plan, const gn_view *view);
 

@@ -127,7 +127,7 @@ static void move_partial(const fold_run *run, int64_t task, gn_states *states, i
 static gn_status fold_tasks(void *context, gn_tasks *tasks, int seat) {
     (void)seat;
     const fold_run *run = context;
-    gn_scratch *scratch = gn_thread_scratch();
+    gn_scratch *scratch = gn_thread_scratch(run->map->extra_bytes);
     gn_status status = scratch ? NULL : gn_out_of_host_memory();
     for (gn_claim claim = {0, 0}; !status && gn_next_task(tasks, &claim);) {
         const gn_box box = gn_box_piece(&run->map->plan->whole, run->task, claim.task);
@@ -153,7 +153,7 @@ static gn_status fold_tasks(void *context, gn_tasks *tasks, int seat) {
 static gn_status merge_partials(const fold_run *run, int64_t tasks) {
     const gn_box *whole = &run->map->plan->whole;
     const int64_t inner_tasks = gn_ceil_div(whole->count[GN_INNER], run->task[GN_INNER]);
-    gn_scratch *scratch = gn_thread_scratch();
+    gn_scratch *scratch = gn_thread_scratch(run->map->extra_bytes);
     gn_status status = scratch ? NULL : gn_out_of_host_memory();
     for (int64_t task = 0; !status && task < tasks; task++) {
         const gn_box box = gn_box_piece(whole, run->task, task);

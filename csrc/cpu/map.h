@@ -13,8 +13,9 @@ struct gn_cpu_map {
                        gn_scratch *scratch);
     const gn_plan *plan;
     const void *arguments;
-    gn_dtype dtype;    // of the values
-    int64_t tile_size; // elements, at most; above GN_TILE only for a map that needs no buffer
+    gn_dtype dtype;      // of the values
+    int64_t tile_size;   // elements, at most; above GN_TILE only for a map that needs no buffer
+    int64_t extra_bytes; // that it needs in scratch->extra
 };
 
 // The map that yields the plan's first input as `dtype`.
@@ -22,3 +23,10 @@ gn_cpu_map gn_cpu_load_map(const gn_plan *plan, gn_dtype dtype);
 
 // Writes the map's values to the plan's output.
 gn_status gn_cpu_run_map(const gn_call *call, const gn_cpu_map *map);
+
+// Computes and writes one tile. With `in_place`, an output is also an input.
+typedef void (*gn_tile_writer)(const gn_cpu_map *map, const gn_box *box, bool in_place,
+                               gn_scratch *scratch);
+
+// As gn_cpu_run_map, for a map that writes its own outputs.
+gn_status gn_cpu_run_tiles(const gn_call *call, const gn_cpu_map *map, gn_tile_writer write);

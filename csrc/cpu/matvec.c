@@ -63,7 +63,7 @@ static gn_values yield_terms(const gn_cpu_map *map, const gn_box *box, gn_layout
 gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *arguments) {
     const gn_matvec_job *job = arguments;
     const bool wide = plan->whole.count[GN_INNER] > GN_MAX_LANES; // then long runs matter more
-    const gn_cpu_map map = {yield_terms, plan, job, job->reduction.element,
-                            wide ? GN_TILE : TERM_TILE};
+    const gn_cpu_map map = {
+        yield_terms, plan, job, job->reduction.element, wide ? GN_TILE : TERM_TILE, 0};
     return gn_cpu_run_fold(call, &map, &job->reduction);
 }

@@ -8,20 +8,32 @@
 
 static pthread_key_t scratch_key;
 
-__attribute__((constructor)) static void create_scratch_key(void) {
-    pthread_key_create(&scratch_key, free);
+static void free_scratch(void *scratch) {
+    free(((gn_scratch *)scratch)->extra);
+    free(scratch);
 }
 
-gn_scratch *gn_thread_scratch(void) {
+__attribute__((constructor)) static void create_scratch_key(void) {
+    pthread_key_create(&scratch_key, free_scratch);
+}
+
+gn_scratch *gn_thread_scratch(int64_t extra_bytes) {
     gn_scratch *scratch = pthread_getspecific(scratch_key);
     if (!scratch) {
-        scratch = aligned_alloc(64, sizeof *scratch);
-        if (scratch && pthread_setspecific(scratch_key, scratch) != 0) {
+        scratch = aligned_alloc(64, (size_t)gn_round_up(sizeof *scratch, 64));
+        if (!scratch || pthread_setspecific(scratch_key, scratch) != 0) {
             free(scratch);
             return NULL;
         }
+        scratch->extra = NULL;
+        scratch->extra_bytes = 0;
     }
-    return scratch;
+    if (scratch->extra_bytes < extra_bytes) {
+        free(scratch->extra);
+        scratch->extra = aligned_alloc(64, (size_t)gn_round_up(extra_bytes, 64));
+        scratch->extra_bytes = scratch->extra ? extra_bytes : 0;
+    }
+    return scratch->extra_bytes < extra_bytes ? NULL : scratch;
 }
 
 gn_values gn_packed_values(const char *data, const gn_box *box, gn_dtype dtype) {

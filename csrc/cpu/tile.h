@@ -22,10 +22,12 @@ typedef struct {
     char raw[GN_TILE * 8]; // elements before their cast
     gn_states spare;
     gn_states level[GN_MAX_LEVELS];
+    char *extra; // as much as a map asks for
+    int64_t extra_bytes;
 } gn_scratch;
 
 // The calling thread's, kept until it exits. NULL if memory is short.
-gn_scratch *gn_thread_scratch(void);
+gn_scratch *gn_thread_scratch(int64_t extra_bytes);
 
 // A tile's values, in the machine's byte order. They may be unaligned.
 typedef struct {

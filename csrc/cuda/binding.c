@@ -32,7 +32,8 @@ static bool staged_is_packed(const gn_operand *operand, const gn_box *box, int g
 }
 
 gn_operand_form gn_describe(const gn_operand *operand, const gn_box *box, int group, int width) {
-    gn_operand_form form = {.dtype = operand->dtype, .packing = GN_SCATTERED};
+    gn_operand_form form = {
+        .dtype = operand->dtype, .packing = GN_SCATTERED, .reused = operand->shared};
     for (int g = 0; g < GN_GROUPS; g++) {
         const int rank = operand->walk[g].rank;
         form.rank[g] = operand->on_gpu && rank > 1 ? rank : 1;

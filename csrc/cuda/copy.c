@@ -18,7 +18,7 @@ gn_status gn_cuda_copy(gn_call *call, const gn_plan *plan, const void *arguments
     (void)arguments;
     if (!is_plain_transfer(plan)) {
         const gn_cuda_map map = gn_cuda_load_map(plan->output[0].dtype, false);
-        return gn_cuda_run_map(call, plan, &map, GN_BATCH);
+        return gn_cuda_run_map(call, plan, &map);
     }
     gn_pass pass = gn_pass_over(call, plan);
     gn_pass_cut(&pass, 1);

@@ -65,28 +65,33 @@ static void choose_kernel(const fold_round *round, gn_kernel_spec *spec) {
                              .reducer = reduction->reducer,
                              .element = reduction->element,
                              .result = reduction->result,
+                             .inputs = round->map ? plan->inputs : 0,
                              .outputs = plan->outputs};
     for (int i = 0; i < plan->outputs; i++) {
         spec->statistic[i] = reduction->statistic[i];
-        spec->output[i] = gn_describe(&plan->output[i], &plan->whole, GN_INNER, 1);
-        spec->output[i].reused = false;
+        spec->form[spec->inputs + i] = gn_describe(&plan->output[i], &plan->whole, GN_INNER, 1);
+        spec->form[spec->inputs + i].reused = false;
     }
     if (!round->map) {
         return;
     }
     const int group = plan->whole.count[GN_INNER] == 1 ? GN_REDUCED : GN_INNER;
-    const bool is_short = group == GN_REDUCED && plan->lanes == 1;
+    const int at_once = round->map->most_at_once ? round->map->most_at_once : GN_LANE_DEPTH;
+    const bool one_lane = group == GN_REDUCED && plan->lanes == 1;
+    const bool is_short = one_lane && at_once >= GN_BATCH;
     gn_spec_set_map(spec, round->map);
     spec->skeleton = is_short ? GN_FOLD_SHORT : GN_FOLD_LONG;
-    spec->width = packed_width(plan, group, is_short || group == GN_INNER);
+    const bool can_pack = is_short || (!one_lane && at_once >= GN_PACK);
+    spec->width = can_pack ? packed_width(plan, group, is_short || group == GN_INNER) : 1;
+    const int loads_in_flight = spec->width == 1 ? 16 : 8;
+    spec->steps = (int)gn_max(gn_min(loads_in_flight / plan->inputs, at_once / spec->width), 1);
     spec->shape =
         is_short ? (int)gn_max(gn_ceil_pow2(plan->whole.count[GN_REDUCED]), GN_PACK) : group;
     if (gn_is_search(reduction->reducer) && plan->positions.rank > 1) {
         spec->position_rank = plan->positions.rank;
     }
-    spec->inputs = plan->inputs;
     for (int i = 0; i < plan->inputs; i++) {
-        spec->input[i] = gn_describe(&plan->input[i], &plan->whole, group, spec->width);
+        spec->form[i] = gn_describe(&plan->input[i], &plan->whole, group, spec->width);
     }
 }
 
@@ -226,7 +231,8 @@ static gn_status fold_box(const fold_round *round, const gn_box *box, gn_partial
         gn_box_results(box) * subtrees * state_bytes(round) > round->partial_budget) {
         return fold_halves(round, box, target);
     }
-    gn_status status = gn_kernel_get(pass.gpu, &fold.spec, &fold.kernel);
+    gn_status status = gn_kernel_get(pass.gpu, &fold.spec,
+                                     round->map ? round->map->definition : NULL, &fold.kernel);
     if (status || subtrees <= 1) {
         return status ? status : gn_pass_run(&pass);
     }
@@ -247,6 +253,9 @@ gn_status gn_cuda_run_fold(gn_call *call, const gn_plan *plan, const gn_cuda_map
     const fold_round round = {call, plan, reduction, map, {NULL, {0, 0, 0}}, budget};
     *gpu->found_only_nan = 0;
     gn_status status = fold_box(&round, &plan->whole, (gn_partials){NULL, {0, 0, 0}});
-    status = status ? status : gn_gpu_drain(gpu);
+    if (status || !gn_is_search(reduction->reducer) || !gn_skips_nan(reduction->reducer)) {
+        return status;
+    }
+    status = gn_gpu_drain(gpu);
     return !status && *gpu->found_only_nan ? gn_only_nan_failure() : status;
 }

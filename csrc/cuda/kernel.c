@@ -2,6 +2,7 @@
 
 #include "cuda/compiler.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 
 typedef struct gn_loaded_kernel {
@@ -16,8 +17,9 @@ void gn_spec_set_map(gn_kernel_spec *spec, const gn_cuda_map *map) {
 }
 
 // Modules stay loaded until the process ends.
-static gn_status load(gn_gpu *gpu, const gn_kernel_spec *spec, CUfunction *function) {
-    char *source = gn_kernel_source(spec);
+static gn_status load(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition,
+                      CUfunction *function) {
+    char *source = gn_kernel_source(spec, definition);
     if (!source) {
         return gn_out_of_host_memory();
     }
@@ -34,11 +36,14 @@ static gn_status load(gn_gpu *gpu, const gn_kernel_spec *spec, CUfunction *funct
     return status;
 }
 
-gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, CUfunction *kernel) {
+gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition,
+                        CUfunction *kernel) {
+    const size_t bytes = offsetof(gn_kernel_spec, form) +
+                         (size_t)(spec->inputs + spec->outputs) * sizeof *spec->form;
     gn_loaded_kernel **bucket =
-        &gpu->kernels[gn_hash(GN_HASH_SEED, spec, sizeof *spec) % GN_KERNEL_BUCKETS];
+        &gpu->kernels[gn_hash(GN_HASH_SEED, spec, bytes) % GN_KERNEL_BUCKETS];
     for (const gn_loaded_kernel *known = *bucket; known; known = known->next) {
-        if (memcmp(&known->spec, spec, sizeof *spec) == 0) {
+        if (memcmp(&known->spec, spec, bytes) == 0) {
             *kernel = known->function;
             return NULL;
         }
@@ -48,7 +53,7 @@ gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, CUfunction *ker
         return gn_out_of_host_memory();
     }
     const double since = gn_clock(gpu->call);
-    gn_status status = load(gpu, spec, kernel);
+    gn_status status = load(gpu, spec, definition, kernel);
     gn_charge(gpu->call, GN_STAGE_COMPILE, since);
     if (status) {
         free(added);

@@ -22,9 +22,11 @@ typedef struct {
     const char *header;
     char type[GN_MAP_TYPE_LENGTH];
     const void *parameters;
+    const char *definition; // of a type that is not in the header; or NULL
+    int most_at_once;       // elements that a thread should map side by side; 0 for no limit
 } gn_cuda_map;
 
-// It is compared and hashed as bytes, so it has no padding, and must start zeroed.
+// It is compared and hashed as bytes, up to its last form, so it has no padding and starts zeroed.
 typedef struct {
     const char *map_header;
     char map_type[GN_MAP_TYPE_LENGTH];
@@ -35,12 +37,11 @@ typedef struct {
     gn_reducer reducer;
     gn_dtype element;
     gn_dtype result;
-    gn_statistic statistic[GN_MAX_OUTPUTS];
+    gn_statistic statistic[GN_MAX_STATISTICS];
     int inputs;
     int outputs;
-    int unused;
-    gn_operand_form input[GN_MAX_INPUTS];
-    gn_operand_form output[GN_MAX_OUTPUTS];
+    int steps; // along a lane, that fold_long loads at once
+    gn_operand_form form[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // inputs, then outputs
 } gn_kernel_spec;
 
 void gn_spec_set_map(gn_kernel_spec *spec, const gn_cuda_map *map);
@@ -48,10 +49,11 @@ void gn_spec_set_map(gn_kernel_spec *spec, const gn_cuda_map *map);
 // The name of a dtype in kernel source.
 const char *gn_dtype_symbol(gn_dtype dtype);
 // The caller frees the text. NULL if memory is short.
-char *gn_kernel_source(const gn_kernel_spec *spec);
+char *gn_kernel_source(const gn_kernel_spec *spec, const char *definition);
 
-// Finds the kernel in memory, or on disk, or compiles it.
-gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, CUfunction *kernel);
+// Finds the kernel in memory, or on disk, or compiles it. `definition` is the map's.
+gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition,
+                        CUfunction *kernel);
 
 // Every kernel takes these parameters, in this order; a skeleton ignores those it has no use for.
 typedef struct {

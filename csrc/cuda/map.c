@@ -11,11 +11,32 @@ gn_cuda_map gn_cuda_load_map(gn_dtype dtype, bool zero_nan) {
     return map;
 }
 
+enum {
+    NARROWEST_SHIFT = 3,
+    // A block is then eight rows of one warp, and they share the sectors of a transposed input.
+    TRANSPOSING_SHIFT = 5,
+};
+
 typedef struct {
     CUfunction kernel;
     const gn_cuda_map *map;
     int batch;
+    bool transposing;
 } map_run;
+
+// The threads along a row: as many as leave few of them idle at its end.
+static int row_shift(const map_run *run, const gn_box *piece) {
+    const int64_t row = piece->count[GN_INNER];
+    if (piece->count[GN_OUTER] == 1) {
+        return GN_BLOCK_SHIFT;
+    }
+    int shift = run->transposing ? TRANSPOSING_SHIFT : GN_BLOCK_SHIFT;
+    while (shift > NARROWEST_SHIFT &&
+           gn_round_up(row, (int64_t)run->batch << shift) > row + row / 8) {
+        shift--;
+    }
+    return shift;
+}
 
 static gn_status launch_map(const gn_pass *pass, const gn_box *piece, const gn_words *operands,
                             CUstream stream) {
@@ -23,24 +44,35 @@ static gn_status launch_map(const gn_pass *pass, const gn_box *piece, const gn_w
     const map_run *run = pass->context;
     gn_launch launch = {
         .map = run->map->parameters, .operands = pass->inputs + pass->outputs, .operand = operands};
-    launch.tiling.count[GN_INNER] = piece->count[GN_INNER];
-    launch.tiling.tiles = gn_ceil_div(piece->count[GN_INNER], (int64_t)GN_BLOCK * run->batch);
+    gn_tiling *tiling = &launch.tiling;
+    memcpy(tiling->count, piece->count, sizeof tiling->count);
+    tiling->x_shift = row_shift(run, piece);
+    tiling->inner_tiles =
+        gn_divisor_for(gn_ceil_div(piece->count[GN_INNER], (int64_t)run->batch << tiling->x_shift));
+    tiling->tiles = tiling->inner_tiles.value *
+                    gn_ceil_div(piece->count[GN_OUTER], GN_BLOCK >> tiling->x_shift);
     gn_bind_walk(&counting, piece->begin[GN_INNER], &launch.positions);
     return gn_kernel_launch(pass->gpu, run->kernel, &launch, stream);
 }
 
-// Packs of 16 bytes at most, so that a warp's stores fill whole sectors.
+// Packs of 16 bytes at most, so that a warp's stores fill whole sectors. One scattered operand
+// makes packs a loss: a warp's accesses would no longer be neighbours.
 static int pack_width(const gn_plan *plan, int batch) {
-    int64_t widest = gn_dtype_size(plan->output[0].dtype);
-    for (int i = 0; i < plan->inputs; i++) {
-        widest = gn_max(widest, gn_dtype_size(plan->input[i].dtype));
+    const gn_operand *operand = plan->input; // the outputs follow
+    int width = (int)gn_min(GN_PACK, batch);
+    for (int i = 0; i < plan->inputs + plan->outputs; i++) {
+        width = (int)gn_min(width, 16 / gn_dtype_size(operand[i].dtype));
     }
-    const int width = (int)gn_min(gn_min(GN_PACK, 16 / widest), batch);
-    return gn_describe(plan->output, &plan->whole, GN_INNER, width).packing == GN_PACKED ? width
-                                                                                         : 1;
+    for (int i = 0; i < plan->inputs + plan->outputs; i++) {
+        if (gn_describe(&operand[i], &plan->whole, GN_INNER, width).packing == GN_SCATTERED) {
+            return 1;
+        }
+    }
+    return width;
 }
 
-gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map *map, int batch) {
+gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map *map) {
+    const int batch = map->most_at_once ? map->most_at_once : GN_BATCH;
     gn_kernel_spec spec = {.skeleton = GN_MAP_ELEMENTS,
                            .width = pack_width(plan, batch),
                            .shape = batch,
@@ -48,18 +80,15 @@ gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map 
                            .inputs = plan->inputs,
                            .outputs = plan->outputs};
     gn_spec_set_map(&spec, map);
-    for (int i = 0; i < plan->inputs; i++) {
-        spec.input[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, spec.width);
-    }
-    for (int i = 0; i < plan->outputs; i++) {
-        spec.output[i] = gn_describe(&plan->output[i], &plan->whole, GN_INNER, spec.width);
+    for (int i = 0; i < plan->inputs + plan->outputs; i++) {
+        spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, spec.width);
     }
 
-    map_run run = {.map = map, .batch = batch};
+    map_run run = {.map = map, .batch = batch, .transposing = gn_plan_is_transposing(plan)};
     gn_pass pass = gn_pass_over(call, plan);
     pass.launch = launch_map;
     pass.context = &run;
     gn_pass_cut(&pass, 1);
-    gn_status status = gn_kernel_get(pass.gpu, &spec, &run.kernel);
+    gn_status status = gn_kernel_get(pass.gpu, &spec, map->definition, &run.kernel);
     return status ? status : gn_pass_run(&pass);
 }

@@ -134,7 +134,7 @@ static gn_status compute(const pass_run *run, gn_conveyor *conveyor, const slot 
     if (!pass->launch) {
         return NULL;
     }
-    gn_words operands[MAX_OPERANDS];
+    gn_words operands[pass->inputs + pass->outputs];
     for (int i = 0; i < pass->inputs + pass->outputs; i++) {
         if (operand_of(pass, i)->on_gpu) {
             gn_bind_resident(operand_of(pass, i), &s->piece, &operands[i]);

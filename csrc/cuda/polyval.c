@@ -42,7 +42,8 @@ gn_status gn_cuda_polyval(gn_call *call, const gn_plan *plan, const void *argume
     const int64_t filling = (int64_t)gpu->info.figures.multiprocessors * GN_BLOCK * GN_BATCH;
     const bool spread =
         coefficients.count > LONG_POLYNOMIAL && plan->whole.count[GN_INNER] < filling;
-    status = status ? status : gn_cuda_run_map(call, plan, &map, spread ? 1 : GN_BATCH);
+    map.most_at_once = spread ? 1 : 0;
+    status = status ? status : gn_cuda_run_map(call, plan, &map);
     gn_workspace_release(gpu, &table);
     return status;
 }

@@ -26,17 +26,14 @@ static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
     fprintf(text, "    const %s map", spec->map_header ? spec->map_type : "gn_partials");
     for (int i = 0; i < spec->inputs; i++) {
         fputs(",\n    const ", text);
-        write_operand_type(text, &spec->input[i]);
+        write_operand_type(text, &spec->form[i]);
         fprintf(text, " input%d", i);
     }
     for (int i = 0; i < spec->outputs; i++) {
-        const bool reduces = spec->skeleton != GN_MAP_ELEMENTS;
-        fputs(",\n    const ", text);
-        if (reduces) {
-            fprintf(text, "Result<gn_statistic(%d), ", (int)spec->statistic[i]);
-        }
-        write_operand_type(text, &spec->output[i]);
-        fprintf(text, "%s output%d", reduces ? ">" : "", i);
+        fprintf(text, ",\n    const Output<%d, ",
+                spec->skeleton == GN_MAP_ELEMENTS ? i : (int)spec->statistic[i]);
+        write_operand_type(text, &spec->form[spec->inputs + i]);
+        fprintf(text, "> output%d", i);
     }
 }
 
@@ -49,10 +46,12 @@ static void write_body(FILE *text, const gn_kernel_spec *spec) {
                 gn_dtype_symbol(spec->result));
         if (spec->skeleton == GN_MERGE_PARTIALS) {
             fputs("    merge_partials<R>(tiling, ending, ", text);
-        } else {
-            fprintf(text, "    %s<R, %d, %d>(tiling, ending, positions, ",
-                    spec->skeleton == GN_FOLD_SHORT ? "fold_short" : "fold_long", spec->width,
+        } else if (spec->skeleton == GN_FOLD_SHORT) {
+            fprintf(text, "    fold_short<R, %d, %d>(tiling, ending, positions, ", spec->width,
                     spec->shape);
+        } else {
+            fprintf(text, "    fold_long<R, %d, %d, %d>(tiling, ending, positions, ", spec->width,
+                    spec->shape, spec->steps);
         }
     }
     fputs("map, bundle(", text);
@@ -66,7 +65,7 @@ static void write_body(FILE *text, const gn_kernel_spec *spec) {
     fputs(");\n", text);
 }
 
-char *gn_kernel_source(const gn_kernel_spec *spec) {
+char *gn_kernel_source(const gn_kernel_spec *spec, const char *definition) {
     static const char *const headers[] = {[GN_MAP_ELEMENTS] = "map",
                                           [GN_FOLD_SHORT] = "fold_short",
                                           [GN_FOLD_LONG] = "fold_long",
@@ -81,6 +80,7 @@ char *gn_kernel_source(const gn_kernel_spec *spec) {
     if (spec->map_header) {
         fprintf(text, "#include \"%s\"\n", spec->map_header);
     }
+    fputs(definition ? definition : "", text);
     fputs("extern \"C\" __global__ void __launch_bounds__(GN_BLOCK) gpunum_kernel(\n", text);
     write_parameters(text, spec);
     fputs(") {\n", text);

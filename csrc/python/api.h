@@ -23,6 +23,11 @@ extern PyMethodDef gnpy_arange_methods[];
 extern PyMethodDef gnpy_copy_methods[];
 extern PyMethodDef gnpy_option_methods[];
 extern PyMethodDef gnpy_device_methods[];
+extern PyMethodDef gnpy_device_array_methods[];
+extern PyMethodDef gnpy_tracing_methods[];
+extern PyMethodDef gnpy_formula_methods[];
+extern PyMethodDef gnpy_program_methods[];
+extern PyMethodDef gnpy_evaluate_methods[];
 
 // Functions that return bool or a pointer return false or NULL with an exception set.
 

@@ -33,7 +33,7 @@ static bool view_ndarray(PyArrayObject *ndarray, gn_view *view) {
 }
 
 bool gnpy_array_from(PyObject *anything, gnpy_array *array) {
-    if (Py_IS_TYPE(anything, &gnpy_device_array_type)) {
+    if (gnpy_is_device_array(anything)) {
         const gnpy_device_array *resident = (gnpy_device_array *)anything;
         array->object = Py_NewRef(anything);
         array->device = resident->device;
@@ -53,7 +53,7 @@ bool gnpy_array_for_out(PyObject *out, gnpy_array *array) {
     if (out == Py_None) {
         return true;
     }
-    if (!PyArray_Check(out) && !Py_IS_TYPE(out, &gnpy_device_array_type)) {
+    if (!PyArray_Check(out) && !gnpy_is_device_array(out)) {
         PyErr_Format(PyExc_TypeError, "out must be a NumPy array or a DeviceArray, not %s",
                      Py_TYPE(out)->tp_name);
         return false;

@@ -30,7 +30,7 @@ PyObject *gnpy_to_host(PyObject *device_array) {
 }
 
 static PyObject *to_host(PyObject *Py_UNUSED(module), PyObject *anything) {
-    if (Py_IS_TYPE(anything, &gnpy_device_array_type)) {
+    if (gnpy_is_device_array(anything)) {
         return gnpy_to_host(anything);
     }
     return PyArray_FROM_O(anything);

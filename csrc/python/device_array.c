@@ -11,8 +11,19 @@ enum {
     SHOWN_ELEMENTS = 64
 };
 
+static PyTypeObject *public_type = &gnpy_device_array_type;
+
+bool gnpy_is_device_array(PyObject *object) {
+    return Py_IS_TYPE(object, public_type);
+}
+
+static PyObject *set_public_type(PyObject *Py_UNUSED(module), PyObject *type) {
+    public_type = (PyTypeObject *)Py_NewRef(type);
+    Py_RETURN_NONE;
+}
+
 static PyObject *wrap(const gn_view *view, int device, PyObject *owner) {
-    gnpy_device_array *self = PyObject_New(gnpy_device_array, &gnpy_device_array_type);
+    gnpy_device_array *self = (gnpy_device_array *)public_type->tp_alloc(public_type, 0);
     if (self) {
         self->view = *view;
         self->device = device;
@@ -50,7 +61,7 @@ static void deallocate(PyObject *object) {
     } else {
         gn_cuda_free(self->device, self->view.data);
     }
-    PyObject_Free(self);
+    Py_TYPE(object)->tp_free(object);
 }
 
 static const gn_view *view_of(PyObject *self) {
@@ -59,6 +70,10 @@ static const gn_view *view_of(PyObject *self) {
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
     return gnpy_shape_tuple(view_of(self));
+}
+
+static PyObject *get_strides(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyArray_IntTupleFromIntp(view_of(self)->rank, view_of(self)->stride);
 }
 
 static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure)) {
@@ -136,21 +151,27 @@ static int truth(PyObject *self) {
     return result;
 }
 
-static PyObject *refuse(void) {
-    PyErr_SetString(PyExc_TypeError, "a DeviceArray does not support this operation; pass it to a "
-                                     "gpunum function, or copy it to NumPy with gn.to_host");
-    return NULL;
+// (offset, shape, strides), which must stay within the array.
+static PyObject *make_view(PyObject *object, PyObject *arguments) {
+    gnpy_device_array *self = (gnpy_device_array *)object;
+    gn_view view = self->view;
+    Py_ssize_t offset = 0;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    if (!PyArg_ParseTuple(arguments, "nOO", &offset, &shape, &strides)) {
+        return NULL;
+    }
+    view.data += offset;
+    view.rank = PyArray_IntpFromSequence(shape, view.shape, GN_MAX_RANK);
+    if (view.rank < 0 || PyArray_IntpFromSequence(strides, view.stride, GN_MAX_RANK) < 0) {
+        return NULL;
+    }
+    return wrap(&view, self->device, self->owner ? self->owner : object);
 }
 
-// Python would otherwise answer == by identity, and NumPy would download the array unasked.
-static PyObject *compare(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(other),
-                         int Py_UNUSED(operation)) {
-    return refuse();
-}
-
-static PyObject *array_ufunc(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(arguments),
-                             PyObject *Py_UNUSED(keywords)) {
-    return refuse();
+static PyObject *get_owner(PyObject *object, void *Py_UNUSED(closure)) {
+    PyObject *owner = ((gnpy_device_array *)object)->owner;
+    return Py_NewRef(owner ? owner : object);
 }
 
 // NumPy casts the result itself if it asked for another dtype.
@@ -171,6 +192,8 @@ static PyObject *as_array(PyObject *self, PyObject *arguments, PyObject *keyword
 
 static PyGetSetDef properties[] = {
     {"shape", get_shape, NULL, "The length of each axis.", NULL},
+    {"strides", get_strides, NULL, "The bytes from one element to the next along each axis.", NULL},
+    {"_owner", get_owner, NULL, NULL, NULL},
     {"dtype", get_dtype, NULL, "The NumPy dtype of the elements.", NULL},
     {"device", get_device, NULL, "Where the array lives: 'cpu' or 'cuda:N'.", NULL},
     {"ndim", get_ndim, NULL, "The number of axes.", NULL},
@@ -183,8 +206,7 @@ static PyGetSetDef properties[] = {
 static PyMethodDef methods[] = {
     {"__array__", (PyCFunction)(void (*)(void))as_array, METH_VARARGS | METH_KEYWORDS,
      "Copy the array to the host."},
-    {"__array_ufunc__", (PyCFunction)(void (*)(void))array_ufunc, METH_VARARGS | METH_KEYWORDS,
-     NULL},
+    {"_view", make_view, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -193,18 +215,18 @@ static PyMappingMethods mapping_methods = {.mp_length = length};
 
 PyTypeObject gnpy_device_array_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "gpunum.DeviceArray",
-    .tp_doc = "An array that stays on its device between calls.\n\n"
-              "Make one with to_device, arange, empty, zeros or full, and copy it back with "
-              "to_host. On 'cpu' it behaves just as it does on a GPU.",
+    .tp_name = "gpunum._core.DeviceStorage",
     .tp_basicsize = sizeof(gnpy_device_array),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_weaklistoffset = offsetof(gnpy_device_array, weak_references),
     .tp_dealloc = deallocate,
     .tp_repr = represent,
-    .tp_richcompare = compare,
+
     .tp_as_number = &number_methods,
     .tp_as_mapping = &mapping_methods,
     .tp_getset = properties,
     .tp_methods = methods,
 };
+
+PyMethodDef gnpy_device_array_methods[] = {{"set_device_array_type", set_public_type, METH_O, NULL},
+                                           {NULL, NULL, 0, NULL}};

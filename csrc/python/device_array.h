@@ -8,11 +8,15 @@ typedef struct {
     PyObject_HEAD
     gn_view view;
     int device;
-    PyObject *owner; // on the CPU, the ndarray that holds the memory
+    PyObject
+        *owner; // what holds the memory: an ndarray, or the array that this is a view of; or NULL
     PyObject *weak_references;
 } gnpy_device_array;
 
+// The base of gpunum.DeviceArray, which adds the arithmetic.
 extern PyTypeObject gnpy_device_array_type;
+
+bool gnpy_is_device_array(PyObject *object);
 
 // Allocates the memory, and sets view->data.
 PyObject *gnpy_device_array_on_gpu(gn_view *view, int device);

@@ -54,6 +54,10 @@ bool gnpy_parse_dtype(PyObject *argument, gn_dtype *dtype) {
     return ok;
 }
 
+int gnpy_dtype_converter(PyObject *argument, gn_dtype *dtype) {
+    return gnpy_parse_dtype(argument, dtype);
+}
+
 PyArray_Descr *gnpy_descriptor(gn_dtype dtype) {
     return PyArray_DescrFromType(dtypes[dtype].number);
 }

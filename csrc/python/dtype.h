@@ -10,6 +10,9 @@ bool gnpy_dtype_from(PyArray_Descr *descriptor, gn_dtype *dtype);
 // Reads a `dtype=` argument. None leaves `dtype` as it is.
 bool gnpy_parse_dtype(PyObject *argument, gn_dtype *dtype);
 
+// The same, for the "O&" of PyArg_ParseTuple.
+int gnpy_dtype_converter(PyObject *argument, gn_dtype *dtype);
+
 // A new reference; it cannot fail.
 PyArray_Descr *gnpy_descriptor(gn_dtype dtype);
 const char *gnpy_dtype_name(gn_dtype dtype);

@@ -6,11 +6,6 @@
 #include "python/options.h"
 #include "python/placement.h"
 
-// Releasing the GIL for less than this costs more than other threads could gain.
-enum {
-    BYTES_WORTH_THE_GIL = 32 << 10
-};
-
 void gnpy_job_init(gnpy_job *job, const char *name, PyObject *device, gn_runner cpu, gn_runner cuda,
                    const void *arguments) {
     job->name = name;
@@ -73,24 +68,13 @@ static bool can_write_in_place(const gnpy_job *job) {
     return safe;
 }
 
-static gn_status dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
-                          const void *arguments) {
-    if (call->device != GN_CPU) {
-        return gn_cuda_run(call, cuda, plan, arguments);
-    }
-    const double since = gn_clock(call);
-    gn_status status = cpu(call, plan, arguments);
-    gn_charge(call, GN_STAGE_KERNEL, since);
-    return status;
-}
-
 static gn_status copy_view(gn_call call, const gn_view *from, const gn_view *to) {
     gn_space space;
     gn_space_from(&space, from);
     gn_plan plan;
     gn_plan_build(&plan, &space, from, 1, to, 1);
     call.device = to->on_gpu ? call.device : GN_CPU;
-    return dispatch(&call, gn_cpu_copy, gn_cuda_copy, &plan, NULL);
+    return gnpy_dispatch(&call, gn_cpu_copy, gn_cuda_copy, &plan, NULL);
 }
 
 // Fills `results`, and then `out` if that is another array.
@@ -99,8 +83,8 @@ static bool compute(const gnpy_job *job, gn_call *call, const gn_cost *cost,
     if (!job->cpu || gn_view_size(&results[0].view) == 0) {
         return true;
     }
-    gn_view inputs[GN_MAX_INPUTS];
-    gn_view outputs[GN_MAX_OUTPUTS];
+    gn_view inputs[GN_JOB_INPUTS];
+    gn_view outputs[GN_JOB_OUTPUTS];
     for (int i = 0; i < job->inputs; i++) {
         inputs[i] = job->input[i]->view;
     }
@@ -111,10 +95,8 @@ static bool compute(const gnpy_job *job, gn_call *call, const gn_cost *cost,
     gn_plan plan;
     gn_plan_build(&plan, &job->space, inputs, job->inputs, outputs, job->outputs);
 
-    const bool brief =
-        call->device == GN_CPU && fmax(cost->bytes, cost->operations) < BYTES_WORTH_THE_GIL;
-    PyThreadState *python = brief ? NULL : PyEval_SaveThread();
-    gn_status status = dispatch(call, job->cpu, job->cuda, &plan, job->arguments);
+    PyThreadState *python = gnpy_release_gil(call, cost);
+    gn_status status = gnpy_dispatch(call, job->cpu, job->cuda, &plan, job->arguments);
     if (!status && job->out && results[0].object != job->out->object) {
         status = copy_view(*call, &results[0].view, &job->out->view);
     }
@@ -170,8 +152,31 @@ static gn_cost estimate(const gnpy_job *job, const gn_view *result) {
     return cost;
 }
 
+// `resident_on` becomes the device on which array results stay, or GN_AUTO if they go to NumPy.
+static bool place(const gnpy_job *job, const gn_cost *cost, gn_call *call, int *resident_on) {
+    gnpy_placement placement = {.name = job->name,
+                                .device = job->device,
+                                .resident_on = GN_AUTO,
+                                .takes_any_gpu = job->home != GNPY_RESULT_FOLLOWS,
+                                .whole_bytes = job->table ? gn_view_bytes(&job->table->view) : 0};
+    bool ok = (!job->table || gnpy_place_operand(&placement, job->table->device)) &&
+              (!job->out || gnpy_place_operand(&placement, job->out->device));
+    for (int i = 0; ok && i < job->inputs; i++) {
+        ok = gnpy_place_operand(&placement, job->input[i]->device);
+    }
+    if (!ok || !gnpy_place(&placement, cost, call)) {
+        return false;
+    }
+    *resident_on = job->home == GNPY_RESULT_RESIDENT ? call->device : placement.resident_on;
+    if (call->device == GN_CPU) {
+        const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
+        call->options.cpu_threads = gn_useful_threads(cost, cpu);
+    }
+    return true;
+}
+
 PyObject *gnpy_job_run(const gnpy_job *job) {
-    gnpy_array results[GN_MAX_OUTPUTS];
+    gnpy_array results[GN_JOB_OUTPUTS];
     results[0].object = NULL;
     results[1].object = NULL;
     gn_view *layout = &results[0].view;
@@ -188,7 +193,7 @@ PyObject *gnpy_job_run(const gnpy_job *job) {
     const double started = gn_clock(&call);
     const gn_cost cost = estimate(job, layout);
     int resident_on = GN_AUTO;
-    if (!gnpy_place(job, &cost, &call, &resident_on)) {
+    if (!place(job, &cost, &call, &resident_on)) {
         goto done;
     }
     const double allocating = gn_clock(&call);

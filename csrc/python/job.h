@@ -19,7 +19,7 @@ typedef struct {
 
     gn_space space;
     int inputs;
-    const gnpy_array *input[GN_MAX_INPUTS]; // their views aligned with the space
+    const gnpy_array *input[GN_JOB_INPUTS]; // their views aligned with the space
     const gnpy_array *table; // read whole by every element, as coefficients are; or NULL
 
     int outputs;

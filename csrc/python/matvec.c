@@ -6,6 +6,7 @@
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "python/dtype.h"
+#include "python/tracing.h"
 
 enum {
     NAME,
@@ -106,6 +107,9 @@ static PyObject *multiply(PyObject *const *argument, gnpy_array *a, gnpy_array *
 }
 
 static PyObject *matvec(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
+    if (gnpy_any_traced(argument, count)) {
+        return gnpy_trace("matvec", argument, count);
+    }
     gnpy_array a;
     gnpy_array b;
     gnpy_array out;

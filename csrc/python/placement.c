@@ -4,6 +4,11 @@
 #include "cuda/backend.h"
 #include "python/devices.h"
 
+// Releasing the GIL for less than this costs more than other threads could gain.
+enum {
+    BYTES_WORTH_THE_GIL = 32 << 10
+};
+
 static void raise_conflict(const char *format, const char *job, int device, PyObject *other) {
     PyObject *name = other ? gnpy_device_name(device) : NULL;
     if (name) {
@@ -13,74 +18,83 @@ static void raise_conflict(const char *format, const char *job, int device, PyOb
     Py_XDECREF(other);
 }
 
-static bool join_residence(const gnpy_job *job, const gnpy_array *array, int *device) {
-    if (!array || array->device == GN_AUTO || array->device == *device) {
+bool gnpy_place_operand(gnpy_placement *placement, int device) {
+    if (device == GN_AUTO || device == placement->resident_on) {
         return true;
     }
-    if (*device != GN_AUTO) {
+    if (placement->resident_on != GN_AUTO) {
         raise_conflict("%s: the arrays are on both %R and %R; move one with gn.to_device",
-                       job->name, *device, gnpy_device_name(array->device));
+                       placement->name, placement->resident_on, gnpy_device_name(device));
         return false;
     }
-    *device = array->device;
+    placement->resident_on = device;
     return true;
 }
 
-static bool find_residence(const gnpy_job *job, int *device) {
-    bool ok = join_residence(job, job->table, device) && join_residence(job, job->out, device);
-    for (int i = 0; ok && i < job->inputs; i++) {
-        ok = join_residence(job, job->input[i], device);
-    }
-    return ok;
-}
-
-static bool choose_by_cost(const gnpy_job *job, const gn_cost *cost, gn_cpu_figures cpu,
-                           gn_call *call) {
-    // A table goes to the GPU whole, and must leave room for staging.
-    const int64_t limit = call->options.memory_limit;
-    const bool fits = !job->table || !limit || gn_view_bytes(&job->table->view) <= limit / 2;
-    call->device = fits && gn_any_gpu_could_win(cost, cpu) ? GN_AUTO : GN_CPU;
-    if (!gnpy_resolve_device(&call->device)) {
-        return false;
-    }
-    if (call->device != GN_CPU &&
-        !gn_gpu_wins(cost, cpu, gn_cuda_gpu_info(call->device)->figures)) {
-        call->device = GN_CPU;
-    }
-    return true;
-}
-
-bool gnpy_place(const gnpy_job *job, const gn_cost *cost, gn_call *call, int *resident_on) {
+static bool choose_by_cost(gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
     const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
-    int wanted = call->options.device;
-    if (!gnpy_parse_device(job->device, &wanted) || !find_residence(job, resident_on)) {
+    call->device = GN_CPU;
+    if (!gn_any_gpu_could_win(cost, cpu)) {
+        placement->reason = "the work is too little, for the bytes it moves, to repay any GPU";
+        return true;
+    }
+    const int64_t limit = call->options.memory_limit;
+    if (limit && placement->whole_bytes > limit / 2) {
+        placement->reason = "its tables would leave too little of memory_limit for staging";
+        return true;
+    }
+    int gpu = GN_AUTO;
+    if (!gnpy_resolve_device(&gpu)) {
         return false;
     }
-    if (*resident_on != GN_AUTO) {
-        const bool agrees = job->device == Py_None || wanted == GN_AUTO || wanted == *resident_on ||
-                            (wanted == GN_ANY_GPU && *resident_on >= 0);
+    if (gpu == GN_CPU) {
+        placement->reason = "there is no usable GPU";
+        return true;
+    }
+    call->device = gn_gpu_wins(cost, cpu, gn_cuda_gpu_info(gpu)->figures) ? gpu : GN_CPU;
+    placement->reason = "it is estimated to finish first, transfers included";
+    return true;
+}
+
+bool gnpy_place(gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
+    int wanted = call->options.device;
+    if (!gnpy_parse_device(placement->device, &wanted)) {
+        return false;
+    }
+    const int resident_on = placement->resident_on;
+    if (resident_on != GN_AUTO) {
+        call->device = resident_on;
+        placement->reason = "a DeviceArray is there";
+        const bool agrees = placement->device == Py_None || wanted == GN_AUTO ||
+                            wanted == resident_on || (wanted == GN_ANY_GPU && resident_on >= 0);
         if (!agrees) {
             raise_conflict("%s: an array is on %R, but device=%R was asked for; drop device=, or "
                            "move the array with gn.to_device",
-                           job->name, *resident_on, Py_NewRef(job->device));
-            return false;
+                           placement->name, resident_on, Py_NewRef(placement->device));
         }
-        call->device = *resident_on;
-    } else if (wanted == GN_AUTO && job->home == GNPY_RESULT_FOLLOWS) {
-        if (!choose_by_cost(job, cost, cpu, call)) {
-            return false;
-        }
-    } else {
-        call->device = wanted;
-        if (!gnpy_resolve_device(&call->device)) {
-            return false;
-        }
+        return agrees;
     }
-    if (job->home == GNPY_RESULT_RESIDENT) {
-        *resident_on = call->device;
+    if (wanted == GN_AUTO && !placement->takes_any_gpu) {
+        return choose_by_cost(placement, cost, call);
     }
-    if (call->device == GN_CPU) {
-        call->options.cpu_threads = gn_useful_threads(cost, cpu);
+    call->device = wanted;
+    placement->reason = "it was asked for";
+    return gnpy_resolve_device(&call->device);
+}
+
+PyThreadState *gnpy_release_gil(const gn_call *call, const gn_cost *cost) {
+    const bool brief =
+        call->device == GN_CPU && fmax(cost->bytes, cost->operations) < BYTES_WORTH_THE_GIL;
+    return brief ? NULL : PyEval_SaveThread();
+}
+
+gn_status gnpy_dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
+                        const void *arguments) {
+    if (call->device != GN_CPU) {
+        return gn_cuda_run(call, cuda, plan, arguments);
     }
-    return true;
+    const double since = gn_clock(call);
+    gn_status status = cpu(call, plan, arguments);
+    gn_charge(call, GN_STAGE_KERNEL, since);
+    return status;
 }

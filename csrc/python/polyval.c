@@ -4,6 +4,7 @@
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "python/dtype.h"
+#include "python/tracing.h"
 
 enum {
     COEFFICIENTS,
@@ -74,6 +75,9 @@ static PyObject *evaluate(PyObject *const *argument, const gnpy_array *p, const 
 }
 
 static PyObject *polyval(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
+    if (gnpy_any_traced(argument, count)) {
+        return gnpy_trace("polyval", argument, count);
+    }
     gnpy_array p;
     gnpy_array x;
     gnpy_array out;

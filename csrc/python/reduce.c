@@ -1,9 +1,11 @@
-#include "python/job.h"
+#include "python/reduce.h"
 
 #include "core/jobs.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "python/dtype.h"
+#include "python/job.h"
+#include "python/tracing.h"
 
 typedef enum {
     SUM,
@@ -176,6 +178,20 @@ static void choose_reducer(const function *f, gn_dtype input, gn_reduce_job *how
     }
 }
 
+bool gnpy_describe_reduction(PyObject *name, gn_dtype input, PyObject *dtype, gn_reduce_job *how) {
+    const function *f = function_named(name);
+    if (!f) {
+        return false;
+    }
+    how->reduction.result = natural_dtype(f, input, NULL);
+    if (!gnpy_parse_dtype(dtype, &how->reduction.result) ||
+        !check_dtypes(f, input, how->reduction.result, NULL)) {
+        return false;
+    }
+    choose_reducer(f, input, how);
+    return true;
+}
+
 // Roughly, in float32 multiply-adds.
 static double operations_per_element(gn_reducer reducer) {
     const bool heavy =
@@ -221,7 +237,34 @@ static PyObject *reduce_array(PyObject *const *argument, const function *f, cons
     return gnpy_job_run(&job);
 }
 
+// For the tracer: checks (name, shape, dtype, axis, dtype=) as `reduce` would, and returns the
+// result's dtype and a byte for each axis that says whether it is reduced.
+static PyObject *check_reduction(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *name = NULL;
+    PyObject *shape = NULL;
+    gn_dtype input = GN_BOOL;
+    PyObject *axis = NULL;
+    PyObject *dtype = NULL;
+    gn_reduce_job how;
+    if (!PyArg_ParseTuple(arguments, "UOO&OO", &name, &shape, gnpy_dtype_converter, &input, &axis,
+                          &dtype) ||
+        !gnpy_describe_reduction(name, input, dtype, &how)) {
+        return NULL;
+    }
+    const function *f = function_named(name);
+    gn_space space = {.rank = 0};
+    space.rank = PyArray_IntpFromSequence(shape, space.shape, GN_MAX_RANK);
+    if (space.rank < 0 || !parse_axes(f, axis, input, &space) || !check_not_empty(f, &space)) {
+        return NULL;
+    }
+    return Py_BuildValue("Ny#", gnpy_descriptor(how.reduction.result), space.reduced,
+                         (Py_ssize_t)space.rank);
+}
+
 static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
+    if (gnpy_any_traced(argument, count)) {
+        return gnpy_trace("reduce", argument, count);
+    }
     const function *f =
         gnpy_expect_arguments(count, ARGUMENTS) ? function_named(argument[NAME]) : NULL;
     if (!f) {
@@ -239,4 +282,6 @@ static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, 
     return result;
 }
 
-PyMethodDef gnpy_reduce_methods[] = {GNPY_FASTCALL("reduce", reduce), {NULL, NULL, 0, NULL}};
+PyMethodDef gnpy_reduce_methods[] = {GNPY_FASTCALL("reduce", reduce),
+                                     {"check_reduction", check_reduction, METH_VARARGS, NULL},
+                                     {NULL, NULL, 0, NULL}};

@@ -1,0 +1,46 @@
+// A formula: the element-wise part of one pass of a fused function, as both back ends need it.
+// gpunum/_formula/ writes these.
+#pragma once
+
+#include "core/jobs.h"
+#include "core/plan.h"
+
+enum {
+    GN_MAX_STEP_ARGUMENTS = 5
+};
+
+// The signature of NumPy's inner loops, which our own steps share.
+typedef void (*gn_loop)(char **arguments, const intptr_t *count, const intptr_t *strides,
+                        void *data);
+
+// One loop over a strip of elements. Its arguments are numbered places: first the formula's inputs,
+// then its outputs, its scalars and its registers.
+typedef struct {
+    gn_loop loop;
+    void *data;
+    int arguments;
+    int place[GN_MAX_STEP_ARGUMENTS];
+    intptr_t stride[GN_MAX_STEP_ARGUMENTS]; // zero for a value that is the same for all elements
+} gn_step;
+
+typedef struct {
+    int inputs;
+    int outputs;
+    int scalars;
+    int registers;
+    uint64_t uniform_inputs; // a bit for each
+    gn_dtype output_dtype[GN_MAX_OUTPUTS];
+    int64_t weight; // about the multiply-adds that one element costs
+
+    const char *cuda_type; // a map for the kernel skeletons; the name is a hash of its definition
+    const char *cuda_definition;
+
+    int steps;
+    gn_step step[];
+} gn_formula;
+
+typedef struct {
+    const gn_formula *formula;
+    const gn_bits *scalars;
+    const gn_reduction *reduction; // of the formula's one output; or NULL
+} gn_formula_job;

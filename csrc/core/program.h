@@ -1,0 +1,63 @@
+// A program: the passes of a fused function, for arrays of particular shapes and strides.
+#pragma once
+
+#include "core/call.h"
+#include "core/formula.h"
+#include "core/place.h"
+
+// An argument, a result, or room for what one pass leaves to a later one. A scalar's is its bits.
+typedef struct {
+    union {
+        char *data;
+        gn_bits bits;
+    };
+    bool swapped;
+    bool on_gpu;
+} gn_buffer;
+
+// How a pass reads or writes a buffer.
+typedef struct {
+    int buffer;
+    gn_dtype dtype;
+    int64_t offset;
+    const int64_t *stride; // for each axis of the pass's space
+} gn_access;
+
+typedef struct {
+    gn_space space;
+    const gn_formula *formula; // NULL if the pass takes its one input as it is
+    bool reduces;
+    gn_reduce_job reduce;
+    int inputs;
+    int outputs;
+    gn_access *access; // inputs, then outputs
+    int *scalar;       // the buffer of each of the formula's scalars
+    // If set, the output is one bool in host memory, and true means a ValueError with this text.
+    const char *failure;
+    gn_cost cost;
+} gn_program_pass;
+
+typedef struct {
+    int passes;
+    gn_program_pass *pass;
+} gn_program;
+
+// What a back end lends to a program.
+typedef struct {
+    gn_runner copy;
+    gn_runner reduce;
+    gn_runner formula;
+    int vector_bytes; // of the CPU; 0 on a GPU, whose threads only move data
+} gn_backend;
+
+typedef struct {
+    const gn_program *program;
+    const gn_buffer *buffer;
+    gn_backend backend;
+} gn_program_job;
+
+void gn_access_view(const gn_access *access, const gn_space *space, const gn_buffer *buffers,
+                    gn_view *view);
+
+// A gn_runner for a gn_program_job. It makes its own plans.
+gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *arguments);

@@ -1,0 +1,34 @@
+// The one use of PyUFuncObject's fields, which NumPy does not promise to keep.
+#include "python/ufunc_loop.h"
+
+#include "python/dtype.h"
+
+#define NO_IMPORT_UFUNC
+#include <numpy/ufuncobject.h>
+
+static bool takes(const PyUFuncObject *ufunc, int loop, const gn_dtype *dtypes) {
+    bool same = true;
+    for (int i = 0; same && i < ufunc->nargs; i++) {
+        PyArray_Descr *wanted = gnpy_descriptor(dtypes[i]);
+        same = PyArray_EquivTypenums(ufunc->types[loop * ufunc->nargs + i], wanted->type_num);
+        Py_DECREF(wanted);
+    }
+    return same;
+}
+
+bool gnpy_borrow_loop(PyObject *ufunc, const gn_dtype *dtypes, gn_step *step) {
+    const PyUFuncObject *fields = (const PyUFuncObject *)ufunc;
+    const bool is_ufunc = strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") == 0;
+    // The first match is the one that NumPy runs; later ones are scalar fallbacks.
+    for (int i = 0; is_ufunc && fields->nargs == step->arguments && i < fields->ntypes; i++) {
+        if (takes(fields, i, dtypes) && fields->functions[i]) {
+            step->loop = fields->functions[i];
+            step->data = fields->data ? fields->data[i] : NULL;
+            return true;
+        }
+    }
+    PyErr_Format(PyExc_TypeError,
+                 "%R has no loop for %s that gpunum can run; call it outside the fused function",
+                 ufunc, gnpy_dtype_name(dtypes[0]));
+    return false;
+}

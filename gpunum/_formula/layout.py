@@ -1,0 +1,253 @@
+"""Gives a schedule's passes their memory: buffers, strides, and the order of the axes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from array import array
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gpunum import _core
+from gpunum._formula import indexing, tape
+from gpunum._formula.graph import BOOL
+from gpunum._formula.schedule import Read
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
+    from gpunum._formula.graph import DType, Node
+    from gpunum._formula.indexing import IndexMap, Shape
+    from gpunum._formula.schedule import Pass, Schedule
+
+# Where a slot must be, as in csrc/python/program.h.
+ANYWHERE, WITH_KERNELS, ON_HOST = range(3)
+SHORTEST_ROW = 128  # below this, a space is walked as one flat sequence
+
+
+class Access(NamedTuple):
+    buffer: int
+    dtype: DType
+    offset: int
+    strides: Shape
+
+
+class Summary(NamedTuple):
+    """A pass, for `explain`."""
+
+    shape: Shape
+    reduction: Any
+    inputs: int
+    outputs: list[Node]
+    formula: tape.Formula | None
+
+
+class Program(NamedTuple):
+    handle: object
+    passes: list[Summary]
+    slot_bytes: int
+
+
+def _pack(integers: Iterable[int]) -> bytes:
+    return array("q", integers).tobytes()
+
+
+def _through(memory: Access, at: IndexMap, rank: int) -> Access:
+    offset, *strides = indexing.combine(memory.strides, at, rank, memory.offset)
+    return Access(memory.buffer, memory.dtype, offset, tuple(strides))
+
+
+def _outer_axes(shape: Shape, order: Shape, accesses: Sequence[Access]) -> int:
+    """How many axes come before the longest row along which every operand has one stride."""
+    axes = [axis for axis in order if shape[axis] != 1]
+    row = 1
+    for slower, faster in reversed(list(itertools.pairwise(axes))):
+        row *= shape[faster]
+        if any(each.strides[slower] != each.strides[faster] * shape[faster] for each in accesses):
+            return order.index(slower) + 1 if row >= SHORTEST_ROW else 0
+    return 0
+
+
+class _Layout:
+    """Buffers are numbered: the graph's values, then the results, then the slots."""
+
+    def __init__(self, schedule: Schedule, values: int, outs: Sequence[Shape | None], fastmath: bool) -> None:
+        self.schedule = schedule
+        self.nodes = schedule.nodes
+        self.values = values
+        self.outs = outs
+        self.fastmath = fastmath
+        self.results: dict[int, tuple[DType, bytes, bytes]] = {}
+        self.slots: list[list[int]] = []
+        self.free_slots: list[int] = []
+        self.passes: list[tuple[Any, ...]] = []
+        self.summaries: list[Summary] = []
+        self.slot_traffic = 0
+        self.memory = {
+            number: Access(node.detail[0], node.dtype, *node.detail[1:])
+            for number, node in enumerate(self.nodes)
+            if node.op == "input"
+        }
+        last_use = {
+            self._holder(read.node, each): each
+            for each in schedule.passes
+            for read in [*each.items, *(Read(output, ()) for output in each.outputs)]
+        }
+        expiring: dict[Pass, list[int]] = {}
+        for number, user in last_use.items():
+            if number in schedule.stored_by and number not in schedule.result_in:
+                expiring.setdefault(user, []).append(number)
+        for each in schedule.passes:
+            self._add_pass(each)
+            self.free_slots += [self.memory[n].buffer - self.first_slot for n in expiring.get(each, ())]
+
+    @property
+    def first_slot(self) -> int:
+        return self.values + len(self.outs)
+
+    def _holder(self, number: int, reader: Pass) -> int:
+        """The node whose memory a pass uses in order to read this one."""
+        node = self.nodes[number]
+        refers = node.op in ("roll", "address") and self.schedule.stored_by.get(number, reader) is reader
+        return node.operands[0] if refers else number
+
+    def _take_slot(self, size: int, home: int) -> int:
+        for slot in self.free_slots:
+            held, its_home = self.slots[slot]
+            if its_home == home and size <= 2 * held <= 4 * size:
+                self.free_slots.remove(slot)
+                self.slots[slot][0] = max(held, size)
+                return slot
+        self.slots.append([size, home])
+        return len(self.slots) - 1
+
+    def _allocate(self, number: int, order: Shape) -> Access:
+        node = self.nodes[number]
+        strides = indexing.packed_strides(node.shape, order, node.dtype.itemsize)
+        result = self.schedule.result_in.get(number)
+        if result is not None:
+            self.results[result] = (node.dtype, _pack(node.shape), _pack(strides))
+            buffer, strides = self.values + result, self.outs[result] or strides
+        else:
+            home = ANYWHERE
+            if node.op == "pack" and node.detail:
+                home = WITH_KERNELS
+            elif node.op == "reduce" and node.detail.failure:
+                home = ON_HOST
+            buffer = self.first_slot + self._take_slot(math.prod(node.shape) * node.dtype.itemsize, home)
+        self.memory[number] = Access(buffer, node.dtype, 0, strides)
+        return self.memory[number]
+
+    def _output(self, number: int, writer: Pass, order: Shape) -> Access:
+        """Allocates the node, and returns where the pass's indices lead in it."""
+        node = self.nodes[number]
+        rank = len(writer.shape)
+        if node.op == "pack":
+            memory = self._allocate(number, tuple(range(len(node.shape))))
+            return memory._replace(strides=indexing.packed_strides(writer.shape, tuple(range(rank)), node.dtype.itemsize))
+        kept = [axis for axis in range(rank) if len(node.shape) == rank or axis not in writer.uncut]
+        memory = self._allocate(number, tuple(kept.index(axis) for axis in order if axis in kept))
+        strides = dict(zip(kept, memory.strides, strict=True))
+        return memory._replace(strides=tuple(0 if axis in writer.uncut else strides[axis] for axis in range(rank)))
+
+    def _input(self, read: Read, reader: Pass, origin: Shape) -> Access:
+        """Where the pass's indices lead, for the box that starts at `origin`."""
+        holder = self._holder(read.node, reader)
+        at = read.at
+        if holder != read.node:  # a roll, which does not wrap around inside a box
+            roll = self.nodes[read.node]
+            rows = []
+            for shift, length, (start, *steps) in zip(roll.detail, roll.shape, at, strict=True):
+                first = start + sum(step * index for step, index in zip(steps, origin, strict=True))
+                rows.append((start - shift + (length if first < shift else 0), *steps))
+            at = tuple(rows)
+        return _through(self.memory[holder], at, len(origin))
+
+    def _order(self, each: Pass, inputs: list[Read]) -> Shape:
+        """That of the operands that span the space; C order if they have none, or it is one of theirs."""
+        origin = (0,) * len(each.shape)
+        spanning = [self._input(read, each, origin).strides for read in inputs if not indexing.repeats(each.shape, read.at)]
+        if not spanning and each.is_map:
+            results = (self.schedule.result_in.get(number) for number in each.outputs)
+            spanning = [strides for n in results if n is not None and (strides := self.outs[n])]
+        return min(indexing.memory_order(each.shape, strides) for strides in spanning or [origin])
+
+    def _instructions(self, each: Pass) -> tuple[list[tape.Instruction], list[int], list[Read], list[int]]:
+        """The instructions, the outputs among them, the inputs, and the scalars' buffers."""
+        instructions: list[tape.Instruction] = []
+        numbers: dict[Read, int] = {}
+        inputs: list[Read] = []
+        scalars: list[int] = []
+        for read, operands in reversed(each.items.items()):
+            node = self.nodes[read.node]
+            if operands:
+                used = tuple(numbers[operand] for operand in operands)
+                if node.op == "view" or (node.op == "cast" and node.dtype == instructions[used[0]].dtype):
+                    numbers[read] = used[0]
+                    continue
+                uniform = all(instructions[operand].uniform for operand in used)
+                instructions.append(tape.Instruction(node.op, node.dtype, used, uniform))
+            elif node.op in ("scalar", "address"):
+                scalars.append(self.memory[node.operands[0]].buffer if node.operands else node.detail)
+                instructions.append(tape.Instruction("scalar", node.dtype, (), True))
+            else:
+                inputs.append(read)
+                uniform = not any(any(row[1:]) for row in read.at)
+                instructions.append(tape.Instruction("input", node.dtype, (), uniform))
+            numbers[read] = len(instructions) - 1
+        roots = each.outputs if each.is_map else self.nodes[each.outputs[0]].operands
+        identity = indexing.identity(each.shape)
+        return instructions, [numbers[Read(root, identity)] for root in roots], inputs, scalars
+
+    def _add_pass(self, each: Pass) -> None:
+        instructions, roots, inputs, scalars = self._instructions(each)
+        order = self._order(each, inputs)
+        outputs = [self._output(number, each, order) for number in each.outputs]
+        unread = []
+        if not inputs:  # the skeletons need an input, so one that nothing uses is added
+            unread = [Access(outputs[0].buffer, BOOL, 0, (0,) * len(order))]
+            instructions.append(tape.Instruction("input", BOOL, (), True))
+        plain = len(instructions) == 1 and len(roots) == 1
+        formula = None if plain else tape.formula(tuple(instructions), tuple(roots), self.fastmath)
+        stored = [self.nodes[number] for number in each.outputs]
+        reduction = stored[0].detail if stored[0].op == "reduce" else None
+        self.summaries.append(Summary(each.shape, reduction, len(inputs), stored, formula))
+        if 0 in stored[0].shape:
+            return
+        how = reduction and (reduction.name, instructions[roots[0]].dtype, reduction.dtype, reduction.ddof, reduction.failure)
+        reduced = _pack(axis in each.uncut for axis in range(len(order)))
+        for origin, shape in _boxes(each):
+            accesses = [self._input(read, each, origin) for read in inputs] + unread + outputs
+            rows = 0 if reduction or plain else _outer_axes(shape, order, accesses)
+            described = tuple(self._describe(access, origin, shape) for access in accesses)
+            space = (_pack(shape), _pack(order), reduced, rows)
+            self.passes.append((space, formula and formula.handle, how, len(inputs + unread), described, tuple(scalars)))
+
+    def _describe(self, access: Access, origin: Shape, shape: Shape) -> tuple[Any, ...]:
+        buffer, dtype, offset, strides = access
+        if buffer >= self.first_slot:
+            self.slot_traffic += dtype.itemsize * math.prod(n for n, step in zip(shape, strides, strict=True) if step)
+        moved = sum(index * step for index, step in zip(origin, strides, strict=True))
+        return buffer, dtype, offset + moved, _pack(strides)
+
+
+def _boxes(each: Pass) -> Iterator[tuple[Shape, Shape]]:
+    """The origin and shape of each box between the pass's cuts."""
+    spans = [
+        itertools.pairwise([0, *sorted(each.cuts.get(axis, ())), length])
+        for axis, length in enumerate(each.shape)
+    ]
+    for box in itertools.product(*spans):
+        yield tuple(begin for begin, _ in box), tuple(end - begin for begin, end in box)
+
+
+def lay_out(schedule: Schedule, kinds: str, outs: Sequence[Shape | None], fastmath: bool) -> Program:
+    """`kinds` is as in csrc/python/program.h. `outs` has strides for each result that has an out."""
+    layout = _Layout(schedule, len(kinds), outs, fastmath)
+    handle = _core.make_program(
+        kinds,
+        tuple(layout.results[number] for number in range(len(outs))),
+        tuple(map(tuple, layout.slots)),
+        tuple(layout.passes),
+        layout.slot_traffic,
+    )
+    return Program(handle, layout.summaries, sum(size for size, _ in layout.slots))

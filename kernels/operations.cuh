@@ -1,0 +1,167 @@
+// NumPy's and SciPy's element-wise operations, where they are not C++'s or CUDA's as they stand.
+#pragma once
+
+#include "portable/prelude.h"
+
+template <class T>
+constexpr bool IS_FLOAT = static_cast<T>(0.5) != 0 && sizeof(T) > 1;
+template <class T>
+constexpr bool IS_SIGNED = static_cast<T>(-1) < static_cast<T>(0);
+
+// As a type whose arithmetic wraps, which that of signed integers need not.
+template <class T>
+GN_INLINE auto wrapping(T x) {
+    if constexpr (IS_FLOAT<T>) {
+        return x;
+    } else if constexpr (sizeof(T) == 8) {
+        return static_cast<uint64_t>(x);
+    } else {
+        return static_cast<uint32_t>(x);
+    }
+}
+
+template <class T>
+GN_INLINE bool is_negative(T x) {
+    if constexpr (IS_SIGNED<T>) {
+        return x < 0;
+    } else {
+        return false;
+    }
+}
+
+template <class T>
+GN_INLINE auto magnitude(T x) {
+    return is_negative(x) ? 0 - wrapping(x) : wrapping(x);
+}
+
+template <class T>
+GN_INLINE T sign(T x) {
+    return x != x ? x : static_cast<T>((x > 0) - is_negative(x));
+}
+
+// Division by zero gives zero, and the lowest integer divided by -1 wraps.
+template <class T>
+GN_INLINE T integer_fmod(T a, T b) {
+    return b == 0 || magnitude(b) == 1 ? 0 : a % b;
+}
+
+template <class T>
+GN_INLINE T integer_remainder(T a, T b) {
+    const T left = integer_fmod(a, b);
+    return left != 0 && is_negative(left) != is_negative(b) ? left + b : left;
+}
+
+template <class T>
+GN_INLINE T integer_floor_divide(T a, T b) {
+    if (magnitude(b) <= 1) {
+        return static_cast<T>(wrapping(a) * wrapping(b));
+    }
+    return a / b - (a % b != 0 && is_negative(a) != is_negative(b));
+}
+
+template <class T>
+GN_INLINE T float_remainder(T a, T b) {
+    const T left = fmod(a, b);
+    if (left == 0) {
+        return copysign(left, b);
+    }
+    return (left < 0) != (b < 0) ? left + b : left;
+}
+
+// The quotient that goes with float_remainder, which floor(a / b) is not always.
+template <class T>
+GN_INLINE T float_floor_divide(T a, T b) {
+    if (b == 0) {
+        return a / b;
+    }
+    const T left = fmod(a, b);
+    const T nearly = (a - left) / b - static_cast<T>(left != 0 && (left < 0) != (b < 0));
+    if (nearly == 0) {
+        return copysign(nearly, a / b);
+    }
+    const T below = floor(nearly);
+    return nearly - below > static_cast<T>(0.5) ? below + 1 : below;
+}
+
+template <class T>
+GN_INLINE T left_shift(T a, T b) {
+    return wrapping(b) < 8 * sizeof(T) ? static_cast<T>(wrapping(a) << b) : 0;
+}
+
+template <class T>
+GN_INLINE T right_shift(T a, T b) {
+    return wrapping(b) < 8 * sizeof(T) ? a >> b : static_cast<T>(0 - is_negative(a));
+}
+
+template <class T>
+GN_INLINE auto gcd(T first, T second) {
+    auto a = magnitude(first);
+    auto b = magnitude(second);
+    while (b != 0) {
+        const auto left = a % b;
+        a = b;
+        b = left;
+    }
+    return a;
+}
+
+template <class T>
+GN_INLINE auto lcm(T a, T b) {
+    const auto divisor = gcd(a, b);
+    return divisor == 0 ? 0 : magnitude(a) / divisor * magnitude(b);
+}
+
+template <class T>
+GN_INLINE T heaviside(T x, T at_zero) {
+    if (x != x) {
+        return x;
+    }
+    return x == 0 ? at_zero : static_cast<T>(x > 0);
+}
+
+// Equal infinities have no difference, so equal arguments are taken apart.
+template <class T>
+GN_INLINE T logaddexp(T a, T b) {
+    const T ln_2 = 0.693147180559945309;
+    return a == b ? a + ln_2 : (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+template <class T>
+GN_INLINE T logaddexp2(T a, T b) {
+    const T log2_e = 1.44269504088896341;
+    return a == b ? a + 1 : (a > b ? a : b) + log2_e * log1p(exp2(-fabs(a - b)));
+}
+
+template <class T>
+GN_INLINE T spacing(T x) {
+    return nextafter(x, static_cast<T>(x < 0 ? -GN_INFINITY : GN_INFINITY)) - x;
+}
+
+template <class T>
+GN_INLINE T scaled_by_power_of_two(T x, int64_t exponent) {
+    const int64_t beyond_range = 4096;
+    return ldexp(x, static_cast<int>(gn_max(-beyond_range, gn_min(exponent, beyond_range))));
+}
+
+template <class T>
+GN_INLINE T fraction_of(T x) {
+    return copysign(isinf(x) ? 0 : x - trunc(x), x);
+}
+
+template <class T>
+GN_INLINE T mantissa_of(T x) {
+    int exponent = 0;
+    return frexp(x, &exponent);
+}
+
+template <class T>
+GN_INLINE int exponent_of(T x) {
+    int exponent = 0;
+    frexp(x, &exponent);
+    return isfinite(x) ? exponent : 0;
+}
+
+template <class T>
+GN_INLINE T xlogy(T x, T y) {
+    return x == 0 && y == y ? 0 : x * log(y);
+}

@@ -1,0 +1,53 @@
+"""Runs a function both as it is, in NumPy, and fused."""
+
+import warnings
+
+import numpy as np
+from places import assert_identical
+
+import gpunum as gn
+
+
+def in_numpy(function, *operands):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return function(*(each.copy() for each in operands))
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+def assert_close(actual, expected, context=""):
+    """For results of transcendental functions and reductions, whose last bits may differ."""
+    expected = np.asarray(expected)
+    if expected.dtype.kind != "f":
+        assert_identical(actual, expected, context)
+        return
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
+    tolerance = 200 * np.finfo(expected.dtype).eps
+    np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=str(context))
+
+
+def check(place, function, *operands, compare=assert_identical, **options):
+    actual = as_tuple(place.call(gn.fuse(function, **options), *operands))
+    expected = as_tuple(in_numpy(function, *operands))
+    for number, pair in enumerate(zip(actual, expected, strict=True)):
+        compare(*pair, f"result {number}")
+
+
+def passes(function, *operands):
+    """How many passes a call takes, and its bytes of temporaries."""
+    words = gn.fuse(function).explain(*operands).splitlines()[1].replace(",", "").split()
+    return int(words[0]), int(words[3])
+
+
+def relax(a, c):
+    """Branching arithmetic with a transpose and a reversed vector, then each row's mean."""
+    column = np.arange(a.shape[1])
+    b = a.T
+    for _ in range(50):
+        b = b + ((a.T + a) / 2 + c)
+        b = np.where(b < 50, b / 100 * (c / 20), b)
+        b = np.where(column % 2 == 0, b - 20 + c[::-1], b)
+    return np.where(column == column[-1], b.mean(axis=1, keepdims=True), b)
