@@ -23,6 +23,17 @@ class Job:
     function: Callable[[Library], Callable[..., Any] | None]
     """Gives the library's way to do the job, or None if it has none."""
     result_bytes: int = field(default=0, kw_only=True)
+    expression: str | None = field(default=None, kw_only=True)
+    """For numexpr, with the one operand as x."""
+    strays: float = field(default=0, kw_only=True)
+    """The share of elements that may disagree, where a rounding can tip a branch."""
+
+    def way_of(self, library: Library) -> Callable[..., Any] | None:
+        if library.name != "numexpr":
+            return self.function(library)
+        if self.expression is None:
+            return None
+        return lambda x: library.module.evaluate(self.expression, {"x": x})
 
 
 @cache
@@ -30,7 +41,7 @@ def numbers(dtype: str) -> Any:
     """Random, since zeros can run faster than real data; positive, so that sums do not cancel."""
     rng = np.random.default_rng(0)
     if np.dtype(dtype).kind == "f":
-        return rng.random(ELEMENTS, dtype=dtype)
+        return rng.random(4 * ELEMENTS // np.dtype(dtype).itemsize, dtype=dtype)
     return rng.integers(0, 100, ELEMENTS, dtype=dtype)
 
 

@@ -16,7 +16,7 @@ import gpunum as gn
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-NAMES = ("gpunum", "numpy", "cupy", "torch", "jax")
+NAMES = ("gpunum", "numpy", "numexpr", "cupy", "torch", "jax")
 
 
 def unchanged(value: Any) -> Any:
@@ -39,7 +39,13 @@ class Library:
 
 def _gpunum(on_gpu: bool) -> Library:
     put = partial(gn.to_device, device="cuda") if on_gpu else unchanged
-    return Library("gpunum", gn, gn.__version__, put, gn.to_host)
+    return Library("gpunum", gn, gn.__version__, put, gn.to_host, compile=gn.fuse)
+
+
+def _numexpr() -> Library:
+    numexpr = importlib.import_module("numexpr")
+    numexpr.set_num_threads(min(len(os.sched_getaffinity(0)), numexpr.MAX_THREADS))
+    return Library("numexpr", numexpr, numexpr.__version__)
 
 
 def _cupy() -> Library:
@@ -86,6 +92,8 @@ def installed(wanted: list[str], on_gpu: bool) -> Iterator[Library]:
     yield _gpunum(on_gpu)
     if available("numpy") and not on_gpu:
         yield Library("numpy", np, np.__version__)
+    if available("numexpr") and not on_gpu:
+        yield _numexpr()
     if available("cupy") and on_gpu:
         yield _cupy()
     if available("torch") and (not on_gpu or importlib.import_module("torch").cuda.is_available()):

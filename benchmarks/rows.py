@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import formulas
 import jobs
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Row:
 
     def prepare(self, library: Library) -> Callable[[], Any] | None:
         """The call to time, with all set-up done; None if the library cannot do the job."""
-        function = self.job.function(library)
+        function = self.job.way_of(library)
         operands = self.job.operands()
         if function is None:
             return None
@@ -77,12 +78,28 @@ ROWS = [
     *(Row(job, Route.RESIDENT, 0.75, READ_LIMIT) for job in MEMORY_BOUND),
     Row(jobs.matvec(SQUARE, "int32"), Route.RESIDENT, 8, "cupy"),
     Row(jobs.polyval(32), Route.RESIDENT, 1 / 1.15, "torch"),
+    Row(formulas.WAVE, Route.RESIDENT, 1 / 1.1, "torch"),
+    *(
+        Row(formulas.relaxation(n, fastmath), Route.RESIDENT, 1 if fastmath else 0.5, BEST_PEER)
+        for n in (200, 8192)
+        for fastmath in (True, False)
+    ),
+    *(
+        Row(formulas.stencil(step), Route.RESIDENT, 1, "jax")
+        for step in (formulas.shrinking, formulas.periodic)
+    ),
+    Row(formulas.DENSITY, Route.RESIDENT, 1, BEST_PEER),
     Row(_copy("to_device"), Route.UPLOAD, 3, BEST_PEER),
     Row(_copy("to_host"), Route.DOWNLOAD, 5, BEST_PEER),
     Row(jobs.reduction("min"), Route.THROUGH_GPU, 3, BEST_PEER),
     Row(jobs.polyval(32), Route.THROUGH_GPU, 5, BEST_PEER),
+    Row(formulas.WAVE, Route.THROUGH_GPU, 7, BEST_PEER),
     Row(jobs.reduction("min"), Route.CPU, 1, "torch"),
     Row(jobs.reduction("sum"), Route.CPU, 1, "torch"),
     Row(jobs.polyval(32), Route.CPU, 15, "numpy"),
     Row(jobs.matvec(SQUARE, "int32"), Route.CPU, 3, "numpy"),
+    Row(formulas.WAVE, Route.CPU, 2, "numexpr"),
+    Row(formulas.relaxation(2048, fastmath=False), Route.CPU, 40, "numpy"),
+    Row(formulas.tiny(retrace=True), Route.CPU, 1 / 10, "numpy"),
+    Row(formulas.tiny(retrace=False), Route.CPU, 1 / 1.5, "numpy"),
 ]

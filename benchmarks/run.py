@@ -5,13 +5,13 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import statistics
-import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import footprint
 import jobs
 import libraries
 import numpy as np
@@ -24,8 +24,15 @@ if TYPE_CHECKING:
 
     from libraries import Library
 
-TITLES = {"gpunum": "gpunum", "numpy": "NumPy", "cupy": "CuPy", "torch": "PyTorch", "jax": "JAX"}
-HOST_MEMORY_TARGET = 256  # MiB
+TITLES = {
+    "gpunum": "gpunum",
+    "numpy": "NumPy",
+    "numexpr": "numexpr",
+    "cupy": "CuPy",
+    "torch": "PyTorch",
+    "jax": "JAX",
+}
+
 AGREEMENT = 1e-3  # relative; the peers add in float32
 COMPARED_ELEMENTS = 1 << 20
 SLOW_SECONDS = 5  # NumPy compiles nothing, so a first call this slow is not repeated
@@ -71,7 +78,11 @@ def measure(row: Row, contenders: list[Library]) -> tuple[dict[str, float], list
             seconds[library.name], results[library.name] = time_call(library, call)
     ours = results["gpunum"]
     tolerance = AGREEMENT if ours.dtype.kind == "f" else 0
-    differing = [name for name in results if not np.allclose(results[name], ours, tolerance, 0)]
+    differing = [
+        name
+        for name, theirs in results.items()
+        if np.mean(~np.isclose(theirs, ours, tolerance, 0)) > row.job.strays
+    ]
     return seconds, differing
 
 
@@ -100,24 +111,17 @@ def print_row(cells: list[str]) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_host_memory(device: str) -> None:
-    script = Path(__file__).with_name("host_memory.py")
-    extra = int(subprocess.check_output([sys.executable, script, device]))
-    missed = "" if extra < HOST_MEMORY_TARGET else ", missed"
-    print(f"- Extra host memory on {device}: {extra} MiB (target {HOST_MEMORY_TARGET}{missed})")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="*", choices=libraries.NAMES, default=libraries.NAMES)
-    parser.add_argument("--jobs", default="", help="only jobs whose name contains this")
+    parser.add_argument("--jobs", default="", help="only jobs whose name matches this pattern")
     arguments = parser.parse_args()
 
     gpus = gn.devices()
     print(f"- {gpus[0].name if gpus else 'No GPU'}, {len(os.sched_getaffinity(0))} CPU cores")
     # First, because a child's peak memory starts from its parent's.
-    for device in ["cpu", "cuda"] if gpus else ["cpu"]:
-        print_host_memory(device)
+    if not arguments.jobs:
+        footprint.report(bool(gpus))
     on_cpu = list(libraries.installed(arguments.peers, on_gpu=False))
     on_gpu = list(libraries.installed(arguments.peers, on_gpu=True)) if gpus else []
     versions = {library.name: library.version for library in on_cpu + on_gpu}
@@ -132,7 +136,7 @@ def main() -> int:
     heading = None
     for row in ROWS:
         contenders = on_cpu if row.route is Route.CPU else on_gpu
-        if not contenders or arguments.jobs not in row.job.name:
+        if not contenders or not re.search(arguments.jobs, row.job.name):
             continue
         if row.route.heading != heading:
             heading = row.route.heading

@@ -13,7 +13,7 @@ from gpunum import _core
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from gpunum._core import DeviceArray
+    from gpunum._device_array import DeviceArray
 
 
 def arange(

@@ -11,7 +11,8 @@ from gpunum import _core
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-    from gpunum._core import DeviceArray, Shape
+    from gpunum._core import Shape
+    from gpunum._device_array import DeviceArray
 
 
 def to_device(a: ArrayLike, *, device: str | None = None) -> DeviceArray:

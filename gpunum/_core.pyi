@@ -1,9 +1,12 @@
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, SupportsIndex, TypeAlias, final
+from types import ModuleType
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gpunum._device_array import DeviceArray
 
 # These aliases exist only for type checkers.
 Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
@@ -25,8 +28,11 @@ class CudaError(Error):
 class OutOfMemoryError(CudaError, MemoryError): ...
 class DeviceLostError(CudaError): ...
 
-@final
-class DeviceArray:
+class DeviceStorage:
+    @property
+    def _owner(self) -> DeviceArray: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -41,6 +47,9 @@ class DeviceArray:
     def itemsize(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
+    def _view(
+        self, offset: int, shape: Sequence[int], strides: Sequence[int], /
+    ) -> DeviceArray: ...
     def __len__(self) -> int: ...
     def __bool__(self) -> bool: ...
     def __array__(
@@ -95,3 +104,50 @@ def list_gpus() -> list[tuple[int, str, tuple[int, int], int, int]]: ...
 def cuda_versions() -> tuple[int, int]: ...
 def set_toolkit_finder(finder: Callable[[], Toolkit], /) -> None: ...
 def free_memory() -> None: ...
+def set_device_array_type(subclass: type[DeviceStorage], /) -> None: ...
+def set_tracer(traced: type, jobs: ModuleType, /) -> None: ...
+def signature(arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...
+def supported_dtype(dtype: DTypeLike, /) -> np.dtype[Any]: ...
+def as_array(anything: ArrayLike, /) -> NDArray[Any]: ...
+def check_out(out: object, /) -> None: ...
+def check_reduction(
+    name: str, shape: Shape, input: DTypeLike, axis: Axes, dtype: DTypeLike | None, /
+) -> tuple[np.dtype[Any], bytes]: ...
+def make_formula(
+    inputs: int,
+    uniform_inputs: int,
+    outputs: tuple[np.dtype[Any], ...],
+    scalars: int,
+    registers: int,
+    steps: tuple[Any, ...],
+    weight: int,
+    cuda_type: str,
+    cuda_definition: str,
+    /,
+) -> object: ...
+def make_program(
+    kinds: str,
+    results: tuple[Any, ...],
+    slots: tuple[Any, ...],
+    passes: tuple[Any, ...],
+    slot_traffic: float,
+    /,
+) -> object: ...
+def evaluate(
+    program: object,
+    name: str,
+    values: tuple[Any, ...],
+    outs: tuple[Out, ...] | None,
+    device: str | None,
+    uploaded: Callable[[int], tuple[Any, ...]] | None,
+    /,
+) -> Any: ...
+def place(
+    program: object,
+    name: str,
+    values: tuple[Any, ...],
+    outs: tuple[Out, ...] | None,
+    device: str | None,
+    uploaded: None,
+    /,
+) -> tuple[str, str]: ...

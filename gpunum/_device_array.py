@@ -43,11 +43,19 @@ def _as_view(trace: Trace) -> Any:
 
 def _check_not_captured(out: Any) -> None:
     graph = active.get()
-    if graph and isinstance(out, DeviceArray) and any(isinstance(each, DeviceArray) and each._owner is out._owner for each in graph.values):
+    if (
+        graph
+        and isinstance(out, DeviceArray)
+        and any(
+            isinstance(each, DeviceArray) and each._owner is out._owner for each in graph.values
+        )
+    ):
         raise unsupported("a write to a DeviceArray that the formula reads", "Write x = x + y.")
 
 
-def _run(name: str, function: Callable[..., Any], *arguments: Any, out: Any = None, **keywords: Any) -> Any:
+def _run(
+    name: str, function: Callable[..., Any], *arguments: Any, out: Any = None, **keywords: Any
+) -> Any:
     if out is None:
         trace = _record(name, function, arguments, keywords)
         view = _as_view(trace)
@@ -79,7 +87,7 @@ def _assigned(value: Any, dtype: Any, rank: int) -> Any:
 class DeviceArray(ArrayMethods, _core.DeviceStorage):
     """An array that stays on its device between calls.
 
-    Make one with `to_device`, `arange`, `empty`, `zeros` or `full`, and copy it back with `to_host`.
+    Make one with `to_device`, `arange`, `empty`, `zeros` or `full`, and read it with `to_host`.
     It has NumPy's operators, basic indexing and assignment, and works with every ufunc and NumPy
     function that `fuse` does. On "cpu" it behaves just as it does on a GPU.
 

@@ -41,14 +41,22 @@ class _Compiled:
     def __init__(self, trace: Trace, arguments: int) -> None:
         self.trace = trace
         self.handle = trace.program().handle
-        self.fixed = tuple(_core.to_device(each, None) if isinstance(each, _core.DeviceStorage) else each for each in trace.graph.values[arguments:])
+        self.fixed = tuple(
+            _core.to_device(each, None) if isinstance(each, _core.DeviceStorage) else each
+            for each in trace.graph.values[arguments:]
+        )
         has_arrays = any(isinstance(each, np.ndarray) for each in self.fixed)
-        self.uploaded = functools.cache(functools.partial(_upload, self.fixed)) if has_arrays else None
+        self.uploaded = (
+            functools.cache(functools.partial(_upload, self.fixed)) if has_arrays else None
+        )
         trace.graph.forget_values()
 
 
 def _upload(values: tuple[Any, ...], gpu: int) -> tuple[Any, ...]:
-    return tuple(_core.to_device(each, f"cuda:{gpu}") if isinstance(each, np.ndarray) else each for each in values)
+    return tuple(
+        _core.to_device(each, f"cuda:{gpu}") if isinstance(each, np.ndarray) else each
+        for each in values
+    )
 
 
 def _signature_of(leaf: Any) -> Any:
@@ -92,7 +100,9 @@ class Fused:
         trace, values = compiled.trace, arguments + compiled.fixed
         if out is not None:
             return trace.run(values, out, device, compiled.uploaded)
-        return trace.present(_core.evaluate(compiled.handle, self._name, values, None, device, compiled.uploaded))
+        return trace.present(
+            _core.evaluate(compiled.handle, self._name, values, None, device, compiled.uploaded)
+        )
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         """The passes that this call would take, where it would run and why, and the CUDA source."""
@@ -105,7 +115,11 @@ class Fused:
             trace, values = compiled.trace, leaves + compiled.fixed
         outs = trace.check_outs(out)
         program = trace.program(outs)
-        return explain(self._name, program, *_core.place(program.handle, self._name, values, outs, device, None))
+        return explain(
+            self._name,
+            program,
+            *_core.place(program.handle, self._name, values, outs, device, None),
+        )
 
     def _take_ours(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
         out = None if "out" in self._own_parameters else keywords.pop("out", None)
@@ -130,7 +144,9 @@ class Fused:
             operand = _as_operand(leaf)
             return trace.argument(operand) if isinstance(operand, ARRAYS) else operand
 
-        trace.record(self._function, map_leaves(traced, arguments), keywords and map_leaves(traced, keywords))
+        trace.record(
+            self._function, map_leaves(traced, arguments), keywords and map_leaves(traced, keywords)
+        )
         return trace
 
     def _compile(self, arguments: Any, keywords: Any) -> tuple[_Compiled, tuple[Any, ...]]:
@@ -167,7 +183,9 @@ def _symbol(trace: Trace, leaf: Any) -> Any:
         graph.values.append(None)
         return leaf
     graph.values.append(leaf)
-    symbol = graph.add("scalar", supported(np.asarray(leaf).dtype), (), detail=len(graph.values) - 1)
+    symbol = graph.add(
+        "scalar", supported(np.asarray(leaf).dtype), (), detail=len(graph.values) - 1
+    )
     if type(leaf) is float:
         symbol.kind = float
     return symbol
@@ -176,7 +194,9 @@ def _symbol(trace: Trace, leaf: Any) -> Any:
 @overload
 def fuse(f: Callable[..., Any], *, fastmath: bool = False, retrace: bool = True) -> Fused: ...
 @overload
-def fuse(*, fastmath: bool = False, retrace: bool = True) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(
+    *, fastmath: bool = False, retrace: bool = True
+) -> Callable[[Callable[..., Any]], Fused]: ...
 def fuse(f: Any = None, *, fastmath: bool = False, retrace: bool = True) -> Any:
     """Run a NumPy function in a few passes with no temporaries, on a GPU or on all cores.
 

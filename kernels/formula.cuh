@@ -28,7 +28,10 @@ GN_INLINE gn_bits to_bits(T value) {
     }
 }
 
+// The tables' addresses arrive among the scalars.
 GN_INLINE double interp(double x, uint64_t xp, uint64_t fp, int64_t count) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the tables' addresses arrive among the scalars
-    return gn_interpolate(x, reinterpret_cast<const double *>(xp), reinterpret_cast<const double *>(fp), count);
+    const auto table = [](uint64_t address) {
+        return reinterpret_cast<const double *>(address); // NOLINT(performance-no-int-to-ptr)
+    };
+    return gn_interpolate(x, table(xp), table(fp), count);
 }

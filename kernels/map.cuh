@@ -40,7 +40,7 @@ struct MapBatch {
 
     template <class Output, class Values>
     GN_INLINE void store(const Output &output, const Values &all_values) const {
-        const auto &values = pick<Output::WHICH>(all_values);
+        const auto values = pick<Output::WHICH>(all_values);
         Pack<Output::DTYPE, BATCH> pack;
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {

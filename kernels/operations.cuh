@@ -36,7 +36,12 @@ GN_INLINE auto magnitude(T x) {
 
 template <class T>
 GN_INLINE T sign(T x) {
-    return x != x ? x : static_cast<T>((x > 0) - is_negative(x));
+    if constexpr (IS_FLOAT<T>) {
+        if (isnan(x)) {
+            return x;
+        }
+    }
+    return static_cast<T>((x > 0) - is_negative(x));
 }
 
 // Division by zero gives zero, and the lowest integer divided by -1 wraps.
@@ -113,7 +118,7 @@ GN_INLINE auto lcm(T a, T b) {
 
 template <class T>
 GN_INLINE T heaviside(T x, T at_zero) {
-    if (x != x) {
+    if (isnan(x)) {
         return x;
     }
     return x == 0 ? at_zero : static_cast<T>(x > 0);
@@ -163,5 +168,5 @@ GN_INLINE int exponent_of(T x) {
 
 template <class T>
 GN_INLINE T xlogy(T x, T y) {
-    return x == 0 && y == y ? 0 : x * log(y);
+    return x == 0 && !isnan(y) ? 0 : x * log(y);
 }

@@ -67,12 +67,12 @@ GN_INLINE Several<First, Rest> several(const First &first, const Rest &rest) {
 }
 
 template <int WHICH, gn_dtype DTYPE, int N>
-GN_INLINE const Pack<DTYPE, N> &pick(const Pack<DTYPE, N> &only) {
+GN_INLINE Pack<DTYPE, N> pick(const Pack<DTYPE, N> &only) {
     return only;
 }
 
 template <int WHICH, class First, class Rest>
-GN_INLINE const auto &pick(const Several<First, Rest> &several) {
+GN_INLINE auto pick(const Several<First, Rest> &several) {
     if constexpr (WHICH == 0) {
         return several.first;
     } else {

@@ -40,14 +40,3 @@ def passes(function, *operands):
     """How many passes a call takes, and its bytes of temporaries."""
     words = gn.fuse(function).explain(*operands).splitlines()[1].replace(",", "").split()
     return int(words[0]), int(words[3])
-
-
-def relax(a, c):
-    """Branching arithmetic with a transpose and a reversed vector, then each row's mean."""
-    column = np.arange(a.shape[1])
-    b = a.T
-    for _ in range(50):
-        b = b + ((a.T + a) / 2 + c)
-        b = np.where(b < 50, b / 100 * (c / 20), b)
-        b = np.where(column % 2 == 0, b - 20 + c[::-1], b)
-    return np.where(column == column[-1], b.mean(axis=1, keepdims=True), b)

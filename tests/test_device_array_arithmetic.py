@@ -17,7 +17,11 @@ def test_operators(device, name):
     function = getattr(operator, name)
     host = np.arange(1, 9, dtype="i4")
     resident = gn.to_device(host, device=device)
-    for pair, plain in [((resident, 3), (host, 3)), ((3, resident), (3, host)), ((host, resident), (host, host))]:
+    for pair, plain in [
+        ((resident, 3), (host, 3)),
+        ((3, resident), (3, host)),
+        ((host, resident), (host, host)),
+    ]:
         result = function(*pair)
         assert result.device == resident.device
         assert_identical(gn.to_host(result), function(*plain))
@@ -59,11 +63,19 @@ def test_a_view_keeps_its_memory_alive(device):
     assert not gn.any(others[0])
 
 
-@pytest.mark.parametrize("key", [np.s_[:, 1:], np.s_[::-1, ::-1], np.s_[1:, 4:-4], np.s_[:, 3]], ids=str)
+@pytest.mark.parametrize(
+    "key", [np.s_[:, 1:], np.s_[::-1, ::-1], np.s_[1:, 4:-4], np.s_[:, 3]], ids=str
+)
 def test_every_job_takes_views(device, key):
     host = np.sin(A).astype("f4")
     view = gn.to_device(host, device=device)[key]
-    for job in (gn.sum, gn.argmin, lambda x: gn.var(x, 0), lambda x: gn.vecdot(x, x), lambda x: gn.polyval([2, 1], x)):
+    for job in (
+        gn.sum,
+        gn.argmin,
+        lambda x: gn.var(x, 0),
+        lambda x: gn.vecdot(x, x),
+        lambda x: gn.polyval([2, 1], x),
+    ):
         with gn.options(device="cpu"):
             assert_identical(gn.to_host(job(view)), job(host[key]))
 
@@ -82,7 +94,15 @@ def test_a_host_array_can_be_updated_from_a_device(device):
 
 @pytest.mark.parametrize(
     "operation",
-    [np.sort, np.cumsum, np.add.accumulate, float, lambda d: d[d > 0], lambda d: d @ d.T, lambda d: np.concatenate([d, d])],
+    [
+        np.sort,
+        np.cumsum,
+        np.add.accumulate,
+        float,
+        lambda d: d[d > 0],
+        lambda d: d @ d.T,
+        lambda d: np.concatenate([d, d]),
+    ],
 )
 def test_what_is_lacking_names_to_host(device, operation):
     with pytest.raises(TypeError, match=r"gn\.to_host"):

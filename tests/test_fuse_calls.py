@@ -85,7 +85,9 @@ def test_a_large_captured_array_cannot_change_unnoticed():
 
 def test_captured_device_arrays(device):
     d = gn.to_device(X, device=device)
-    always, once = (gn.fuse(lambda x: d * x + np.where(x > 9, d, 0), retrace=each) for each in (True, False))
+    always, once = (
+        gn.fuse(lambda x: d * x + np.where(x > 9, d, 0), retrace=each) for each in (True, False)
+    )
     assert [each(X).device for each in (always, once)] == [d.device] * 2
     d += 1
     assert_identical(gn.to_host(always(X)), (X + 1) * X)
@@ -106,7 +108,15 @@ def test_without_retracing_each_signature_is_traced_once(place):
         assert_identical(place.call(f, x, dt=dt), x * (dt / 3) ** 2 + original)
         table[:] = 0
     assert len(traces) == 1
-    for arguments in [(x, 0.1, 2), (x, 0.2, 2), (x, 0.1, True), (x, 0.1, 1), (x, 0.1, 1, "down"), (X, 0.1, 1), (x[::-1], 0.1, 1)]:
+    for arguments in [
+        (x, 0.1, 2),
+        (x, 0.2, 2),
+        (x, 0.1, True),
+        (x, 0.1, 1),
+        (x, 0.1, 1, "down"),
+        (X, 0.1, 1),
+        (x[::-1], 0.1, 1),
+    ]:
         f(*arguments)
     assert len(traces) == 7
     assert f(x, np.float64(0.1)).dtype == np.float64
@@ -147,7 +157,11 @@ def test_kinds_of_argument_and_result(retrace):
     result = f([1, 2], Pair([array.array("d", [10, 20])], 2), named={"x": memoryview(b"\1\2")})
     assert result["pair"].low == 13
     assert result["pair"].high[0].tolist() == [13, 26]
-    assert (result["pair"].high[1], result["constant"].tolist(), result["text"]) == (None, [0, 1], "done")
+    assert (result["pair"].high[1], result["constant"].tolist(), result["text"]) == (
+        None,
+        [0, 1],
+        "done",
+    )
     assert gn.fuse(lambda k: k + 1, retrace=retrace)(2) == 3
 
 
@@ -190,7 +204,9 @@ def test_own_parameters_win_and_metadata_is_kept():
 @pytest.mark.parametrize("layout", ["packed", "reversed", "fortran", "unaligned", "big-endian"])
 def test_out(place, layout, retrace):
     a = np.arange(9000.0).reshape(60, 150)
-    outs = [place.put(awkward.LAYOUTS[layout](np.zeros(shape, "f4"))) for shape in [a.shape, 60, 9000]]
+    outs = [
+        place.put(awkward.LAYOUTS[layout](np.zeros(shape, "f4"))) for shape in [a.shape, 60, 9000]
+    ]
     f = gn.fuse(lambda a: (b := a / 7, b.max(1), a.sum(), (a.T + 1).ravel()), retrace=retrace)
     results = f(a, out=(outs[0], outs[1], None, outs[2]), device=place.device)
     assert results[0] is outs[0]
@@ -201,7 +217,13 @@ def test_out(place, layout, retrace):
 
 @pytest.mark.parametrize(
     "formula",
-    [lambda a: a + a.T, lambda a: (a + 1) * a, lambda a: a - a[0], lambda a: np.roll(a, 1, 0), lambda a: a / a.max(0)],
+    [
+        lambda a: a + a.T,
+        lambda a: (a + 1) * a,
+        lambda a: a - a[0],
+        lambda a: np.roll(a, 1, 0),
+        lambda a: a / a.max(0),
+    ],
 )
 def test_out_may_be_an_input(place, formula):
     a = np.arange(40_000.0).reshape(200, 200)
@@ -245,7 +267,13 @@ def test_explain(place):
 
     text = gn.fuse(centred).explain(place.put(X), device=None if place.resident else place.device)
     reason = "a DeviceArray is there" if place.resident else "it was asked for"
-    for words in (f"centred runs on {place.device}", reason, "2 passes", "mean along (0,)", "exp(v"):
+    for words in (
+        f"centred runs on {place.device}",
+        reason,
+        "2 passes",
+        "mean along (0,)",
+        "exp(v",
+    ):
         assert words in repr(text)
 
 
@@ -261,11 +289,15 @@ def test_calls_from_many_threads(place, retrace):
 
     def work(seed):
         x = np.random.default_rng(seed).normal(size=(100, 300 + seed % 2))
-        return all(np.array_equal(place.call(f, x, k=k), (x * k - x.max()).min(0)) for k in [0.5, 1.5] * 5)
+        return all(
+            np.array_equal(place.call(f, x, k=k), (x * k - x.max()).min(0)) for k in [0.5, 1.5] * 5
+        )
 
     with ThreadPoolExecutor(8) as threads:
         assert all(threads.map(work, range(8)))
 
 
 def test_scipy_is_not_imported():
-    assert run_script("import sys; gn.fuse(np.exp)([1.0]); print('scipy' in sys.modules)") == "False"
+    assert (
+        run_script("import sys; gn.fuse(np.exp)([1.0]); print('scipy' in sys.modules)") == "False"
+    )

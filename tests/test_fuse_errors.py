@@ -121,7 +121,9 @@ def assert_still_works():
 def test_mistakes_raise_what_numpy_raises(function):
     with pytest.raises((ValueError, TypeError, IndexError)) as in_numpy:
         function(X)
-    kind = next(each for each in (IndexError, ValueError, TypeError) if in_numpy.errisinstance(each))
+    kind = next(
+        each for each in (IndexError, ValueError, TypeError) if in_numpy.errisinstance(each)
+    )
     with pytest.raises(kind):
         gn.fuse(function)(X)
 

@@ -14,7 +14,8 @@ from places import Place, assert_identical
 import gpunum as gn
 
 UFUNCS = sorted(
-    {each for each in vars(np).values() if isinstance(each, np.ufunc) and not each.signature} - {np.isnat},
+    {each for each in vars(np).values() if isinstance(each, np.ufunc) and not each.signature}
+    - {np.isnat},
     key=lambda ufunc: ufunc.__name__,
 )
 SPECIAL = "erf erfc erfinv ndtr ndtri gamma gammaln expit xlogy j0 j1 i0".split()  # noqa: SIM905
@@ -39,7 +40,21 @@ def samples(dtype):
     rng = np.random.default_rng(0)
     if dtype.kind == "f":
         limits = np.finfo(dtype)
-        edges = [0.0, 0.1, 0.5, 1, 1.5, 2, 2.5, 7, 1e4, np.inf, np.nan, limits.max, limits.smallest_subnormal]
+        edges = [
+            0.0,
+            0.1,
+            0.5,
+            1,
+            1.5,
+            2,
+            2.5,
+            7,
+            1e4,
+            np.inf,
+            np.nan,
+            limits.max,
+            limits.smallest_subnormal,
+        ]
         edges += [-each for each in edges]
         drawn = rng.normal(0, 3, (2, 2500)).astype(dtype)
     else:
@@ -79,7 +94,9 @@ def test_every_ufunc(device, dtype):
     every = gn.fuse(lambda x, y: [operands_for(each, x, y, widen=False) for each in expected])
     for ufunc, results in zip(expected, every(x, y, device=device), strict=True):
         for actual, wanted in zip(as_tuple(results), expected[ufunc], strict=True):
-            if ufunc in (np.fmax, np.fmin) or (device == "cuda" and ufunc in (np.maximum, np.minimum)):
+            if ufunc in (np.fmax, np.fmin) or (
+                device == "cuda" and ufunc in (np.maximum, np.minimum)
+            ):
                 np.testing.assert_array_equal(actual, wanted, strict=True)  # either zero may win
             elif device == "cuda" and ufunc.__name__ in ULPS:
                 assert_close(actual, wanted, ufunc)
@@ -97,7 +114,13 @@ def test_special_functions(device, dtype):
         x, y = np.where(abs(x.astype(float)) < 20, x, 1), y  # the manual has the domains
     ufuncs = [getattr(scipy.special, name) for name in SPECIAL]
     compare = assert_identical if device == "cpu" else assert_close
-    check(Place(device, False), lambda *pair: tuple(f(*pair[: f.nin]) for f in ufuncs), x, y, compare=compare)
+    check(
+        Place(device, False),
+        lambda *pair: tuple(f(*pair[: f.nin]) for f in ufuncs),
+        x,
+        y,
+        compare=compare,
+    )
 
 
 def ndtri(p):
@@ -106,8 +129,14 @@ def ndtri(p):
 
 # The exact function, and where it is sampled.
 EXACT = {
-    **{name: (getattr(mpmath, name), -9, 9) for name in ["exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc"]},
-    **{name: (getattr(mpmath, name), 0.01, 30) for name in ["log", "log10", "log1p", "cbrt", "gamma"]},
+    **{
+        name: (getattr(mpmath, name), -9, 9)
+        for name in ["exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc"]
+    },
+    **{
+        name: (getattr(mpmath, name), 0.01, 30)
+        for name in ["log", "log10", "log1p", "cbrt", "gamma"]
+    },
     **{f"arc{name}": (getattr(mpmath, f"a{name}"), -1, 1) for name in ["sin", "cos", "tanh"]},
     "arctan": (mpmath.atan, -9, 9),
     "arcsinh": (mpmath.asinh, -9, 9),
@@ -142,7 +171,8 @@ def test_the_gpu_keeps_the_documented_bounds(name, dtype):
     results = gn.fuse(lambda *each: ufunc(*each))(*operands, device="cuda")
     with mpmath.workdps(40):
         worst = max(
-            abs(exact(*map(mpmath.mpf, point)) - float(result)) / float(abs(np.spacing(result)))
+            abs(results.dtype.type(float(exact(*map(mpmath.mpf, point)))) - result)
+            / abs(np.spacing(result))
             for point, result in zip(operands.T.tolist(), results, strict=True)
         )
     assert worst <= ULPS[name][results.dtype.name]
@@ -171,7 +201,7 @@ def test_integers_compare_by_value(place):
 
     def compare(s, u):
         small = s.astype(np.int8)
-        return s < u, u <= s, s == u, u != s, small < 1000, -1000 >= small, u > -1, s == 2**70
+        return s < u, u <= s, s == u, u != s, small < 1000, small <= -1000, u > -1, s == 2**70
 
     check(place, compare, signed, unsigned)
 
@@ -218,5 +248,7 @@ def test_fastmath_stays_within_its_bounds(device, dtype):
     if device == "cpu":
         check(Place(device, False), formulas, x, y, fastmath=True)
     else:
-        for result, wanted, ulps in zip(results, exact, [1.5, 2, 0.51, 0.51, 2 + 1.2 * x], strict=True):
+        for result, wanted, ulps in zip(
+            results, exact, [1.5, 2, 0.51, 0.51, 2 + 1.2 * x], strict=True
+        ):
             assert np.all(abs(result - wanted) <= ulps * np.spacing(result))

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from formulas import assert_close, check, passes, relax
+from formulas import assert_close, check, passes
 from places import assert_identical
 
 import gpunum as gn
+from gpunum._demo.relaxation import relax
 
 GRID = np.random.default_rng(0).normal(size=(230, 350)).astype("f4")
 
@@ -106,11 +107,17 @@ def test_formulas_past_the_limits_are_refused():
         gn.fuse(lambda x: (x[:, None] * x).sum())(huge)
 
 
-@pytest.mark.parametrize("options", [{"cpu_threads": 1}, {"cpu_threads": 5}, {"max_blocks": 3}, {"memory_limit": 200_000}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{"cpu_threads": 1}, {"cpu_threads": 5}, {"max_blocks": 3}, {"memory_limit": 200_000}],
+    ids=str,
+)
 def test_same_bits_whatever_the_options(place, options):
     def formula(x):
         u = periodic(shrinking(x, 2), 2)
-        return u / u.std(0) + u[:, :228].T.sum(0)[:, None][:226], np.interp(u, [-1, 0, 1], [3, 1, 2]).sum()
+        return u / u.std(0) + u[:, :228].T.sum(0)[:, None][:226], np.interp(
+            u, [-1, 0, 1], [3, 1, 2]
+        ).sum()
 
     expected = gn.fuse(formula)(GRID, device="cpu")
     with gn.options(**options):

@@ -1,4 +1,4 @@
-"""Seeded random formulas, shapes and dtypes against NumPy. Every step is exact, so bits must agree."""
+"""Seeded random formulas, shapes and dtypes against NumPy. Every step is exact, so bits agree."""
 
 import awkward
 import numpy as np
@@ -20,8 +20,15 @@ def subscripted(rng, x):
     key = []
     for length in x.shape:
         start, stop = rng.integers(0, 1 + length // 4, 2).tolist()
-        ways = [slice(None), slice(start, length - stop), slice(None, None, -1), slice(start, None, 2)]
-        key += [[*ways, start][rng.integers(4 + (length > 0))]] + [None] * (x.ndim < 4 and rng.random() < 0.1)
+        ways = [
+            slice(None),
+            slice(start, length - stop),
+            slice(None, None, -1),
+            slice(start, None, 2),
+        ]
+        key += [[*ways, start][rng.integers(4 + (length > 0))]] + [None] * (
+            x.ndim < 4 and rng.random() < 0.1
+        )
     return x[tuple(key)]
 
 
@@ -56,7 +63,11 @@ WITH_AXES = [
 def fitting(values, x):
     def fits(y):
         pairs = list(zip(x.shape[::-1], y.shape[::-1], strict=False))
-        return all(a == b or 1 in (a, b) for a, b in pairs) and max(x.size, 1) * max(y.size, 1) < 1e9 and np.prod(np.broadcast_shapes(x.shape, y.shape)) < 60_000
+        return (
+            all(a == b or 1 in (a, b) for a, b in pairs)
+            and max(x.size, 1) * max(y.size, 1) < 1e9
+            and np.prod(np.broadcast_shapes(x.shape, y.shape)) < 60_000
+        )
 
     return [y for y in values if fits(y)] or [x]
 
@@ -85,8 +96,14 @@ def check_seed(place, seed):
     rng = np.random.default_rng([seed, 1])
     shape = rng.choice(LENGTHS, rng.integers(1, 4)).tolist()
     arrays = []
-    for each in (shape, shape[rng.integers(len(shape)) :], [n if rng.random() < 0.7 else 1 for n in shape]):
-        values = awkward.values(rng, each if np.prod(each) < 60_000 else each[1:], rng.choice(awkward.DTYPES))
+    for each in (
+        shape,
+        shape[rng.integers(len(shape)) :],
+        [n if rng.random() < 0.7 else 1 for n in shape],
+    ):
+        values = awkward.values(
+            rng, each if np.prod(each) < 60_000 else each[1:], rng.choice(awkward.DTYPES)
+        )
         arrays.append(awkward.LAYOUTS[rng.choice(list(awkward.LAYOUTS))](values))
     fused = gn.fuse(lambda *arrays: formula(seed, *arrays), retrace=bool(seed % 2))
     expected = in_numpy(lambda *arrays: formula(seed, *arrays), *arrays)
@@ -97,5 +114,7 @@ def check_seed(place, seed):
 @pytest.mark.parametrize("batch", range(16))
 def test_random_formulas(place, batch):
     count = 40 if place.device == "cpu" else 4  # a GPU compiles each
-    for seed in range(1000 * batch + 500 * place.resident, 1000 * batch + 500 * place.resident + count):
+    for seed in range(
+        1000 * batch + 500 * place.resident, 1000 * batch + 500 * place.resident + count
+    ):
         check_seed(place, seed)

@@ -25,6 +25,13 @@ T __shfl_xor_sync(unsigned mask, T value, int bits);
 void __syncthreads();
 unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 
+template <class T>
+bool isinf(T x);
+template <class T>
+bool isnan(T x);
+template <class T>
+bool isfinite(T x);
+
 extern "C" {
 void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
 double fabs(double x);

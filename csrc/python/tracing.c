@@ -37,22 +37,23 @@ static PyObject *set_tracer(PyObject *Py_UNUSED(module), PyObject *const *argume
 // The next three give the tracer the checks, and the errors, of every other job.
 
 static PyObject *supported_dtype(PyObject *Py_UNUSED(module), PyObject *given) {
-gn_dtype dtype = GN_FLOAT64;
-return gnpy_parse_dtype(given, &dtype) ? (PyObject *)gnpy_descriptor(dtype) : NULL;
+    gn_dtype dtype = GN_FLOAT64;
+    return gnpy_parse_dtype(given, &dtype) ? (PyObject *)gnpy_descriptor(dtype) : NULL;
 }
 
 static PyObject *as_array(PyObject *Py_UNUSED(module), PyObject *anything) {
-gnpy_array array;
-PyObject *result = gnpy_array_from(anything, &array) ? PyArray_EnsureArray(Py_NewRef(array.object)) : NULL;
-gnpy_array_release(&array);
-return result;
+    gnpy_array array;
+    PyObject *result =
+        gnpy_array_from(anything, &array) ? PyArray_EnsureArray(Py_NewRef(array.object)) : NULL;
+    gnpy_array_release(&array);
+    return result;
 }
 
 static PyObject *check_out(PyObject *Py_UNUSED(module), PyObject *out) {
-gnpy_array array;
-const bool ok = gnpy_array_for_out(out, &array);
-gnpy_array_release(&array);
-return ok ? Py_NewRef(Py_None) : NULL;
+    gnpy_array array;
+    const bool ok = gnpy_array_for_out(out, &array);
+    gnpy_array_release(&array);
+    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *layout_bytes(int64_t dtype, int rank, const int64_t *shape,
@@ -103,7 +104,7 @@ static PyObject *signature(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 PyMethodDef gnpy_tracing_methods[] = {
-    GNPY_FASTCALL("set_tracer", set_tracer),
-    {"supported_dtype", supported_dtype, METH_O, NULL}, {"as_array", as_array, METH_O, NULL}, {"check_out", check_out, METH_O, NULL}, {"signature", signature, METH_O, NULL},
-    {NULL, NULL, 0, NULL},
+    GNPY_FASTCALL("set_tracer", set_tracer), {"supported_dtype", supported_dtype, METH_O, NULL},
+    {"as_array", as_array, METH_O, NULL},    {"check_out", check_out, METH_O, NULL},
+    {"signature", signature, METH_O, NULL},  {NULL, NULL, 0, NULL},
 };

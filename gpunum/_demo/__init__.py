@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-import time
+import timeit
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 HEADING = ["job", "device", "time", "GB/s", "vs NumPy", "difference", "vs CPU", "check"]
 NOTES = """\
-Times are warm medians. A "+copies" row starts and ends in NumPy arrays; on the other GPU rows the
-data stays there. The difference is from the reference: for the polynomials, float64, relative to
-sum(|c| |x|**k); for NIST's table, in mV. "vs CPU" is the largest CPU-GPU difference."""
+Times are warm medians; the relaxation's are the mean of 100 calls. A "+copies" row starts and ends
+in NumPy arrays; on the other GPU rows the data stays there. The difference is from the reference:
+for the polynomials, float64, relative to sum(|c| |x|**k); for NIST's table, in mV; for the
+relaxation, NumPy, relative to a row's size. "vs CPU" is the largest CPU-GPU difference."""
 
 
 class Measurement(NamedTuple):
@@ -39,7 +40,7 @@ def run(small: bool) -> int:
     rows = [HEADING]
     stages = Profile()
     for job in jobs.all_jobs(small):
-        numpy_seconds = _median_seconds(partial(job.numpy, *job.operands))
+        numpy_seconds = _seconds(job, partial(job.numpy, *job.operands))
         measurements = list(_measure(job, gpus))
         for measurement in measurements:
             rows.append(_row(job, measurement, measurements[0], numpy_seconds))
@@ -61,18 +62,18 @@ def _measure(job: jobs.Job, gpus: list[str]) -> Iterator[Measurement]:
         calls[gpu] = partial(job.run, *resident, device=gpu)
     for where, call in calls.items():
         call()  # compiles
-        seconds = _median_seconds(call)
+        seconds = _seconds(job, call)
         with profile() as stages:
             result = call()
         yield Measurement(where, seconds, stages, to_host(result))
 
 
-def _median_seconds(call: Callable[[], object]) -> float:
+def _seconds(job: jobs.Job, call: Callable[[], object]) -> float:
+    if job.mean_of:
+        return timeit.timeit(call, number=job.mean_of) / job.mean_of
     samples: list[float] = []
     while sum(samples) < 0.2 and len(samples) < 200:
-        start = time.perf_counter()
-        call()
-        samples.append(time.perf_counter() - start)
+        samples.append(timeit.timeit(call, number=1))
     return statistics.median(samples)
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._arange import arange
-from gpunum._demo import thermocouple
+from gpunum._demo import relaxation, thermocouple
+from gpunum._fuse import fuse
 from gpunum._matvec import matvec
 from gpunum._polyval import polyval
 from gpunum._reduce import min as minimum
@@ -35,6 +36,8 @@ class Job:
     """Of a result from the reference."""
     tolerance: float = 0
     show_stages: bool = False
+    mean_of: int | None = None
+    """Calls that are timed together, in place of a median."""
 
 
 def all_jobs(small: bool) -> Iterator[Job]:
@@ -44,6 +47,7 @@ def all_jobs(small: bool) -> Iterator[Job]:
     yield minimum_of_range(1_000_000)
     yield thermocouple_table(below_zero=True, repeats=1)
     yield thermocouple_table(below_zero=False, repeats=1)
+    yield relaxed_matrix(200)
     if not small:
         for degree in (30, 120):
             yield polynomial(degree, LARGE)
@@ -113,4 +117,20 @@ def thermocouple_table(below_zero: bool, repeats: int) -> Job:
         lambda p, x: np.polyval(p[::-1], x),
         lambda result: float(np.max(abs(result.reshape(repeats, -1) - expected))),
         tolerance=thermocouple.TABLE_ROUNDING,
+    )
+
+
+def relaxed_matrix(n: int) -> Job:
+    operands = relaxation.operands(n)
+    expected = relaxation.relax(*operands)
+    # Only the row means differ, which NumPy adds up in float32.
+    scale = abs(expected).mean(axis=1, keepdims=True)
+    return Job(
+        f"fused relaxation, {n} x {n}",
+        operands,
+        fuse(relaxation.relax, retrace=False),
+        relaxation.relax,
+        lambda result: float(np.max(abs(result - expected) / scale)),
+        tolerance=n * 2.0**-24,
+        mean_of=100,
     )

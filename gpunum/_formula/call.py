@@ -63,7 +63,9 @@ def _program(
 class Trace:
     """What a function does to arrays of certain layouts. It can be run on any such arrays."""
 
-    def __init__(self, name: str, fastmath: bool = False, copied_bytes: float = COPIED_BYTES) -> None:
+    def __init__(
+        self, name: str, fastmath: bool = False, copied_bytes: float = COPIED_BYTES
+    ) -> None:
         self.name = name
         self.fastmath = fastmath
         self.graph = Graph(Traced, copied_bytes)
@@ -78,7 +80,11 @@ class Trace:
         token = active.set(self.graph)
         try:
             returned = function(*arguments, **keywords)
-            self.returned = self._collect(returned) if type(returned) is Traced else map_leaves(self._collect, returned)
+            self.returned = (
+                self._collect(returned)
+                if type(returned) is Traced
+                else map_leaves(self._collect, returned)
+            )
         except ValueError as error:
             if self.graph.locked and "read-only" in str(error):
                 error.add_note(
@@ -104,7 +110,9 @@ class Trace:
         else:
             results = tuple(map(self._fit, self.results, outs))
             layouts = tuple(None if out is None else out.strides for out in outs)
-        return _program(tuple(graph.nodes), results, tuple(graph.checks), graph.kinds(), layouts, self.fastmath)
+        return _program(
+            tuple(graph.nodes), results, tuple(graph.checks), graph.kinds(), layouts, self.fastmath
+        )
 
     def _fit(self, result: Value, out: Any) -> int:
         if out is None or supported(out.dtype) == result.dtype:
@@ -117,33 +125,54 @@ class Trace:
             return None
         outs = out if isinstance(out, tuple) else (out,)
         if len(outs) != len(self.results):
-            raise ValueError(f"{self.name}: out needs an array or None for each of {len(self.results)} results")
+            raise ValueError(
+                f"{self.name}: out needs an array or None for each of {len(self.results)} results"
+            )
         for result, each in zip(self.results, outs, strict=True):
             if each is not None:
                 _core.check_out(each)
                 views.check_cast(result.dtype, each.dtype)
                 if each.shape != result.shape:
-                    raise ValueError(f"{self.name}: out has shape {each.shape}, but the result has shape {result.shape}")
+                    raise ValueError(
+                        f"{self.name}: out has shape {each.shape}, "
+                        f"but the result has shape {result.shape}"
+                    )
         return outs
 
-    def run(self, values: tuple[Any, ...], out: Any, device: str | None, uploaded: Any = None) -> Any:
+    def run(
+        self, values: tuple[Any, ...], out: Any, device: str | None, uploaded: Any = None
+    ) -> Any:
         outs = self.check_outs(out)
         results = None
         if outs is None or not self.graph.may_fail():
-            results = _core.evaluate(self.program(outs).handle, self.name, values, outs, device, uploaded)
+            results = _core.evaluate(
+                self.program(outs).handle, self.name, values, outs, device, uploaded
+            )
         if results is None:  # the outs must stay as they are until all is known
             assert outs is not None
             resident = next((each for each in outs if isinstance(each, _core.DeviceStorage)), None)
             if resident is not None:
                 _core.place(self.program(outs).handle, self.name, values, outs, device, None)
-            apart = _core.evaluate(self.program().handle, self.name, values, None, device if resident is None else resident.device, uploaded)
-            results = tuple(result if each is None else _copy(self.name, result, each) for result, each in zip(apart, outs, strict=True))
+            apart = _core.evaluate(
+                self.program().handle,
+                self.name,
+                values,
+                None,
+                device if resident is None else resident.device,
+                uploaded,
+            )
+            results = tuple(
+                result if each is None else _copy(self.name, result, each)
+                for result, each in zip(apart, outs, strict=True)
+            )
         return self.present(results)
 
     def present(self, results: tuple[Any, ...]) -> Any:
         if type(self.returned) is _Result:
             return results[0]
-        return map_leaves(lambda leaf: results[leaf] if type(leaf) is _Result else leaf, self.returned)
+        return map_leaves(
+            lambda leaf: results[leaf] if type(leaf) is _Result else leaf, self.returned
+        )
 
 
 def _copy(name: str, result: Any, out: Any) -> Any:

@@ -45,11 +45,15 @@ def _exact(instructions: Sequence[Instruction], instruction: Instruction) -> str
     source = instructions[instruction.operands[0]].dtype
     form = (source.kind != "f" and operation.cuda_for_integers) or operation.cuda
     names = (f"v{each}" for each in instruction.operands)
-    return form.format(*names, T=_type(instruction.dtype), FROM=_symbol(source), TO=_symbol(instruction.dtype))
+    return form.format(
+        *names, T=_type(instruction.dtype), FROM=_symbol(source), TO=_symbol(instruction.dtype)
+    )
 
 
-def _fast(instructions: Sequence[Instruction], instruction: Instruction, readers: Counter[int]) -> str | None:
-    """Spelled out, and not left to the compiler, so that every kernel for a formula rounds alike."""
+def _fast(
+    instructions: Sequence[Instruction], instruction: Instruction, readers: Counter[int]
+) -> str | None:
+    """Spelled out, not left to the compiler, so that every kernel for a formula rounds alike."""
     op, dtype, operands, _ = instruction
     if dtype.kind != "f":
         return None
@@ -67,7 +71,9 @@ def _fast(instructions: Sequence[Instruction], instruction: Instruction, readers
     return None
 
 
-def _statements(instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool) -> Iterator[str]:
+def _statements(
+    instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
+) -> Iterator[str]:
     readers = Counter([*outputs, *(each for step in instructions for each in step.operands)])
     leaves: Counter[str] = Counter()
     for number, instruction in enumerate(instructions):
@@ -78,14 +84,20 @@ def _statements(instructions: Sequence[Instruction], outputs: Sequence[int], fas
         else:
             leaf = leaves[instruction.op]
             leaves[instruction.op] += 1
-            bits = f"scalar[{leaf}]" if instruction.op == "scalar" else f"in{leaf}.get({'0' if instruction.uniform else 'i'})"
+            bits = (
+                f"scalar[{leaf}]"
+                if instruction.op == "scalar"
+                else f"in{leaf}.get({'0' if instruction.uniform else 'i'})"
+            )
             expression = f"from_bits<{native}>({bits})"
         yield f"const {native} v{number} = {expression};"
     for number, output in enumerate(outputs):
         yield f"out{number}.set(i, to_bits(v{output}));"
 
 
-def definition(instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool) -> tuple[str, str]:
+def definition(
+    instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
+) -> tuple[str, str]:
     """The name of the map's type, and its source."""
     inputs = [each.dtype for each in instructions if each.op == "input"]
     scalars = sum(each.op == "scalar" for each in instructions)
@@ -95,7 +107,9 @@ def definition(instructions: Sequence[Instruction], outputs: Sequence[int], fast
         result = f"several(out{number}, {result})"
     source = _TEMPLATE.format(
         scalars=f"    gn_bits scalar[{scalars}];\n\n" if scalars else "",
-        parameters=", ".join(f"const Pack<{_symbol(dtype)}, N> &in{n}" for n, dtype in enumerate(inputs)),
+        parameters=", ".join(
+            f"const Pack<{_symbol(dtype)}, N> &in{n}" for n, dtype in enumerate(inputs)
+        ),
         packs="\n".join(f"{'':8}{pack} out{number};" for number, pack in enumerate(packs)),
         body="\n".join(f"{'':12}{line}" for line in _statements(instructions, outputs, fastmath)),
         result=result,

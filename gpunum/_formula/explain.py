@@ -31,9 +31,10 @@ def _describe(summary: Summary, sources: list[str]) -> str:
 
 def explain(name: str, program: Program, device: str, reason: str) -> Explanation:
     sources = list(dict.fromkeys(each.formula.source for each in program.passes if each.formula))
+    passes = _counted(len(program.passes), "pass")
     lines = [
         f"{name} runs on {device}, because {reason}.",
-        f"{_counted(len(program.passes), 'pass')}, with {_counted(program.slot_bytes, 'byte')} of temporaries:",
+        f"{passes}, with {_counted(program.slot_bytes, 'byte')} of temporaries:",
         *(f"  {n}. {_describe(each, sources)}" for n, each in enumerate(program.passes, 1)),
         *(f"\n// Formula {n}, in CUDA\n{source.rstrip()}" for n, source in enumerate(sources, 1)),
     ]

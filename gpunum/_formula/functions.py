@@ -25,11 +25,21 @@ if TYPE_CHECKING:
 # Jobs of gpunum's own. A DeviceArray goes straight to them, with no tracing.
 
 
-def _total(name: str, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def _total(
+    name: str, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Any:
     return _core.reduce(name, a, axis, dtype, out, keepdims, 0, None)
 
 
-def _spread(name: str, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False) -> Any:
+def _spread(
+    name: str,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:
     return _core.reduce(name, a, axis, dtype, out, keepdims, ddof, None)
 
 
@@ -37,7 +47,9 @@ def _choice(name: str, a: Any, axis: Any = None, out: Any = None, keepdims: bool
     return _core.reduce(name, a, axis, None, out, keepdims, 0, None)
 
 
-def _product(name: str, x1: Any, x2: Any, out: Any = None, *, axis: int = -1, dtype: Any = None) -> Any:
+def _product(
+    name: str, x1: Any, x2: Any, out: Any = None, *, axis: int = -1, dtype: Any = None
+) -> Any:
     return _core.matvec(name, x1, x2, axis, dtype, out, None)
 
 
@@ -62,7 +74,9 @@ def _polyval(p: Any, x: Any) -> Any:
 
 
 def _by_name(function: Callable[..., Any], names: str) -> dict[Any, Callable[..., Any]]:
-    return {getattr(np, name): partial(function, name) for name in names.split() if hasattr(np, name)}
+    return {
+        getattr(np, name): partial(function, name) for name in names.split() if hasattr(np, name)
+    }
 
 
 DIRECT: dict[Any, Callable[..., Any]] = {
@@ -135,11 +149,15 @@ def _sinc(x: Any) -> Any:
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = (cast(each, FLOAT64) for each in (x, xp, fp))
     if xp.ndim != 1 or fp.shape != xp.shape or xp.size == 0:
-        raise ValueError("interp: xp and fp must have one dimension, and one length that is not zero")
+        raise ValueError(
+            "interp: xp and fp must have one dimension, and one length that is not zero"
+        )
     graph = current()
     tables = [graph.add("pack", FLOAT64, each.shape, each.node, detail=True) for each in (xp, fp)]
     addresses = [graph.add("address", UINT64, (), table.node) for table in tables]
-    y = ufuncs.elementwise(graph, "interp", FLOAT64, [x, *addresses, xp.size], [FLOAT64, UINT64, UINT64, INT64])
+    y = ufuncs.elementwise(
+        graph, "interp", FLOAT64, [x, *addresses, xp.size], [FLOAT64, UINT64, UINT64, INT64]
+    )
     y = y if left is None else where(x < xp[0], left, y)
     return y if right is None else where(x > xp[-1], right, y)
 
@@ -216,7 +234,9 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
             raise TypeError("Axis must be specified when shapes of a and weights differ.")
         axes = normalize_axis_tuple(axis, a.ndim)
         if weights.shape != tuple(a.shape[each] for each in axes):
-            raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+            raise ValueError(
+                "Shape of weights must be consistent with shape of a along specified axis."
+            )
         spread = [length if each in axes else 1 for each, length in enumerate(a.shape)]
         weights = views.reshape(views.transpose(weights, np.argsort(axes).tolist()), spread)
     dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind == "f" else FLOAT64)
@@ -270,7 +290,9 @@ TRACED: dict[Any, Callable[..., Any]] = {
     np.diff: _diff,
     np.outer: lambda a, b: outer(np.multiply, views.reshape(a, -1), views.reshape(b, -1)),
     np.average: _average,
-    np.ptp: lambda a, axis=None, *, keepdims=False: np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims),
+    np.ptp: lambda a, axis=None, *, keepdims=False: (
+        np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+    ),
     np.linalg.norm: _norm,
 }
 

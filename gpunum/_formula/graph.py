@@ -115,10 +115,14 @@ class Graph:
         return number
 
     def add(self, op: str, dtype: DType, shape: Shape, *operands: int, detail: Any = None) -> Any:
-        return self.value_type(self, self.intern((op, dtype, shape, operands, detail)), dtype, shape)
+        return self.value_type(
+            self, self.intern((op, dtype, shape, operands, detail)), dtype, shape
+        )
 
     def input(self, array: Any, number: int) -> Any:
-        value = self.add("input", supported(array.dtype), array.shape, detail=(number, 0, array.strides))
+        value = self.add(
+            "input", supported(array.dtype), array.shape, detail=(number, 0, array.strides)
+        )
         value.source = CALLER
         return value
 
@@ -170,18 +174,25 @@ class Graph:
 
     def kinds(self) -> str:
         """What each value is, as in csrc/python/program.h."""
-        return "".join(["-" if each is None else "s" if isinstance(each, _SCALARS) else "a" for each in self.values])
+        return "".join(
+            [
+                "-" if each is None else "s" if isinstance(each, _SCALARS) else "a"
+                for each in self.values
+            ]
+        )
 
     def forget_values(self) -> None:
         """Let go of the arrays, and keep only their kinds."""
-        self.values = [each if each is None or isinstance(each, _SCALARS) else () for each in self.values]
+        self.values = [
+            each if each is None or isinstance(each, _SCALARS) else () for each in self.values
+        ]
         self._seen.clear()
 
     def _capture(self, array: Any) -> Any:
         """An array that the function did not get as an argument, with the values it has now."""
         on_host = isinstance(array, np.ndarray)
         copied = on_host and array.nbytes <= self.copied_bytes
-        key = (array.dtype, array.shape, array.tobytes() if copied else id(array))
+        key: tuple[Any, ...] = (array.dtype, array.shape, array.tobytes() if copied else id(array))
         if key not in self._seen:
             self._seen[key] = len(self.values)
             if copied:

@@ -26,7 +26,8 @@ def _row(rank: int, axis: int | None, step: int = 1, start: int = 0) -> tuple[in
 def broadcast_map(shape: Shape, target: Shape) -> IndexMap:
     extra = len(target) - len(shape)
     return tuple(
-        _row(len(target), None if length == 1 else axis + extra) for axis, length in enumerate(shape)
+        _row(len(target), None if length == 1 else axis + extra)
+        for axis, length in enumerate(shape)
     )
 
 
@@ -103,7 +104,7 @@ def packed_strides(shape: Shape, order: Shape, itemsize: int) -> Shape:
 
 
 def _position(item: Any, axis: int, length: int) -> int:
-    if isinstance(item, bool) or getattr(item, "ndim", 0) or isinstance(item, list | tuple):
+    if isinstance(item, bool) or getattr(item, "ndim", 0) > 0 or isinstance(item, list | tuple):
         raise AdvancedIndexError
     if hasattr(item, "dtype") and item.dtype.kind == "b":
         raise AdvancedIndexError

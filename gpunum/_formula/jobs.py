@@ -23,7 +23,9 @@ def reduce(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
 ) -> Any:
     if name == "minmax":
-        return tuple(reduce(end, a, axis, None, None, keepdims, 0, device) for end in ("min", "max"))
+        return tuple(
+            reduce(end, a, axis, None, None, keepdims, 0, device) for end in ("min", "max")
+        )
     return _deliver(_reduced(name, lift(a), axis, dtype, keepdims, float(ddof)), out)
 
 
@@ -40,13 +42,17 @@ def _reduced(
     if name == "nansum" and a.dtype.kind == "f" and computed_as.kind != "f":
         a = where(np.isnan(a), 0, a)  # the cast would lose the NaN
     axes = tuple(axis for axis in range(a.ndim) if reduced[axis])
-    shape = tuple(1 if gone else n for n, gone in zip(a.shape, reduced, strict=True) if keepdims or not gone)
+    shape = tuple(
+        1 if gone else n for n, gone in zip(a.shape, reduced, strict=True) if keepdims or not gone
+    )
     detail = Reduction(name, axes, computed_as, ddof)
     return a.graph.add("reduce", stored_as or computed_as, shape, a.node, detail=detail)
 
 
 def _common_dtype(dtype: Any, *operands: Any) -> DType:
-    common = supported(result_type(*(each.dtype for each in operands)) if dtype is None else np.dtype(dtype))
+    common = supported(
+        result_type(*(each.dtype for each in operands)) if dtype is None else np.dtype(dtype)
+    )
     for operand in operands:
         check_cast(operand.dtype, common)
     return common
@@ -80,7 +86,7 @@ def polyval(
     """kernels/portable/polyval.h, step for step."""
     x = lift(x)
     if isinstance(p, list | tuple) and any(isinstance(each, Value) for each in p):
-        given = [lift(each) for each in p]
+        given: Any = [lift(each) for each in p]
         common = _common_dtype(dtype, *given, x)
     else:
         given = p if isinstance(p, Value | _core.DeviceStorage) else _core.as_array(p)
@@ -89,7 +95,7 @@ def polyval(
         common = _common_dtype(dtype, *[given] * (len(given) > 0), x)
     coefficients = (cast(each, common) for each in (given[::-1] if ascending else given))
     x = cast(x, common)
-    value = next(coefficients, None) if len(given) else cast(0, common)
+    value = next(coefficients) if len(given) else cast(0, common)
     if compensated and common.kind == "f":
         correction = cast(0, common)
         for coefficient in coefficients:

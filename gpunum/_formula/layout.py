@@ -70,7 +70,9 @@ def _outer_axes(shape: Shape, order: Shape, accesses: Sequence[Access]) -> int:
 class _Layout:
     """Buffers are numbered: the graph's values, then the results, then the slots."""
 
-    def __init__(self, schedule: Schedule, values: int, outs: Sequence[Shape | None], fastmath: bool) -> None:
+    def __init__(
+        self, schedule: Schedule, values: int, outs: Sequence[Shape | None], fastmath: bool
+    ) -> None:
         self.schedule = schedule
         self.nodes = schedule.nodes
         self.values = values
@@ -98,7 +100,9 @@ class _Layout:
                 expiring.setdefault(user, []).append(number)
         for each in schedule.passes:
             self._add_pass(each)
-            self.free_slots += [self.memory[n].buffer - self.first_slot for n in expiring.get(each, ())]
+            self.free_slots += [
+                self.memory[n].buffer - self.first_slot for n in expiring.get(each, ())
+            ]
 
     @property
     def first_slot(self) -> int:
@@ -107,7 +111,9 @@ class _Layout:
     def _holder(self, number: int, reader: Pass) -> int:
         """The node whose memory a pass uses in order to read this one."""
         node = self.nodes[number]
-        refers = node.op in ("roll", "address") and self.schedule.stored_by.get(number, reader) is reader
+        refers = (
+            node.op in ("roll", "address") and self.schedule.stored_by.get(number, reader) is reader
+        )
         return node.operands[0] if refers else number
 
     def _take_slot(self, size: int, home: int) -> int:
@@ -133,7 +139,9 @@ class _Layout:
                 home = WITH_KERNELS
             elif node.op == "reduce" and node.detail.failure:
                 home = ON_HOST
-            buffer = self.first_slot + self._take_slot(math.prod(node.shape) * node.dtype.itemsize, home)
+            buffer = self.first_slot + self._take_slot(
+                math.prod(node.shape) * node.dtype.itemsize, home
+            )
         self.memory[number] = Access(buffer, node.dtype, 0, strides)
         return self.memory[number]
 
@@ -143,11 +151,17 @@ class _Layout:
         rank = len(writer.shape)
         if node.op == "pack":
             memory = self._allocate(number, tuple(range(len(node.shape))))
-            return memory._replace(strides=indexing.packed_strides(writer.shape, tuple(range(rank)), node.dtype.itemsize))
+            return memory._replace(
+                strides=indexing.packed_strides(
+                    writer.shape, tuple(range(rank)), node.dtype.itemsize
+                )
+            )
         kept = [axis for axis in range(rank) if len(node.shape) == rank or axis not in writer.uncut]
         memory = self._allocate(number, tuple(kept.index(axis) for axis in order if axis in kept))
         strides = dict(zip(kept, memory.strides, strict=True))
-        return memory._replace(strides=tuple(0 if axis in writer.uncut else strides[axis] for axis in range(rank)))
+        return memory._replace(
+            strides=tuple(0 if axis in writer.uncut else strides[axis] for axis in range(rank))
+        )
 
     def _input(self, read: Read, reader: Pass, origin: Shape) -> Access:
         """Where the pass's indices lead, for the box that starts at `origin`."""
@@ -163,15 +177,21 @@ class _Layout:
         return _through(self.memory[holder], at, len(origin))
 
     def _order(self, each: Pass, inputs: list[Read]) -> Shape:
-        """That of the operands that span the space; C order if they have none, or it is one of theirs."""
+        """That of the operands that span the space; C order if it is one of theirs, or none do."""
         origin = (0,) * len(each.shape)
-        spanning = [self._input(read, each, origin).strides for read in inputs if not indexing.repeats(each.shape, read.at)]
+        spanning = [
+            self._input(read, each, origin).strides
+            for read in inputs
+            if not indexing.repeats(each.shape, read.at)
+        ]
         if not spanning and each.is_map:
             results = (self.schedule.result_in.get(number) for number in each.outputs)
             spanning = [strides for n in results if n is not None and (strides := self.outs[n])]
         return min(indexing.memory_order(each.shape, strides) for strides in spanning or [origin])
 
-    def _instructions(self, each: Pass) -> tuple[list[tape.Instruction], list[int], list[Read], list[int]]:
+    def _instructions(
+        self, each: Pass
+    ) -> tuple[list[tape.Instruction], list[int], list[Read], list[int]]:
         """The instructions, the outputs among them, the inputs, and the scalars' buffers."""
         instructions: list[tape.Instruction] = []
         numbers: dict[Read, int] = {}
@@ -181,13 +201,17 @@ class _Layout:
             node = self.nodes[read.node]
             if operands:
                 used = tuple(numbers[operand] for operand in operands)
-                if node.op == "view" or (node.op == "cast" and node.dtype == instructions[used[0]].dtype):
+                if node.op == "view" or (
+                    node.op == "cast" and node.dtype == instructions[used[0]].dtype
+                ):
                     numbers[read] = used[0]
                     continue
                 uniform = all(instructions[operand].uniform for operand in used)
                 instructions.append(tape.Instruction(node.op, node.dtype, used, uniform))
             elif node.op in ("scalar", "address"):
-                scalars.append(self.memory[node.operands[0]].buffer if node.operands else node.detail)
+                scalars.append(
+                    self.memory[node.operands[0]].buffer if node.operands else node.detail
+                )
                 instructions.append(tape.Instruction("scalar", node.dtype, (), True))
             else:
                 inputs.append(read)
@@ -213,19 +237,36 @@ class _Layout:
         self.summaries.append(Summary(each.shape, reduction, len(inputs), stored, formula))
         if 0 in stored[0].shape:
             return
-        how = reduction and (reduction.name, instructions[roots[0]].dtype, reduction.dtype, reduction.ddof, reduction.failure)
+        how = reduction and (
+            reduction.name,
+            instructions[roots[0]].dtype,
+            reduction.dtype,
+            reduction.ddof,
+            reduction.failure,
+        )
         reduced = _pack(axis in each.uncut for axis in range(len(order)))
         for origin, shape in _boxes(each):
             accesses = [self._input(read, each, origin) for read in inputs] + unread + outputs
             rows = 0 if reduction or plain else _outer_axes(shape, order, accesses)
             described = tuple(self._describe(access, origin, shape) for access in accesses)
             space = (_pack(shape), _pack(order), reduced, rows)
-            self.passes.append((space, formula and formula.handle, how, len(inputs + unread), described, tuple(scalars)))
+            self.passes.append(
+                (
+                    space,
+                    formula and formula.handle,
+                    how,
+                    len(inputs + unread),
+                    described,
+                    tuple(scalars),
+                )
+            )
 
     def _describe(self, access: Access, origin: Shape, shape: Shape) -> tuple[Any, ...]:
         buffer, dtype, offset, strides = access
         if buffer >= self.first_slot:
-            self.slot_traffic += dtype.itemsize * math.prod(n for n, step in zip(shape, strides, strict=True) if step)
+            self.slot_traffic += dtype.itemsize * math.prod(
+                n for n, step in zip(shape, strides, strict=True) if step
+            )
         moved = sum(index * step for index, step in zip(origin, strides, strict=True))
         return buffer, dtype, offset + moved, _pack(strides)
 
@@ -240,8 +281,10 @@ def _boxes(each: Pass) -> Iterator[tuple[Shape, Shape]]:
         yield tuple(begin for begin, _ in box), tuple(end - begin for begin, end in box)
 
 
-def lay_out(schedule: Schedule, kinds: str, outs: Sequence[Shape | None], fastmath: bool) -> Program:
-    """`kinds` is as in csrc/python/program.h. `outs` has strides for each result that has an out."""
+def lay_out(
+    schedule: Schedule, kinds: str, outs: Sequence[Shape | None], fastmath: bool
+) -> Program:
+    """`kinds` is as in csrc/python/program.h. `outs` has the strides of each given out."""
     layout = _Layout(schedule, len(kinds), outs, fastmath)
     handle = _core.make_program(
         kinds,

@@ -77,7 +77,9 @@ NUMPY = {
     "degrees": _TO_DEGREES,
     "divide": Operation(DIVIDING, "{0} / {1}"),
     "reciprocal": Operation(DIVIDING, "1 / {0}", "magnitude({0}) == 1 ? {0} : 0"),
-    "floor_divide": Operation(HEAVY, "float_floor_divide({0}, {1})", "integer_floor_divide({0}, {1})"),
+    "floor_divide": Operation(
+        HEAVY, "float_floor_divide({0}, {1})", "integer_floor_divide({0}, {1})"
+    ),
     "remainder": Operation(HEAVY, "float_remainder({0}, {1})", "integer_remainder({0}, {1})"),
     "fmod": Operation(HEAVY, "fmod({0}, {1})", "integer_fmod({0}, {1})"),
 }

@@ -59,12 +59,18 @@ class Pass:
     """For each axis, the indices at which a rolled input jumps."""
 
     def has_room(self, more_inputs: int, limit: int = MAX_INPUTS) -> bool:
-        return len(self.items) < MAX_ITEMS and (more_inputs <= 0 or self.inputs + more_inputs <= limit)
+        return len(self.items) < MAX_ITEMS and (
+            more_inputs <= 0 or self.inputs + more_inputs <= limit
+        )
 
 
 class Schedule:
     def __init__(
-        self, nodes: Sequence[Node], results: Sequence[int], checks: Sequence[int], private: set[int]
+        self,
+        nodes: Sequence[Node],
+        results: Sequence[int],
+        checks: Sequence[int],
+        private: set[int],
     ) -> None:
         """No pass may read the results whose numbers are in `private`."""
         self.nodes = list(nodes)
@@ -81,19 +87,27 @@ class Schedule:
             self._copies[result] = len(self.nodes)
             self.result_in[len(self.nodes)] = number
             self._needed_by_stage[len(self.nodes)] = -1
-            self.nodes.append(Node("cast", nodes[result].dtype, nodes[result].shape, (result,), None))
+            self.nodes.append(
+                Node("cast", nodes[result].dtype, nodes[result].shape, (result,), None)
+            )
         self._weights, self._expanded = _measure(self.nodes)
         for number in reversed(range(len(self.nodes))):
             if number in self._readers or number in self._needed_by_stage:
                 self._visit(number)
-        self.passes = sorted((each for each in self._passes if each.outputs), key=lambda each: -each.stage)
+        self.passes = sorted(
+            (each for each in self._passes if each.outputs), key=lambda each: -each.stage
+        )
 
     def _visit(self, number: int) -> None:
         node = self.nodes[number]
         readers = list(self._readers.pop(number, ()))
         if node.op in LEAVES:
             self._leave(number, readers)
-        elif node.op in ALWAYS_STORED or number in self._needed_by_stage or not self._can_inline(number, readers):
+        elif (
+            node.op in ALWAYS_STORED
+            or number in self._needed_by_stage
+            or not self._can_inline(number, readers)
+        ):
             self._store(number, readers)
         else:
             for reader, at in readers:
@@ -109,7 +123,9 @@ class Schedule:
         """The readers take the node from memory, with whatever it refers to."""
         for reader, at in readers:
             reader.items[Read(number, at)] = None
-            for operand in self.nodes[number].operands if self.nodes[number].op == "address" else ():
+            for operand in (
+                self.nodes[number].operands if self.nodes[number].op == "address" else ()
+            ):
                 self._need(operand, reader)
 
     def _need(self, number: int, reader: Pass) -> None:
@@ -131,7 +147,9 @@ class Schedule:
             elif shape == node.shape:
                 operand_at = at
             else:
-                operand_at = indexing.compose(indexing.broadcast_map(shape, node.shape), at, len(reader.shape))
+                operand_at = indexing.compose(
+                    indexing.broadcast_map(shape, node.shape), at, len(reader.shape)
+                )
             operands.append(self._read(reader, operand, operand_at))
         reader.items[Read(number, at)] = tuple(operands)
 
@@ -152,7 +170,10 @@ class Schedule:
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
         broadcast = any(indexing.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
-        return within * weight <= REPEATED_IN_A_PASS and (len(readers) - 1) * weight <= REPEATED_ACROSS_PASSES
+        return (
+            within * weight <= REPEATED_IN_A_PASS
+            and (len(readers) - 1) * weight <= REPEATED_ACROSS_PASSES
+        )
 
     def _store(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
         node = self.nodes[number]
@@ -167,7 +188,12 @@ class Schedule:
             self._read(writer, node.operands[0], indexing.identity(space))
         else:
             # If the first pass to need the node computes it anyway, that can store it as well.
-            if len(first) == 1 and first[0][1] == identity and self._needed_by_stage.get(number, -1) < stage and self._can_write(first[0][0], node):
+            if (
+                len(first) == 1
+                and first[0][1] == identity
+                and self._needed_by_stage.get(number, -1) < stage
+                and self._can_write(first[0][0], node)
+            ):
                 writer = first[0][0]
                 readers.remove(first[0])
             else:
@@ -186,8 +212,14 @@ class Schedule:
         copier = self.stored_by[copy]
         read = (copier, indexing.identity(copier.shape))
         alone = len(readers) == 1 and number not in self._needed_by_stage
-        shared = any(Read(number, read[1]) in operands for item, operands in copier.items.items() if operands and item.node != copy)
-        if self.result_in[copy] in self._private and (shared or not alone or self.nodes[number].op == "pack"):
+        shared = any(
+            Read(number, read[1]) in operands
+            for item, operands in copier.items.items()
+            if operands and item.node != copy
+        )
+        if self.result_in[copy] in self._private and (
+            shared or not alone or self.nodes[number].op == "pack"
+        ):
             return
         self.result_in[number] = self.result_in.pop(copy)
         copier.outputs.remove(copy)
@@ -231,14 +263,18 @@ def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[bool]]:
         else:
             weights.append(0)
             sources.append(math.prod(node.shape))
-    return weights, [math.prod(node.shape) > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)]
+    return weights, [
+        math.prod(node.shape) > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)
+    ]
 
 
 def _rolls_fit(roll: Node, readers: Sequence[tuple[Pass, IndexMap]]) -> bool:
     cuts: dict[Pass, dict[int, set[int]] | None] = {}
     for reader, at in readers:
         found = cuts[reader] = _cuts_with(roll, reader, at, cuts.get(reader))
-        if found is None or (found and math.prod(len(each) + 1 for each in found.values()) > MAX_BOXES):
+        if found is None or (
+            found and math.prod(len(each) + 1 for each in found.values()) > MAX_BOXES
+        ):
             return False
     return True
 

@@ -64,7 +64,11 @@ class _Tape:
         return self._free.pop() if self._free else self._new("register")
 
     def _argument(self, number: int) -> tuple[Place, DType, bool]:
-        return self._places[number], self._instructions[number].dtype, self._instructions[number].uniform
+        return (
+            self._places[number],
+            self._instructions[number].dtype,
+            self._instructions[number].uniform,
+        )
 
     def _copy(self, number: int, target: Place) -> tuple[Place, DType, bool]:
         _, dtype, uniform = source = self._argument(number)
@@ -81,7 +85,7 @@ class _Tape:
                 if arguments[i][2]:
                     borrowed.append(self._register())
                     arguments[i] = self._copy(operand, borrowed[-1])
-        loop = op if op in OWN else ufunc_named(op)
+        loop: Any = op if op in OWN else ufunc_named(op)
         if op not in OWN and loop.nout == 2:  # the other output is thrown away
             borrowed.append(self._register())
             other = 0 if op.endswith("'") else 1
@@ -97,13 +101,18 @@ class _Tape:
             first[kind] = total
             total += count
         return tuple(
-            (loop, tuple((first[kind] + n, dtype, uniform) for (kind, n), dtype, uniform in arguments))
+            (
+                loop,
+                tuple((first[kind] + n, dtype, uniform) for (kind, n), dtype, uniform in arguments),
+            )
             for loop, arguments in self.steps
         )
 
 
 @lru_cache(maxsize=512)
-def formula(instructions: tuple[Instruction, ...], outputs: tuple[int, ...], fastmath: bool) -> Formula:
+def formula(
+    instructions: tuple[Instruction, ...], outputs: tuple[int, ...], fastmath: bool
+) -> Formula:
     """It holds no shape, stride or number, so equal arithmetic always gives the same kernel."""
     tape = _Tape(instructions, outputs)
     inputs = [each for each in instructions if each.op == "input"]

@@ -58,7 +58,9 @@ class Traced(Value, ArrayMethods):
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         if function in functions.TRACED and keywords.get("out") is not None:
             keywords = dict(keywords)
-            return views.overwrite(keywords.pop("out"), functions.call(function, arguments, keywords))
+            return views.overwrite(
+                keywords.pop("out"), functions.call(function, arguments, keywords)
+            )
         return functions.call(function, arguments, keywords)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -135,7 +137,9 @@ def _lacking(name: str) -> Callable[[Traced], NoReturn]:
 
 
 # Properties rather than __getattr__, which would slow every other attribute down.
-for _name in "argsort cumprod cumsum diagonal fill flat item nonzero repeat searchsorted sort take tolist trace view".split():  # noqa: SIM905
+_LACKING = """argsort cumprod cumsum diagonal fill flat item nonzero repeat searchsorted sort take
+tolist trace view"""
+for _name in _LACKING.split():
     setattr(Traced, _name, property(_lacking(_name)))
 
 _core.set_tracer(Traced, jobs)

@@ -69,7 +69,9 @@ def elementwise(graph: Graph, op: str, dtype: DType, operands: Any, dtypes: Any)
         nodes.append(node)
         if operand.shape != shape and operand.shape:
             shape = broadcast_shapes(shape, operand.shape) if shape else operand.shape
-    return graph.value_type(graph, graph.intern((op, dtype, shape, tuple(nodes), None)), dtype, shape)
+    return graph.value_type(
+        graph, graph.intern((op, dtype, shape, tuple(nodes), None)), dtype, shape
+    )
 
 
 def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
@@ -77,7 +79,7 @@ def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
     operands = []
     kinds = []
     for operand in given:
-        kind = type(operand)
+        kind: Any = type(operand)
         if kind is not float and kind is not int:
             if kind is not graph.value_type or operand.graph is not graph:
                 operand = graph.lift(operand)
@@ -85,7 +87,9 @@ def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
         operands.append(operand)
         kinds.append(kind)
     if ufunc is np.divmod:
-        return apply(np.floor_divide, *operands, dtype=dtype), apply(np.remainder, *operands, dtype=dtype)
+        return apply(np.floor_divide, *operands, dtype=dtype), apply(
+            np.remainder, *operands, dtype=dtype
+        )
     op, dtypes = _resolve(ufunc, tuple(kinds), dtype)
     if op in _COMPARISONS and dtypes[0].kind != "f":
         return _compare_integers(graph, ufunc, operands, dtypes)

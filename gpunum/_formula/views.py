@@ -119,7 +119,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
         number, offset, strides = address
         lengths, steps = indexing.merge_axes(a.shape, strides)
         index_map = indexing.split_map(lengths, shape)
-        # In another order of axes, gaps could decide whether this is a view, and so change the bits.
+        # In another order, gaps could decide whether this is a view, and so change the bits.
         in_c_order = indexing.memory_order(lengths, steps) == tuple(range(len(lengths)))
         if index_map is not None and in_c_order:
             detail = (number, offset, indexing.combine(steps, index_map, len(shape))[1:])
@@ -164,7 +164,10 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
     if isinstance(lift(target).source, Value):
         raise unsupported("a write through a view", "Build the new array with np.where.")
     if target.source is not None:
-        raise unsupported("a write to an argument", "Start with x = x.copy(), and return x; pass out= to choose where it goes.")
+        raise unsupported(
+            "a write to an argument",
+            "Start with x = x.copy(), and return x; pass out= to choose where it goes.",
+        )
     check_cast(result.dtype, target.dtype, casting)
     _repoint(target, broadcast_to(cast(result, target.dtype), target.shape).node)
     return target
@@ -191,7 +194,9 @@ def with_masked(array: Any, mask: Any, value: Any) -> Any:
     """What `array` holds after `array[mask] = value`."""
     array, mask, value = lift(array), lift(mask), assigned(value, array.dtype)
     if mask.shape != array.shape[: mask.ndim]:
-        raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {array.shape}")
+        raise IndexError(
+            f"a mask of shape {mask.shape} does not match an array of shape {array.shape}"
+        )
     if value.shape:
         raise unsupported("x[mask] = array", "Write np.where(mask, y, x), with y of x's shape.")
     return where(reshape(mask, mask.shape + (1,) * (array.ndim - mask.ndim)), value, array)

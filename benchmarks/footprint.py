@@ -1,0 +1,92 @@
+"""The figures that each need a fresh process: peak memory, and the time of a first call."""
+
+import ctypes
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import timeit
+
+import formulas
+import numpy as np
+
+import gpunum as gn
+from gpunum._demo import relaxation
+
+MEMORY_TARGET = 256  # MiB
+FIRST_CALL_TARGET = 1  # s
+
+
+def peak_bytes() -> int:
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def extra_host_bytes(device: str, side: int, points: int) -> int:
+    matrix = np.ones((side, side), ">f4")[::-1]  # swapped and reversed, which tempts a copy
+    x = np.linspace(0, 1, points)
+    calls = [  # by rising size of the result
+        lambda: gn.min(matrix),
+        lambda: gn.var(matrix, axis=0),
+        lambda: gn.matvec(matrix.T, matrix[0], dtype=np.float64),
+        lambda: gn.fuse(formulas.density)(np, x, x),
+        lambda: gn.polyval(matrix[0, :33], matrix),
+    ]
+    before = peak_bytes()
+    extra = 0
+    with gn.options(device=device):
+        for call in calls:
+            result_bytes = call().nbytes
+            extra = max(extra, peak_bytes() - before - result_bytes)
+    return extra
+
+
+def host_memory(device: str) -> float:
+    """The most that any of some large calls takes beyond its result."""
+    extra_host_bytes(device, 1 << 8, 1000)  # starting CUDA and compiling are not counted
+    return extra_host_bytes(device, 1 << 14, formulas.POINTS) / 2**20
+
+
+def free_device_bytes() -> int:
+    driver = ctypes.CDLL("libcuda.so.1")
+    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    driver.cuCtxSetCurrent(context)
+    if driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)):
+        raise RuntimeError("the driver did not say how much memory is free")
+    return free.value
+
+
+def device_memory(device: str) -> float:
+    """The pool keeps all that it has ever taken, so what it holds afterwards is the peak."""
+    gn.devices()
+    before = free_device_bytes()
+    x = gn.to_device(np.linspace(0, 1, formulas.POINTS), device=device)
+    gn.fuse(formulas.density)(np, x, x)
+    return (before - free_device_bytes()) / 2**20
+
+
+def first_call(device: str) -> float:
+    a, c = (gn.to_device(each, device=device) for each in relaxation.operands(8192))
+    return timeit.timeit(lambda: gn.fuse(relaxation.relax)(a, c), number=1)
+
+
+def report(has_gpu: bool) -> None:
+    figures = [("Extra host memory on cpu", host_memory, "cpu", MEMORY_TARGET, "MiB")]
+    if has_gpu:
+        figures += [
+            ("Extra host memory on cuda", host_memory, "cuda", MEMORY_TARGET, "MiB"),
+            ("Device memory for the density", device_memory, "cuda", MEMORY_TARGET, "MiB"),
+            ("First relaxation, with an empty cache", first_call, "cuda", FIRST_CALL_TARGET, "s"),
+        ]
+    for title, measure, device, target, unit in figures:
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, __file__, measure.__name__, device]
+            environment = {**os.environ, "GPUNUM_CACHE_DIR": cache}
+            figure = float(subprocess.check_output(command, env=environment))
+        missed = "" if figure < target else ", missed"
+        print(f"- {title}: {figure:.3g} {unit} (target {target}{missed})", flush=True)
+
+
+if __name__ == "__main__":
+    print(globals()[sys.argv[1]](sys.argv[2]))
