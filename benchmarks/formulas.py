@@ -71,8 +71,9 @@ def _by(
 
 
 def _wave_by(library: Library) -> Any:
-    compiled = _compiled(wave, library)
-    return library.module.fuse(kernel_name="wave")(compiled) if library.name == "cupy" else compiled
+    if library.name == "cupy":
+        return library.module.fuse(kernel_name="wave")(lambda x: wave(library.module, x))
+    return _compiled(wave, library)
 
 
 WAVE = Job(
@@ -104,11 +105,11 @@ def stencil(step: Callable[..., Any]) -> Job:
         return u
 
     def function(library: Library) -> Any:
-        if library.name == "jax" and step is periodic:  # a loop of its own needs a fixed shape
+        if library.name == "jax" and step is periodic:  # its own loop needs a fixed shape
             from jax.lax import fori_loop
 
             body = partial(step, library.module)
-            return library.compile(partial(fori_loop, 0, STEPS, lambda _, u: body(u)))
+            return library.compile(partial(fori_loop, 0, STEPS, lambda _, u: body(u), unroll=10))
         return _by("cupy jax", unrolled, retrace=False)(library)
 
     return Job(

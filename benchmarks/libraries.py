@@ -65,7 +65,7 @@ def _torch(on_gpu: bool) -> Library:
         put=lambda array: torch.from_numpy(array).to("cuda" if on_gpu else "cpu"),
         get=lambda tensor: tensor.cpu().numpy(),
         finish=(lambda _: torch.cuda.synchronize()) if on_gpu else unchanged,
-        compile=partial(torch.compile, dynamic=False),
+        compile=partial(torch.compile, dynamic=False, fullgraph=True),
     )
 
 

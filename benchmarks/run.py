@@ -35,7 +35,7 @@ TITLES = {
 
 AGREEMENT = 1e-3  # relative; the peers add in float32
 COMPARED_ELEMENTS = 1 << 20
-SLOW_SECONDS = 5  # NumPy compiles nothing, so a first call this slow is not repeated
+SLOW_SECONDS = 3  # NumPy compiles nothing, so a first call this slow is not repeated
 
 
 def time_call(library: Library, call: Callable[[], Any]) -> tuple[float, Any]:

@@ -9,7 +9,7 @@ GN_INLINE auto load_steps(const Input &input, const Index &first, int lane_shift
     Array<Pack<Input::DTYPE, WIDTH>, STEPS> packs = {};
 #pragma unroll
     for (int step = 0; step < STEPS; step++) {
-        if (step < steps) {
+        if (step == 0 || step < steps) {
             const Index index = first.plus<GN_REDUCED>(step << lane_shift);
             input.template load<WIDTH, GROUP>(index, packs.at[step], 0);
         }
@@ -39,7 +39,7 @@ GN_INLINE auto fold_lanes(Index index, int64_t length, int lane_shift, const Pos
         for (int step = 0; step < STEPS; step++) {
             const auto values = map(packs.at[step]...);
 #pragma unroll
-            for (int i = 0; i < WIDTH && step < steps; i++) {
+            for (int i = 0; i < WIDTH && (step == 0 || step < steps); i++) {
                 const int64_t at = first.at[GN_REDUCED] + (step << lane_shift) + i % ALONG;
                 states.at[i] =
                     R::add(states.at[i], values.template get<R::ELEMENT>(i), positions, at);

@@ -3,36 +3,40 @@
 
 #include "operand.cuh"
 
-// A thread's BATCH elements, as packs of WIDTH that lie `pitch` elements apart.
-template <int WIDTH, int BATCH>
+// A thread's BATCH elements, as packs of WIDTH that are interleaved with those of its TEAM.
+template <int WIDTH, int BATCH, int TEAM>
 struct MapBatch {
-    int64_t row;
-    int64_t first;
-    int64_t count; // in a row of the piece
-    int pitch;
+    Index first;
+    int left; // elements from the first to the end of the tile's row
 
-    GN_INLINE Index index(int i) const {
-        return {{row, 0, first + i / WIDTH * pitch + i % WIDTH}};
+    static GN_INLINE int distance(int i) {
+        return i / WIDTH * (WIDTH * TEAM) + i % WIDTH;
     }
 
-    GN_INLINE bool whole() const {
-        return index(BATCH - 1).at[GN_INNER] < count;
+    GN_INLINE Index index(int i) const {
+        return first.plus<GN_INNER>(distance(i));
+    }
+
+    GN_INLINE bool exists(int i) const {
+        return i == 0 || distance(i) < left;
     }
 
     template <class Input>
     GN_INLINE auto load(const Input &input) const {
         Pack<Input::DTYPE, BATCH> pack = {};
-        if (whole()) {
+        if constexpr (Input::REPEATED) {
+            input.template load<BATCH, GN_INNER>(first, pack, 0);
+        } else if (WIDTH > 1 && exists(BATCH - 1)) {
 #pragma unroll
             for (int i = 0; i < BATCH; i += WIDTH) {
                 input.template load<WIDTH, GN_INNER>(index(i), pack, i);
             }
-            return pack;
-        }
+        } else {
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) {
-            if (index(i).at[GN_INNER] < count) {
-                input.template load<1, GN_INNER>(index(i), pack, i);
+            for (int i = 0; i < BATCH; i++) {
+                if (exists(i)) {
+                    input.template load<1, GN_INNER>(index(i), pack, i);
+                }
             }
         }
         return pack;
@@ -46,7 +50,7 @@ struct MapBatch {
         for (int i = 0; i < BATCH; i++) {
             pack.set(i, values.template get<Output::DTYPE>(i));
         }
-        if (whole()) {
+        if (WIDTH > 1 && exists(BATCH - 1)) {
 #pragma unroll
             for (int i = 0; i < BATCH; i += WIDTH) {
                 output.template store<WIDTH>(index(i), pack, i);
@@ -55,39 +59,46 @@ struct MapBatch {
         }
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-            if (index(i).at[GN_INNER] < count) {
+            if (exists(i)) {
                 output.template store<1>(index(i), pack, i);
             }
         }
     }
 };
 
-// A map with no inputs is given its elements' positions.
-template <int WIDTH, int BATCH, class Positions, class Map, class Outputs, class... Inputs>
+// A thread whose batch is less than a pack takes several in turn, which share the work of finding
+// their row. A map with no inputs is given its elements' positions.
+template <int WIDTH, int BATCH, int TEAM, class Positions, class Map, class Outputs,
+          class... Inputs>
 GN_INLINE void map_elements(const gn_tiling &tiling, const Positions &positions, const Map &map,
                             const Outputs &outputs, const Inputs &...inputs) {
     const int x = static_cast<int>(threadIdx.x & ((1U << tiling.x_shift) - 1));
-    const int pitch = WIDTH << tiling.x_shift;
+    const int start = x / TEAM * (TEAM * BATCH) + x % TEAM * WIDTH;
+    const int turn = BATCH << tiling.x_shift;
+    const int span = BATCH < GN_PACK ? turn << tiling.y_shift : turn;
     for (int64_t tile = blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
         const int64_t row_tile = divide(tile, tiling.inner_tiles);
-        const int64_t inner_tile = tile - row_tile * tiling.inner_tiles.value;
+        const int64_t begin = (tile - row_tile * tiling.inner_tiles.value) * span;
         const int64_t row =
             (row_tile << (GN_BLOCK_SHIFT - tiling.x_shift)) + (threadIdx.x >> tiling.x_shift);
-        const int64_t first = (inner_tile * BATCH << tiling.x_shift) + x * WIDTH;
-        const MapBatch<WIDTH, BATCH> batch = {row, first, tiling.count[GN_INNER], pitch};
-        if (row >= tiling.count[GN_OUTER] || first >= batch.count) {
-            continue;
-        }
-        if constexpr (sizeof...(inputs) == 0) {
-            Pack<GN_INT64, BATCH> where;
+        const int length = static_cast<int>(gn_min(tiling.count[GN_INNER] - begin, span));
+#pragma unroll 1
+        for (int at = start; row < tiling.count[GN_OUTER] && at < length; at += turn) {
+            const MapBatch<WIDTH, BATCH, TEAM> batch = {{{row, 0, begin + at}}, length - at};
+            if constexpr (sizeof...(inputs) == 0) {
+                Pack<GN_INT64, BATCH> where;
 #pragma unroll
-            for (int i = 0; i < BATCH; i++) {
-                where.set(i, positions.offset(batch.index(i).at[GN_INNER]));
+                for (int i = 0; i < BATCH; i++) {
+                    where.set(i, positions.offset(batch.index(i).at[GN_INNER]));
+                }
+                outputs([&](const auto &output) { batch.store(output, map(where)); });
+            } else {
+                const auto values = map(batch.load(inputs)...);
+                outputs([&](const auto &output) { batch.store(output, values); });
             }
-            outputs([&](const auto &output) { batch.store(output, map(where)); });
-        } else {
-            const auto values = map(batch.load(inputs)...);
-            outputs([&](const auto &output) { batch.store(output, values); });
+            if (BATCH >= GN_PACK) {
+                break;
+            }
         }
     }
 }

@@ -42,6 +42,11 @@ struct Walk {
         }
         return sum + index * axis[0].stride;
     }
+
+    // For an operand, whose base already has the `begin` of a walk with one axis in it.
+    GN_INLINE int64_t from_base(int64_t index) const {
+        return RANK == 1 ? index * axis[0].stride : offset(index);
+    }
 };
 
 // An operand that is not REUSED passes through the caches without displacing those that are.
@@ -49,6 +54,7 @@ template <gn_dtype DTYPE_, int OUTER, int REDUCED, int INNER, gn_packing PACKING
 struct Operand {
     static constexpr gn_dtype DTYPE = DTYPE_;
     static constexpr bool REUSED = REUSED_;
+    static constexpr bool REPEATED = PACKING == GN_REPEATED;
     static constexpr int SIZE = Storage<DTYPE>::SIZE;
 
     char *base;
@@ -57,37 +63,47 @@ struct Operand {
     Walk<INNER> inner;
 
     GN_INLINE char *address(const Index &index) const {
-        return base + outer.offset(index.at[GN_OUTER]) + reduced.offset(index.at[GN_REDUCED]) +
-               inner.offset(index.at[GN_INNER]);
+        return base + outer.from_base(index.at[GN_OUTER]) +
+               reduced.from_base(index.at[GN_REDUCED]) + inner.from_base(index.at[GN_INNER]);
+    }
+
+    // PACKING is along GROUP. Where that gives the stride, a load can add it as a constant.
+    template <int GROUP>
+    GN_INLINE char *address(const Index &index) const {
+        constexpr int RANK = GROUP == GN_INNER ? INNER : REDUCED;
+        if constexpr (RANK > 1 || PACKING == GN_SCATTERED) {
+            return address(index);
+        } else {
+            const int64_t along = index.at[GROUP];
+            return address(index.plus<GROUP>(-along)) + (REPEATED ? 0 : along * SIZE);
+        }
     }
 
     // Loads WIDTH neighbours along GROUP into `pack`, from its element `first` on.
     template <int WIDTH, int GROUP, int N>
     GN_INLINE void load(const Index &index, Pack<DTYPE, N> &pack, int first) const {
+        static_assert(WIDTH == 1 || PACKING != GN_SCATTERED);
         constexpr int AT_ONCE = PACKING == GN_PACKED ? (WIDTH * SIZE < 16 ? WIDTH : 16 / SIZE) : 1;
         using Chunk = typename Word<AT_ONCE * SIZE>::Type;
+        const Chunk *chunks = reinterpret_cast<const Chunk *>(address<GROUP>(index));
+        Chunk chunk = {};
 #pragma unroll
         for (int i = 0; i < WIDTH; i += AT_ONCE) {
-            const char *from =
-                PACKING == GN_SCATTERED ? address(index.plus<GROUP>(i)) : address(index);
-            const Chunk *chunks = reinterpret_cast<const Chunk *>(from);
-            const Chunk *source = PACKING == GN_PACKED ? chunks + i / AT_ONCE : chunks;
-            const Chunk chunk = REUSED ? __ldg(source) : __ldcs(source);
-            memcpy(&pack.element[first + i], &chunk, sizeof chunk);
+            if (i == 0 || !REPEATED) {
+                chunk = REUSED ? __ldg(chunks + i / AT_ONCE) : __ldcs(chunks + i / AT_ONCE);
+            }
+            pack.fill(first + i, chunk);
         }
     }
 
     // The reverse of load, along the inner group. A pack has 16 bytes at most.
     template <int WIDTH, int N>
     GN_INLINE void store(const Index &index, const Pack<DTYPE, N> &pack, int first) const {
-        constexpr int AT_ONCE = PACKING == GN_PACKED ? WIDTH : 1;
-        using Chunk = typename Word<AT_ONCE * SIZE>::Type;
-#pragma unroll
-        for (int i = 0; i < WIDTH; i += AT_ONCE) {
-            Chunk chunk;
-            memcpy(&chunk, &pack.element[first + i], sizeof chunk);
-            __stcs(reinterpret_cast<Chunk *>(address(index.plus<GN_INNER>(i))), chunk);
-        }
+        // Only a row of one element can have a repeated output.
+        using Chunk = typename Word<(PACKING == GN_PACKED ? WIDTH : 1) * SIZE>::Type;
+        Chunk chunk;
+        memcpy(&chunk, &pack.element[first], sizeof chunk);
+        __stcs(reinterpret_cast<Chunk *>(address<GN_INNER>(index)), chunk);
     }
 };
 

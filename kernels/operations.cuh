@@ -89,6 +89,30 @@ GN_INLINE T float_floor_divide(T a, T b) {
 }
 
 template <class T>
+__device__ __noinline__ T rare_divide(T a, T b) {
+    return a / b;
+}
+
+// Exactly a / b, for a `b` whose reciprocal many elements share (Brisebarre, Muller and Raina,
+// 2004, algorithm 1). It holds unless a step overflows, which leaves a NaN, or underflows.
+template <class T>
+GN_INLINE T divide_by_uniform(T a, T b) {
+    const bool moderate = fabs(b) >= static_cast<T>(0x1p-32) && fabs(b) <= static_cast<T>(0x1p32);
+    const T reciprocal = 1 / (moderate ? b : static_cast<T>(GN_NAN));
+    const T nearly = a * reciprocal;
+    const T quotient = fma(fma(-b, nearly, a), reciprocal, nearly);
+    return fabs(quotient) >= static_cast<T>(0x1p-64) ? quotient : rare_divide(a, b);
+}
+
+// CUDA's can round the largest number up to infinity.
+template <class T>
+GN_INLINE T hypotenuse(T a, T b) {
+    const T larger = fmax(fabs(a), fabs(b));
+    const bool negligible = fmin(fabs(a), fabs(b)) < larger * static_cast<T>(0x1p-27);
+    return negligible || isinf(larger) ? larger : hypot(a, b);
+}
+
+template <class T>
 GN_INLINE T left_shift(T a, T b) {
     return wrapping(b) < 8 * sizeof(T) ? static_cast<T>(wrapping(a) << b) : 0;
 }

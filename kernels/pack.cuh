@@ -47,6 +47,22 @@ struct Pack {
     GN_INLINE void set(int i, gn_bits bits) {
         element[i] = static_cast<typename Storage<DTYPE>::Type>(bits);
     }
+
+    // Sets as many elements as the chunk holds. It goes through 32-bit words, to keep narrow
+    // elements out of 64-bit registers: CUDA 13.0's assembler can lose one half of such a register
+    // when only the other is written.
+    template <class Chunk>
+    GN_INLINE void fill(int first, const Chunk &chunk) {
+        constexpr int SIZE = Storage<DTYPE>::SIZE;
+        constexpr int WORD = SIZE == 8 ? 8 : (sizeof chunk < 4 ? sizeof chunk : 4);
+        typename Word<WORD>::Type words[sizeof chunk / WORD];
+        memcpy(words, &chunk, sizeof chunk);
+#pragma unroll
+        for (int i = 0; i < static_cast<int>(sizeof chunk) / WORD; i++) {
+            const auto word = words[i];
+            memcpy(&element[first + i * (WORD / SIZE)], &word, WORD);
+        }
+    }
 };
 
 template <class T, int N>

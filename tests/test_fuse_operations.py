@@ -111,7 +111,9 @@ def test_every_ufunc(device, dtype):
 def test_special_functions(device, dtype):
     x, y = samples(np.dtype(dtype))
     if device == "cuda":
-        x, y = np.where(abs(x.astype(float)) < 20, x, 1), y  # the manual has the domains
+        # The manual has the domains. SciPy's gammaln overflows on a subnormal float64.
+        size = abs(x.astype(float))
+        x = np.where((size < 20) & ((size == 0) | (size > 1e-300)), x, 1)
     ufuncs = [getattr(scipy.special, name) for name in SPECIAL]
     compare = assert_identical if device == "cpu" else assert_close
     check(
@@ -211,6 +213,19 @@ def test_integer_division_follows_numpy(place):
     results = place.call(divide, np.array([-17, 17, -20, -(2**63)]))
     assert [each[:3].tolist() for each in results[:2]] == [[3, 2, 0], [-4, 3, -4]]
     assert not any(each.any() for each in results[2:])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_division_by_a_scalar_is_exact(device, dtype):
+    any_bits = np.frombuffer(np.random.default_rng(4).bytes(80_000), dtype)
+    edges = samples(np.dtype(dtype))[0]
+    x = np.concatenate([any_bits, edges])
+    all_ones = np.nextafter(np.array([1, 2.0**-32, 2.0**32], dtype), 0)
+    divide = gn.fuse(lambda x, divisor: x / divisor)
+    for divisor in [*edges[:26], *edges[-20:], *any_bits[:40], *all_ones]:
+        assert_identical(
+            divide(x, divisor, device=device), in_numpy(np.divide, x, divisor), divisor
+        )
 
 
 def test_powers(place):

@@ -1,6 +1,7 @@
 """The GPU back end, as far as it can be tested with no GPU: real NVRTC and a stand-in driver."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -65,6 +66,37 @@ def test_every_skeleton_compiles_with_every_reducer_and_map(run, cache, half):
             gn.polyval(np.ones(300), cube, compensated=True, out=gn.empty(cube.shape, "f4"))
     """)
     assert len(list(cache.iterdir())) > 28
+
+
+FORMULAS = """
+    import scipy.special
+    from gpunum._formula.operations import OPERATIONS, ufunc_named
+
+    def every_operation(x, n):
+        ufuncs = filter(None, map(ufunc_named, OPERATIONS))
+        pairs = [(f, each) for f in ufuncs for each in (x, n) if any(t[:f.nin] == each.dtype.char * f.nin for t in f.types)]
+        return [f(*[each] * f.nin) for f, each in pairs], np.interp(x / 3, [0, 1], [2, 3])
+
+    gn.set_options(device="cuda")
+    x = gn.to_device(np.ones((130, 140), "f4"))
+    gn.fuse(every_operation)(x.astype("f8"), x.astype("i2"))
+    gn.fuse(lambda x: [np.exp(x / 3 + x * x).sum(axis) for axis in (0, 1)], fastmath=True)(x)
+    gn.fuse(lambda x: (x[:, :130].T + x[:, 10:], (x[:, :4] > 0).argmax(1)))(x)
+    gn.polyval([2, 1], x[1:, 4:-4])
+    gn.fuse(lambda x, y: x[:, 4:] + y[:, 4:])(x, x.astype("i2"))
+"""
+
+
+def test_every_operation_compiles(run, cache):
+    run(FORMULAS)
+    assert len(list(cache.iterdir())) > 15
+
+
+def test_no_kernel_writes_half_of_a_wide_register(run, cache):
+    """See Pack::fill in kernels/pack.cuh."""
+    run(FORMULAS, STAND_IN_MAJOR="50")
+    half_written = rb"mov.b64\s+\{(%r\d+), (%r\d+)\}, (%rd\d+);\s+mov.b64\s+\3, "
+    assert not [entry for entry in cache.iterdir() if re.search(half_written, entry.read_bytes())]
 
 
 def test_staging_moves_every_byte(run):

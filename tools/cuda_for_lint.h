@@ -5,6 +5,7 @@
 #define __CUDACC_RTC__
 #define __device__
 #define __forceinline__ inline
+#define __noinline__
 #define __shared__ static
 
 struct uint4 {

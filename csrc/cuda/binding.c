@@ -31,23 +31,31 @@ static bool staged_is_packed(const gn_operand *operand, const gn_box *box, int g
     return one_row || box->count[group] % width == 0;
 }
 
+bool gn_is_broadcast(const gn_operand *operand, const gn_box *box) {
+    bool broadcast = false;
+    for (int g = 0; g < GN_GROUPS; g++) {
+        broadcast = broadcast || (operand->walk[g].rank == 0 && box->count[g] > 1);
+    }
+    return broadcast;
+}
+
+gn_packing gn_packing_of(const gn_operand *operand, const gn_box *box, int group, int width) {
+    if (operand->walk[group].rank == 0) {
+        return GN_REPEATED;
+    }
+    const bool packed = operand->on_gpu ? resident_is_packed(operand, group, width)
+                                        : staged_is_packed(operand, box, group, width);
+    return packed ? GN_PACKED : GN_SCATTERED;
+}
+
 gn_operand_form gn_describe(const gn_operand *operand, const gn_box *box, int group, int width) {
-    gn_operand_form form = {
-        .dtype = operand->dtype, .packing = GN_SCATTERED, .reused = operand->shared};
+    gn_operand_form form = {.dtype = operand->dtype,
+                            .reused = operand->shared || gn_is_broadcast(operand, box)};
     for (int g = 0; g < GN_GROUPS; g++) {
         const int rank = operand->walk[g].rank;
         form.rank[g] = operand->on_gpu && rank > 1 ? rank : 1;
-        form.reused |= rank == 0 && box->count[g] > 1;
     }
-    if (width == 1) {
-        return form;
-    }
-    if (operand->walk[group].rank == 0) {
-        form.packing = GN_REPEATED;
-    } else if (operand->on_gpu ? resident_is_packed(operand, group, width)
-                               : staged_is_packed(operand, box, group, width)) {
-        form.packing = GN_PACKED;
-    }
+    form.packing = width == 1 ? GN_SCATTERED : gn_packing_of(operand, box, group, width);
     return form;
 }
 
@@ -74,11 +82,14 @@ void gn_bind_walk(const gn_walk *walk, int64_t begin, gn_words *words) {
 }
 
 void gn_bind_resident(const gn_operand *operand, const gn_box *piece, gn_words *words) {
-    int64_t *word = words->word;
-    *word++ = (intptr_t)operand->data;
+    const char *base = operand->data;
+    int64_t *word = &words->word[1];
     for (int group = 0; group < GN_GROUPS; group++) {
-        word = put_walk(word, &operand->walk[group], piece->begin[group]);
+        const gn_walk *walk = &operand->walk[group];
+        base += walk->rank == 1 ? piece->begin[group] * walk->stride[0] : 0;
+        word = put_walk(word, walk, piece->begin[group]);
     }
+    words->word[0] = (intptr_t)base;
 }
 
 void gn_bind_staged(const char *address, const int64_t stride[GN_GROUPS], gn_words *words) {

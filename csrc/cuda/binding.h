@@ -23,6 +23,9 @@ gn_divisor gn_divisor_for(int64_t value);
 // The form for packs of `width` along `group`, where pieces of `box` start at multiples of `width`.
 // A host operand is described as it will lie on the device, packed.
 gn_operand_form gn_describe(const gn_operand *operand, const gn_box *box, int group, int width);
+bool gn_is_broadcast(const gn_operand *operand, const gn_box *box);
+// The form's packing; but where gn_describe calls every lone element scattered, this tells more.
+gn_packing gn_packing_of(const gn_operand *operand, const gn_box *box, int group, int width);
 
 void gn_bind_walk(const gn_walk *walk, int64_t begin, gn_words *words);
 void gn_bind_resident(const gn_operand *operand, const gn_box *piece, gn_words *words);

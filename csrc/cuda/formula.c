@@ -7,16 +7,31 @@
 // A thread works on several elements at once, to keep loads in flight. These bound the code and the
 // registers that it may spend on that.
 enum {
-    UNROLLED_WEIGHT = 512,
+    UNROLLED_WEIGHT = 1024,
     UNROLLED_BYTES = 256,
+    CACHED_BYTES = 32, // of values, where no load has to wait for memory
+    // Left to itself, the compiler either spills a reduction's constants or fills the registers.
+    REDUCING_BLOCKS = 2,
 };
 
-static int elements_at_once(const gn_formula *formula, const gn_plan *plan) {
+static bool every_input_is_reused(const gn_plan *plan) {
+    bool reused = true;
+    for (int i = 0; i < plan->inputs; i++) {
+        reused = reused && gn_is_broadcast(&plan->input[i], &plan->whole);
+    }
+    return reused;
+}
+
+static int elements_at_once(const gn_formula_job *job, const gn_plan *plan) {
+    const gn_formula *formula = job->formula;
     int64_t bytes = 0;
     for (int i = 0; i < plan->inputs; i++) {
         bytes += formula->uniform_inputs >> i & 1 ? 0 : gn_dtype_size(plan->input[i].dtype);
     }
     int count = GN_BATCH;
+    if (job->reduction && every_input_is_reused(plan)) {
+        count = (int)gn_min(count, CACHED_BYTES / gn_dtype_size(formula->output_dtype[0]));
+    }
     while (count > 1 &&
            (count * bytes > UNROLLED_BYTES || count * formula->weight > UNROLLED_WEIGHT)) {
         count /= 2;
@@ -29,7 +44,8 @@ gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *argume
     gn_cuda_map map = {.header = "formula.cuh",
                        .definition = job->formula->cuda_definition,
                        .parameters = job->scalars,
-                       .most_at_once = elements_at_once(job->formula, plan)};
+                       .most_at_once = elements_at_once(job, plan),
+                       .min_blocks = job->reduction ? REDUCING_BLOCKS : 0};
     (void)snprintf(map.type, sizeof map.type, "%s", job->formula->cuda_type);
     return job->reduction ? gn_cuda_run_fold(call, plan, &map, job->reduction)
                           : gn_cuda_run_map(call, plan, &map);

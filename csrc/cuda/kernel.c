@@ -13,6 +13,7 @@ typedef struct gn_loaded_kernel {
 
 void gn_spec_set_map(gn_kernel_spec *spec, const gn_cuda_map *map) {
     spec->map_header = map->header;
+    spec->min_blocks = map->min_blocks;
     memcpy(spec->map_type, map->type, strlen(map->type));
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     const void *parameters;
     const char *definition; // of a type that is not in the header; or NULL
     int most_at_once;       // elements that a thread should map side by side; 0 for no limit
+    int min_blocks;         // as in gn_kernel_spec
 } gn_cuda_map;
 
 // It is compared and hashed as bytes, up to its last form, so it has no padding and starts zeroed.
@@ -40,7 +41,8 @@ typedef struct {
     gn_statistic statistic[GN_MAX_STATISTICS];
     int inputs;
     int outputs;
-    int steps; // along a lane, that fold_long loads at once
+    int min_blocks; // on a multiprocessor, which sets the registers; 0 leaves it to the compiler
+    int steps;      // that fold_long loads at once along a lane; or the size of a map's team
     gn_operand_form form[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // inputs, then outputs
 } gn_kernel_spec;
 

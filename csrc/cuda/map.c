@@ -12,28 +12,44 @@ gn_cuda_map gn_cuda_load_map(gn_dtype dtype, bool zero_nan) {
 }
 
 enum {
-    NARROWEST_SHIFT = 3,
-    // A block is then eight rows of one warp, and they share the sectors of a transposed input.
-    TRANSPOSING_SHIFT = 5,
+    TEAM = 32,
+    // A warp then covers a patch of four rows, whose sectors suit both directions.
+    TRANSPOSING_TEAM = 8,
+    FEWEST_TILES_PER_MULTIPROCESSOR = 32,
 };
 
 typedef struct {
     CUfunction kernel;
     const gn_cuda_map *map;
     int batch;
-    bool transposing;
+    int team;
+    int64_t multiprocessors;
 } map_run;
 
-// The threads along a row: as many as leave few of them idle at its end.
+// The threads along a row. Of several rows: as many as leave few of them idle at its end. Of a
+// lone one: as few as spread it over the GPU.
 static int row_shift(const map_run *run, const gn_box *piece) {
     const int64_t row = piece->count[GN_INNER];
-    if (piece->count[GN_OUTER] == 1) {
-        return GN_BLOCK_SHIFT;
+    const bool alone = piece->count[GN_OUTER] == 1;
+    const int narrowest = gn_ceil_log2(run->team);
+    int shift = run->team == TRANSPOSING_TEAM && !alone ? narrowest : GN_BLOCK_SHIFT;
+    for (; shift > narrowest; shift--) {
+        const int64_t span = (int64_t)run->batch << shift;
+        if (alone ? row >= span * run->multiprocessors : gn_round_up(row, span) <= row + row / 8) {
+            break;
+        }
     }
-    int shift = run->transposing ? TRANSPOSING_SHIFT : GN_BLOCK_SHIFT;
-    while (shift > NARROWEST_SHIFT &&
-           gn_round_up(row, (int64_t)run->batch << shift) > row + row / 8) {
-        shift--;
+    return shift;
+}
+
+// A thread's turns: enough to make up a full batch, if that leaves work for every multiprocessor.
+static int turn_shift(const map_run *run, const gn_box *piece) {
+    const int64_t tiles = gn_box_size(piece) / ((int64_t)GN_BLOCK * run->batch);
+    const int64_t fewest = FEWEST_TILES_PER_MULTIPROCESSOR * run->multiprocessors;
+    int shift = 0;
+    while (run->batch < GN_PACK && run->batch << shift < GN_BATCH &&
+           tiles >> (shift + 1) >= fewest) {
+        shift++;
     }
     return shift;
 }
@@ -47,8 +63,9 @@ static gn_status launch_map(const gn_pass *pass, const gn_box *piece, const gn_w
     gn_tiling *tiling = &launch.tiling;
     memcpy(tiling->count, piece->count, sizeof tiling->count);
     tiling->x_shift = row_shift(run, piece);
-    tiling->inner_tiles =
-        gn_divisor_for(gn_ceil_div(piece->count[GN_INNER], (int64_t)run->batch << tiling->x_shift));
+    tiling->y_shift = turn_shift(run, piece);
+    const int64_t span = (int64_t)run->batch << (tiling->x_shift + tiling->y_shift);
+    tiling->inner_tiles = gn_divisor_for(gn_ceil_div(piece->count[GN_INNER], span));
     tiling->tiles = tiling->inner_tiles.value *
                     gn_ceil_div(piece->count[GN_OUTER], GN_BLOCK >> tiling->x_shift);
     gn_bind_walk(&counting, piece->begin[GN_INNER], &launch.positions);
@@ -64,7 +81,7 @@ static int pack_width(const gn_plan *plan, int batch) {
         width = (int)gn_min(width, 16 / gn_dtype_size(operand[i].dtype));
     }
     for (int i = 0; i < plan->inputs + plan->outputs; i++) {
-        if (gn_describe(&operand[i], &plan->whole, GN_INNER, width).packing == GN_SCATTERED) {
+        if (gn_packing_of(&operand[i], &plan->whole, GN_INNER, width) == GN_SCATTERED) {
             return 1;
         }
     }
@@ -73,19 +90,25 @@ static int pack_width(const gn_plan *plan, int batch) {
 
 gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map *map) {
     const int batch = map->most_at_once ? map->most_at_once : GN_BATCH;
+
     gn_kernel_spec spec = {.skeleton = GN_MAP_ELEMENTS,
                            .width = pack_width(plan, batch),
                            .shape = batch,
+                           .steps = gn_plan_is_transposing(plan) ? TRANSPOSING_TEAM : TEAM,
                            .position_rank = 1,
                            .inputs = plan->inputs,
                            .outputs = plan->outputs};
     gn_spec_set_map(&spec, map);
     for (int i = 0; i < plan->inputs + plan->outputs; i++) {
         spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, spec.width);
+        spec.form[i].packing = gn_packing_of(&plan->input[i], &plan->whole, GN_INNER, spec.width);
     }
 
-    map_run run = {.map = map, .batch = batch, .transposing = gn_plan_is_transposing(plan)};
     gn_pass pass = gn_pass_over(call, plan);
+    map_run run = {.map = map,
+                   .batch = batch,
+                   .team = spec.steps,
+                   .multiprocessors = pass.gpu->info.figures.multiprocessors};
     pass.launch = launch_map;
     pass.context = &run;
     gn_pass_cut(&pass, 1);

@@ -39,7 +39,8 @@ static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
 
 static void write_body(FILE *text, const gn_kernel_spec *spec) {
     if (spec->skeleton == GN_MAP_ELEMENTS) {
-        fprintf(text, "    map_elements<%d, %d>(tiling, positions, ", spec->width, spec->shape);
+        fprintf(text, "    map_elements<%d, %d, %d>(tiling, positions, ", spec->width, spec->shape,
+                spec->steps);
     } else {
         fprintf(text, "    using R = Reducer<gn_reducer(%d), %d, %s, %s>;\n", (int)spec->reducer,
                 gn_state_words(spec->reducer), gn_dtype_symbol(spec->element),
@@ -81,7 +82,11 @@ char *gn_kernel_source(const gn_kernel_spec *spec, const char *definition) {
         fprintf(text, "#include \"%s\"\n", spec->map_header);
     }
     fputs(definition ? definition : "", text);
-    fputs("extern \"C\" __global__ void __launch_bounds__(GN_BLOCK) gpunum_kernel(\n", text);
+    fputs("extern \"C\" __global__ void __launch_bounds__(GN_BLOCK", text);
+    if (spec->min_blocks) {
+        fprintf(text, ", %d", spec->min_blocks);
+    }
+    fputs(") gpunum_kernel(\n", text);
     write_parameters(text, spec);
     fputs(") {\n", text);
     write_body(text, spec);

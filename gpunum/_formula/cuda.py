@@ -44,6 +44,12 @@ def _exact(instructions: Sequence[Instruction], instruction: Instruction) -> str
     operation = OPERATIONS[instruction.op]
     source = instructions[instruction.operands[0]].dtype
     form = (source.kind != "f" and operation.cuda_for_integers) or operation.cuda
+    if (
+        instruction.op == "divide"
+        and instructions[instruction.operands[1]].uniform
+        and not instruction.uniform
+    ):
+        form = "divide_by_uniform({0}, {1})"
     names = (f"v{each}" for each in instruction.operands)
     return form.format(
         *names, T=_type(instruction.dtype), FROM=_symbol(source), TO=_symbol(instruction.dtype)

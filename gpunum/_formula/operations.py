@@ -51,7 +51,7 @@ NUMPY = {
     **_calls(HEAVY, 1, "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan sinh cosh tanh"),
     **_calls(HEAVY, 1, "arcsin:asin arccos:acos arctan:atan"),
     **_calls(HEAVY, 1, "arcsinh:asinh arccosh:acosh arctanh:atanh"),
-    **_calls(2 * HEAVY, 2, "arctan2:atan2 hypot logaddexp logaddexp2 gcd lcm"),
+    **_calls(2 * HEAVY, 2, "arctan2:atan2 hypot:hypotenuse logaddexp logaddexp2 gcd lcm"),
     **_calls(4 * HEAVY, 2, "power:pow float_power:pow"),
     "positive": Operation(LIGHT, "{0}"),
     "conjugate": Operation(LIGHT, "{0}"),

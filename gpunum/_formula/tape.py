@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
 from gpunum._formula import cuda
-from gpunum._formula.operations import OPERATIONS, OWN, ufunc_named
+from gpunum._formula.operations import LIGHT, OPERATIONS, OWN, ufunc_named
 
 if TYPE_CHECKING:
     from gpunum._formula.graph import DType
@@ -109,6 +109,10 @@ class _Tape:
         )
 
 
+def _weight(op: str, fastmath: bool) -> int:
+    return LIGHT if fastmath and op == "divide" else OPERATIONS[op].weight
+
+
 @lru_cache(maxsize=512)
 def formula(
     instructions: tuple[Instruction, ...], outputs: tuple[int, ...], fastmath: bool
@@ -125,7 +129,7 @@ def formula(
         tape.counts["scalar"],
         tape.counts["register"],
         tape.described(),
-        sum(OPERATIONS[each.op].weight for each in computed if not each.uniform),
+        sum(_weight(each.op, fastmath) for each in computed if not each.uniform),
         name,
         source,
     )

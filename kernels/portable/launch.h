@@ -30,7 +30,7 @@ typedef struct {
 } gn_walk_axis;
 
 // How blocks cover a piece of the index space. A block is `x` threads over inner indices by `y`
-// over lanes, and whatever is left over outer indices.
+// over lanes, and whatever is left over outer indices. In a map, `y` counts a thread's turns.
 typedef struct {
     int64_t count[GN_GROUPS];
     int64_t tiles;
