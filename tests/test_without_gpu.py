@@ -95,7 +95,7 @@ def test_every_operation_compiles(run, cache):
 def test_no_kernel_writes_half_of_a_wide_register(run, cache):
     """See Pack::fill in kernels/pack.cuh."""
     run(FORMULAS, STAND_IN_MAJOR="50")
-    half_written = rb"mov.b64\s+\{(%r\d+), (%r\d+)\}, (%rd\d+);\s+mov.b64\s+\3, "
+    half_written = rb"(%rd\d+);\s+mov.b64\s+\1, \{"
     assert not [entry for entry in cache.iterdir() if re.search(half_written, entry.read_bytes())]
 
 
