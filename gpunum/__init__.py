@@ -30,6 +30,8 @@ from gpunum._core import (
 from gpunum._device_array import DeviceArray
 from gpunum._devices import devices, free_memory
 from gpunum._fuse import fuse
+from gpunum._integrate import integrate
+from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
 from gpunum._matvec import matvec, vecdot, vecmat
 from gpunum._options import options, set_options
 from gpunum._polyval import polyval
@@ -65,6 +67,8 @@ __all__ = [
     "DeviceArray",
     "DeviceLostError",
     "Error",
+    "IntegrationStatus",
+    "IntegrationWarning",
     "NoDeviceError",
     "OutOfMemoryError",
     "all",
@@ -78,6 +82,7 @@ __all__ = [
     "free_memory",
     "full",
     "fuse",
+    "integrate",
     "matvec",
     "max",
     "mean",

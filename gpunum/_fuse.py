@@ -12,7 +12,7 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._formula import views
-from gpunum._formula.call import ARRAYS, Trace, map_leaves
+from gpunum._formula.call import ARRAYS, Trace, as_operand, map_leaves
 from gpunum._formula.explain import explain
 from gpunum._formula.graph import Value, active, supported
 
@@ -20,19 +20,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 MAX_SIGNATURES = 256  # that one function with retrace=False remembers
-_NEVER_ARRAYS = (int, float, str, bytes, type, np.generic, Value, types.NoneType)
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__buffer__", "tobytes")
-
-
-def _as_operand(leaf: Any) -> Any:
-    """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself."""
-    if type(leaf) is np.ndarray or isinstance(leaf, (*_NEVER_ARRAYS, _core.DeviceStorage)):
-        return leaf
-    if callable(leaf):  # such as np.poly1d
-        return leaf
-    if isinstance(leaf, list | bytearray) or any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
-        return _core.as_array(leaf)
-    return leaf
 
 
 class _Compiled:
@@ -131,7 +118,7 @@ class Fused:
         assert graph is not None
 
         def traced(leaf: Any) -> Any:
-            operand = _as_operand(leaf)
+            operand = as_operand(leaf)
             return graph.lift(operand) if isinstance(operand, ARRAYS) else operand
 
         result = self._function(*map_leaves(traced, arguments), **map_leaves(traced, keywords))
@@ -141,7 +128,7 @@ class Fused:
         trace = Trace(self._name, self._fastmath)
 
         def traced(leaf: Any) -> Any:
-            operand = _as_operand(leaf)
+            operand = as_operand(leaf)
             return trace.argument(operand) if isinstance(operand, ARRAYS) else operand
 
         trace.record(
@@ -153,7 +140,7 @@ class Fused:
         """Finds or makes the trace for these arguments, and flattens them to its values."""
         assert self._compiled is not None
         leaves: list[Any] = []
-        nesting = map_leaves(lambda leaf: leaves.append(_as_operand(leaf)), (arguments, keywords))
+        nesting = map_leaves(lambda leaf: leaves.append(as_operand(leaf)), (arguments, keywords))
         key = None if keywords else _core.signature(arguments)
         if key is None:
             key = (repr(nesting), *map(_signature_of, leaves))

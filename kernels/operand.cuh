@@ -83,9 +83,21 @@ struct Operand {
     template <int WIDTH, int GROUP, int N>
     GN_INLINE void load(const Index &index, Pack<DTYPE, N> &pack, int first) const {
         static_assert(WIDTH == 1 || PACKING != GN_SCATTERED);
+        if constexpr (PACKING == GN_COUNTING) {
+#pragma unroll
+            for (int i = 0; i < WIDTH; i++) {
+                pack.set(first + i, reduced.begin + index.at[GN_REDUCED] + (GROUP == GN_REDUCED ? i : 0));
+            }
+        } else {
+            read<WIDTH>(address<GROUP>(index), pack, first);
+        }
+    }
+
+    template <int WIDTH, int N>
+    static GN_INLINE void read(const char *from, Pack<DTYPE, N> &pack, int first) {
         constexpr int AT_ONCE = PACKING == GN_PACKED ? (WIDTH * SIZE < 16 ? WIDTH : 16 / SIZE) : 1;
         using Chunk = typename Word<AT_ONCE * SIZE>::Type;
-        const Chunk *chunks = reinterpret_cast<const Chunk *>(address<GROUP>(index));
+        const Chunk *chunks = reinterpret_cast<const Chunk *>(from);
         Chunk chunk = {};
 #pragma unroll
         for (int i = 0; i < WIDTH; i += AT_ONCE) {

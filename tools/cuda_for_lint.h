@@ -5,7 +5,8 @@
 #define __CUDACC_RTC__
 #define __device__
 #define __forceinline__ inline
-#define __noinline__
+#define __noinline__ inline
+#define __constant__
 #define __shared__ static
 
 struct uint4 {
@@ -24,6 +25,7 @@ T __shfl_down_sync(unsigned mask, T value, unsigned distance);
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits);
 void __syncthreads();
+void __syncwarp();
 unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 
 template <class T>
@@ -37,6 +39,9 @@ extern "C" {
 void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
 double fabs(double x);
 double sqrt(double x);
+double ceil(double x);
+double fmin(double a, double b);
+double fmax(double a, double b);
 double ldexp(double x, int exponent);
 double fma(double a, double b, double c);
 float fmaf(float a, float b, float c);

@@ -4,6 +4,7 @@
 
 #include "core/jobs.h"
 #include "core/plan.h"
+#include "portable/integrate.h"
 
 enum {
     GN_MAX_STEP_ARGUMENTS = 5
@@ -44,3 +45,9 @@ typedef struct {
     const gn_bits *scalars;
     const gn_reduction *reduction; // of the formula's one output; or NULL
 } gn_formula_job;
+
+// The integrand's inputs are the point and then the batch's arguments. All but the point are uniform.
+typedef struct {
+    gn_formula_job integrand;
+    gn_integration how;
+} gn_integral_job;

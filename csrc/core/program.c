@@ -23,7 +23,8 @@ static void plan_pass(gn_plan *plan, gn_operand *operands, const gn_program_pass
         gn_view view;
         gn_access_view(&pass->access[i], &pass->space, buffers, &view);
         gn_plan_operand(plan, &pass->space, &view, &operands[i]);
-        for (int other = 0; i < pass->inputs && other < pass->inputs; other++) {
+        operands[i].counting = buffers[pass->access[i].buffer].counting;
+for (int other = 0; i < pass->inputs && other < pass->inputs; other++) {
             operands[i].shared |=
                 other != i && pass->access[other].buffer == pass->access[i].buffer;
         }
@@ -36,13 +37,20 @@ static gn_status run_pass(gn_call *call, const gn_program_job *job, const gn_pro
         return pass->reduces ? job->backend.reduce(call, plan, &pass->reduce)
                              : job->backend.copy(call, plan, NULL);
     }
-    gn_bits scalars[pass->formula->scalars + 1];
-    for (int i = 0; i < pass->formula->scalars; i++) {
+    const int own = pass->formula->scalars;
+    const int count = own + (pass->integrates ? (int)(sizeof(gn_integration) / sizeof(gn_bits)) : 0);
+    gn_bits scalars[count + 1];
+    for (int i = 0; i < count; i++) {
         scalars[i] = job->buffer[pass->scalar[i]].bits;
     }
     const gn_formula_job how = {pass->formula, scalars,
                                 pass->reduces ? &pass->reduce.reduction : NULL};
-    return job->backend.formula(call, plan, &how);
+    if (!pass->integrates) {
+        return job->backend.formula(call, plan, &how);
+    }
+    gn_integral_job integral = {.integrand = how};
+    memcpy(&integral.how, &scalars[own], sizeof integral.how);
+    return job->backend.integrate(call, plan, &integral);
 }
 
 gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *arguments) {

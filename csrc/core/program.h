@@ -13,6 +13,7 @@ typedef struct {
     };
     bool swapped;
     bool on_gpu;
+    bool counting; // it has no memory, and gives a formula the reduced index
 } gn_buffer;
 
 // How a pass reads or writes a buffer.
@@ -28,6 +29,7 @@ typedef struct {
     const gn_formula *formula; // NULL if the pass takes its one input as it is
     bool reduces;
     gn_reduce_job reduce;
+    bool integrates; // the formula's scalars are then followed by the words of a gn_integration
     int inputs;
     int outputs;
     gn_access *access; // inputs, then outputs
@@ -47,6 +49,7 @@ typedef struct {
     gn_runner copy;
     gn_runner reduce;
     gn_runner formula;
+    gn_runner integrate;
     int vector_bytes; // of the CPU; 0 on a GPU, whose threads only move data
 } gn_backend;
 

@@ -1,23 +1,17 @@
-// Runs a formula's tape. A tile's inputs are made packed, and then all the steps run over one strip
-// of it after another, so that what one step writes is still in the first-level cache for the next.
-#include "core/formula.h"
+// A formula as a map for the CPU's skeletons. A tile's inputs are made packed for the tape.
 #include "core/gather.h"
 #include "cpu/backend.h"
 #include "cpu/cast.h"
 #include "cpu/fold.h"
+#include "cpu/tape.h"
 
 enum {
-    STRIP = 1024,
-    // NumPy's loops take buffers that touch for overlapping, and then round differently.
-    GAP = 64,
-    TILE_BYTES = GN_TILE * 8 + GAP,
-    REGISTER_BYTES = STRIP * 8 + GAP,
+    TILE_BYTES = GN_TILE * 8 + GN_BUFFER_GAP
 };
 
 // A thread's extra memory holds a tile for each input and output, and then the registers.
 static int64_t extra_bytes(const gn_formula *formula) {
-    return (int64_t)(formula->inputs + formula->outputs) * TILE_BYTES +
-           (int64_t)formula->registers * REGISTER_BYTES;
+    return (int64_t)(formula->inputs + formula->outputs) * TILE_BYTES + gn_register_bytes(formula);
 }
 
 static char *tile_buffer(const gn_scratch *scratch, int place) {
@@ -32,7 +26,22 @@ static char *packed_in_place(const gn_operand *operand, const gn_box *box) {
     return aligned && gn_lies_at(operand, box, packed.stride) ? start : NULL;
 }
 
+// Nothing is kept after the reduced group.
+static void count_up(const gn_box *box, int64_t *indices) {
+    const int64_t begin = box->begin[GN_REDUCED];
+    const int64_t length = box->count[GN_REDUCED];
+    for (int64_t row = 0; row < box->count[GN_OUTER]; row++) {
+        for (int64_t i = 0; i < length; i++) {
+            indices[row * length + i] = begin + i;
+        }
+    }
+}
+
 static char *fetch_packed(const gn_operand *operand, const gn_box *box, char *buffer) {
+    if (operand->counting) {
+        count_up(box, (int64_t *)buffer);
+        return buffer;
+    }
     char *in_place = packed_in_place(operand, box);
     if (!in_place) {
         gn_gather(operand, box, buffer, gn_packed_values(NULL, box, operand->dtype).stride);
@@ -50,7 +59,7 @@ static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_bo
         return;
     }
     const int arrays = formula->inputs + formula->outputs;
-    char *place[arrays + formula->scalars + formula->registers];
+    char *place[arrays];
     for (int i = 0; i < formula->inputs; i++) {
         const bool uniform = formula->uniform_inputs >> i & 1;
         place[i] =
@@ -58,26 +67,7 @@ static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_bo
     }
     memcpy((void *)&place[formula->inputs], (const void *)target,
            (size_t)formula->outputs * sizeof *place);
-    for (int i = 0; i < formula->scalars; i++) {
-        place[arrays + i] = (char *)&job->scalars[i];
-    }
-    for (int i = 0; i < formula->registers; i++) {
-        place[arrays + formula->scalars + i] =
-            tile_buffer(scratch, arrays) + (int64_t)i * REGISTER_BYTES;
-    }
-
-    for (int64_t done = 0; done < size; done += STRIP) {
-        for (const gn_step *step = formula->step; step < formula->step + formula->steps; step++) {
-            char *argument[GN_MAX_STEP_ARGUMENTS];
-            for (int i = 0; i < step->arguments; i++) {
-                argument[i] =
-                    place[step->place[i]] + (step->place[i] < arrays ? done * step->stride[i] : 0);
-            }
-            const intptr_t count =
-                step->stride[step->arguments - 1] ? gn_min(STRIP, size - done) : 1;
-            step->loop(argument, &count, step->stride, step->data);
-        }
-    }
+    gn_run_tape(job, place, size, tile_buffer(scratch, arrays));
 }
 
 static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layout layout,

@@ -49,4 +49,5 @@ gn_status gn_cuda_matvec(gn_call *call, const gn_plan *plan, const void *argumen
 gn_status gn_cuda_polyval(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_arange(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_copy(gn_call *call, const gn_plan *plan, const void *arguments);

@@ -11,6 +11,7 @@ typedef enum {
     GN_FOLD_SHORT,
     GN_FOLD_LONG,
     GN_MERGE_PARTIALS,
+    GN_INTEGRATE_BATCH,
 } gn_skeleton;
 
 enum {

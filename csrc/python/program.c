@@ -11,6 +11,8 @@ static const char capsule_name[] = "gpunum.program";
 
 // A step of a tape loads and stores, so it takes about as long as this many bare multiply-adds.
 static const double operations_per_weight = 3;
+// What an integration rule does with each sample.
+static const double rule_weight = 16;
 
 const gnpy_program *gnpy_program_in(PyObject *capsule) {
     return PyCapsule_GetPointer(capsule, capsule_name);
@@ -89,8 +91,11 @@ static gn_cost cost_of(const gn_program_pass *pass) {
     const double weight = (pass->formula ? (double)pass->formula->weight : 0) + 1;
     gn_cost cost = {
         .operations = operations_per_weight * weight, .serial_steps = 1, .dtype = GN_FLOAT32};
-    for (int axis = 0; axis < pass->space.rank; axis++) {
-        cost.operations *= (double)pass->space.shape[axis];
+    if (pass->integrates) {
+ cost.operations = operations_per_weight * (weight + rule_weight) * GN_FIRST_PANELS * GN_SAMPLES;
+ cost.serial_steps = cost.operations;
+ }
+ for (int axis = 0; axis < pass->space.rank; axis++) { cost.operations *= (double)pass->space.shape[axis];
     }
     for (int i = 0; i < pass->inputs + pass->outputs; i++) {
         const gn_access *access = &pass->access[i];
@@ -104,16 +109,19 @@ static gn_cost cost_of(const gn_program_pass *pass) {
     return cost;
 }
 
-// (space, formula, reduction, inputs, ((buffer, dtype, offset, strides), ...), scalars' buffers)
+// (space, formula, reduction, inputs, ((buffer, dtype, offset, strides), ...), scalars' buffers
+// [, integrates])
 static bool read_pass(PyObject *description, gn_program_pass *pass) {
     PyObject *formula = NULL;
     PyObject *accesses = NULL;
     PyObject *scalars = NULL;
-    if (!PyArg_ParseTuple(description, "O&OO&iO!O!", space_converter, &pass->space, &formula,
+    int integrates = false;
+    if (!PyArg_ParseTuple(description, "O&OO&iO!O!|p", space_converter, &pass->space, &formula,
                           reduction_converter, pass, &pass->inputs, &PyTuple_Type, &accesses,
-                          &PyTuple_Type, &scalars)) {
+                          &PyTuple_Type, &scalars, &integrates)) {
         return false;
     }
+    pass->integrates = integrates;
     pass->formula = formula == Py_None ? NULL : gnpy_formula_in(formula);
     pass->outputs = (int)PyTuple_GET_SIZE(accesses) - pass->inputs;
     pass->access = room_for(accesses, sizeof *pass->access);

@@ -23,7 +23,8 @@ typedef struct {
     int values;
     int results;
     int slots;
-    const char *value_kind; // for each value: 'a' for an array, 's' for a scalar, or '-' if unused
+    // For each value: 'a' for an array, 's' for a scalar, 'i' for the reduced index, '-' if unused.
+    const char *value_kind;
     gn_view *result;        // their layouts
     gnpy_slot *slot;
     gn_cost cost;

@@ -20,6 +20,19 @@ if TYPE_CHECKING:
     from gpunum._formula.indexing import Shape
 
 ARRAYS = (np.ndarray, _core.DeviceStorage)
+_NEVER_ARRAYS = (int, float, str, bytes, type, np.generic, Value, type(None))
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__buffer__", "tobytes")
+
+
+def as_operand(leaf: Any) -> Any:
+    """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself."""
+    if type(leaf) is np.ndarray or isinstance(leaf, (*_NEVER_ARRAYS, _core.DeviceStorage)):
+        return leaf
+    if callable(leaf):  # such as np.poly1d
+        return leaf
+    if isinstance(leaf, list | bytearray) or any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
+        return _core.as_array(leaf)
+    return leaf
 
 
 class _Result(int):

@@ -47,7 +47,7 @@ class Program(NamedTuple):
     slot_bytes: int
 
 
-def _pack(integers: Iterable[int]) -> bytes:
+def pack_integers(integers: Iterable[int]) -> bytes:
     return array("q", integers).tobytes()
 
 
@@ -131,7 +131,7 @@ class _Layout:
         strides = indexing.packed_strides(node.shape, order, node.dtype.itemsize)
         result = self.schedule.result_in.get(number)
         if result is not None:
-            self.results[result] = (node.dtype, _pack(node.shape), _pack(strides))
+            self.results[result] = (node.dtype, pack_integers(node.shape), pack_integers(strides))
             buffer, strides = self.values + result, self.outs[result] or strides
         else:
             home = ANYWHERE
@@ -244,12 +244,12 @@ class _Layout:
             reduction.ddof,
             reduction.failure,
         )
-        reduced = _pack(axis in each.uncut for axis in range(len(order)))
+        reduced = pack_integers(axis in each.uncut for axis in range(len(order)))
         for origin, shape in _boxes(each):
             accesses = [self._input(read, each, origin) for read in inputs] + unread + outputs
             rows = 0 if reduction or plain else _outer_axes(shape, order, accesses)
             described = tuple(self._describe(access, origin, shape) for access in accesses)
-            space = (_pack(shape), _pack(order), reduced, rows)
+            space = (pack_integers(shape), pack_integers(order), reduced, rows)
             self.passes.append(
                 (
                     space,
@@ -268,7 +268,7 @@ class _Layout:
                 n for n, step in zip(shape, strides, strict=True) if step
             )
         moved = sum(index * step for index, step in zip(origin, strides, strict=True))
-        return buffer, dtype, offset + moved, _pack(strides)
+        return buffer, dtype, offset + moved, pack_integers(strides)
 
 
 def _boxes(each: Pass) -> Iterator[tuple[Shape, Shape]]:

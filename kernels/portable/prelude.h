@@ -14,6 +14,8 @@ typedef unsigned long long uint64_t;
 #define INT32_MAX 0x7fffffff
 #define INT64_MAX 0x7fffffffffffffffLL
 #define GN_INLINE __device__ __forceinline__
+#define GN_OUTLINE __device__ __noinline__
+#define GN_TABLE __constant__ const
 #else
 #include <math.h>
 #include <stdbool.h>
@@ -21,6 +23,8 @@ typedef unsigned long long uint64_t;
 #include <string.h>
 // Callers pass dtypes and operations as constants; inlining is what folds the switches away.
 #define GN_INLINE static inline __attribute__((always_inline))
+#define GN_OUTLINE static inline
+#define GN_TABLE static const
 #endif
 
 // One element of any dtype: an integer extended to 64 bits, or a float's bit pattern.

@@ -1,0 +1,79 @@
+#include "core/formula.h"
+#include "cuda/kernel.h"
+#include "cuda/memory.h"
+#include "cuda/pipeline.h"
+
+#include <stdio.h>
+
+enum {
+    WARPS_PER_BLOCK = GN_BLOCK / 32,
+    BLOCKS_PER_MULTIPROCESSOR = 2,
+    MAX_WORKSPACE_BYTES = 512 << 20,
+};
+
+// An Adaptive of kernels/integrate.cuh, up to the integrand's scalars.
+typedef struct {
+    gn_integration how;
+    char *workspace;
+    int64_t warps;
+} adaptive_head;
+
+typedef struct {
+    const gn_integral_job *job;
+    adaptive_head head;
+    CUfunction kernel;
+} integral_run;
+
+static gn_status launch_batch(const gn_pass *pass, const gn_box *piece, const gn_words *operands,
+                              CUstream stream) {
+    const integral_run *run = pass->context;
+    const gn_formula_job *integrand = &run->job->integrand;
+    // With no scalars, the integrand still takes up a byte.
+    char adaptive[sizeof run->head + (integrand->formula->scalars + 1) * sizeof(gn_bits)];
+    memcpy(adaptive, &run->head, sizeof run->head);
+    memcpy(adaptive + sizeof run->head, integrand->scalars, integrand->formula->scalars * sizeof(gn_bits));
+    gn_launch launch = {.map = adaptive, .operands = pass->inputs + pass->outputs, .operand = operands};
+    launch.tiling.count[GN_INNER] = piece->count[GN_INNER];
+    launch.tiling.tiles = gn_ceil_div(run->head.warps, WARPS_PER_BLOCK);
+    return gn_kernel_launch(pass->gpu, run->kernel, &launch, stream);
+}
+
+static gn_status get_kernel(gn_gpu *gpu, const gn_plan *plan, const gn_formula *formula,
+                            CUfunction *kernel) {
+    gn_cuda_map map = {.header = "formula.cuh", .min_blocks = BLOCKS_PER_MULTIPROCESSOR};
+    (void)snprintf(map.type, sizeof map.type, "Adaptive<%s>", formula->cuda_type);
+    gn_kernel_spec spec = {.skeleton = GN_INTEGRATE_BATCH,
+                           .position_rank = 1,
+                           .inputs = plan->inputs,
+                           .outputs = plan->outputs};
+    gn_spec_set_map(&spec, &map);
+    for (int i = 0; i < plan->inputs + plan->outputs; i++) {
+        spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, 1);
+        spec.form[i].reused = false;
+    }
+    return gn_kernel_get(gpu, &spec, formula->cuda_definition, kernel);
+}
+
+gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments) {
+    const gn_integral_job *job = arguments;
+    gn_gpu *gpu = gn_gpu_at(call->device);
+    const int64_t bytes = gn_integral_bytes(&job->how);
+    const int64_t affordable = gn_min(gn_workspace_left(gpu) / 2, MAX_WORKSPACE_BYTES) / bytes;
+    const int64_t resident = (int64_t)gpu->info.figures.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * WARPS_PER_BLOCK;
+    const int64_t warps = gn_max(gn_min(gn_min(resident, affordable), plan->whole.count[GN_INNER]), 1);
+    integral_run run = {.job = job, .head = {.how = job->how, .warps = warps}};
+    gn_workspace memory = {NULL, 0};
+    gn_status status = get_kernel(gpu, plan, job->integrand.formula, &run.kernel);
+    status = status ? status : gn_workspace_take(gpu, warps * bytes, &memory);
+    if (!status) {
+        run.head.workspace = memory.address;
+        call->options.cpu_threads = 1; // launches share the workspace, so they go on one stream
+        gn_pass pass = gn_pass_over(call, plan);
+        pass.launch = launch_batch;
+        pass.context = &run;
+        gn_pass_cut(&pass, 1);
+        status = gn_pass_run(&pass);
+    }
+    gn_workspace_release(gpu, &memory);
+    return status;
+}

@@ -1,0 +1,87 @@
+"""What `integrate` returns, and its warning."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+class IntegrationWarning(UserWarning):
+    """An integral did not converge, so its value cannot be trusted."""
+
+    __module__ = "gpunum"
+
+
+class IntegrationStatus(enum.IntEnum):
+    """Why an integral stopped. A batch has these numbers in an int8 array."""
+
+    __module__ = "gpunum"
+
+    # As in kernels/portable/integrate.h.
+    CONVERGED = 0
+    SUBDIVISION_LIMIT = 1
+    ROUND_OFF = 2
+    DIVERGENT = 3
+    NON_FINITE = 4
+    FIXED_RULE = 5
+
+
+_ADVICE = {
+    IntegrationStatus.SUBDIVISION_LIMIT: (
+        "ran into the subdivision limit: raise limit=, or give jumps and peaks as points="
+    ),
+    IntegrationStatus.ROUND_OFF: (
+        "stopped at round-off: loosen rtol=, set atol=, or give singularities as points="
+    ),
+    IntegrationStatus.DIVERGENT: (
+        "seemed to diverge: check the integrand at the limits and at its poles"
+    ),
+    IntegrationStatus.NON_FINITE: (
+        "met a NaN or an infinity: keep the limits within the integrand's domain, and rewrite what "
+        "overflows"
+    ),
+}
+
+
+@dataclass(slots=True, eq=False)
+class Integral:
+    """Numbers for one integral, or arrays for a batch. It unpacks as `value, error`."""
+
+    value: Any
+    error: Any
+    converged: Any
+    status: Any
+    evaluations: Any
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.value, self.error))
+
+
+def integral(value: Any, error: Any, status: Any, evaluations: Any) -> Integral:
+    if value.ndim:
+        return Integral(value, error, status == 0, status, evaluations)
+    number = int(status)
+    return Integral(value, error, number == 0, IntegrationStatus(number), int(evaluations))
+
+
+def complaint(result: Integral) -> str | None:
+    """The text of the warning that the result calls for, if any."""
+    if isinstance(result.status, IntegrationStatus):
+        advice = _ADVICE.get(result.status)
+        return advice and f"the integral {advice}."
+    if np.all(result.converged):
+        return None
+    counts = {text: int(np.count_nonzero(result.status == int(each))) for each, text in _ADVICE.items()}
+    if not (failures := sum(counts.values())):
+        return None
+    causes = " ".join(f"{count:,} {text}." for text, count in counts.items() if count)
+    return f"{failures:,} of {result.value.size:,} integrals failed; .status says which. {causes}"

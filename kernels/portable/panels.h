@@ -1,0 +1,161 @@
+// An integral's list of panels: how it starts, and how a panel is split.
+#pragma once
+
+#include "portable/kronrod.h"
+
+enum {
+    GN_FIRST_PANELS = 64,   // over the finite part of the range, and as many towards each infinity
+    GN_RINGS_AT_ONCE = 4,   // that splitting an open panel makes
+    GN_MOST_FOUND = 64,     // singular points that become break points
+    GN_SPARE_PANELS = 1024, // beyond one for each subdivision: for the first ones, and for rings
+};
+
+// What a call asks for. gpunum/_integrate/program.py lists these words, in this order.
+typedef struct {
+    double rtol;
+    double atol;
+    int64_t limit;
+    int64_t point_count;
+    const double *points; // rising
+    int64_t single;       // whether the integrand computes in float32
+} gn_integration;
+
+typedef struct {
+    gn_panel *panel;
+    int32_t *fresh; // the numbers of the panels that wait to be measured
+    int capacity;
+    int count;
+    int fresh_count;
+    int found_count;
+    double found[GN_MOST_FOUND];
+} gn_panels;
+
+GN_INLINE int64_t gn_panel_capacity(const gn_integration *how) {
+    return how->limit + 3 * how->point_count + GN_SPARE_PANELS;
+}
+
+GN_INLINE gn_panel gn_new_panel(double low, double high, double reach) {
+    const gn_panel panel = {low, high, reach, 0, 0, GN_INFINITY, 0, 0, 0, GN_CLOSED, GN_ROUGH};
+    return panel;
+}
+
+GN_INLINE void gn_open(gn_panels *list, int number, gn_opening opening) {
+    list->panel[number].opening = (uint8_t)opening;
+    list->panel[number].end = number + 1;
+}
+
+// Equal panels, and two at least, so that none has both edges open.
+GN_INLINE void gn_cover(gn_panels *list, bool single, double low, double high, double share) {
+    const double most = (high - low) / (256 * gn_resolution(single, low, high));
+    const int pieces = (int)fmax(fmin(ceil(GN_FIRST_PANELS * fmin(share, 1)), most), 2);
+    const double step = (high - low) / pieces;
+    gn_panel *panel = &list->panel[list->count];
+    for (int i = 0; i < pieces; i++) {
+        panel[i] = gn_new_panel(low + i * step, i + 1 < pieces ? low + (i + 1) * step : high, 0);
+    }
+    list->count += pieces;
+}
+
+// From `reach` to infinity, four panels to an octave: a peak is then found if it is wide for its
+// distance.
+GN_INLINE void gn_cover_far(gn_panels *list, double reach) {
+    double octave = 1;
+    double high = 1;
+    for (int i = 1; i < GN_FIRST_PANELS; i++) {
+        const double low = high - octave / 8;
+        list->panel[list->count++] = gn_new_panel(low, high, reach);
+        high = low;
+        octave = i % 4 == 0 ? low : octave;
+    }
+    list->panel[list->count++] = gn_new_panel(0, high, reach);
+    gn_open(list, list->count - 1, GN_OPEN_LOW);
+}
+
+// The first break point above `x`, or infinity. `point` keeps the place in the given ones.
+GN_INLINE double gn_next_break(const gn_panels *list, const gn_integration *how, double x,
+                               int64_t *point) {
+    while (*point < how->point_count && how->points[*point] <= x) {
+        ++*point;
+    }
+    double next = *point < how->point_count ? how->points[*point] : GN_INFINITY;
+    for (int i = 0; i < list->found_count; i++) {
+        next = list->found[i] > x ? fmin(next, list->found[i]) : next;
+    }
+    return next;
+}
+
+// Where the finite part of the range ends towards an infinite limit: well past all that is known.
+GN_INLINE double gn_reach(const gn_panels *list, const gn_integration *how, double infinity,
+                          double other_limit) {
+    const double side = infinity < 0 ? -1 : 1;
+    double farthest = fmax(0.5, side * other_limit);
+    for (int i = 0; i < list->found_count; i++) {
+        farthest = fmax(farthest, side * list->found[i]);
+    }
+    if (how->point_count > 0) {
+        farthest = fmax(farthest, side * how->points[side < 0 ? 0 : how->point_count - 1]);
+    }
+    return 2 * side * farthest;
+}
+
+// Starts the list again, for `a` below `b`. Zero is always an edge: much happens there, and in a wide
+// range it would be missed.
+GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double a, double b) {
+    const double first = gn_is_finite(a) ? a : gn_reach(list, how, a, b);
+    const double last = gn_is_finite(b) ? b : gn_reach(list, how, b, a);
+    list->count = 0;
+    int64_t point = 0;
+    bool low_is_open = first == a;
+    double low = first;
+    while (low < last) {
+        const double next_break = gn_next_break(list, how, low, &point);
+        const double high = fmin(fmin(next_break, last), low < 0 ? 0 : GN_INFINITY);
+        const bool high_is_open = high == next_break || high == b;
+        // Between neighbouring numbers there is nothing to sample.
+        const bool is_covered = gn_has_middle(how->single, low, high);
+        const int begin = list->count;
+        if (is_covered) {
+            gn_cover(list, how->single, low, high, (high / 2 - low / 2) / (last / 2 - first / 2));
+        }
+        if (is_covered && low_is_open) {
+            gn_open(list, begin, GN_OPEN_LOW);
+        }
+        if (is_covered && high_is_open) {
+            gn_open(list, list->count - 1, GN_OPEN_HIGH);
+        }
+        low = high;
+        low_is_open = high_is_open || !is_covered;
+    }
+    if (first != a) {
+        gn_cover_far(list, first);
+    }
+    if (last != b) {
+        gn_cover_far(list, last);
+    }
+    for (int i = 0; i < list->count; i++) {
+        list->fresh[i] = i;
+    }
+    list->fresh_count = list->count;
+}
+
+// Halves a panel. An open one is halved several times, each time nearer to its open edge.
+GN_INLINE void gn_split(gn_panels *list, bool single, int number) {
+    gn_panel kept = list->panel[number];
+    const bool keeps_high = kept.opening == GN_OPEN_HIGH;
+    const int halvings = kept.opening == GN_CLOSED ? 1 : GN_RINGS_AT_ONCE;
+    kept.error = kept.opening == GN_CLOSED ? kept.error : GN_INFINITY;
+    for (int i = 0; i < halvings && gn_can_split(single, &kept); i++) {
+        const double middle = gn_middle(single, kept.low, kept.high);
+        gn_panel cut = kept;
+        cut.opening = GN_CLOSED;
+        cut.low = keeps_high ? kept.low : middle;
+        cut.high = keeps_high ? middle : kept.high;
+        kept.low = keeps_high ? middle : kept.low;
+        kept.high = keeps_high ? kept.high : middle;
+        kept.ring = (int16_t)(kept.ring + (kept.opening != GN_CLOSED));
+        list->fresh[list->fresh_count++] = list->count;
+        list->panel[list->count++] = cut;
+    }
+    list->fresh[list->fresh_count++] = number;
+    list->panel[number] = kept;
+}
