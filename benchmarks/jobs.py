@@ -27,8 +27,11 @@ class Job:
     """For numexpr, with the one operand as x."""
     strays: float = field(default=0, kw_only=True)
     """The share of elements that may disagree, where a rounding can tip a branch."""
+    is_integral: bool = field(default=False, kw_only=True)
 
     def way_of(self, library: Library) -> Callable[..., Any] | None:
+        if library.name == "scipy" and not self.is_integral:
+            return None
         if library.name != "numexpr":
             return self.function(library)
         if self.expression is None:

@@ -16,7 +16,7 @@ import gpunum as gn
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-NAMES = ("gpunum", "numpy", "numexpr", "cupy", "torch", "jax")
+NAMES = ("gpunum", "numpy", "numexpr", "scipy", "cupy", "torch", "jax")
 
 
 def unchanged(value: Any) -> Any:
@@ -94,6 +94,9 @@ def installed(wanted: list[str], on_gpu: bool) -> Iterator[Library]:
         yield Library("numpy", np, np.__version__)
     if available("numexpr") and not on_gpu:
         yield _numexpr()
+    if available("scipy") and not on_gpu:
+        version = importlib.import_module("scipy").__version__
+        yield Library("scipy", importlib.import_module("scipy.integrate"), version)
     if available("cupy") and on_gpu:
         yield _cupy()
     if available("torch") and (not on_gpu or importlib.import_module("torch").cuda.is_available()):

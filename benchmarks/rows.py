@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import formulas
+import integrals
 import jobs
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Route(enum.Enum):
 
 READ_LIMIT = "the read limit"
 BEST_PEER = "the best peer"
+THIRTY_MS = "30 ms"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Row:
     route: Route
     factor: float
     rival: str
-    """gpunum must be `factor` times as fast as this library, BEST_PEER or READ_LIMIT."""
+    """gpunum must be `factor` times as fast as this library, or as one of the above."""
 
     def prepare(self, library: Library) -> Callable[[], Any] | None:
         """The call to time, with all set-up done; None if the library cannot do the job."""
@@ -94,6 +96,8 @@ ROWS = [
     Row(jobs.reduction("min"), Route.THROUGH_GPU, 3, BEST_PEER),
     Row(jobs.polyval(32), Route.THROUGH_GPU, 5, BEST_PEER),
     Row(formulas.WAVE, Route.THROUGH_GPU, 7, BEST_PEER),
+    Row(integrals.PI, Route.THROUGH_GPU, 1.5, "jax"),
+    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, 1, THIRTY_MS),
     Row(jobs.reduction("min"), Route.CPU, 1, "torch"),
     Row(jobs.reduction("sum"), Route.CPU, 1, "torch"),
     Row(jobs.polyval(32), Route.CPU, 15, "numpy"),
@@ -102,4 +106,7 @@ ROWS = [
     Row(formulas.relaxation(2048, fastmath=False), Route.CPU, 40, "numpy"),
     Row(formulas.tiny(retrace=True), Route.CPU, 1 / 10, "numpy"),
     Row(formulas.tiny(retrace=False), Route.CPU, 1 / 1.5, "numpy"),
+    Row(integrals.sweep(10_000, "quad_vec"), Route.CPU, 10, "scipy"),
+    Row(integrals.sweep(10_000, "quad"), Route.CPU, 200, "scipy"),
+    Row(integrals.ONE, Route.CPU, 1 / 5, "scipy"),
 ]

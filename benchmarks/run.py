@@ -15,7 +15,7 @@ import footprint
 import jobs
 import libraries
 import numpy as np
-from rows import BEST_PEER, READ_LIMIT, ROWS, Route, Row
+from rows import BEST_PEER, READ_LIMIT, ROWS, THIRTY_MS, Route, Row
 
 import gpunum as gn
 
@@ -28,6 +28,7 @@ TITLES = {
     "gpunum": "gpunum",
     "numpy": "NumPy",
     "numexpr": "numexpr",
+    "scipy": "SciPy",
     "cupy": "CuPy",
     "torch": "PyTorch",
     "jax": "JAX",
@@ -35,7 +36,7 @@ TITLES = {
 
 AGREEMENT = 1e-3  # relative; the peers add in float32
 COMPARED_ELEMENTS = 1 << 20
-SLOW_SECONDS = 3  # NumPy compiles nothing, so a first call this slow is not repeated
+SLOW_SECONDS = 3  # NumPy and SciPy compile nothing, so a call this slow is not repeated
 
 
 def time_call(library: Library, call: Callable[[], Any]) -> tuple[float, Any]:
@@ -51,7 +52,7 @@ def time_call(library: Library, call: Callable[[], Any]) -> tuple[float, Any]:
     values = np.ravel(result if isinstance(result, np.ndarray) else library.get(result))
     sample = values[:: values.size // COMPARED_ELEMENTS + 1].copy()
     del result, values
-    if library.name == "numpy" and first > SLOW_SECONDS:
+    if library.name in ("numpy", "scipy") and first > SLOW_SECONDS:
         return first, sample
     samples: list[float] = []
     while len(samples) < 3 or (sum(samples) < 0.5 and len(samples) < 200):
@@ -91,10 +92,11 @@ def verdict(row: Row, seconds: dict[str, float], limit: float | None) -> list[st
     rivals = {name: value for name, value in seconds.items() if name != "gpunum"}
     if rivals:
         rivals[BEST_PEER] = min(rivals.values())
+    rivals[THIRTY_MS] = 0.03
     if limit:
         moved = sum(operand.nbytes for operand in row.job.operands()) + row.job.result_bytes
         rivals[READ_LIMIT] = moved / limit
-    target = f"{row.factor:.2g}x {TITLES.get(row.rival, row.rival)}"
+    target = f"{round(row.factor, 2):g}x {TITLES.get(row.rival, row.rival)}"
     if row.rival not in rivals:
         return ["", target]
     ratio = rivals[row.rival] / seconds["gpunum"]

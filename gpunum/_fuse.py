@@ -14,7 +14,7 @@ from gpunum import _core
 from gpunum._formula import views
 from gpunum._formula.call import ARRAYS, Trace, as_operand, map_leaves
 from gpunum._formula.explain import explain
-from gpunum._formula.graph import Value, active, supported
+from gpunum._formula.graph import active, supported
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -21,6 +21,13 @@ GN_INLINE auto load_one(const Input &input, const Index &index) {
     return pack;
 }
 
+template <class Output>
+GN_INLINE void store_result(const Output &output, const Index &index, const gn_integral *integral) {
+    Pack<Output::DTYPE, 1> result;
+    result.set(0, gn_integral_result(integral, Output::WHICH));
+    output.template store<1>(index, result, 0);
+}
+
 template <class Integrand, class... Arguments>
 GN_INLINE void measure_panel(gn_panel *stored, bool single, const Integrand &integrand,
                              const Arguments &...arguments) {
@@ -69,18 +76,15 @@ GN_INLINE void integrate_batch(const gn_tiling &tiling, const Adaptive<Integrand
     const int64_t warps = gn_min(job.warps, gridDim.x * PER_BLOCK);
     const int64_t warp = blockIdx.x * PER_BLOCK + threadIdx.x / WARP;
     const gn_integration how = job.how;
-    auto *integral = reinterpret_cast<gn_integral *>(job.workspace + warp * gn_integral_bytes(&how));
+    auto *integral =
+        reinterpret_cast<gn_integral *>(job.workspace + warp * gn_integral_bytes(&how));
     for (int64_t number = warp; warp < warps && number < tiling.count[GN_INNER]; number += warps) {
         const Index index = {{0, 0, number}};
         integrate_one(integral, how, gn_double_of(load_one(low, index).get(0)),
                       gn_double_of(load_one(high, index).get(0)), job.integrand,
                       load_one(inputs, index)...);
-        outputs([&](const auto &output) {
-            Pack<output.DTYPE, 1> result;
-            if (threadIdx.x % WARP == 0) {
-                result.set(0, gn_integral_result(integral, output.WHICH));
-                output.template store<1>(index, result, 0);
-            }
-        });
+        if (threadIdx.x % WARP == 0) {
+            outputs([&](const auto &output) { store_result(output, index, integral); });
+        }
     }
 }

@@ -86,7 +86,8 @@ struct Operand {
         if constexpr (PACKING == GN_COUNTING) {
 #pragma unroll
             for (int i = 0; i < WIDTH; i++) {
-                pack.set(first + i, reduced.begin + index.at[GN_REDUCED] + (GROUP == GN_REDUCED ? i : 0));
+                pack.set(first + i,
+                         reduced.begin + index.at[GN_REDUCED] + (GROUP == GN_REDUCED ? i : 0));
             }
         } else {
             read<WIDTH>(address<GROUP>(index), pack, first);

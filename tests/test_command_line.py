@@ -33,7 +33,7 @@ def test_demo_fails_on_a_wrong_result(monkeypatch, capsys, index, error):
     job = list(_demo.jobs.all_jobs(small=True))[index]
     wrong = dataclasses.replace(job, run=lambda *a, **k: gn.to_host(job.run(*a, **k)) + error)
     monkeypatch.setattr(_demo.jobs, "all_jobs", lambda small: [wrong])
-    monkeypatch.setattr(_demo, "_median_seconds", lambda call: 1.0)
+    monkeypatch.setattr(_demo, "_seconds", lambda job, call: 1.0)
     assert _demo.run(small=True) == 1
     assert "WRONG" in capsys.readouterr().out
 

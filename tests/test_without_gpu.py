@@ -74,7 +74,8 @@ FORMULAS = """
 
     def every_operation(x, n):
         ufuncs = filter(None, map(ufunc_named, OPERATIONS))
-        pairs = [(f, each) for f in ufuncs for each in (x, n) if any(t[:f.nin] == each.dtype.char * f.nin for t in f.types)]
+        takes = lambda f, each: any(t.startswith(each.dtype.char * f.nin + "-") for t in f.types)
+        pairs = [(f, each) for f in ufuncs for each in (x, n) if takes(f, each)]
         return [f(*[each] * f.nin) for f, each in pairs], np.interp(x / 3, [0, 1], [2, 3])
 
     gn.set_options(device="cuda")
@@ -82,6 +83,8 @@ FORMULAS = """
     gn.fuse(every_operation)(x.astype("f8"), x.astype("i2"))
     gn.fuse(lambda x: [np.exp(x / 3 + x * x).sum(axis) for axis in (0, 1)], fastmath=True)(x)
     gn.fuse(lambda x: (x[:, :130].T + x[:, 10:], (x[:, :4] > 0).argmax(1)))(x)
+    gn.integrate(np.hypot, 0, 1, x, points=[0.5])
+    gn.integrate(np.hypot, 0, 1, x, method="simpson", n=100)
     gn.polyval([2, 1], x[1:, 4:-4])
     gn.fuse(lambda x, y: x[:, 4:] + y[:, 4:])(x, x.astype("i2"))
 """

@@ -46,7 +46,8 @@ typedef struct {
     const gn_reduction *reduction; // of the formula's one output; or NULL
 } gn_formula_job;
 
-// The integrand's inputs are the point and then the batch's arguments. All but the point are uniform.
+// The integrand's inputs are the point and then the batch's arguments. All but the point are
+// uniform.
 typedef struct {
     gn_formula_job integrand;
     gn_integration how;

@@ -39,7 +39,7 @@ typedef struct {
     bool swapped;
     bool on_gpu;
     bool shared;             // another input reads the same array
-    bool counting; // as GN_COUNTING in portable/launch.h
+    bool counting;           // as GN_COUNTING in portable/launch.h
     gn_walk walk[GN_GROUPS]; // in bytes
 } gn_operand;
 

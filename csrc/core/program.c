@@ -24,7 +24,7 @@ static void plan_pass(gn_plan *plan, gn_operand *operands, const gn_program_pass
         gn_access_view(&pass->access[i], &pass->space, buffers, &view);
         gn_plan_operand(plan, &pass->space, &view, &operands[i]);
         operands[i].counting = buffers[pass->access[i].buffer].counting;
-for (int other = 0; i < pass->inputs && other < pass->inputs; other++) {
+        for (int other = 0; i < pass->inputs && other < pass->inputs; other++) {
             operands[i].shared |=
                 other != i && pass->access[other].buffer == pass->access[i].buffer;
         }
@@ -38,7 +38,8 @@ static gn_status run_pass(gn_call *call, const gn_program_job *job, const gn_pro
                              : job->backend.copy(call, plan, NULL);
     }
     const int own = pass->formula->scalars;
-    const int count = own + (pass->integrates ? (int)(sizeof(gn_integration) / sizeof(gn_bits)) : 0);
+    const int count =
+        own + (pass->integrates ? (int)(sizeof(gn_integration) / sizeof(gn_bits)) : 0);
     gn_bits scalars[count + 1];
     for (int i = 0; i < count; i++) {
         scalars[i] = job->buffer[pass->scalar[i]].bits;

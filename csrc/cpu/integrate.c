@@ -8,7 +8,7 @@
 #include "cpu/tile.h"
 
 enum {
-    PANELS_AT_ONCE = 32
+    PANELS_AT_ONCE = 128
 };
 
 typedef struct {
@@ -24,13 +24,27 @@ typedef struct {
     char *registers;
 } worker;
 
-GN_INLINE void measure_panels(const worker *self, gn_panel *panels, const int32_t *numbers, int count) {
+GN_INLINE void place_samples(bool single, gn_panel panel, double *points) {
+    if (panel.opening != GN_CLOSED || panel.reach != 0) {
+        for (int sample = 0; sample < GN_SAMPLES; sample++) {
+            points[sample] = gn_sample_point(single, &panel, sample);
+        }
+        return;
+    }
+    // The same, in a form that vectorises.
+    points[0] = panel.low;
+#pragma GCC unroll GN_NODES
+    for (int node = 0; node < GN_NODES; node++) {
+        points[1 + node] = gn_node_place(&panel, node);
+    }
+    points[GN_SAMPLES - 1] = panel.high;
+}
+
+GN_INLINE void measure_panels(const worker *self, gn_panel *panels, const int32_t *numbers,
+                              int count) {
     const bool single = self->job->how.single;
     for (int64_t i = 0; i < count; i++) {
-        const gn_panel panel = panels[numbers[i]];
-        for (int sample = 0; sample < GN_SAMPLES; sample++) {
-            self->points[i * GN_SAMPLES + sample] = gn_sample_point(single, &panel, sample);
-        }
+        place_samples(single, panels[numbers[i]], &self->points[i * GN_SAMPLES]);
     }
     gn_run_tape(&self->job->integrand, self->arrays, (int64_t)count * GN_SAMPLES, self->registers);
     for (int64_t i = 0; i < count; i++) {
@@ -43,7 +57,8 @@ GN_INLINE void measure_panels(const worker *self, gn_panel *panels, const int32_
     }
 }
 
-GN_PER_SIMD_LEVEL(measure, (const worker *self, gn_panel *panels, const int32_t *numbers, int count),
+GN_PER_SIMD_LEVEL(measure,
+                  (const worker *self, gn_panel *panels, const int32_t *numbers, int count),
                   measure_panels(self, panels, numbers, count));
 
 static void integrate_one(const worker *self, gn_integral *integral, double a, double b) {
@@ -63,7 +78,8 @@ static gn_status integrate_some(void *context, gn_tasks *tasks, int seat) {
     const gn_integral_job *job = ((const batch *)context)->job;
     const gn_plan *plan = ((const batch *)context)->plan;
     const int64_t integral_bytes = gn_integral_bytes(&job->how);
-    gn_scratch *scratch = gn_thread_scratch(integral_bytes + gn_register_bytes(job->integrand.formula));
+    gn_scratch *scratch =
+        gn_thread_scratch(integral_bytes + gn_register_bytes(job->integrand.formula));
     if (!scratch) {
         return gn_out_of_host_memory();
     }
@@ -96,5 +112,6 @@ static gn_status integrate_some(void *context, gn_tasks *tasks, int seat) {
 
 gn_status gn_cpu_integrate(gn_call *call, const gn_plan *plan, const void *arguments) {
     batch all = {arguments, plan};
-    return gn_pool_run(call->options.cpu_threads, plan->whole.count[GN_INNER], integrate_some, &all);
+    return gn_pool_run(call->options.cpu_threads, plan->whole.count[GN_INNER], integrate_some,
+                       &all);
 }

@@ -41,9 +41,10 @@ bool gn_is_broadcast(const gn_operand *operand, const gn_box *box) {
 
 gn_packing gn_packing_of(const gn_operand *operand, const gn_box *box, int group, int width) {
     if (operand->counting) {
- return GN_COUNTING;
- }
- if (operand->walk[group].rank == 0) { return GN_REPEATED;
+        return GN_COUNTING;
+    }
+    if (operand->walk[group].rank == 0) {
+        return GN_REPEATED;
     }
     const bool packed = operand->on_gpu ? resident_is_packed(operand, group, width)
                                         : staged_is_packed(operand, box, group, width);
@@ -57,7 +58,8 @@ gn_operand_form gn_describe(const gn_operand *operand, const gn_box *box, int gr
         const int rank = operand->walk[g].rank;
         form.rank[g] = operand->on_gpu && rank > 1 ? rank : 1;
     }
-    form.packing = width == 1 && !operand->counting ? GN_SCATTERED : gn_packing_of(operand, box, group, width);
+    form.packing =
+        width == 1 && !operand->counting ? GN_SCATTERED : gn_packing_of(operand, box, group, width);
     return form;
 }
 

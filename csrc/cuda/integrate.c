@@ -31,8 +31,10 @@ static gn_status launch_batch(const gn_pass *pass, const gn_box *piece, const gn
     // With no scalars, the integrand still takes up a byte.
     char adaptive[sizeof run->head + (integrand->formula->scalars + 1) * sizeof(gn_bits)];
     memcpy(adaptive, &run->head, sizeof run->head);
-    memcpy(adaptive + sizeof run->head, integrand->scalars, integrand->formula->scalars * sizeof(gn_bits));
-    gn_launch launch = {.map = adaptive, .operands = pass->inputs + pass->outputs, .operand = operands};
+    memcpy(adaptive + sizeof run->head, integrand->scalars,
+           integrand->formula->scalars * sizeof(gn_bits));
+    gn_launch launch = {
+        .map = adaptive, .operands = pass->inputs + pass->outputs, .operand = operands};
     launch.tiling.count[GN_INNER] = piece->count[GN_INNER];
     launch.tiling.tiles = gn_ceil_div(run->head.warps, WARPS_PER_BLOCK);
     return gn_kernel_launch(pass->gpu, run->kernel, &launch, stream);
@@ -59,8 +61,10 @@ gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *argu
     gn_gpu *gpu = gn_gpu_at(call->device);
     const int64_t bytes = gn_integral_bytes(&job->how);
     const int64_t affordable = gn_min(gn_workspace_left(gpu) / 2, MAX_WORKSPACE_BYTES) / bytes;
-    const int64_t resident = (int64_t)gpu->info.figures.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * WARPS_PER_BLOCK;
-    const int64_t warps = gn_max(gn_min(gn_min(resident, affordable), plan->whole.count[GN_INNER]), 1);
+    const int64_t resident =
+        (int64_t)gpu->info.figures.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * WARPS_PER_BLOCK;
+    const int64_t warps =
+        gn_max(gn_min(gn_min(resident, affordable), plan->whole.count[GN_INNER]), 1);
     integral_run run = {.job = job, .head = {.how = job->how, .warps = warps}};
     gn_workspace memory = {NULL, 0};
     gn_status status = get_kernel(gpu, plan, job->integrand.formula, &run.kernel);

@@ -13,12 +13,13 @@ const char *gn_dtype_symbol(gn_dtype dtype) {
 }
 
 static bool reduces(const gn_kernel_spec *spec) {
-return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_INTEGRATE_BATCH;
+    return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_INTEGRATE_BATCH;
 }
 
 // NOLINTBEGIN(cert-err33-c): the stream remembers a failed write, and is asked once, at the end.
 static void write_operand_type(FILE *text, const gn_operand_form *form) {
-    static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED", "GN_REPEATED", "GN_COUNTING"};
+    static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED", "GN_REPEATED",
+                                           "GN_COUNTING"};
     fprintf(text, "Operand<%s, %d, %d, %d, %s, %s>", gn_dtype_symbol(form->dtype),
             form->rank[GN_OUTER], form->rank[GN_REDUCED], form->rank[GN_INNER],
             packings[form->packing], form->reused ? "true" : "false");
@@ -34,8 +35,7 @@ static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
         fprintf(text, " input%d", i);
     }
     for (int i = 0; i < spec->outputs; i++) {
-        fprintf(text, ",\n    const Output<%d, ",
-                reduces(spec) ? (int)spec->statistic[i] : i);
+        fprintf(text, ",\n    const Output<%d, ", reduces(spec) ? (int)spec->statistic[i] : i);
         write_operand_type(text, &spec->form[spec->inputs + i]);
         fprintf(text, "> output%d", i);
     }
@@ -43,10 +43,12 @@ static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
 
 static void write_body(FILE *text, const gn_kernel_spec *spec) {
     if (spec->skeleton == GN_MAP_ELEMENTS) {
-        fprintf(text, "    map_elements<%d, %d, %d>(tiling, positions, ", spec->width, spec->shape, spec->steps);
- } else if (spec->skeleton == GN_INTEGRATE_BATCH) {
- fputs("    integrate_batch(tiling, ", text);
- } else { fprintf(text, "    using R = Reducer<gn_reducer(%d), %d, %s, %s>;\n", (int)spec->reducer,
+        fprintf(text, "    map_elements<%d, %d, %d>(tiling, positions, ", spec->width, spec->shape,
+                spec->steps);
+    } else if (spec->skeleton == GN_INTEGRATE_BATCH) {
+        fputs("    integrate_batch(tiling, ", text);
+    } else {
+        fprintf(text, "    using R = Reducer<gn_reducer(%d), %d, %s, %s>;\n", (int)spec->reducer,
                 gn_state_words(spec->reducer), gn_dtype_symbol(spec->element),
                 gn_dtype_symbol(spec->result));
         if (spec->skeleton == GN_MERGE_PARTIALS) {
@@ -74,7 +76,8 @@ char *gn_kernel_source(const gn_kernel_spec *spec, const char *definition) {
     static const char *const headers[] = {[GN_MAP_ELEMENTS] = "map",
                                           [GN_FOLD_SHORT] = "fold_short",
                                           [GN_FOLD_LONG] = "fold_long",
-                                          [GN_MERGE_PARTIALS] = "fold_tree", [GN_INTEGRATE_BATCH] = "integrate"};
+                                          [GN_MERGE_PARTIALS] = "fold_tree",
+                                          [GN_INTEGRATE_BATCH] = "integrate"};
     char *source = NULL;
     size_t length = 0;
     FILE *text = open_memstream(&source, &length);

@@ -49,9 +49,9 @@ static bool bind_array(evaluation *run, int index, PyObject *object) {
 static void bind_scalar(gn_buffer *buffer, PyObject *scalar) {
     if (PyFloat_Check(scalar)) {
         buffer->bits = gn_double_bits(PyFloat_AS_DOUBLE(scalar));
- } else if (PyLong_Check(scalar)) {
- buffer->bits = PyLong_AsUnsignedLongLongMask(scalar);
- } else {
+    } else if (PyLong_Check(scalar)) {
+        buffer->bits = PyLong_AsUnsignedLongLongMask(scalar);
+    } else {
         PyArray_ScalarAsCtype(scalar, &buffer->bits);
     }
 }
@@ -70,9 +70,9 @@ static bool bind_given(evaluation *run) {
             bind_scalar(&run->buffer[i], value);
         } else if (program->value_kind[i] == 'a') {
             ok = bind_array(run, i, value);
- } else if (program->value_kind[i] == 'i') {
- run->buffer[i] = (gn_buffer){.on_gpu = true, .counting = true}; // so it is never staged
- }
+        } else if (program->value_kind[i] == 'i') {
+            run->buffer[i] = (gn_buffer){.on_gpu = true, .counting = true}; // so it is never staged
+        }
     }
     for (int i = 0; ok && i < program->results; i++) {
         ok = out_for(run, i) == Py_None || bind_array(run, program->values + i, out_for(run, i));
@@ -187,7 +187,8 @@ static bool bind_uploaded(evaluation *run) {
 
 static bool compute(evaluation *run) {
     gn_call *call = &run->call;
-    const gn_backend cpu = {gn_cpu_copy, gn_cpu_reduce, gn_cpu_formula, gn_cpu_integrate, gn_simd_vector_bytes()};
+    const gn_backend cpu = {gn_cpu_copy, gn_cpu_reduce, gn_cpu_formula, gn_cpu_integrate,
+                            gn_simd_vector_bytes()};
     const gn_backend gpu = {gn_cuda_copy, gn_cuda_reduce, gn_cuda_formula, gn_cuda_integrate, 0};
     const gn_program_job job = {&run->program->passes, run->buffer,
                                 call->device == GN_CPU ? cpu : gpu};

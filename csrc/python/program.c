@@ -92,10 +92,12 @@ static gn_cost cost_of(const gn_program_pass *pass) {
     gn_cost cost = {
         .operations = operations_per_weight * weight, .serial_steps = 1, .dtype = GN_FLOAT32};
     if (pass->integrates) {
- cost.operations = operations_per_weight * (weight + rule_weight) * GN_FIRST_PANELS * GN_SAMPLES;
- cost.serial_steps = cost.operations;
- }
- for (int axis = 0; axis < pass->space.rank; axis++) { cost.operations *= (double)pass->space.shape[axis];
+        cost.operations =
+            operations_per_weight * (weight + rule_weight) * GN_FIRST_PANELS * GN_SAMPLES;
+        cost.serial_steps = cost.operations;
+    }
+    for (int axis = 0; axis < pass->space.rank; axis++) {
+        cost.operations *= (double)pass->space.shape[axis];
     }
     for (int i = 0; i < pass->inputs + pass->outputs; i++) {
         const gn_access *access = &pass->access[i];

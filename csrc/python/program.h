@@ -25,7 +25,7 @@ typedef struct {
     int slots;
     // For each value: 'a' for an array, 's' for a scalar, 'i' for the reduced index, '-' if unused.
     const char *value_kind;
-    gn_view *result;        // their layouts
+    gn_view *result; // their layouts
     gnpy_slot *slot;
     gn_cost cost;
 } gnpy_program;

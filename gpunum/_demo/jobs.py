@@ -11,6 +11,7 @@ import numpy as np
 from gpunum._arange import arange
 from gpunum._demo import relaxation, thermocouple
 from gpunum._fuse import fuse
+from gpunum._integrate import integrate
 from gpunum._matvec import matvec
 from gpunum._polyval import polyval
 from gpunum._reduce import min as minimum
@@ -48,6 +49,7 @@ def all_jobs(small: bool) -> Iterator[Job]:
     yield thermocouple_table(below_zero=True, repeats=1)
     yield thermocouple_table(below_zero=False, repeats=1)
     yield relaxed_matrix(200)
+    yield pi_by_left_rule(2_000_000)
     if not small:
         for degree in (30, 120):
             yield polynomial(degree, LARGE)
@@ -133,4 +135,19 @@ def relaxed_matrix(n: int) -> Job:
         lambda result: float(np.max(abs(result - expected) / scale)),
         tolerance=n * 2.0**-24,
         mean_of=100,
+    )
+
+
+def pi_by_left_rule(n: int) -> Job:
+    def slope(x: Any) -> Any:
+        return 4 / (1 + x * x)
+
+    by_rule = partial(integrate, slope, 0, 1, method="left", n=n, dtype=np.float32)
+    return Job(
+        f"pi by the left rule, {n:,} float32 slices",
+        (),
+        lambda device: by_rule(device=device).value,
+        lambda: slope(np.arange(n, dtype=np.float32) / n).mean(dtype=np.float64),
+        lambda result: abs(float(result) - np.pi),
+        tolerance=1e-4,
     )

@@ -108,11 +108,16 @@ def operate(ufunc: Any, first: Any, *second: Any) -> Any:
         if first.dtype.kind == "f" or (second[0] == 2 and type(second[0]) is int):
             ufunc, second = _SIMPLE_POWERS[second[0]], ()
     result = apply(ufunc, first, *second)
-    if type(result) is not tuple and not result.shape and result.dtype.kind == "f":
-        kinds = {getattr(operand, "kind", type(operand)) for operand in (first, *second)}
-        if kinds <= {float, int, bool}:
-            result.kind = float
+    if type(result) is tuple or result.shape or not _is_weak(first):
+        return result
+    if result.dtype.kind == "f" and all(map(_is_weak, second)):
+        result.kind = float
     return result
+
+
+def _is_weak(operand: Any) -> bool:
+    kind = getattr(operand, "kind", type(operand))
+    return kind is float or kind is int or kind is bool
 
 
 def _compare_integers(graph: Graph, ufunc: Any, operands: list[Any], dtypes: Any) -> Any:

@@ -62,7 +62,16 @@ def _break_points(given: Any) -> Any:
     return np.unique(points)
 
 
-def _adaptively(integrand: Integrand, a: Any, b: Any, rtol: Any, atol: float, points: Any, limit: Any, device: str | None) -> Any:
+def _adaptively(
+    integrand: Integrand,
+    a: Any,
+    b: Any,
+    rtol: Any,
+    atol: float,
+    points: Any,
+    limit: Any,
+    device: str | None,
+) -> Any:
     single = integrand.dtype is FLOAT32
     breaks = () if points is None else _break_points(points)
     settings = program.Settings(
@@ -103,8 +112,8 @@ def integrate(
 ) -> Integral:
     """The integral of `f(x, *args)` from `a` to `b`, which may be infinite or reversed.
 
-    `f` is traced as by `fuse`, for one point. `a`, `b` and the arrays in `args` broadcast to a batch
-    of integrals. The result has `value`, `error`, `converged`, `status` and `evaluations`, and one
+    `f` is traced as by `fuse`, for one point. `a`, `b` and the arrays in `args` broadcast to a
+    batch. The result has `value`, `error`, `converged`, `status` and `evaluations`, and one
     IntegrationWarning counts the failures. docs/integrate.md has the method and its limits.
 
     Args:
@@ -131,9 +140,13 @@ def integrate(
     if method == "adaptive":
         if n is not None:
             raise ValueError(f"integrate: n is for a fixed rule; give a method of {fixed.RULES}")
-        parts = _adaptively(integrand, _limit(a, False), _limit(b, False), rtol, atol, points, limit, device)
+        parts = _adaptively(
+            integrand, _limit(a, False), _limit(b, False), rtol, atol, points, limit, device
+        )
     elif method not in fixed.RULES:
-        raise ValueError(f"integrate: method must be 'adaptive' or of {fixed.RULES}, not {method!r}")
+        raise ValueError(
+            f"integrate: method must be 'adaptive' or of {fixed.RULES}, not {method!r}"
+        )
     elif n is None or points is not None or limit is not None:
         raise ValueError(f"integrate: method={method!r} needs n=, and takes no points= or limit=")
     else:

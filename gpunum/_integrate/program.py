@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from gpunum._formula.indexing import Shape
     from gpunum._integrate.integrand import Integrand
 
-    Layout = tuple[DType, Shape, Shape]
+    # The graph's nodes, the result's, how many values the graph has, and the operands' layouts.
+    _Traced = tuple[tuple[Any, ...], int, int, tuple[tuple[DType, Shape, Shape], ...]]
 
 _ADAPTIVE_RESULTS = (FLOAT64, FLOAT64, np.dtype(np.int8), INT64)  # as in portable/integrate.h
 
@@ -39,7 +40,8 @@ class Settings(NamedTuple):
 class _Builder:
     """The program's values are the graph's, the operands, what the method adds, and the extras."""
 
-    def __init__(self, nodes: tuple[Any, ...], result: int, values: int, layouts: tuple[Layout, ...], added: str, results: tuple[DType, ...]) -> None:
+    def __init__(self, traced: _Traced, added: str, results: tuple[DType, ...]) -> None:
+        nodes, result, values, layouts = traced
         unrolled = Unrolled([Node(*node) for node in nodes], result)
         self.formula = tape.formula(tuple(unrolled.instructions), (unrolled.output,), False).handle
         self.extras = [each for each in unrolled.scalars if isinstance(each, Element | float)]
@@ -51,20 +53,30 @@ class _Builder:
 
         self.shape: Shape = reduce(broadcast_shapes, [shape for _, shape, _ in layouts], ())
         order = tuple(range(len(self.shape)))
-        self.inputs = [(values + n, supported(dtype), self._broadcast(shape, strides)) for n, (dtype, shape, strides) in enumerate(layouts)]
-        self.outputs = [(len(self.kinds) + n, dtype, indexing.packed_strides(self.shape, order, dtype.itemsize)) for n, dtype in enumerate(results)]
+        self.inputs = [
+            (values + n, supported(dtype), self._broadcast(shape, strides))
+            for n, (dtype, shape, strides) in enumerate(layouts)
+        ]
+        self.outputs = [
+            (len(self.kinds) + n, dtype, indexing.packed_strides(self.shape, order, dtype.itemsize))
+            for n, dtype in enumerate(results)
+        ]
 
         extras = iter(range(self.first_added + len(added), len(self.kinds)))
         self.scalars: list[int] = []
         for source in unrolled.scalars:
             if isinstance(source, Table):
-                self.scalars.append(self.table(source.node.dtype, source.node.shape, *source.node.detail))
+                self.scalars.append(
+                    self.table(source.node.dtype, source.node.shape, *source.node.detail)
+                )
             else:
                 self.scalars.append(source if isinstance(source, int) else next(extras))
                 self.kinds[self.scalars[-1]] = "s"
 
     def _broadcast(self, shape: Shape, strides: Shape) -> Shape:
-        return indexing.combine(strides, indexing.broadcast_map(shape, self.shape), len(self.shape))[1:]
+        return indexing.combine(
+            strides, indexing.broadcast_map(shape, self.shape), len(self.shape)
+        )[1:]
 
     def table(self, dtype: DType, shape: Shape, value: int, offset: int, strides: Shape) -> int:
         """Copies a value to where the kernels are, as float64, and returns its buffer there."""
@@ -79,12 +91,30 @@ class _Builder:
     def finish(self, summed: int | None) -> tuple[object, list[Element | float]]:
         """With the pass that sums so many points of each integral, or else adapts."""
         along = () if summed is None else (0,)
-        accesses = tuple((buffer, dtype, 0, pack_integers(strides + along)) for buffer, dtype, strides in self.inputs + self.outputs)
+        accesses = tuple(
+            (buffer, dtype, 0, pack_integers(strides + along))
+            for buffer, dtype, strides in self.inputs + self.outputs
+        )
         how = None if summed is None else ("sum", FLOAT64, FLOAT64, 0, None)
         if 0 not in self.shape:
-            self._passes.append((_space(self.shape, summed), self.formula, how, len(self.inputs), accesses, tuple(self.scalars), summed is None))
-        results = tuple((dtype, pack_integers(self.shape), pack_integers(strides)) for _, dtype, strides in self.outputs)
-        handle = _core.make_program("".join(self.kinds), results, tuple(self._slots), tuple(self._passes), 0)
+            self._passes.append(
+                (
+                    _space(self.shape, summed),
+                    self.formula,
+                    how,
+                    len(self.inputs),
+                    accesses,
+                    tuple(self.scalars),
+                    summed is None,
+                )
+            )
+        results = tuple(
+            (dtype, pack_integers(self.shape), pack_integers(strides))
+            for _, dtype, strides in self.outputs
+        )
+        handle = _core.make_program(
+            "".join(self.kinds), results, tuple(self._slots), tuple(self._passes), 0
+        )
         return handle, self.extras
 
 
@@ -98,35 +128,50 @@ def _space(kept: Shape, summed: int | None = None) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=256)
-def _adaptive(point_count: int, *traced: Any) -> tuple[object, list[Element | float]]:
-    builder = _Builder(*traced, added="s" * len(Settings._fields), results=_ADAPTIVE_RESULTS)
+def _adaptive(point_count: int, traced: _Traced) -> tuple[object, list[Element | float]]:
+    builder = _Builder(traced, added="s" * len(Settings._fields), results=_ADAPTIVE_RESULTS)
     settings = list(range(builder.first_added, builder.first_added + len(Settings._fields)))
     if point_count:
         points = Settings._fields.index("points")
-        settings[points] = builder.table(FLOAT64, (point_count,), settings[points], 0, (FLOAT64.itemsize,))
+        settings[points] = builder.table(
+            FLOAT64, (point_count,), settings[points], 0, (FLOAT64.itemsize,)
+        )
     builder.scalars += settings
     return builder.finish(None)
 
 
 @lru_cache(maxsize=256)
-def _summing(points: int, *traced: Any) -> tuple[object, list[Element | float]]:
-    builder = _Builder(*traced, added="i", results=(FLOAT64,))
+def _summing(points: int, traced: _Traced) -> tuple[object, list[Element | float]]:
+    builder = _Builder(traced, added="i", results=(FLOAT64,))
     builder.inputs.insert(0, (builder.first_added, INT64, (0,) * len(builder.shape)))
     return builder.finish(points)
 
 
-def _run(make: Any, count: int, integrand: Integrand, operands: list[Any], added: tuple[Any, ...], device: str | None) -> Any:
+def _run(
+    make: Any,
+    count: int,
+    integrand: Integrand,
+    operands: list[Any],
+    added: tuple[Any, ...],
+    device: str | None,
+) -> Any:
     trace = integrand.trace
     values = trace.graph.values
     layouts = tuple([(each.dtype, each.shape, each.strides) for each in operands])
-    handle, extras = make(count, tuple(trace.graph.nodes), trace.results[0].node, len(values), layouts)
+    handle, extras = make(
+        count, (tuple(trace.graph.nodes), trace.results[0].node, len(values), layouts)
+    )
     numbers = [each if isinstance(each, float) else values[each.number][each.at] for each in extras]
-    return _core.evaluate(handle, trace.name, (*values, *operands, *added, *numbers), None, device, None)
+    return _core.evaluate(
+        handle, trace.name, (*values, *operands, *added, *numbers), None, device, None
+    )
 
 
 def adapt(integrand: Integrand, a: Any, b: Any, settings: Settings, device: str | None) -> Any:
     """The values, errors, statuses and evaluations. The integrand's first variable is the point."""
-    return _run(_adaptive, settings.point_count, integrand, [a, b, *integrand.operands], settings, device)
+    return _run(
+        _adaptive, settings.point_count, integrand, [a, b, *integrand.operands], settings, device
+    )
 
 
 def add_up(integrand: Integrand, points: int, device: str | None) -> Any:

@@ -80,7 +80,9 @@ def complaint(result: Integral) -> str | None:
         return advice and f"the integral {advice}."
     if np.all(result.converged):
         return None
-    counts = {text: int(np.count_nonzero(result.status == int(each))) for each, text in _ADVICE.items()}
+    counts = {
+        text: int(np.count_nonzero(result.status == int(each))) for each, text in _ADVICE.items()
+    }
     if not (failures := sum(counts.values())):
         return None
     causes = " ".join(f"{count:,} {text}." for text, count in counts.items() if count)

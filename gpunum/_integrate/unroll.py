@@ -1,6 +1,6 @@
 """Turns an integrand's graph into one run of arithmetic on numbers.
 
-The point and the arguments are single numbers, so any array in the graph is made from captured ones.
+The point and the arguments are single numbers, so any array in the graph comes from captured ones.
 Its elements are worked out one by one, and those of the captured arrays become kernel parameters.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -71,7 +71,9 @@ def _reduced_indices(node: Node, shape: Shape, at: Shape) -> Iterator[Shape]:
     _check_size(math.prod(shape[axis] for axis in axes), MAX_OPERATIONS, "operations")
     kept = [axis for axis in range(len(shape)) if len(at) == len(shape) or axis not in axes]
     place = dict(zip(kept, at, strict=True))
-    return itertools.product(*(range(n) if axis in axes else [place[axis]] for axis, n in enumerate(shape)))
+    return itertools.product(
+        *(range(n) if axis in axes else [place[axis]] for axis, n in enumerate(shape))
+    )
 
 
 def _indices(node: Node, shape: Shape, at: Shape) -> Iterator[Shape]:
@@ -86,7 +88,9 @@ def _indices(node: Node, shape: Shape, at: Shape) -> Iterator[Shape]:
         flat = np.ravel_multi_index(at, node.shape) if at else 0
         yield tuple(map(int, np.unravel_index(flat, shape)))
     elif node.op != "address":
-        yield tuple(0 if n == 1 else i for i, n in zip(at[len(at) - len(shape) :], shape, strict=True))
+        yield tuple(
+            0 if n == 1 else i for i, n in zip(at[len(at) - len(shape) :], shape, strict=True)
+        )
 
 
 class Unrolled:
@@ -170,5 +174,8 @@ class Unrolled:
         if source.op == "cast" and source.dtype == FLOAT64:
             source = self._nodes[source.operands[0]]
         if source.op != "input":
-            raise _refusal("a table that depends on x or on args", "Interpolate in a table from the closure, and work on the result.")
+            raise _refusal(
+                "a table that depends on x or on args",
+                "Interpolate in a table from the closure, and work on the result.",
+            )
         return Table(source)

@@ -32,7 +32,7 @@ enum {
 };
 
 enum {
-    GN_SEARCHED_PANELS = 1000 // before samples that are all zero are believed
+    GN_SEARCHED_PANELS = 750 // before samples that are all zero are believed
 };
 
 // Its panels follow it in memory.
@@ -74,7 +74,8 @@ GN_INLINE void gn_stop(gn_integral *integral, gn_outcome outcome, double value, 
 }
 
 // `integral` has gn_integral_bytes. Neither limit is NaN.
-GN_INLINE void gn_integral_begin(gn_integral *integral, const gn_integration *how, double a, double b) {
+GN_INLINE void gn_integral_begin(gn_integral *integral, const gn_integration *how, double a,
+                                 double b) {
     gn_panels *list = &integral->list;
     list->capacity = (int)gn_panel_capacity(how);
     list->panel = (gn_panel *)(integral + 1);
@@ -120,7 +121,8 @@ GN_INLINE gn_tally gn_tally_panels(const gn_panels *list) {
         tally.magnitude += panel->magnitude;
         const double rough_error = panel->condition == GN_ROUGH ? panel->error : 0;
         tally.rough_error += rough_error;
-        tally.worst_rough_error = rough_error > tally.worst_rough_error ? rough_error : tally.worst_rough_error;
+        tally.worst_rough_error =
+            rough_error > tally.worst_rough_error ? rough_error : tally.worst_rough_error;
         tally.rough_count += panel->condition == GN_ROUGH;
         tally.worst_condition = (int)gn_max(tally.worst_condition, panel->condition);
     }
@@ -160,8 +162,9 @@ GN_OUTLINE void gn_subdivide(gn_integral *integral, const gn_integration *how, d
     const int count = list->count;
     for (int i = 0; i < count; i++) {
         const gn_panel *panel = &list->panel[i];
-        const bool chosen = threshold == 0 ? gn_can_split(how->single, panel)
-                                           : panel->condition == GN_ROUGH && panel->error >= threshold;
+        const bool chosen = threshold == 0
+                                ? gn_can_split(how->single, panel)
+                                : panel->condition == GN_ROUGH && panel->error >= threshold;
         if (chosen && gn_may_subdivide(integral, how)) {
             gn_split(list, how->single, i);
             integral->subdivisions++;
@@ -183,7 +186,7 @@ GN_OUTLINE bool gn_add_tails(gn_integral *integral, const gn_integration *how, g
         if (open->opening == GN_CLOSED || open->ring < GN_RINGS_AT_ONCE) {
             continue;
         }
-        gn_collect_tail(tail, open, list->panel, list->count);
+        gn_collect_tail(tail, how->single, open, list->panel, list->count);
         if (open->reach != 0 && open->magnitude == 0 && gn_tail_breaks_off(tail, tolerance)) {
             return false;
         }
@@ -194,8 +197,8 @@ GN_OUTLINE bool gn_add_tails(gn_integral *integral, const gn_integration *how, g
         }
         if (gn_tail_decays(tail)) {
             const gn_estimate better = gn_extrapolate(tail);
-            total->value += better.value - tail->plain_value;
-            total->error = fmax(total->error - tail->plain_error, 0) + better.error;
+            total->value += better.value - tail->plain.value;
+            total->error = fmax(total->error - tail->plain.error, 0) + better.error;
         } else if (matters && open->error > open->noise && tail->rough_error < open->magnitude) {
             return false;
         }
@@ -213,7 +216,8 @@ GN_INLINE void gn_conclude(gn_integral *integral, const gn_integration *how, con
     }
     // No relative tolerance can be met by zero.
     const double round_off = (how->single ? 0x1p-15 : 0x1p-35) * tally->magnitude;
-    const bool cancels = !cut_short && fabs(total.value) <= total.error && total.error <= round_off;
+    const bool cancels =
+        !cut_short && fabs(total.value) <= 4 * total.error && total.error <= round_off;
     const bool met = total.error <= gn_tolerance(how, total.value) || cancels;
     const gn_outcome failure = cut_short ? GN_SUBDIVISION_LIMIT : GN_ROUND_OFF;
     gn_stop(integral, met ? GN_CONVERGED : failure, total.value, total.error);

@@ -20,27 +20,47 @@ typedef struct {
 } gn_node;
 
 GN_TABLE gn_node gn_nodes[GN_NODES] = {
-    {0.0021714184870959595, 0.005847319433685937, 0.005847319433685937, -0.010060779805712305, 1.4519157452043354},
-    {0.01304673574141414, 0.016279081153982362, -0.017056591000361707, 0.028706121229136225, -0.704885368800862},
-    {0.034921254322145885, 0.027377948287175997, 0.027377948287175997, -0.04400706338706386, 0.42270675752632075},
-    {0.06746831665550775, 0.03751983740545998, -0.03720583716983032, 0.05561910601285769, -0.2973304121440102},
-    {0.10959113670679155, 0.0465627272918488, 0.0465627272918488, -0.06282797703076767, 0.22908207321981036},
-    {0.1602952158504878, 0.05469357940114882, -0.0548496018568422, 0.06439766791102702, -0.18449348950793468},
-    {0.21862143266569767, 0.06174598813103292, 0.06174598813103292, -0.06004747591974712, 0.15228044438094668},
-    {0.2833023029353764, 0.06735460865573667, -0.06727875099926152, 0.050388010803672806, -0.1280430297573559},
-    {0.3528035686492699, 0.07138796928853004, 0.07138796928853004, -0.036317613852735096, 0.10909885309779642},
-    {0.4255628305091844, 0.07386955245066924, -0.07389255990670719, 0.01901015073066251, -0.0936192483448126},
+    {0.0021714184870959595, 0.005847319433685937, 0.005847319433685937, -0.010060779805712305,
+     1.4519157452043354},
+    {0.01304673574141414, 0.016279081153982362, -0.017056591000361707, 0.028706121229136225,
+     -0.704885368800862},
+    {0.034921254322145885, 0.027377948287175997, 0.027377948287175997, -0.04400706338706386,
+     0.42270675752632075},
+    {0.06746831665550775, 0.03751983740545998, -0.03720583716983032, 0.05561910601285769,
+     -0.2973304121440102},
+    {0.10959113670679155, 0.0465627272918488, 0.0465627272918488, -0.06282797703076767,
+     0.22908207321981036},
+    {0.1602952158504878, 0.05469357940114882, -0.0548496018568422, 0.06439766791102702,
+     -0.18449348950793468},
+    {0.21862143266569767, 0.06174598813103292, 0.06174598813103292, -0.06004747591974712,
+     0.15228044438094668},
+    {0.2833023029353764, 0.06735460865573667, -0.06727875099926152, 0.050388010803672806,
+     -0.1280430297573559},
+    {0.3528035686492699, 0.07138796928853004, 0.07138796928853004, -0.036317613852735096,
+     0.10909885309779642},
+    {0.4255628305091844, 0.07386955245066924, -0.07389255990670719, 0.01901015073066251,
+     -0.0936192483448126},
     {0.5, 0.07472277700145845, 0.07472277700145845, 0.0, 0.08057700589485046},
-    {0.5744371694908156, 0.07386955245066924, -0.07389255990670719, -0.01901015073066251, -0.06935636207363793},
-    {0.6471964313507301, 0.07138796928853004, 0.07138796928853004, 0.036317613852735096, 0.05947261579936957},
-    {0.7166976970646236, 0.06735460865573667, -0.06727875099926152, -0.050388010803672806, -0.05061392739735705},
-    {0.7813785673343023, 0.06174598813103292, 0.06174598813103292, 0.06004747591974712, 0.04260645263295047},
-    {0.8397047841495122, 0.05469357940114882, -0.0548496018568422, -0.06439766791102702, -0.035218834383130594},
-    {0.8904088632932085, 0.0465627272918488, 0.0465627272918488, 0.06282797703076767, 0.028195322214622166},
-    {0.9325316833444922, 0.03751983740545998, -0.03720583716983032, -0.05561910601285769, -0.02151174352157006},
-    {0.9650787456778541, 0.027377948287175997, 0.027377948287175997, 0.04400706338706386, 0.015295591421297048},
-    {0.9869532642585859, 0.016279081153982362, -0.017056591000361707, -0.028706121229136225, -0.009318022917369455},
-    {0.997828581512904, 0.005847319433685937, 0.005847319433685937, 0.010060779805712305, 0.003159577455741209},
+    {0.5744371694908156, 0.07386955245066924, -0.07389255990670719, -0.01901015073066251,
+     -0.06935636207363793},
+    {0.6471964313507301, 0.07138796928853004, 0.07138796928853004, 0.036317613852735096,
+     0.05947261579936957},
+    {0.7166976970646236, 0.06735460865573667, -0.06727875099926152, -0.050388010803672806,
+     -0.05061392739735705},
+    {0.7813785673343023, 0.06174598813103292, 0.06174598813103292, 0.06004747591974712,
+     0.04260645263295047},
+    {0.8397047841495122, 0.05469357940114882, -0.0548496018568422, -0.06439766791102702,
+     -0.035218834383130594},
+    {0.8904088632932085, 0.0465627272918488, 0.0465627272918488, 0.06282797703076767,
+     0.028195322214622166},
+    {0.9325316833444922, 0.03751983740545998, -0.03720583716983032, -0.05561910601285769,
+     -0.02151174352157006},
+    {0.9650787456778541, 0.027377948287175997, 0.027377948287175997, 0.04400706338706386,
+     0.015295591421297048},
+    {0.9869532642585859, 0.016279081153982362, -0.017056591000361707, -0.028706121229136225,
+     -0.009318022917369455},
+    {0.997828581512904, 0.005847319433685937, 0.005847319433685937, 0.010060779805712305,
+     0.003159577455741209},
 };
 
 typedef enum {
@@ -64,7 +84,7 @@ typedef struct {
     double value;
     double magnitude; // the integral of |f|
     double error;     // until it is measured, its parent's
-    double noise;     // the error that rounding alone could cause
+    double noise;     // the most error that rounding alone could cause
     int32_t end;      // for portable/tail.h: the open edge that it was cut from, or 0
     int16_t ring;     // and how many halvings towards that edge lie before it
     uint8_t opening;
@@ -107,11 +127,16 @@ GN_INLINE bool gn_can_split(bool single, const gn_panel *panel) {
            width > (single ? 0x1p-110 : 0x1p-1000) && !(at_zero && panel->ring >= most_rings);
 }
 
-// Where a sample lies, between `low` and `high`. One that would fall on an open edge takes the other.
+GN_INLINE double gn_node_place(const gn_panel *panel, int node) {
+    return fma(panel->high - panel->low, gn_nodes[node].at, panel->low);
+}
+
+// Where a sample lies, between `low` and `high`. One that would fall on an open edge takes the
+// other.
 GN_INLINE double gn_sample_place(bool single, const gn_panel *panel, int sample) {
     double place = sample == 0 ? panel->low : panel->high;
     if (sample > 0 && sample <= GN_NODES) {
-        place = fma(panel->high - panel->low, gn_nodes[sample - 1].at, panel->low);
+        place = gn_node_place(panel, sample - 1);
     }
     if (panel->opening == GN_CLOSED) {
         return place;
@@ -169,13 +194,13 @@ GN_INLINE gn_sums gn_sum_nodes(const double *values, int stride) {
     double before = values[stride];
     for (int i = 0; i < GN_NODES; i++) {
         const double value = values[(int64_t)(i + 1) * stride];
-        sums.value += gn_nodes[i].weight * value;
-        sums.magnitude += gn_nodes[i].weight * fabs(value);
-        sums.even += gn_nodes[i].even * value;
-        sums.odd += gn_nodes[i].odd * value;
+        sums.value = fma(gn_nodes[i].weight, value, sums.value);
+        sums.magnitude = fma(gn_nodes[i].weight, fabs(value), sums.magnitude);
+        sums.even = fma(gn_nodes[i].even, value, sums.even);
+        sums.odd = fma(gn_nodes[i].odd, value, sums.odd);
         sums.variation += fabs(value - before);
-        sums.at_low += gn_nodes[i].to_edge * value;
-        sums.at_high += gn_nodes[GN_NODES - 1 - i].to_edge * value;
+        sums.at_low = fma(gn_nodes[i].to_edge, value, sums.at_low);
+        sums.at_high = fma(gn_nodes[GN_NODES - 1 - i].to_edge, value, sums.at_high);
         before = value;
     }
     return sums;
@@ -186,14 +211,15 @@ GN_INLINE gn_sums gn_sum_nodes(const double *values, int stride) {
 // QUADPACK has one null rule, which a kink can pass by chance, and scales its result down, which
 // hides the foot of a peak. This has two, and scales them up. A jump between an edge and the
 // outermost node is seen by neither, but it parts the edge's sample from the nodes' polynomial.
+// That mismatch is weighted as two more null rules, which is far more than the gap's share.
 GN_INLINE void gn_measure(bool single, gn_panel *panel, const double *values, int stride) {
-    const double caution = 10;
+
     const gn_sums sums = gn_sum_nodes(values, stride);
     const double width = panel->high - panel->low;
     const double at_high = values[(int64_t)(GN_SAMPLES - 1) * stride];
     const double mismatch = (panel->opening == GN_OPEN_LOW ? 0 : fabs(sums.at_low - values[0])) +
                             (panel->opening == GN_OPEN_HIGH ? 0 : fabs(sums.at_high - at_high));
-    const double roughness = (fabs(sums.even) + fabs(sums.odd) + mismatch * gn_nodes[0].at) * width;
+    const double roughness = (fabs(sums.even) + fabs(sums.odd) + mismatch / 8) * width;
     panel->value = sums.value * width;
     panel->magnitude = sums.magnitude * width;
     // Both the values and the points are rounded.
@@ -207,7 +233,10 @@ GN_INLINE void gn_measure(bool single, gn_panel *panel, const double *values, in
     // A panel that holds a jump or a singularity goes on, even where rounding could explain it.
     const bool tame = roughness <= panel->magnitude / 256;
     const bool quiet = tame && roughness <= panel->noise;
-    panel->error = quiet ? panel->noise : fmax(caution * roughness, panel->noise);
+    // Where they see only rounding, the null rules are samples of it. At a singularity, most of the
+    // integral can lie between the nodes.
+    const double caution = tame ? 10 : 40;
+    panel->error = (quiet ? 2 : caution) * roughness + 2 * gn_epsilon(single) * panel->magnitude;
     // The integrand's own arithmetic can be noisier, and then splitting gains nothing.
     const bool stalled = tame && roughness <= 64 * panel->noise && 4 * panel->error > parent_error;
     panel->condition = quiet || stalled || !gn_can_split(single, panel) ? GN_SETTLED : GN_ROUGH;

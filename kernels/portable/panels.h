@@ -4,7 +4,8 @@
 #include "portable/kronrod.h"
 
 enum {
-    GN_FIRST_PANELS = 64,   // over the finite part of the range, and as many towards each infinity
+    GN_FIRST_PANELS = 48,   // over the finite part of the range
+    GN_FAR_PANELS = 64,     // towards each infinity
     GN_RINGS_AT_ONCE = 4,   // that splitting an open panel makes
     GN_MOST_FOUND = 64,     // singular points that become break points
     GN_SPARE_PANELS = 1024, // beyond one for each subdivision: for the first ones, and for rings
@@ -48,11 +49,18 @@ GN_INLINE void gn_open(gn_panels *list, int number, gn_opening opening) {
 GN_INLINE void gn_cover(gn_panels *list, bool single, double low, double high, double share) {
     const double most = (high - low) / (256 * gn_resolution(single, low, high));
     const int pieces = (int)fmax(fmin(ceil(GN_FIRST_PANELS * fmin(share, 1)), most), 2);
+    // With few bits in the width of the outer panels, the edges of their rings need no rounding.
     const double step = (high - low) / pieces;
+    const double outer = gn_double_of(gn_double_bits(step) & ~0ULL << 44);
     gn_panel *panel = &list->panel[list->count];
-    for (int i = 0; i < pieces; i++) {
-        panel[i] = gn_new_panel(low + i * step, i + 1 < pieces ? low + (i + 1) * step : high, 0);
+    double edge = low;
+    for (int i = 0; i < pieces - 1; i++) {
+        const double next =
+            i == pieces - 2 ? high - outer : low + (i == 0 ? outer : (i + 1) * step);
+        panel[i] = gn_new_panel(edge, next, 0);
+        edge = next;
     }
+    panel[pieces - 1] = gn_new_panel(edge, high, 0);
     list->count += pieces;
 }
 
@@ -61,7 +69,7 @@ GN_INLINE void gn_cover(gn_panels *list, bool single, double low, double high, d
 GN_INLINE void gn_cover_far(gn_panels *list, double reach) {
     double octave = 1;
     double high = 1;
-    for (int i = 1; i < GN_FIRST_PANELS; i++) {
+    for (int i = 1; i < GN_FAR_PANELS; i++) {
         const double low = high - octave / 8;
         list->panel[list->count++] = gn_new_panel(low, high, reach);
         high = low;
@@ -98,8 +106,8 @@ GN_INLINE double gn_reach(const gn_panels *list, const gn_integration *how, doub
     return 2 * side * farthest;
 }
 
-// Starts the list again, for `a` below `b`. Zero is always an edge: much happens there, and in a wide
-// range it would be missed.
+// Starts the list again, for `a` below `b`. Zero is always an edge: much happens there, and in a
+// wide range it would be missed.
 GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double a, double b) {
     const double first = gn_is_finite(a) ? a : gn_reach(list, how, a, b);
     const double last = gn_is_finite(b) ? b : gn_reach(list, how, b, a);

@@ -1,18 +1,23 @@
 // What lies beyond the last panel at an open edge.
 //
 // An open panel is halved again and again, and each halving leaves a ring behind. At a singularity
-// like a power or a logarithm, the rings' integrals are sums of geometric series, whose limit Wynn's
-// epsilon algorithm finds. Early rings give the best limit, because rounding of the points spoils
-// the late ones; but it is believed only if the late ones agree. So 1/sqrt(1 + 1e-10 - x) is not
-// taken for 1/sqrt(1 - x).
+// like a power or a logarithm, the rings' integrals are sums of geometric series, whose limit
+// Wynn's epsilon algorithm finds. Early rings give the best limit, because rounding of the points
+// spoils the late ones; but it is believed only if the late ones agree. So 1/sqrt(1 + 1e-10 - x) is
+// not taken for 1/sqrt(1 - x).
 #pragma once
 
 #include "portable/kronrod.h"
 
 enum {
-    GN_RINGS = 64, // the last ones are used
+    GN_RINGS = 64,      // the last ones are used
     GN_TAIL_ORDERS = 5, // series that the algorithm removes
 };
+
+typedef struct {
+    double value;
+    double error;
+} gn_estimate;
 
 // Two neighbouring columns of the epsilon table.
 typedef struct {
@@ -24,25 +29,21 @@ typedef struct {
     int rings;
     double value[GN_RINGS];
     double magnitude[GN_RINGS];
-    double noise[GN_RINGS]; // the errors of its settled panels
-    double rough_error;     // those of all the others
-    double plain_value;     // of the rings and the open panel
-    double plain_error;
+    double noise[GN_RINGS]; // with the errors of settled panels
+    double rough_error;     // those of the others
+    gn_estimate plain;      // the sum of the rings and the open panel
+    double noise_so_far[GN_RINGS];
     gn_epsilon_table table;
-    gn_epsilon_table shaken; // for rings that are off by their noise
+    gn_epsilon_table shaken;        // for rings that are off by their noise
+    gn_estimate simplest[GN_RINGS]; // column 2, with its noise
 } gn_tail;
 
-typedef struct {
-    double value;
-    double error;
-} gn_estimate;
-
-GN_INLINE void gn_collect_tail(gn_tail *tail, const gn_panel *open, const gn_panel *panels,
-                               int count) {
+GN_INLINE void gn_collect_tail(gn_tail *tail, bool single, const gn_panel *open,
+                               const gn_panel *panels, int count) {
     tail->rings = (int)gn_min(open->ring, GN_RINGS);
     tail->rough_error = 0;
-    tail->plain_value = open->value;
-    tail->plain_error = open->error;
+    tail->plain.value = open->value;
+    tail->plain.error = open->error;
     for (int j = 0; j < tail->rings; j++) {
         tail->value[j] = 0;
         tail->magnitude[j] = 0;
@@ -53,10 +54,13 @@ GN_INLINE void gn_collect_tail(gn_tail *tail, const gn_panel *open, const gn_pan
         if (panel->end == open->end && panel != open && j >= 0) {
             tail->value[j] += panel->value;
             tail->magnitude[j] += panel->magnitude;
-            tail->noise[j] += panel->condition == GN_ROUGH ? panel->noise : panel->error;
+            tail->noise[j] += fmax(panel->noise, panel->condition == GN_ROUGH ? 0 : panel->error);
+            // A ring's edges are rounded too.
+            tail->noise[j] += panel->magnitude * (gn_resolution(single, panel->low, panel->high) /
+                                                  (panel->high - panel->low) / 2);
             tail->rough_error += panel->condition == GN_ROUGH ? panel->error : 0;
-            tail->plain_value += panel->value;
-            tail->plain_error += panel->error;
+            tail->plain.value += panel->value;
+            tail->plain.error += panel->error;
         }
     }
 }
@@ -69,7 +73,7 @@ GN_INLINE bool gn_tail_decays(const gn_tail *tail) {
 }
 
 // An integrand that matters far out and then is suddenly zero has most likely overflowed inside, as
-// x**9 / (1 + x**10) does.
+// x**6 / sqrt(1 + x**14) does.
 GN_INLINE bool gn_tail_breaks_off(const gn_tail *tail, double negligible) {
     int zero = tail->rings;
     while (zero > 0 && tail->magnitude[zero - 1] == 0) {
@@ -96,41 +100,74 @@ GN_INLINE void gn_next_column(gn_epsilon_table *table, int length) {
     }
 }
 
-// The error of entry `j` of the newest column, which uses the rings up to `j + reach`.
-GN_INLINE double gn_entry_error(const gn_tail *tail, int j, int length, int reach) {
-    const double *limit = tail->table.newer;
-    double rings_noise = 0;
-    for (int k = 0; k < j + reach; k++) {
-        rings_noise += tail->noise[k];
+// Entry `j` of the newest column, which uses the rings up to `j + column`, and its noise.
+GN_INLINE gn_estimate gn_entry(const gn_tail *tail, int j, int column) {
+    const double limit = tail->table.newer[j];
+    const gn_estimate entry = {limit, tail->noise_so_far[j + column] +
+                                          fabs(tail->shaken.newer[j] - limit)};
+    return entry;
+}
+
+// How far from `limit` the entry certainly is.
+GN_INLINE double gn_distance(gn_estimate entry, double limit) {
+    return fabs(entry.value - limit) - 2 * entry.error;
+}
+
+// A law that ends just beyond the rings adds a series that grows. The higher columns remove it like
+// any other, but the simplest turns away from their limit.
+GN_INLINE double gn_late_departure(const gn_tail *tail, double limit) {
+    const int length = tail->rings - 2;
+    double middle = 0;
+    double late = 0;
+    for (int k = length / 3; k < length; k++) {
+        if (k <= 2 * length / 3) {
+            middle = fmax(middle, fabs(tail->simplest[k].value - limit));
+        } else {
+            late = fmax(late, gn_distance(tail->simplest[k], limit));
+        }
     }
-    double own = 0;
-    double drift = 0;
-    for (int k = j; k < length; k++) {
-        rings_noise += tail->noise[k + reach];
-        const double noise = rings_noise + fabs(tail->shaken.newer[k] - limit[k]);
-        own = k == j ? noise : own;
-        drift = fmax(drift, fabs(limit[k] - limit[j]) - 2 * noise);
+    return late > middle ? late : 0;
+}
+
+GN_INLINE gn_estimate gn_judge_entry(const gn_tail *tail, int j, int column) {
+    gn_estimate entry = gn_entry(tail, j, column);
+    entry.error = entry.error < tail->simplest[j].error ? tail->simplest[j].error : entry.error;
+    double drift = gn_late_departure(tail, entry.value);
+    double noise = 0;
+    for (int k = j + 1; k < tail->rings - column; k++) {
+        // Once noise has swamped a column, it repeats the one before, and only looks steady.
+        gn_estimate witness = gn_entry(tail, k, column);
+        noise = fmax(noise, fmax(witness.error, tail->simplest[k + column - 2].error));
+        witness.error = noise;
+        drift = fmax(drift, gn_distance(witness, entry.value));
     }
     // Limits that creep, as those of 1 / (x log(x)**2) do, have far to go yet.
-    return own + fabs(limit[j + 1] - limit[j]) + 16 * drift;
+    entry.error += fabs(tail->table.newer[j + 1] - entry.value) + 16 * drift + tail->rough_error;
+    return entry;
 }
 
 // The better of the plain sum and the extrapolated one.
 GN_INLINE gn_estimate gn_extrapolate(gn_tail *tail) {
-    gn_estimate best = {tail->plain_value, tail->plain_error};
+    gn_estimate best = tail->plain;
+    for (int j = 0; j < tail->rings; j++) {
+        tail->noise_so_far[j] = tail->noise[j] + (j > 0 ? tail->noise_so_far[j - 1] : 0);
+        if (tail->noise[j] > tail->magnitude[j] / 4) {
+            return best; // a ring that is all noise would agree with anything
+        }
+    }
     gn_start_table(&tail->table, tail, 0);
     gn_start_table(&tail->shaken, tail, 1);
     for (int column = 2; column <= 2 * GN_TAIL_ORDERS; column++) {
         const int length = tail->rings - column;
         gn_next_column(&tail->table, length);
         gn_next_column(&tail->shaken, length);
+        for (int j = 0; column == 2 && j < length; j++) {
+            tail->simplest[j] = gn_entry(tail, j, column);
+        }
         const int witnesses = (int)gn_max(length / 3, 3);
         for (int j = 0; column % 2 == 0 && j < length - witnesses; j++) {
-            const double error = gn_entry_error(tail, j, length, column) + tail->rough_error;
-            if (error < best.error) {
-                best.value = tail->table.newer[j];
-                best.error = error;
-            }
+            const gn_estimate entry = gn_judge_entry(tail, j, column);
+            best = entry.error < best.error ? entry : best;
         }
     }
     return best;

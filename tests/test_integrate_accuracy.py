@@ -1,0 +1,129 @@
+"""Adaptive integrals are right or flagged, against published values and closed forms."""
+
+import warnings
+
+import numpy as np
+import pytest
+from integral_families import FAMILIES, members
+from numpy import cos, exp, inf, log, pi, sin, sqrt
+from published_integrals import CONVERGENT
+
+import gpunum as gn
+
+Status = gn.IntegrationStatus
+
+
+def quietly(*arguments, **keywords):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gn.IntegrationWarning)
+        return gn.integrate(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("name", CONVERGENT)
+def test_published_integrals(device, name):
+    f, a, b, exact = CONVERGENT[name]
+    result = quietly(f, a, b, rtol=1e-10, device=device)
+    if name == "bjl15":  # sin(x) / x, which does not converge absolutely
+        assert not result.converged
+    else:
+        assert result.converged
+        assert abs(result.value - exact) <= 1e-10 * abs(exact)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_converged_result_is_within_its_error(device, name):
+    family = FAMILIES[name]
+    c, p = members(family, 300, seed=7)
+    exact = family.exact(c, p)
+    for rtol in (1e-6, 1e-10):
+        result = quietly(family.f, 0, 1, (c, p), rtol=rtol, device=device)
+        allowed = np.maximum(result.error, 10 * rtol * abs(exact))
+        assert not np.any(result.converged & ~(abs(result.value - exact) <= allowed))
+        assert result.converged.mean() > (0.95 if rtol == 1e-6 else 0.75)
+
+
+HARD = {
+    "a far peak": (lambda x: exp(-((x - 300) ** 2) / 8), 0, inf, 5.013256549262001),
+    "a peak that only a search finds": (
+        lambda x: exp(-(((x - 0.777) / 1e-6) ** 2)),
+        0,
+        1,
+        1e-6 * sqrt(pi),
+    ),
+    "a peak at zero in a wide range": (lambda x: exp(-x * x), -1e6, 2e6, sqrt(pi)),
+    "a thin layer": (lambda x: exp(-x), 0, 1e10, 1),
+    "a slow tail": (lambda x: x**-1.01, 1, inf, 100),
+    "a law that stops at the limit": (lambda x: x**-0.99, 1e-40, 1, 100 - 100 * 10**-0.4),
+    "nearly singular": (lambda x: 1 / sqrt(1 - x + 1e-10), 0, 1, 2 * sqrt(1 + 1e-10) - 2e-5),
+    "singular on an edge": (lambda x: abs(x) ** -0.5, -1, 4, 6),
+    "undefined on an edge": (lambda x: sin(x) / x, -1, 1, 1.892166140734366),
+    "singular inside": (lambda x: abs(x - 0.3) ** -0.75, 0, 1, 4 * (0.3**0.25 + 0.7**0.25)),
+    "a singularity that a rounded limit misses": (
+        lambda x: sqrt(np.tan(x)),
+        0,
+        pi / 2,
+        pi / sqrt(2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_hard_integrals(device, name):
+    f, a, b, exact = HARD[name]
+    assert gn.integrate(f, a, b, rtol=1e-9, device=device).value == pytest.approx(exact, 1e-9, 0)
+
+
+@pytest.mark.parametrize(
+    ("f", "a", "b"),
+    [
+        (sin, 0, 2 * pi),
+        (cos, 0, 200 * pi),
+        (lambda x: log(x) / (1 + x * x), 0, inf),
+        (lambda x: 0 * x, 0, 1),
+    ],
+    ids=["sin", "cos", "log", "zero"],
+)
+def test_an_integral_that_is_zero_converges(device, f, a, b):
+    result = gn.integrate(f, a, b, device=device)
+    assert result.converged
+    assert abs(result.value) <= 4 * result.error < 1e-10
+
+
+FAILURES = {
+    "1 / x": (lambda x: 1 / x, 0, 1, {}, Status.DIVERGENT),
+    "a finite part": (lambda x: x**-1.5, 0, 1, {}, Status.DIVERGENT),
+    "Cauchy's mean": (lambda x: x / (1 + x * x), -inf, inf, {}, Status.DIVERGENT),
+    "a principal value": (lambda x: 1 / (x - 0.3), 0, 1, {}, Status.DIVERGENT),
+    "a tail that overflows to zero": (lambda x: x**6 / sqrt(1 + x**14), 0, inf, {}, Status.DIVERGENT),
+    "a pole between two floats": (np.tan, 0, pi, {}, Status.ROUND_OFF),
+    "an impossible tolerance": (exp, 0, 1, {"rtol": 1e-18}, Status.ROUND_OFF),
+    "no number between the limits": (exp, 1, np.nextafter(1, 2), {}, Status.ROUND_OFF),
+    "outside the domain": (sqrt, -1, 4, {}, Status.NON_FINITE),
+    "a sum that overflows": (lambda x: 1e308, 0, 10, {}, Status.NON_FINITE),
+    "few subdivisions": (lambda x: abs(x - 0.3), 0, 1, {"limit": 2}, Status.SUBDIVISION_LIMIT),
+    "a search cut short": (lambda x: 0 * x, 0, 1, {"limit": 99}, Status.SUBDIVISION_LIMIT),
+}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_failures_are_flagged(device, name):
+    f, a, b, options, status = FAILURES[name]
+    with pytest.warns(gn.IntegrationWarning, match="the integral") as caught:
+        result = gn.integrate(f, a, b, device=device, **options)
+    assert (result.status, result.converged, len(caught)) == (status, False, 1)
+    assert np.isnan(result.value) == (status is Status.NON_FINITE)
+    assert caught[0].filename == __file__
+
+
+def test_the_foot_of_a_peak_is_not_excused_by_atol():
+    result = gn.integrate(lambda x: exp(-(((x - 0.777) / 3e-5) ** 2)), 0, 1, atol=1e-9)
+    assert result.value == pytest.approx(3e-5 * sqrt(pi), abs=1e-9)
+
+
+def test_the_narrowest_peaks_that_the_manual_promises():
+    c = np.random.default_rng(0).uniform(0.001, 0.999, 2000)
+    for background, width in [(1, 2e-4), (0, 2e-6)]:
+        peaks = gn.integrate(
+            lambda x, c, b, w: b + exp(-0.5 * ((x - c) / w) ** 2), 0, 1, (c, background, width)
+        )
+        np.testing.assert_allclose(peaks.value, background + width * sqrt(2 * pi), 1e-8)
