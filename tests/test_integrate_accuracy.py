@@ -94,7 +94,7 @@ FAILURES = {
     "a finite part": (lambda x: x**-1.5, 0, 1, {}, Status.DIVERGENT),
     "Cauchy's mean": (lambda x: x / (1 + x * x), -inf, inf, {}, Status.DIVERGENT),
     "a principal value": (lambda x: 1 / (x - 0.3), 0, 1, {}, Status.DIVERGENT),
-    "a tail that overflows to zero": (lambda x: x**6 / sqrt(1 + x**14), 0, inf, {}, Status.DIVERGENT),
+    "an overflow to zero": (lambda x: x**6 / sqrt(1 + x**14), 0, inf, {}, Status.DIVERGENT),
     "a pole between two floats": (np.tan, 0, pi, {}, Status.ROUND_OFF),
     "an impossible tolerance": (exp, 0, 1, {"rtol": 1e-18}, Status.ROUND_OFF),
     "no number between the limits": (exp, 1, np.nextafter(1, 2), {}, Status.ROUND_OFF),

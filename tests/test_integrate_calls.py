@@ -130,6 +130,10 @@ def test_limits_and_points_are_never_evaluated(device, dtype):
     assert result.evaluations[0] == result.evaluations[1]
 
 
+def test_a_limit_beyond_float32_is_not_dropped():
+    assert gn.integrate(np.ones_like, -1, 1e39, dtype="f4").value == pytest.approx(1e39, 1e-4)
+
+
 def test_points_save_subdivisions(device):
     result = gn.integrate(np.floor, 0, 1000, points=np.arange(1000), limit=0, device=device)
     assert result.value == pytest.approx(499_500, 1e-14)

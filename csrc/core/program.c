@@ -1,5 +1,6 @@
 #include "core/program.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 void gn_access_view(const gn_access *access, const gn_space *space, const gn_buffer *buffers,
@@ -38,6 +39,7 @@ static gn_status run_pass(gn_call *call, const gn_program_job *job, const gn_pro
                              : job->backend.copy(call, plan, NULL);
     }
     const int own = pass->formula->scalars;
+    assert(own >= 0);
     const int count =
         own + (pass->integrates ? (int)(sizeof(gn_integration) / sizeof(gn_bits)) : 0);
     gn_bits scalars[count + 1];

@@ -59,14 +59,15 @@ static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_bo
         return;
     }
     const int arrays = formula->inputs + formula->outputs;
-    char *place[arrays];
+    char *place[GN_MAX_INPUTS + GN_MAX_OUTPUTS];
     for (int i = 0; i < formula->inputs; i++) {
         const bool uniform = formula->uniform_inputs >> i & 1;
         place[i] =
             fetch_packed(&plan->input[i], uniform ? &one_element : box, tile_buffer(scratch, i));
     }
-    memcpy((void *)&place[formula->inputs], (const void *)target,
-           (size_t)formula->outputs * sizeof *place);
+    for (int i = 0; i < formula->outputs; i++) {
+        place[formula->inputs + i] = target[i];
+    }
     gn_run_tape(job, place, size, tile_buffer(scratch, arrays));
 }
 
@@ -75,10 +76,10 @@ static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layo
     (void)layout;
     const gn_formula_job *job = map->arguments;
     const gn_dtype dtype = job->formula->output_dtype[0];
-    char *target = dtype == map->dtype ? room : scratch->buffer[1];
-    run_tape(job, map->plan, box, &target, scratch);
-    if (target != room) {
-        gn_cast_run(dtype, map->dtype, target, room, gn_box_size(box));
+    char *computed[GN_MAX_OUTPUTS] = {dtype == map->dtype ? room : scratch->buffer[1]};
+    run_tape(job, map->plan, box, computed, scratch);
+    if (computed[0] != room) {
+        gn_cast_run(dtype, map->dtype, computed[0], room, gn_box_size(box));
     }
     return gn_packed_values(room, box, map->dtype);
 }
@@ -87,7 +88,7 @@ static void write_tile(const gn_cpu_map *map, const gn_box *box, bool in_place,
                        gn_scratch *scratch) {
     const gn_formula_job *job = map->arguments;
     const gn_plan *plan = map->plan;
-    char *target[GN_MAX_OUTPUTS];
+    char *target[GN_MAX_OUTPUTS] = {NULL};
     for (int i = 0; i < plan->outputs; i++) {
         char *direct = in_place ? NULL : packed_in_place(&plan->output[i], box);
         target[i] = direct ? direct : tile_buffer(scratch, plan->inputs + i);

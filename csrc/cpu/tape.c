@@ -1,5 +1,7 @@
 #include "cpu/tape.h"
 
+#include <assert.h>
+
 enum {
     STRIP = 1024,
     REGISTER_BYTES = STRIP * 8 + GN_BUFFER_GAP,
@@ -23,6 +25,7 @@ void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, c
 
     for (int64_t done = 0; done < size; done += STRIP) {
         for (const gn_step *step = formula->step; step < formula->step + formula->steps; step++) {
+            assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
             char *argument[GN_MAX_STEP_ARGUMENTS];
             for (int i = 0; i < step->arguments; i++) {
                 const bool moves = step->place[i] < array_count;

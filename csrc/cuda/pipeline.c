@@ -5,6 +5,8 @@
 #include "cuda/memory.h"
 #include "cuda/timeline.h"
 
+#include <assert.h>
+
 enum {
     MAX_OPERANDS = GN_MAX_INPUTS + GN_MAX_OUTPUTS,
     ALIGNMENT = 256,
@@ -134,8 +136,10 @@ static gn_status compute(const pass_run *run, gn_conveyor *conveyor, const slot 
     if (!pass->launch) {
         return NULL;
     }
-    gn_words operands[pass->inputs + pass->outputs];
-    for (int i = 0; i < pass->inputs + pass->outputs; i++) {
+    const int count = pass->inputs + pass->outputs;
+    assert(count > 0);
+    gn_words operands[count];
+    for (int i = 0; i < count; i++) {
         if (operand_of(pass, i)->on_gpu) {
             gn_bind_resident(operand_of(pass, i), &s->piece, &operands[i]);
         } else {

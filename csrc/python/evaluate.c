@@ -234,7 +234,11 @@ static bool begin(evaluation *run, PyObject *const *argument, Py_ssize_t count) 
     }
     run->buffer = PyMem_Calloc((size_t)program->values + program->results + program->slots,
                                sizeof *run->buffer);
-    run->held = run->buffer ? PyTuple_New(program->results + program->slots + 1) : PyErr_NoMemory();
+    if (!run->buffer) {
+        PyErr_NoMemory();
+        return false;
+    }
+    run->held = PyTuple_New(program->results + program->slots + 1);
     return run->held && bind_given(run) && gnpy_place(&run->placement, &program->cost, &run->call);
 }
 

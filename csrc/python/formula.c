@@ -24,8 +24,13 @@ static bool read_step(PyObject *description, gn_step *step) {
         return false;
     }
     gn_dtype dtypes[GN_MAX_STEP_ARGUMENTS] = {GN_BOOL};
-    step->arguments = (int)gn_min(PyTuple_GET_SIZE(arguments), GN_MAX_STEP_ARGUMENTS);
-    for (int i = 0; i < step->arguments; i++) {
+    const int count = (int)PyTuple_GET_SIZE(arguments);
+    if (count < 1 || count > GN_MAX_STEP_ARGUMENTS) {
+        PyErr_SetString(PyExc_ValueError, "a step has too few or too many arguments");
+        return false;
+    }
+    step->arguments = count;
+    for (int i = 0; i < count; i++) {
         int uniform = 0;
         if (!PyArg_ParseTuple(PyTuple_GET_ITEM(arguments, i), "iO&p", &step->place[i],
                               gnpy_dtype_converter, &dtypes[i], &uniform)) {
@@ -34,7 +39,7 @@ static bool read_step(PyObject *description, gn_step *step) {
         step->stride[i] = uniform ? 0 : gn_dtype_size(dtypes[i]);
     }
     const char *name = PyUnicode_Check(operation) ? PyUnicode_AsUTF8(operation) : "";
-    return name && (gn_own_step(name, dtypes[0], dtypes[gn_max(step->arguments - 1, 0)], step) ||
+    return name && (gn_own_step(name, dtypes[0], dtypes[count - 1], step) ||
                     gnpy_borrow_loop(operation, dtypes, step));
 }
 

@@ -202,7 +202,10 @@ static bool read_program(PyObject *description, gnpy_program *program) {
 
 static PyObject *make_program(PyObject *Py_UNUSED(module), PyObject *description) {
     gnpy_program *program = PyMem_Calloc(1, sizeof *program);
-    PyObject *capsule = program ? PyCapsule_New(program, capsule_name, destroy) : PyErr_NoMemory();
+    if (!program) {
+        return PyErr_NoMemory();
+    }
+    PyObject *capsule = PyCapsule_New(program, capsule_name, destroy);
     if (!capsule) {
         PyMem_Free(program);
         return NULL;

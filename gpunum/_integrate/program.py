@@ -66,17 +66,15 @@ class _Builder:
         self.scalars: list[int] = []
         for source in unrolled.scalars:
             if isinstance(source, Table):
-                self.scalars.append(
-                    self.table(source.node.dtype, source.node.shape, *source.node.detail)
-                )
+                node = source.node
+                self.scalars.append(self.table(node.dtype, node.shape, *node.detail))
             else:
                 self.scalars.append(source if isinstance(source, int) else next(extras))
                 self.kinds[self.scalars[-1]] = "s"
 
     def _broadcast(self, shape: Shape, strides: Shape) -> Shape:
-        return indexing.combine(
-            strides, indexing.broadcast_map(shape, self.shape), len(self.shape)
-        )[1:]
+        reading = indexing.broadcast_map(shape, self.shape)
+        return indexing.combine(strides, reading, len(self.shape))[1:]
 
     def table(self, dtype: DType, shape: Shape, value: int, offset: int, strides: Shape) -> int:
         """Copies a value to where the kernels are, as float64, and returns its buffer there."""
@@ -97,17 +95,8 @@ class _Builder:
         )
         how = None if summed is None else ("sum", FLOAT64, FLOAT64, 0, None)
         if 0 not in self.shape:
-            self._passes.append(
-                (
-                    _space(self.shape, summed),
-                    self.formula,
-                    how,
-                    len(self.inputs),
-                    accesses,
-                    tuple(self.scalars),
-                    summed is None,
-                )
-            )
+            work = (_space(self.shape, summed), self.formula, how, len(self.inputs), accesses)
+            self._passes.append((*work, tuple(self.scalars), summed is None))
         results = tuple(
             (dtype, pack_integers(self.shape), pack_integers(strides))
             for _, dtype, strides in self.outputs

@@ -124,15 +124,14 @@ GN_INLINE bool gn_can_split(bool single, const gn_panel *panel) {
     const int most_rings = (single ? 24 : 80) * (panel->reach == 0 ? 3 : 1);
     const bool at_zero = panel->low == 0 || panel->high == 0;
     return width >= 512 * gn_resolution(single, panel->low, panel->high) &&
-           width > (single ? 0x1p-110 : 0x1p-1000) && !(at_zero && panel->ring >= most_rings);
+           width > (single ? 0x1p-110 : 0x1p-1000) && (!at_zero || panel->ring < most_rings);
 }
 
 GN_INLINE double gn_node_place(const gn_panel *panel, int node) {
     return fma(panel->high - panel->low, gn_nodes[node].at, panel->low);
 }
 
-// Where a sample lies, between `low` and `high`. One that would fall on an open edge takes the
-// other.
+// Where a sample lies in the panel. One that would fall on an open edge takes the other edge.
 GN_INLINE double gn_sample_place(bool single, const gn_panel *panel, int sample) {
     double place = sample == 0 ? panel->low : panel->high;
     if (sample > 0 && sample <= GN_NODES) {
@@ -178,7 +177,7 @@ GN_OUTLINE void gn_diagnose(bool single, gn_panel *panel, const double *values, 
     }
 }
 
-// Sums over a panel's nodes, which are added in order. Start them zeroed.
+// Sums over a panel's nodes.
 typedef struct {
     double value;
     double magnitude;
@@ -213,7 +212,6 @@ GN_INLINE gn_sums gn_sum_nodes(const double *values, int stride) {
 // outermost node is seen by neither, but it parts the edge's sample from the nodes' polynomial.
 // That mismatch is weighted as two more null rules, which is far more than the gap's share.
 GN_INLINE void gn_measure(bool single, gn_panel *panel, const double *values, int stride) {
-
     const gn_sums sums = gn_sum_nodes(values, stride);
     const double width = panel->high - panel->low;
     const double at_high = values[(int64_t)(GN_SAMPLES - 1) * stride];

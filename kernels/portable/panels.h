@@ -40,9 +40,10 @@ GN_INLINE gn_panel gn_new_panel(double low, double high, double reach) {
     return panel;
 }
 
-GN_INLINE void gn_open(gn_panels *list, int number, gn_opening opening) {
-    list->panel[number].opening = (uint8_t)opening;
-    list->panel[number].end = number + 1;
+// No two open panels have the same number.
+GN_INLINE void gn_open(gn_panel *panels, int number, gn_opening opening) {
+    panels[number].opening = (uint8_t)opening;
+    panels[number].end = number + 1;
 }
 
 // Equal panels, and two at least, so that none has both edges open.
@@ -76,7 +77,7 @@ GN_INLINE void gn_cover_far(gn_panels *list, double reach) {
         octave = i % 4 == 0 ? low : octave;
     }
     list->panel[list->count++] = gn_new_panel(0, high, reach);
-    gn_open(list, list->count - 1, GN_OPEN_LOW);
+    gn_open(list->panel, list->count - 1, GN_OPEN_LOW);
 }
 
 // The first break point above `x`, or infinity. `point` keeps the place in the given ones.
@@ -120,16 +121,17 @@ GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double
         const double high = fmin(fmin(next_break, last), low < 0 ? 0 : GN_INFINITY);
         const bool high_is_open = high == next_break || high == b;
         // Between neighbouring numbers there is nothing to sample.
-        const bool is_covered = gn_has_middle(how->single, low, high);
+        const bool is_covered = gn_has_middle(how->single, low, high) ||
+                                high - low > 2 * gn_resolution(how->single, low, high);
         const int begin = list->count;
         if (is_covered) {
             gn_cover(list, how->single, low, high, (high / 2 - low / 2) / (last / 2 - first / 2));
         }
         if (is_covered && low_is_open) {
-            gn_open(list, begin, GN_OPEN_LOW);
+            gn_open(list->panel, begin, GN_OPEN_LOW);
         }
         if (is_covered && high_is_open) {
-            gn_open(list, list->count - 1, GN_OPEN_HIGH);
+            gn_open(list->panel, list->count - 1, GN_OPEN_HIGH);
         }
         low = high;
         low_is_open = high_is_open || !is_covered;
