@@ -252,6 +252,8 @@ def test_a_fixed_rule_warns_of_a_value_that_is_not_finite(device):
         ({"f": math.exp}, TypeError, "np.exp"),
         ({"f": lambda x: x if x > 0 else 0}, TypeError, "np.where"),
         ({"f": lambda x: x * K}, ValueError, r"shape \(60,\).*args="),
+        ({"f": lambda x, p: np.polyval(p, x), "args": (K,)}, ValueError, "from the closure"),
+        ({"f": lambda x: gn.integrate(lambda y: x * y, 0, 1).value}, TypeError, "double integral"),
         ({"f": lambda x: None}, ValueError, "one number"),
         ({"f": lambda x: np.std(x * K)}, TypeError, "std"),
         ({"f": lambda x: np.interp(x, XP, FP * x)}, TypeError, "table"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpunum._formula import ufuncs
 from gpunum._formula.call import ARRAYS, Trace
-from gpunum._formula.graph import BOOL, FLOAT64, supported
+from gpunum._formula.graph import BOOL, FLOAT64, active, supported
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from gpunum._formula.graph import DType
 
 MAX_BATCH_ARGUMENTS = 40  # a pass has 48 inputs
+_ONE_POINT = (
+    "An integrand gets one point, and one element of each array or list in the tuple args=. Take "
+    "coefficients and tables from the closure."
+)
+_NO_NESTING = (
+    "An integral cannot depend on a traced value. For a double integral, do the inner ones as a "
+    "batch over a grid of the outer variable."
+)
 
 
 class Integrand:
@@ -28,6 +36,7 @@ class Integrand:
         self.dtype = dtype
         self._f = f
         self._args = args
+        self._nested = active.get() is not None
 
     def first_variable(self, dtype: DType) -> Any:
         return self.trace.graph.add("variable", dtype, (), detail=(0, False))
@@ -52,7 +61,16 @@ class Integrand:
         """Its value as a float64. Call this once, while the trace records."""
         graph = self.trace.graph
         args = [self._argument(each, uniform_args) for each in self._args]
-        returned = self._f(x if self.dtype is FLOAT64 else ufuncs.cast(x, self.dtype), *args)
+        try:
+            returned = self._f(x if self.dtype is FLOAT64 else ufuncs.cast(x, self.dtype), *args)
+        except (TypeError, ValueError, IndexError) as error:
+            if self._nested:
+                error.add_note(_NO_NESTING)
+            elif isinstance(error, IndexError) or any(
+                isinstance(each, ARRAYS) for each in self._args
+            ):
+                error.add_note(_ONE_POINT)
+            raise
         y = None if returned is None or isinstance(returned, tuple | list) else graph.lift(returned)
         if y is None or y.shape:
             what = type(returned).__name__ if y is None else f"an array of shape {y.shape}"
