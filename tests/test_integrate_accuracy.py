@@ -51,7 +51,7 @@ HARD = {
         1e-6 * sqrt(pi),
     ),
     "a peak at zero in a wide range": (lambda x: exp(-x * x), -1e6, 2e6, sqrt(pi)),
-    "a thin layer": (lambda x: exp(-x), 0, 1e10, 1),
+    "a thin layer": (lambda x: exp(-x), 0, 1e30, 1),
     "a slow tail": (lambda x: x**-1.01, 1, inf, 100),
     "a law that stops at the limit": (lambda x: x**-0.99, 1e-40, 1, 100 - 100 * 10**-0.4),
     "nearly singular": (lambda x: 1 / sqrt(1 - x + 1e-10), 0, 1, 2 * sqrt(1 + 1e-10) - 2e-5),
@@ -113,6 +113,11 @@ def test_failures_are_flagged(device, name):
     assert (result.status, result.converged, len(caught)) == (status, False, 1)
     assert np.isnan(result.value) == (status is Status.NON_FINITE)
     assert caught[0].filename == __file__
+
+
+def test_an_open_edge_is_followed_while_there_is_more_to_find(device):
+    result = gn.integrate(lambda x: 1 / (1 + x * x), -1, 1e16, points=[0], device=device)
+    assert result.value == pytest.approx(0.75 * pi, 1e-8)
 
 
 def test_the_foot_of_a_peak_is_not_excused_by_atol():

@@ -156,19 +156,37 @@ GN_INLINE bool gn_may_subdivide(const gn_integral *integral, const gn_integratio
            integral->list.count + GN_RINGS_AT_ONCE <= integral->list.capacity;
 }
 
-// Splits the rough panels whose error is at least `threshold`; or, if that is zero, all.
+// Splits the rough panels whose error is at least `threshold`.
 GN_OUTLINE void gn_subdivide(gn_integral *integral, const gn_integration *how, double threshold) {
     gn_panels *list = &integral->list;
     const int count = list->count;
-    for (int i = 0; i < count; i++) {
-        const gn_panel *panel = &list->panel[i];
-        const bool chosen = threshold == 0
-                                ? gn_can_split(how->single, panel)
-                                : panel->condition == GN_ROUGH && panel->error >= threshold;
-        if (chosen && gn_may_subdivide(integral, how)) {
+    for (int i = 0; i < count && gn_may_subdivide(integral, how); i++) {
+        if (list->panel[i].condition == GN_ROUGH && list->panel[i].error >= threshold) {
             gn_split(list, how->single, i);
             integral->subdivisions++;
         }
+    }
+}
+
+// For when every sample is zero: splits all panels, a few times, and then only those that lead to a
+// finite open edge, for as long as they can be split.
+GN_OUTLINE void gn_search(gn_integral *integral, const gn_integration *how) {
+    gn_panels *list = &integral->list;
+    const int count = list->count;
+    const bool everywhere = integral->searches++ == 0 || count < GN_SEARCHED_PANELS;
+    gn_stop(integral, GN_CONVERGED, 0, 0);
+    for (int i = 0; i < count; i++) {
+        const gn_panel *panel = &list->panel[i];
+        const bool wanted = everywhere || (panel->opening != GN_CLOSED && panel->reach == 0);
+        if (!wanted || !gn_can_split(how->single, panel)) {
+            continue;
+        }
+        if (!gn_may_subdivide(integral, how)) {
+            gn_stop(integral, GN_SUBDIVISION_LIMIT, 0, GN_INFINITY);
+            return;
+        }
+        gn_split(list, how->single, i);
+        integral->subdivisions++;
     }
 }
 
@@ -232,25 +250,22 @@ GN_INLINE void gn_integral_advance(gn_integral *integral, const gn_integration *
     if (tally.worst_condition == GN_SINGULAR && gn_break_at_singularities(integral, how)) {
         return;
     }
-    if (tally.worst_condition >= GN_SINGULAR || !gn_is_finite(tally.magnitude + tally.error)) {
+    if (tally.worst_condition >= GN_SINGULAR || !gn_is_finite(tally.magnitude)) {
         gn_stop(integral, GN_NON_FINITE, GN_NAN, GN_INFINITY);
         return;
     }
-    const bool searching = tally.magnitude == 0 && tally.error == 0 &&
-                           (integral->searches == 0 || list->count < GN_SEARCHED_PANELS);
+    if (tally.magnitude == 0 && tally.error == 0) {
+        gn_search(integral, how);
+        return;
+    }
     // A lone sample from the foot of a peak is within any `atol`, but says nothing of the peak.
     const double tolerance = fmin(gn_tolerance(how, tally.value), tally.magnitude / 64);
     // What is left of the tolerance is for rounding and extrapolation.
     const double goal = fmax(tolerance / 8, gn_epsilon(how->single) * tally.magnitude);
-    if (!searching && (tally.error <= tolerance || tally.rough_error <= goal)) {
+    if (tally.error <= tolerance || tally.rough_error <= goal) {
         gn_conclude(integral, how, &tally, false);
-    } else if (!gn_may_subdivide(integral, how) && searching) {
-        gn_stop(integral, GN_SUBDIVISION_LIMIT, 0, GN_INFINITY);
     } else if (!gn_may_subdivide(integral, how)) {
         gn_conclude(integral, how, &tally, true);
-    } else if (searching) {
-        integral->searches++;
-        gn_subdivide(integral, how, 0);
     } else {
         const double worst = tally.worst_rough_error;
         gn_subdivide(integral, how, fmin(fmax(goal / tally.rough_count, worst / 16), worst));

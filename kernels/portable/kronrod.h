@@ -83,7 +83,7 @@ typedef struct {
     double reach; // if it is not zero, the edges are values of t, and x is reach / t
     double value;
     double magnitude; // the integral of |f|
-    double error;     // until it is measured, its parent's
+    double error;     // until the panel is measured, these two are its parent's
     double noise;     // the most error that rounding alone could cause
     int32_t end;      // for portable/tail.h: the open edge that it was cut from, or 0
     int16_t ring;     // and how many halvings towards that edge lie before it
@@ -218,6 +218,7 @@ GN_INLINE void gn_measure(bool single, gn_panel *panel, const double *values, in
     const double mismatch = (panel->opening == GN_OPEN_LOW ? 0 : fabs(sums.at_low - values[0])) +
                             (panel->opening == GN_OPEN_HIGH ? 0 : fabs(sums.at_high - at_high));
     const double roughness = (fabs(sums.even) + fabs(sums.odd) + mismatch / 8) * width;
+    const double parent_magnitude = panel->magnitude;
     panel->value = sums.value * width;
     panel->magnitude = sums.magnitude * width;
     // Both the values and the points are rounded.
@@ -238,4 +239,9 @@ GN_INLINE void gn_measure(bool single, gn_panel *panel, const double *values, in
     // The integrand's own arithmetic can be noisier, and then splitting gains nothing.
     const bool stalled = tame && roughness <= 64 * panel->noise && 4 * panel->error > parent_error;
     panel->condition = quiet || stalled || !gn_can_split(single, panel) ? GN_SETTLED : GN_ROUGH;
+    // While coming nearer to an open edge finds more, there is no bound on what is left.
+    if (panel->condition == GN_ROUGH && panel->opening != GN_CLOSED && !tame &&
+        panel->magnitude > parent_magnitude) {
+        panel->error = GN_INFINITY;
+    }
 }
