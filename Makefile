@@ -10,7 +10,8 @@ PYTEST := $(RUN) -P -m pytest -q -n auto --maxprocesses 16 $(PYTEST_FLAGS)
 INSTALLED := $(VENV)/.gpunum-installed
 LINTERS := $(VENV)/.gpunum-linters
 EXTENSION := $(wildcard csrc/*/*.[ch] kernels/portable/*.h)
-KERNELS := $(wildcard kernels/*.cuh)
+KERNELS := $(wildcard kernels/*.cuh kernels/user/*.cuh)
+STAND_INS := $(wildcard kernels/user/libc/*)
 TEST_C := $(wildcard tests/*.c)
 
 .PHONY: demo test test-sanitized test-gpu-sanitized test-package bench lint format clean
@@ -49,7 +50,7 @@ lint: $(LINTERS)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
-	@$(VENV)/bin/clang-format --dry-run --Werror $(EXTENSION) $(KERNELS) $(TEST_C) tools/*.h
+	@$(VENV)/bin/clang-format --dry-run --Werror $(EXTENSION) $(KERNELS) $(STAND_INS) $(TEST_C) tools/*.h
 	@echo $(filter %.c,$(EXTENSION)) $(TEST_C) | xargs -n 1 -P $$(nproc) \
 	    sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- -std=gnu11 -D_GNU_SOURCE $(INCLUDES)'
 	$(VENV)/bin/clang-tidy --quiet $(KERNELS) -- \
@@ -57,7 +58,7 @@ lint: $(LINTERS)
 
 format: $(LINTERS)
 	$(VENV)/bin/ruff format
-	@$(VENV)/bin/clang-format -i $(EXTENSION) $(KERNELS) $(TEST_C) tools/*.h
+	@$(VENV)/bin/clang-format -i $(EXTENSION) $(KERNELS) $(STAND_INS) $(TEST_C) tools/*.h
 
 clean:
 	rm -rf build dist gpunum.egg-info gpunum/*.so $(INSTALLED)

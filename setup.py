@@ -72,7 +72,8 @@ setup(
             sources=files("csrc/*/*.c"),
             depends=files("csrc/*/*.h", "kernels/portable/*.h"),
             include_dirs=["csrc", "kernels", np.get_include()],
-            libraries=["dl", "m"],
+            # libstdc++, which NumPy loads too, is for its demangler.
+            libraries=["dl", "m", ":libstdc++.so.6"],
             extra_compile_args=COMPILE_FLAGS,
             extra_link_args=LINK_FLAGS,
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import formulas
 import integrals
 import jobs
+import kernels
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -22,6 +23,7 @@ class Route(enum.Enum):
     UPLOAD = enum.auto()
     DOWNLOAD = enum.auto()
     THROUGH_GPU = enum.auto()
+    SELF_SERVED = enum.auto()  # the job makes its own copies
     CPU = enum.auto()
 
     @property
@@ -32,7 +34,7 @@ class Route(enum.Enum):
 
 READ_LIMIT = "the read limit"
 BEST_PEER = "the best peer"
-THIRTY_MS = "30 ms"
+DEADLINES = {"30 ms": 30e-3, "10 ms": 10e-3}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Row:
             return None
         if self.route is Route.UPLOAD:
             return partial(library.put, *operands)
+        if self.route is Route.SELF_SERVED:
+            return partial(function, *operands)
         if self.route is Route.THROUGH_GPU:
             if library.name == "gpunum":
                 return partial(function, *operands, device="cuda")
@@ -91,13 +95,16 @@ ROWS = [
         for step in (formulas.shrinking, formulas.periodic)
     ),
     Row(formulas.DENSITY, Route.RESIDENT, 1, BEST_PEER),
+    Row(kernels.LAUNCH, Route.RESIDENT, 1, "cupy"),
+    Row(kernels.LOAD, Route.RESIDENT, 1, "10 ms"),
     Row(_copy("to_device"), Route.UPLOAD, 3, BEST_PEER),
     Row(_copy("to_host"), Route.DOWNLOAD, 5, BEST_PEER),
     Row(jobs.reduction("min"), Route.THROUGH_GPU, 3, BEST_PEER),
     Row(jobs.polyval(32), Route.THROUGH_GPU, 5, BEST_PEER),
     Row(formulas.WAVE, Route.THROUGH_GPU, 7, BEST_PEER),
+    Row(kernels.IN_AND_OUT, Route.SELF_SERVED, 4, "cupy"),
     Row(integrals.PI, Route.THROUGH_GPU, 1.5, "jax"),
-    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, 1, THIRTY_MS),
+    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, 1, "30 ms"),
     Row(jobs.reduction("min"), Route.CPU, 1, "torch"),
     Row(jobs.reduction("sum"), Route.CPU, 1, "torch"),
     Row(jobs.polyval(32), Route.CPU, 15, "numpy"),

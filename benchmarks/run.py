@@ -15,7 +15,7 @@ import footprint
 import jobs
 import libraries
 import numpy as np
-from rows import BEST_PEER, READ_LIMIT, ROWS, THIRTY_MS, Route, Row
+from rows import BEST_PEER, DEADLINES, READ_LIMIT, ROWS, Route, Row
 
 import gpunum as gn
 
@@ -92,7 +92,7 @@ def verdict(row: Row, seconds: dict[str, float], limit: float | None) -> list[st
     rivals = {name: value for name, value in seconds.items() if name != "gpunum"}
     if rivals:
         rivals[BEST_PEER] = min(rivals.values())
-    rivals[THIRTY_MS] = 0.03
+    rivals.update(DEADLINES)
     if limit:
         moved = sum(operand.nbytes for operand in row.job.operands()) + row.job.result_bytes
         rivals[READ_LIMIT] = moved / limit

@@ -19,6 +19,7 @@ except ModuleNotFoundError as error:
     raise
 
 from gpunum._arange import arange
+from gpunum._benchmark import benchmark
 from gpunum._copy import empty, full, to_device, to_host, zeros
 from gpunum._core import (
     CompileError,
@@ -33,6 +34,7 @@ from gpunum._fuse import fuse
 from gpunum._integrate import integrate
 from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
 from gpunum._matvec import matvec, vecdot, vecmat
+from gpunum._module import Module
 from gpunum._options import options, set_options
 from gpunum._polyval import polyval
 from gpunum._profile import profile
@@ -69,6 +71,7 @@ __all__ = [
     "Error",
     "IntegrationStatus",
     "IntegrationWarning",
+    "Module",
     "NoDeviceError",
     "OutOfMemoryError",
     "all",
@@ -76,6 +79,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "benchmark",
     "count_nonzero",
     "devices",
     "empty",

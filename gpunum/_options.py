@@ -73,6 +73,12 @@ def set_options(
     _core.set_defaults(_defaults)
 
 
+def in_force(name: str) -> int:
+    """An option's value for this thread or task, as C takes it."""
+    values = _overlay(_defaults, _core.overrides.get(_defaults))
+    return dict(zip(START_UP, values, strict=True))[name] or 0
+
+
 @contextmanager
 def _overriding(changes: _Encoded) -> Iterator[None]:
     token = _core.overrides.set(_overlay(_core.overrides.get(changes), changes))

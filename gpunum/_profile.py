@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
-from gpunum._table import format_seconds, format_table
+from gpunum._limits import limits
+from gpunum._table import Tabular, format_seconds
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
 STAGES = ("compile", "allocate", "upload", "kernel", "download")
+HEADING = ["call", "device", "time", "GB/s", "of limit", "why there"]
+ALIGNMENT = "<<>>><"
 
 
-class Call(NamedTuple):
-    """One finished call."""
-
+class _Totals(NamedTuple):
     name: str
     device: str
     seconds: float
@@ -26,19 +27,64 @@ class Call(NamedTuple):
     """Seconds in each stage. Stages overlap, so they may add up to more than `seconds`."""
 
 
-class Profile:
+class Call(_Totals):
+    """One finished call."""
+
+    reason: str
+    """Why it ran on its device."""
+    _stage_bytes: dict[str, int]
+
+
+def _rate_cells(size: int, seconds: float, limit: float | None) -> list[str]:
+    rate = size / seconds if seconds else 0
+    share = f"{rate / limit:.0%}" if rate and limit else ""
+    return [format_seconds(seconds), f"{rate / 1e9:.1f}" if rate else "", share]
+
+
+def _rows_of(calls: list[Call]) -> Iterator[list[str]]:
+    """For calls of one name, device and reason: their sum, and then that of each stage."""
+    first = calls[0]
+    name = first.name if len(calls) == 1 else f"{first.name} ({len(calls)} calls)"
+    total = _rate_cells(sum(call.bytes for call in calls), sum(c.seconds for c in calls), None)
+    yield [name, first.device, *total, first.reason]
+    for stage in STAGES:
+        if seconds := sum(call.stages[stage] for call in calls):
+            size = sum(call._stage_bytes.get(stage, 0) for call in calls)
+            yield [
+                f"  {stage}",
+                "",
+                *_rate_cells(size, seconds, limits(first.device).get(stage)),
+                "",
+            ]
+
+
+class Profile(Tabular):
     """The calls that finished inside a `profile` block. It prints as a table."""
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
 
-    def __repr__(self) -> str:
-        rows = [["call", "device", "time", "GB/s", *STAGES]]
+    def _cells(self) -> tuple[list[list[str]], str]:
+        alike: dict[tuple[str, ...], list[Call]] = {}
         for call in self.calls:
-            rate = f"{call.bytes / call.seconds / 1e9:.1f}"
-            stages = map(format_seconds, call.stages.values())
-            rows.append([call.name, call.device, format_seconds(call.seconds), rate, *stages])
-        return format_table(rows, text_columns=2)
+            alike.setdefault((call.name, call.device, call.reason), []).append(call)
+        return [HEADING, *(row for calls in alike.values() for row in _rows_of(calls))], ALIGNMENT
+
+
+def _call_of(
+    name: str,
+    device: str,
+    seconds: float,
+    size: int,
+    stages: tuple[float, ...],
+    reason: str,
+    uploaded: int,
+    downloaded: int,
+) -> Call:
+    call = Call(name, device, seconds, size, dict(zip(STAGES, stages, strict=True)))
+    call.reason = reason
+    call._stage_bytes = {"upload": uploaded, "kernel": size, "download": downloaded}
+    return call
 
 
 @contextmanager
@@ -53,14 +99,10 @@ def profile() -> Iterator[Profile]:
     report = Profile()
     enclosing = _core.recorder.get(None)
 
-    def record(
-        name: str, device: str, seconds: float, size: int, stages: tuple[float, ...]
-    ) -> None:
-        report.calls.append(
-            Call(name, device, seconds, size, dict(zip(STAGES, stages, strict=True)))
-        )
+    def record(*figures: Any) -> None:
+        report.calls.append(_call_of(*figures))
         if enclosing is not None:
-            enclosing(name, device, seconds, size, stages)
+            enclosing(*figures)
 
     token = _core.recorder.set(record)
     try:

@@ -4,6 +4,7 @@
 
 #define __CUDACC_RTC__
 #define __device__
+#define __global__
 #define __forceinline__ inline
 #define __noinline__ inline
 #define __constant__

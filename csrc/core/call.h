@@ -34,9 +34,12 @@ typedef struct {
 
 typedef struct {
     gn_options options;
-    int device; // GN_CPU or a GPU's index
+    int device;         // GN_CPU or a GPU's index
+    const char *reason; // for that device
     bool profiling;
     double seconds[GN_STAGES]; // kept only when profiling
+    _Atomic int64_t uploaded;  // bytes
+    _Atomic int64_t downloaded;
 } gn_call;
 
 // A back end's entry point for one job. `arguments` is that job's struct from core/jobs.h.

@@ -9,6 +9,8 @@ typedef struct {
     int major;
     int minor;
     int64_t memory;
+    double memory_rate;   // bytes a second, from the memory's clock and width
+    int shared_per_block; // the most bytes, for a kernel that opts in
     gn_gpu_figures figures;
 } gn_gpu_info;
 
@@ -40,6 +42,9 @@ gn_status gn_cuda_allocate(int device, int64_t bytes, char **address);
 void gn_cuda_free(int device, char *address);
 // Hands cached device and pinned memory back. It does not start CUDA.
 gn_status gn_cuda_release_caches(void);
+
+// Measures the bytes a second that the link carries from and to pinned memory.
+gn_status gn_cuda_measure_link(int device, double *up, double *down);
 
 // Runs one of the runners below on call->device, and waits for it. A GPU runs one call at a time.
 gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments);

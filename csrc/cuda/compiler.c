@@ -19,6 +19,8 @@ static struct {
                   const char *const *);
     int (*destroy)(program_handle *);
     int (*compile)(program_handle, int, const char *const *);
+    int (*add_expression)(program_handle, const char *);
+    int (*mangled_name)(program_handle, const char *, const char **);
     const char *(*error_text)(int);
     size_getter log_size;
     data_getter log;
@@ -50,6 +52,8 @@ static bool load_functions(void *library) {
         {"nvrtcCreateProgram", (void *)&nvrtc.create},
         {"nvrtcDestroyProgram", (void *)&nvrtc.destroy},
         {"nvrtcCompileProgram", (void *)&nvrtc.compile},
+        {"nvrtcAddNameExpression", (void *)&nvrtc.add_expression},
+        {"nvrtcGetLoweredName", (void *)&nvrtc.mangled_name},
         {"nvrtcGetErrorString", (void *)&nvrtc.error_text},
         {"nvrtcGetProgramLogSize", (void *)&nvrtc.log_size},
         {"nvrtcGetProgramLog", (void *)&nvrtc.log},
@@ -68,13 +72,17 @@ static bool load_functions(void *library) {
     return true;
 }
 
+uint64_t gn_hash_texts(uint64_t hash, gn_texts texts) {
+    for (int i = 0; i < texts.count; i++) {
+        hash = gn_hash(hash, texts.text[i], strlen(texts.text[i]) + 1);
+    }
+    return gn_hash(hash, &texts.count, sizeof texts.count);
+}
+
 void gn_cuda_use_toolkit(const gn_toolkit *given) {
     toolkit = *given;
-    headers_hash = GN_HASH_SEED;
-    for (int i = 0; i < toolkit.header_count; i++) {
-        const char *text = toolkit.header_texts[i];
-        headers_hash = gn_hash(headers_hash, text, strlen(text) + 1);
-    }
+    headers_hash =
+        gn_hash_texts(GN_HASH_SEED, (gn_texts){given->header_count, given->header_texts});
     void *library = toolkit.nvrtc_path ? dlopen(toolkit.nvrtc_path, RTLD_NOW) : NULL;
     int major = 0;
     int minor = 0;
@@ -94,25 +102,29 @@ static int architecture_of(const gn_gpu_info *gpu) {
 }
 
 // The newest architecture that NVRTC knows and the GPU can run, or 0.
-static int best_architecture(const gn_gpu_info *gpu) {
+static int best_architecture(int architecture) {
     int best = 0;
     for (int i = 0; i < architecture_count; i++) {
-        if (architectures[i] <= architecture_of(gpu) && architectures[i] > best) {
+        if (architectures[i] <= architecture && architectures[i] > best) {
             best = architectures[i];
         }
     }
     return best;
 }
 
+static gn_status no_nvrtc(int fitting) {
+    return gn_fail(GN_ERROR_NO_DEVICE,
+                   "NVRTC 12 or later, which compiles gpunum's kernels, was not found. Run "
+                   "`pip install \"gpunum[cu%d]\"` and start Python again.",
+                   fitting);
+}
+
 gn_status gn_compiler_check(const gn_gpu_info *gpu, int driver_version) {
     const int fitting = driver_version >= 13000 && architecture_of(gpu) >= 75 ? 13 : 12;
     if (nvrtc_version < 12000) {
-        return gn_fail(GN_ERROR_NO_DEVICE,
-                       "NVRTC 12 or later, which compiles gpunum's kernels, was not found. Run "
-                       "`pip install \"gpunum[cu%d]\"` and start Python again.",
-                       fitting);
+        return no_nvrtc(fitting);
     }
-    if (nvrtc_version / 1000 > driver_version / 1000 || best_architecture(gpu) == 0) {
+    if (nvrtc_version / 1000 > driver_version / 1000 || !best_architecture(architecture_of(gpu))) {
         return gn_fail(
             GN_ERROR_NO_DEVICE,
             "NVRTC %d.%d (%s) is too new for %s with a CUDA %d driver. Run `pip uninstall "
@@ -125,7 +137,7 @@ gn_status gn_compiler_check(const gn_gpu_info *gpu, int driver_version) {
 
 static gn_image read_out(program_handle program, size_getter get_size, data_getter get) {
     gn_image image = {NULL, 0};
-    if (get_size(program, &image.size) == 0) {
+    if (get_size(program, &image.size) == 0 && image.size > 0) {
         image.data = malloc(image.size);
     }
     if (image.data && get(program, image.data) != 0) {
@@ -147,50 +159,104 @@ static gn_status compile_failure(program_handle program, int code) {
     return status;
 }
 
-#define STANDARD_OPTION "--std=c++17"
-#define LAMBDA_OPTION "-default-device" // or generic lambdas count as host code
-#define ROUNDING_OPTION "--fmad=false"  // so that the GPU rounds as the CPU does
+// Memory is the only thing that can be short here.
+static bool collect(program_handle program, gn_texts expressions, gn_image *result) {
+    gn_image code = read_out(program, nvrtc.cubin_size, nvrtc.cubin);
+    if (code.size == 0) {
+        code = read_out(program, nvrtc.ptx_size, nvrtc.ptx);
+    }
+    FILE *stream = open_memstream(&result->data, &result->size);
+    bool ok = stream && (code.size == 0 || (code.data && fwrite(code.data, code.size, 1, stream)));
+    ok = ok && fputc('\0', stream) != EOF;
+    for (int i = 0; ok && i < expressions.count; i++) {
+        const char *name = "";
+        nvrtc.mangled_name(program, expressions.text[i], &name);
+        ok = fprintf(stream, "%s\n", name) >= 0;
+    }
+    free(code.data);
+    if (stream && (fclose(stream) != 0 || !ok)) {
+        free(result->data);
+        ok = false;
+    }
+    result->data = ok ? result->data : NULL;
+    return ok;
+}
 
-static gn_status run_nvrtc(const char *source, const char *target, bool cubin, gn_image *image) {
-    // NVRTC's own cache would only duplicate ours, and it starts the driver.
-    const char *const options[] = {target, STANDARD_OPTION, LAMBDA_OPTION, ROUNDING_OPTION,
-                                   "--no-cache"};
-    const int option_count = nvrtc_version >= FIRST_VERSION_WITH_OWN_CACHE ? 5 : 4;
+static gn_status run_nvrtc(const gn_compilation *job, const char *target, gn_image *result) {
+    const char **options = (const char **)calloc((size_t)job->options.count + 2, sizeof *options);
+    if (!options) {
+        return gn_out_of_host_memory();
+    }
+    int count = 0;
+    options[count++] = target; // first, so that a user's own -arch wins
+    if (nvrtc_version >= FIRST_VERSION_WITH_OWN_CACHE) {
+        options[count++] = "--no-cache"; // it would only duplicate ours, and it starts the driver
+    }
+    for (int i = 0; i < job->options.count; i++) {
+        options[count++] = job->options.text[i];
+    }
     program_handle program = NULL;
-    int code = nvrtc.create(&program, source, "gpunum.cu", toolkit.header_count,
-                            toolkit.header_texts, toolkit.header_names);
-    code = code ? code : nvrtc.compile(program, option_count, options);
+    int code = nvrtc.create(&program, job->source, job->file_name, job->header_names.count,
+                            job->header_texts, job->header_names.text);
+    for (int i = 0; !code && i < job->expressions.count; i++) {
+        code = nvrtc.add_expression(program, job->expressions.text[i]);
+    }
+    code = code ? code : nvrtc.compile(program, count, options);
     gn_status status = code ? compile_failure(program, code) : NULL;
-    if (!status) {
-        *image = cubin ? read_out(program, nvrtc.cubin_size, nvrtc.cubin)
-                       : read_out(program, nvrtc.ptx_size, nvrtc.ptx);
-        status = image->data ? NULL : gn_out_of_host_memory();
+    if (!status && !collect(program, job->expressions, result)) {
+        status = gn_out_of_host_memory();
     }
     if (program) {
         nvrtc.destroy(&program);
     }
+    free((void *)options);
     return status;
 }
 
-gn_status gn_compile(const char *source, const gn_gpu_info *gpu, gn_image *image) {
+gn_status gn_compile(const gn_compilation *compilation, gn_image *result) {
+    if (nvrtc_version < 12000) {
+        return no_nvrtc(13);
+    }
     // A driver refuses PTX from a newer toolkit, so PTX is only for GPUs newer than this NVRTC.
-    const int architecture = best_architecture(gpu);
-    const bool cubin = architecture == architecture_of(gpu);
+    const int architecture = best_architecture(compilation->architecture);
     char target[64];
-    (void)snprintf(target, sizeof target, "--gpu-architecture=%s_%d", cubin ? "sm" : "compute",
-                   architecture);
+    (void)snprintf(target, sizeof target, "--gpu-architecture=%s_%d",
+                   architecture == compilation->architecture ? "sm" : "compute", architecture);
+    if (compilation->uncached || !toolkit.cache_directory) {
+        return run_nvrtc(compilation, target, result);
+    }
+    uint64_t hash = gn_hash_texts(compilation->headers_hash, compilation->options);
+    hash = gn_hash_texts(hash, compilation->expressions);
     char *key = NULL;
-    if (asprintf(&key, "%d %s " STANDARD_OPTION LAMBDA_OPTION ROUNDING_OPTION " %016" PRIx64 "\n%s",
-                 nvrtc_version, target, headers_hash, source) < 0) {
+    if (asprintf(&key, "%d %s %016" PRIx64 " %s\n%s", nvrtc_version, target, hash,
+                 compilation->file_name, compilation->source) < 0) {
         return gn_out_of_host_memory();
     }
     gn_status status = NULL;
-    if (!toolkit.cache_directory || !gn_cache_read(toolkit.cache_directory, key, image)) {
-        status = run_nvrtc(source, target, cubin, image);
-        if (!status && toolkit.cache_directory) {
-            gn_cache_write(toolkit.cache_directory, key, image);
+    if (!gn_cache_read(toolkit.cache_directory, key, result)) {
+        status = run_nvrtc(compilation, target, result);
+        if (!status) {
+            gn_cache_write(toolkit.cache_directory, key, result);
         }
     }
     free(key);
     return status;
+}
+
+gn_status gn_compile_built_in(const char *source, const gn_gpu_info *gpu, gn_image *result) {
+    static const char *const options[] = {
+        "--std=c++17",
+        "-default-device", // or generic lambdas count as host code
+        "--fmad=false",    // so that the GPU rounds as the CPU does
+    };
+    const gn_compilation compilation = {
+        .source = source,
+        .file_name = "gpunum.cu",
+        .header_names = {toolkit.header_count, toolkit.header_names},
+        .header_texts = toolkit.header_texts,
+        .headers_hash = headers_hash,
+        .options = {sizeof options / sizeof *options, options},
+        .architecture = architecture_of(gpu),
+    };
+    return gn_compile(&compilation, result);
 }

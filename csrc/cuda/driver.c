@@ -3,10 +3,13 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 gn_driver_functions gn_driver;
 
 static _Atomic CUresult sticky_fault = CUDA_SUCCESS;
+static char *_Atomic faulted_while; // which user's kernel was running, if one was
 static bool forked;
 
 static gn_status forked_failure(void) {
@@ -57,8 +60,27 @@ gn_status gn_check(CUresult code, const char *doing) {
     return describe(GN_ERROR_CUDA, code, doing, "");
 }
 
+gn_status gn_check_kernel(CUresult code, const char *name) {
+    if (code == CUDA_SUCCESS) {
+        return NULL;
+    }
+    char *doing = NULL;
+    if (asprintf(&doing, "running the kernel '%s'", name) < 0) {
+        return gn_check(code, "running a kernel");
+    }
+    gn_status status = gn_check(code, doing);
+    char *none = NULL;
+    if (!is_sticky(code) || !atomic_compare_exchange_strong(&faulted_while, &none, doing)) {
+        free(doing);
+    }
+    return status;
+}
+
 gn_status gn_driver_check_alive(void) {
-    return forked ? forked_failure() : gn_check(sticky_fault, "running an earlier call");
+    if (forked) {
+        return forked_failure();
+    }
+    return gn_check(sticky_fault, faulted_while ? faulted_while : "running an earlier call");
 }
 
 static gn_status explain_init(CUresult code) {

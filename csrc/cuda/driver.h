@@ -25,6 +25,10 @@ enum {
     X(cuEventElapsedTime)                                                                          \
     X(cuEventRecord)                                                                               \
     X(cuEventSynchronize)                                                                          \
+    X(cuFuncGetAttribute)                                                                          \
+    X(cuFuncGetName)                                                                               \
+    X(cuFuncGetParamInfo)                                                                          \
+    X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
     X(cuGetErrorString)                                                                            \
     X(cuInit)                                                                                      \
@@ -39,8 +43,14 @@ enum {
     X(cuMemPoolTrimTo)                                                                             \
     X(cuMemcpyDtoHAsync)                                                                           \
     X(cuMemcpyHtoDAsync)                                                                           \
+    X(cuModuleEnumerateFunctions)                                                                  \
     X(cuModuleGetFunction)                                                                         \
+    X(cuModuleGetFunctionCount)                                                                    \
+    X(cuModuleGetGlobal)                                                                           \
     X(cuModuleLoadData)                                                                            \
+    X(cuModuleLoadDataEx)                                                                          \
+    X(cuModuleUnload)                                                                              \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                 \
     X(cuStreamCreate)                                                                              \
     X(cuStreamSynchronize)
 
@@ -57,6 +67,9 @@ gn_status gn_driver_open(int *version);
 
 // Success, or an error that says what the back end was `doing`.
 gn_status gn_check(CUresult code, const char *doing);
+
+// The same for a user's kernel. After a fault that sticks, every later error names it too.
+gn_status gn_check_kernel(CUresult code, const char *name);
 
 // Fails once no driver call can work: after a fault that sticks, or in a forked child.
 gn_status gn_driver_check_alive(void);

@@ -12,6 +12,8 @@ static gn_gpu gpus[GN_MAX_GPUS];
 static CUresult describe_gpu(gn_gpu *gpu, int index) {
     gn_gpu_info *info = &gpu->info;
     int has_pools = 0;
+    int kilohertz = 0;
+    int bus_bits = 0;
     const struct {
         CUdevice_attribute attribute;
         int *value;
@@ -22,6 +24,9 @@ static CUresult describe_gpu(gn_gpu *gpu, int index) {
         {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
          &info->figures.float64_slowdown},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &has_pools},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, &kilohertz},
+        {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, &bus_bits},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &info->shared_per_block},
     };
     size_t memory = 0;
     CUresult code = gn_driver.cuDeviceGet(&gpu->handle, index);
@@ -31,6 +36,7 @@ static CUresult describe_gpu(gn_gpu *gpu, int index) {
         code = gn_driver.cuDeviceGetAttribute(wanted[i].value, wanted[i].attribute, gpu->handle);
     }
     info->memory = (int64_t)memory;
+    info->memory_rate = 2e3 * kilohertz * bus_bits / 8; // two transfers a cycle
     gpu->has_pools = has_pools;
     pthread_mutex_init(&gpu->lock, NULL);
     return code;

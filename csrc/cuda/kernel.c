@@ -25,7 +25,7 @@ static gn_status load(gn_gpu *gpu, const gn_kernel_spec *spec, const char *defin
         return gn_out_of_host_memory();
     }
     gn_image image = {NULL, 0};
-    gn_status status = gn_compile(source, &gpu->info, &image);
+    gn_status status = gn_compile_built_in(source, &gpu->info, &image);
     if (!status) {
         CUmodule module = NULL;
         CUresult code = gn_driver.cuModuleLoadData(&module, image.data);

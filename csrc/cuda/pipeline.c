@@ -78,8 +78,8 @@ void gn_pass_cut(gn_pass *pass, int64_t leaf) {
     if (total == 0) {
         return;
     }
-    // The rest is left to a reduction's partial states.
-    const int64_t budget = gn_workspace_left(pass->gpu) / 2;
+    // The rest is left to a reduction's partial states. A plain copy takes no workspace.
+    const int64_t budget = pass->launch ? gn_workspace_left(pass->gpu) / 2 : INT64_MAX;
     const int64_t affordable = gn_min(budget, total) / ((int64_t)GN_SLOTS * MIN_SLOT_BYTES);
     const int64_t threads = gn_min(pass->gpu->call->options.cpu_threads, GN_MAX_CONVEYORS);
     pass->conveyors = (int)gn_max(gn_min(threads, affordable), 1);
@@ -122,6 +122,7 @@ static gn_status upload(const gn_pass *pass, gn_conveyor *conveyor, const slot *
         }
     }
     const char *target = pass->launch ? s->mirror : gn_operand_at(pass->output, &s->piece);
+    pass->gpu->call->uploaded += s->layout.input_bytes;
     gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_UPLOAD);
     if (status) {
         return status;
@@ -159,6 +160,7 @@ static gn_status download(const pass_run *run, gn_conveyor *conveyor, const slot
     }
     const int64_t begin = s->layout.offset[pass->inputs];
     const char *source = pass->launch ? s->mirror + begin : gn_operand_at(pass->input, &s->piece);
+    pass->gpu->call->downloaded += s->layout.bytes - begin;
     gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_DOWNLOAD);
     if (status) {
         return status;

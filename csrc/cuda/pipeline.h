@@ -31,8 +31,8 @@ struct gn_pass {
 // A pass over all of a plan, with no kernel yet.
 gn_pass gn_pass_over(const gn_call *call, const gn_plan *plan);
 
-// Chooses the pieces. Where it cuts, a piece has a power-of-two number of `leaf`s along the reduced
-// group, and whole packs along the inner one.
+// Chooses the pieces, once `launch` is set. Where it cuts, a piece has a power-of-two number of
+// `leaf`s along the reduced group, and whole packs along the inner one.
 void gn_pass_cut(gn_pass *pass, int64_t leaf);
 
 // Work on resident operands alone may still be running on the GPU's stream when this returns.

@@ -28,6 +28,10 @@ extern PyMethodDef gnpy_tracing_methods[];
 extern PyMethodDef gnpy_formula_methods[];
 extern PyMethodDef gnpy_program_methods[];
 extern PyMethodDef gnpy_evaluate_methods[];
+extern PyMethodDef gnpy_compile_methods[];
+extern PyMethodDef gnpy_loaded_methods[];
+extern PyMethodDef gnpy_parameter_methods[];
+extern PyMethodDef gnpy_launch_methods[];
 
 // Functions that return bool or a pointer return false or NULL with an exception set.
 

@@ -20,6 +20,13 @@ static bool refuse_masked(PyObject *object) {
     return !PyErr_Occurred();
 }
 
+PyObject *gnpy_as_ndarray(PyObject *anything) {
+    if (!refuse_masked(anything)) {
+        return NULL;
+    }
+    return PyArray_Check(anything) ? Py_NewRef(anything) : PyArray_FROM_O(anything);
+}
+
 static bool view_ndarray(PyArrayObject *ndarray, gn_view *view) {
     view->data = PyArray_BYTES(ndarray);
     view->swapped = PyArray_ISBYTESWAPPED(ndarray);
@@ -41,10 +48,7 @@ bool gnpy_array_from(PyObject *anything, gnpy_array *array) {
         return true;
     }
     array->device = GN_AUTO;
-    array->object = NULL;
-    if (refuse_masked(anything)) {
-        array->object = PyArray_Check(anything) ? Py_NewRef(anything) : PyArray_FROM_O(anything);
-    }
+    array->object = gnpy_as_ndarray(anything);
     return array->object && view_ndarray((PyArrayObject *)array->object, &array->view);
 }
 
@@ -93,7 +97,7 @@ bool gnpy_array_allocate(gnpy_array *array, int device) {
     }
     array->object = new_ndarray(&array->view);
     if (array->object && device == GN_CPU) {
-        Py_SETREF(array->object, gnpy_device_array_on_cpu(&array->view, array->object));
+        Py_SETREF(array->object, gnpy_device_array_over(&array->view, GN_CPU, array->object));
     }
     return array->object != NULL;
 }

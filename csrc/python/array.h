@@ -11,6 +11,9 @@ typedef struct {
     gn_view view;
 } gnpy_array;
 
+// As np.asanyarray, but it refuses a masked array.
+PyObject *gnpy_as_ndarray(PyObject *anything);
+
 // These three leave `array` safe to release, whether or not they succeed.
 bool gnpy_array_from(PyObject *anything, gnpy_array *array);
 bool gnpy_array_for_out(PyObject *out, gnpy_array *array);

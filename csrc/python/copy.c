@@ -68,7 +68,7 @@ static PyObject *to_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (ok && wanted == GN_CPU && source.device >= 0) {
         // The download is already a private copy, and only needs wrapping.
         if (bring_within_reach(&source, wanted)) {
-            result = gnpy_device_array_on_cpu(&source.view, source.object);
+            result = gnpy_device_array_over(&source.view, GN_CPU, source.object);
         }
     } else if (ok && bring_within_reach(&source, wanted)) {
         gnpy_job job;
@@ -76,6 +76,24 @@ static PyObject *to_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
         result = gnpy_job_run(&job);
     }
     gnpy_array_release(&source);
+    return result;
+}
+
+// (target, source), of one shape. From the host to packed memory this needs no kernel.
+static PyObject *copy_into(PyObject *Py_UNUSED(module), PyObject *const *argument,
+                           Py_ssize_t count) {
+    gnpy_array target = {.object = NULL};
+    gnpy_array source = {.object = NULL};
+    PyObject *result = NULL;
+    if (gnpy_expect_arguments(count, 2) && gnpy_array_for_out(argument[0], &target) &&
+        gnpy_array_from(argument[1], &source)) {
+        gnpy_job job;
+        init_copy(&job, "copy", Py_None, &source);
+        job.out = &target;
+        result = gnpy_job_run(&job);
+    }
+    gnpy_array_release(&source);
+    gnpy_array_release(&target);
     return result;
 }
 
@@ -137,6 +155,7 @@ static PyObject *create(PyObject *Py_UNUSED(module), PyObject *arguments) {
 PyMethodDef gnpy_copy_methods[] = {
     {"to_host", to_host, METH_O, NULL},
     {"to_device", to_device, METH_VARARGS, NULL},
+    GNPY_FASTCALL("copy_into", copy_into),
     {"create", create, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -22,7 +22,7 @@ static PyObject *set_public_type(PyObject *Py_UNUSED(module), PyObject *type) {
     Py_RETURN_NONE;
 }
 
-static PyObject *wrap(const gn_view *view, int device, PyObject *owner) {
+PyObject *gnpy_device_array_over(const gn_view *view, int device, PyObject *owner) {
     gnpy_device_array *self = (gnpy_device_array *)public_type->tp_alloc(public_type, 0);
     if (self) {
         self->view = *view;
@@ -33,10 +33,6 @@ static PyObject *wrap(const gn_view *view, int device, PyObject *owner) {
     return (PyObject *)self;
 }
 
-PyObject *gnpy_device_array_on_cpu(const gn_view *view, PyObject *owner) {
-    return wrap(view, GN_CPU, owner);
-}
-
 PyObject *gnpy_device_array_on_gpu(gn_view *view, int device) {
     PyThreadState *python = PyEval_SaveThread();
     gn_status status = gn_cuda_allocate(device, gn_view_bytes(view), &view->data);
@@ -44,7 +40,7 @@ PyObject *gnpy_device_array_on_gpu(gn_view *view, int device) {
     if (!gnpy_succeeded(status)) {
         return NULL;
     }
-    PyObject *self = wrap(view, device, NULL);
+    PyObject *self = gnpy_device_array_over(view, device, NULL);
     if (!self) {
         gn_cuda_free(device, view->data);
     }
@@ -166,7 +162,7 @@ static PyObject *make_view(PyObject *object, PyObject *arguments) {
     if (view.rank < 0 || PyArray_IntpFromSequence(strides, view.stride, GN_MAX_RANK) < 0) {
         return NULL;
     }
-    return wrap(&view, self->device, self->owner ? self->owner : object);
+    return gnpy_device_array_over(&view, self->device, self->owner ? self->owner : object);
 }
 
 static PyObject *get_owner(PyObject *object, void *Py_UNUSED(closure)) {

@@ -20,5 +20,6 @@ bool gnpy_is_device_array(PyObject *object);
 
 // Allocates the memory, and sets view->data.
 PyObject *gnpy_device_array_on_gpu(gn_view *view, int device);
-// Nothing else may refer to `owner`, or the array would not behave as one on a GPU does.
-PyObject *gnpy_device_array_on_cpu(const gn_view *view, PyObject *owner);
+// Wraps memory that `owner` keeps alive. On the CPU nothing else may refer to that, or the array
+// would not behave as one on a GPU does.
+PyObject *gnpy_device_array_over(const gn_view *view, int device, PyObject *owner);

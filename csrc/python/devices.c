@@ -73,7 +73,7 @@ static bool hand_over_toolkit(PyObject *found) {
     return true;
 }
 
-static bool load_toolkit(void) {
+bool gnpy_load_toolkit(void) {
     if (toolkit_found || !toolkit_finder) {
         return true;
     }
@@ -116,7 +116,7 @@ bool gnpy_resolve_device(int *device) {
     }
     gn_status status = start_cuda();
     if (!status) {
-        if (!load_toolkit()) {
+        if (!gnpy_load_toolkit()) {
             return false;
         }
         status = wanted >= 0 ? gn_cuda_check_usable(wanted) : first_usable(device);
@@ -156,9 +156,25 @@ static PyObject *list_gpus(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     return list;
 }
 
+// Bytes a second: of a usable GPU's memory, and of its link up and down.
+static PyObject *gpu_limits(PyObject *Py_UNUSED(module), PyObject *name) {
+    int device = GN_ANY_GPU;
+    if (!gnpy_parse_device(name, &device) || !gnpy_resolve_device(&device)) {
+        return NULL;
+    }
+    double up = 0;
+    double down = 0;
+    PyThreadState *python = PyEval_SaveThread();
+    gn_status status = gn_cuda_measure_link(device, &up, &down);
+    PyEval_RestoreThread(python);
+    return gnpy_succeeded(status)
+               ? Py_BuildValue("ddd", gn_cuda_gpu_info(device)->memory_rate, up, down)
+               : NULL;
+}
+
 static PyObject *cuda_versions(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     gn_status_free(start_cuda());
-    if (!load_toolkit()) {
+    if (!gnpy_load_toolkit()) {
         return NULL;
     }
     return Py_BuildValue("ii", gn_cuda_driver_version(), gn_cuda_nvrtc_version());
@@ -180,6 +196,7 @@ PyMethodDef gnpy_device_methods[] = {
     {"device_code", device_code, METH_O, NULL},
     {"require_device", require_device, METH_O, NULL},
     {"list_gpus", list_gpus, METH_NOARGS, NULL},
+    {"gpu_limits", gpu_limits, METH_O, NULL},
     {"cuda_versions", cuda_versions, METH_NOARGS, NULL},
     {"set_toolkit_finder", set_toolkit_finder, METH_O, NULL},
     {"free_memory", free_memory, METH_NOARGS, NULL},

@@ -9,6 +9,9 @@
 bool gnpy_parse_device(PyObject *argument, int *device);
 PyObject *gnpy_device_name(int device);
 
+// Finds NVRTC and the kernel cache, once. It is no error if they are missing.
+bool gnpy_load_toolkit(void);
+
 // Turns GN_ANY_GPU or an index into the index of a usable GPU, or raises NoDeviceError. GN_AUTO
 // becomes such an index if there is one, and else GN_CPU. This may start CUDA.
 bool gnpy_resolve_device(int *device);

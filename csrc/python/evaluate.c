@@ -275,10 +275,9 @@ static PyObject *evaluate(PyObject *Py_UNUSED(module), PyObject *const *argument
 // Returns the device on which `evaluate` would run, and why.
 static PyObject *place(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
     evaluation run;
-    PyObject *answer =
-        begin(&run, argument, count)
-            ? Py_BuildValue("Ns", gnpy_device_name(run.call.device), run.placement.reason)
-            : NULL;
+    PyObject *answer = begin(&run, argument, count)
+                           ? Py_BuildValue("Ns", gnpy_device_name(run.call.device), run.call.reason)
+                           : NULL;
     end(&run);
     return answer;
 }

@@ -18,9 +18,12 @@ PyMODINIT_FUNC PyInit__core(void) {
         return NULL;
     }
     PyMethodDef *const tables[] = {
-        gnpy_reduce_methods,  gnpy_matvec_methods,  gnpy_polyval_methods, gnpy_arange_methods,
-        gnpy_copy_methods,    gnpy_option_methods,  gnpy_device_methods,  gnpy_device_array_methods,
-        gnpy_tracing_methods, gnpy_formula_methods, gnpy_program_methods, gnpy_evaluate_methods,
+        gnpy_reduce_methods,  gnpy_matvec_methods,       gnpy_polyval_methods,
+        gnpy_arange_methods,  gnpy_copy_methods,         gnpy_option_methods,
+        gnpy_device_methods,  gnpy_device_array_methods, gnpy_tracing_methods,
+        gnpy_formula_methods, gnpy_program_methods,      gnpy_evaluate_methods,
+        gnpy_compile_methods, gnpy_loaded_methods,       gnpy_parameter_methods,
+        gnpy_launch_methods,
     };
     PyObject *module = PyModule_Create(&definition);
     bool ok = module && gnpy_add_errors(module) && gnpy_add_options(module) &&

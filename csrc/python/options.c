@@ -57,8 +57,9 @@ bool gnpy_call_record(const gn_call *call, PyObject *recorder, const char *name,
     }
     const double *stage = call->seconds;
     PyObject *result = PyObject_CallFunction(
-        recorder, "sNdL(ddddd)", name, gnpy_device_name(call->device), gn_clock(call) - started,
-        (long long)bytes, stage[0], stage[1], stage[2], stage[3], stage[4]);
+        recorder, "sNdL(ddddd)sLL", name, gnpy_device_name(call->device), gn_clock(call) - started,
+        (long long)bytes, stage[0], stage[1], stage[2], stage[3], stage[4], call->reason,
+        (long long)call->uploaded, (long long)call->downloaded);
     Py_XDECREF(result);
     return result != NULL;
 }

@@ -9,6 +9,8 @@ enum {
     BYTES_WORTH_THE_GIL = 32 << 10
 };
 
+static const char no_gpu[] = "there is no usable GPU";
+
 static void raise_conflict(const char *format, const char *job, int device, PyObject *other) {
     PyObject *name = other ? gnpy_device_name(device) : NULL;
     if (name) {
@@ -31,16 +33,16 @@ bool gnpy_place_operand(gnpy_placement *placement, int device) {
     return true;
 }
 
-static bool choose_by_cost(gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
+static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
     const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
     call->device = GN_CPU;
     if (!gn_any_gpu_could_win(cost, cpu)) {
-        placement->reason = "the work is too little, for the bytes it moves, to repay any GPU";
+        call->reason = "the work is too little, for the bytes it moves, to repay any GPU";
         return true;
     }
     const int64_t limit = call->options.memory_limit;
     if (limit && placement->whole_bytes > limit / 2) {
-        placement->reason = "its tables would leave too little of memory_limit for staging";
+        call->reason = "its tables would leave too little of memory_limit for staging";
         return true;
     }
     int gpu = GN_AUTO;
@@ -48,15 +50,15 @@ static bool choose_by_cost(gnpy_placement *placement, const gn_cost *cost, gn_ca
         return false;
     }
     if (gpu == GN_CPU) {
-        placement->reason = "there is no usable GPU";
+        call->reason = no_gpu;
         return true;
     }
     call->device = gn_gpu_wins(cost, cpu, gn_cuda_gpu_info(gpu)->figures) ? gpu : GN_CPU;
-    placement->reason = "it is estimated to finish first, transfers included";
+    call->reason = "it is estimated to finish first, transfers included";
     return true;
 }
 
-bool gnpy_place(gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
+bool gnpy_place(const gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
     int wanted = call->options.device;
     if (!gnpy_parse_device(placement->device, &wanted)) {
         return false;
@@ -64,7 +66,7 @@ bool gnpy_place(gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
     const int resident_on = placement->resident_on;
     if (resident_on != GN_AUTO) {
         call->device = resident_on;
-        placement->reason = "a DeviceArray is there";
+        call->reason = "a DeviceArray is there";
         const bool agrees = placement->device == Py_None || wanted == GN_AUTO ||
                             wanted == resident_on || (wanted == GN_ANY_GPU && resident_on >= 0);
         if (!agrees) {
@@ -78,8 +80,14 @@ bool gnpy_place(gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
         return choose_by_cost(placement, cost, call);
     }
     call->device = wanted;
-    placement->reason = "it was asked for";
-    return gnpy_resolve_device(&call->device);
+    if (!gnpy_resolve_device(&call->device)) {
+        return false;
+    }
+    call->reason = "it was asked for";
+    if (wanted == GN_AUTO) {
+        call->reason = call->device == GN_CPU ? no_gpu : "it is the first usable GPU";
+    }
+    return true;
 }
 
 PyThreadState *gnpy_release_gil(const gn_call *call, const gn_cost *cost) {

@@ -12,14 +12,14 @@ typedef struct {
     int resident_on;     // where its DeviceArrays are; start it as GN_AUTO, for none
     bool takes_any_gpu;  // under "auto", whatever the cost
     int64_t whole_bytes; // that cannot be streamed to a GPU in pieces
-    const char *reason;  // for the choice; set by gnpy_place
+
 } gnpy_placement;
 
 // Counts in an operand that lives on `device`, or on the host if that is GN_AUTO.
 bool gnpy_place_operand(gnpy_placement *placement, int device);
 
-// Sets call->device.
-bool gnpy_place(gnpy_placement *placement, const gn_cost *cost, gn_call *call);
+// Sets call->device and call->reason. `cost` may be NULL for a call that takes any GPU.
+bool gnpy_place(const gnpy_placement *placement, const gn_cost *cost, gn_call *call);
 
 // Returns NULL, and keeps the GIL, if the call is too brief for that to pay.
 PyThreadState *gnpy_release_gil(const gn_call *call, const gn_cost *cost);

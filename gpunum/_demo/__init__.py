@@ -47,7 +47,7 @@ def run(small: bool) -> int:
             rows.append(_row(job, measurement, measurements[0], numpy_seconds))
         if job.show_stages:
             stages.calls = [call for each in measurements for call in each.stages.calls]
-    print(f"\n{format_table(rows, text_columns=2)}\n\n{NOTES}")
+    print(f"\n{format_table(rows, '<<>>>>>>')}\n\n{NOTES}")
     print(f"\nThe stages of the last minimum:\n\n{stages}")
     wrong = sum(row[-1] == "WRONG" for row in rows)
     print(f"\n{wrong} results are WRONG." if wrong else "\nEvery result is right.")

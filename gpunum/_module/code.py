@@ -1,0 +1,181 @@
+"""A module's compiled code, and its copy on each GPU that has used it."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from gpunum import _core, _devices, _options
+from gpunum._module.source import Source, printable
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gpunum._device_array import DeviceArray
+
+ARCHITECTURE_WITHOUT_GPU = 90
+
+
+def chosen_gpu(device: str | None = None) -> int:
+    """The GPU that `device` or the option names, or else the first usable one."""
+    code = _options.in_force("device") if device is None else _core.device_code(device)
+    return int(_core.require_device(f"cuda:{code}" if code >= 0 else "cuda").partition(":")[2])
+
+
+def gpu_if_any() -> int | None:
+    if _options.in_force("device") == _core.device_code("cpu"):
+        return None
+    try:
+        return chosen_gpu()
+    except _core.NoDeviceError:
+        return None
+
+
+def architecture_of(gpu: int | None) -> int:
+    if gpu is None:
+        return ARCHITECTURE_WITHOUT_GPU
+    major, minor = _devices.all_gpus()[gpu].compute_capability
+    return 10 * major + minor
+
+
+class Image(NamedTuple):
+    """A cubin, a fatbin or PTX that is safe to give to the driver. Names are mangled."""
+
+    data: bytes
+    kernels: set[str]
+    variables: set[str]
+    architectures: set[int]
+    compressed: bool
+
+    @classmethod
+    def of(cls, title: str, data: bytes) -> Image:
+        try:
+            (kernels, variables, architectures), compressed = _core.read_image(data)
+        except ValueError as error:
+            raise ValueError(f"{title} {error}") from None
+        # The others are the compiler's own, such as the text of a printf.
+        variables = {name for name in variables if not name.startswith(("$", "__"))}
+        return cls(data, kernels, variables, architectures, compressed)
+
+
+class Function(NamedTuple):
+    handle: object
+    parameter_sizes: list[int]
+    registers: int
+    shared_memory: int
+    local_memory: int
+    max_threads: int
+
+
+class Functions(dict[int, Function]):
+    """One kernel, by the index of the GPU. A launch reads it without running any Python."""
+
+    def __init__(self, code: Code, mangled: str) -> None:
+        self.code = code
+        self.mangled = mangled
+        code.functions[id(self)] = self
+
+    def __missing__(self, gpu: int) -> Function:
+        with self.code.lock:
+            self[gpu] = Function(*_core.find_function(self.code.on(gpu), self.mangled))
+            return self[gpu]
+
+
+class Code:
+    """It is compiled and loaded for a GPU when that first needs it."""
+
+    def __init__(
+        self,
+        title: str,
+        content: Source | Image,
+        instances: dict[str, str],
+        written: dict[str, NDArray[np.uint8]],
+    ) -> None:
+        self.title = printable(title)
+        self.content = content
+        # The templates that were asked for, and their mangled names.
+        self.instances = instances
+        # What the user last wrote to each variable, which every later load gets too.
+        self.written = written
+        self.lock = threading.RLock()
+        self.functions: WeakValueDictionary[int, Functions] = WeakValueDictionary()
+        self._images: dict[int, Image] = {}
+        self._modules: dict[int, object] = {}
+        self._replaced: list[object] = []  # a variable may still point into one
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Code, (self.title, self.content, dict(self.instances), dict(self.written))
+
+    def image(self, gpu: int | None) -> Image:
+        if isinstance(self.content, Image):
+            return self.content
+        architecture = architecture_of(gpu)
+        with self.lock:
+            if architecture not in self._images:
+                data, _ = self.content.compile(architecture, list(self.instances))
+                self._images[architecture] = Image.of(self.title, data)
+            return self._images[architecture]
+
+    def _load(self, gpu: int) -> object:
+        image = self.image(gpu)
+        architectures = " and ".join(f"sm_{each}" for each in sorted(image.architectures))
+        return _core.load_image(image.data, gpu, self.title, architectures)
+
+    def on(self, gpu: int) -> object:
+        with self.lock:
+            if gpu not in self._modules:
+                module = self._load(gpu)
+                for name, data in self.written.items():
+                    _core.copy_into(_core.find_variable(module, name), data)
+                self._modules[gpu] = module
+            return self._modules[gpu]
+
+    def kernels(self) -> set[str]:
+        gpu = gpu_if_any()
+        image = self.image(gpu)
+        if image.compressed and (gpu is not None or not image.kernels):
+            return _core.list_kernels(self.on(chosen_gpu()))
+        return image.kernels
+
+    def variables(self, gpu: int) -> dict[str, DeviceArray]:
+        """The bytes of each."""
+        return _variables_of(self.on(gpu), self.image(gpu).variables | set(self.written))
+
+    def write(self, name: str, data: NDArray[np.uint8]) -> None:
+        with self.lock:
+            for module in self._modules.values():
+                _core.copy_into(_core.find_variable(module, name), data)
+            self.written[name] = data
+
+    def instantiate(self, source: Source, template: str) -> str:
+        """Builds the module again with one more kernel, so that all share its variables."""
+        with self.lock:
+            if template not in self.instances:
+                architecture = architecture_of(gpu_if_any())
+                data, names = source.compile(architecture, [*self.instances, template])
+                before = {gpu: self.variables(gpu) for gpu in self._modules}
+                self.instances[template] = names[-1]
+                self._images = {architecture: Image.of(self.title, data)}
+                replaced, self._modules = self._modules, {}
+                for functions in list(self.functions.values()):
+                    functions.clear()
+                for gpu, variables in before.items():
+                    if variables:
+                        self._replaced.append(replaced[gpu])
+                        self._carry_over(gpu, variables)
+            return self.instances[template]
+
+    def _carry_over(self, gpu: int, old: dict[str, DeviceArray]) -> None:
+        # A variable that starts as an address differs between two loads, and must keep its own.
+        first, second = (_variables_of(self._load(gpu), set(old)) for _ in range(2))
+        for name, new in _variables_of(self.on(gpu), set(old)).items():
+            if np.array_equal(_core.to_host(first[name]), _core.to_host(second[name])):
+                _core.copy_into(new, _core.to_host(old[name]))
+
+
+def _variables_of(module: object, names: set[str]) -> dict[str, DeviceArray]:
+    found = {name: _core.find_variable(module, name) for name in names}
+    return {name: variable for name, variable in found.items() if variable is not None}

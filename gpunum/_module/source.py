@@ -1,0 +1,187 @@
+"""A user's CUDA source, with its headers, as it was when it was loaded."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpunum import _core
+from gpunum._version import __version__
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+SUPPORT = Path(__file__).parents[1] / "_kernels" / "user"
+INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+# With these, only the compiler can tell which files are read.
+COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w|__has_include", re.MULTILINE)
+COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+KERNEL = r"__global__[\w\s]*?\b(\w+)\s*\("
+HOST_CODE = re.compile(
+    r"host (functions|variables) are not allowed|"
+    r'open source file "(iostream|[fs]stream|vector|string|chrono|c?time|unistd|sys/|thrust/)'
+)
+HOST_CODE_ADVICE = (
+    "It holds host code, such as main, and gpunum compiles only device code. Remove that, mark "
+    "the functions that kernels call with __device__, or load the output of `nvcc -cubin`."
+)
+
+
+def decode(title: str, data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return _cleaned(title, data.decode("utf-16" if wide else "utf-8", errors="replace"))
+
+
+def _cleaned(title: str, text: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"{title} holds a NUL character, so it is no text. Save it as UTF-8.")
+    return re.sub(r"\r\n?", "\n", printable(text).removeprefix("\ufeff"))
+
+
+def printable(text: str) -> str:
+    """Without the surrogates that stand for a file name's stray bytes."""
+    return text.encode(errors="replace").decode()
+
+
+def _titled(title: str, text: str) -> str:
+    """So that the compiler's log has the user's file name and line numbers."""
+    escaped = re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03o}", printable(title))
+    return f'#line 1 "{escaped}"\n{text}\n'
+
+
+def _include_folders(options: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """Splits the folders of -I from the other options."""
+    folders, others = [], []
+    remaining = iter(options)
+    for option in remaining:
+        if found := re.fullmatch(r"(?:-I|--include-path)[= ]?(.*)", option, re.DOTALL):
+            folders.append(Path(found[1] or next(remaining, "")).absolute())
+        else:
+            others.append(option)
+    return folders, others
+
+
+@functools.cache
+def _system_options() -> tuple[str, ...]:
+    """The toolkit's headers, then the stand-ins for the C library's."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    found = filter(None, map(find_nvidia_header_directory, ("cudart", "cccl", "nvcc")))
+    folders = [*dict.fromkeys(map(Path, found)), SUPPORT / "libc"]
+    # An upgrade changes this, and with it the cache's key.
+    edition = "_".join(str(folder.stat().st_mtime_ns) for folder in folders)
+    return (*(f"-I{folder}" for folder in folders), f"-DGPUNUM_HEADERS={__version__}_{edition}")
+
+
+class _Headers:
+    """Reads every header of the user's that a text includes, and renames it in the text."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self.folders = folders
+        self.names: dict[Path, str] = {}
+        self.texts: dict[str, str] = {}
+
+    def gather(self, text: str, beside: Path) -> str:
+        def renamed(directive: re.Match[str]) -> str:
+            start, quoted, angled = directive.groups()
+            for folder in [beside, *self.folders] if quoted else self.folders:
+                path = folder / (quoted or angled)
+                # The toolkit's own headers compute their includes, and are far too many.
+                if path.is_file() and not (folder / "driver_types.h").exists():
+                    return f'{start}"{self._name_of(path)}"'
+            return directive[0]
+
+        return INCLUDE.sub(renamed, text)
+
+    def _name_of(self, path: Path) -> str:
+        real = path.resolve()
+        if real not in self.names:
+            name = self.names[real] = f"gpunum_header_{len(self.names)}"
+            text = decode(str(path), path.read_bytes())
+            self.texts[name] = _titled(str(path), self.gather(text, path.parent))
+        return self.names[real]
+
+
+class Source(NamedTuple):
+    """Later compilations, for a template or another GPU, must not see a header that has changed."""
+
+    title: str
+    text: str
+    headers: dict[str, str]
+    options: tuple[str, ...]
+    reads_files: bool
+    """It may include files that are not among the headers, so it is never cached."""
+
+    @classmethod
+    def of(cls, title: str, text: str, beside: Path, options: Sequence[str]) -> Source:
+        text = _cleaned(title, text)
+        folders, others = _include_folders(options)
+        if not any(option.startswith(("-std", "--std")) for option in others):
+            others.append("--std=c++17")
+        others += [f"-I{folder}" for folder in folders]
+        headers = _Headers(folders)
+        renamed = headers.gather(text, beside)
+        computed = any(map(COMPUTED_INCLUDE.search, [text, *headers.texts.values()]))
+        if computed or any(option.startswith(("-include", "--pre-include")) for option in others):
+            return cls(title, _titled(title, text), {}, (f"-I{beside}", *others), True)
+        return cls(title, _titled(title, renamed), headers.texts, tuple(others), False)
+
+    def compile(self, architecture: int, expressions: Sequence[str]) -> tuple[bytes, list[str]]:
+        """A cubin or PTX, and the expressions' mangled names."""
+        texts = [self.text, *self.headers.values()]
+        needs_system = self.reads_files or any(map(INCLUDE.search, texts))
+        try:
+            result = _core.compile(
+                self.text,
+                tuple(self.headers),
+                tuple(self.headers.values()),
+                self.options + (_system_options() if needs_system else ()),
+                tuple(expressions),
+                architecture,
+                self.reads_files,
+            )
+        except _core.CompileError as error:
+            advice = f" {HOST_CODE_ADVICE}" if HOST_CODE.search(error.log) else ""
+            error.args = (f"{self.title} did not compile.{advice}\n{error.log.rstrip()}",)
+            raise
+        image, _, names = result.rpartition(b"\0")
+        return image, names.decode().splitlines()
+
+    def probe(self, architecture: int, function_type: str) -> tuple[str, list[int]] | None:
+        """The type's parameter list, and the numbers of kernels/user/probe.cuh."""
+        probing = self._replace(
+            text=_probe_text() + self.text,
+            options=(*self.options, "--fdevice-syntax-only"),
+        )
+        questions = [f"gn_probe<{function_type}>", f"gn_probe<gn_facts<{function_type}>::gn_list>"]
+        try:
+            _, (types, facts) = probing.compile(architecture, questions)
+        except _core.CompileError:
+            return None  # it cannot be named from outside, as when it is overloaded
+        listed = _core.demangle(types)[0].partition("(")[2].rpartition(")")[0]
+        return listed, [int(number) for number in re.findall(r"Ly(\d+)E", facts)]
+
+    def _bare_text(self) -> str:
+        """Without comments, strings, and attributes such as __launch_bounds__."""
+        text = COMMENT_OR_STRING.sub(" ", "\n".join([*self.headers.values(), self.text]))
+        return re.sub(r"__\w+__\s*\([^()]*\)", " ", text)
+
+    # The next three read the text without the preprocessor, so they serve only for messages.
+
+    def mentions(self, word: str) -> bool:
+        return self.reads_files or word in re.findall(r"[\w$]+", self._bare_text())
+
+    def declared_kernels(self) -> list[tuple[str, str]]:
+        """Names and parameter lists."""
+        return re.findall(KERNEL + r"([^;{]*)\)\s*\{", self._bare_text())
+
+    def declared_templates(self) -> list[str]:
+        return re.findall(r"\btemplate\s*<[^;{]*?" + KERNEL, self._bare_text())
+
+
+@functools.cache
+def _probe_text() -> str:
+    return (SUPPORT / "probe.cuh").read_text()

@@ -1,0 +1,1 @@
+// malloc, free and abs are built into NVRTC.
