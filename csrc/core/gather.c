@@ -1,5 +1,9 @@
 #include "core/gather.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 int64_t gn_packed_strides(const gn_operand *operand, const int64_t count[GN_GROUPS], bool once,
                           int64_t stride[GN_GROUPS]) {
     int64_t bytes = gn_dtype_size(operand->dtype);
@@ -49,11 +53,42 @@ GN_INLINE void copy_elements(int64_t size, bool swap, char *restrict to, const c
     }
 }
 
+// A run as long as a staging slot's is not read again soon. Stores that bypass the cache spare
+// memory the reading of its target, and four streams keep more loads in flight than one.
+static void copy_run(char *to, const char *from, int64_t bytes) {
+    int64_t done = 0;
+#ifdef __SSE2__
+    enum {
+        LONG_RUN = 512 << 10,
+        LINE = 64,
+        STREAMS = 4,
+        AHEAD = 1024
+    };
+    if (bytes >= LONG_RUN) {
+        const int64_t head = -(intptr_t)to & (LINE - 1);
+        const int64_t share = (bytes - head) / STREAMS / LINE * LINE;
+        done = head + STREAMS * share;
+        memcpy(to, from, (size_t)head);
+        for (int64_t line = head; line < head + share; line += LINE) {
+            for (int64_t at = line; at < done; at += share) {
+                __builtin_prefetch(from + at + AHEAD, 0, 2);
+                for (int64_t i = at; i < at + LINE; i += sizeof(__m128i)) {
+                    _mm_stream_si128((__m128i *)(to + i),
+                                     _mm_loadu_si128((const __m128i *)(from + i)));
+                }
+            }
+        }
+        _mm_sfence();
+    }
+#endif
+    memcpy(to + done, from + done, (size_t)(bytes - done));
+}
+
 GN_INLINE void copy_sized(int64_t size, bool swap, char *to, const char *from, copy_axis axis) {
     if (swap) {
         copy_elements(size, true, to, from, axis);
     } else if (axis.to == size && axis.from == size) {
-        memcpy(to, from, (size_t)(axis.count * size));
+        copy_run(to, from, axis.count * size);
     } else if (axis.to == size && axis.from == 0) {
         copy_elements(size, false, to, from, (copy_axis){axis.count, size, 0}); // vectorises
     } else {

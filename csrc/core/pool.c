@@ -5,9 +5,10 @@
 #include <pthread.h>
 #include <signal.h>
 
-// Enough batches that a slow thread delays the end by little.
+// Claims start long, so that threads seldom meet on a fresh page, and shrink, so that a slow thread
+// delays the end by little.
 enum {
-    BATCHES_PER_THREAD = 32
+    SHARES_PER_THREAD = 4
 };
 
 // Lives on its caller's stack. All but `tasks` is guarded by the pool's lock.
@@ -32,8 +33,11 @@ static struct {
 
 bool gn_next_task(gn_tasks *tasks, gn_claim *claim) {
     if (++claim->task >= claim->end) {
-        claim->task = atomic_fetch_add_explicit(&tasks->next, tasks->batch, memory_order_relaxed);
-        claim->end = gn_min(claim->task + tasks->batch, tasks->count);
+        const int64_t left =
+            tasks->count - atomic_load_explicit(&tasks->next, memory_order_relaxed);
+        const int64_t batch = gn_max(left / tasks->shares, 1);
+        claim->task = atomic_fetch_add_explicit(&tasks->next, batch, memory_order_relaxed);
+        claim->end = gn_min(claim->task + batch, tasks->count);
     }
     return claim->task < claim->end;
 }
@@ -115,7 +119,7 @@ gn_status gn_pool_run(int threads, int64_t task_count, gn_worker worker, void *c
     const int64_t seats = gn_max(gn_min(threads, task_count), 1);
     shift job = {.worker = worker, .context = context, .seats = (int)seats, .seats_taken = 1};
     job.tasks.count = task_count;
-    job.tasks.batch = gn_max(task_count / (seats * BATCHES_PER_THREAD), 1);
+    job.tasks.shares = seats * SHARES_PER_THREAD;
     if (seats == 1) {
         return work(&job, 0);
     }

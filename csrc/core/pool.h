@@ -14,7 +14,7 @@ enum {
 // Numbered tasks that threads claim, a batch at a time.
 typedef struct {
     int64_t count;
-    int64_t batch;
+    int64_t shares; // a claim takes one of this many shares of what is left
     _Atomic int64_t next;
 } gn_tasks;
 

@@ -74,7 +74,8 @@ static void shrink(gn_pass *pass, int group, int64_t floor, int64_t capacity) {
 
 void gn_pass_cut(gn_pass *pass, int64_t leaf) {
     memcpy(pass->piece, pass->box.count, sizeof pass->piece);
-    const int64_t total = lay_out_slot(pass, pass->piece).bytes;
+    const slot_layout whole = lay_out_slot(pass, pass->piece);
+    const int64_t total = whole.bytes;
     if (total == 0) {
         return;
     }
@@ -85,7 +86,11 @@ void gn_pass_cut(gn_pass *pass, int64_t leaf) {
     pass->conveyors = (int)gn_max(gn_min(threads, affordable), 1);
 
     const int64_t slots = (int64_t)pass->conveyors * GN_SLOTS;
-    const int64_t share = gn_min(gn_max(total / slots, MIN_SLOT_BYTES), GN_SLOT_BYTES);
+    // Downloads are faster while all slots stay in the last-level cache. Uploads gain more from
+    // fewer driver calls.
+    const bool downloads = total - whole.input_bytes > total / 8;
+    const int64_t most = downloads ? GN_SLOT_BYTES / 2 : GN_SLOT_BYTES;
+    const int64_t share = gn_min(gn_max(total / slots, MIN_SLOT_BYTES), most);
     const int64_t capacity = gn_min(share, budget / slots);
     shrink(pass, GN_OUTER, KEEP_OUTER, capacity);
     shrink(pass, GN_REDUCED, gn_max(leaf, KEEP_REDUCED), capacity);
