@@ -13,7 +13,8 @@ from gpunum import _core
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "3000"))
 EXTREMES = [b"\0", b"\xff", b"\xff" * 8, b"\0" * 8, b"\xff\xff\xff\x7f", b"\x40", b"/*", b'"', b"{"]
-WORDS = "const unsigned long float x float4 std:: struct void * * , , ( ) (*) < > [ ] :: é".split()
+WORDS = ["const", "unsigned", "long", "float", "x", "float4", "std::", "struct", "void", "::"]
+WORDS += ["(*)", *"**,,()<>[]é"]
 
 
 def mutated(data, rng):

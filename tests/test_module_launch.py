@@ -219,7 +219,8 @@ def test_a_fault_names_the_kernel_and_spares_the_host(fault):
     *_, first, later, rest = run_script(f"""
         text = "__global__ void clumsy(int* x, int n) {{ *x = n; {fault}; }}"
         x, kept = np.zeros(4, "i4"), gn.zeros(4)
-        for call in (lambda: gn.Module.from_source(text).kernel("clumsy")(x, 5, threads=1), kept.sum):
+        clumsy = gn.Module.from_source(text).kernel("clumsy")
+        for call in (lambda: clumsy(x, 5, threads=1), kept.sum):
             try:
                 call()
             except gn.DeviceLostError as error:

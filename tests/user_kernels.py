@@ -49,7 +49,8 @@ __global__ void __launch_bounds__(512) block_minimum(const float* x, size_t n, f
     tile[threadIdx.x] = i < n ? x[i] : FLT_MAX;
     for (int half = blockDim.x / 2; half > 0; half /= 2) {
         __syncthreads();
-        if (threadIdx.x < half) tile[threadIdx.x] = fminf(tile[threadIdx.x], tile[threadIdx.x + half]);
+        if (threadIdx.x < half)
+            tile[threadIdx.x] = fminf(tile[threadIdx.x], tile[threadIdx.x + half]);
     }
     if (threadIdx.x == 0) partial[blockIdx.x] = tile[0];
 }
@@ -69,7 +70,8 @@ __global__ void swap(double* a, double* b, int* same) {
 __global__ void number_cells(int* cells, int width, int height, int depth) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     int z = blockIdx.z * blockDim.z + threadIdx.z;
-    if (x < width && y < height && z < depth) cells[(z * height + y) * width + x] += x + 100 * y + 10000 * z;
+    if (x < width && y < height && z < depth)
+        cells[(z * height + y) * width + x] += x + 100 * y + 10000 * z;
 }
 
 __global__ void move(Point* points, float3 by, Mode mode, Particle* particles) {

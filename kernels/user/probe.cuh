@@ -63,6 +63,7 @@ struct gn_field {
     gn_word *gn_noted;
 
     template <class gn_t, class = char[gn_is_number<gn_t> ? 1 : -1]>
+    // NOLINTNEXTLINE(misc-explicit-constructor): converting to any field is its purpose
     __device__ constexpr operator gn_t() const {
         *gn_noted = gn_code<gn_t>();
         return gn_t{};
@@ -71,6 +72,7 @@ struct gn_field {
 
 struct gn_anything {
     template <class gn_t>
+    // NOLINTNEXTLINE(misc-explicit-constructor): likewise
     __device__ operator gn_t() const;
 };
 
