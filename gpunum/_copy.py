@@ -36,14 +36,14 @@ def empty(
     shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> DeviceArray:
     """A DeviceArray with arbitrary contents, float64 by default, where `to_device` would put it."""
-    return _core.create("empty", shape, np.zeros((), dtype), False, device)
+    return _core.create("empty", shape, np.zeros((), np.dtype(dtype)), False, device)
 
 
 def zeros(
     shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> DeviceArray:
     """A DeviceArray of zeros, float64 by default, filled where `to_device` would put it."""
-    return _core.create("zeros", shape, np.zeros((), dtype), True, device)
+    return _core.create("zeros", shape, np.zeros((), np.dtype(dtype)), True, device)
 
 
 def full(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpunum import _core
+from gpunum import _core, _exchange
 from gpunum._formula import functions, ufuncs, views
 from gpunum._formula.call import Trace, map_leaves
 from gpunum._formula.graph import Value, active, unsupported
@@ -84,6 +84,14 @@ def _assigned(value: Any, dtype: Any, rank: int) -> Any:
     return views.reshape(value, value.shape[extra:]) if set(value.shape[:extra]) == {1} else value
 
 
+def _unpickled(values: Any, device: str) -> DeviceArray:
+    """Stored pickles name this function, so it must stay where it is."""
+    try:
+        return _core.to_device(values, device)
+    except _core.NoDeviceError:
+        return _core.to_device(values, "auto")
+
+
 class DeviceArray(ArrayMethods, _core.DeviceStorage):
     """An array that stays on its device between calls.
 
@@ -153,6 +161,29 @@ class DeviceArray(ArrayMethods, _core.DeviceStorage):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _exchange.dlpack_device(self)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Lend the memory to another library's `from_dlpack`."""
+        return _exchange.dlpack(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.device == "cpu":
+            raise AttributeError
+        return _exchange.interface(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (_core.to_host(self), self.device)
 
     def __getattr__(self, name: str) -> Any:
         lacking = f"a DeviceArray has no attribute {name!r}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import sys
 import types
 from typing import TYPE_CHECKING, Any, overload
 
@@ -71,6 +72,16 @@ class Fused:
     def __repr__(self) -> str:
         return f"<fused function {self._name}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle finds a function by its name, which the decorator has given to this instead.
+        path = getattr(self._function, "__qualname__", "")
+        named: Any = sys.modules.get(getattr(self._function, "__module__", ""))
+        for name in path.split("."):
+            named = getattr(named, name, None)
+        if named is self:
+            self._function.__qualname__ = f"{path}.__wrapped__"
+        return Fused, (self._function, self._fastmath, self._compiled is None)
+
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -78,11 +89,21 @@ class Fused:
         out, device = self._take_ours(keywords) if keywords else (None, None)
         if active.get() is not None:
             return self._inline(arguments, keywords, out)
-        if self._compiled is None:
-            trace = self._trace(arguments, keywords)
-            return trace.run(tuple(trace.graph.values), out, device)
-        compiled = None if keywords else self._compiled.get(_core.signature(arguments))
+        compiled = None
+        if self._compiled and not keywords:
+            compiled = self._compiled.get(_core.signature(arguments))
+            if compiled is None:
+                arguments = tuple(map(_core.adopt, arguments))
+                compiled = self._compiled.get(_core.signature(arguments))
         if compiled is None:
+            if _core.any_dask(arguments) or _core.any_dask(keywords):
+                from gpunum import _dask
+
+                lazy = Trace(self._name, self._fastmath)
+                return _dask.call(lazy, self._function, arguments, keywords, out, device)
+            if self._compiled is None:
+                trace = self._trace(arguments, keywords)
+                return trace.run(tuple(trace.graph.values), out, device)
             compiled, arguments = self._compile(arguments, keywords)
         trace, values = compiled.trace, arguments + compiled.fixed
         if out is not None:
@@ -94,6 +115,8 @@ class Fused:
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         """The passes that this call would take, where it would run and why, and the CUDA source."""
         out, device = self._take_ours(keywords)
+        if _core.any_dask((arguments, keywords)):
+            raise TypeError("explain takes no Dask array. Pass one chunk: x.blocks[0].compute()")
         if self._compiled is None:
             trace = self._trace(arguments, keywords)
             values = tuple(trace.graph.values)
@@ -119,7 +142,8 @@ class Fused:
 
         def traced(leaf: Any) -> Any:
             operand = as_operand(leaf)
-            return graph.lift(operand) if isinstance(operand, ARRAYS) else operand
+            is_array = isinstance(operand, ARRAYS) or _core.any_dask(operand)
+            return graph.lift(operand) if is_array else operand
 
         result = self._function(*map_leaves(traced, arguments), **map_leaves(traced, keywords))
         return result if out is None else views.overwrite(out, graph.lift(result))

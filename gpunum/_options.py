@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import importlib
 import operator
 import os
 from contextlib import contextmanager
@@ -39,6 +40,7 @@ def options(
     cpu_threads: int | _Keep | None = _KEEP,
     max_blocks: int | _Keep | None = _KEEP,
     memory_limit: int | _Keep | None = _KEEP,
+    progress: bool | _Keep | None = _KEEP,
 ) -> AbstractContextManager[None]:
     """Change options inside a `with` block, for this thread or asyncio task. Blocks nest.
 
@@ -48,7 +50,7 @@ def options(
     ...     gn.zeros(3).device
     'cpu'
     """
-    return _overriding(_encode(device, cpu_threads, max_blocks, memory_limit))
+    return _overriding(_encode(device, cpu_threads, max_blocks, memory_limit, progress))
 
 
 def set_options(
@@ -57,6 +59,7 @@ def set_options(
     cpu_threads: int | _Keep | None = _KEEP,
     max_blocks: int | _Keep | None = _KEEP,
     memory_limit: int | _Keep | None = _KEEP,
+    progress: bool | _Keep | None = _KEEP,
 ) -> None:
     """Change options for the whole process. None restores an option's start-up value.
 
@@ -67,9 +70,12 @@ def set_options(
         cpu_threads: The most threads that a call uses, to compute or to feed a GPU.
         max_blocks: The most blocks in one kernel launch.
         memory_limit: The most bytes of device workspace for one call. Resident arrays do not count.
+        progress: Whether long calls show a bar. It needs tqdm.
     """
     global _defaults
-    _defaults = _overlay(_defaults, _encode(device, cpu_threads, max_blocks, memory_limit))
+    _defaults = _overlay(
+        _defaults, _encode(device, cpu_threads, max_blocks, memory_limit, progress)
+    )
     _core.set_defaults(_defaults)
 
 
@@ -105,6 +111,12 @@ def _encode(*values: Any) -> _Encoded:
 def _check(name: str, value: Any) -> int:
     if name == "device":
         return _core.device_code(value)
+    if name == "progress":
+        if value not in (True, False):
+            raise TypeError(f"progress must be True, False or None, not {value!r}")
+        if value:
+            importlib.import_module("gpunum._progress")  # a missing tqdm is reported here
+        return int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer or None, not {value!r}")
     highest = MAX_THREADS if name == "cpu_threads" else 2**63 - 1
@@ -135,6 +147,7 @@ START_UP = {
     "cpu_threads": _from_environment("cpu_threads", min(usable_cores(), MAX_THREADS)),
     "max_blocks": 0,
     "memory_limit": _from_environment("memory_limit", 0),
+    "progress": 0,
 }
 _defaults: _Encoded = tuple(START_UP.values())
 _core.set_defaults(_defaults)

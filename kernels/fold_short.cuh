@@ -89,7 +89,7 @@ GN_INLINE void fold_short(const gn_tiling &tiling, const gn_ending &ending,
             }
         }
     };
-    for (int64_t tile = blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
+    for (int64_t tile = tiling.first_tile + blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
         const int64_t first = tile * (ROWS * GN_BLOCK);
         fold_rows(first, T::template load<ROWS>(inputs, first, count, length)...);
     }

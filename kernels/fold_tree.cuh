@@ -51,7 +51,7 @@ GN_INLINE void fold_tiles(const gn_tiling &tiling, const gn_ending &ending, cons
     const unsigned x = threadIdx.x & ((1U << tiling.x_shift) - 1);
     const unsigned y = (threadIdx.x & ((1U << z_shift) - 1)) >> tiling.x_shift;
     const unsigned z = threadIdx.x >> z_shift;
-    for (int64_t tile = blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
+    for (int64_t tile = tiling.first_tile + blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
         // Subtrees vary slowest, so blocks that run together share what is broadcast over results.
         const int64_t row = divide(tile, tiling.inner_tiles);
         const int64_t subtree = divide(row, tiling.outer_tiles);

@@ -11,7 +11,25 @@ struct Adaptive {
     gn_integration how;
     char *workspace; // gn_integral_bytes for each warp that works
     int64_t warps;
+    const volatile int *stop; // set by the host when the call should stop
+    int64_t turns_between_looks;
     Integrand integrand;
+};
+
+// The stop flag lies across the link, so a warp reads it only now and then.
+struct Lookout {
+    const volatile int *stop;
+    int interval;
+    int turns;
+
+    // All lanes call it together, and get one answer.
+    GN_INLINE bool must_stop() {
+        if (++turns < interval) {
+            return false;
+        }
+        turns = 0;
+        return __shfl_sync(~0U, *stop, 0) != 0;
+    }
 };
 
 template <class Input>
@@ -43,9 +61,11 @@ GN_INLINE void measure_panel(gn_panel *stored, bool single, const Integrand &int
     *stored = panel;
 }
 
+// False if the call was stopped.
 template <class Integrand, class... Arguments>
-GN_INLINE void integrate_one(gn_integral *integral, const gn_integration &how, double a, double b,
-                             const Integrand &integrand, const Arguments &...arguments) {
+GN_INLINE bool integrate_one(gn_integral *integral, const gn_integration &how, Lookout &lookout,
+                             double a, double b, const Integrand &integrand,
+                             const Arguments &...arguments) {
     const int lane = static_cast<int>(threadIdx.x % WARP);
     if (lane == 0) {
         gn_integral_begin(integral, &how, a, b);
@@ -55,12 +75,18 @@ GN_INLINE void integrate_one(gn_integral *integral, const gn_integration &how, d
         const gn_panels &list = integral->list;
         const int fresh = list.fresh_count;
 #pragma unroll 1
-        for (int i = lane; i < fresh; i += WARP) {
-            measure_panel(&list.panel[list.fresh[i]], how.single, integrand, arguments...);
+        for (int first = 0; first < fresh; first += WARP) {
+            if (lookout.must_stop()) {
+                return false;
+            }
+            if (first + lane < fresh) {
+                measure_panel(&list.panel[list.fresh[first + lane]], how.single, integrand,
+                              arguments...);
+            }
         }
         __syncwarp();
         if (fresh == 0) {
-            return;
+            return true;
         }
         if (lane == 0) {
             gn_integral_advance(integral, &how);
@@ -78,11 +104,14 @@ GN_INLINE void integrate_batch(const gn_tiling &tiling, const Adaptive<Integrand
     const gn_integration how = job.how;
     auto *integral =
         reinterpret_cast<gn_integral *>(job.workspace + warp * gn_integral_bytes(&how));
+    Lookout lookout = {job.stop, static_cast<int>(job.turns_between_looks), 0};
     for (int64_t number = warp; warp < warps && number < tiling.count[GN_INNER]; number += warps) {
         const Index index = {{0, 0, number}};
-        integrate_one(integral, how, gn_double_of(load_one(low, index).get(0)),
-                      gn_double_of(load_one(high, index).get(0)), job.integrand,
-                      load_one(inputs, index)...);
+        if (!integrate_one(integral, how, lookout, gn_double_of(load_one(low, index).get(0)),
+                           gn_double_of(load_one(high, index).get(0)), job.integrand,
+                           load_one(inputs, index)...)) {
+            return;
+        }
         if (threadIdx.x % WARP == 0) {
             outputs([&](const auto &output) { store_result(output, index, integral); });
         }

@@ -76,7 +76,7 @@ GN_INLINE void map_elements(const gn_tiling &tiling, const Positions &positions,
     const int start = x / TEAM * (TEAM * BATCH) + x % TEAM * WIDTH;
     const int turn = BATCH << tiling.x_shift;
     const int span = BATCH < GN_PACK ? turn << tiling.y_shift : turn;
-    for (int64_t tile = blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
+    for (int64_t tile = tiling.first_tile + blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
         const int64_t row_tile = divide(tile, tiling.inner_tiles);
         const int64_t begin = (tile - row_tile * tiling.inner_tiles.value) * span;
         const int64_t row =

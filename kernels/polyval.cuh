@@ -6,6 +6,8 @@
 // Horner's rule in DTYPE, with coefficients that are stored as STORED.
 template <gn_dtype DTYPE, gn_dtype STORED, bool COMPENSATED>
 struct Horner {
+    static constexpr int RUN = 1 << 16; // steps between looks at the stop flag, across the link
+
     gn_coefficients coefficients;
 
     GN_INLINE gn_bits coefficient(const char *address) const {
@@ -27,16 +29,21 @@ struct Horner {
             x.set(i, points.template get<DTYPE>(i));
             value.set(i, coefficient(address));
         }
+        for (int64_t left = coefficients.count - 1; left > 0; left -= RUN) {
 #pragma unroll AHEAD
-        for (int64_t left = coefficients.count - 1; left > 0; left--) {
-            address += coefficients.stride;
-            const gn_bits next = coefficient(address);
+            for (int steps = static_cast<int>(gn_min(left, RUN)); steps > 0; steps--) {
+                address += coefficients.stride;
+                const gn_bits next = coefficient(address);
 #pragma unroll
-            for (int i = 0; i < N; i++) {
-                const gn_horner step = gn_horner_step(
-                    DTYPE, COMPENSATED, {value.get(i), correction.get(i)}, x.get(i), next);
-                value.set(i, step.value);
-                correction.set(i, step.correction);
+                for (int i = 0; i < N; i++) {
+                    const gn_horner step = gn_horner_step(
+                        DTYPE, COMPENSATED, {value.get(i), correction.get(i)}, x.get(i), next);
+                    value.set(i, step.value);
+                    correction.set(i, step.correction);
+                }
+            }
+            if (left > RUN && *coefficients.stop) {
+                break;
             }
         }
 #pragma unroll

@@ -1,14 +1,17 @@
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from cuda.pathfinder import find_nvidia_header_directory
 
 # `python -m pytest` puts the checkout first on the path, where it would hide an installed gpunum.
 CHECKOUT = Path(__file__).resolve().parents[1]
 if not list(CHECKOUT.glob("gpunum/_core.*.so")):
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != CHECKOUT]
 
-from places import PLACES  # noqa: E402
+from places import PLACES, run_script  # noqa: E402
 
 from gpunum._devices import problem_with  # noqa: E402
 
@@ -39,3 +42,31 @@ def device(request):
 )
 def place(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def driver_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    source = Path(__file__).with_name("stand_in_driver.c")
+    headers = find_nvidia_header_directory("cudart")
+    library = folder / "libcuda.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{headers}", source, "-o", library], check=True)
+    return folder
+
+
+@pytest.fixture
+def cache(tmp_path_factory):
+    """One for all workers, since compiling is most of what a test against the stand-in costs."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "kernels"
+
+
+@pytest.fixture
+def run(driver_folder, cache):
+    """Runs a script against the stand-in driver."""
+    path = os.pathsep.join(filter(None, [str(driver_folder), os.environ.get("LD_LIBRARY_PATH")]))
+
+    def run_with_stand_in(script, **environment):
+        return run_script(script, LD_LIBRARY_PATH=path, GPUNUM_CACHE_DIR=str(cache), **environment)
+
+    return run_with_stand_in

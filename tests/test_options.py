@@ -101,7 +101,7 @@ def test_environment():
             print("refused")
     """
     assert run_script(script, GPUNUM_CPU_THREADS="5", GPUNUM_DEVICE=MISSING).split() == [
-        "4",
+        "5",  # the calling thread only watches a long call
         "refused",
     ]
 

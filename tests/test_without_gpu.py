@@ -1,13 +1,9 @@
 """The GPU back end, as far as it can be tested with no GPU: real NVRTC and a stand-in driver."""
 
-import os
 import re
-import subprocess
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cuda.pathfinder import find_nvidia_header_directory
-from places import run_script
 
 ASK_FOR_A_GPU = """
     try:
@@ -19,29 +15,9 @@ ASK_FOR_A_GPU = """
 """
 
 
-@pytest.fixture(scope="session")
-def driver_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    source = Path(__file__).with_name("stand_in_driver.c")
-    headers = find_nvidia_header_directory("cudart")
-    library = folder / "libcuda.so.1"
-    subprocess.run(["cc", "-shared", "-fPIC", f"-I{headers}", source, "-o", library], check=True)
-    return folder
-
-
 @pytest.fixture
 def cache(tmp_path):
     return tmp_path / "kernel cache"
-
-
-@pytest.fixture
-def run(driver_folder, cache):
-    path = os.pathsep.join(filter(None, [str(driver_folder), os.environ.get("LD_LIBRARY_PATH")]))
-
-    def run_with_stand_in(script, **environment):
-        return run_script(script, LD_LIBRARY_PATH=path, GPUNUM_CACHE_DIR=str(cache), **environment)
-
-    return run_with_stand_in
 
 
 @pytest.mark.parametrize("half", [0, 1])
@@ -191,30 +167,10 @@ def test_compile_error_carries_the_log(run):
     """)
 
 
-def test_a_fault_loses_the_gpu_but_not_the_cpu(run):
-    script = """
-        for _ in range(2):
-            try:
-                gn.to_device([1], device="cuda")
-            except gn.DeviceLostError as error:
-                print(error.code, error.name)
-        print(gn.sum([1, 2]))
-    """
-    lost = "700 CUDA_ERROR_ILLEGAL_ADDRESS"
-    assert run(script, STAND_IN_SYNC_CODE="700").splitlines() == [lost, lost, "3"]
-
-
-def test_a_forked_child_is_told_about_spawn(run):
-    assert "spawn" in run("""
-        import os
-        inherited = gn.to_device([1.0], device="cuda")
-        if os.fork() == 0:
-            del inherited
-            assert gn.to_device([1.0]).device == "cpu"
-            try:
-                gn.sum([1.0], device="cuda")
-            except gn.NoDeviceError as error:
-                print(error, flush=True)
-            os._exit(0)
-        os.wait()
-    """)
+def test_processes_can_fill_one_cache_at_once(run, cache):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, ["gn.zeros(3, device='cuda'), gn.arange(3, device='cuda')"] * 3))
+    written = {entry: entry.stat().st_ino for entry in cache.iterdir()}
+    run("gn.zeros(3, device='cuda'), gn.arange(3, device='cuda')")
+    assert {entry: entry.stat().st_ino for entry in cache.iterdir()} == written
+    assert [entry.suffix for entry in written] == [".kernel"] * 2

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "core/plan.h"
-#include "core/status.h"
-
-#include <time.h>
+#include "core/watch.h"
 
 typedef enum {
     GN_STAGE_COMPILE,
@@ -30,12 +28,16 @@ typedef struct {
     int cpu_threads;
     int64_t max_blocks;   // 0: no limit
     int64_t memory_limit; // 0: no limit
+    bool progress;
 } gn_options;
 
 typedef struct {
     gn_options options;
-    int device;         // GN_CPU or a GPU's index
-    const char *reason; // for that device
+    int device;            // GN_CPU or a GPU's index
+    const char *reason;    // for that device
+    bool optional_gpu;     // "auto" chose it, so the CPU may take over
+    gn_watch *watch;       // or NULL
+    atomic_bool delivered; // a GPU's results have reached host memory
     bool profiling;
     double seconds[GN_STAGES]; // kept only when profiling
     _Atomic int64_t uploaded;  // bytes
@@ -47,11 +49,7 @@ typedef gn_status (*gn_runner)(gn_call *call, const gn_plan *plan, const void *a
 
 // Seconds on the host's clock; zero, and free, unless the call is profiled.
 static inline double gn_clock(const gn_call *call) {
-    struct timespec now = {0, 0};
-    if (call->profiling) {
-        clock_gettime(CLOCK_MONOTONIC, &now);
-    }
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    return call->profiling ? gn_now() : 0;
 }
 
 static inline void gn_charge(gn_call *call, gn_stage stage, double since) {

@@ -8,6 +8,7 @@ static const double core_step_seconds = 1.5e-9;
 static const double core_staging_bytes = 5e9;
 static const double link_bytes = 40e9;
 static const double multiprocessor_operations = 150e9;
+static const double multiprocessor_bytes = 22e9;
 static const double gpu_step_seconds = 5e-9;
 static const double gpu_call_seconds = 100e-6;
 
@@ -16,7 +17,7 @@ static const double thread_share_seconds = 60e-6;
 // Starting CUDA costs far more than a call this short could ever save.
 static const double always_cpu_seconds = 5e-3;
 
-static double cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
+double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
     const double elements_per_vector = cpu.vector_bytes / (double)gn_dtype_size(cost->dtype);
     const double threads = fmin(cpu.threads, cost->operations / cost->serial_steps + 1);
     const double memory = cost->bytes / fmin(cpu.threads * core_bytes, host_bytes);
@@ -25,23 +26,29 @@ static double cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
     return fmax(fmax(memory, arithmetic), cost->serial_steps * core_step_seconds);
 }
 
-static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
+double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu) {
     const double slowdown = cost->dtype == GN_FLOAT64 ? gpu.float64_slowdown : 1;
-    const double transfer =
-        (cost->bytes - cost->local_bytes) / fmin(cpu.threads * core_staging_bytes, link_bytes);
+    const double memory = cost->bytes / (gpu.multiprocessors * multiprocessor_bytes);
     const double arithmetic =
         cost->operations * slowdown / (gpu.multiprocessors * multiprocessor_operations);
-    return gpu_call_seconds +
-           fmax(fmax(transfer, arithmetic), cost->serial_steps * gpu_step_seconds);
+    return fmax(fmax(memory, arithmetic), cost->serial_steps * gpu_step_seconds);
+}
+
+double gn_transfer_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
+    return (cost->bytes - cost->local_bytes) / fmin(cpu.threads * core_staging_bytes, link_bytes);
+}
+
+static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
+    return gpu_call_seconds + fmax(gn_transfer_seconds(cost, cpu), gn_kernel_seconds(cost, gpu));
 }
 
 int gn_useful_threads(const gn_cost *cost, gn_cpu_figures cpu) {
-    const double alone = cpu_seconds(cost, (gn_cpu_figures){1, cpu.vector_bytes});
+    const double alone = gn_cpu_seconds(cost, (gn_cpu_figures){1, cpu.vector_bytes});
     return (int)fmax(fmin(alone / thread_share_seconds, cpu.threads), 1);
 }
 
 bool gn_gpu_wins(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
-    const double on_cpu = cpu_seconds(cost, cpu);
+    const double on_cpu = gn_cpu_seconds(cost, cpu);
     return on_cpu > always_cpu_seconds && gpu_seconds(cost, cpu, gpu) < on_cpu;
 }
 

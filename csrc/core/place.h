@@ -22,6 +22,11 @@ typedef struct {
     int float64_slowdown; // against float32
 } gn_gpu_figures;
 
+double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu);
+// On a GPU these two overlap.
+double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu);
+double gn_transfer_seconds(const gn_cost *cost, gn_cpu_figures cpu);
+
 // How many of the CPU's threads this much work can keep busy.
 int gn_useful_threads(const gn_cost *cost, gn_cpu_figures cpu);
 

@@ -39,11 +39,12 @@ bool gn_next_task(gn_tasks *tasks, gn_claim *claim) {
         claim->task = atomic_fetch_add_explicit(&tasks->next, batch, memory_order_relaxed);
         claim->end = gn_min(claim->task + batch, tasks->count);
     }
-    return claim->task < claim->end;
+    return claim->task < claim->end && !gn_stopping(tasks->watch);
 }
 
 static gn_status work(shift *job, int seat) {
     gn_status status = job->worker(job->context, &job->tasks, seat);
+    status = status ? status : gn_check_watch(job->tasks.watch);
     if (status) {
         atomic_store(&job->tasks.next, job->tasks.count);
     }
@@ -94,31 +95,36 @@ __attribute__((constructor)) static void watch_for_fork(void) {
     pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-// If the system refuses a thread, the work is done by fewer.
-static void grow_to(int threads) {
-    if (pool.threads >= threads) {
-        return;
-    }
-    // Helpers inherit this mask, which leaves Ctrl-C and the like to Python's threads.
-    sigset_t blocked;
+bool gn_start_thread(void *(*function)(void *), void *argument) {
+    sigset_t blocked; // the thread inherits this mask
     sigset_t saved;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &saved);
     pthread_t thread;
-    while (pool.threads < threads && pthread_create(&thread, NULL, help, NULL) == 0) {
+    const bool started = pthread_create(&thread, NULL, function, argument) == 0;
+    if (started) {
         pthread_setname_np(thread, "gpunum");
         pthread_detach(thread);
-        pool.threads++;
     }
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return started;
 }
 
-gn_status gn_pool_run(int threads, int64_t task_count, gn_worker worker, void *context) {
+// If the system refuses a thread, the work is done by fewer.
+static void grow_to(int threads) {
+    while (pool.threads < threads && gn_start_thread(help, NULL)) {
+        pool.threads++;
+    }
+}
+
+gn_status gn_pool_run(int threads, const gn_watch *watch, int64_t task_count, gn_worker worker,
+                      void *context) {
     const int64_t seats = gn_max(gn_min(threads, task_count), 1);
     shift job = {.worker = worker, .context = context, .seats = (int)seats, .seats_taken = 1};
     job.tasks.count = task_count;
+    job.tasks.watch = watch;
     job.tasks.shares = seats * SHARES_PER_THREAD;
     if (seats == 1) {
         return work(&job, 0);

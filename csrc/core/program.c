@@ -32,16 +32,24 @@ static void plan_pass(gn_plan *plan, gn_operand *operands, const gn_program_pass
     }
 }
 
+static gn_integration integration_of(const gn_program_job *job, const gn_program_pass *pass) {
+    gn_bits words[sizeof(gn_integration) / sizeof(gn_bits)];
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        words[i] = job->buffer[pass->scalar[pass->formula->scalars + i]].bits;
+    }
+    gn_integration how;
+    memcpy(&how, words, sizeof how);
+    return how;
+}
+
 static gn_status run_pass(gn_call *call, const gn_program_job *job, const gn_program_pass *pass,
                           const gn_plan *plan) {
     if (!pass->formula) {
         return pass->reduces ? job->backend.reduce(call, plan, &pass->reduce)
                              : job->backend.copy(call, plan, NULL);
     }
-    const int own = pass->formula->scalars;
-    assert(own >= 0);
-    const int count =
-        own + (pass->integrates ? (int)(sizeof(gn_integration) / sizeof(gn_bits)) : 0);
+    const int count = pass->formula->scalars;
+    assert(count >= 0);
     gn_bits scalars[count + 1];
     for (int i = 0; i < count; i++) {
         scalars[i] = job->buffer[pass->scalar[i]].bits;
@@ -51,9 +59,24 @@ static gn_status run_pass(gn_call *call, const gn_program_job *job, const gn_pro
     if (!pass->integrates) {
         return job->backend.formula(call, plan, &how);
     }
-    gn_integral_job integral = {.integrand = how};
-    memcpy(&integral.how, &scalars[own], sizeof integral.how);
+    const gn_integral_job integral = {how, integration_of(job, pass)};
     return job->backend.integrate(call, plan, &integral);
+}
+
+int64_t gn_program_subdivisions(const gn_program_job *job) {
+    int64_t most = 0;
+    for (int i = 0; i < job->program->passes; i++) {
+        const gn_program_pass *pass = &job->program->pass[i];
+        if (pass->integrates) {
+            const gn_integration how = integration_of(job, pass);
+            most = gn_max(most, 1 + how.limit + how.point_count);
+        }
+    }
+    return most;
+}
+
+static double work_of(const gn_program_pass *pass) {
+    return pass->cost.operations + pass->cost.bytes + 1;
 }
 
 gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *arguments) {
@@ -61,7 +84,9 @@ gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *argum
     const gn_program_job *job = arguments;
     const gn_program *program = job->program;
     int64_t most_operands = 1;
+    double work = 0;
     for (int i = 0; i < program->passes; i++) {
+        work += work_of(&program->pass[i]);
         most_operands = gn_max(most_operands, program->pass[i].inputs + program->pass[i].outputs);
     }
     gn_operand *operands = malloc((size_t)most_operands * sizeof *operands);
@@ -74,6 +99,7 @@ gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *argum
         if (cpu.vector_bytes) {
             call->options.cpu_threads = gn_useful_threads(&pass->cost, cpu);
         }
+        gn_watch_pass(call->watch, work_of(pass) / work, gn_box_size(&plan.whole));
         status = run_pass(call, job, pass, &plan);
         if (!status && pass->failure && *plan.output[0].data) {
             status = gn_fail(GN_ERROR_VALUE, "%s", pass->failure);

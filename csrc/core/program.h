@@ -62,5 +62,8 @@ typedef struct {
 void gn_access_view(const gn_access *access, const gn_space *space, const gn_buffer *buffers,
                     gn_view *view);
 
+// The most that one of its adaptive integrals may take; 0 if it has none.
+int64_t gn_program_subdivisions(const gn_program_job *job);
+
 // A gn_runner for a gn_program_job. It makes its own plans.
 gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *arguments);

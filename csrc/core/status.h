@@ -8,6 +8,7 @@ typedef enum {
     GN_ERROR_CUDA,
     GN_ERROR_DEVICE_MEMORY,
     GN_ERROR_DEVICE_LOST,
+    GN_ERROR_STOPPED,
     GN_ERROR_VALUE,
 } gn_error_kind;
 

@@ -76,3 +76,11 @@ bool gn_views_coincide(const gn_view *a, const gn_view *b) {
     }
     return true;
 }
+
+bool gn_view_repeats(const gn_view *view) {
+    bool repeats = false;
+    for (int axis = 0; axis < view->rank; axis++) {
+        repeats = repeats || (view->shape[axis] > 1 && view->stride[axis] == 0);
+    }
+    return repeats && gn_view_size(view) > 0;
+}

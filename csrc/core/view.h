@@ -27,6 +27,8 @@ void gn_view_insert_axis(gn_view *view, int axis);
 void gn_view_raise_rank(gn_view *view, int rank);
 void gn_view_move_axis_last(gn_view *view, int axis);
 
+// Whether it is broadcast, so that several of its elements are one.
+bool gn_view_repeats(const gn_view *view);
 // Whether the address ranges meet. Interleaved views count as overlapping.
 bool gn_views_overlap(const gn_view *a, const gn_view *b);
 // Whether both name the same bytes at every index.

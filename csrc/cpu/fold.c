@@ -20,6 +20,7 @@ enum {
 typedef struct {
     const gn_cpu_map *map;
     const gn_reduction *reduction;
+    gn_watch *watch;
     bool in_runs; // each sequence lies along memory and its order is free, so it needs no lanes
     int64_t lanes;
     int64_t leaf;
@@ -127,7 +128,7 @@ static void move_partial(const fold_run *run, int64_t task, gn_states *states, i
 static gn_status fold_tasks(void *context, gn_tasks *tasks, int seat) {
     (void)seat;
     const fold_run *run = context;
-    gn_scratch *scratch = gn_thread_scratch(run->map->extra_bytes);
+    gn_scratch *scratch = gn_thread_scratch(run->watch, run->map->extra_bytes);
     gn_status status = scratch ? NULL : gn_out_of_host_memory();
     for (gn_claim claim = {0, 0}; !status && gn_next_task(tasks, &claim);) {
         const gn_box box = gn_box_piece(&run->map->plan->whole, run->task, claim.task);
@@ -138,8 +139,9 @@ static gn_status fold_tasks(void *context, gn_tasks *tasks, int seat) {
             leaf.count[GN_REDUCED] = gn_min(run->leaf, end - leaf.begin[GN_REDUCED]);
             fold_leaf(run, &leaf, &t.stack[t.height], scratch);
             tree_push(&t);
+            gn_advance(run->watch, gn_box_size(&leaf));
             leaf.begin[GN_REDUCED] += run->leaf;
-        } while (leaf.begin[GN_REDUCED] < end);
+        } while (leaf.begin[GN_REDUCED] < end && !gn_stopping(run->watch));
         tree_close(&t);
         if (run->splits > 1) {
             move_partial(run, claim.task, t.stack, t.results, true);
@@ -153,7 +155,7 @@ static gn_status fold_tasks(void *context, gn_tasks *tasks, int seat) {
 static gn_status merge_partials(const fold_run *run, int64_t tasks) {
     const gn_box *whole = &run->map->plan->whole;
     const int64_t inner_tasks = gn_ceil_div(whole->count[GN_INNER], run->task[GN_INNER]);
-    gn_scratch *scratch = gn_thread_scratch(run->map->extra_bytes);
+    gn_scratch *scratch = gn_thread_scratch(run->watch, run->map->extra_bytes);
     gn_status status = scratch ? NULL : gn_out_of_host_memory();
     for (int64_t task = 0; !status && task < tasks; task++) {
         const gn_box box = gn_box_piece(whole, run->task, task);
@@ -195,7 +197,7 @@ static void choose_tasks(fold_run *run, int threads) {
 gn_status gn_cpu_run_fold(const gn_call *call, const gn_cpu_map *map,
                           const gn_reduction *reduction) {
     const gn_plan *plan = map->plan;
-    fold_run run = {.map = map, .reduction = reduction};
+    fold_run run = {.map = map, .reduction = reduction, .watch = call->watch};
     run.in_runs = gn_is_exact(reduction->reducer) && plan->whole.count[GN_INNER] == 1 &&
                   (plan->lanes > 1 || plan->positions.rank > 1);
     run.lanes = run.in_runs ? 1 : plan->lanes;
@@ -210,7 +212,7 @@ gn_status gn_cpu_run_fold(const gn_call *call, const gn_cpu_map *map,
             return gn_out_of_host_memory();
         }
     }
-    gn_status status = gn_pool_run(call->options.cpu_threads, tasks, fold_tasks, &run);
+    gn_status status = gn_pool_run(call->options.cpu_threads, call->watch, tasks, fold_tasks, &run);
     if (!status && run.splits > 1) {
         status = merge_partials(&run, tasks);
     }

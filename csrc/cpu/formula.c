@@ -68,7 +68,7 @@ static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_bo
     for (int i = 0; i < formula->outputs; i++) {
         place[formula->inputs + i] = target[i];
     }
-    gn_run_tape(job, place, size, tile_buffer(scratch, arrays));
+    gn_run_tape(job, place, size, tile_buffer(scratch, arrays), scratch->watch);
 }
 
 static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layout layout,

@@ -14,6 +14,7 @@ enum {
 typedef struct {
     const gn_integral_job *job;
     const gn_plan *plan;
+    gn_watch *watch;
 } batch;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     double *points;
     double *values;
     char *registers;
+    const gn_watch *watch;
 } worker;
 
 GN_INLINE void place_samples(bool single, gn_panel panel, double *points) {
@@ -46,7 +48,8 @@ GN_INLINE void measure_panels(const worker *self, gn_panel *panels, const int32_
     for (int64_t i = 0; i < count; i++) {
         place_samples(single, panels[numbers[i]], &self->points[i * GN_SAMPLES]);
     }
-    gn_run_tape(&self->job->integrand, self->arrays, (int64_t)count * GN_SAMPLES, self->registers);
+    gn_run_tape(&self->job->integrand, self->arrays, (int64_t)count * GN_SAMPLES, self->registers,
+                self->watch);
     for (int64_t i = 0; i < count; i++) {
         gn_panel *panel = &panels[numbers[i]];
         double *values = &self->values[i * GN_SAMPLES];
@@ -68,6 +71,9 @@ static void integrate_one(const worker *self, gn_integral *integral, double a, d
         for (int done = 0; done < list->fresh_count; done += PANELS_AT_ONCE) {
             const int count = (int)gn_min(list->fresh_count - done, PANELS_AT_ONCE);
             measure[gn_simd_level](self, list->panel, &list->fresh[done], count);
+            if (gn_stopping(self->watch)) {
+                return;
+            }
         }
         gn_integral_advance(integral, &self->job->how);
     }
@@ -75,11 +81,12 @@ static void integrate_one(const worker *self, gn_integral *integral, double a, d
 
 static gn_status integrate_some(void *context, gn_tasks *tasks, int seat) {
     (void)seat;
-    const gn_integral_job *job = ((const batch *)context)->job;
-    const gn_plan *plan = ((const batch *)context)->plan;
+    const batch *all = context;
+    const gn_integral_job *job = all->job;
+    const gn_plan *plan = all->plan;
     const int64_t integral_bytes = gn_integral_bytes(&job->how);
     gn_scratch *scratch =
-        gn_thread_scratch(integral_bytes + gn_register_bytes(job->integrand.formula));
+        gn_thread_scratch(all->watch, integral_bytes + gn_register_bytes(job->integrand.formula));
     if (!scratch) {
         return gn_out_of_host_memory();
     }
@@ -89,7 +96,8 @@ static gn_status integrate_some(void *context, gn_tasks *tasks, int seat) {
                    .arrays = {scratch->buffer[0]},
                    .points = (double *)scratch->buffer[0],
                    .values = (double *)scratch->buffer[1],
-                   .registers = scratch->extra + integral_bytes};
+                   .registers = scratch->extra + integral_bytes,
+                   .watch = all->watch};
     for (int i = GN_LIMITS; i < plan->inputs; i++) {
         self.arrays[1 + i - GN_LIMITS] = (char *)&given[i];
     }
@@ -106,12 +114,13 @@ static gn_status integrate_some(void *context, gn_tasks *tasks, int seat) {
             const gn_operand *output = &plan->output[i];
             gn_store(output->dtype, gn_operand_at(output, &one), gn_integral_result(integral, i));
         }
+        gn_advance(all->watch, 1);
     }
     return NULL;
 }
 
 gn_status gn_cpu_integrate(gn_call *call, const gn_plan *plan, const void *arguments) {
-    batch all = {arguments, plan};
-    return gn_pool_run(call->options.cpu_threads, plan->whole.count[GN_INNER], integrate_some,
-                       &all);
+    batch all = {arguments, plan, call->watch};
+    return gn_pool_run(call->options.cpu_threads, call->watch, plan->whole.count[GN_INNER],
+                       integrate_some, &all);
 }

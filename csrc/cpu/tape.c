@@ -11,7 +11,8 @@ int64_t gn_register_bytes(const gn_formula *formula) {
     return (int64_t)formula->registers * REGISTER_BYTES;
 }
 
-void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, char *registers) {
+void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, char *registers,
+                 const gn_watch *watch) {
     const gn_formula *formula = job->formula;
     const int array_count = formula->inputs + formula->outputs;
     char *place[array_count + formula->scalars + formula->registers];
@@ -25,6 +26,9 @@ void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, c
 
     for (int64_t done = 0; done < size; done += STRIP) {
         for (const gn_step *step = formula->step; step < formula->step + formula->steps; step++) {
+            if (gn_stopping(watch)) {
+                return;
+            }
             assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
             char *argument[GN_MAX_STEP_ARGUMENTS];
             for (int i = 0; i < step->arguments; i++) {

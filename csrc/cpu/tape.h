@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/formula.h"
+#include "core/watch.h"
 
 // NumPy's loops take buffers that touch for overlapping, and then round differently.
 enum {
@@ -12,4 +13,5 @@ enum {
 int64_t gn_register_bytes(const gn_formula *formula);
 
 // `arrays` has the inputs and then the outputs, each aligned and packed.
-void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, char *registers);
+void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, char *registers,
+                 const gn_watch *watch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/plan.h"
+#include "core/watch.h"
 
 enum {
     GN_TILE = 8192,               // elements in a tile that needs a buffer
@@ -24,10 +25,11 @@ typedef struct {
     gn_states level[GN_MAX_LEVELS];
     char *extra; // as much as a map asks for
     int64_t extra_bytes;
+    gn_watch *watch; // of the call that the thread works for
 } gn_scratch;
 
 // The calling thread's, kept until it exits. NULL if memory is short.
-gn_scratch *gn_thread_scratch(int64_t extra_bytes);
+gn_scratch *gn_thread_scratch(gn_watch *watch, int64_t extra_bytes);
 
 // A tile's values, in the machine's byte order. They may be unaligned.
 typedef struct {

@@ -43,11 +43,24 @@ void gn_cuda_free(int device, char *address);
 // Hands cached device and pinned memory back. It does not start CUDA.
 gn_status gn_cuda_release_caches(void);
 
+// These wait: for another library's stream, for our own allocations, or for all work on the GPU.
+gn_status gn_cuda_wait_for_stream(int device, void *stream);
+gn_status gn_cuda_wait_for_allocations(int device);
+gn_status gn_cuda_wait_for_all(int device);
+// Finds the GPU that holds an address.
+gn_status gn_cuda_locate(const void *address, int *device);
+
 // Measures the bytes a second that the link carries from and to pinned memory.
 gn_status gn_cuda_measure_link(int device, double *up, double *down);
 
 // Runs one of the runners below on call->device, and waits for it. A GPU runs one call at a time.
 gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments);
+
+// Whether a call would have to wait for a long one.
+bool gn_cuda_is_taken(int device);
+// For the process's exit: waits for calls and compilations to end, and lets no more begin. The
+// driver and NVRTC would otherwise be torn down under them.
+void gn_cuda_quiesce(void);
 
 gn_status gn_cuda_reduce(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_matvec(gn_call *call, const gn_plan *plan, const void *arguments);

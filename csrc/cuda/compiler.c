@@ -35,6 +35,10 @@ enum {
     FIRST_VERSION_WITH_OWN_CACHE = 12090
 };
 
+static const double exit_wait_seconds = 60;
+
+// Compilations share it, and the process's exit takes it for good.
+static pthread_rwlock_t running = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static gn_toolkit toolkit;
 static uint64_t headers_hash;
 static int nvrtc_version;
@@ -195,6 +199,7 @@ static gn_status run_nvrtc(const gn_compilation *job, const char *target, gn_ima
     for (int i = 0; i < job->options.count; i++) {
         options[count++] = job->options.text[i];
     }
+    pthread_rwlock_rdlock(&running);
     program_handle program = NULL;
     int code = nvrtc.create(&program, job->source, job->file_name, job->header_names.count,
                             job->header_texts, job->header_names.text);
@@ -209,8 +214,22 @@ static gn_status run_nvrtc(const gn_compilation *job, const char *target, gn_ima
     if (program) {
         nvrtc.destroy(&program);
     }
+    pthread_rwlock_unlock(&running);
     free((void *)options);
     return status;
+}
+
+void gn_compiler_quiesce(void) {
+    const struct timespec deadline = gn_deadline(exit_wait_seconds);
+    pthread_rwlock_clockwrlock(&running, CLOCK_MONOTONIC, &deadline);
+}
+
+static void reset_in_child(void) {
+    running = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void watch_for_fork(void) {
+    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 gn_status gn_compile(const gn_compilation *compilation, gn_image *result) {

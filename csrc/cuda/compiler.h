@@ -33,3 +33,6 @@ gn_status gn_compile(const gn_compilation *compilation, gn_image *result);
 
 // The same for one of gpunum's own kernels, whose `source` may include the files of kernels/.
 gn_status gn_compile_built_in(const char *source, const gn_gpu_info *gpu, gn_image *result);
+
+// Waits for the compilations that are running, and blocks all later ones.
+void gn_compiler_quiesce(void);

@@ -14,6 +14,7 @@ enum {
 #define GN_DRIVER_FUNCTIONS(X)                                                                     \
     X(cuCtxPopCurrent)                                                                             \
     X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxSynchronize)                                                                            \
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetAttribute)                                                                        \
     X(cuDeviceGetCount)                                                                            \
@@ -51,6 +52,7 @@ enum {
     X(cuModuleLoadDataEx)                                                                          \
     X(cuModuleUnload)                                                                              \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                 \
+    X(cuPointerGetAttribute)                                                                       \
     X(cuStreamCreate)                                                                              \
     X(cuStreamSynchronize)
 

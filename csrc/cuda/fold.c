@@ -144,10 +144,11 @@ static gn_status launch_fold(const gn_pass *pass, const gn_box *piece, const gn_
         .tiling = tile_piece(fold, piece->count),
         .ending = {shifted(fold->target, outer, skipped / fold->span, inner),
                    round->plan->whole.count[GN_REDUCED], round->reduction->ddof,
-                   pass->gpu->found_only_nan},
+                   &pass->gpu->flags->found_only_nan},
         .map = round->map ? round->map->parameters : &source,
         .operands = pass->inputs + pass->outputs,
         .operand = operands,
+        .elements = round->map ? gn_box_size(piece) : 0,
     };
     gn_bind_walk(&round->plan->positions, piece->begin[GN_REDUCED], &launch.positions);
     return gn_kernel_launch(pass->gpu, fold->kernel, &launch, stream);
@@ -248,14 +249,17 @@ static gn_status fold_box(const fold_round *round, const gn_box *box, gn_partial
 gn_status gn_cuda_run_fold(gn_call *call, const gn_plan *plan, const gn_cuda_map *map,
                            const gn_reduction *reduction) {
     gn_gpu *gpu = gn_gpu_at(call->device);
-    // Staging takes half of the limit, and the states held by cuts as much as one table.
-    const int64_t budget = gn_max(gn_min(gn_workspace_left(gpu) / 5, MAX_PARTIAL_BYTES), 256);
-    const fold_round round = {call, plan, reduction, map, {NULL, {0, 0, 0}}, budget};
-    *gpu->found_only_nan = 0;
-    gn_status status = fold_box(&round, &plan->whole, (gn_partials){NULL, {0, 0, 0}});
+    gpu->flags->found_only_nan = 0;
+    gn_status status = NULL;
+    do {
+        // Staging takes half of the limit, and the states held by cuts as much as one table.
+        const int64_t budget = gn_max(gn_min(gn_workspace_left(gpu) / 5, MAX_PARTIAL_BYTES), 256);
+        const fold_round round = {call, plan, reduction, map, {NULL, {0, 0, 0}}, budget};
+        status = fold_box(&round, &plan->whole, (gn_partials){NULL, {0, 0, 0}});
+    } while (gn_workspace_ration(gpu, status));
     if (status || !gn_is_search(reduction->reducer) || !gn_skips_nan(reduction->reducer)) {
         return status;
     }
     status = gn_gpu_drain(gpu);
-    return !status && *gpu->found_only_nan ? gn_only_nan_failure() : status;
+    return !status && gpu->flags->found_only_nan ? gn_only_nan_failure() : status;
 }

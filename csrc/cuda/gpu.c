@@ -3,6 +3,9 @@
 #include "cuda/compiler.h"
 #include "cuda/timeline.h"
 
+static const double stop_check_seconds = 0.02;
+static const double exit_wait_seconds = 2; // a user's kernel may never end
+
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 static gn_status start_failure;
 static int driver_version;
@@ -119,7 +122,7 @@ static CUresult create_resources(gn_gpu *gpu) {
         gpu->conveyor[0].stream = gpu->stream;
     }
     if (!code) {
-        code = gn_driver.cuMemHostAlloc((void **)&gpu->found_only_nan, sizeof(int),
+        code = gn_driver.cuMemHostAlloc((void **)&gpu->flags, sizeof *gpu->flags,
                                         CU_MEMHOSTALLOC_DEVICEMAP);
     }
     return code;
@@ -162,7 +165,40 @@ gn_status gn_gpu_drain(gn_gpu *gpu) {
         return NULL;
     }
     gpu->stream_busy = false;
+    gpu->queued_seconds = 0;
     return gn_check(gn_driver.cuStreamSynchronize(gpu->stream), "running a kernel");
+}
+
+// Waits for the call's turn on the GPU, unless it is stopped first.
+static gn_status take_turn(gn_gpu *gpu, const gn_watch *watch) {
+    if (!watch) {
+        pthread_mutex_lock(&gpu->lock);
+        return NULL;
+    }
+    while (!gn_stopping(watch)) {
+        const struct timespec deadline = gn_deadline(stop_check_seconds);
+        if (pthread_mutex_clocklock(&gpu->lock, CLOCK_MONOTONIC, &deadline) == 0) {
+            return NULL;
+        }
+    }
+    return gn_check_watch(watch);
+}
+
+static gn_status run_alone(gn_gpu *gpu, gn_call *call, gn_runner runner, const gn_plan *plan,
+                           const void *arguments) {
+    gpu->call = call;
+    gpu->flags->stop = 0;
+    gpu->workspace_ration = INT64_MAX;
+    gpu->refused_bytes = 0;
+    gn_watch_mirror(call->watch, &gpu->flags->stop);
+    gn_status status = gn_driver_check_alive(); // the call before may have faulted
+    status = status ? status : gn_timeline_begin(gpu);
+    status = status ? status : runner(call, plan, arguments);
+    status = gn_first_failure(status, gn_gpu_drain(gpu));
+    status = gn_first_failure(status, gn_timeline_end(gpu));
+    gn_watch_mirror(call->watch, NULL);
+    gpu->call = NULL;
+    return status ? status : gn_check_watch(call->watch); // kernels that stop leave no result
 }
 
 gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments) {
@@ -171,14 +207,30 @@ gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, cons
     if (status) {
         return status;
     }
-    pthread_mutex_lock(&gpu->lock);
-    gpu->call = call;
-    status = gn_timeline_begin(gpu);
-    status = status ? status : runner(call, plan, arguments);
-    status = gn_first_failure(status, gn_gpu_drain(gpu));
-    status = gn_first_failure(status, gn_timeline_end(gpu));
-    gpu->call = NULL;
-    pthread_mutex_unlock(&gpu->lock);
+    gpu->long_calls += call->watch != NULL;
+    status = take_turn(gpu, call->watch);
+    if (!status) {
+        status = run_alone(gpu, call, runner, plan, arguments);
+        pthread_mutex_unlock(&gpu->lock);
+    }
+    gpu->long_calls -= call->watch != NULL;
     gn_gpu_leave();
     return status;
+}
+
+bool gn_cuda_is_taken(int device) {
+    return gpus[device].long_calls > 0;
+}
+
+void gn_cuda_quiesce(void) {
+    gn_status status = gn_driver_check_alive();
+    for (int i = 0; !status && i < gpu_count; i++) {
+        if (gpus[i].ready) {
+            gpus[i].flags->stop = 1;
+            const struct timespec deadline = gn_deadline(exit_wait_seconds);
+            pthread_mutex_clocklock(&gpus[i].lock, CLOCK_MONOTONIC, &deadline);
+        }
+    }
+    gn_status_free(status);
+    gn_compiler_quiesce();
 }

@@ -13,6 +13,12 @@ enum {
     GN_KERNEL_BUCKETS = 256
 };
 
+// Pinned, so that both the host and running kernels can reach them.
+typedef struct {
+    int found_only_nan;
+    volatile int stop;
+} gn_flags;
+
 typedef struct gn_gpu {
     gn_gpu_info info;
     CUdevice handle;
@@ -22,14 +28,19 @@ typedef struct gn_gpu {
     atomic_bool ready;
     CUcontext context;
     CUmemoryPool pool;
-    CUstream stream;     // orders allocations, frees and all work that uses one thread
-    int *found_only_nan; // pinned, so that kernels can set it
+    CUstream stream; // orders allocations, frees and all work that uses one thread
+    gn_flags *flags;
+
+    atomic_int long_calls; // that run or wait
 
     // Held for the length of a call, and guards all that follows.
     pthread_mutex_t lock;
     gn_call *call;
     bool stream_busy;
+    double queued_seconds; // estimated, since the stream was last drained
     int64_t workspace_bytes;
+    int64_t workspace_ration; // less than memory_limit, once the GPU has been found full
+    int64_t refused_bytes;    // by the driver, in the last request for workspace
     gn_conveyor conveyor[GN_MAX_CONVEYORS];
     struct gn_loaded_kernel *kernels[GN_KERNEL_BUCKETS];
 } gn_gpu;

@@ -9,6 +9,9 @@ enum {
     WARPS_PER_BLOCK = GN_BLOCK / 32,
     BLOCKS_PER_MULTIPROCESSOR = 2,
     MAX_WORKSPACE_BYTES = 512 << 20,
+    WEIGHT_BETWEEN_LOOKS = 16384,
+    MOST_TURNS_BETWEEN_LOOKS = 128,
+    PROGRESS_STEPS = 100,
 };
 
 // An Adaptive of kernels/integrate.cuh, up to the integrand's scalars.
@@ -16,6 +19,8 @@ typedef struct {
     gn_integration how;
     char *workspace;
     int64_t warps;
+    const volatile int *stop;
+    int64_t turns_between_looks;
 } adaptive_head;
 
 typedef struct {
@@ -33,8 +38,11 @@ static gn_status launch_batch(const gn_pass *pass, const gn_box *piece, const gn
     memcpy(adaptive, &run->head, sizeof run->head);
     memcpy(adaptive + sizeof run->head, integrand->scalars,
            integrand->formula->scalars * sizeof(gn_bits));
-    gn_launch launch = {
-        .map = adaptive, .operands = pass->inputs + pass->outputs, .operand = operands};
+    gn_launch launch = {.map = adaptive,
+                        .operands = pass->inputs + pass->outputs,
+                        .operand = operands,
+                        .elements = gn_box_size(piece),
+                        .stops_itself = true};
     launch.tiling.count[GN_INNER] = piece->count[GN_INNER];
     launch.tiling.tiles = gn_ceil_div(run->head.warps, WARPS_PER_BLOCK);
     return gn_kernel_launch(pass->gpu, run->kernel, &launch, stream);
@@ -56,28 +64,49 @@ static gn_status get_kernel(gn_gpu *gpu, const gn_plan *plan, const gn_formula *
     return gn_kernel_get(gpu, &spec, formula->cuda_definition, kernel);
 }
 
-gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments) {
-    const gn_integral_job *job = arguments;
+static gn_status run_batch(gn_call *call, const gn_plan *plan, integral_run *run) {
     gn_gpu *gpu = gn_gpu_at(call->device);
-    const int64_t bytes = gn_integral_bytes(&job->how);
+    const int64_t count = plan->whole.count[GN_INNER];
+    const int64_t bytes = gn_integral_bytes(&run->head.how);
     const int64_t affordable = gn_min(gn_workspace_left(gpu) / 2, MAX_WORKSPACE_BYTES) / bytes;
     const int64_t resident =
         (int64_t)gpu->info.figures.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * WARPS_PER_BLOCK;
-    const int64_t warps =
-        gn_max(gn_min(gn_min(resident, affordable), plan->whole.count[GN_INNER]), 1);
-    integral_run run = {.job = job, .head = {.how = job->how, .warps = warps}};
+    run->head.warps = gn_max(gn_min(gn_min(resident, affordable), count), 1);
+
     gn_workspace memory = {NULL, 0};
-    gn_status status = get_kernel(gpu, plan, job->integrand.formula, &run.kernel);
-    status = status ? status : gn_workspace_take(gpu, warps * bytes, &memory);
+    gn_status status = gn_workspace_take(gpu, run->head.warps * bytes, &memory);
     if (!status) {
-        run.head.workspace = memory.address;
-        call->options.cpu_threads = 1; // launches share the workspace, so they go on one stream
+        run->head.workspace = memory.address;
         gn_pass pass = gn_pass_over(call, plan);
         pass.launch = launch_batch;
-        pass.context = &run;
+        pass.context = run;
         gn_pass_cut(&pass, 1);
+        if (call->watch && call->watch->shown) { // the host sees progress only between pieces
+            const int64_t step = gn_ceil_pow2(gn_max(count / PROGRESS_STEPS, 2 * run->head.warps));
+            pass.piece[GN_INNER] = gn_min(pass.piece[GN_INNER], step);
+        }
         status = gn_pass_run(&pass);
     }
     gn_workspace_release(gpu, &memory);
+    return status;
+}
+
+gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments) {
+    const gn_integral_job *job = arguments;
+    const gn_formula *formula = job->integrand.formula;
+    gn_gpu *gpu = gn_gpu_at(call->device);
+    const int64_t turns =
+        gn_min(WEIGHT_BETWEEN_LOOKS / (formula->weight + 1), MOST_TURNS_BETWEEN_LOOKS);
+    integral_run run = {
+        .job = job,
+        .head = {.how = job->how, .stop = &gpu->flags->stop, .turns_between_looks = turns}};
+    gn_status status = get_kernel(gpu, plan, formula, &run.kernel);
+    if (status) {
+        return status;
+    }
+    call->options.cpu_threads = 1; // launches share the workspace, so they go on one stream
+    do {
+        status = run_batch(call, plan, &run);
+    } while (gn_workspace_ration(gpu, status));
     return status;
 }

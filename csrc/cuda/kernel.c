@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+static const double unsliced_seconds = 2e-3; // as many as 32 launches may be in flight
+static const double slice_seconds = 30e-3;
+static const double most_growth = 256;
+
 typedef struct gn_loaded_kernel {
     gn_kernel_spec spec;
     CUfunction function;
@@ -65,23 +69,60 @@ gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *def
     return NULL;
 }
 
-gn_status gn_kernel_launch(const gn_gpu *gpu, CUfunction kernel, const gn_launch *launch,
-                           CUstream stream) {
+static gn_status launch_tiles(const gn_gpu *gpu, CUfunction kernel, const gn_launch *launch,
+                              const gn_tiling *tiling, CUstream stream) {
     enum {
         FIXED = 4
     };
     static const char empty_struct = 0;
     const void *parameters[FIXED + GN_MAX_INPUTS + GN_MAX_OUTPUTS] = {
-        &launch->tiling, &launch->ending, &launch->positions,
-        launch->map ? launch->map : &empty_struct};
+        tiling, &launch->ending, &launch->positions, launch->map ? launch->map : &empty_struct};
     for (int i = 0; i < launch->operands; i++) {
         parameters[FIXED + i] = &launch->operand[i];
+    }
+    gn_status status = gn_check_watch(gpu->call->watch);
+    if (status) {
+        return status;
     }
     // Blocks loop over tiles, so any grid gives the same result.
     const int64_t max_blocks = gpu->call->options.max_blocks;
     const int64_t limit = max_blocks ? gn_min(max_blocks, INT32_MAX) : INT32_MAX;
-    const unsigned blocks = (unsigned)gn_min(launch->tiling.tiles, limit);
+    const unsigned blocks = (unsigned)gn_min(tiling->tiles - tiling->first_tile, limit);
     return gn_check(gn_driver.cuLaunchKernel(kernel, blocks, 1, 1, GN_BLOCK, 1, 1, 0, stream,
                                              (void **)parameters, NULL),
                     "launching a kernel");
+}
+
+// The estimate can be far off, so each slice is sized by the time that the one before it took.
+static gn_status launch_slices(const gn_gpu *gpu, CUfunction kernel, const gn_launch *launch,
+                               CUstream stream) {
+    const int64_t tiles = launch->tiling.tiles;
+    const int64_t max_blocks = gpu->call->options.max_blocks;
+    const int64_t fewest =
+        gn_min(gpu->info.figures.multiprocessors, max_blocks ? max_blocks : INT64_MAX);
+    gn_tiling slice = launch->tiling;
+    gn_status status = NULL;
+    for (int64_t size = fewest; !status && slice.first_tile < tiles;
+         slice.first_tile = slice.tiles) {
+        const double since = gn_now();
+        slice.tiles = gn_min(slice.first_tile + size, tiles);
+        status = launch_tiles(gpu, kernel, launch, &slice, stream);
+        status =
+            status ? status : gn_check(gn_driver.cuStreamSynchronize(stream), "running a kernel");
+        const double share = (double)(slice.tiles - slice.first_tile) / (double)tiles;
+        gn_advance(gpu->call->watch, (int64_t)(share * (double)launch->elements));
+        const double growth = fmin(slice_seconds / (gn_now() - since), most_growth);
+        size = gn_max((int64_t)((double)size * growth), fewest);
+    }
+    return status;
+}
+
+gn_status gn_kernel_launch(const gn_gpu *gpu, CUfunction kernel, const gn_launch *launch,
+                           CUstream stream) {
+    gn_watch *watch = gpu->call->watch;
+    if (!launch->stops_itself && gn_expected_seconds(watch, launch->elements) > unsliced_seconds) {
+        return launch_slices(gpu, kernel, launch, stream);
+    }
+    gn_advance(watch, launch->elements);
+    return launch_tiles(gpu, kernel, launch, &launch->tiling, stream);
 }

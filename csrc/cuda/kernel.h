@@ -66,7 +66,10 @@ typedef struct {
     const void *map; // for GN_MERGE_PARTIALS, the gn_partials to merge
     int operands;
     const gn_words *operand; // inputs, then outputs
+    int64_t elements;        // of the pass's work that this does
+    bool stops_itself;       // it reads the stop flag, and its tiles cannot be launched apart
 } gn_launch;
 
+// A kernel cannot be stopped from outside, so a long one is launched and waited for in slices.
 gn_status gn_kernel_launch(const gn_gpu *gpu, CUfunction kernel, const gn_launch *launch,
                            CUstream stream);

@@ -1,5 +1,6 @@
 #include "cuda/map.h"
 
+#include "cuda/memory.h"
 #include "cuda/pipeline.h"
 
 #include <stdio.h>
@@ -58,8 +59,10 @@ static gn_status launch_map(const gn_pass *pass, const gn_box *piece, const gn_w
                             CUstream stream) {
     static const gn_walk counting = {.rank = 1, .stride = {1}};
     const map_run *run = pass->context;
-    gn_launch launch = {
-        .map = run->map->parameters, .operands = pass->inputs + pass->outputs, .operand = operands};
+    gn_launch launch = {.map = run->map->parameters,
+                        .operands = pass->inputs + pass->outputs,
+                        .operand = operands,
+                        .elements = gn_box_size(piece)};
     gn_tiling *tiling = &launch.tiling;
     memcpy(tiling->count, piece->count, sizeof tiling->count);
     tiling->x_shift = row_shift(run, piece);
@@ -111,7 +114,13 @@ gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map 
                    .multiprocessors = pass.gpu->info.figures.multiprocessors};
     pass.launch = launch_map;
     pass.context = &run;
-    gn_pass_cut(&pass, 1);
     gn_status status = gn_kernel_get(pass.gpu, &spec, map->definition, &run.kernel);
-    return status ? status : gn_pass_run(&pass);
+    if (status) {
+        return status;
+    }
+    do {
+        gn_pass_cut(&pass, 1);
+        status = gn_pass_run(&pass);
+    } while (gn_workspace_ration(pass.gpu, status));
+    return status;
 }

@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+enum {
+    SMALLEST_RATION = 128 << 10
+};
+
 static const double mebibyte = 1 << 20;
 
 static gn_status out_of_memory(gn_status status) {
@@ -34,12 +38,13 @@ static gn_status allocate(gn_gpu *gpu, int64_t bytes, char **address) {
     if (code != CUDA_ERROR_OUT_OF_MEMORY || gn_driver.cuMemGetInfo(&free_bytes, &total_bytes)) {
         return gn_check(code, "allocating device memory");
     }
-    return out_of_memory(gn_fail(
-        GN_ERROR_DEVICE_MEMORY,
-        "cannot allocate %.1f MiB on %s: %.1f of its %.1f MiB are free. Delete device arrays that "
-        "you no longer need, or pass NumPy arrays, which are streamed.",
-        (double)bytes / mebibyte, gpu->info.name, (double)free_bytes / mebibyte,
-        (double)total_bytes / mebibyte));
+    return out_of_memory(
+        gn_fail(GN_ERROR_DEVICE_MEMORY,
+                "cannot allocate %.1f MiB (%" PRId64
+                " bytes) on %s: %.1f of its %.1f MiB are free. Delete device arrays that "
+                "you no longer need, or pass NumPy arrays, which are streamed.",
+                (double)bytes / mebibyte, bytes, gpu->info.name, (double)free_bytes / mebibyte,
+                (double)total_bytes / mebibyte));
 }
 
 gn_status gn_cuda_allocate(int device, int64_t bytes, char **address) {
@@ -52,24 +57,42 @@ gn_status gn_cuda_allocate(int device, int64_t bytes, char **address) {
     return status;
 }
 
-// Failure means that the context is gone, and the memory with it.
+// A GPU that is lost, or a parent process's, has nothing that we could free.
 void gn_cuda_free(int device, char *address) {
     gn_gpu *gpu = gn_gpu_at(device);
-    gn_status status = gn_gpu_enter(gpu);
+    gn_status status = gn_driver_check_alive();
     if (!status) {
+        const CUresult pushed = gn_driver.cuCtxPushCurrent(gpu->context);
         gn_driver.cuMemFreeAsync((CUdeviceptr)address, gpu->stream);
-        gn_gpu_leave();
+        if (pushed == CUDA_SUCCESS) {
+            gn_gpu_leave();
+        }
     }
     gn_status_free(status);
 }
 
-int64_t gn_workspace_left(const gn_gpu *gpu) {
+static int64_t allowed_bytes(const gn_gpu *gpu) {
     const int64_t limit = gpu->call->options.memory_limit;
-    return (limit ? limit : INT64_MAX) - gpu->workspace_bytes;
+    return limit ? limit : INT64_MAX;
+}
+
+int64_t gn_workspace_left(const gn_gpu *gpu) {
+    return gn_max(gn_min(allowed_bytes(gpu), gpu->workspace_ration) - gpu->workspace_bytes, 0);
+}
+
+bool gn_workspace_ration(gn_gpu *gpu, gn_status failure) {
+    const int64_t ration = gn_min(gn_workspace_left(gpu) / 2, gpu->refused_bytes);
+    gpu->refused_bytes = 0;
+    if (!failure || failure->kind != GN_ERROR_DEVICE_MEMORY || ration < SMALLEST_RATION) {
+        return false;
+    }
+    gpu->workspace_ration = gpu->workspace_bytes + ration;
+    gn_status_free(failure);
+    return true;
 }
 
 gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace) {
-    if (bytes > gn_workspace_left(gpu)) {
+    if (bytes > allowed_bytes(gpu) - gpu->workspace_bytes) {
         return out_of_memory(gn_fail(GN_ERROR_DEVICE_MEMORY,
                                      "this call needs at least %" PRId64 " bytes of device "
                                      "workspace, and memory_limit is %" PRId64 ". Raise the limit.",
@@ -80,6 +103,7 @@ gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace)
     gn_status status = allocate(gpu, bytes, &workspace->address);
     gn_charge(gpu->call, GN_STAGE_ALLOCATE, since);
     if (status) {
+        gpu->refused_bytes = bytes;
         workspace->address = NULL;
         return status;
     }

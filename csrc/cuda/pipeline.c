@@ -19,6 +19,8 @@ enum {
     KEEP_REDUCED = 256,
 };
 
+static const double most_queued_seconds = 10e-3;
+
 // Where a piece's host operands lie in a slot: the inputs, then the outputs.
 typedef struct {
     int64_t offset[MAX_OPERANDS];
@@ -140,6 +142,7 @@ static gn_status upload(const gn_pass *pass, gn_conveyor *conveyor, const slot *
 static gn_status compute(const pass_run *run, gn_conveyor *conveyor, const slot *s) {
     const gn_pass *pass = run->pass;
     if (!pass->launch) {
+        gn_advance(pass->gpu->call->watch, gn_box_size(&s->piece));
         return NULL;
     }
     const int count = pass->inputs + pass->outputs;
@@ -193,6 +196,7 @@ static void receive(const gn_pass *pass, slot *s) {
     results.count[GN_REDUCED] = 1;
     for (int i = pass->inputs; s->in_flight && i < pass->inputs + pass->outputs; i++) {
         if (is_staged(pass, i)) {
+            pass->gpu->call->delivered = true;
             gn_scatter(operand_of(pass, i), &results, s->pinned + s->layout.offset[i],
                        s->layout.stride[i]);
         }
@@ -250,27 +254,44 @@ static gn_status convey(void *context, gn_tasks *tasks, int seat) {
     return status;
 }
 
+// The stream is drained now and then, so that a call that is stopped has little left to wait for.
+static gn_status run_resident(const gn_pass *pass, int64_t pieces) {
+    gn_gpu *gpu = pass->gpu;
+    const pass_run run = {.pass = pass};
+    slot none = {.in_flight = false};
+    gn_status status = NULL;
+    for (int64_t piece = 0; !status && piece < pieces; piece++) {
+        gpu->stream_busy = true;
+        status = send(&run, &gpu->conveyor[0], &none, piece);
+        gpu->queued_seconds += gn_expected_seconds(gpu->call->watch, gn_box_size(&none.piece));
+        if (!status && gpu->queued_seconds > most_queued_seconds) {
+            status = gn_gpu_drain(gpu);
+        }
+    }
+    return status;
+}
+
 gn_status gn_pass_run(const gn_pass *pass) {
     gn_gpu *gpu = pass->gpu;
     const slot_layout largest = lay_out_slot(pass, pass->piece);
     const int64_t pieces = gn_box_pieces(&pass->box, pass->piece);
-    pass_run run = {.pass = pass};
-    gpu->stream_busy = true;
     if (largest.bytes == 0) {
-        slot none = {.in_flight = false};
-        gn_status status = NULL;
-        for (int64_t piece = 0; !status && piece < pieces; piece++) {
-            status = send(&run, &gpu->conveyor[0], &none, piece);
-        }
-        return status;
+        return run_resident(pass, pieces);
     }
 
-    const int conveyors = (int)gn_min(pass->conveyors, pieces);
+    pass_run run = {.pass = pass};
+    gpu->stream_busy = true;
+    int conveyors = (int)gn_min(pass->conveyors, pieces);
     run.slots = (int)gn_min(GN_SLOTS, pieces);
     run.mapped_outputs = pass->launch && largest.bytes - largest.input_bytes <= MAPPED_OUTPUT_BYTES;
     run.slot_bytes =
         gn_round_up(run.mapped_outputs ? largest.input_bytes : largest.bytes, ALIGNMENT);
     gn_status status = gn_conveyors_prepare(gpu, conveyors, run.slots);
+    if (status && status->kind == GN_ERROR_DEVICE_MEMORY && conveyors > 1) {
+        gn_status_free(status);
+        conveyors = 1;
+        status = gn_conveyors_prepare(gpu, conveyors, run.slots);
+    }
     if (!status && pass->launch && run.slot_bytes > 0) {
         status = gn_workspace_take(gpu, run.slot_bytes * run.slots * conveyors, &run.mirrors);
     }
@@ -278,7 +299,7 @@ gn_status gn_pass_run(const gn_pass *pass) {
         status = gn_gpu_drain(gpu); // the other streams are not ordered after this one
     }
     if (!status) {
-        status = gn_pool_run(conveyors, pieces, convey, &run);
+        status = gn_pool_run(conveyors, gpu->call->watch, pieces, convey, &run);
         gpu->stream_busy = false;
     }
     gn_workspace_release(gpu, &run.mirrors);

@@ -20,14 +20,19 @@ static gn_status upload_coefficients(gn_call *call, const gn_view *given, gn_wor
     gn_space_lay_out(&space, &copy);
     gn_plan plan;
     gn_plan_build(&plan, &space, given, 1, &copy, 1);
-    return gn_cuda_copy(call, &plan, NULL);
+    status = gn_cuda_copy(call, &plan, NULL);
+    if (call->watch) {
+        call->watch->done = 0; // progress counts points
+    }
+    return status;
 }
 
 gn_status gn_cuda_polyval(gn_call *call, const gn_plan *plan, const void *arguments) {
     const gn_polyval_job *job = arguments;
     const gn_view *given = &job->coefficients;
     gn_gpu *gpu = gn_gpu_at(call->device);
-    gn_coefficients coefficients = {given->data, given->stride[0], given->shape[0]};
+    gn_coefficients coefficients = {given->data, given->stride[0], given->shape[0],
+                                    &gpu->flags->stop};
     gn_workspace table = {NULL, 0};
     gn_status status = NULL;
     if (!given->on_gpu) {

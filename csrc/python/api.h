@@ -32,6 +32,7 @@ extern PyMethodDef gnpy_compile_methods[];
 extern PyMethodDef gnpy_loaded_methods[];
 extern PyMethodDef gnpy_parameter_methods[];
 extern PyMethodDef gnpy_launch_methods[];
+extern PyMethodDef gnpy_lend_methods[];
 
 // Functions that return bool or a pointer return false or NULL with an exception set.
 

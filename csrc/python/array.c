@@ -1,5 +1,6 @@
 #include "python/array.h"
 
+#include "python/borrow.h"
 #include "python/device_array.h"
 #include "python/dtype.h"
 #include "python/errors.h"
@@ -20,14 +21,27 @@ static bool refuse_masked(PyObject *object) {
     return !PyErr_Occurred();
 }
 
+static PyObject *from_dlpack(PyObject *on_host) {
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    PyObject *ndarray = numpy ? PyObject_CallMethod(numpy, "from_dlpack", "(O)", on_host) : NULL;
+    Py_XDECREF(numpy);
+    return ndarray;
+}
+
 PyObject *gnpy_as_ndarray(PyObject *anything) {
     if (!refuse_masked(anything)) {
         return NULL;
     }
-    return PyArray_Check(anything) ? Py_NewRef(anything) : PyArray_FROM_O(anything);
+    if (PyArray_Check(anything)) {
+        return Py_NewRef(anything);
+    }
+    const bool only_dlpack = PyType_HasFeature(Py_TYPE(anything), Py_TPFLAGS_HEAPTYPE) &&
+                             PyObject_HasAttrString(anything, "__dlpack__") &&
+                             !PyObject_HasAttrString(anything, "__array__");
+    return only_dlpack ? from_dlpack(anything) : PyArray_FROM_O(anything);
 }
 
-static bool view_ndarray(PyArrayObject *ndarray, gn_view *view) {
+bool gnpy_view_ndarray(PyArrayObject *ndarray, gn_view *view) {
     view->data = PyArray_BYTES(ndarray);
     view->swapped = PyArray_ISBYTESWAPPED(ndarray);
     view->on_gpu = false;
@@ -39,34 +53,57 @@ static bool view_ndarray(PyArrayObject *ndarray, gn_view *view) {
     return gnpy_dtype_from(PyArray_DESCR(ndarray), &view->dtype);
 }
 
-bool gnpy_array_from(PyObject *anything, gnpy_array *array) {
-    if (gnpy_is_device_array(anything)) {
-        const gnpy_device_array *resident = (gnpy_device_array *)anything;
-        array->object = Py_NewRef(anything);
+bool gnpy_check_writable(PyArrayObject *ndarray, const gn_view *view) {
+    if (!PyArray_ISWRITEABLE(ndarray)) {
+        PyErr_SetString(PyExc_ValueError, "out is read-only; pass a writable array, or none");
+    } else if (gn_view_repeats(view)) {
+        PyErr_SetString(PyExc_ValueError,
+                        "out is broadcast, so its elements share memory; pass a copy of it");
+    }
+    return !PyErr_Occurred();
+}
+
+// `array->object` has been adopted already.
+static bool describe(gnpy_array *array) {
+    if (gnpy_is_device_array(array->object)) {
+        gnpy_device_array *resident = (gnpy_device_array *)array->object;
         array->device = resident->device;
         array->view = resident->view;
-        return true;
+        return gnpy_device_array_settle(resident);
     }
     array->device = GN_AUTO;
-    array->object = gnpy_as_ndarray(anything);
-    return array->object && view_ndarray((PyArrayObject *)array->object, &array->view);
+    Py_SETREF(array->object, gnpy_as_ndarray(array->object));
+    return array->object && gnpy_view_ndarray((PyArrayObject *)array->object, &array->view);
+}
+
+bool gnpy_array_from(PyObject *anything, gnpy_array *array) {
+    array->object = gnpy_adopt(anything, false);
+    return array->object && describe(array);
+}
+
+// Another library's array on the host, as an ndarray over its memory.
+static PyObject *host_out(PyObject *out) {
+    if (!PyObject_HasAttrString(out, "__dlpack__")) {
+        PyErr_Format(PyExc_TypeError,
+                     "out must be a NumPy array, a DeviceArray, or another library's array with "
+                     "__dlpack__ or __cuda_array_interface__; not %s",
+                     Py_TYPE(out)->tp_name);
+        return NULL;
+    }
+    return from_dlpack(out);
 }
 
 bool gnpy_array_for_out(PyObject *out, gnpy_array *array) {
-    array->object = NULL;
-    if (out == Py_None) {
-        return true;
+    array->given = out;
+    array->object = out == Py_None ? NULL : gnpy_adopt(out, true);
+    if (array->object && !PyArray_Check(array->object) && !gnpy_is_device_array(array->object)) {
+        Py_SETREF(array->object, host_out(out));
     }
-    if (!PyArray_Check(out) && !gnpy_is_device_array(out)) {
-        PyErr_Format(PyExc_TypeError, "out must be a NumPy array or a DeviceArray, not %s",
-                     Py_TYPE(out)->tp_name);
-        return false;
+    if (!array->object) {
+        return out == Py_None;
     }
-    if (PyArray_Check(out) && !PyArray_ISWRITEABLE((PyArrayObject *)out)) {
-        PyErr_SetString(PyExc_ValueError, "out is read-only; pass a writable array, or none");
-        return false;
-    }
-    return gnpy_array_from(out, array);
+    return describe(array) && (array->device != GN_AUTO ||
+                               gnpy_check_writable((PyArrayObject *)array->object, &array->view));
 }
 
 bool gnpy_check_size(const gn_view *view) {

@@ -7,6 +7,7 @@
 
 typedef struct {
     PyObject *object; // an ndarray or a DeviceArray, owned; NULL if there is none
+    PyObject *given;  // for an `out`, what the caller passed; borrowed
     int device;       // where a DeviceArray lives, or GN_AUTO for an ndarray
     gn_view view;
 } gnpy_array;
@@ -14,6 +15,11 @@ typedef struct {
 // As np.asanyarray, but it refuses a masked array.
 PyObject *gnpy_as_ndarray(PyObject *anything);
 
+bool gnpy_view_ndarray(PyArrayObject *ndarray, gn_view *view);
+// Raises ValueError unless the array, whose view this is, can be an `out`.
+bool gnpy_check_writable(PyArrayObject *ndarray, const gn_view *view);
+
+// Another library's GPU array becomes a DeviceArray over its memory.
 // These three leave `array` safe to release, whether or not they succeed.
 bool gnpy_array_from(PyObject *anything, gnpy_array *array);
 bool gnpy_array_for_out(PyObject *out, gnpy_array *array);

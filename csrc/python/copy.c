@@ -3,6 +3,7 @@
 
 #include "cpu/backend.h"
 #include "cuda/backend.h"
+#include "python/borrow.h"
 #include "python/device_array.h"
 #include "python/devices.h"
 #include "python/job.h"
@@ -30,10 +31,11 @@ PyObject *gnpy_to_host(PyObject *device_array) {
 }
 
 static PyObject *to_host(PyObject *Py_UNUSED(module), PyObject *anything) {
-    if (gnpy_is_device_array(anything)) {
-        return gnpy_to_host(anything);
+    PyObject *array = gnpy_adopt(anything, false);
+    if (array) {
+        Py_SETREF(array, gnpy_is_device_array(array) ? gnpy_to_host(array) : PyArray_FROM_O(array));
     }
-    return PyArray_FROM_O(anything);
+    return array;
 }
 
 // Makes `source` something that a job on device `wanted` can read.

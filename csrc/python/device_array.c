@@ -47,6 +47,25 @@ PyObject *gnpy_device_array_on_gpu(gn_view *view, int device) {
     return self;
 }
 
+gnpy_device_array *gnpy_device_array_root(gnpy_device_array *array) {
+    return array->owner && gnpy_is_device_array(array->owner) ? (gnpy_device_array *)array->owner
+                                                              : array;
+}
+
+static gn_status wait_for_borrowers(gnpy_device_array *array) {
+    if (!gnpy_device_array_root(array)->lent) {
+        return NULL;
+    }
+    PyThreadState *python = PyEval_SaveThread();
+    gn_status status = gn_cuda_wait_for_all(array->device);
+    PyEval_RestoreThread(python);
+    return status;
+}
+
+bool gnpy_device_array_settle(gnpy_device_array *array) {
+    return gnpy_succeeded(wait_for_borrowers(array));
+}
+
 static void deallocate(PyObject *object) {
     gnpy_device_array *self = (gnpy_device_array *)object;
     if (self->weak_references) {
@@ -55,6 +74,7 @@ static void deallocate(PyObject *object) {
     if (self->owner) {
         Py_DECREF(self->owner);
     } else {
+        gn_status_free(wait_for_borrowers(self));
         gn_cuda_free(self->device, self->view.data);
     }
     Py_TYPE(object)->tp_free(object);

@@ -8,8 +8,10 @@ typedef struct {
     PyObject_HEAD
     gn_view view;
     int device;
-    PyObject
-        *owner; // what holds the memory: an ndarray, or the array that this is a view of; or NULL
+    bool lent; // so another library may have work queued on it
+    // What holds the memory: an ndarray, another library's array, or the array that this is a view
+    // of. NULL if this holds it.
+    PyObject *owner;
     PyObject *weak_references;
 } gnpy_device_array;
 
@@ -23,3 +25,8 @@ PyObject *gnpy_device_array_on_gpu(gn_view *view, int device);
 // Wraps memory that `owner` keeps alive. On the CPU nothing else may refer to that, or the array
 // would not behave as one on a GPU does.
 PyObject *gnpy_device_array_over(const gn_view *view, int device, PyObject *owner);
+
+// The array that this is a view of, or itself.
+gnpy_device_array *gnpy_device_array_root(gnpy_device_array *array);
+// Waits for whatever a library that was lent the array may have queued.
+bool gnpy_device_array_settle(gnpy_device_array *array);

@@ -122,8 +122,11 @@ bool gnpy_resolve_device(int *device) {
         status = wanted >= 0 ? gn_cuda_check_usable(wanted) : first_usable(device);
     }
     if (status && wanted == GN_AUTO) {
-        gn_status_free(status);
         *device = GN_CPU;
+        if (status->kind == GN_ERROR_DEVICE_LOST) {
+            return gnpy_succeeded(status) || gnpy_warn_of_outage();
+        }
+        gn_status_free(status);
         return true;
     }
     return gnpy_succeeded(status);

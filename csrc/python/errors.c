@@ -1,6 +1,7 @@
 #include "python/errors.h"
 
 static PyObject *exception_for[GN_ERROR_VALUE + 1];
+static bool outage_reported;
 
 // `attributes` become class attributes, the defaults for instances that users make.
 static PyObject *add_class(PyObject *module, const char *name, PyObject *bases,
@@ -20,9 +21,11 @@ bool gnpy_add_errors(PyObject *module) {
                                  : NULL;
     PyObject *cuda = add_class(module, "gpunum.CudaError", base, code,
                                "A CUDA call failed. `code` and `name` are the driver's.");
-    PyObject *memory_bases = cuda ? PyTuple_Pack(2, cuda, PyExc_MemoryError) : NULL;
+    // In the other order its __new__ would be unusable, and Dask could not unpickle it.
+    PyObject *memory_bases = cuda ? PyTuple_Pack(2, PyExc_MemoryError, cuda) : NULL;
 
     exception_for[GN_ERROR_HOST_MEMORY] = PyExc_MemoryError;
+    exception_for[GN_ERROR_STOPPED] = PyExc_SystemExit;
     exception_for[GN_ERROR_VALUE] = PyExc_ValueError;
     exception_for[GN_ERROR_CUDA] = cuda;
     exception_for[GN_ERROR_NO_DEVICE] =
@@ -86,4 +89,33 @@ void gnpy_raise_axis_error(Py_ssize_t axis, int rank) {
     }
     Py_XDECREF(error);
     Py_XDECREF(module);
+}
+
+bool gnpy_gpu_was_full(void) {
+    return PyErr_ExceptionMatches(exception_for[GN_ERROR_DEVICE_MEMORY]);
+}
+
+bool gnpy_gpu_was_full_or_lost(void) {
+    return gnpy_gpu_was_full() || PyErr_ExceptionMatches(exception_for[GN_ERROR_DEVICE_LOST]);
+}
+
+bool gnpy_warn_of_outage(void) {
+    PyObject *type = NULL;
+    PyObject *error = NULL;
+    PyObject *traceback = NULL;
+    PyErr_Fetch(&type, &error, &traceback);
+    const bool ok =
+        outage_reported ||
+        PyErr_WarnFormat(PyExc_RuntimeWarning, 2,
+                         "gpunum runs on the CPU for as long as the GPU cannot be used: %S",
+                         error) == 0;
+    outage_reported = ok;
+    Py_XDECREF(traceback);
+    Py_XDECREF(error);
+    Py_XDECREF(type);
+    return ok;
+}
+
+void gnpy_end_outage(void) {
+    outage_reported = false;
 }

@@ -8,6 +8,7 @@
 #include "python/errors.h"
 #include "python/options.h"
 #include "python/placement.h"
+#include "python/run.h"
 
 enum {
     PROGRAM,
@@ -26,12 +27,16 @@ typedef struct {
     PyObject *recorder;
     gnpy_placement placement;
     gn_buffer *buffer;
-    PyObject *held; // a tuple that owns the results, the slots and the uploaded values
-    int64_t bytes;  // of the arrays and results
+    PyObject *held;     // a tuple that owns the results, the slots and the uploaded values
+    int64_t bytes;      // of the arrays and results
+    int64_t host_bytes; // of those, and of the slots, that are not on a GPU
+    bool in_place;      // an out is also an input
 } evaluation;
 
-static void bind(gn_buffer *buffer, const gn_view *view) {
-    *buffer = (gn_buffer){.data = view->data, .swapped = view->swapped, .on_gpu = view->on_gpu};
+static void bind(evaluation *run, int index, const gn_view *view) {
+    run->host_bytes += view->on_gpu ? 0 : gn_view_bytes(view);
+    run->buffer[index] =
+        (gn_buffer){.data = view->data, .swapped = view->swapped, .on_gpu = view->on_gpu};
 }
 
 static bool bind_array(evaluation *run, int index, PyObject *object) {
@@ -39,7 +44,7 @@ static bool bind_array(evaluation *run, int index, PyObject *object) {
     const bool ok =
         gnpy_array_from(object, &array) && gnpy_place_operand(&run->placement, array.device);
     if (ok) {
-        bind(&run->buffer[index], &array.view);
+        bind(run, index, &array.view);
         run->bytes += gn_view_bytes(&array.view);
     }
     gnpy_array_release(&array);
@@ -81,18 +86,22 @@ static bool bind_given(evaluation *run) {
 }
 
 // A pass may overwrite the very elements that it reads, as long as no other pass needs them.
-static bool clobbers(const evaluation *run, const gn_program_pass *writer, const gn_view *written) {
+static bool clobbers(evaluation *run, const gn_program_pass *writer, const gn_view *written) {
     const gn_program *passes = &run->program->passes;
-    for (const gn_program_pass *reader = writer; reader < passes->pass + passes->passes; reader++) {
+    for (const gn_program_pass *reader = passes->pass; reader < passes->pass + passes->passes;
+         reader++) {
         for (int i = 0; i < reader->inputs; i++) {
             if (reader->access[i].buffer >= run->program->values) {
                 continue;
             }
             gn_view read;
             gn_access_view(&reader->access[i], &reader->space, run->buffer, &read);
-            const bool in_place =
-                reader == writer && !writer->reduces && gn_views_coincide(&read, written);
-            if (!in_place && gn_views_overlap(&read, written)) {
+            if (!gn_views_overlap(&read, written)) {
+                continue;
+            }
+            run->in_place = true;
+            const bool same_elements = !writer->reduces && gn_views_coincide(&read, written);
+            if (reader > writer || (reader == writer && !same_elements)) {
                 return true;
             }
         }
@@ -100,7 +109,7 @@ static bool clobbers(const evaluation *run, const gn_program_pass *writer, const
     return false;
 }
 
-static bool outs_clobber_inputs(const evaluation *run) {
+static bool outs_clobber_inputs(evaluation *run) {
     const gnpy_program *program = run->program;
     for (int p = 0; run->argument[OUTS] != Py_None && p < program->passes.passes; p++) {
         const gn_program_pass *pass = &program->passes.pass[p];
@@ -125,7 +134,7 @@ static bool allocate(evaluation *run, int index, gnpy_array *array, int home) {
         return false;
     }
     PyTuple_SET_ITEM(run->held, index, array->object);
-    bind(&run->buffer[run->program->values + index], &array->view);
+    bind(run, run->program->values + index, &array->view);
     return true;
 }
 
@@ -142,7 +151,8 @@ static bool allocate_results(evaluation *run) {
     return ok;
 }
 
-// Slots may take half of memory_limit. The rest of them stay on the host, and are streamed.
+// Slots may take half of memory_limit, if the GPU has that. The rest of them stay on the host, and
+// are streamed.
 static bool allocate_slots(evaluation *run) {
     int64_t *limit = &run->call.options.memory_limit;
     int64_t room = *limit ? *limit / 2 : INT64_MAX;
@@ -161,6 +171,10 @@ static bool allocate_slots(evaluation *run) {
         array.view.shape[0] = slot->bytes;
         array.view.stride[0] = 1;
         ok = allocate(run, run->program->results + i, &array, on_gpu ? run->call.device : GN_AUTO);
+        if (!ok && slot->home == GNPY_SLOT_ANYWHERE && gnpy_gpu_was_full()) {
+            PyErr_Clear();
+            ok = allocate(run, run->program->results + i, &array, GN_AUTO);
+        }
     }
     return ok;
 }
@@ -178,26 +192,43 @@ static bool bind_uploaded(evaluation *run) {
         if (program->value_kind[i] == 'a') {
             gnpy_array array;
             ok = gnpy_array_from(PyTuple_GET_ITEM(values, i - first), &array);
-            bind(&run->buffer[i], &array.view);
+            bind(run, i, &array.view);
             gnpy_array_release(&array);
         }
     }
     return ok;
 }
 
+static gn_status run_passes(gn_call *call, const void *job) {
+    return gnpy_dispatch(call, gn_program_run, gn_program_run, NULL, job);
+}
+
 static bool compute(evaluation *run) {
     gn_call *call = &run->call;
+    const double started = gn_clock(call);
+    if (!bind_uploaded(run) || !allocate_results(run) || !allocate_slots(run)) {
+        return false;
+    }
+    gn_charge(call, GN_STAGE_ALLOCATE, started);
+
     const gn_backend cpu = {gn_cpu_copy, gn_cpu_reduce, gn_cpu_formula, gn_cpu_integrate,
                             gn_simd_vector_bytes()};
     const gn_backend gpu = {gn_cuda_copy, gn_cuda_reduce, gn_cuda_formula, gn_cuda_integrate, 0};
     const gn_program_job job = {&run->program->passes, run->buffer,
                                 call->device == GN_CPU ? cpu : gpu};
-    PyThreadState *python = gnpy_release_gil(call, &run->program->cost);
-    gn_status status = gnpy_dispatch(call, gn_program_run, gn_program_run, NULL, &job);
-    if (python) {
-        PyEval_RestoreThread(python);
-    }
-    return gnpy_succeeded(status);
+    gn_cost cost = run->program->cost;
+    // Each pass may stream the host's arrays again.
+    cost.local_bytes = fmax(cost.bytes - (double)run->host_bytes * job.program->passes, 0);
+    return gnpy_run(call, &(gnpy_work){run->placement.name, &cost, gn_program_subdivisions(&job),
+                                       run_passes, &job});
+}
+
+// Lets go of all that a failed attempt on a GPU had made.
+static bool start_over(evaluation *run, const gn_options *options) {
+    Py_SETREF(run->held, PyTuple_New(PyTuple_GET_SIZE(run->held)));
+    run->call.options = *options;
+    run->bytes = 0;
+    return run->held && bind_given(run);
 }
 
 static PyObject *present(const evaluation *run) {
@@ -253,12 +284,13 @@ static PyObject *finish(evaluation *run) {
         Py_RETURN_NONE;
     }
     const double started = gn_clock(&run->call);
-    if (!bind_uploaded(run) || !allocate_results(run) || !allocate_slots(run)) {
-        return NULL;
+    const gn_options options = run->call.options;
+    bool ok = compute(run);
+    if (!ok && !(run->in_place && run->call.delivered) && gnpy_fall_back(&run->call)) {
+        ok = start_over(run, &options) && compute(run);
     }
-    gn_charge(&run->call, GN_STAGE_ALLOCATE, started);
-    const bool ok = compute(run) && gnpy_call_record(&run->call, run->recorder, run->placement.name,
-                                                     started, run->bytes);
+    ok =
+        ok && gnpy_call_record(&run->call, run->recorder, run->placement.name, started, run->bytes);
     return ok ? present(run) : NULL;
 }
 

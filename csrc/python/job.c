@@ -5,6 +5,7 @@
 #include "python/errors.h"
 #include "python/options.h"
 #include "python/placement.h"
+#include "python/run.h"
 
 void gnpy_job_init(gnpy_job *job, const char *name, PyObject *device, gn_runner cpu, gn_runner cuda,
                    const void *arguments) {
@@ -77,12 +78,15 @@ static gn_status copy_view(gn_call call, const gn_view *from, const gn_view *to)
     return gnpy_dispatch(&call, gn_cpu_copy, gn_cuda_copy, &plan, NULL);
 }
 
-// Fills `results`, and then `out` if that is another array.
-static bool compute(const gnpy_job *job, gn_call *call, const gn_cost *cost,
-                    const gnpy_array *results) {
-    if (!job->cpu || gn_view_size(&results[0].view) == 0) {
-        return true;
-    }
+typedef struct {
+    const gnpy_job *job;
+    const gnpy_array *results;
+} job_run;
+
+// Fills the results, and then `out` if that is another array.
+static gn_status fill_results(gn_call *call, const void *context) {
+    const gnpy_job *job = ((const job_run *)context)->job;
+    const gnpy_array *results = ((const job_run *)context)->results;
     gn_view inputs[GN_JOB_INPUTS];
     gn_view outputs[GN_JOB_OUTPUTS];
     for (int i = 0; i < job->inputs; i++) {
@@ -95,15 +99,31 @@ static bool compute(const gnpy_job *job, gn_call *call, const gn_cost *cost,
     gn_plan plan;
     gn_plan_build(&plan, &job->space, inputs, job->inputs, outputs, job->outputs);
 
-    PyThreadState *python = gnpy_release_gil(call, cost);
+    gn_watch_pass(call->watch, 1, gn_box_size(&plan.whole));
     gn_status status = gnpy_dispatch(call, job->cpu, job->cuda, &plan, job->arguments);
     if (!status && job->out && results[0].object != job->out->object) {
+        gn_watch_pass(call->watch, 0, 0);
         status = copy_view(*call, &results[0].view, &job->out->view);
     }
-    if (python) {
-        PyEval_RestoreThread(python);
+    return status;
+}
+
+static bool compute(const gnpy_job *job, gn_call *call, const gn_cost *cost,
+                    const gnpy_array *results) {
+    if (!job->cpu || gn_view_size(&results[0].view) == 0) {
+        return true;
     }
-    return gnpy_succeeded(status);
+    if (call->device == GN_CPU) {
+        const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
+        call->options.cpu_threads = gn_useful_threads(cost, cpu);
+    }
+    const job_run run = {job, results};
+    if (gnpy_run(call, &(gnpy_work){job->name, cost, 0, fill_results, &run})) {
+        return true;
+    }
+    const bool spoilt = call->delivered && job->inputs > 0 &&
+                        gn_views_overlap(&job->input[0]->view, &results[0].view);
+    return !spoilt && gnpy_fall_back(call) && compute(job, call, cost, results);
 }
 
 // `results[0].view` has the layout already.
@@ -130,11 +150,16 @@ static bool provide_results(const gnpy_job *job, int resident_on, gnpy_array *re
 
 static PyObject *present(const gnpy_job *job, const gnpy_array *result) {
     if (job->out) {
-        return Py_NewRef(job->out->object);
+        return Py_NewRef(job->out->given);
     }
     PyObject *object = Py_NewRef(result->object);
     const bool scalar = job->home == GNPY_RESULT_FOLLOWS && result->view.rank == 0;
     return scalar ? PyArray_Return((PyArrayObject *)object) : object;
+}
+
+static void count_bytes(gn_cost *cost, const gn_view *view) {
+    cost->bytes += (double)gn_view_bytes(view);
+    cost->local_bytes += view->on_gpu ? (double)gn_view_bytes(view) : 0;
 }
 
 static gn_cost estimate(const gnpy_job *job, const gn_view *result) {
@@ -143,9 +168,11 @@ static gn_cost estimate(const gnpy_job *job, const gn_view *result) {
                     .serial_steps = job->serial_steps,
                     .dtype = job->dtype};
     for (int i = 0; i < job->inputs; i++) {
-        cost.bytes += (double)gn_view_bytes(&job->input[i]->view);
+        count_bytes(&cost, &job->input[i]->view);
     }
-    cost.bytes += job->table ? (double)gn_view_bytes(&job->table->view) : 0;
+    if (job->table) {
+        count_bytes(&cost, &job->table->view);
+    }
     for (int axis = 0; axis < job->space.rank; axis++) {
         cost.operations *= (double)job->space.shape[axis];
     }
@@ -168,10 +195,6 @@ static bool place(const gnpy_job *job, const gn_cost *cost, gn_call *call, int *
         return false;
     }
     *resident_on = job->home == GNPY_RESULT_RESIDENT ? call->device : placement.resident_on;
-    if (call->device == GN_CPU) {
-        const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
-        call->options.cpu_threads = gn_useful_threads(cost, cpu);
-    }
     return true;
 }
 
@@ -191,7 +214,7 @@ PyObject *gnpy_job_run(const gnpy_job *job) {
     }
 
     const double started = gn_clock(&call);
-    const gn_cost cost = estimate(job, layout);
+    gn_cost cost = estimate(job, layout);
     int resident_on = GN_AUTO;
     if (!place(job, &cost, &call, &resident_on)) {
         goto done;
@@ -201,6 +224,7 @@ PyObject *gnpy_job_run(const gnpy_job *job) {
         goto done;
     }
     gn_charge(&call, GN_STAGE_ALLOCATE, allocating);
+    cost.local_bytes += layout->on_gpu ? (double)gn_view_bytes(layout) * job->outputs : 0;
     // A copy is one movement of its bytes, not a read and a write.
     const bool moves = job->home != GNPY_RESULT_FOLLOWS;
     const double bytes = moves ? (double)gn_view_bytes(layout) : cost.bytes;

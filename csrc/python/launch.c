@@ -161,7 +161,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *argument, 
                                 .placement = {.name = signature->name,
                                               .device = argument[DEVICE],
                                               .resident_on = GN_AUTO,
-                                              .takes_any_gpu = true}};
+                                              .needs_gpu = true}};
     const bool ok = gnpy_marshal(signature, argument[VALUES], &arguments) &&
                     launch_with(argument, &arguments, &call) &&
                     gnpy_call_record(&call, recorder, signature->name, started, arguments.bytes);

@@ -1,6 +1,7 @@
 #include "python/marshal.h"
 
 #include "python/array.h"
+#include "python/borrow.h"
 #include "python/by_value.h"
 #include "python/device_array.h"
 #include "python/dtype.h"
@@ -37,13 +38,9 @@ static bool is_packed(const gn_view *view) {
     return packed || gn_view_size(view) == 0;
 }
 
-static bool pass_resident(const gnpy_parameter *parameter, const gnpy_device_array *array,
-                          gnpy_arguments *arguments, char *slot) {
-    const gn_view *view = &array->view;
-    PyArray_Descr *dtype = gnpy_descriptor(view->dtype);
-    const bool ok = gnpy_check_elements(parameter, dtype, gn_view_bytes(view));
-    Py_DECREF(dtype);
-    if (!ok) {
+static bool pass_on_gpu(const gnpy_parameter *parameter, const gn_view *view, PyArray_Descr *dtype,
+                        int device, gnpy_arguments *arguments, char *slot) {
+    if (!gnpy_check_elements(parameter, dtype, gn_view_bytes(view))) {
         return false;
     }
     if (!is_packed(view)) {
@@ -59,15 +56,33 @@ static bool pass_resident(const gnpy_parameter *parameter, const gnpy_device_arr
     }
     memcpy(slot, (const void *)&view->data, sizeof view->data);
     arguments->bytes += gn_view_bytes(view);
-    return gnpy_place_operand(&arguments->placement, array->device);
+    return gnpy_place_operand(&arguments->placement, device);
 }
 
-static bool repeats_elements(const gn_view *view) {
-    bool repeats = false;
-    for (int axis = 0; axis < view->rank; axis++) {
-        repeats = repeats || (view->shape[axis] > 1 && view->stride[axis] == 0);
+static bool pass_resident(const gnpy_parameter *parameter, gnpy_device_array *array,
+                          gnpy_arguments *arguments, char *slot) {
+    PyArray_Descr *dtype = gnpy_descriptor(array->view.dtype);
+    const bool ok = pass_on_gpu(parameter, &array->view, dtype, array->device, arguments, slot);
+    Py_DECREF(dtype);
+    return ok && gnpy_device_array_settle(array);
+}
+
+// Takes over the references.
+static bool pass_borrowed(const gnpy_parameter *parameter, int index, const gnpy_borrowed *borrowed,
+                          gnpy_arguments *arguments) {
+    gn_view view;
+    view_as_words(borrowed->layout, &view);
+    arguments->held[index] = borrowed->owner;
+    bool ok = pass_on_gpu(parameter, &view, PyArray_DESCR(borrowed->layout), borrowed->device,
+                          arguments, arguments->job.values[index]);
+    if (ok && parameter->pointer && !parameter->constant &&
+        !PyArray_ISWRITEABLE(borrowed->layout)) {
+        ok = gnpy_refuse(parameter, PyExc_ValueError,
+                         "may be written, and the array is read-only. Pass gn.to_device of it, or "
+                         "make the pointer const.");
     }
-    return repeats && gn_view_size(view) > 0;
+    Py_DECREF(borrowed->layout);
+    return ok;
 }
 
 static bool is_same_buffer(const gn_view *a, const gn_view *b) {
@@ -144,7 +159,7 @@ static bool pass_host(const gnpy_parameter *parameter, int index, gnpy_arguments
     }
     gn_host_array *added = &job->host_array[job->host_arrays];
     view_as_words(array, &added->view);
-    const bool writable = PyArray_ISWRITEABLE(array) && !repeats_elements(&added->view);
+    const bool writable = PyArray_ISWRITEABLE(array) && !gn_view_repeats(&added->view);
     if (parameter->pointer && !parameter->constant && !writable) {
         return gnpy_refuse(parameter, PyExc_ValueError,
                            "may be written, and the array is read-only or broadcast. Pass a "
@@ -181,10 +196,21 @@ static bool pass_array(const gnpy_parameter *parameter, int index, PyObject *arg
 // Where the type is not known, an array is taken to be meant for a pointer.
 static bool pass(const gnpy_parameter *parameter, int index, PyObject *argument,
                  gnpy_arguments *arguments) {
-    const bool is_array = PyArray_Check(argument) || gnpy_is_device_array(argument);
     const bool untyped = parameter->kind == GN_TYPE_UNKNOWN && !parameter->pointer;
+    gnpy_borrowed borrowed = {NULL, NULL, GN_CPU};
+    if ((untyped || parameter->pointer) &&
+        !gnpy_borrow(argument, !parameter->constant, &borrowed)) {
+        return false;
+    }
+    const bool is_array =
+        borrowed.layout || PyArray_Check(argument) || gnpy_is_device_array(argument);
     if (untyped && is_array && parameter->bytes != sizeof(void *)) {
+        Py_XDECREF(borrowed.layout);
+        Py_XDECREF(borrowed.owner);
         return gnpy_refuse(parameter, PyExc_TypeError, "is no pointer, so it cannot take an array");
+    }
+    if (borrowed.layout) {
+        return pass_borrowed(parameter, index, &borrowed, arguments);
     }
     if (parameter->pointer ||
         (untyped && parameter->bytes == sizeof(void *) && (is_array || argument == Py_None))) {

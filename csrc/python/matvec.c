@@ -107,8 +107,9 @@ static PyObject *multiply(PyObject *const *argument, gnpy_array *a, gnpy_array *
 }
 
 static PyObject *matvec(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
-    if (gnpy_any_traced(argument, count)) {
-        return gnpy_trace("matvec", argument, count);
+    const char *deferring = gnpy_deferring_module(argument, count);
+    if (deferring) {
+        return gnpy_defer(deferring, "matvec", argument, count);
     }
     gnpy_array a;
     gnpy_array b;

@@ -4,7 +4,7 @@
 #include "python/devices.h"
 
 enum {
-    OPTIONS = 4
+    OPTIONS = 5
 };
 
 // Tuples of the options in gn_options' order. In an override, None leaves the default in force.
@@ -13,7 +13,7 @@ static PyObject *overrides_variable;
 static PyObject *recorder_variable;
 
 bool gnpy_add_options(PyObject *module) {
-    defaults = Py_BuildValue("iiii", GN_AUTO, 1, 0, 0);
+    defaults = Py_BuildValue("iiiii", GN_AUTO, 1, 0, 0, 0);
     overrides_variable = PyContextVar_New("gpunum.options", NULL);
     recorder_variable = PyContextVar_New("gpunum.profile", NULL);
     return defaults && PyModule_AddObjectRef(module, "overrides", overrides_variable) == 0 &&
@@ -39,8 +39,9 @@ bool gnpy_call_begin(gn_call *call, PyObject **recorder) {
     *recorder = NULL;
     if (PyContextVar_Get(overrides_variable, NULL, &overrides) == 0 &&
         (!overrides || is_options_tuple(overrides))) {
-        call->options = (gn_options){(int)option_at(overrides, 0), (int)option_at(overrides, 1),
-                                     option_at(overrides, 2), option_at(overrides, 3)};
+        call->options =
+            (gn_options){(int)option_at(overrides, 0), (int)option_at(overrides, 1),
+                         option_at(overrides, 2), option_at(overrides, 3), option_at(overrides, 4)};
     }
     Py_XDECREF(overrides);
     if (PyErr_Occurred() || PyContextVar_Get(recorder_variable, NULL, recorder) < 0) {

@@ -3,11 +3,7 @@
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "python/devices.h"
-
-// Releasing the GIL for less than this costs more than other threads could gain.
-enum {
-    BYTES_WORTH_THE_GIL = 32 << 10
-};
+#include "python/errors.h"
 
 static const char no_gpu[] = "there is no usable GPU";
 
@@ -54,6 +50,7 @@ static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost,
         return true;
     }
     call->device = gn_gpu_wins(cost, cpu, gn_cuda_gpu_info(gpu)->figures) ? gpu : GN_CPU;
+    call->optional_gpu = call->device != GN_CPU;
     call->reason = "it is estimated to finish first, transfers included";
     return true;
 }
@@ -76,6 +73,9 @@ bool gnpy_place(const gnpy_placement *placement, const gn_cost *cost, gn_call *c
         }
         return agrees;
     }
+    if (wanted == GN_AUTO && placement->needs_gpu) {
+        wanted = GN_ANY_GPU;
+    }
     if (wanted == GN_AUTO && !placement->takes_any_gpu) {
         return choose_by_cost(placement, cost, call);
     }
@@ -90,19 +90,12 @@ bool gnpy_place(const gnpy_placement *placement, const gn_cost *cost, gn_call *c
     return true;
 }
 
-PyThreadState *gnpy_release_gil(const gn_call *call, const gn_cost *cost) {
-    const bool brief =
-        call->device == GN_CPU && fmax(cost->bytes, cost->operations) < BYTES_WORTH_THE_GIL;
-    return brief ? NULL : PyEval_SaveThread();
-}
-
-gn_status gnpy_dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
-                        const void *arguments) {
-    if (call->device != GN_CPU) {
-        return gn_cuda_run(call, cuda, plan, arguments);
+bool gnpy_fall_back(gn_call *call) {
+    if (!call->optional_gpu || !gnpy_gpu_was_full_or_lost()) {
+        return false;
     }
-    const double since = gn_clock(call);
-    gn_status status = cpu(call, plan, arguments);
-    gn_charge(call, GN_STAGE_KERNEL, since);
-    return status;
+    call->device = GN_CPU;
+    call->optional_gpu = false;
+    call->reason = "the GPU was full or lost";
+    return gnpy_warn_of_outage();
 }

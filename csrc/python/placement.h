@@ -1,4 +1,4 @@
-// Decides where a call runs, and sends it there.
+// Decides where a call runs.
 #pragma once
 
 #include "python/api.h"
@@ -11,6 +11,7 @@ typedef struct {
     PyObject *device;    // its argument
     int resident_on;     // where its DeviceArrays are; start it as GN_AUTO, for none
     bool takes_any_gpu;  // under "auto", whatever the cost
+    bool needs_gpu;      // so that "auto" means "cuda"
     int64_t whole_bytes; // that cannot be streamed to a GPU in pieces
 
 } gnpy_placement;
@@ -21,8 +22,6 @@ bool gnpy_place_operand(gnpy_placement *placement, int device);
 // Sets call->device and call->reason. `cost` may be NULL for a call that takes any GPU.
 bool gnpy_place(const gnpy_placement *placement, const gn_cost *cost, gn_call *call);
 
-// Returns NULL, and keeps the GIL, if the call is too brief for that to pay.
-PyThreadState *gnpy_release_gil(const gn_call *call, const gn_cost *cost);
-// Runs the runner for call->device, and waits for it. It does not need the GIL.
-gn_status gnpy_dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
-                        const void *arguments);
+// After a failure: if "auto" chose a GPU that turned out full or lost, this clears the exception,
+// warns, and moves the call to the CPU. The inputs must be intact.
+bool gnpy_fall_back(gn_call *call);

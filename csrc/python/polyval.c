@@ -75,8 +75,9 @@ static PyObject *evaluate(PyObject *const *argument, const gnpy_array *p, const 
 }
 
 static PyObject *polyval(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
-    if (gnpy_any_traced(argument, count)) {
-        return gnpy_trace("polyval", argument, count);
+    const char *deferring = gnpy_deferring_module(argument, count);
+    if (deferring) {
+        return gnpy_defer(deferring, "polyval", argument, count);
     }
     gnpy_array p;
     gnpy_array x;

@@ -262,8 +262,9 @@ static PyObject *check_reduction(PyObject *Py_UNUSED(module), PyObject *argument
 }
 
 static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
-    if (gnpy_any_traced(argument, count)) {
-        return gnpy_trace("reduce", argument, count);
+    const char *deferring = gnpy_deferring_module(argument, count);
+    if (deferring) {
+        return gnpy_defer(deferring, "reduce", argument, count);
     }
     const function *f =
         gnpy_expect_arguments(count, ARGUMENTS) ? function_named(argument[NAME]) : NULL;

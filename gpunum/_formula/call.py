@@ -21,18 +21,18 @@ if TYPE_CHECKING:
 
 ARRAYS = (np.ndarray, _core.DeviceStorage)
 _NEVER_ARRAYS = (int, float, str, bytes, type, np.generic, Value, type(None))
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__buffer__", "tobytes")
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "tobytes")
 
 
 def as_operand(leaf: Any) -> Any:
     """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself."""
     if type(leaf) is np.ndarray or isinstance(leaf, (*_NEVER_ARRAYS, _core.DeviceStorage)):
         return leaf
-    if callable(leaf):  # such as np.poly1d
+    if callable(leaf) or _core.any_dask(leaf):  # np.poly1d is callable
         return leaf
     if isinstance(leaf, list | bytearray) or any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         return _core.as_array(leaf)
-    return leaf
+    return _core.adopt(leaf)
 
 
 class _Result(int):
@@ -136,14 +136,13 @@ class Trace:
         """`out`, which is as the caller gave it, with an array or None for each result."""
         if out is None:
             return None
-        outs = out if isinstance(out, tuple) else (out,)
+        outs = tuple(map(_core.check_out, _each_out(out)))
         if len(outs) != len(self.results):
             raise ValueError(
                 f"{self.name}: out needs an array or None for each of {len(self.results)} results"
             )
         for result, each in zip(self.results, outs, strict=True):
             if each is not None:
-                _core.check_out(each)
                 views.check_cast(result.dtype, each.dtype)
                 if each.shape != result.shape:
                     raise ValueError(
@@ -178,6 +177,9 @@ class Trace:
                 result if each is None else _copy(self.name, result, each)
                 for result, each in zip(apart, outs, strict=True)
             )
+        if outs is not None:  # another library's array is returned as it was given
+            pairs = zip(results, _each_out(out), strict=True)
+            results = tuple(result if given is None else given for result, given in pairs)
         return self.present(results)
 
     def present(self, results: tuple[Any, ...]) -> Any:
@@ -186,6 +188,10 @@ class Trace:
         return map_leaves(
             lambda leaf: results[leaf] if type(leaf) is _Result else leaf, self.returned
         )
+
+
+def _each_out(out: Any) -> tuple[Any, ...]:
+    return out if isinstance(out, tuple) else (out,)
 
 
 def _copy(name: str, result: Any, out: Any) -> Any:

@@ -37,6 +37,7 @@ class Node(NamedTuple):
     """`op` is an element-wise operation from the table, or one of these, with its `detail`:
 
     input    (number among the graph's values, byte offset, strides)
+    lazy     its number among the graph's values. It is a Dask array, which gpunum/_dask/ runs
     scalar   its number among the graph's values
     view     an IndexMap
     roll     a shift for each axis
@@ -154,10 +155,8 @@ class Graph:
             if thing.graph is not self:
                 raise escaped()
             return thing
-        if isinstance(thing, _core.DeviceStorage):
-            return self._capture(thing)
         array = _core.as_array(thing)
-        if array.ndim:
+        if array.ndim or isinstance(array, _core.DeviceStorage):
             return self._capture(array)
         dtype = supported(array.dtype)
         return self.value_type(self, self.scalar(array.item(), dtype), dtype, ())

@@ -89,7 +89,7 @@ def polyval(
         given: Any = [lift(each) for each in p]
         common = _common_dtype(dtype, *given, x)
     else:
-        given = p if isinstance(p, Value | _core.DeviceStorage) else _core.as_array(p)
+        given = p if isinstance(p, Value) else _core.as_array(p)
         if np.ndim(given) != 1:
             raise ValueError("polyval: p must be a sequence of coefficients with one dimension")
         common = _common_dtype(dtype, *[given] * (len(given) > 0), x)

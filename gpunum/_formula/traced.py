@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from gpunum import _core
-from gpunum._formula import functions, jobs, ufuncs, views
+from gpunum._formula import functions, ufuncs, views
 from gpunum._formula.graph import Value, unsupported
 from gpunum._formula.methods import ArrayMethods
 
@@ -142,4 +142,4 @@ tolist trace view"""
 for _name in _LACKING.split():
     setattr(Traced, _name, property(_lacking(_name)))
 
-_core.set_tracer(Traced, jobs)
+_core.set_traced_type(Traced)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def _limit(given: Any, finite: bool) -> Any:
         limit: Any = float(given)
         size = abs(limit)
     else:
-        limit = given if isinstance(given, _core.DeviceStorage) else _core.as_array(given)
+        limit = _core.as_array(given)
         limit = limit.astype(FLOAT64, copy=False) if limit.ndim else float(limit)
         size = max(abs(np.min(limit)), abs(np.max(limit))) if np.size(limit) else 0
     if math.isnan(size):
@@ -136,6 +137,12 @@ def integrate(
     if not (0 <= atol < math.inf and (rtol is None or 0 <= rtol < math.inf)):
         raise ValueError(f"integrate: rtol={rtol} and atol={atol} must be finite and not negative")
     given = args if isinstance(args, tuple) else (args,)
+    if _core.any_dask((a, b, given)):
+        from gpunum._dask import integrals
+
+        how: dict[str, Any] = {"limit": limit, "method": method, "n": n, "dtype": dtype}
+        one_chunk = partial(integrate, f, rtol=rtol, atol=atol, points=points, **how)
+        return integrals.split(one_chunk, (a, b, *given), device)
     integrand = Integrand(f, [as_operand(each) for each in given], _precision(dtype))
     if method == "adaptive":
         if n is not None:

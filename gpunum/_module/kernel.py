@@ -121,6 +121,7 @@ class Kernel:
             blocks: The threads in a block to try.
             rtol: How far floats may differ, if the order of additions follows the blocks.
         """
+        arguments = tuple(map(_core.adopt, arguments))
         resident = [each.device for each in arguments if isinstance(each, _core.DeviceStorage)]
         gpu = chosen_gpu(resident[0] if resident else device)
         checked, functions = self._checked or self._check(device), self._functions

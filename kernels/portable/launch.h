@@ -34,6 +34,7 @@ typedef struct {
 // over lanes, and whatever is left over outer indices. In a map, `y` counts a thread's turns.
 typedef struct {
     int64_t count[GN_GROUPS];
+    int64_t first_tile; // a long launch is cut into slices of its tiles
     int64_t tiles;
     gn_divisor inner_tiles;
     gn_divisor outer_tiles;

@@ -11,6 +11,7 @@ typedef struct {
     const char *leading;
     int64_t stride; // bytes
     int64_t count;
+    const volatile int *stop; // set by the host when the call should stop
 } gn_coefficients;
 
 // a * b + c in `dtype`, with one rounding.

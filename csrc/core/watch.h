@@ -1,0 +1,48 @@
+// A watch on a long call: how far it has come, and whether it should stop. A brief call has none,
+// so every function here takes NULL.
+#pragma once
+
+#include "core/status.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    bool shown;            // someone wants to know the progress
+    double kernel_seconds; // estimated, for all of the call on its GPU
+    double element_share;  // of the call, for one element of the pass that is running
+    _Atomic int64_t done;  // in fixed point
+    atomic_bool stopping;
+
+    pthread_mutex_t lock; // guards `mirror`
+    volatile int *mirror;
+} gn_watch;
+
+// Set as the process exits, when every call that is watched stops.
+extern atomic_bool gn_exiting;
+
+static inline bool gn_stopping(const gn_watch *watch) {
+    return watch && (atomic_load_explicit(&watch->stopping, memory_order_relaxed) ||
+                     atomic_load_explicit(&gn_exiting, memory_order_relaxed));
+}
+
+// Fails with GN_ERROR_STOPPED if the call should stop.
+gn_status gn_check_watch(const gn_watch *watch);
+
+void gn_watch_stop(gn_watch *watch);
+// Until this is called again, stopping also sets `*flag`, which kernels can read.
+void gn_watch_mirror(gn_watch *watch, volatile int *flag);
+
+// Starts a pass over so many elements, which is that share of the call's work.
+void gn_watch_pass(gn_watch *watch, double share, int64_t elements);
+void gn_advance(gn_watch *watch, int64_t elements);
+// From 0 to 1.
+double gn_progress(const gn_watch *watch);
+// How long a GPU should take over so many of the pass's elements; 0 without a watch.
+double gn_expected_seconds(const gn_watch *watch, int64_t elements);
+
+// Seconds on the monotonic clock, and a time that far ahead for pthread's clock waits.
+double gn_now(void);
+struct timespec gn_deadline(double seconds);

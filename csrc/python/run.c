@@ -1,0 +1,174 @@
+#include "python/run.h"
+
+#include "core/errand.h"
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+#include "python/errors.h"
+
+// Releasing the GIL for less than this costs more than other threads could gain.
+enum {
+    BYTES_WORTH_THE_GIL = 32 << 10
+};
+
+// A call that is estimated to take less is not watched. It ends soon enough even if the estimate is
+// far off, as it is on the host for data that must come from a disk.
+static const double brief_host_seconds = 2e-3;
+static const double brief_kernel_seconds = 10e-3;
+static const double look_seconds = 40e-3;
+// An adaptive integral's cost is that of its first panels, and counts once more for each so many
+// subdivisions that it may take. Taking them all then stays within ten times the estimate.
+static const double subdivisions_per_cost = 250;
+
+typedef struct {
+    gn_call *call;
+    const gnpy_work *work;
+    gn_watch watch;
+    gn_errand *errand;
+    PyObject *bar; // from gpunum/_progress.py; or NULL
+} watched_call;
+
+// Returns whether the call needs a watch, and sets that up.
+static bool is_long(const gn_call *call, const gnpy_work *work, gn_watch *watch) {
+    const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
+    if (call->device == GN_CPU && work->subdivisions) {
+        gn_cost alone = *work->cost;
+        alone.serial_steps = 1; // a thread measures many samples side by side
+        const double stretch = 1 + (double)work->subdivisions / subdivisions_per_cost;
+        return gn_cpu_seconds(&alone, (gn_cpu_figures){1, cpu.vector_bytes}) * stretch >
+               brief_host_seconds;
+    }
+    if (call->device == GN_CPU) {
+        return gn_cpu_seconds(work->cost, cpu) > brief_host_seconds;
+    }
+    gn_gpu_figures gpu = gn_cuda_gpu_info(call->device)->figures;
+    if (call->options.max_blocks) {
+        gpu.multiprocessors = (int)gn_min(gpu.multiprocessors, call->options.max_blocks);
+    }
+    // How long adaptive integrals take is not known.
+    watch->kernel_seconds = work->subdivisions ? INFINITY : gn_kernel_seconds(work->cost, gpu);
+    return watch->kernel_seconds > brief_kernel_seconds || gn_cuda_is_taken(call->device) ||
+           gn_transfer_seconds(work->cost, cpu) > brief_host_seconds;
+}
+
+static gn_status do_work(void *context) {
+    const watched_call *run = context;
+    return run->work->function(run->call, run->work->context);
+}
+
+// Python ends a daemon thread that asks for the GIL during shutdown, and the work uses its stack.
+static void abandon(void *context) {
+    watched_call *run = context;
+    gn_watch_stop(&run->watch);
+    gn_status_free(gn_errand_finish(run->errand));
+}
+
+static bool show(const watched_call *run, double progress) {
+    PyObject *result = run->bar ? PyObject_CallMethod(run->bar, "show", "d", progress) : NULL;
+    Py_XDECREF(result);
+    return !run->bar || result;
+}
+
+// Returns, with the GIL, when the work has ended or an exception says that it should.
+static bool look_on(watched_call *run) {
+    bool ok = true;
+    for (bool ended = false; ok && !ended;) {
+        PyThreadState *python = PyEval_SaveThread();
+        ended = gn_errand_wait(run->errand, look_seconds);
+        PyEval_RestoreThread(python);
+        ok = ended || (PyErr_CheckSignals() == 0 && show(run, gn_progress(&run->watch)));
+    }
+    return ok;
+}
+
+static bool run_here(gn_call *call, const gnpy_work *work) {
+    const bool tiny = call->device == GN_CPU && !call->watch &&
+                      fmax(work->cost->bytes, work->cost->operations) < BYTES_WORTH_THE_GIL;
+    PyThreadState *python = tiny ? NULL : PyEval_SaveThread();
+    gn_status status = work->function(call, work->context);
+    if (python) {
+        PyEval_RestoreThread(python);
+    }
+    return gnpy_succeeded(status);
+}
+
+static bool run_watched(watched_call *run) {
+    run->errand = gn_errand_start(do_work, run);
+    if (!run->errand) {
+        return run_here(run->call, run->work);
+    }
+    volatile bool ended = false;
+    pthread_cleanup_push(abandon, run);
+    ended = look_on(run);
+    pthread_cleanup_pop(false);
+    if (ended) {
+        return gnpy_succeeded(gn_errand_finish(run->errand));
+    }
+    PyThreadState *python = PyEval_SaveThread();
+    abandon(run);
+    PyEval_RestoreThread(python);
+    return false;
+}
+
+static PyObject *open_bar(const char *name) {
+    PyObject *module = PyImport_ImportModule("gpunum._progress");
+    PyObject *bar = module ? PyObject_CallMethod(module, "Bar", "s", name) : NULL;
+    Py_XDECREF(module);
+    return bar;
+}
+
+// The call's own exception, if it has one, wins over any from the bar.
+static bool close_bar(PyObject *bar, bool ok) {
+    PyObject *type = NULL;
+    PyObject *value = NULL;
+    PyObject *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *result = PyObject_CallMethod(bar, "close", "i", ok);
+    Py_XDECREF(result);
+    Py_DECREF(bar);
+    if (type) {
+        PyErr_Restore(type, value, traceback);
+    }
+    return ok && result;
+}
+
+static bool run_anywhere(gn_call *call, const gnpy_work *work) {
+    watched_call run = {
+        .call = call,
+        .work = work,
+        .watch = {.shown = call->options.progress, .lock = PTHREAD_MUTEX_INITIALIZER}};
+    if (!is_long(call, work, &run.watch)) {
+        return run_here(call, work);
+    }
+    run.bar = run.watch.shown ? open_bar(work->name) : NULL;
+    if (run.watch.shown && !run.bar) {
+        return false;
+    }
+    call->watch = &run.watch;
+    const bool ok = run_watched(&run);
+    call->watch = NULL;
+    return run.bar ? close_bar(run.bar, ok) : ok;
+}
+
+bool gnpy_run(gn_call *call, const gnpy_work *work) {
+    const bool ok = run_anywhere(call, work);
+    if (ok && call->optional_gpu) {
+        gnpy_end_outage();
+    }
+    return ok;
+}
+
+gn_status gnpy_dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
+                        const void *arguments) {
+    if (call->device != GN_CPU) {
+        return gn_cuda_run(call, cuda, plan, arguments);
+    }
+    const double since = gn_clock(call);
+    gn_status status = cpu(call, plan, arguments);
+    gn_charge(call, GN_STAGE_KERNEL, since);
+    return status;
+}
+
+void gnpy_stop_all_calls(void) {
+    gn_exiting = true;
+    gn_cuda_quiesce();
+}

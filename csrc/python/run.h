@@ -1,0 +1,25 @@
+// Runs a placed call's work without the GIL. A long call is watched: this thread looks for signals
+// and draws the progress bar while another does the work, so a signal handler may call gpunum too.
+#pragma once
+
+#include "python/api.h"
+
+#include "core/call.h"
+#include "core/place.h"
+
+typedef struct {
+    const char *name; // for the bar
+    const gn_cost *cost;
+    int64_t subdivisions; // that each of its adaptive integrals may take; 0 if it has none
+    gn_status (*function)(gn_call *call, const void *context);
+    const void *context;
+} gnpy_work;
+
+bool gnpy_run(gn_call *call, const gnpy_work *work);
+
+// Runs the runner for call->device, and waits for it. It does not need the GIL.
+gn_status gnpy_dispatch(gn_call *call, gn_runner cpu, gn_runner cuda, const gn_plan *plan,
+                        const void *arguments);
+
+// For Py_AtExit: ends the calls that daemon threads are still in.
+void gnpy_stop_all_calls(void);

@@ -1,0 +1,85 @@
+"""gpunum's jobs on Dask arrays. It is imported only when one arrives.
+
+`_core` hands its calls to the functions of the same name. Each returns a lazy array.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._dask import blocks, partials
+from gpunum._dask.translate import Translation, lazy_argument
+from gpunum._formula import jobs
+from gpunum._formula.call import Trace, map_leaves
+from gpunum._formula.graph import Reduction, supported
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def _refuse_out(name: str, out: Any) -> None:
+    if out is not None:
+        raise TypeError(
+            f"{name}: the result for a Dask array is lazy, so there is no out=. "
+            "Write it with dask.array.store."
+        )
+
+
+def reduce(
+    name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
+) -> Any:
+    _refuse_out(name, out)
+    if name == "minmax":
+        return tuple(
+            reduce(end, a, axis, None, None, keepdims, 0, device) for end in ("min", "max")
+        )
+    lengths = [1 if np.isnan(length) else length for length in a.shape]
+    computed_as, reduced = _core.check_reduction(name, lengths, a.dtype, axis, dtype)
+    how = Reduction(name, tuple(np.flatnonzero(list(reduced)).tolist()), computed_as, float(ddof))
+    whole = blocks.Formula(name, (blocks.Step("leaf", supported(a.dtype), (), 0),), False)
+    return partials.reduce(whole, [a], how, computed_as, bool(keepdims), blocks.Place.of(device))
+
+
+def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, device: Any) -> Any:
+    def product(a: Any, b: Any) -> Any:
+        return jobs.matvec(name, a, b, axis, dtype, None, None)
+
+    operands = tuple(
+        each if _core.any_dask(each) else _core.as_array(each) for each in (first, second)
+    )
+    return call(Trace(name), product, operands, {}, out, device)
+
+
+def _polyval_block(p: Any, x: Any, *, how: tuple[Any, ...], place: blocks.Place) -> Any:
+    with place.entered():
+        return _core.to_host(_core.polyval(p, x, *how, None, place.device))
+
+
+def polyval(
+    p: Any, x: Any, ascending: bool, compensated: bool, dtype: Any, out: Any, device: Any
+) -> Any:
+    _refuse_out("polyval", out)
+    p, x = blocks.lazy(p), blocks.lazy(x)
+    how = (bool(ascending), bool(compensated), dtype)
+    few = np.zeros([min(1, length) for length in p.shape], p.dtype)
+    meta = _core.polyval(few, np.zeros(0, x.dtype), *how, None, "cpu")
+    block = partial(_polyval_block, how=how, place=blocks.Place.of(device))
+    return blocks.elementwise("polyval", block, [blocks.Whole(p), x], meta.dtype)
+
+
+def call(
+    trace: Trace, function: Callable[..., Any], arguments: Any, keywords: Any, out: Any, device: Any
+) -> Any:
+    """A fused function is traced once, on the whole arrays' shapes, and that graph is cut up."""
+    _refuse_out(trace.name, out)
+
+    def traced(leaf: Any) -> Any:
+        return lazy_argument(trace, leaf)
+
+    trace.record(function, map_leaves(traced, arguments), map_leaves(traced, keywords))
+    translation = Translation(trace, blocks.Place.of(device))
+    return trace.present(tuple(translation.result(each.node) for each in trace.results))

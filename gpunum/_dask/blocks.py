@@ -1,0 +1,158 @@
+"""What runs on one chunk, and how chunks are lined up for it."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+
+from gpunum import _core
+from gpunum._formula import ufuncs
+from gpunum._formula.call import Trace
+from gpunum._formula.graph import FLOAT64, current
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+    from gpunum._formula.graph import DType
+
+
+@dataclass(frozen=True)
+class Place:
+    """The call's `device=` and the `gn.options` around it, which hold wherever its chunks run."""
+
+    device: str | None
+    overrides: tuple[int | None, ...] | None
+
+    @classmethod
+    def of(cls, device: str | None) -> Place:
+        if device is not None:
+            _core.device_code(device)  # a bad name is raised now
+        return cls(device, _core.overrides.get(None))
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = None if self.overrides is None else _core.overrides.set(self.overrides)
+        try:
+            yield
+        finally:
+            if token is not None:
+                _core.overrides.reset(token)
+
+
+class Step(NamedTuple):
+    """A graph's node without its shape. A "leaf" is the block whose number is the `detail`."""
+
+    op: str
+    dtype: DType
+    operands: tuple[int, ...]
+    detail: Any
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An element-wise part of a graph. The last step is its value."""
+
+    name: str
+    steps: tuple[Step, ...]
+    fastmath: bool
+
+    def run(self, blocks: Sequence[Any], then: Callable[[Any], Any], place: Place) -> Any:
+        """Computes `then` of the formula's value, as one fused call."""
+        trace = Trace(self.name, self.fastmath, copied_bytes=-1)
+        leaves = [trace.argument(_core.as_array(block)) for block in blocks]
+        trace.record(lambda: then(self._replay(leaves)), (), {})
+        with place.entered():
+            return trace.run(tuple(trace.graph.values), None, place.device)
+
+    def _replay(self, leaves: list[Any]) -> Any:
+        graph = current()
+        values: list[Any] = []
+        for op, dtype, numbers, detail in self.steps:
+            operands = [values[number] for number in numbers]
+            if op == "leaf":
+                value = leaves[detail]
+            elif op == "scalar":
+                graph.values.append(detail)
+                value = graph.add(op, dtype, (), detail=len(graph.values) - 1)
+            elif op == "address":
+                table = leaves[detail]
+                packed = graph.add("pack", FLOAT64, table.shape, table.node, detail=True)
+                value = graph.add(op, dtype, (), packed.node)
+            else:
+                value = ufuncs.elementwise(
+                    graph, op, dtype, operands, [each.dtype for each in operands]
+                )
+            values.append(value)
+        return values[-1]
+
+
+def _formula_block(*blocks: Any, formula: Formula, place: Place) -> Any:
+    return _core.to_host(formula.run(blocks, lambda value: value, place))
+
+
+def evaluate(formula: Formula, operands: Sequence[Any], place: Place) -> Any:
+    block = partial(_formula_block, formula=formula, place=place)
+    return elementwise(formula.name, block, operands, formula.steps[-1].dtype)
+
+
+class Whole(NamedTuple):
+    """An operand that every chunk needs all of."""
+
+    array: Any
+
+
+def lazy(array: Any) -> Any:
+    """Dask's chunks are on the host, and a worker uploads what it needs."""
+    if _core.any_dask(array):
+        return array
+    return da.from_array(_core.to_host(_core.as_array(array)), chunks=-1, name=False)
+
+
+def line_up(operands: Sequence[Any]) -> tuple[tuple[tuple[int, ...], ...], list[Any]]:
+    """The chunks of the operands' broadcast, and the arrays and indices for da.blockwise."""
+    arrays = [each for each in operands if not isinstance(each, Whole)]
+    rank = max((each.ndim for each in arrays), default=0)
+    pairs: list[Any] = []
+    for array in arrays:
+        # Dask broadcasts only along an axis with one chunk.
+        lone = {axis: 1 for axis, n in enumerate(array.shape) if n == 1 < array.numblocks[axis]}
+        pairs += [array.rechunk(lone) if lone else array, tuple(range(rank - array.ndim, rank))]
+    chunks, unified = da.unify_chunks(*pairs, warn=False)
+    aligned = iter(zip(unified, pairs[1::2], strict=True))
+    indexed: list[Any] = []
+    for number, each in enumerate(operands):
+        indexed += (
+            (each.array.rechunk(-1), (rank + number,)) if isinstance(each, Whole) else next(aligned)
+        )
+    return tuple(chunks[axis] for axis in range(rank)), indexed
+
+
+def blockwise(
+    name: str, block: Callable[..., Any], indexed: list[Any], chunks: Sequence[Any], dtype: Any
+) -> Any:
+    return da.blockwise(
+        block,
+        tuple(range(len(chunks))),
+        *indexed,
+        token=f"gpunum-{name}",
+        adjust_chunks=dict(enumerate(chunks)),
+        align_arrays=False,
+        concatenate=True,
+        meta=np.empty((0,) * len(chunks), dtype),
+    )
+
+
+def elementwise(name: str, block: Callable[..., Any], operands: Sequence[Any], dtype: Any) -> Any:
+    chunks, indexed = line_up(operands)
+    return blockwise(name, block, indexed, chunks, dtype)
+
+
+def unknown_sizes(name: str) -> ValueError:
+    return ValueError(
+        f"{name} needs the sizes of a Dask array's chunks. Call .compute_chunk_sizes() on it first."
+    )

@@ -1,0 +1,93 @@
+"""Python's threads, forks and exits. `make test-races` runs this file under ThreadSanitizer."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from places import run_script
+
+import gpunum as gn
+
+spread = gn.fuse(lambda x: (x - x.min()).max(), retrace=False)
+
+
+def calls_agree_with_numpy(place, seed):
+    x = np.random.default_rng(seed).integers(-99, 99, (30 + 400 * (seed % 3), 3000)).astype("f8")
+    with gn.options(cpu_threads=3):
+        assert np.array_equal(place.call(gn.sum, x, axis=0), x.sum(0))
+        assert np.array_equal(place.call(gn.matvec, x, x[0]), (x * x[0]).sum(1))
+        assert np.array_equal(place.call(gn.polyval, [2.0, seed], x), 2 * x + seed)
+        assert place.call(spread, x) == np.ptp(x)
+        areas = gn.integrate(
+            np.multiply, 0, 2, place.put(x[0]), atol=1e-9, device=place.device
+        ).value
+    assert np.allclose(gn.to_host(areas), 2 * x[0])
+
+
+def test_eight_threads_get_right_answers(place):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(calls_agree_with_numpy, [place] * 24, range(24)))
+
+
+def test_eight_threads_share_the_staging(run):
+    run("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def round_trip(seed):
+            x = np.arange(seed, seed + 3_000_000)
+            assert np.array_equal(gn.to_host(gn.to_device(x)), x)
+            with gn.profile():
+                gn.sum(x), gn.polyval([1, 2], x)
+            gn.free_memory()
+
+        gn.set_options(device="cuda", cpu_threads=4)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(round_trip, range(16)))
+    """)
+
+
+FORK = """
+    import os
+    inherited = gn.to_device([1.0], device="cuda")
+    x = np.ones(30_000_000, "i1")
+    gn.sum(x, device="cpu")  # starts threads that the child will lack
+    if os.fork() == 0:
+        del inherited
+        assert gn.to_device([1.0]).device == "cpu"
+        assert gn.sum(gn.polyval(np.ones(100, int), x[:3_000_000])) == 300_000_000
+        try:
+            gn.sum([1.0], device="cuda")
+        except gn.NoDeviceError as error:
+            print(error, flush=True)
+    else:
+        assert os.wait()[1] == 0
+        assert gn.to_host(inherited) == 1
+"""
+
+
+@pytest.mark.slow
+def test_a_forked_child_uses_the_cpu_and_is_told_about_spawn(run):
+    assert "spawn" in run(FORK)
+
+
+@pytest.mark.slow
+@pytest.mark.gpu
+def test_so_does_one_forked_from_a_real_driver():
+    assert "spawn" in run_script(FORK)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job", ["sum", "formula", "adaptive"])
+@pytest.mark.parametrize("delay", [0.1, 1.5])  # with a GPU, the first is while it compiles
+def test_exit_is_clean_with_a_daemon_thread_in_a_call(device, job, delay, tmp_path):
+    script = f"""
+        import threading, time
+        from test_long_calls import ENDLESS
+        gn.set_options(device={device!r})
+        alive = gn.to_device(np.ones(9))
+        lent = alive.__dlpack__()
+        threading.Thread(target=ENDLESS[{job!r}], args=(np.asarray,), daemon=True).start()
+        time.sleep({delay})
+        print("leaving")
+    """
+    assert run_script(script, GPUNUM_CACHE_DIR=str(tmp_path)) == "leaving"
