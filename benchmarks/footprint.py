@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from pathlib import Path
 
 import formulas
 import numpy as np
+from figures import print_figure
 
 import gpunum as gn
 from gpunum._demo import relaxation
@@ -20,6 +22,10 @@ FIRST_CALL_TARGET = 1  # s
 
 def peak_bytes() -> int:
     return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 def extra_host_bytes(device: str, side: int, points: int) -> int:
@@ -84,8 +90,7 @@ def report(has_gpu: bool) -> None:
             command = [sys.executable, __file__, measure.__name__, device]
             environment = {**os.environ, "GPUNUM_CACHE_DIR": cache}
             figure = float(subprocess.check_output(command, env=environment))
-        missed = "" if figure < target else ", missed"
-        print(f"- {title}: {figure:.3g} {unit} (target {target}{missed})", flush=True)
+        print_figure(title, figure, unit, most=target)
 
 
 if __name__ == "__main__":

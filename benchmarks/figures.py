@@ -1,0 +1,10 @@
+"""Prints one measured figure beside its target."""
+
+import math
+
+
+def print_figure(title: str, value: float, unit: str, least: float = -math.inf, most: float = math.inf) -> None:
+    target = f"at most {most:g}" if most < math.inf else f"at least {least:g}"
+    missed = "" if least <= value <= most else ", missed"
+    space = "" if unit in ("%", "x") else " "
+    print(f"- {title}: {value:.3g}{space}{unit} (target {target}{missed})", flush=True)
