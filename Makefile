@@ -14,7 +14,7 @@ KERNELS := $(wildcard kernels/*.cuh kernels/user/*.cuh)
 STAND_INS := $(wildcard kernels/user/libc/*)
 TEST_C := $(wildcard tests/*.c)
 
-.PHONY: demo test test-sanitized test-gpu-sanitized test-package bench lint format clean
+.PHONY: demo test test-sanitized test-races test-gpu-sanitized test-package bench lint format clean
 
 demo: $(INSTALLED)
 	$(RUN) -m gpunum demo
@@ -35,6 +35,14 @@ test-sanitized: $(INSTALLED)
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	    ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1 \
 	    $(PYTEST) -m "not slow and not gpu"
+
+# ThreadSanitizer needs a fixed layout of memory.
+test-races: $(INSTALLED)
+	GPUNUM_SANITIZE=thread $(RUN) setup.py -q build \
+	    --build-base build/races --build-lib build/races/lib
+	PYTHONPATH=$(CURDIR)/build/races/lib LD_LIBRARY_PATH="$(dir $(NVRTC))" OPENBLAS_NUM_THREADS=1 \
+	    TSAN_OPTIONS=halt_on_error=1 setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
+	    $(RUN) -P -m pytest -q tests/test_threads.py -m "not slow and not gpu"
 
 # How a block shares memory does not depend on the dtype, so the slow racecheck takes only one.
 SANITIZER := compute-sanitizer --error-exitcode 1 --target-processes all --report-api-errors no

@@ -3,7 +3,9 @@
 import math
 
 
-def print_figure(title: str, value: float, unit: str, least: float = -math.inf, most: float = math.inf) -> None:
+def print_figure(
+    title: str, value: float, unit: str, least: float = -math.inf, most: float = math.inf
+) -> None:
     target = f"at most {most:g}" if most < math.inf else f"at least {least:g}"
     missed = "" if least <= value <= most else ", missed"
     space = "" if unit in ("%", "x") else " "

@@ -57,12 +57,19 @@ def _integrals(k: Any, device: str | None = None) -> Any:
 
 
 def _slices(x: Any, device: str | None = None) -> Any:
-    return gn.integrate(lambda x: 4 / (1 + x * x), 0, 1, method="left", n=x.size, device=device).value
+    return gn.integrate(
+        lambda x: 4 / (1 + x * x), 0, 1, method="left", n=x.size, device=device
+    ).value
 
 
 CASES = [
     *map(_reduction, ["sum", "prod", "min", "argmin", "var", "nanmean", "count_nonzero"]),
-    Case("sum, axis 0", partial(gn.sum, axis=0), partial(np.sum, axis=0), lambda x: _square("f4", x)[:1]),
+    Case(
+        "sum, axis 0",
+        partial(gn.sum, axis=0),
+        partial(np.sum, axis=0),
+        lambda x: _square("f4", x)[:1],
+    ),
     Case("matvec float32", gn.matvec, np.matmul, partial(_square, "f4")),
     Case("matvec int32", gn.matvec, np.matmul, partial(_square, "i4")),
     _polynomial(3, 10**9),
@@ -82,7 +89,10 @@ def _seconds(call: Callable[[], Any]) -> float:
     if once > SLOW_SECONDS:
         return once
     number = math.ceil(3e-4 / once)
-    return statistics.median(timeit.repeat(call, number=number, repeat=3 if once > 0.02 else 7)) / number
+    return (
+        statistics.median(timeit.repeat(call, number=number, repeat=3 if once > 0.02 else 7))
+        / number
+    )
 
 
 def _times(case: Case, x: Any, ways: set[str]) -> tuple[dict[str, float], str]:
@@ -110,7 +120,9 @@ def _worst(figures: dict[int, float], fits: Callable[[float], bool], form: str) 
 def report(has_gpu: bool, details: Path | None) -> None:
     everything = np.resize(jobs.numbers("float32"), SIZES[-1])
     lines = []
-    print("| Job | On the GPU from | Worst against the better back end | Worst against NumPy + 1 us |")
+    print(
+        "| Job | On the GPU from | Worst against the better back end | Worst against NumPy + 1 us |"
+    )
     print("| :-- | --: | --: | --: |")
     for case in CASES:
         ways = {"numpy", "cpu", *["cuda"] * has_gpu}

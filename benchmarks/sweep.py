@@ -35,7 +35,11 @@ class Layout(NamedTuple):
 
     def __str__(self) -> str:
         shape = " x ".join("n" if n < 0 else str(n) for n in self.shape)
-        return f"{shape}, axis {self.axis}" + ", Fortran" * (self.order == "F") + ", misaligned" * self.start
+        return (
+            f"{shape}, axis {self.axis}"
+            + ", Fortran" * (self.order == "F")
+            + ", misaligned" * self.start
+        )
 
 
 LAYOUTS = [

@@ -1,4 +1,4 @@
-"""Ctrl-C and progress bars. benchmarks/footprint.py measures how soon a call stops."""
+"""Ctrl-C and progress bars. benchmarks/endurance.py measures how soon a call stops."""
 
 import signal
 import sys
@@ -89,7 +89,7 @@ LONG = {
         put(ROW)
     ),
     "integrals": lambda put, n: gn.integrate(
-        lambda x, k: np.sin(k * x), 0, 1, put(ROW[: 99 * n] + 300)
+        lambda x, k: np.sin(k * x) + 1, 0, 1, put(ROW[: 99 * n] + 2000)
     ),
 }
 
