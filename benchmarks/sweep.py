@@ -20,8 +20,20 @@ if TYPE_CHECKING:
 
 BYTES = 1 << 30
 CHECKED_ELEMENTS = 1 << 20
-DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 float32 int64 uint64 float64".split()
-JOBS = "sum min argmin var matvec".split()
+DTYPES = [
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "uint32",
+    "float32",
+    "int64",
+    "uint64",
+    "float64",
+]
+JOBS = ["sum", "min", "argmin", "var", "matvec"]
 WIDTHS = [2, 3, 4, 7, 16, 17, 33, 64, 100, 255, 1000, 1025, 4096, 65537, 2**20, 2**24 - 1, 2**24]
 
 
@@ -100,6 +112,11 @@ def _rates(dtype: str) -> Iterator[tuple[str, Layout, float]]:
     gn.free_memory()
 
 
+def _summary(shares: list[float], least: float) -> str:
+    missed = sum(share < least for share in shares)
+    return f"{statistics.median(shares):.0%}, {min(shares):.0%}, {missed}"
+
+
 def report(limit: float, details: Path | None) -> list[str]:
     """Prints the table, and returns the cases in which the GPU and the CPU disagree."""
     with ProcessPoolExecutor(len(DTYPES), multiprocessing.get_context("spawn")) as pool:
@@ -112,10 +129,7 @@ def report(limit: float, details: Path | None) -> list[str]:
         for job, layout, rate in _rates(dtype):
             shares[job].append(rate / limit)
             lines.append(f"{dtype}\t{job}\t{layout}\t{rate / limit:.3f}\n")
-        cells = [
-            f"{statistics.median(each):.0%}, {min(each):.0%}, {sum(s < target(dtype) for s in each)}"
-            for each in shares.values()
-        ]
+        cells = [_summary(each, target(dtype)) for each in shares.values()]
         print(f"| {dtype} (target {target(dtype):.0%}) | {' | '.join(cells)} |", flush=True)
     if details:
         details.write_text("".join(lines))

@@ -63,15 +63,14 @@ def _in_c_order(array: _core.DeviceStorage) -> bool:
 
 
 def read_interface(given: dict[str, Any]) -> tuple[NDArray[Any], int]:
-    """An ndarray with that layout, whose elements must not be touched; and the stream to wait for."""
+    """An ndarray with that layout, which must not be read; and the stream to wait for."""
     if given.get("mask") is not None:
         raise TypeError("gpunum does not support masked arrays. Fill the masked elements first.")
     address, read_only = given["data"]
     if not address and 0 not in given["shape"]:
         raise ValueError("__cuda_array_interface__ has a null address for an array with elements")
-    fields = {key: given[key] for key in ("typestr", "descr") if key in given}
     described = {
-        **fields,
+        **given,
         "version": 3,
         "shape": tuple(given["shape"]),
         "strides": tuple(given["strides"]) if given.get("strides") else None,

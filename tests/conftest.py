@@ -14,6 +14,7 @@ if not list(CHECKOUT.glob("gpunum/_core.*.so")):
 from places import PLACES, run_script  # noqa: E402
 
 from gpunum._devices import problem_with  # noqa: E402
+from gpunum._toolkit import cache_folder  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -55,10 +56,9 @@ def driver_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def cache(tmp_path_factory):
-    """One for all workers, since compiling is most of what a test against the stand-in costs."""
-    own = tmp_path_factory.getbasetemp()
-    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "kernels"
+def cache():
+    """The usual one, since compiling is most of what a test against the stand-in costs."""
+    return cache_folder()
 
 
 @pytest.fixture

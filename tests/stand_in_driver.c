@@ -14,8 +14,7 @@ enum {
 };
 
 // tests/stand_in.py has the same fields.
-// NOLINTNEXTLINE(misc-use-internal-linkage): the tests look it up by name
-struct {
+typedef struct {
     atomic_long calls;
     atomic_long failing_call;
     atomic_long failing_code;
@@ -25,7 +24,10 @@ struct {
     atomic_long pinned_bytes;
     atomic_long timing_events;
     atomic_long pushed_contexts;
-} stand_in = {.room = MEMORY_BYTES};
+} controls;
+
+// NOLINTNEXTLINE(misc-use-internal-linkage): the tests look it up by name
+controls stand_in = {.room = MEMORY_BYTES};
 
 static char handle; // every context, stream, event, pool and module
 

@@ -22,7 +22,7 @@ class Lent:
         self.__dlpack_device__ = array.__dlpack_device__
 
 
-@pytest.mark.parametrize("dtype", "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split())
+@pytest.mark.parametrize("dtype", ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"])
 def test_dlpack_shares_memory_both_ways(device, dtype):
     d = gn.to_device(A.astype(dtype), device=device)
     out = Lent(d.T[::2, 1])

@@ -12,10 +12,10 @@ COSTLY = """
     expected = gn.polyval(p, x, device="cpu"), costly(x, device="cpu")
 
     def falls_back():
-        with warnings.catch_warnings(record=True, action="always") as caught, gn.profile() as report:
+        with warnings.catch_warnings(record=True, action="always") as caught, gn.profile() as log:
             results = gn.polyval(p, x), costly(x)
         assert all(map(np.array_equal, results, expected))
-        assert [call.device for call in report.calls] == ["cpu", "cpu"]
+        assert [call.device for call in log.calls] == ["cpu", "cpu"]
         return [f"{each.category.__name__} {each.filename} {each.message}" for each in caught]
 """
 

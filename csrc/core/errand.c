@@ -74,7 +74,7 @@ bool gn_errand_wait(gn_errand *errand, double seconds) {
     pthread_mutex_lock(&lock);
     int timed_out = 0;
     while (errand->work && !timed_out) {
-        timed_out = pthread_cond_clockwait(&errand->changed, &lock, CLOCK_MONOTONIC, &deadline);
+        timed_out = pthread_cond_timedwait(&errand->changed, &lock, &deadline);
     }
     const bool ended = !errand->work;
     pthread_mutex_unlock(&lock);

@@ -48,13 +48,17 @@ double gn_expected_seconds(const gn_watch *watch, int64_t elements) {
     return watch ? watch->kernel_seconds * watch->element_share * (double)elements : 0;
 }
 
-double gn_now(void) {
+static double seconds_on(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+double gn_now(void) {
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
 struct timespec gn_deadline(double seconds) {
-    const double when = gn_now() + seconds;
+    const double when = seconds_on(CLOCK_REALTIME) + seconds;
     return (struct timespec){(time_t)when, (long)(1e9 * (when - floor(when)))};
 }

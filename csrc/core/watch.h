@@ -43,6 +43,6 @@ double gn_progress(const gn_watch *watch);
 // How long a GPU should take over so many of the pass's elements; 0 without a watch.
 double gn_expected_seconds(const gn_watch *watch, int64_t elements);
 
-// Seconds on the monotonic clock, and a time that far ahead for pthread's clock waits.
 double gn_now(void);
+// For pthread's timed waits.
 struct timespec gn_deadline(double seconds);

@@ -221,7 +221,7 @@ static gn_status run_nvrtc(const gn_compilation *job, const char *target, gn_ima
 
 void gn_compiler_quiesce(void) {
     const struct timespec deadline = gn_deadline(exit_wait_seconds);
-    pthread_rwlock_clockwrlock(&running, CLOCK_MONOTONIC, &deadline);
+    pthread_rwlock_timedwrlock(&running, &deadline);
 }
 
 static void reset_in_child(void) {

@@ -177,7 +177,7 @@ static gn_status take_turn(gn_gpu *gpu, const gn_watch *watch) {
     }
     while (!gn_stopping(watch)) {
         const struct timespec deadline = gn_deadline(stop_check_seconds);
-        if (pthread_mutex_clocklock(&gpu->lock, CLOCK_MONOTONIC, &deadline) == 0) {
+        if (pthread_mutex_timedlock(&gpu->lock, &deadline) == 0) {
             return NULL;
         }
     }
@@ -228,7 +228,7 @@ void gn_cuda_quiesce(void) {
         if (gpus[i].ready) {
             gpus[i].flags->stop = 1;
             const struct timespec deadline = gn_deadline(exit_wait_seconds);
-            pthread_mutex_clocklock(&gpus[i].lock, CLOCK_MONOTONIC, &deadline);
+            pthread_mutex_timedlock(&gpus[i].lock, &deadline);
         }
     }
     gn_status_free(status);

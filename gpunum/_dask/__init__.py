@@ -54,7 +54,7 @@ def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, 
     return call(Trace(name), product, operands, {}, out, device)
 
 
-def _polyval_block(p: Any, x: Any, *, how: tuple[Any, ...], place: blocks.Place) -> Any:
+def _polyval_block(p: Any, x: Any, *, how: tuple[bool, bool, Any], place: blocks.Place) -> Any:
     with place.entered():
         return _core.to_host(_core.polyval(p, x, *how, None, place.device))
 
