@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 NAMES = ("gpunum", "numpy", "numexpr", "scipy", "cupy", "torch", "jax")
+SETTLING_SECONDS = (
+    0.2  # BLAS's and OpenMP's threads spin after a call, and would slow the next library
+)
 
 
 def unchanged(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+import time
 import timeit
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import formulas
 import jobs
 import numpy as np
+from libraries import SETTLING_SECONDS
 
 import gpunum as gn
 
@@ -106,6 +108,8 @@ def _times(case: Case, x: Any, ways: set[str]) -> tuple[dict[str, float], str]:
     if case.numpy and "numpy" in ways:
         calls["numpy"] = partial(case.numpy, *operands)
     times = {way: _seconds(call) for way, call in calls.items()}
+    if case.numpy is np.matmul:
+        time.sleep(SETTLING_SECONDS)
     ways -= {way for way, each in times.items() if each > max(SLOW_SECONDS / 5, 4 * times[chosen])}
     return times, chosen
 

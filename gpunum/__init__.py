@@ -8,6 +8,9 @@ array([12, 15, 18, 21])
 Every computing call takes `device=`: "auto", "cpu", "cuda" or "cuda:N".
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 try:
     from gpunum._core import Error
 except ModuleNotFoundError as error:
@@ -19,7 +22,6 @@ except ModuleNotFoundError as error:
     raise
 
 from gpunum._arange import arange
-from gpunum._benchmark import benchmark
 from gpunum._copy import empty, full, to_device, to_host, zeros
 from gpunum._core import (
     CompileError,
@@ -28,16 +30,10 @@ from gpunum._core import (
     NoDeviceError,
     OutOfMemoryError,
 )
-from gpunum._device_array import DeviceArray
 from gpunum._devices import devices, free_memory
-from gpunum._fuse import fuse
-from gpunum._integrate import integrate
-from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
 from gpunum._matvec import matvec, vecdot, vecmat
-from gpunum._module import Module
 from gpunum._options import options, set_options
 from gpunum._polyval import polyval
-from gpunum._profile import profile
 from gpunum._reduce import (
     all,
     any,
@@ -62,6 +58,37 @@ from gpunum._reduce import (
     var,
 )
 from gpunum._version import __version__ as __version__
+
+# These take most of the time to import, so each waits until it is first used.
+if TYPE_CHECKING:
+    from gpunum._benchmark import benchmark
+    from gpunum._device_array import DeviceArray
+    from gpunum._fuse import fuse
+    from gpunum._integrate import integrate
+    from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
+    from gpunum._module import Module
+    from gpunum._profile import profile
+else:
+    _LATE = {
+        "benchmark": "_benchmark",
+        "DeviceArray": "_device_array",
+        "fuse": "_fuse",
+        "integrate": "_integrate",
+        "IntegrationStatus": "_integrate.result",
+        "IntegrationWarning": "_integrate.result",
+        "Module": "_module",
+        "profile": "_profile",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module 'gpunum' has no attribute {name!r}")
+        found = globals()[name] = getattr(importlib.import_module(f"gpunum.{_LATE[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__} - {"importlib", "TYPE_CHECKING"})
+
 
 __all__ = [
     "CompileError",

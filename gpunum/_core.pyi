@@ -135,6 +135,7 @@ def make_formula(
     registers: int,
     steps: tuple[Any, ...],
     weight: int,
+    scalar_weight: int,
     cuda_type: str,
     cuda_definition: str,
     /,

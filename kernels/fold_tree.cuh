@@ -52,13 +52,10 @@ GN_INLINE void fold_tiles(const gn_tiling &tiling, const gn_ending &ending, cons
     const unsigned y = (threadIdx.x & ((1U << z_shift) - 1)) >> tiling.x_shift;
     const unsigned z = threadIdx.x >> z_shift;
     for (int64_t tile = tiling.first_tile + blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
-        // Subtrees vary slowest, so blocks that run together share what is broadcast over results.
-        const int64_t row = divide(tile, tiling.inner_tiles);
-        const int64_t subtree = divide(row, tiling.outer_tiles);
-        const int64_t inner_tile = tile - row * tiling.inner_tiles.value;
-        const int64_t outer_tile = row - subtree * tiling.outer_tiles.value;
-        const int64_t outer = (outer_tile << (GN_BLOCK_SHIFT - z_shift)) + z;
-        const int64_t inner = ((inner_tile << tiling.x_shift) + x) * COLUMNS;
+        const Index place = place_of_tile(tiling, tile);
+        const int64_t subtree = place.at[GN_REDUCED];
+        const int64_t outer = (place.at[GN_OUTER] << (GN_BLOCK_SHIFT - z_shift)) + z;
+        const int64_t inner = ((place.at[GN_INNER] << tiling.x_shift) + x) * COLUMNS;
         const bool exists = outer < tiling.count[GN_OUTER] && inner < tiling.count[GN_INNER];
 
         const Index strand = {{outer, (subtree << tiling.y_shift) + y, inner}};
@@ -68,11 +65,7 @@ GN_INLINE void fold_tiles(const gn_tiling &tiling, const gn_ending &ending, cons
 
 #pragma unroll
         for (int c = 0; c < COLUMNS && exists && y == 0; c++) {
-            if (ending.partials.base) {
-                R::write(states.at[c], R::partial(ending.partials, {{outer, subtree, inner + c}}));
-            } else {
-                R::finish(ending, outputs, {{outer, 0, inner + c}}, states.at[c]);
-            }
+            R::end(ending, outputs, {{outer, subtree, inner + c}}, states.at[c]);
         }
     }
 }
@@ -81,19 +74,9 @@ template <class R, int N>
 GN_INLINE gn_state merge_run(const gn_partials &partials, const Index &first, int64_t length) {
     if constexpr (N == 1) {
         return first.at[GN_REDUCED] < length ? R::read(R::partial(partials, first)) : R::start();
-    } else if constexpr (N <= 8) {
+    } else {
         const gn_state left = merge_run<R, N / 2>(partials, first, length);
         return R::merge(left, merge_run<R, N / 2>(partials, first.plus<GN_REDUCED>(N / 2), length));
-    } else {
-        // A loop, so that the code does not double again.
-        gn_state state = R::start();
-#pragma unroll 1
-        for (int done = 0; done < N && first.at[GN_REDUCED] + done < length; done += N / 2) {
-            const gn_state half =
-                merge_run<R, N / 2>(partials, first.plus<GN_REDUCED>(done), length);
-            state = done == 0 ? half : R::merge(state, half);
-        }
-        return state;
     }
 }
 
@@ -101,7 +84,7 @@ template <class R, class Outputs>
 GN_INLINE void merge_partials(const gn_tiling &tiling, const gn_ending &ending,
                               const gn_partials &partials, const Outputs &outputs) {
     fold_tiles<R, 1>(tiling, ending, outputs, [&](Index strand, int64_t length) {
-        strand.at[GN_REDUCED] *= GN_LANE_DEPTH;
-        return Array<gn_state, 1>{{merge_run<R, GN_LANE_DEPTH>(partials, strand, length)}};
+        strand.at[GN_REDUCED] *= GN_MERGE_DEPTH;
+        return Array<gn_state, 1>{{merge_run<R, GN_MERGE_DEPTH>(partials, strand, length)}};
     });
 }

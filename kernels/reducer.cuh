@@ -5,9 +5,12 @@
 #include "portable/statistics.h"
 
 // WORDS is gn_state_words(REDUCER), which C cannot offer as a constant expression.
-template <gn_reducer REDUCER, int WORDS_, gn_dtype ELEMENT_, gn_dtype RESULT>
+template <gn_reducer REDUCER, int WORDS_, gn_dtype ELEMENT_, gn_dtype RESULT_>
 struct Reducer {
     static constexpr gn_dtype ELEMENT = ELEMENT_;
+    static constexpr gn_dtype RESULT = RESULT_;
+    static constexpr gn_reducer KIND = REDUCER;
+    static constexpr bool EXACT = REDUCER >= GN_INTEGER_SUM;
     static constexpr int WORDS = WORDS_;
 
     static GN_INLINE gn_state start() {
@@ -71,4 +74,23 @@ struct Reducer {
         }
         outputs([&](const auto &output) { finish_one(ending, output, index, state); });
     }
+
+    // The reduced part of the index numbers the subtree that the state is of.
+    template <class Outputs>
+    static GN_INLINE void end(const gn_ending &ending, const Outputs &outputs, const Index &index,
+                              const gn_state &state) {
+        if (ending.partials.base) {
+            write(state, partial(ending.partials, index));
+        } else {
+            finish(ending, outputs, {{index.at[GN_OUTER], 0, index.at[GN_INNER]}}, state);
+        }
+    }
 };
+
+// Subtrees vary slowest, so blocks that run together share what is broadcast over results.
+GN_INLINE Index place_of_tile(const gn_tiling &tiling, int64_t tile) {
+    const int64_t row = divide(tile, tiling.inner_tiles);
+    const int64_t subtree = divide(row, tiling.outer_tiles);
+    return {
+        {row - subtree * tiling.outer_tiles.value, subtree, tile - row * tiling.inner_tiles.value}};
+}

@@ -25,6 +25,12 @@ template <class T>
 T __shfl_down_sync(unsigned mask, T value, unsigned distance);
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits);
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane);
+unsigned __umulhi(unsigned a, unsigned b);
+int __clz(int x);
+int min(int a, int b);
+int max(int a, int b);
 void __syncthreads();
 void __syncwarp();
 unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
@@ -41,6 +47,7 @@ void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
 double fabs(double x);
 double sqrt(double x);
 double ceil(double x);
+double rint(double x);
 double fmin(double a, double b);
 double fmax(double a, double b);
 double ldexp(double x, int exponent);

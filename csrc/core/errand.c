@@ -10,6 +10,7 @@ struct gn_errand {
     gn_status (*work)(void *context); // NULL when there is none left to do
     void *context;
     gn_status status;
+    atomic_int given; // errands so far
     pthread_cond_t changed;
     gn_errand *next_idle;
 };
@@ -28,7 +29,8 @@ __attribute__((constructor)) static void watch_for_fork(void) {
 
 static void *stand_by(void *own) {
     gn_errand *errand = own;
-    for (;;) {
+    for (int done = 0;; done++) {
+        gn_spin_while(&errand->given, done);
         pthread_mutex_lock(&lock);
         while (!errand->work) {
             pthread_cond_wait(&errand->changed, &lock);
@@ -61,6 +63,7 @@ gn_errand *gn_errand_start(gn_status (*work)(void *context), void *context) {
         idle = errand->next_idle;
         errand->work = work;
         errand->context = context;
+        errand->given++;
     }
     pthread_mutex_unlock(&lock);
     if (errand) {

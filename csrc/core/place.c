@@ -1,12 +1,13 @@
 #include "core/place.h"
 
-// Round figures for a server core, a PCIe 5 link and a Hopper multiprocessor. Rates are per second.
+// Fitted to a Xeon's threads, a PCIe 5 link and a Hopper multiprocessor, as docs/performance.md
+// says. Rates are per second.
 static const double core_bytes = 9e9;
-static const double host_bytes = 90e9;
-static const double core_vector_operations = 3e9;
+static const double host_bytes = 70e9;
+static const double core_vector_operations = 1.8e9;
 static const double core_step_seconds = 1.5e-9;
-static const double core_staging_bytes = 5e9;
-static const double link_bytes = 40e9;
+static const double core_staging_bytes = 3.5e9;
+static const double link_bytes = 36e9;
 static const double multiprocessor_operations = 150e9;
 static const double multiprocessor_bytes = 22e9;
 static const double gpu_step_seconds = 5e-9;
@@ -21,9 +22,9 @@ double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
     const double elements_per_vector = cpu.vector_bytes / (double)gn_dtype_size(cost->dtype);
     const double threads = fmin(cpu.threads, cost->operations / cost->serial_steps + 1);
     const double memory = cost->bytes / fmin(cpu.threads * core_bytes, host_bytes);
-    const double arithmetic =
-        cost->operations / (threads * core_vector_operations * elements_per_vector);
-    return fmax(fmax(memory, arithmetic), cost->serial_steps * core_step_seconds);
+    const double instructions = cost->operations / elements_per_vector + cost->scalar_operations;
+    const double arithmetic = instructions / (threads * core_vector_operations);
+    return fmax(memory + arithmetic, cost->serial_steps * core_step_seconds);
 }
 
 double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu) {

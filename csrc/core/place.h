@@ -5,11 +5,12 @@
 #include "portable/dtype.h"
 
 typedef struct {
-    double bytes;        // read and written
-    double local_bytes;  // those of them that would stay on a GPU, and not cross the link
-    double operations;   // each about one multiply-add
-    double serial_steps; // the longest chain of operations that depend on each other
-    gn_dtype dtype;      // of the arithmetic
+    double bytes;             // read and written
+    double local_bytes;       // those of them that would stay on a GPU, and not cross the link
+    double operations;        // each about one multiply-add
+    double scalar_operations; // more, on the CPU, in loops that have no SIMD
+    double serial_steps;      // the longest chain of operations that depend on each other
+    gn_dtype dtype;           // of the arithmetic
 } gn_cost;
 
 typedef struct {

@@ -3,13 +3,17 @@
 #include "portable/prelude.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 
 // Claims start long, so that threads seldom meet on a fresh page, and shrink, so that a slow thread
 // delays the end by little.
 enum {
-    SHARES_PER_THREAD = 4
+    SHARES_PER_THREAD = 4,
+    FEW_HELPERS = 4,
 };
+
+static const double spin_seconds = 400e-6;
 
 // Lives on its caller's stack. All but `tasks` is guarded by the pool's lock.
 typedef struct shift {
@@ -18,7 +22,7 @@ typedef struct shift {
     gn_tasks tasks;
     int seats;
     int seats_taken;
-    int helpers_working;
+    atomic_int helpers_working;
     gn_status status;
     struct shift *next;
 } shift;
@@ -29,7 +33,15 @@ static struct {
     pthread_cond_t helper_left;
     shift *shifts;
     int threads;
-} pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, 0};
+    int spinning;
+    atomic_int posts; // shifts so far
+} pool = {PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+          PTHREAD_COND_INITIALIZER,
+          PTHREAD_COND_INITIALIZER,
+          NULL,
+          0,
+          0,
+          0};
 
 bool gn_next_task(gn_tasks *tasks, gn_claim *claim) {
     if (++claim->task >= claim->end) {
@@ -59,15 +71,44 @@ static shift *shift_with_a_seat(void) {
     return job;
 }
 
+bool gn_spin_while(const atomic_int *value, int old) {
+    const double end = gn_now() + spin_seconds;
+    while (*value == old && gn_now() < end) {
+        sched_yield();
+    }
+    return *value != old;
+}
+
+// A helper that comes too late for one shift still spins, and so is in time for the next.
+static shift *wait_for_a_seat(void) {
+    while (!shift_with_a_seat()) {
+        const int posts = pool.posts;
+        pool.spinning++;
+        pthread_mutex_unlock(&pool.lock);
+        gn_spin_while(&pool.posts, posts);
+        pthread_mutex_lock(&pool.lock);
+        pool.spinning--;
+        if (pool.posts == posts) {
+            pthread_cond_wait(&pool.work_posted, &pool.lock);
+        }
+    }
+    return shift_with_a_seat();
+}
+
+static void wake(int64_t helpers) {
+    if (helpers > FEW_HELPERS) {
+        pthread_cond_broadcast(&pool.work_posted);
+    }
+    for (int i = 0; helpers <= FEW_HELPERS && i < helpers; i++) {
+        pthread_cond_signal(&pool.work_posted);
+    }
+}
+
 static void *help(void *unused) {
     (void)unused;
     pthread_mutex_lock(&pool.lock);
     for (;;) {
-        shift *job = shift_with_a_seat();
-        if (!job) {
-            pthread_cond_wait(&pool.work_posted, &pool.lock);
-            continue;
-        }
+        shift *job = wait_for_a_seat();
         const int seat = job->seats_taken++;
         job->helpers_working++;
         pthread_mutex_unlock(&pool.lock);
@@ -89,6 +130,7 @@ static void reset_in_child(void) {
     pthread_cond_init(&pool.helper_left, NULL);
     pool.shifts = NULL;
     pool.threads = 0;
+    pool.spinning = 0;
 }
 
 __attribute__((constructor)) static void watch_for_fork(void) {
@@ -134,13 +176,17 @@ gn_status gn_pool_run(int threads, const gn_watch *watch, int64_t task_count, gn
     grow_to(job.seats - 1);
     job.next = pool.shifts;
     pool.shifts = &job;
+    pool.posts++;
+    const int64_t asleep = seats - 1 - pool.spinning;
     pthread_mutex_unlock(&pool.lock);
-    for (int helper = 1; helper < seats; helper++) {
-        pthread_cond_signal(&pool.work_posted);
-    }
+    wake(asleep);
 
     gn_status status = work(&job, 0);
 
+    for (int working = job.helpers_working;
+         working > 0 && gn_spin_while(&job.helpers_working, working);) {
+        working = job.helpers_working;
+    }
     pthread_mutex_lock(&pool.lock);
     shift **link = &pool.shifts;
     while (*link != &job) {

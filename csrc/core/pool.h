@@ -39,3 +39,7 @@ gn_status gn_pool_run(int threads, const gn_watch *watch, int64_t task_count, gn
 
 // Starts a detached thread that leaves Ctrl-C and the like to Python's.
 bool gn_start_thread(void *(*function)(void *), void *argument);
+
+// Waking a thread costs more than a brief job, so one that expects work soon stays awake a while.
+// False if `*value` was still `old` when that time was up.
+bool gn_spin_while(const atomic_int *value, int old);

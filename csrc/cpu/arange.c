@@ -24,6 +24,10 @@ static gn_values yield_range(const gn_cpu_map *map, const gn_box *box, gn_layout
 }
 
 gn_status gn_cpu_arange(gn_call *call, const gn_plan *plan, const void *arguments) {
-    const gn_cpu_map map = {yield_range, plan, arguments, plan->output[0].dtype, GN_TILE, 0};
+    const gn_cpu_map map = {.yield = yield_range,
+                            .plan = plan,
+                            .arguments = arguments,
+                            .dtype = plan->output[0].dtype,
+                            .tile_size = GN_TILE};
     return gn_cpu_run_map(call, &map);
 }

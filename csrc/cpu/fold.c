@@ -14,7 +14,6 @@ enum {
     TASKS_PER_THREAD = 32,
     WIDE_TASKS_PER_THREAD = 8,
     MAX_SPLIT_TASKS = 512,
-    CACHED_ELEMENTS = 1 << 20,
 };
 
 typedef struct {
@@ -70,6 +69,10 @@ static void tree_close(tree *t) {
 static void fold_leaf(const fold_run *run, const gn_box *box, gn_states *into,
                       gn_scratch *scratch) {
     const gn_cpu_map *map = run->map;
+    if (map->fold) {
+        map->fold(map, box, into, scratch);
+        return;
+    }
     const gn_plan *plan = map->plan;
     const gn_reducer reducer = run->reduction->reducer;
     // Lanes merge back and forth between two sets of states, and must end up in `into`.
@@ -82,8 +85,7 @@ static void fold_leaf(const fold_run *run, const gn_box *box, gn_states *into,
         .box = box,
         .lanes = run->lanes,
         .in_runs = run->in_runs,
-        .from_memory =
-            values.data != scratch->buffer[0] && gn_box_size(&plan->whole) > CACHED_ELEMENTS,
+        .from_memory = values.data != scratch->buffer[0] && gn_outgrows_cache(plan),
         .positions = &plan->positions,
         .states = states,
     };
@@ -175,11 +177,13 @@ static gn_status merge_partials(const fold_run *run, int64_t tasks) {
 static void choose_tasks(fold_run *run, int threads) {
     const int64_t *whole = run->map->plan->whole.count;
     const int64_t rows = gn_max(gn_min(whole[GN_REDUCED], run->leaf), 1);
-    const int64_t results = gn_min(GN_TILE_SLOTS / run->lanes, run->map->tile_size / rows);
+    const int64_t slots = run->map->fold ? 1 : run->lanes; // for each result
+    const int64_t results = gn_min(GN_TILE_SLOTS / slots, run->map->tile_size / rows);
     run->task[GN_INNER] = gn_min(whole[GN_INNER], results);
     // A long sequence is best read straight through, so it gets a task to itself.
     const bool alone = whole[GN_REDUCED] > run->leaf;
-    run->task[GN_OUTER] = alone ? 1 : gn_min(whole[GN_OUTER], results / run->task[GN_INNER]);
+    run->task[GN_OUTER] =
+        alone && !run->map->shares ? 1 : gn_min(whole[GN_OUTER], results / run->task[GN_INNER]);
     run->task[GN_REDUCED] = whole[GN_REDUCED];
     run->splits = 1;
 
@@ -201,12 +205,13 @@ gn_status gn_cpu_run_fold(const gn_call *call, const gn_cpu_map *map,
     run.in_runs = gn_is_exact(reduction->reducer) && plan->whole.count[GN_INNER] == 1 &&
                   (plan->lanes > 1 || plan->positions.rank > 1);
     run.lanes = run.in_runs ? 1 : plan->lanes;
-    run.leaf = run.in_runs ? gn_min(map->tile_size, GN_TILE) : plan->lanes * GN_LANE_DEPTH;
+    run.leaf = run.in_runs ? map->tile_size : plan->lanes * GN_LANE_DEPTH;
     choose_tasks(&run, call->options.cpu_threads);
 
     const int64_t tasks = gn_box_pieces(&plan->whole, run.task);
     if (run.splits > 1) {
-        run.task_words = run.task[GN_INNER] * gn_state_words(reduction->reducer);
+        run.task_words =
+            run.task[GN_OUTER] * run.task[GN_INNER] * gn_state_words(reduction->reducer);
         run.partials = malloc((size_t)(tasks * run.task_words) * sizeof *run.partials);
         if (!run.partials) {
             return gn_out_of_host_memory();

@@ -13,6 +13,10 @@ static inline gn_layout gn_fold_layout(const gn_plan *plan) {
     return plan->lanes > 1 ? GN_DENSE : GN_ROWS;
 }
 
+static inline bool gn_outgrows_cache(const gn_plan *plan) {
+    return gn_box_size(&plan->whole) > 1 << 18;
+}
+
 // Reduces the map's values into the plan's outputs.
 gn_status gn_cpu_run_fold(const gn_call *call, const gn_cpu_map *map,
                           const gn_reduction *reduction);

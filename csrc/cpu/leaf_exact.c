@@ -1,7 +1,7 @@
 #include "cpu/leaf_loops.h"
 
 GN_INLINE void fold_integers(gn_dtype dtype, gn_reducer reducer, const gn_leaf *leaf) {
-    if (!gn_is_float(dtype)) {
+    if (!gn_is_float(dtype) && (reducer == GN_INTEGER_SUM || gn_dtype_size(dtype) <= 2)) {
         gn_fold_typed(dtype, reducer, leaf);
     }
 }
@@ -16,14 +16,22 @@ GN_INLINE void fold_range(gn_dtype dtype, gn_reducer reducer, const gn_leaf *lea
     }
     for (int64_t outer = 0; outer < leaf->box->count[GN_OUTER]; outer++) {
         const char *values = leaf->values.data + outer * leaf->values.stride[GN_OUTER];
-        gn_state_put(
-            reducer, leaf->states, outer,
-            gn_key_range(gn_skips_nan(reducer), dtype, values, leaf->box->count[GN_REDUCED]));
+        const int64_t length = leaf->box->count[GN_REDUCED];
+        gn_state state = gn_start(reducer, dtype);
+        for (int64_t done = 0, count = gn_unaligned_head(dtype, values, length); done < length;
+             done += count, count = length - done) {
+            const char *part = values + done * gn_dtype_size(dtype);
+            state =
+                gn_merge(reducer, state, gn_key_range(gn_skips_nan(reducer), dtype, part, count));
+        }
+        gn_state_put(reducer, leaf->states, outer, state);
     }
 }
 
 GN_PER_SIMD_LEVEL(sum, (const gn_leaf *leaf),
                   GN_WITH_CONSTANT_DTYPE(leaf->dtype, fold_integers, GN_INTEGER_SUM, leaf));
+GN_PER_SIMD_LEVEL(moments, (const gn_leaf *leaf),
+                  GN_WITH_CONSTANT_DTYPE(leaf->dtype, fold_integers, GN_INTEGER_MOMENTS, leaf));
 GN_PER_SIMD_LEVEL(product, (const gn_leaf *leaf),
                   gn_fold_typed(GN_UINT64, GN_INTEGER_PRODUCT, leaf));
 GN_PER_SIMD_LEVEL(count, (const gn_leaf *leaf),
@@ -36,7 +44,7 @@ GN_PER_SIMD_LEVEL(nan_range, (const gn_leaf *leaf),
 void gn_fold_leaf_exact(gn_reducer reducer, const gn_leaf *leaf) {
     static __typeof__(&sum[0]) const loops[GN_REDUCERS] = {
         [GN_INTEGER_SUM] = sum, [GN_INTEGER_PRODUCT] = product, [GN_NONZERO_COUNT] = count,
-        [GN_RANGE] = range,     [GN_NAN_RANGE] = nan_range,
+        [GN_RANGE] = range,     [GN_NAN_RANGE] = nan_range,     [GN_INTEGER_MOMENTS] = moments,
     };
     loops[reducer][gn_simd_level](leaf);
 }

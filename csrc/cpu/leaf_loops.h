@@ -44,7 +44,8 @@ GN_INLINE void gn_fold_slots(gn_reducer reducer, gn_dtype dtype, const gn_leaf *
     const int at_once = GN_ROWS_AT_ONCE;
     const bool streams = leaf->from_memory && row_stride == slots * gn_dtype_size(dtype);
     // A plain sum waits for memory, which is fastest when it is read strictly in order.
-    const bool singly = gn_is_search(reducer) || (streams && reducer == GN_FLOAT_SUM);
+    const bool singly =
+        gn_is_search(reducer) || (streams && reducer == GN_FLOAT_SUM && slots <= GN_MAX_LANES);
     gn_states *states = leaf->states;
     for (int64_t slot = 0; slot < count[GN_OUTER] * slots; slot++) {
         gn_state_put(reducer, states, slot, gn_start(reducer, dtype));
@@ -98,25 +99,52 @@ GN_INLINE void gn_fold_floats(gn_reducer reducer, const gn_leaf *leaf) {
 }
 
 // The lowest and highest key of a run, as a range reducer's state. Accumulators as narrow as the
-// keys are what make this faster than gn_fold_sequences.
+// elements are what make this faster than gn_fold_sequences.
 GN_INLINE gn_state gn_key_range(bool drop_nan, gn_dtype dtype, const char *values, int64_t length) {
     int32_t narrow_low = INT32_MAX;
     int32_t narrow_high = INT32_MIN;
     int64_t low = INT64_MAX;
     int64_t high = INT64_MIN;
+    // Flipping the top bit makes an unsigned element sort as a signed one.
+    const int64_t flip = dtype == GN_UINT8 ? INT8_MIN : (dtype == GN_UINT16 ? INT16_MIN : 0);
+    int8_t byte_low = INT8_MAX;
+    int8_t byte_high = INT8_MIN;
+    int16_t short_low = INT16_MAX;
+    int16_t short_high = INT16_MIN;
     for (int64_t i = 0; i < length; i++) {
         const gn_bits element = gn_load(dtype, values + i * gn_dtype_size(dtype));
         const int64_t key = gn_key(dtype, element);
         const bool skip = drop_nan && gn_is_nan(dtype, element);
         const int64_t as_low = gn_key_select(dtype, skip, gn_key_highest(dtype), key);
         const int64_t as_high = gn_key_select(dtype, skip, ~gn_key_highest(dtype), key);
+        const int8_t as_byte = (int8_t)(key ^ flip);
+        const int16_t as_short = (int16_t)(key ^ flip);
+        byte_low = as_byte < byte_low ? as_byte : byte_low;
+        byte_high = as_byte > byte_high ? as_byte : byte_high;
+        short_low = as_short < short_low ? as_short : short_low;
+        short_high = as_short > short_high ? as_short : short_high;
         narrow_low = (int32_t)as_low < narrow_low ? (int32_t)as_low : narrow_low;
         narrow_high = (int32_t)as_high > narrow_high ? (int32_t)as_high : narrow_high;
         low = gn_min(low, as_low);
         high = gn_max(high, as_high);
     }
+    const int64_t size = gn_dtype_size(dtype);
     gn_state state = gn_start(GN_RANGE, dtype);
-    state.range.low = gn_key_is_narrow(dtype) ? narrow_low : low;
-    state.range.high = gn_key_is_narrow(dtype) ? narrow_high : high;
+    if (size > 2) {
+        state.range.low = size == 4 ? narrow_low : low;
+        state.range.high = size == 4 ? narrow_high : high;
+    } else if (length > 0) {
+        state.range.low = (size == 1 ? byte_low : short_low) - flip;
+        state.range.high = (size == 1 ? byte_high : short_high) - flip;
+    }
     return state;
+}
+
+// How many elements come before the first cache line that a long run fills. Loads that straddle two
+// lines take twice as long, so those few are better taken apart.
+GN_INLINE int64_t gn_unaligned_head(gn_dtype dtype, const char *values, int64_t length) {
+    const int64_t bytes = -(intptr_t)values & (GN_CACHE_LINE - 1);
+    return length > 32L * GN_CACHE_LINE && bytes >= gn_dtype_size(dtype)
+               ? bytes / gn_dtype_size(dtype)
+               : length;
 }

@@ -3,7 +3,8 @@
 // A run is searched block by block for its lowest key. Only the winning block is read again, to
 // find where that key first stands.
 enum {
-    SEARCH_BLOCK = 256
+    SEARCH_BLOCK = 2048,
+    FINE_BLOCK = 64,
 };
 
 // Whatever is sought, a NaN too, is one of the block's two extremes, and the loop that finds
@@ -21,13 +22,18 @@ GN_INLINE gn_state search_run(gn_reducer reducer, gn_dtype dtype, const char *va
     const int64_t size = gn_dtype_size(dtype);
     gn_state state = gn_start(reducer, dtype);
     int64_t position = 0;
-    for (int64_t begin = 0; begin < length; begin += SEARCH_BLOCK) {
-        const int64_t count = gn_min(SEARCH_BLOCK, length - begin);
+    int64_t count = gn_min(gn_unaligned_head(dtype, values, length), SEARCH_BLOCK);
+    for (int64_t begin = 0; begin < length;
+         begin += count, count = gn_min(SEARCH_BLOCK, length - begin)) {
         const int64_t low = lowest_key(reducer, dtype, values + begin * size, count);
         if (low < state.best.key) {
             state.best.key = low;
             position = begin;
         }
+    }
+    while (position + FINE_BLOCK < length &&
+           lowest_key(reducer, dtype, values + position * size, FINE_BLOCK) != state.best.key) {
+        position += FINE_BLOCK;
     }
     // Bounded, since another thread may be changing the array.
     while (position + 1 < length &&

@@ -8,7 +8,7 @@ static gn_values yield_input(const gn_cpu_map *map, const gn_box *box, gn_layout
 }
 
 gn_cpu_map gn_cpu_load_map(const gn_plan *plan, gn_dtype dtype) {
-    return (gn_cpu_map){yield_input, plan, NULL, dtype, GN_TILE, 0};
+    return (gn_cpu_map){.yield = yield_input, .plan = plan, .dtype = dtype, .tile_size = GN_TILE};
 }
 
 // Where an input is transposed, a tile has several rows, which share its cache lines.

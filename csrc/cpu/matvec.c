@@ -1,9 +1,11 @@
+#include "cpu/dot.h"
 #include "cpu/fold.h"
 #include "cpu/simd.h"
 
 // Terms are written and read back at once, so their tile should stay in the first-level cache.
 enum {
-    TERM_TILE = 4096
+    TERM_TILE = 4096,
+    CACHED_VECTOR = 1 << 17, // elements
 };
 
 GN_INLINE void multiply_run(gn_dtype dtype, const char *a, int64_t a_step, const char *b,
@@ -44,14 +46,17 @@ GN_PER_SIMD_LEVEL(multiply,
                    char *terms),
                   GN_WITH_CONSTANT_DTYPE(dtype, multiply_typed, a, b, box, terms));
 
+// Terms commute, so the operand that may repeat can always go second.
+static int second_input(const gn_plan *plan, const gn_box *box) {
+    return plan->input[0].walk[gn_fastest_group(box)].rank == 0 ? 0 : 1;
+}
+
 static gn_values yield_terms(const gn_cpu_map *map, const gn_box *box, gn_layout layout, char *room,
                              gn_scratch *scratch) {
     (void)layout;
-    const gn_matvec_job *job = map->arguments;
-    const gn_dtype dtype = job->reduction.result;
+    const gn_dtype dtype = ((const gn_matvec_job *)map->arguments)->reduction.result;
     const gn_operand *input = map->plan->input;
-    // Terms commute, so the operand that may repeat can always go second.
-    const int second = input[0].walk[gn_fastest_group(box)].rank == 0 ? 0 : 1;
+    const int second = second_input(map->plan, box);
     const gn_values a =
         gn_fetch(&input[1 - second], box, dtype, GN_ROWS, scratch->buffer[1], scratch);
     const gn_values b =
@@ -60,10 +65,50 @@ static gn_values yield_terms(const gn_cpu_map *map, const gn_box *box, gn_layout
     return gn_packed_values(room, box, map->dtype);
 }
 
+// The matrix, or else the first vector.
+static int larger_input(const gn_plan *plan) {
+    const int kept = plan->whole.count[GN_INNER] > 1 ? GN_INNER : GN_OUTER;
+    return plan->input[0].walk[kept].rank == 0 && plan->input[1].walk[kept].rank > 0;
+}
+
+static void dot_leaf(const gn_cpu_map *map, const gn_box *box, gn_states *into,
+                     gn_scratch *scratch) {
+    const gn_plan *plan = map->plan;
+    const gn_dtype dtype = ((const gn_matvec_job *)map->arguments)->reduction.result;
+    const int larger = larger_input(plan);
+    const gn_values a =
+        gn_fetch(&plan->input[larger], box, dtype, GN_ROWS, scratch->buffer[1], scratch);
+    const gn_values b =
+        gn_fetch(&plan->input[1 - larger], box, dtype, GN_REPEATS, scratch->buffer[2], scratch);
+    if (plan->whole.count[GN_INNER] == 1) {
+        gn_dot_along(dtype, &a, &b, box, plan->lanes, gn_outgrows_cache(plan), into);
+    } else {
+        gn_dot_across(dtype, &a, &b, box, into);
+    }
+}
+
 gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *arguments) {
     const gn_matvec_job *job = arguments;
-    const bool wide = plan->whole.count[GN_INNER] > GN_MAX_LANES; // then long runs matter more
-    const gn_cpu_map map = {
-        yield_terms, plan, job, job->reduction.element, wide ? GN_TILE : TERM_TILE, 0};
+    const gn_dtype dtype = job->reduction.result;
+    const int64_t inner = plan->whole.count[GN_INNER];
+    gn_cpu_map map = {.yield = yield_terms,
+                      .plan = plan,
+                      .arguments = job,
+                      .dtype = job->reduction.element,
+                      .tile_size =
+                          inner > GN_MAX_LANES ? GN_TILE : TERM_TILE}; // long runs matter more
+    const gn_operand *matrix = &plan->input[larger_input(plan)];
+    const gn_operand *vector = &plan->input[1 - larger_input(plan)];
+    const bool along = inner == 1 && vector->walk[GN_REDUCED].rank > 0;
+    const bool across = inner > 1 && plan->lanes == 1 && vector->walk[GN_INNER].rank == 0;
+    if (gn_is_float(dtype) && (along || across)) {
+        map.fold = dot_leaf;
+        map.shares = along && vector->walk[GN_OUTER].rank == 0 &&
+                     plan->whole.count[GN_REDUCED] > CACHED_VECTOR;
+        if (gn_reads_in_place(matrix, &plan->whole, dtype, GN_ROWS) &&
+            gn_reads_in_place(vector, &plan->whole, dtype, GN_REPEATS)) {
+            map.tile_size = GN_UNBUFFERED_TILE;
+        }
+    }
     return gn_cpu_run_fold(call, &map, &job->reduction);
 }

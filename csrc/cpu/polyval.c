@@ -118,6 +118,10 @@ static gn_values yield_polynomial(const gn_cpu_map *map, const gn_box *box, gn_l
 
 gn_status gn_cpu_polyval(gn_call *call, const gn_plan *plan, const void *arguments) {
     const gn_polyval_job *job = arguments;
-    const gn_cpu_map map = {yield_polynomial, plan, job, job->dtype, GN_TILE, 0};
+    const gn_cpu_map map = {.yield = yield_polynomial,
+                            .plan = plan,
+                            .arguments = job,
+                            .dtype = job->dtype,
+                            .tile_size = GN_TILE};
     return gn_cpu_run_map(call, &map);
 }

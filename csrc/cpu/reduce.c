@@ -1,4 +1,5 @@
 #include "cpu/cast.h"
+#include "cpu/dot.h"
 #include "cpu/fold.h"
 #include "cpu/simd.h"
 
@@ -21,13 +22,24 @@ static gn_values yield_without_nan(const gn_cpu_map *map, const gn_box *box, gn_
     return gn_packed_values(room, box, map->dtype);
 }
 
+static void sum_leaf(const gn_cpu_map *map, const gn_box *box, gn_states *into,
+                     gn_scratch *scratch) {
+    const gn_plan *plan = map->plan;
+    const gn_values values = map->yield(map, box, GN_DENSE, scratch->buffer[0], scratch);
+    const bool from_memory = values.data != scratch->buffer[0] && gn_outgrows_cache(plan);
+    gn_dot_along(map->dtype, &values, NULL, box, plan->lanes, from_memory, into);
+}
+
 gn_status gn_cpu_reduce(gn_call *call, const gn_plan *plan, const void *arguments) {
     const gn_reduce_job *job = arguments;
     gn_cpu_map map = gn_cpu_load_map(plan, gn_cpu_fold_dtype(&job->reduction));
     if (job->zero_nan) {
         map.yield = yield_without_nan;
     } else if (gn_reads_in_place(&plan->input[0], &plan->whole, map.dtype, gn_fold_layout(plan))) {
-        map.tile_size = (int64_t)GN_TILE_SLOTS * GN_LANE_DEPTH;
+        map.tile_size = GN_UNBUFFERED_TILE;
+    }
+    if (job->reduction.reducer == GN_FLOAT_SUM && plan->whole.count[GN_INNER] == 1) {
+        map.fold = sum_leaf;
     }
     return gn_cpu_run_fold(call, &map, &job->reduction);
 }

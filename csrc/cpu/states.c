@@ -9,6 +9,7 @@
      : (reducer) == GN_FLOAT_PRODUCT   ? body(GN_FLOAT_PRODUCT, __VA_ARGS__)                       \
      : !gn_is_exact(reducer)           ? body(GN_MOMENTS, __VA_ARGS__)                             \
      : (reducer) == GN_INTEGER_PRODUCT ? body(GN_INTEGER_PRODUCT, __VA_ARGS__)                     \
+     : (reducer) == GN_INTEGER_MOMENTS ? body(GN_INTEGER_MOMENTS, __VA_ARGS__)                     \
      : gn_state_words(reducer) == 1    ? body(GN_INTEGER_SUM, __VA_ARGS__)                         \
      : !gn_is_search(reducer)          ? body(GN_RANGE, __VA_ARGS__)                               \
      : !gn_skips_nan(reducer)          ? body(GN_ARGMIN, __VA_ARGS__)                              \

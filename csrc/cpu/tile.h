@@ -5,9 +5,10 @@
 #include "core/watch.h"
 
 enum {
-    GN_TILE = 8192,               // elements in a tile that needs a buffer
-    GN_TILE_BUFFERS = 4,          // for maps
-    GN_TILE_SLOTS = 1024,         // states that a fold keeps at once
+    GN_TILE = 8192,       // elements in a tile that needs a buffer
+    GN_TILE_BUFFERS = 4,  // for maps
+    GN_TILE_SLOTS = 1024, // states that a fold keeps at once
+    GN_UNBUFFERED_TILE = GN_TILE_SLOTS * GN_LANE_DEPTH,
     GN_PLANE = GN_TILE_SLOTS + 8, // padded, so that planes fall in different cache sets
     GN_MAX_LEVELS = 64,           // of the tree
 };

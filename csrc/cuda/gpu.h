@@ -10,7 +10,7 @@
 
 enum {
     GN_MAX_GPUS = 64,
-    GN_KERNEL_BUCKETS = 256
+    GN_KERNEL_BUCKETS = 251
 };
 
 // Pinned, so that both the host and running kernels can reach them.
@@ -38,6 +38,8 @@ typedef struct gn_gpu {
     gn_call *call;
     bool stream_busy;
     double queued_seconds; // estimated, since the stream was last drained
+    char *scratch;         // for small workspaces
+    int64_t scratch_used;
     int64_t workspace_bytes;
     int64_t workspace_ration; // less than memory_limit, once the GPU has been found full
     int64_t refused_bytes;    // by the driver, in the last request for workspace

@@ -41,12 +41,22 @@ static gn_status load(gn_gpu *gpu, const gn_kernel_spec *spec, const char *defin
     return status;
 }
 
+// Every launch looks its kernel up, and gn_hash takes a byte at a time.
+static uint32_t bucket_of(const gn_kernel_spec *spec, size_t bytes) {
+    uint32_t hash = 0;
+    for (size_t at = 0; at < bytes; at += sizeof hash) {
+        uint32_t word = 0;
+        memcpy(&word, (const char *)spec + at, sizeof word);
+        hash = hash * 33 + word;
+    }
+    return hash % GN_KERNEL_BUCKETS;
+}
+
 gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition,
                         CUfunction *kernel) {
     const size_t bytes = offsetof(gn_kernel_spec, form) +
                          (size_t)(spec->inputs + spec->outputs) * sizeof *spec->form;
-    gn_loaded_kernel **bucket =
-        &gpu->kernels[gn_hash(GN_HASH_SEED, spec, bytes) % GN_KERNEL_BUCKETS];
+    gn_loaded_kernel **bucket = &gpu->kernels[bucket_of(spec, bytes)];
     for (const gn_loaded_kernel *known = *bucket; known; known = known->next) {
         if (memcmp(&known->spec, spec, bytes) == 0) {
             *kernel = known->function;
@@ -88,8 +98,9 @@ static gn_status launch_tiles(const gn_gpu *gpu, CUfunction kernel, const gn_lau
     const int64_t max_blocks = gpu->call->options.max_blocks;
     const int64_t limit = max_blocks ? gn_min(max_blocks, INT32_MAX) : INT32_MAX;
     const unsigned blocks = (unsigned)gn_min(tiling->tiles - tiling->first_tile, limit);
-    return gn_check(gn_driver.cuLaunchKernel(kernel, blocks, 1, 1, GN_BLOCK, 1, 1, 0, stream,
-                                             (void **)parameters, NULL),
+    return gn_check(gn_driver.cuLaunchKernel(kernel, blocks, 1, 1, GN_BLOCK, 1, 1,
+                                             launch->shared_bytes, stream, (void **)parameters,
+                                             NULL),
                     "launching a kernel");
 }
 

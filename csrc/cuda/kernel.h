@@ -10,12 +10,14 @@ typedef enum {
     GN_MAP_ELEMENTS,
     GN_FOLD_SHORT,
     GN_FOLD_LONG,
+    GN_FOLD_DENSE,
     GN_MERGE_PARTIALS,
     GN_INTEGRATE_BATCH,
 } gn_skeleton;
 
 enum {
-    GN_MAP_TYPE_LENGTH = 64
+    GN_MAP_TYPE_LENGTH = 64,
+    GN_SKELETON_CONSTANTS = 3
 };
 
 // A job's map: a C++ type from kernels/, and the bytes of its one member, if it has one.
@@ -33,8 +35,7 @@ typedef struct {
     const char *map_header;
     char map_type[GN_MAP_TYPE_LENGTH];
     gn_skeleton skeleton;
-    int width; // elements in a pack
-    int shape; // the skeleton's other constant: its batch, capacity or group
+    int constant[GN_SKELETON_CONSTANTS]; // its template arguments; see each skeleton's header
     int position_rank;
     gn_reducer reducer;
     gn_dtype element;
@@ -43,7 +44,6 @@ typedef struct {
     int inputs;
     int outputs;
     int min_blocks; // on a multiprocessor, which sets the registers; 0 leaves it to the compiler
-    int steps;      // that fold_long loads at once along a lane; or the size of a map's team
     gn_operand_form form[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // inputs, then outputs
 } gn_kernel_spec;
 
@@ -66,8 +66,9 @@ typedef struct {
     const void *map; // for GN_MERGE_PARTIALS, the gn_partials to merge
     int operands;
     const gn_words *operand; // inputs, then outputs
-    int64_t elements;        // of the pass's work that this does
-    bool stops_itself;       // it reads the stop flag, and its tiles cannot be launched apart
+    int shared_bytes;
+    int64_t elements;  // of the pass's work that this does
+    bool stops_itself; // it reads the stop flag, and its tiles cannot be launched apart
 } gn_launch;
 
 // A kernel cannot be stopped from outside, so a long one is launched and waited for in slices.

@@ -3,12 +3,11 @@
 #include "cuda/memory.h"
 #include "cuda/pipeline.h"
 
-#include <stdio.h>
-
 gn_cuda_map gn_cuda_load_map(gn_dtype dtype, bool zero_nan) {
     gn_cuda_map map = {.header = "copy.cuh"};
-    (void)snprintf(map.type, sizeof map.type, "Load<%s, %s>", gn_dtype_symbol(dtype),
-                   zero_nan ? "true" : "false");
+    // A brief call would feel snprintf.
+    char *end = stpcpy(stpcpy(map.type, "Load<"), gn_dtype_symbol(dtype));
+    stpcpy(end, zero_nan ? ", true>" : ", false>");
     return map;
 }
 
@@ -94,23 +93,23 @@ static int pack_width(const gn_plan *plan, int batch) {
 gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map *map) {
     const int batch = map->most_at_once ? map->most_at_once : GN_BATCH;
 
+    const int width = pack_width(plan, batch);
+    const int team = gn_plan_is_transposing(plan) ? TRANSPOSING_TEAM : TEAM;
     gn_kernel_spec spec = {.skeleton = GN_MAP_ELEMENTS,
-                           .width = pack_width(plan, batch),
-                           .shape = batch,
-                           .steps = gn_plan_is_transposing(plan) ? TRANSPOSING_TEAM : TEAM,
+                           .constant = {width, batch, team},
                            .position_rank = 1,
                            .inputs = plan->inputs,
                            .outputs = plan->outputs};
     gn_spec_set_map(&spec, map);
     for (int i = 0; i < plan->inputs + plan->outputs; i++) {
-        spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, spec.width);
-        spec.form[i].packing = gn_packing_of(&plan->input[i], &plan->whole, GN_INNER, spec.width);
+        spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, width);
+        spec.form[i].packing = gn_packing_of(&plan->input[i], &plan->whole, GN_INNER, width);
     }
 
     gn_pass pass = gn_pass_over(call, plan);
     map_run run = {.map = map,
                    .batch = batch,
-                   .team = spec.steps,
+                   .team = team,
                    .multiprocessors = pass.gpu->info.figures.multiprocessors};
     pass.launch = launch_map;
     pass.context = &run;

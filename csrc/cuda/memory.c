@@ -1,9 +1,13 @@
 #include "cuda/memory.h"
 
+#include "portable/launch.h"
+
 #include <inttypes.h>
 
 enum {
-    SMALLEST_RATION = 128 << 10
+    SMALLEST_RATION = 128 << 10,
+    SCRATCH_BYTES = 2 << 20,
+    SCRATCH_ALIGNMENT = 256,
 };
 
 static const double mebibyte = 1 << 20;
@@ -24,7 +28,8 @@ static CUresult trim_pool(gn_gpu *gpu) {
 
 static gn_status allocate(gn_gpu *gpu, int64_t bytes, char **address) {
     CUdeviceptr *pointer = (CUdeviceptr *)address;
-    const size_t size = (size_t)gn_max(bytes, 1);
+    const size_t size = (size_t)(gn_max(bytes, 1) - 1) / GN_CHUNK * GN_CHUNK +
+                        GN_CHUNK; // kernels read whole chunks
     CUresult code = CUDA_ERROR_OUT_OF_MEMORY;
     // The pool would take all that is free, slowly, before it refused a hopeless request.
     for (int attempt = 0; attempt < 2 && bytes <= gpu->info.memory; attempt++) {
@@ -91,6 +96,21 @@ bool gn_workspace_ration(gn_gpu *gpu, gn_status failure) {
     return true;
 }
 
+// The pool's microseconds would show in a brief call. Workspaces nest, so the scratch is a stack.
+static bool take_scratch(gn_gpu *gpu, int64_t bytes, char **address) {
+    if (gpu->call->options.memory_limit || bytes >= SCRATCH_BYTES - gpu->scratch_used) {
+        return false;
+    }
+    if (!gpu->scratch && gn_driver.cuMemAllocFromPoolAsync((CUdeviceptr *)&gpu->scratch,
+                                                           SCRATCH_BYTES, gpu->pool, gpu->stream)) {
+        gpu->scratch = NULL;
+        return false;
+    }
+    *address = gpu->scratch + gpu->scratch_used;
+    gpu->scratch_used += gn_round_up(bytes, SCRATCH_ALIGNMENT);
+    return true;
+}
+
 gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace) {
     if (bytes > allowed_bytes(gpu) - gpu->workspace_bytes) {
         return out_of_memory(gn_fail(GN_ERROR_DEVICE_MEMORY,
@@ -100,7 +120,9 @@ gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace)
                                      gpu->call->options.memory_limit));
     }
     const double since = gn_clock(gpu->call);
-    gn_status status = allocate(gpu, bytes, &workspace->address);
+    gn_status status = take_scratch(gpu, bytes, &workspace->address)
+                           ? NULL
+                           : allocate(gpu, bytes, &workspace->address);
     gn_charge(gpu->call, GN_STAGE_ALLOCATE, since);
     if (status) {
         gpu->refused_bytes = bytes;
@@ -113,11 +135,17 @@ gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace)
 }
 
 void gn_workspace_release(gn_gpu *gpu, gn_workspace *workspace) {
-    if (workspace->address) {
-        gn_driver.cuMemFreeAsync((CUdeviceptr)workspace->address, gpu->stream);
-        gpu->workspace_bytes -= workspace->bytes;
-        workspace->address = NULL;
+    if (!workspace->address) {
+        return;
     }
+    const uintptr_t offset = (uintptr_t)workspace->address - (uintptr_t)gpu->scratch;
+    if (gpu->scratch && offset < SCRATCH_BYTES) {
+        gpu->scratch_used = (int64_t)offset;
+    } else {
+        gn_driver.cuMemFreeAsync((CUdeviceptr)workspace->address, gpu->stream);
+    }
+    gpu->workspace_bytes -= workspace->bytes;
+    workspace->address = NULL;
 }
 
 static gn_status release_caches_of(gn_gpu *gpu) {
@@ -128,6 +156,10 @@ static gn_status release_caches_of(gn_gpu *gpu) {
     }
     pthread_mutex_lock(&gpu->lock);
     gn_conveyors_release(gpu);
+    if (gpu->scratch) {
+        gn_driver.cuMemFreeAsync((CUdeviceptr)gpu->scratch, gpu->stream);
+        gpu->scratch = NULL;
+    }
     status = gn_check(trim_pool(gpu), "releasing device memory");
     pthread_mutex_unlock(&gpu->lock);
     gn_gpu_leave();

@@ -10,6 +10,7 @@
 enum {
     MAX_OPERANDS = GN_MAX_INPUTS + GN_MAX_OUTPUTS,
     ALIGNMENT = 256,
+    UPLOADING_CONVEYORS = 12,
     MIN_SLOT_BYTES = 512 << 10, // below this, a piece's driver calls cost more than its bytes
     // Kernels write a result this small straight to pinned memory, which saves a copy's latency.
     MAPPED_OUTPUT_BYTES = 1024,
@@ -23,10 +24,10 @@ static const double most_queued_seconds = 10e-3;
 
 // Where a piece's host operands lie in a slot: the inputs, then the outputs.
 typedef struct {
-    int64_t offset[MAX_OPERANDS];
-    int64_t stride[MAX_OPERANDS][GN_GROUPS];
     int64_t input_bytes;
     int64_t bytes;
+    int64_t offset[MAX_OPERANDS];
+    int64_t stride[MAX_OPERANDS][GN_GROUPS];
 } slot_layout;
 
 gn_pass gn_pass_over(const gn_call *call, const gn_plan *plan) {
@@ -49,8 +50,12 @@ static bool is_staged(const gn_pass *pass, int i) {
 
 static slot_layout lay_out_slot(const gn_pass *pass, const int64_t count[GN_GROUPS]) {
     const int64_t results[GN_GROUPS] = {count[GN_OUTER], 1, count[GN_INNER]};
-    slot_layout layout = {.bytes = 0};
+    slot_layout layout; // too large to zero for every call
+    layout.bytes = 0;
+    layout.input_bytes = 0;
     for (int i = 0; i < pass->inputs + pass->outputs; i++) {
+        layout.offset[i] = 0;
+        memset(layout.stride[i], 0, sizeof layout.stride[i]);
         if (is_staged(pass, i)) {
             layout.offset[i] = gn_round_up(layout.bytes, ALIGNMENT);
             layout.bytes = layout.offset[i] + gn_packed_strides(operand_of(pass, i),
@@ -84,13 +89,13 @@ void gn_pass_cut(gn_pass *pass, int64_t leaf) {
     // The rest is left to a reduction's partial states. A plain copy takes no workspace.
     const int64_t budget = pass->launch ? gn_workspace_left(pass->gpu) / 2 : INT64_MAX;
     const int64_t affordable = gn_min(budget, total) / ((int64_t)GN_SLOTS * MIN_SLOT_BYTES);
-    const int64_t threads = gn_min(pass->gpu->call->options.cpu_threads, GN_MAX_CONVEYORS);
-    pass->conveyors = (int)gn_max(gn_min(threads, affordable), 1);
-
-    const int64_t slots = (int64_t)pass->conveyors * GN_SLOTS;
     // Downloads are faster while all slots stay in the last-level cache. Uploads gain more from
-    // fewer driver calls.
+    // fewer driver calls, and the last threads would only compete for memory.
     const bool downloads = total - whole.input_bytes > total / 8;
+    const int64_t threads = gn_min(pass->gpu->call->options.cpu_threads,
+                                   downloads ? GN_MAX_CONVEYORS : UPLOADING_CONVEYORS);
+    pass->conveyors = (int)gn_max(gn_min(threads, affordable), 1);
+    const int64_t slots = (int64_t)pass->conveyors * GN_SLOTS;
     const int64_t most = downloads ? GN_SLOT_BYTES / 2 : GN_SLOT_BYTES;
     const int64_t share = gn_min(gn_max(total / slots, MIN_SLOT_BYTES), most);
     const int64_t capacity = gn_min(share, budget / slots);

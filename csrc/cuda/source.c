@@ -12,6 +12,18 @@ const char *gn_dtype_symbol(gn_dtype dtype) {
     return symbols[dtype];
 }
 
+static const struct {
+    const char *header;
+    const char *call; // up to its map, with a %d for each constant
+} skeletons[] = {
+    [GN_MAP_ELEMENTS] = {"map", "    map_elements<%d, %d, %d>(tiling, positions, "},
+    [GN_FOLD_SHORT] = {"fold_short", "    fold_short<R, %d, %d>(tiling, ending, positions, "},
+    [GN_FOLD_LONG] = {"fold_long", "    fold_long<R, %d, %d, %d>(tiling, ending, positions, "},
+    [GN_FOLD_DENSE] = {"fold_dense", "    fold_dense<R, %d, %d, %d>(tiling, ending, positions, "},
+    [GN_MERGE_PARTIALS] = {"fold_tree", "    merge_partials<R>(tiling, ending, "},
+    [GN_INTEGRATE_BATCH] = {"integrate", "    integrate_batch(tiling, "},
+};
+
 static bool reduces(const gn_kernel_spec *spec) {
     return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_INTEGRATE_BATCH;
 }
@@ -28,7 +40,8 @@ static void write_operand_type(FILE *text, const gn_operand_form *form) {
 static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
     fprintf(text, "    const gn_tiling tiling, const gn_ending ending, const Walk<%d> positions,\n",
             spec->position_rank);
-    fprintf(text, "    const %s map", spec->map_header ? spec->map_type : "gn_partials");
+    fprintf(text, spec->skeleton == GN_FOLD_DENSE ? "    const Boxed<%s> map" : "    const %s map",
+            spec->map_header ? spec->map_type : "gn_partials");
     for (int i = 0; i < spec->inputs; i++) {
         fputs(",\n    const ", text);
         write_operand_type(text, &spec->form[i]);
@@ -42,25 +55,13 @@ static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
 }
 
 static void write_body(FILE *text, const gn_kernel_spec *spec) {
-    if (spec->skeleton == GN_MAP_ELEMENTS) {
-        fprintf(text, "    map_elements<%d, %d, %d>(tiling, positions, ", spec->width, spec->shape,
-                spec->steps);
-    } else if (spec->skeleton == GN_INTEGRATE_BATCH) {
-        fputs("    integrate_batch(tiling, ", text);
-    } else {
+    if (reduces(spec)) {
         fprintf(text, "    using R = Reducer<gn_reducer(%d), %d, %s, %s>;\n", (int)spec->reducer,
                 gn_state_words(spec->reducer), gn_dtype_symbol(spec->element),
                 gn_dtype_symbol(spec->result));
-        if (spec->skeleton == GN_MERGE_PARTIALS) {
-            fputs("    merge_partials<R>(tiling, ending, ", text);
-        } else if (spec->skeleton == GN_FOLD_SHORT) {
-            fprintf(text, "    fold_short<R, %d, %d>(tiling, ending, positions, ", spec->width,
-                    spec->shape);
-        } else {
-            fprintf(text, "    fold_long<R, %d, %d, %d>(tiling, ending, positions, ", spec->width,
-                    spec->shape, spec->steps);
-        }
     }
+    fprintf(text, skeletons[spec->skeleton].call, spec->constant[0], spec->constant[1],
+            spec->constant[2]);
     fputs("map, bundle(", text);
     for (int i = 0; i < spec->outputs; i++) {
         fprintf(text, "%soutput%d", i ? ", " : "", i);
@@ -73,18 +74,13 @@ static void write_body(FILE *text, const gn_kernel_spec *spec) {
 }
 
 char *gn_kernel_source(const gn_kernel_spec *spec, const char *definition) {
-    static const char *const headers[] = {[GN_MAP_ELEMENTS] = "map",
-                                          [GN_FOLD_SHORT] = "fold_short",
-                                          [GN_FOLD_LONG] = "fold_long",
-                                          [GN_MERGE_PARTIALS] = "fold_tree",
-                                          [GN_INTEGRATE_BATCH] = "integrate"};
     char *source = NULL;
     size_t length = 0;
     FILE *text = open_memstream(&source, &length);
     if (!text) {
         return NULL;
     }
-    fprintf(text, "#include \"%s.cuh\"\n", headers[spec->skeleton]);
+    fprintf(text, "#include \"%s.cuh\"\n", skeletons[spec->skeleton].header);
     if (spec->map_header) {
         fprintf(text, "#include \"%s\"\n", spec->map_header);
     }

@@ -23,6 +23,13 @@ static PyObject *set_public_type(PyObject *Py_UNUSED(module), PyObject *type) {
 }
 
 PyObject *gnpy_device_array_over(const gn_view *view, int device, PyObject *owner) {
+    if (public_type == &gnpy_device_array_type) { // the module sets it
+        PyObject *module = PyImport_ImportModule("gpunum._device_array");
+        if (!module) {
+            return NULL;
+        }
+        Py_DECREF(module);
+    }
     gnpy_device_array *self = (gnpy_device_array *)public_type->tp_alloc(public_type, 0);
     if (self) {
         self->view = *view;

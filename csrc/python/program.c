@@ -10,7 +10,7 @@
 static const char capsule_name[] = "gpunum.program";
 
 // A step of a tape loads and stores, so it takes about as long as this many bare multiply-adds.
-static const double operations_per_weight = 3;
+static const double operations_per_weight = 3.5;
 // What an integration rule does with each sample.
 static const double rule_weight = 16;
 
@@ -84,21 +84,24 @@ static int reduction_converter(PyObject *description, gn_program_pass *pass) {
     return !pass->reduces ||
            (PyArg_ParseTuple(description, "UO&Odz", &name, gnpy_dtype_converter, &input, &result,
                              &pass->reduce.reduction.ddof, &pass->failure) &&
-            gnpy_describe_reduction(name, input, result, &pass->reduce));
+            gnpy_describe_reduction(name, input, result, &pass->space, &pass->reduce));
 }
 
 static gn_cost cost_of(const gn_program_pass *pass) {
     const double weight = (pass->formula ? (double)pass->formula->weight : 0) + 1;
     gn_cost cost = {
         .operations = operations_per_weight * weight, .serial_steps = 1, .dtype = GN_FLOAT32};
+    double points = 1;
     if (pass->integrates) {
-        cost.operations =
-            operations_per_weight * (weight + rule_weight) * GN_FIRST_PANELS * GN_SAMPLES;
-        cost.serial_steps = cost.operations;
+        points = GN_FIRST_PANELS * GN_SAMPLES;
+        cost.operations += operations_per_weight * rule_weight;
+        cost.serial_steps = cost.operations * points;
     }
     for (int axis = 0; axis < pass->space.rank; axis++) {
-        cost.operations *= (double)pass->space.shape[axis];
+        points *= (double)pass->space.shape[axis];
     }
+    cost.operations *= points;
+    cost.scalar_operations = pass->formula ? (double)pass->formula->scalar_weight * points : 0;
     for (int i = 0; i < pass->inputs + pass->outputs; i++) {
         const gn_access *access = &pass->access[i];
         double bytes = (double)gn_dtype_size(access->dtype);
@@ -163,6 +166,7 @@ static bool read_result(PyObject *description, gn_view *view) {
 static void add_cost(gn_cost *total, const gn_cost *part) {
     total->bytes += part->bytes;
     total->operations += part->operations;
+    total->scalar_operations += part->scalar_operations;
     total->dtype = part->dtype == GN_FLOAT64 ? GN_FLOAT64 : total->dtype;
 }
 

@@ -151,14 +151,27 @@ static bool check_dtypes(const function *f, gn_dtype input, gn_dtype result,
     return !PyErr_Occurred();
 }
 
+static double reduced_length(const gn_space *space) {
+    double length = 1;
+    for (int axis = 0; axis < space->rank; axis++) {
+        length *= space->reduced[axis] ? (double)space->shape[axis] : 1;
+    }
+    return length;
+}
+
 // `how->reduction.result` is already set.
-static void choose_reducer(const function *f, gn_dtype input, gn_reduce_job *how) {
+static void choose_reducer(const function *f, gn_dtype input, const gn_space *space,
+                           gn_reduce_job *how) {
     gn_reduction *reduction = &how->reduction;
     const gn_dtype result = reduction->result;
     reduction->reducer = gn_is_float(input) ? f->on_floats : f->on_integers;
     reduction->statistic[0] = f->statistic;
     reduction->statistic[1] = GN_HIGHEST;
     reduction->element = input;
+    if (f->family == SPREAD && gn_dtype_size(input) <= 2 &&
+        reduced_length(space) <= GN_MOST_POWERS) {
+        reduction->reducer = GN_INTEGER_MOMENTS;
+    }
     if (f->family != SUM && f->family != PRODUCT && f->family != MEAN) {
         return;
     }
@@ -178,7 +191,8 @@ static void choose_reducer(const function *f, gn_dtype input, gn_reduce_job *how
     }
 }
 
-bool gnpy_describe_reduction(PyObject *name, gn_dtype input, PyObject *dtype, gn_reduce_job *how) {
+bool gnpy_describe_reduction(PyObject *name, gn_dtype input, PyObject *dtype, const gn_space *space,
+                             gn_reduce_job *how) {
     const function *f = function_named(name);
     if (!f) {
         return false;
@@ -188,7 +202,7 @@ bool gnpy_describe_reduction(PyObject *name, gn_dtype input, PyObject *dtype, gn
         !check_dtypes(f, input, how->reduction.result, NULL)) {
         return false;
     }
-    choose_reducer(f, input, how);
+    choose_reducer(f, input, space, how);
     return true;
 }
 
@@ -225,7 +239,7 @@ static PyObject *reduce_array(PyObject *const *argument, const function *f, cons
         !check_dtypes(f, input, how.reduction.result, out) || !check_not_empty(f, &job.space)) {
         return NULL;
     }
-    choose_reducer(f, input, &how);
+    choose_reducer(f, input, &job.space, &how);
     job.inputs = 1;
     job.input[0] = array;
     job.outputs = f->and_highest ? 2 : 1;
@@ -246,13 +260,13 @@ static PyObject *check_reduction(PyObject *Py_UNUSED(module), PyObject *argument
     PyObject *axis = NULL;
     PyObject *dtype = NULL;
     gn_reduce_job how;
+    gn_space space = {.rank = 0};
     if (!PyArg_ParseTuple(arguments, "UOO&OO", &name, &shape, gnpy_dtype_converter, &input, &axis,
                           &dtype) ||
-        !gnpy_describe_reduction(name, input, dtype, &how)) {
+        !gnpy_describe_reduction(name, input, dtype, &space, &how)) {
         return NULL;
     }
     const function *f = function_named(name);
-    gn_space space = {.rank = 0};
     space.rank = PyArray_IntpFromSequence(shape, space.shape, GN_MAX_RANK);
     if (space.rank < 0 || !parse_axes(f, axis, input, &space) || !check_not_empty(f, &space)) {
         return NULL;

@@ -109,3 +109,14 @@ def ufunc_named(name: str) -> Any:
     if name in SCIPY:
         return getattr(sys.modules.get("scipy.special"), name, None)
     return getattr(np, name, None) if name in NUMPY else None
+
+
+_SCALAR_LOOPS = {*SCIPY, "hypot", "logaddexp", "logaddexp2", "float_power", "gcd", "lcm", "interp"}
+_SCALAR_LOOPS |= {"floor_divide", "remainder", "fmod"}
+
+
+def scalar_weight(name: str, dtype: np.dtype[Any]) -> int:
+    """What the operation costs on a CPU if its loop takes one element at a time, and else zero."""
+    if name in ("sin", "cos") and dtype == np.float64:
+        return 3 * HEAVY
+    return OPERATIONS[name].weight if name in _SCALAR_LOOPS else 0

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
 from gpunum._formula import cuda
-from gpunum._formula.operations import LIGHT, OPERATIONS, OWN, ufunc_named
+from gpunum._formula.operations import LIGHT, OPERATIONS, OWN, scalar_weight, ufunc_named
 
 if TYPE_CHECKING:
     from gpunum._formula.graph import DType
@@ -130,6 +130,7 @@ def formula(
         tape.counts["register"],
         tape.described(),
         sum(_weight(each.op, fastmath) for each in computed if not each.uniform),
+        sum(scalar_weight(each.op, each.dtype) for each in computed if not each.uniform),
         name,
         source,
     )

@@ -7,6 +7,7 @@ enum {
     GN_BLOCK_SHIFT = 8,
     GN_BLOCK = 1 << GN_BLOCK_SHIFT, // threads
     GN_PACK = 4,                    // elements in one wide load
+    GN_MERGE_DEPTH = 8,             // partial states that one thread merges
     GN_BATCH = 16,                  // elements a thread of a map or a short fold takes at once
 };
 
@@ -56,3 +57,33 @@ typedef struct {
     double ddof;
     int *found_only_nan;
 } gn_ending;
+
+enum {
+    GN_CHUNK = 16, // bytes in one copy to shared memory
+    GN_MOST_TURNS = 64,
+    GN_STRAND = 40, // the most elements in the lanes that one thread folds side by side
+};
+
+// Division by multiplication, for a dividend and a divisor below 2^16.
+typedef struct {
+    int32_t value;
+    uint32_t multiplier;
+} gn_small_divisor;
+
+// Where an input's part of a box lies in shared memory. It is copied in runs that have no gaps.
+typedef struct {
+    int32_t offset;
+    int32_t stride[GN_GROUPS];
+    int32_t run_group;       // that numbers the runs; GN_GROUPS if there is one run
+    gn_small_divisor chunks; // the most in a run
+} gn_shelving;
+
+// How fold_dense.cuh cuts the index space. A tile is `turns` boxes along the reduced group.
+typedef struct {
+    int32_t extent[GN_GROUPS]; // of a box
+    int32_t turns;
+    int32_t strand_shift; // threads that share a sequence
+    gn_small_divisor columns;
+    gn_small_divisor results;
+    gn_shelving input[2];
+} gn_boxing;

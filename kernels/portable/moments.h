@@ -1,8 +1,8 @@
 // Variance in one pass.
 //
 // Sums are taken about a shift that lies among the data, so they do not cancel: a lane shifts by
-// its first element, and a merge moves both sides to their common mean. Moving is exact algebra for
-// any shift, so the rounding of that mean costs no accuracy, as it would in Chan's update.
+// its first element, and a merge moves both sides close to their common mean. Moving is exact
+// algebra for any shift, so the error of that mean costs no accuracy, as it would in Chan's update.
 #pragma once
 
 #include "portable/prelude.h"
@@ -32,12 +32,19 @@ GN_INLINE gn_moments gn_moments_move(gn_moments m, double shift) {
     return m;
 }
 
+// Exact for a power of two, and at most an eighth too large. A division would cost more than all
+// the rest of a merge.
+GN_INLINE double gn_rough_reciprocal(double count) {
+    return gn_double_of(0x7fe0000000000000ULL - gn_double_bits(count));
+}
+
 GN_INLINE gn_moments gn_moments_merge(gn_moments a, gn_moments b) {
     // An empty side must change nothing, so then both take the other's shift and nothing moves.
     a.shift = a.count == 0 ? b.shift : a.shift;
     b.shift = b.count == 0 ? a.shift : b.shift;
     const double count = a.count + b.count;
-    const double offset = (a.sum + b.sum + b.count * (b.shift - a.shift)) / count;
+    const double offset =
+        (a.sum + b.sum + b.count * (b.shift - a.shift)) * gn_rough_reciprocal(count);
     const double shift = a.count * b.count == 0 ? a.shift : a.shift + offset;
     a = gn_moments_move(a, shift);
     b = gn_moments_move(b, shift);
@@ -59,4 +66,23 @@ GN_INLINE double gn_moments_spread(gn_moments m) {
     }
     const double spread = m.squares - m.sum * (m.sum / m.count);
     return spread > 0 ? spread : 0;
+}
+
+// Integers of up to 16 bits need no shift: their sums are exact, for up to so many of them.
+#define GN_MOST_POWERS 0x1p33
+
+typedef struct {
+    int64_t sum;
+    uint64_t squares; // it may wrap, since the squares about the mean do not
+} gn_powers;
+
+GN_INLINE double gn_powers_variance(gn_powers p, int64_t count, double freedom) {
+    if (count <= 1 << 15) {
+        const int64_t scaled = count * (int64_t)p.squares - p.sum * p.sum;
+        return (double)scaled / ((double)gn_max(count, 1) * freedom);
+    }
+    const int64_t mean = (int64_t)rint((double)p.sum / (double)count);
+    const int64_t rest = p.sum - count * mean;
+    const uint64_t squares = p.squares - (uint64_t)mean * (uint64_t)(p.sum + rest);
+    return ((double)squares - (double)rest * ((double)rest / (double)count)) / freedom;
 }

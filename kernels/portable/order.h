@@ -24,6 +24,7 @@ enum {
 
 enum {
     GN_LANE_DEPTH = 32,
+    GN_FEWEST_LANES = 8,    // of a sequence that is not short, with no inner axes
     GN_MAX_LANES = 128,     // a warp that loads four elements a thread
     GN_SHORT_SEQUENCE = 16, // up to here, merging lanes would cost more than the additions
 };
@@ -34,7 +35,7 @@ GN_INLINE int64_t gn_lanes(int64_t length, int64_t inner) {
     if (length <= GN_SHORT_SEQUENCE) {
         return 1;
     }
-    int64_t lanes = 8;
+    int64_t lanes = GN_FEWEST_LANES;
     while (lanes < GN_MAX_LANES && lanes * 8 < length) {
         lanes *= 2;
     }

@@ -16,6 +16,7 @@ typedef enum {
     // These are exact, so any order will do.
     GN_INTEGER_SUM,
     GN_INTEGER_PRODUCT,
+    GN_INTEGER_MOMENTS,
     GN_NONZERO_COUNT,
     GN_RANGE,
     GN_NAN_RANGE,
@@ -40,6 +41,7 @@ typedef union {
     } total;
     gn_scaled product;
     gn_moments moments;
+    gn_powers powers;
     struct {
         int64_t low;
         int64_t high;
@@ -130,6 +132,10 @@ GN_INLINE gn_state gn_add(gn_reducer reducer, gn_dtype dtype, gn_state state, gn
     case GN_INTEGER_SUM:
         state.integer += element;
         break;
+    case GN_INTEGER_MOMENTS:
+        state.powers.sum += (int32_t)element;
+        state.powers.squares += (uint32_t)((uint32_t)element * (uint32_t)element);
+        break;
     case GN_INTEGER_PRODUCT:
         state.integer *= element;
         break;
@@ -173,6 +179,10 @@ GN_INLINE gn_state gn_merge(gn_reducer reducer, gn_state left, gn_state right) {
     case GN_INTEGER_SUM:
     case GN_NONZERO_COUNT:
         left.integer += right.integer;
+        break;
+    case GN_INTEGER_MOMENTS:
+        left.powers.sum += right.powers.sum;
+        left.powers.squares += right.powers.squares;
         break;
     case GN_INTEGER_PRODUCT:
         left.integer *= right.integer;

@@ -20,7 +20,7 @@ enum {
 
 // The eight-byte dtype in which gn_finish answers.
 GN_INLINE gn_dtype gn_finished_dtype(gn_reducer reducer, gn_statistic statistic, gn_dtype dtype) {
-    if (!gn_is_exact(reducer) || statistic == GN_MEAN) {
+    if (!gn_is_exact(reducer) || statistic == GN_MEAN || reducer == GN_INTEGER_MOMENTS) {
         return GN_FLOAT64;
     }
     if (gn_is_search(reducer) || reducer == GN_NONZERO_COUNT) {
@@ -43,13 +43,16 @@ GN_INLINE gn_bits gn_finish_range(gn_statistic statistic, gn_dtype dtype, gn_sta
     return gn_is_float(dtype) ? gn_cast(dtype, GN_FLOAT64, chosen) : chosen;
 }
 
-GN_INLINE double gn_variance(gn_reducer reducer, gn_moments moments, double ddof) {
-    const double freedom = moments.count - ddof;
+GN_INLINE double gn_variance(gn_reducer reducer, gn_state state, int64_t length, double ddof) {
+    const double freedom =
+        (reducer == GN_NAN_MOMENTS ? state.moments.count : (double)length) - ddof;
     // With no freedom left, NumPy's var divides by zero and its nanvar gives NaN.
     if (freedom <= 0 && reducer == GN_NAN_MOMENTS) {
         return GN_NAN;
     }
-    return gn_moments_spread(moments) / (freedom <= 0 ? 0 : freedom);
+    const double divisor = freedom <= 0 ? 0 : freedom;
+    return reducer == GN_INTEGER_MOMENTS ? gn_powers_variance(state.powers, length, divisor)
+                                         : gn_moments_spread(state.moments) / divisor;
 }
 
 // `dtype` is the elements', `result` the one asked for, and `length` the sequence's.
@@ -64,8 +67,9 @@ GN_INLINE gn_bits gn_finish(gn_reducer reducer, gn_statistic statistic, gn_dtype
     case GN_FLOAT_PRODUCT:
         return gn_double_bits(gn_scaled_value(state.product));
     case GN_MOMENTS:
+    case GN_INTEGER_MOMENTS:
     case GN_NAN_MOMENTS: {
-        const double variance = gn_variance(reducer, state.moments, ddof);
+        const double variance = gn_variance(reducer, state, length, ddof);
         return gn_double_bits(statistic == GN_DEVIATION ? sqrt(variance) : variance);
     }
     case GN_INTEGER_SUM:

@@ -1,0 +1,18 @@
+// Chooses the boxes of kernels/fold_dense.cuh.
+#pragma once
+
+#include "core/jobs.h"
+#include "core/plan.h"
+#include "portable/launch.h"
+
+typedef struct {
+    gn_boxing boxing;
+    int64_t map; // room for the empty map that follows in the kernel's parameter
+    int lanes;   // that one thread folds
+    bool whole;  // threads take whole sequences
+    int length;  // of those, if it is a constant of the kernel; or 0
+    int shared_bytes;
+} gn_boxes;
+
+// False if the inputs do not lie on the GPU in runs that are worth copying.
+bool gn_choose_boxes(const gn_plan *plan, const gn_box *box, gn_reducer reducer, gn_boxes *boxes);
