@@ -8,13 +8,14 @@ PYTEST_FLAGS ?=
 RUN := $(VENV)/bin/python
 PYTEST := $(RUN) -P -m pytest -q -n auto --maxprocesses 16 $(PYTEST_FLAGS)
 INSTALLED := $(VENV)/.gpunum-installed
+PLOTTING := $(VENV)/.gpunum-plotting
 LINTERS := $(VENV)/.gpunum-linters
 EXTENSION := $(wildcard csrc/*/*.[ch] kernels/portable/*.h)
 KERNELS := $(wildcard kernels/*.cuh kernels/user/*.cuh)
 STAND_INS := $(wildcard kernels/user/libc/*)
 TEST_C := $(wildcard tests/*.c)
 
-.PHONY: demo test test-sanitized test-races test-gpu-sanitized test-package bench lint format clean
+.PHONY: demo test test-sanitized test-races test-gpu-sanitized test-package notebooks bench lint format clean
 
 demo: $(INSTALLED)
 	$(RUN) -m gpunum demo
@@ -22,7 +23,13 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(PYTEST)
 
-bench: $(INSTALLED)
+# `make notebooks KEEP=--inplace` stores the new outputs.
+KEEP ?= --output-dir build/notebooks
+notebooks: $(PLOTTING)
+	ls notebooks/*.ipynb | PATH="$(abspath $(VENV))/bin:$$PATH" xargs -n 1 -P 2 \
+	    $(RUN) -m nbconvert --to notebook --execute $(KEEP) --log-level WARN
+
+bench: $(PLOTTING)
 	$(RUN) benchmarks/run.py $(BENCH_FLAGS)
 
 # Python itself leaks at exit, CUDA maps memory where ASan would put its guard, and ASan's dlopen
@@ -81,4 +88,8 @@ $(INSTALLED): pyproject.toml setup.py $(EXTENSION) | $(RUN)
 $(LINTERS): pyproject.toml | $(INSTALLED)
 	$(RUN) -m pip install -q "pip>=25.1"
 	$(RUN) -m pip install -q --group lint
+	touch $@
+
+$(PLOTTING): pyproject.toml | $(INSTALLED)
+	$(RUN) -m pip install -q $(PIP_FLAGS) "gpunum[notebooks]"
 	touch $@

@@ -77,7 +77,19 @@ def first_call(device: str) -> float:
     return timeit.timeit(lambda: gn.fuse(relaxation.relax)(a, c), number=1)
 
 
+def import_share() -> float:
+    """gpunum's import time as a percentage of NumPy's, each the least of several processes'."""
+    script = (
+        "from time import time; start = time(); import numpy; between = time(); import gpunum; "
+        "print(between - start, time() - between)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(5)]
+    numpy, ours = np.array(runs, float).min(axis=0)
+    return 100 * ours / numpy
+
+
 def report(has_gpu: bool) -> None:
+    print_figure("Import time, of NumPy's", import_share(), "%", most=25)
     figures = [("Extra host memory on cpu", host_memory, "cpu", MEMORY_TARGET, "MiB")]
     if has_gpu:
         figures += [

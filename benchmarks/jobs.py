@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,12 +22,14 @@ class Job:
     operands: Callable[[], tuple[Any, ...]]
     function: Callable[[Library], Callable[..., Any] | None]
     """Gives the library's way to do the job, or None if it has none."""
-    result_bytes: int = field(default=0, kw_only=True)
     expression: str | None = field(default=None, kw_only=True)
     """For numexpr, with the one operand as x."""
+    constants: dict[str, Any] = field(default_factory=dict, kw_only=True)
     strays: float = field(default=0, kw_only=True)
     """The share of elements that may disagree, where a rounding can tip a branch."""
     is_integral: bool = field(default=False, kw_only=True)
+    waits: bool = field(default=False, kw_only=True)
+    """It ends in a Python number, so there is nothing to synchronise."""
 
     def way_of(self, library: Library) -> Callable[..., Any] | None:
         if library.name == "scipy" and not self.is_integral:
@@ -36,7 +38,7 @@ class Job:
             return self.function(library)
         if self.expression is None:
             return None
-        return lambda x: library.module.evaluate(self.expression, {"x": x})
+        return lambda x: library.module.evaluate(self.expression, {"x": x, **self.constants})
 
 
 @cache
@@ -62,15 +64,33 @@ def reduction(name: str) -> Job:
         name,
         lambda: (numbers("float32"),),
         lambda library: _jitted(library, getattr(library.module, name)),
+        expression="min(x)" if name == "min" else None,  # its float32 sum is wrong at this size
     )
 
 
+def _min_to_number(library: Library) -> Any:
+    least = _jitted(library, library.module.min)
+    return lambda x: float(least(x))
+
+
+SMALL_MIN = Job(
+    "min of 1,000, to a Python number",
+    lambda: (numbers("float32")[:1000],),
+    _min_to_number,
+    waits=True,
+)
+
+
 def axis_sum(shape: tuple[int, int], axis: int) -> Job:
+    def function(library: Library) -> Any:
+        # Across rows NumPy adds one by one, and a float32 sum stops growing at 2^24.
+        wide = {"dtype": "f8"} if library.name == "numpy" and shape[axis] > 1 << 24 else {}
+        return _jitted(library, partial(library.module.sum, axis=axis, **wide))
+
     return Job(
         f"sum {_shape_text(shape)}, axis {axis}",
         lambda: (numbers("float32").reshape(shape),),
-        lambda library: _jitted(library, partial(library.module.sum, axis=axis)),
-        result_bytes=4 * shape[1 - axis],
+        function,
     )
 
 
@@ -78,15 +98,14 @@ def matvec(shape: tuple[int, int], dtype: str) -> Job:
     def function(library: Library) -> Any:
         if library.name == "gpunum":
             return library.module.matvec
-        if library.name == "torch" and dtype == "int32":
-            return None  # refused on a GPU
+        if library.name == "torch" and dtype == "int32" and library.on_gpu:
+            return None  # refused
         return _jitted(library, library.module.matmul)
 
     return Job(
         f"matvec {dtype}, {_shape_text(shape)}",
         lambda: (numbers(dtype).reshape(shape), numbers(dtype)[: shape[1]]),
         function,
-        result_bytes=4 * shape[0],
     )
 
 
@@ -118,5 +137,6 @@ def polyval(degree: int) -> Job:
         f"polyval, degree {degree}",
         lambda: (numbers("float32"),),
         function,
-        result_bytes=4 * ELEMENTS,
+        expression=reduce("({}) * x + {}".format, [f"p{k}" for k in range(degree + 1)]),
+        constants={f"p{k}": each for k, each in enumerate(p)},
     )

@@ -38,6 +38,8 @@ class Library:
     finish: Callable[[Any], Any] = unchanged
     """Returns once its argument has been computed."""
     compile: Callable[[Any], Any] = unchanged
+    on_gpu: bool = False
+    """For a library that has both back ends."""
 
 
 def _gpunum(on_gpu: bool) -> Library:
@@ -69,6 +71,7 @@ def _torch(on_gpu: bool) -> Library:
         get=lambda tensor: tensor.cpu().numpy(),
         finish=(lambda _: torch.cuda.synchronize()) if on_gpu else unchanged,
         compile=partial(torch.compile, dynamic=False, fullgraph=True),
+        on_gpu=on_gpu,
     )
 
 

@@ -121,7 +121,7 @@ def _worst(figures: dict[int, float], fits: Callable[[float], bool], form: str) 
     return f"{form.format(figures[size])} at {size:.0e}" + " (missed)" * (not fits(figures[size]))
 
 
-def report(has_gpu: bool, details: Path | None) -> None:
+def report(has_gpu: bool, details: Path) -> None:
     everything = np.resize(jobs.numbers("float32"), SIZES[-1])
     lines = []
     print(
@@ -146,5 +146,4 @@ def report(has_gpu: bool, details: Path | None) -> None:
             _worst(lag, lambda ratio, allowed=allowed: ratio <= allowed, "{:.2f}x"),
         ]
         print(f"| {case.name} | {' | '.join(cells)} |", flush=True)
-    if details:
-        details.write_text("".join(lines))
+    details.write_text("".join(lines))

@@ -32,18 +32,19 @@ class Route(enum.Enum):
         return headings.get(self, "Host data, through the GPU")
 
 
-READ_LIMIT = "the read limit"
 BEST_PEER = "the best peer"
-DEADLINES = {"30 ms": 30e-3, "10 ms": 10e-3}
+CPU_PEERS = "PyTorch and numexpr"
+PINNED_COPY = "a pinned copy"
+DEADLINES = {"30 ms": 30e-3, "10 ms": 10e-3, "15 us": 15e-6}
+LEVEL = 0.98  # with the best peer, but for noise
 
 
 @dataclass(frozen=True)
 class Row:
     job: jobs.Job
     route: Route
-    factor: float
-    rival: str
-    """gpunum must be `factor` times as fast as this library, or as one of the above."""
+    targets: dict[str, float]
+    """How many times as fast gpunum must be as a library, or as one of the above."""
 
     def prepare(self, library: Library) -> Callable[[], Any] | None:
         """The call to time, with all set-up done; None if the library cannot do the job."""
@@ -80,40 +81,43 @@ MEMORY_BOUND = [
     *(jobs.axis_sum(shape, axis) for shape in [SQUARE, (1 << 26, 4)] for axis in (0, 1)),
     *(jobs.matvec(shape, "float32") for shape in [SQUARE, (1 << 24, 16), (16, 1 << 24)]),
 ]
-ROWS = [
-    *(Row(job, Route.RESIDENT, 0.75, READ_LIMIT) for job in MEMORY_BOUND),
-    Row(jobs.matvec(SQUARE, "int32"), Route.RESIDENT, 8, "cupy"),
-    Row(jobs.polyval(32), Route.RESIDENT, 1 / 1.15, "torch"),
-    Row(formulas.WAVE, Route.RESIDENT, 1 / 1.1, "torch"),
+RESIDENT = [
+    *((job, {BEST_PEER: LEVEL}) for job in MEMORY_BOUND),
+    (jobs.matvec(SQUARE, "int32"), {BEST_PEER: LEVEL, "cupy": 10}),
+    (jobs.SMALL_MIN, {BEST_PEER: LEVEL, "15 us": 1}),
+    (jobs.polyval(32), {BEST_PEER: LEVEL}),
+    (formulas.WAVE, {BEST_PEER: LEVEL}),
     *(
-        Row(formulas.relaxation(n, fastmath), Route.RESIDENT, 1 if fastmath else 0.5, BEST_PEER)
+        (formulas.relaxation(n, fastmath), {BEST_PEER: LEVEL if fastmath else 0.5})
         for n in (200, 8192)
         for fastmath in (True, False)
     ),
-    *(
-        Row(formulas.stencil(step), Route.RESIDENT, 1, "jax")
-        for step in (formulas.shrinking, formulas.periodic)
-    ),
-    Row(formulas.DENSITY, Route.RESIDENT, 1, BEST_PEER),
-    Row(kernels.LAUNCH, Route.RESIDENT, 1, "cupy"),
-    Row(kernels.LOAD, Route.RESIDENT, 1, "10 ms"),
-    Row(_copy("to_device"), Route.UPLOAD, 3, BEST_PEER),
-    Row(_copy("to_host"), Route.DOWNLOAD, 5, BEST_PEER),
-    Row(jobs.reduction("min"), Route.THROUGH_GPU, 3, BEST_PEER),
-    Row(jobs.polyval(32), Route.THROUGH_GPU, 5, BEST_PEER),
-    Row(formulas.WAVE, Route.THROUGH_GPU, 7, BEST_PEER),
-    Row(kernels.IN_AND_OUT, Route.SELF_SERVED, 4, "cupy"),
-    Row(integrals.PI, Route.THROUGH_GPU, 1.5, "jax"),
-    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, 1, "30 ms"),
-    Row(jobs.reduction("min"), Route.CPU, 1, "torch"),
-    Row(jobs.reduction("sum"), Route.CPU, 1, "torch"),
-    Row(jobs.polyval(32), Route.CPU, 15, "numpy"),
-    Row(jobs.matvec(SQUARE, "int32"), Route.CPU, 3, "numpy"),
-    Row(formulas.WAVE, Route.CPU, 2, "numexpr"),
-    Row(formulas.relaxation(2048, fastmath=False), Route.CPU, 40, "numpy"),
-    Row(formulas.tiny(retrace=True), Route.CPU, 1 / 10, "numpy"),
-    Row(formulas.tiny(retrace=False), Route.CPU, 1 / 1.5, "numpy"),
-    Row(integrals.sweep(10_000, "quad_vec"), Route.CPU, 10, "scipy"),
-    Row(integrals.sweep(10_000, "quad"), Route.CPU, 200, "scipy"),
-    Row(integrals.ONE, Route.CPU, 1 / 5, "scipy"),
+    *((formulas.stencil(step), {"jax": 1}) for step in (formulas.shrinking, formulas.periodic)),
+    (formulas.DENSITY, {BEST_PEER: 1}),
+    (kernels.LAUNCH, {"cupy": 1}),
+    (kernels.LOAD, {"10 ms": 1}),
+]
+ON_CPU = [
+    *((job, {CPU_PEERS: 1}) for job in MEMORY_BOUND),
+    (jobs.matvec(SQUARE, "int32"), {CPU_PEERS: 1, "numpy": 3}),
+    (jobs.polyval(32), {CPU_PEERS: 1, "numpy": 15}),
+    (formulas.WAVE, {CPU_PEERS: 1, "numexpr": 2}),
+    (formulas.relaxation(2048, fastmath=False), {CPU_PEERS: 1, "numpy": 40}),
+    (formulas.tiny(retrace=True), {"numpy": 1 / 10}),
+    (formulas.tiny(retrace=False), {"numpy": 1 / 1.5}),
+    (integrals.sweep(10_000, "quad_vec"), {"scipy": 10}),
+    (integrals.sweep(10_000, "quad"), {"scipy": 200}),
+    (integrals.ONE, {"scipy": 1 / 5}),
+]
+ROWS = [
+    *(Row(job, Route.RESIDENT, targets) for job, targets in RESIDENT),
+    Row(_copy("to_device"), Route.UPLOAD, {BEST_PEER: 3}),
+    Row(_copy("to_host"), Route.DOWNLOAD, {BEST_PEER: 6}),
+    Row(jobs.reduction("min"), Route.THROUGH_GPU, {BEST_PEER: 4, PINNED_COPY: 0.8}),
+    Row(jobs.polyval(32), Route.THROUGH_GPU, {BEST_PEER: 7}),
+    Row(formulas.WAVE, Route.THROUGH_GPU, {BEST_PEER: 7}),
+    Row(kernels.IN_AND_OUT, Route.SELF_SERVED, {"cupy": 4}),
+    Row(integrals.PI, Route.THROUGH_GPU, {"jax": 1.5}),
+    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, {"30 ms": 1}),
+    *(Row(job, Route.CPU, targets) for job, targets in ON_CPU),
 ]

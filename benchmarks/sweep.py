@@ -117,7 +117,7 @@ def _summary(shares: list[float], least: float) -> str:
     return f"{statistics.median(shares):.0%}, {min(shares):.0%}, {missed}"
 
 
-def report(limit: float, details: Path | None) -> list[str]:
+def report(limit: float, details: Path) -> list[str]:
     """Prints the table, and returns the cases in which the GPU and the CPU disagree."""
     with ProcessPoolExecutor(len(DTYPES), multiprocessing.get_context("spawn")) as pool:
         differing = [case for each in pool.map(_disagreements, DTYPES) for case in each]
@@ -131,6 +131,5 @@ def report(limit: float, details: Path | None) -> list[str]:
             lines.append(f"{dtype}\t{job}\t{layout}\t{rate / limit:.3f}\n")
         cells = [_summary(each, target(dtype)) for each in shares.values()]
         print(f"| {dtype} (target {target(dtype):.0%}) | {' | '.join(cells)} |", flush=True)
-    if details:
-        details.write_text("".join(lines))
+    details.write_text("".join(lines))
     return differing

@@ -41,8 +41,8 @@ GN_INLINE auto fold_lanes(Index index, int64_t length, int lane_shift, const Pos
 #pragma unroll
             for (int i = 0; i < WIDTH && (step == 0 || step < steps); i++) {
                 const int64_t at = first.at[GN_REDUCED] + (step << lane_shift) + i % ALONG;
-                states.at[i] =
-                    R::add(states.at[i], values.template get<R::ELEMENT>(i), positions, at);
+                states.at[i] = R::add_uncounted(states.at[i], values.template get<R::ELEMENT>(i),
+                                                positions, at, step == 0 && steps == whole_steps);
             }
         }
     };
@@ -52,6 +52,11 @@ GN_INLINE auto fold_lanes(Index index, int64_t length, int lane_shift, const Pos
         const int steps = whole_steps - done;
         add_steps(first, steps,
                   load_steps<WIDTH, GROUP, STEPS>(inputs, first, lane_shift, steps)...);
+    }
+
+#pragma unroll
+    for (gn_state &state : states.at) {
+        state = R::counted(state, whole_steps);
     }
 
     // The sequence may end inside a pack.

@@ -31,6 +31,26 @@ struct Reducer {
         return merge(state, gn_add(REDUCER, ELEMENT, start(), element, positions.offset(index)));
     }
 
+    // A quicker `add`, whose state is right only after `counted`.
+    template <class Positions>
+    static GN_INLINE gn_state add_uncounted(gn_state state, gn_bits element,
+                                            const Positions &positions, int64_t index, bool first) {
+        if constexpr (REDUCER == GN_MOMENTS) {
+            state.moments =
+                gn_moments_add_uncounted(state.moments, gn_to_double(ELEMENT, element), first);
+            return state;
+        } else {
+            return add(state, element, positions, index);
+        }
+    }
+
+    static GN_INLINE gn_state counted(gn_state state, int count) {
+        if constexpr (REDUCER == GN_MOMENTS) {
+            state.moments.count = count;
+        }
+        return state;
+    }
+
     static GN_INLINE uint64_t *partial(const gn_partials &partials, const Index &index) {
         return reinterpret_cast<uint64_t *>(partials.base +
                                             index.at[GN_OUTER] * partials.stride[GN_OUTER] +

@@ -43,9 +43,8 @@ GN_INLINE gn_state fold_moments(S strand) {
         state.moments.shift = gn_to_double(R::ELEMENT, S(strand).next());
     }
     strand.for_each([&](gn_bits element, int) {
-        const double deviation = gn_to_double(R::ELEMENT, element) - state.moments.shift;
-        state.moments.sum += deviation;
-        state.moments.squares += deviation * deviation;
+        state.moments =
+            gn_moments_add_uncounted(state.moments, gn_to_double(R::ELEMENT, element), false);
     });
     return state;
 }

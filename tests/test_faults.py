@@ -66,6 +66,7 @@ def test_auto_leaves_a_full_gpu_with_one_warning_each_time(run):
     run(f"""{COSTLY}
     from stand_in import driver
     for _ in range(2):
+        gn.free_memory()
         driver.room = 0
         (warning,) = falls_back()
         assert warning.startswith("RuntimeWarning <string>") and "cannot allocate" in warning

@@ -60,6 +60,7 @@ def test_exceptions_keep_their_attributes():
     assert "on purpose" in round_trip(raised.value).log
     full = gn.OutOfMemoryError("full")
     full.code = 2
+    assert type(gn.OutOfMemoryError.__new__(gn.OutOfMemoryError)) is type(full)  # as Dask does
     assert (type(round_trip(full)), round_trip(full).code, str(round_trip(full))) == (
         type(full),
         2,

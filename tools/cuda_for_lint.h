@@ -8,7 +8,7 @@
 #define __forceinline__ inline
 #define __noinline__ inline
 #define __constant__
-#define __shared__ static
+#define __shared__
 
 struct uint4 {
     unsigned x, y, z, w;

@@ -37,15 +37,20 @@ GN_INLINE void load_group(gn_dtype dtype, const char *values, int64_t first, lan
     memcpy(group, reals, sizeof *group);
 }
 
-GN_INLINE void add_group(gn_dtype dtype, bool multiplies, const char *a, const char *b,
-                         int64_t first, lane_group *sums) {
-    lane_group terms;
-    load_group(dtype, a, first, &terms);
+GN_INLINE void load_terms(gn_dtype dtype, bool multiplies, const char *a, const char *b,
+                          int64_t first, lane_group *terms) {
+    load_group(dtype, a, first, terms);
     if (multiplies) {
         lane_group factors;
         load_group(dtype, b, first, &factors);
-        terms *= factors;
+        *terms *= factors;
     }
+}
+
+GN_INLINE void add_group(gn_dtype dtype, bool multiplies, const char *a, const char *b,
+                         int64_t first, lane_group *sums) {
+    lane_group terms;
+    load_terms(dtype, multiplies, a, b, first, &terms);
     *sums += terms;
 }
 
@@ -54,7 +59,7 @@ GN_INLINE void last_group(gn_dtype dtype, bool multiplies, const char *a, const 
                           int64_t length, lane_group *terms) {
     lane_group padded[2] = {{0}, {0}};
     if (length >= GROUP) {
-        add_group(dtype, multiplies, a, b, length - GROUP, &padded[0]);
+        load_terms(dtype, multiplies, a, b, length - GROUP, &padded[0]);
     }
     for (int i = 0; length < GROUP && i < length; i++) {
         padded[0][GROUP - length + i] = term_at(dtype, multiplies, a, b, i);
@@ -132,19 +137,15 @@ GN_INLINE void sum_short(gn_dtype dtype, bool multiplies, const dot *job, int64_
     lane_group sums = {0};
     int64_t at = 0;
     for (; at + GROUP <= length; at += GROUP) {
-        lane_group t[GROUP] = {{0}, {0}, {0}, {0}};
+        lane_group t[GROUP];
 #pragma GCC unroll 4
         for (int i = 0; i < GROUP; i++) {
-            add_group(dtype, multiplies, a[i], b[i], at, &t[i]);
+            load_terms(dtype, multiplies, a[i], b[i], at, &t[i]);
         }
-        const lane_group even_low = {t[0][0], t[1][0], t[0][2], t[1][2]};
-        const lane_group odd_low = {t[0][1], t[1][1], t[0][3], t[1][3]};
-        const lane_group even_high = {t[2][0], t[3][0], t[2][2], t[3][2]};
-        const lane_group odd_high = {t[2][1], t[3][1], t[2][3], t[3][3]};
-        sums += (lane_group){even_low[0], even_low[1], even_high[0], even_high[1]};
-        sums += (lane_group){odd_low[0], odd_low[1], odd_high[0], odd_high[1]};
-        sums += (lane_group){even_low[2], even_low[3], even_high[2], even_high[3]};
-        sums += (lane_group){odd_low[2], odd_low[3], odd_high[2], odd_high[3]};
+#pragma GCC unroll 4
+        for (int i = 0; i < GROUP; i++) {
+            sums += (lane_group){t[0][i], t[1][i], t[2][i], t[3][i]};
+        }
     }
     for (; at < length; at++) {
         sums += (lane_group){

@@ -98,45 +98,52 @@ GN_INLINE void gn_fold_floats(gn_reducer reducer, const gn_leaf *leaf) {
     }
 }
 
+// As gn_key_range, for elements of one or two bytes. The run is not empty.
+GN_INLINE gn_state gn_small_key_range(gn_dtype dtype, const char *values, int64_t length) {
+    const int64_t size = gn_dtype_size(dtype);
+    // Taking this away makes an unsigned element fit a signed accumulator.
+    const int64_t middle = gn_is_unsigned(dtype) ? 1 << (8 * size - 1) : 0;
+    int8_t byte_low = INT8_MAX;
+    int8_t byte_high = INT8_MIN;
+    int16_t low = INT16_MAX;
+    int16_t high = INT16_MIN;
+    for (int64_t i = 0; i < length; i++) {
+        const int16_t key = (int16_t)(gn_load(dtype, values + i * size) - middle);
+        byte_low = (int8_t)((int8_t)key < byte_low ? (int8_t)key : byte_low);
+        byte_high = (int8_t)((int8_t)key > byte_high ? (int8_t)key : byte_high);
+        low = (int16_t)(key < low ? key : low);
+        high = (int16_t)(key > high ? key : high);
+    }
+    gn_state state = gn_start(GN_RANGE, dtype);
+    state.range.low = (size == 1 ? byte_low : low) + middle;
+    state.range.high = (size == 1 ? byte_high : high) + middle;
+    return state;
+}
+
 // The lowest and highest key of a run, as a range reducer's state. Accumulators as narrow as the
-// elements are what make this faster than gn_fold_sequences.
+// keys are what make this faster than gn_fold_sequences.
 GN_INLINE gn_state gn_key_range(bool drop_nan, gn_dtype dtype, const char *values, int64_t length) {
+    if (gn_dtype_size(dtype) <= 2 && length > 0) {
+        return gn_small_key_range(dtype, values, length);
+    }
     int32_t narrow_low = INT32_MAX;
     int32_t narrow_high = INT32_MIN;
     int64_t low = INT64_MAX;
     int64_t high = INT64_MIN;
-    // Flipping the top bit makes an unsigned element sort as a signed one.
-    const int64_t flip = dtype == GN_UINT8 ? INT8_MIN : (dtype == GN_UINT16 ? INT16_MIN : 0);
-    int8_t byte_low = INT8_MAX;
-    int8_t byte_high = INT8_MIN;
-    int16_t short_low = INT16_MAX;
-    int16_t short_high = INT16_MIN;
     for (int64_t i = 0; i < length; i++) {
         const gn_bits element = gn_load(dtype, values + i * gn_dtype_size(dtype));
         const int64_t key = gn_key(dtype, element);
         const bool skip = drop_nan && gn_is_nan(dtype, element);
         const int64_t as_low = gn_key_select(dtype, skip, gn_key_highest(dtype), key);
         const int64_t as_high = gn_key_select(dtype, skip, ~gn_key_highest(dtype), key);
-        const int8_t as_byte = (int8_t)(key ^ flip);
-        const int16_t as_short = (int16_t)(key ^ flip);
-        byte_low = as_byte < byte_low ? as_byte : byte_low;
-        byte_high = as_byte > byte_high ? as_byte : byte_high;
-        short_low = as_short < short_low ? as_short : short_low;
-        short_high = as_short > short_high ? as_short : short_high;
         narrow_low = (int32_t)as_low < narrow_low ? (int32_t)as_low : narrow_low;
         narrow_high = (int32_t)as_high > narrow_high ? (int32_t)as_high : narrow_high;
         low = gn_min(low, as_low);
         high = gn_max(high, as_high);
     }
-    const int64_t size = gn_dtype_size(dtype);
     gn_state state = gn_start(GN_RANGE, dtype);
-    if (size > 2) {
-        state.range.low = size == 4 ? narrow_low : low;
-        state.range.high = size == 4 ? narrow_high : high;
-    } else if (length > 0) {
-        state.range.low = (size == 1 ? byte_low : short_low) - flip;
-        state.range.high = (size == 1 ? byte_high : short_high) - flip;
-    }
+    state.range.low = gn_key_is_narrow(dtype) ? narrow_low : low;
+    state.range.high = gn_key_is_narrow(dtype) ? narrow_high : high;
     return state;
 }
 

@@ -2,6 +2,8 @@
 
 #include "cuda/binding.h"
 
+#include <assert.h>
+
 enum {
     // Five or six blocks then fit on a multiprocessor, and some load while others compute.
     BOX_BYTES = 32 << 10,
@@ -43,6 +45,7 @@ static int64_t box_bytes(const gn_plan *plan, int64_t outer, int64_t reduced, in
         }
         bytes += own;
     }
+    assert(bytes > 0);
     return bytes;
 }
 
@@ -125,6 +128,16 @@ static int64_t most_sequences(const gn_plan *plan, int64_t rows, int64_t columns
     return gn_max((results > GN_BLOCK ? results / GN_BLOCK * GN_BLOCK : results) / columns, 1);
 }
 
+// Short lanes are too little work for a thread each.
+static int lanes_for_a_thread(const gn_plan *plan, int64_t rows, int64_t length) {
+    const bool one_leaf = rows == length && rows <= GN_LANE_DEPTH * plan->lanes;
+    if (one_leaf && rows <= LONGEST_COMPILED && plan->lanes <= MOST_LANES) {
+        return (int)plan->lanes;
+    }
+    const int64_t fitting = floor_pow2(gn_max(GN_STRAND / gn_ceil_div(rows, plan->lanes), 1));
+    return (int)gn_min(fitting, gn_min(plan->lanes, MOST_LANES));
+}
+
 static int choose_turns(const gn_plan *plan, const gn_box *box, const gn_boxing *boxing,
                         int64_t state_bytes) {
     const int32_t *extent = boxing->extent;
@@ -164,19 +177,15 @@ bool gn_choose_boxes(const gn_plan *plan, const gn_box *box, gn_reducer reducer,
     const bool complete = columns == count[GN_INNER] && (exact || rows == count[GN_REDUCED]);
     int64_t sequences = complete ? gn_min(most_sequences(plan, rows, columns), count[GN_OUTER]) : 1;
 
-    *boxes = (gn_boxes){.lanes = 1};
-    int64_t strands =
-        gn_min(floor_pow2(gn_max(GN_BLOCK / (sequences * columns), 1)), gn_ceil_pow2(rows));
-    if (rows == count[GN_REDUCED] && rows <= LONGEST_COMPILED &&
-        (exact || (rows <= GN_LANE_DEPTH * plan->lanes && plan->lanes <= MOST_LANES))) {
-        boxes->lanes = exact ? 1 : (int)plan->lanes;
-        strands = 1;
-    } else if (!exact) {
-        const int64_t depth = gn_ceil_div(rows, plan->lanes);
-        boxes->lanes =
-            (int)gn_min(floor_pow2(gn_max(GN_STRAND / depth, 1)), gn_min(plan->lanes, MOST_LANES));
-        strands = gn_ceil_pow2(gn_ceil_div(depth, GN_LANE_DEPTH)) * plan->lanes / boxes->lanes;
+    *boxes = (gn_boxes){.lanes = exact ? 1 : lanes_for_a_thread(plan, rows, count[GN_REDUCED])};
+    int64_t strands = 1;
+    if (!exact) {
+        const int64_t leaves = gn_ceil_pow2(gn_ceil_div(rows, GN_LANE_DEPTH * plan->lanes));
+        strands = leaves * plan->lanes >> gn_ceil_log2(boxes->lanes);
         sequences = strands > 1 ? gn_min(sequences, GN_BLOCK / (strands * columns)) : sequences;
+    } else if (rows < count[GN_REDUCED] || rows > LONGEST_COMPILED) {
+        strands =
+            gn_min(floor_pow2(gn_max(GN_BLOCK / (sequences * columns), 1)), gn_ceil_pow2(rows));
     }
     boxes->whole = strands == 1 && rows == plan->whole.count[GN_REDUCED];
     boxes->length = boxes->whole && rows <= LONGEST_COMPILED ? (int)rows : 0;
@@ -192,6 +201,7 @@ bool gn_choose_boxes(const gn_plan *plan, const gn_box *box, gn_reducer reducer,
     const int64_t state_bytes = gn_state_words(reducer) * (int64_t)sizeof(uint64_t);
     boxing->turns = choose_turns(plan, box, boxing, state_bytes);
     int64_t bytes = 0;
+    assert(plan->inputs <= GN_JOB_INPUTS);
     for (int i = 0; i < plan->inputs; i++) {
         boxing->input[i].offset = (int32_t)bytes;
         const int64_t taken = shelve(&plan->input[i], boxing->extent, &boxing->input[i]);

@@ -21,9 +21,11 @@ bool gnpy_add_errors(PyObject *module) {
                                  : NULL;
     PyObject *cuda = add_class(module, "gpunum.CudaError", base, code,
                                "A CUDA call failed. `code` and `name` are the driver's.");
-    // In the other order its __new__ would be unusable, and Dask could not unpickle it.
-    PyObject *memory_bases = cuda ? PyTuple_Pack(2, PyExc_MemoryError, cuda) : NULL;
-
+    PyObject *memory_bases = cuda ? PyTuple_Pack(2, cuda, PyExc_MemoryError) : NULL;
+    // Python refuses to call the __new__ that it would inherit, as Dask does to unpickle it.
+    PyObject *memory_new =
+        memory_bases ? Py_BuildValue("{sN}", "__new__", PyObject_GetAttrString(base, "__new__"))
+                     : NULL;
     exception_for[GN_ERROR_HOST_MEMORY] = PyExc_MemoryError;
     exception_for[GN_ERROR_STOPPED] = PyExc_SystemExit;
     exception_for[GN_ERROR_VALUE] = PyExc_ValueError;
@@ -35,11 +37,12 @@ bool gnpy_add_errors(PyObject *module) {
         add_class(module, "gpunum.CompileError", base, log,
                   "A kernel did not compile. `log` holds the compiler's output.");
     exception_for[GN_ERROR_DEVICE_MEMORY] =
-        add_class(module, "gpunum.OutOfMemoryError", memory_bases, NULL,
+        add_class(module, "gpunum.OutOfMemoryError", memory_bases, memory_new,
                   "The GPU's memory, or `memory_limit`, is too small for the call.");
     exception_for[GN_ERROR_DEVICE_LOST] =
         add_class(module, "gpunum.DeviceLostError", cuda, NULL,
                   "The GPU faulted, and is lost to this process until it restarts.");
+    Py_XDECREF(memory_new);
     Py_XDECREF(memory_bases);
     Py_XDECREF(base);
     Py_XDECREF(code);

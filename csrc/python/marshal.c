@@ -17,7 +17,8 @@ static void view_as_words(PyArrayObject *array, gn_view *view) {
     view->dtype = word_of[word];
     view->swapped = PyArray_ISBYTESWAPPED(array);
     view->on_gpu = false;
-    view->rank = (int)gn_min(PyArray_NDIM(array), NPY_MAXDIMS);
+    view->rank = PyArray_NDIM(array);
+    assert(view->rank >= 0 && view->rank <= NPY_MAXDIMS);
     for (int axis = 0; axis < view->rank; axis++) {
         view->shape[axis] = PyArray_DIM(array, axis);
         view->stride[axis] = PyArray_STRIDE(array, axis);

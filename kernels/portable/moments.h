@@ -23,6 +23,14 @@ GN_INLINE gn_moments gn_moments_add(gn_moments m, double x, bool skip) {
     return m;
 }
 
+// The same but for the count, for a lane that skips nothing and so need not keep one as it goes.
+GN_INLINE gn_moments gn_moments_add_uncounted(gn_moments m, double x, bool first) {
+    m.shift = first ? x : m.shift;
+    m.sum += x - m.shift;
+    m.squares += (x - m.shift) * (x - m.shift);
+    return m;
+}
+
 GN_INLINE gn_moments gn_moments_move(gn_moments m, double shift) {
     const double step = m.shift - shift;
     const double sum = m.sum + m.count * step;
@@ -75,6 +83,13 @@ typedef struct {
     int64_t sum;
     uint64_t squares; // it may wrap, since the squares about the mean do not
 } gn_powers;
+
+GN_INLINE gn_powers gn_powers_add(gn_powers p, int32_t x) {
+    const uint32_t square = (uint32_t)x * (uint32_t)x;
+    p.sum += x;
+    p.squares += square;
+    return p;
+}
 
 GN_INLINE double gn_powers_variance(gn_powers p, int64_t count, double freedom) {
     if (count <= 1 << 15) {

@@ -133,8 +133,7 @@ GN_INLINE gn_state gn_add(gn_reducer reducer, gn_dtype dtype, gn_state state, gn
         state.integer += element;
         break;
     case GN_INTEGER_MOMENTS:
-        state.powers.sum += (int32_t)element;
-        state.powers.squares += (uint32_t)((uint32_t)element * (uint32_t)element);
+        state.powers = gn_powers_add(state.powers, (int32_t)element);
         break;
     case GN_INTEGER_PRODUCT:
         state.integer *= element;
