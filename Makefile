@@ -27,7 +27,8 @@ test: $(INSTALLED)
 KEEP ?= --output-dir build/notebooks
 notebooks: $(PLOTTING)
 	ls notebooks/*.ipynb | PATH="$(abspath $(VENV))/bin:$$PATH" xargs -n 1 -P 2 \
-	    $(RUN) -m nbconvert --to notebook --execute $(KEEP) --log-level WARN
+	    $(RUN) -m nbconvert --to notebook --execute $(KEEP) --log-level WARN \
+	    --ExecutePreprocessor.record_timing=False
 
 bench: $(PLOTTING)
 	$(RUN) benchmarks/run.py $(BENCH_FLAGS)

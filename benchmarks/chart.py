@@ -49,12 +49,15 @@ def _panel(axes: mpl.axes.Axes, heading: str, bars: list[Bar]) -> None:
         colour = AHEAD if speed > NOISE else BEHIND if speed < 1 / NOISE else LEVEL
         axes.barh(row, speed - 1, left=1, color=colour, height=0.7)
         figure = f"{speed:.0f}" if speed >= 10 else f"{speed:.2f}"
-        axes.text(max(speed, 1) * 1.06, row, f"{figure}x {peer}", va="center")
+        axes.text(max(speed, 1), row, f" {figure}x {peer}", va="center")
     axes.set_yticks(range(len(bars)), [bar.job for bar in bars])
     axes.set_ylim(len(bars) - 0.4, -0.6)
     axes.set_xscale("log")
-    axes.set_xlim(0.1, 3000)
-    axes.set_xticks([0.1, 1, 10, 100], ["0.1x", "1x", "10x", "100x"])
+    ticks = [0.2, 0.5, 1, 2, 5, 10, 100]
+    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
+    speeds = [1, *(bar.speed for bar in bars)]
+    low, high = min(speeds) / 1.2, max(speeds)
+    axes.set_xlim(low, high * (high / low) ** 0.4)  # with room for the labels
     axes.tick_params(which="both", length=0)
     axes.axvline(1, color="black", linewidth=0.6)
     axes.spines[:].set_visible(False)

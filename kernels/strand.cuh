@@ -49,13 +49,14 @@ GN_INLINE gn_state fold_moments(S strand) {
     return state;
 }
 
-// For elements of up to 16 bits; or where only the low 32 bits of the sum are kept.
+// For counts, and elements of up to 16 bits; or where only the low 32 bits of the sum are kept.
 template <class R, class S>
 GN_INLINE gn_state fold_narrow_sums(S strand) {
+    constexpr bool COUNTS = R::KIND == GN_NONZERO_COUNT;
     uint32_t sum = 0;
     typename Word<Storage<R::ELEMENT>::ONE ? 4 : 8>::Type squares = 0;
     strand.for_each([&](gn_bits element, int) {
-        const auto x = static_cast<uint32_t>(element);
+        const auto x = static_cast<uint32_t>(COUNTS ? gn_is_nonzero(R::ELEMENT, element) : element);
         sum += x;
         squares += static_cast<uint32_t>(x * x);
     });
@@ -114,7 +115,7 @@ GN_INLINE gn_state fold_strand(S strand, int64_t first, int shift) {
     constexpr bool NARROW_SUM = Storage<R::ELEMENT>::SIZE <= 2 || Storage<R::RESULT>::SIZE <= 4;
     if constexpr (R::KIND == GN_MOMENTS) {
         return fold_moments<R>(strand);
-    } else if constexpr (R::KIND == GN_INTEGER_MOMENTS ||
+    } else if constexpr (R::KIND == GN_INTEGER_MOMENTS || R::KIND == GN_NONZERO_COUNT ||
                          (R::KIND == GN_INTEGER_SUM && NARROW_SUM)) {
         return fold_narrow_sums<R>(strand);
     } else if constexpr (R::KIND == GN_RANGE) {

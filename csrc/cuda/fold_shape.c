@@ -79,7 +79,8 @@ static bool prefers_boxes(const gn_fold_pass *fold) {
     // Those that remain round, so a box must hold whole leaves.
     const bool light = gn_state_words(reducer) <= 2 || size == 8;
     if (inner > 1) {
-        return !wide && !(packed && light && length > LONG_ROW);
+        const bool busy = !packed && size == 4 && (!light || plan->inputs > 1);
+        return wide ? busy && inner <= GN_BLOCK : !(packed && light && length > LONG_ROW);
     }
     if (light) {
         return length < (packed || size == 8 ? LONG_ROW / 8 : LONG_ROW);
