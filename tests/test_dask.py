@@ -14,6 +14,8 @@ import gpunum as gn
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
+pytestmark = pytest.mark.slow
+
 RNG = np.random.default_rng(0)
 CHUNKS = ((0, 3, 1, 0, 5), (2, 2, 0, 2, 1), (4, 2))  # with empty ones, also at the start
 PLAIN = "sum prod mean var std min max argmin argmax any all count_nonzero"
@@ -218,7 +220,6 @@ def die_once(chunk, marker):
     return chunk
 
 
-@pytest.mark.slow
 def test_a_cluster_survives_a_killed_worker(device, tmp_path):
     distributed = pytest.importorskip("distributed")
     marker = tmp_path / "killed"

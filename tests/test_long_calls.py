@@ -94,6 +94,7 @@ LONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", LONG)
 def test_progress_rises(place, job, monkeypatch, capsys):
     pytest.importorskip("tqdm")

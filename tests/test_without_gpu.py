@@ -20,6 +20,7 @@ def cache(tmp_path):
     return tmp_path / "kernel cache"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("half", [0, 1])
 def test_every_skeleton_compiles_with_every_reducer_and_map(run, cache, half):
     run(f"""
@@ -31,6 +32,7 @@ def test_every_skeleton_compiles_with_every_reducer_and_map(run, cache, half):
             function(np.ones(70_000, dtype))  # along, and a merge
             function(np.ones((50, 4), dtype), 1)  # short
             function(np.ones((50, 7), dtype), 0)  # across
+            function(gn.empty((80_000, 7), dtype), {half})  # through shared memory
         if {half}:
             for dtype in ("f4", "i8", "?"):
                 matrix = np.ones((40, 24), dtype)
@@ -66,11 +68,13 @@ FORMULAS = """
 """
 
 
+@pytest.mark.slow
 def test_every_operation_compiles(run, cache):
     run(FORMULAS)
     assert len(list(cache.iterdir())) > 15
 
 
+@pytest.mark.slow
 def test_no_kernel_writes_half_of_a_wide_register(run, cache):
     """See Pack::fill in kernels/pack.cuh."""
     run(FORMULAS, STAND_IN_MAJOR="50")
