@@ -90,10 +90,15 @@ DENSITY = Job(
 
 
 def relaxation(n: int, fastmath: bool) -> Job:
+    def function(library: Library) -> Any:
+        if library.name == "torch" and not library.on_gpu:
+            return partial(relax, library.module)  # version 2.11 compiles it to wrong results there
+        return _by("numpy cupy torch jax", relax, fastmath=fastmath, retrace=False)(library)
+
     return Job(
         f"relaxation, {n} x {n}" + ", fastmath" * fastmath,
         cache(partial(relaxation_operands, n)),
-        _by("numpy cupy torch jax", relax, fastmath=fastmath, retrace=False),
+        function,
         strays=0.001,
     )
 
