@@ -53,8 +53,8 @@ def _panel(axes: mpl.axes.Axes, heading: str, bars: list[Bar]) -> None:
     axes.set_yticks(range(len(bars)), [bar.job for bar in bars])
     axes.set_ylim(len(bars) - 0.4, -0.6)
     axes.set_xscale("log")
-    ticks = [0.2, 0.5, 1, 2, 5, 10, 100]
-    axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
+    axes.set_xticks([1], ["1x"])
+    axes.minorticks_off()
     speeds = [1, *(bar.speed for bar in bars)]
     low, high = min(speeds) / 1.2, max(speeds)
     axes.set_xlim(low, high * (high / low) ** 0.4)  # with room for the labels
@@ -78,7 +78,7 @@ def draw(lines: list[str], path: Path) -> None:
         )
         for heading, bars in sections.items():
             _panel(panels[heading], heading, bars)
-        figure.suptitle("gpunum's speed, against the fastest other library on each job")
+        figure.suptitle("gpunum's speed, against the fastest other library on each job (logarithmic)")
         figure.savefig(
             path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
         )
