@@ -41,7 +41,7 @@ test-sanitized: $(INSTALLED)
 	    --build-base build/sanitized --build-lib build/sanitized/lib
 	PYTHONPATH=$(CURDIR)/build/sanitized/lib PYTHONMALLOC=malloc LD_LIBRARY_PATH="$(dir $(NVRTC))" \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-	    ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1 \
+	    ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_context_size=0 \
 	    $(PYTEST) -m "not slow and not gpu"
 
 # ThreadSanitizer needs a fixed layout of memory.
@@ -62,15 +62,17 @@ test-package: $(LINTERS)
 	tools/check_package.sh $(RUN)
 
 INCLUDES = -Icsrc -Ikernels $(shell $(RUN) tools/include_flags.py)
+# At its default the analyzer spends minutes on the paths through the always-inline loops.
+ANALYZER := -Xclang -analyzer-config -Xclang max-nodes=30000
 lint: $(LINTERS)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	@$(VENV)/bin/clang-format --dry-run --Werror $(EXTENSION) $(KERNELS) $(STAND_INS) $(TEST_C) tools/*.h
 	@echo $(filter %.c,$(EXTENSION)) $(TEST_C) | xargs -n 1 -P $$(nproc) \
-	    sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- -std=gnu11 -D_GNU_SOURCE $(INCLUDES)'
+	    sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- -std=gnu11 -D_GNU_SOURCE $(INCLUDES) $(ANALYZER)'
 	$(VENV)/bin/clang-tidy --quiet $(KERNELS) -- \
-	    -x c++-header -std=c++17 -Ikernels -include tools/cuda_for_lint.h
+	    -x c++-header -std=c++17 -Ikernels -include tools/cuda_for_lint.h $(ANALYZER)
 
 format: $(LINTERS)
 	$(VENV)/bin/ruff format

@@ -29,7 +29,8 @@ COMPILE_FLAGS = [
 LINK_FLAGS = ["-pthread"]
 
 if sanitizers := os.environ.get("GPUNUM_SANITIZE"):
-    COMPILE_FLAGS += ["-O1", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
+    COMPILE_FLAGS += ["-O1", "-g1", "-DGN_SANITIZED"]
+    COMPILE_FLAGS += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
     LINK_FLAGS += [f"-fsanitize={sanitizers}"]
 else:
     # A second, narrower vector loop for the remainder would double the build time for no gain.

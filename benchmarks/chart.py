@@ -78,7 +78,9 @@ def draw(lines: list[str], path: Path) -> None:
         )
         for heading, bars in sections.items():
             _panel(panels[heading], heading, bars)
-        figure.suptitle("gpunum's speed, against the fastest other library on each job (logarithmic)")
+        figure.suptitle(
+            "gpunum's speed, against the fastest other library on each job (logarithmic)"
+        )
         figure.savefig(
             path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
         )

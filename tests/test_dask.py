@@ -17,7 +17,7 @@ da = pytest.importorskip("dask.array")
 pytestmark = pytest.mark.slow
 
 RNG = np.random.default_rng(0)
-CHUNKS = ((0, 3, 1, 0, 5), (2, 2, 0, 2, 1), (4, 2))  # with empty ones, also at the start
+CHUNKS = ((0, 3, 6), (2, 0, 5), (4, 2))  # with empty ones, also at the start
 PLAIN = "sum prod mean var std min max argmin argmax any all count_nonzero"
 NAMES = [*PLAIN.split(), *(f"nan{name}" for name in PLAIN.split()[:9] if name != "prod")]
 

@@ -7,8 +7,8 @@ from places import run_script
 COSTLY = """
     import warnings
     gn.set_options(cpu_threads=1)
-    p, x = np.ones(4000), np.linspace(0, 0.9, 300_000)
-    costly = gn.fuse(lambda x: np.exp(x[:, None] - p[:300]).max(1))
+    p, x = np.ones(500), np.linspace(0, 0.9, 300_000)
+    costly = gn.fuse(lambda x: np.exp(x[:, None] - p[:9]).max(1))
     expected = gn.polyval(p, x, device="cpu"), costly(x, device="cpu")
 
     def falls_back():

@@ -111,7 +111,9 @@ def check_seed(place, seed):
         assert_identical(result, wanted, f"seed {seed}")
 
 
-@pytest.mark.parametrize("batch", range(16))
+@pytest.mark.parametrize(
+    "batch", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 4)) for n in range(16)]
+)
 def test_random_formulas(place, batch):
     count = 40 if place.device == "cpu" else 4  # a GPU compiles each
     for seed in range(

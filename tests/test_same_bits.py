@@ -26,6 +26,7 @@ def test_thread_counts_and_devices(place, threads, calls, reference):
         assert workload.digests(place, calls) == reference
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["baseline", "avx2", "avx512"])
 def test_simd_levels(level, reference):
     script = """

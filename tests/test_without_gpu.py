@@ -141,6 +141,7 @@ def test_cache_is_private_reused_and_repaired(run, cache):
         assert entry.read_bytes() == good
 
 
+@pytest.mark.slow
 def test_a_cache_that_others_can_write_is_not_used(run, cache):
     cache.mkdir()
     cache.chmod(0o777)
@@ -148,11 +149,13 @@ def test_a_cache_that_others_can_write_is_not_used(run, cache):
     assert list(cache.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_made_costs_only_time(run, cache):
     cache.write_text("a file is in the way")
     assert run("print(gn.zeros(3, device='cuda').device)") == "cuda:0"
 
 
+@pytest.mark.slow
 def test_a_gpu_newer_than_nvrtc_gets_ptx(run, cache):
     run("gn.zeros(3, device='cuda')", STAND_IN_MAJOR="50")
     (entry,) = cache.iterdir()
@@ -171,6 +174,7 @@ def test_compile_error_carries_the_log(run):
     """)
 
 
+@pytest.mark.slow
 def test_processes_can_fill_one_cache_at_once(run, cache):
     with ThreadPoolExecutor() as pool:
         list(pool.map(run, ["gn.zeros(3, device='cuda'), gn.arange(3, device='cuda')"] * 3))

@@ -1,5 +1,6 @@
 """Kernels as users write them, and nvcc to build them."""
 
+import os
 import shutil
 import subprocess
 
@@ -109,5 +110,7 @@ def nvcc(folder, form, text, *options):
     source, built = folder / "kernel.cu", folder / f"kernel.{form}"
     source.write_text(text)
     options = options or [f"-arch=sm_{major}{minor}"]
-    subprocess.run(["nvcc", f"-{form}", *options, source, "-o", built], check=True)
+    unsanitized = {**os.environ, "LD_PRELOAD": ""}
+    command = ["nvcc", f"-{form}", *options, source, "-o", built]
+    subprocess.run(command, check=True, env=unsanitized)
     return built

@@ -12,7 +12,14 @@
 #endif
 
 // Defines `name`, an array of functions of `parameters` that each run `call`. Index the array by
-// gn_simd_level.
+// gn_simd_level. A sanitizer's build vectorises nothing, so one copy serves it for all levels.
+#ifdef GN_SANITIZED
+#define GN_PER_SIMD_LEVEL(name, parameters, call)                                                  \
+    static void name##_any parameters {                                                            \
+        call;                                                                                      \
+    }                                                                                              \
+    static __typeof__(name##_any) *const name[] = {name##_any, name##_any, name##_any}
+#else
 #define GN_PER_SIMD_LEVEL(name, parameters, call)                                                  \
     static void name##_baseline parameters {                                                       \
         call;                                                                                      \
@@ -24,6 +31,7 @@
         call;                                                                                      \
     }                                                                                              \
     static __typeof__(name##_baseline) *const name[] = {name##_baseline, name##_avx2, name##_avx512}
+#endif
 
 // Calls `body(dtype, ...)` with the dtype as a constant, so that the body is compiled for each.
 #define GN_WITH_CONSTANT_DTYPE(dtype, body, ...)                                                   \
