@@ -161,6 +161,12 @@ def test_fused_functions(formula, retrace):
     assert_agrees(fused(lazy, y=da.from_array(y, 5)), formula(x, y), 1e-11)
 
 
+def test_a_result_with_no_dimensions_is_a_scalar():
+    total = da.arange(4.0, chunks=2).sum()
+    results = dask.compute(gn.fuse(np.square)(total), gn.polyval([1, 1], total), gn.max(total))
+    assert list(map(repr, results)) == ["np.float64(36.0)", "np.float64(7.0)", "np.float64(6.0)"]
+
+
 def test_nothing_is_computed_until_it_is_asked_for():
     def broken(chunk):
         raise ZeroDivisionError

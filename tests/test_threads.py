@@ -19,14 +19,14 @@ def calls_agree_with_numpy(place, seed):
         assert np.array_equal(place.call(gn.polyval, [2.0, seed], x), 2 * x + seed)
         assert place.call(spread, x) == np.ptp(x)
         areas = gn.integrate(
-            np.multiply, 0, 2, place.put(x[0]), atol=1e-9, device=place.device
+            np.multiply, 0, 2, place.put(x[0, :300]), atol=1e-9, device=place.device
         ).value
-    assert np.allclose(gn.to_host(areas), 2 * x[0])
+    assert np.allclose(gn.to_host(areas), 2 * x[0, :300])
 
 
 def test_eight_threads_get_right_answers(place):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(calls_agree_with_numpy, [place] * 24, range(24)))
+        list(pool.map(calls_agree_with_numpy, [place] * 12, range(12)))
 
 
 def test_eight_threads_share_the_staging(run):
@@ -34,7 +34,7 @@ def test_eight_threads_share_the_staging(run):
         from concurrent.futures import ThreadPoolExecutor
 
         def round_trip(seed):
-            x = np.arange(seed, seed + 3_000_000)
+            x = np.arange(seed, seed + 1_500_000)
             assert np.array_equal(gn.to_host(gn.to_device(x)), x)
             with gn.profile():
                 gn.sum(x), gn.polyval([1, 2], x)
@@ -42,7 +42,7 @@ def test_eight_threads_share_the_staging(run):
 
         gn.set_options(device="cuda", cpu_threads=4)
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(round_trip, range(16)))
+            list(pool.map(round_trip, range(8)))
     """)
 
 

@@ -7,10 +7,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum {
-    GN_MAX_THREADS = 1024
-};
-
 // Numbered tasks that threads claim, a batch at a time.
 typedef struct {
     int64_t count;

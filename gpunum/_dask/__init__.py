@@ -56,7 +56,7 @@ def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, 
 
 def _polyval_block(p: Any, x: Any, *, how: tuple[bool, bool, Any], place: blocks.Place) -> Any:
     with place.entered():
-        return _core.to_host(_core.polyval(p, x, *how, None, place.device))
+        return _core.to_host(_core.polyval(p, x, *how, None, place.device))[()]
 
 
 def polyval(

@@ -92,7 +92,7 @@ class Formula:
 
 
 def _formula_block(*blocks: Any, formula: Formula, place: Place) -> Any:
-    return _core.to_host(formula.run(blocks, lambda value: value, place))
+    return _core.to_host(formula.run(blocks, lambda value: value, place))[()]
 
 
 def evaluate(formula: Formula, operands: Sequence[Any], place: Place) -> Any:
