@@ -42,7 +42,7 @@ test-sanitized: $(INSTALLED)
 	PYTHONPATH=$(CURDIR)/build/sanitized/lib PYTHONMALLOC=malloc LD_LIBRARY_PATH="$(dir $(NVRTC))" \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	    ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_context_size=0 \
-	    $(PYTEST) -m "not slow and not gpu"
+	    $(PYTEST) -m "not slow and not gpu" --ignore tests/test_threads.py
 
 # ThreadSanitizer needs a fixed layout of memory.
 test-races: $(INSTALLED)

@@ -28,6 +28,7 @@ def test_demo_runs_every_job_on_every_device():
     assert ("cuda:0 +copies" in table) == bool(gn.devices())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", range(len(list(_demo.jobs.all_jobs(small=True)))))
 @pytest.mark.parametrize("error", [1, float("nan")])
 def test_demo_fails_on_a_wrong_result(monkeypatch, capsys, index, error):

@@ -129,6 +129,7 @@ def test_cgroup_quota(tmp_path, groups, files, quota):
     assert cpu_quota(tmp_path) == quota
 
 
+@pytest.mark.slow
 def test_auto_weighs_arithmetic_against_transfers():
     x = np.zeros(4_000_000, np.float32)
     with gn.options(device="auto", cpu_threads=2), gn.profile() as report:

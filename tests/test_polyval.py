@@ -66,6 +66,7 @@ def test_compensated_keeps_an_overflow(place):
     assert result.tolist() == [np.inf, np.inf]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compensated", [False, True])
 @pytest.mark.parametrize("points", [1, 37])
 def test_a_million_coefficients(place, points, compensated):
@@ -104,6 +105,7 @@ def test_result_keeps_the_memory_order(device):
     assert gn.polyval([1, 2], np.ones((3, 4), order="F"), device=device).flags.f_contiguous
 
 
+@pytest.mark.slow
 def test_in_place(place):
     x = np.arange(600_000.0)
     out = place.put(x.copy())

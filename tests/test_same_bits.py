@@ -20,6 +20,7 @@ def reference(calls):
         return workload.digests(Place("cpu", resident=False), calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [2, 3, 16])
 def test_thread_counts_and_devices(place, threads, calls, reference):
     with gn.options(cpu_threads=threads):

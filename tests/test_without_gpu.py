@@ -162,6 +162,7 @@ def test_a_gpu_newer_than_nvrtc_gets_ptx(run, cache):
     assert b".entry gpunum_kernel" in entry.read_bytes()
 
 
+@pytest.mark.slow
 def test_compile_error_carries_the_log(run):
     assert "on purpose" in run("""
         from gpunum import _core, _toolkit
