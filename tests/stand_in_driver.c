@@ -10,7 +10,7 @@
 
 enum {
     MEMORY_BYTES = 1 << 30,
-    HEADER_BYTES = 256, // before each allocation, for its size
+    HEADER_BYTES = 16, // before each allocation, for its size
 };
 
 // tests/stand_in.py has the same fields.
@@ -155,9 +155,9 @@ static CUresult elapsed_time(float *milliseconds) {
 
 static CUresult allocate(void **address, size_t bytes, atomic_long *taken, long room) {
     const CUresult code = outcome();
-    void *block = NULL;
-    if (code || *taken + (long)bytes > room ||
-        posix_memalign(&block, HEADER_BYTES, HEADER_BYTES + bytes)) {
+    // Not posix_memalign: glibc's fails to reuse the blocks it freed, which would pass for a leak.
+    void *block = code || *taken + (long)bytes > room ? NULL : malloc(HEADER_BYTES + bytes);
+    if (!block) {
         return code ? code : CUDA_ERROR_OUT_OF_MEMORY;
     }
     *(long *)block = (long)bytes;
