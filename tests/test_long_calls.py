@@ -47,6 +47,7 @@ def test_ctrl_c_stops_a_call_and_the_next_works(place, job):
         from test_long_calls import ENDLESS
         gn.set_options(device={place.device!r})
         gn.sum([1])
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             ENDLESS[{job!r}]({place!r}.put)
