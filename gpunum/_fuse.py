@@ -53,6 +53,15 @@ def _signature_of(leaf: Any) -> Any:
     return type(leaf) if isinstance(leaf, float | np.floating) else (type(leaf), leaf)
 
 
+def _own_parameters(function: Callable[..., Any]) -> set[str]:
+    if isinstance(function, np.ufunc):  # its `out` means what ours does
+        return set()
+    try:
+        return set(inspect.signature(function).parameters)
+    except ValueError:  # a built-in
+        return set()
+
+
 class Fused:
     """A fused function. Call it as the original, with `out=` and `device=` if you wish."""
 
@@ -64,10 +73,7 @@ class Fused:
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._fastmath = bool(fastmath)
         self._compiled: dict[Any, _Compiled] | None = None if retrace else {}
-        try:
-            self._own_parameters = set(inspect.signature(function).parameters)
-        except ValueError:  # a built-in
-            self._own_parameters = set()
+        self._own_parameters = _own_parameters(function)
 
     def __repr__(self) -> str:
         return f"<fused function {self._name}>"
