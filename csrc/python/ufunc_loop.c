@@ -1,6 +1,7 @@
 // The one use of PyUFuncObject's fields, which NumPy does not promise to keep.
 #include "python/ufunc_loop.h"
 
+#include "cpu/sine.h"
 #include "python/dtype.h"
 
 #define NO_IMPORT_UFUNC
@@ -24,6 +25,9 @@ bool gnpy_borrow_loop(PyObject *ufunc, const gn_dtype *dtypes, gn_step *step) {
         if (takes(fields, i, dtypes) && fields->functions[i]) {
             step->loop = fields->functions[i];
             step->data = fields->data ? fields->data[i] : NULL;
+            if (dtypes[0] == GN_FLOAT64) {
+                gn_quicken_sine(fields->name, step);
+            }
             return true;
         }
     }

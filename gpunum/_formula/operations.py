@@ -118,7 +118,7 @@ _SCALAR_LOOPS |= {"floor_divide", "remainder", "fmod"}
 def scalar_weight(name: str, dtype: np.dtype[Any]) -> int:
     """What the operation costs on a CPU if its loop takes one element at a time, and else zero."""
     if name in ("sin", "cos") and dtype == np.float64:
-        return 3 * HEAVY
+        return HEAVY  # csrc/cpu/sine.c leaves one in ten to such a loop
     if name in ("divide", "sqrt") and dtype == np.float64:
         return 2 * LIGHT  # wider vectors do not make the divider faster
     return OPERATIONS[name].weight if name in _SCALAR_LOOPS else 0
