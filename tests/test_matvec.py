@@ -96,3 +96,19 @@ def test_out_may_be_the_vector(place):
     out = place.put(x.copy())
     assert gn.matvec(place.put(a), out, out=out, device=place.device) is out
     assert_identical(gn.to_host(out), a @ x)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_row_gives_the_same_bits_among_others_as_alone(dtype):
+    """The CPU takes rows two or eight at a time where it can."""
+    rng = np.random.default_rng(5)
+    for length in [*range(1, 20), *range(120, 140), 256, 257, 511, 513, 640, 4097, 9000]:
+        a = np.full((19, length + 3), np.nan, dtype)[
+            :, :length
+        ]  # what follows a row must not count
+        x = rng.normal(size=length).astype(dtype)
+        a[:] = rng.normal(size=a.shape)
+        a[:, 0] -= (a @ x) / x[0]  # the sums cancel, so that every rounding shows
+        alone = [gn.vecdot(row, x, device="cpu") for row in a]
+        assert_identical(gn.matvec(a, x, device="cpu"), alone, length)
+        check(np.array(alone), a, x, length)

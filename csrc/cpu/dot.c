@@ -1,5 +1,6 @@
 #include "cpu/dot.h"
 
+#include "cpu/dot_wide.h"
 #include "cpu/leaf_loops.h"
 
 typedef struct {
@@ -7,6 +8,7 @@ typedef struct {
     gn_values a;
     gn_values b; // its data is NULL for a plain sum
     const gn_box *box;
+    int64_t first; // the outer indices before it are done
     int64_t lanes;
     bool from_memory;
     uint64_t *sums;
@@ -156,10 +158,11 @@ GN_INLINE void sum_short(gn_dtype dtype, bool multiplies, const dot *job, int64_
 }
 
 GN_INLINE void along_typed(gn_dtype dtype, bool multiplies, dot job) {
-    for (int64_t outer = 0; job.lanes == 1 && outer < job.box->count[GN_OUTER]; outer += GROUP) {
+    for (int64_t outer = job.first; job.lanes == 1 && outer < job.box->count[GN_OUTER];
+         outer += GROUP) {
         sum_short(dtype, multiplies, &job, outer);
     }
-    for (int64_t outer = 0; job.lanes > 1 && outer < job.box->count[GN_OUTER]; outer++) {
+    for (int64_t outer = job.first; job.lanes > 1 && outer < job.box->count[GN_OUTER]; outer++) {
         const char *a = job.a.data + outer * job.a.stride[GN_OUTER];
         const char *b = multiplies ? job.b.data + outer * job.b.stride[GN_OUTER] : NULL;
         job.sums[outer] = gn_double_bits(
@@ -220,12 +223,23 @@ GN_PER_SIMD_LEVEL(dot_across, (const dot *job),
 
 void gn_dot_along(gn_dtype dtype, const gn_values *a, const gn_values *b, const gn_box *box,
                   int64_t lanes, bool from_memory, gn_states *sums) {
-    const dot job = {dtype,       *a,           b ? *b : (gn_values){NULL, {0}}, box, lanes,
-                     from_memory, sums->word[0]};
+    dot job = {.dtype = dtype,
+               .a = *a,
+               .b = b ? *b : (gn_values){NULL, {0}},
+               .box = box,
+               .lanes = lanes,
+               .from_memory = from_memory,
+               .sums = sums->word[0]};
+#ifdef __x86_64__
+    if (b && b->stride[GN_OUTER] == 0 && gn_dot_wide_suits(lanes)) {
+        job.first = gn_dot_wide(dtype, a, b->data, box, lanes, job.sums);
+    }
+#endif
     (b ? dot_along : sum_along)[gn_simd_level](&job);
 }
 
 void gn_dot_across(gn_dtype dtype, const gn_values *a, const gn_values *b, const gn_box *box,
                    gn_states *sums) {
-    dot_across[gn_simd_level](&(dot){dtype, *a, *b, box, 1, false, sums->word[0]});
+    dot_across[gn_simd_level](
+        &(dot){.dtype = dtype, .a = *a, .b = *b, .box = box, .sums = sums->word[0]});
 }

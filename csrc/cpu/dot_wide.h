@@ -1,0 +1,13 @@
+// Rows of a matrix times one vector, with AVX-512. Only its registers hold enough lanes for long
+// rows to be read straight through, and only its masks make any length as quick as a round one.
+#pragma once
+
+#include "cpu/tile.h"
+
+// Whether sequences with this many lanes are taken, and so gain from having several to a tile.
+bool gn_dot_wide_suits(int64_t lanes);
+
+// As gn_dot_along, where `vector` is the same for every row. Returns how many rows it took: the
+// last few may be left.
+int64_t gn_dot_wide(gn_dtype dtype, const gn_values *matrix, const char *vector, const gn_box *box,
+                    int64_t lanes, uint64_t *sums);
