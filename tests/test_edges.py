@@ -115,3 +115,15 @@ def test_things_that_numpy_would_convert(place, tmp_path):
     assert place.call(gn.sum, np.array([1, 2], np.longlong)) == 3
     assert place.call(gn.max, np.array([(1, 2.5), (3, 1.5)], "i1,f8")["f1"]) == 2.5
     assert place.call(gn.polyval, np.poly1d([2, 1]), 3) == 7
+
+
+@pytest.mark.parametrize("bits", [0x7F800001, 0x7FFFFFFF, 0xFF800001, 0xFFFFFFFF], ids=hex)
+def test_the_first_and_last_nan_of_each_sign_beat_both_infinities(bits):
+    array = np.zeros(40_000, "f4")
+    array[[7, 9000]] = np.inf, -np.inf
+    with gn.options(device="cpu"):
+        assert (gn.argmax(array), gn.argmin(array)) == (7, 9000)
+        assert (gn.max(array), gn.min(array)) == (np.inf, -np.inf)
+        array.view("u4")[9001] = bits
+        assert gn.argmax(array) == gn.argmin(array) == 9001
+        assert np.isnan([gn.max(array), gn.min(array)]).all()

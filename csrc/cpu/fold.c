@@ -79,11 +79,13 @@ static void fold_leaf(const fold_run *run, const gn_box *box, gn_states *into,
     gn_states *states = gn_ceil_log2(run->lanes) % 2 ? &scratch->spare : into;
     const gn_values values =
         map->yield(map, box, gn_fold_layout(plan), scratch->buffer[0], scratch);
+    const gn_ends one_end = run->reduction->statistic[0] == GN_HIGHEST ? GN_HIGH_END : GN_LOW_END;
     const gn_leaf leaf = {
         .dtype = map->dtype,
         .values = values,
         .box = box,
         .lanes = run->lanes,
+        .ends = plan->outputs > 1 ? GN_BOTH_ENDS : one_end,
         .in_runs = run->in_runs,
         .from_memory = values.data != scratch->buffer[0] && gn_outgrows_cache(plan),
         .positions = &plan->positions,

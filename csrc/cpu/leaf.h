@@ -4,11 +4,18 @@
 #include "cpu/tile.h"
 #include "portable/reducers.h"
 
+typedef enum {
+    GN_BOTH_ENDS,
+    GN_LOW_END,
+    GN_HIGH_END,
+} gn_ends;
+
 typedef struct {
     gn_dtype dtype;
     gn_values values;
     const gn_box *box;
     int64_t lanes;
+    gn_ends ends; // that a range reducer is asked for
     bool in_runs;
     bool from_memory; // the values are too many to be in a cache
     const gn_walk *positions;

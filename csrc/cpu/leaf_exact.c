@@ -6,6 +6,19 @@ GN_INLINE void fold_integers(gn_dtype dtype, gn_reducer reducer, const gn_leaf *
     }
 }
 
+// If only one end is wanted, it may stand for both.
+GN_INLINE gn_state range_of(gn_dtype dtype, gn_reducer reducer, gn_ends ends, const char *values,
+                            int64_t count) {
+    if (dtype != GN_FLOAT32 || gn_skips_nan(reducer) || ends == GN_BOTH_ENDS) {
+        return gn_key_range(gn_skips_nan(reducer), dtype, values, count);
+    }
+    gn_state state = gn_start(reducer, dtype);
+    state.range.low = ends == GN_HIGH_END ? gn_float32_extreme(true, values, count)
+                                          : gn_float32_extreme(false, values, count);
+    state.range.high = state.range.low;
+    return state;
+}
+
 GN_INLINE void fold_range(gn_dtype dtype, gn_reducer reducer, const gn_leaf *leaf) {
     if (gn_skips_nan(reducer) && !gn_is_float(dtype)) {
         return; // integers take the plain reducer
@@ -21,8 +34,7 @@ GN_INLINE void fold_range(gn_dtype dtype, gn_reducer reducer, const gn_leaf *lea
         for (int64_t done = 0, count = gn_unaligned_head(dtype, values, length); done < length;
              done += count, count = length - done) {
             const char *part = values + done * gn_dtype_size(dtype);
-            state =
-                gn_merge(reducer, state, gn_key_range(gn_skips_nan(reducer), dtype, part, count));
+            state = gn_merge(reducer, state, range_of(dtype, reducer, leaf->ends, part, count));
         }
         gn_state_put(reducer, leaf->states, outer, state);
     }

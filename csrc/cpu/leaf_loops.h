@@ -5,6 +5,8 @@
 #include "cpu/simd.h"
 #include "cpu/states.h"
 
+#include <float.h>
+
 enum {
     GN_ROWS_AT_ONCE = 8,         // added while a state is in registers
     GN_PREFETCH_DISTANCE = 2048, // bytes; the fastest of 2 to 16 KiB on a Xeon
@@ -145,6 +147,21 @@ GN_INLINE gn_state gn_key_range(bool drop_nan, gn_dtype dtype, const char *value
     state.range.low = gn_key_is_narrow(dtype) ? narrow_low : low;
     state.range.high = gn_key_is_narrow(dtype) ? narrow_high : high;
     return state;
+}
+
+// The key of a run's least or largest float32, or of a NaN if it has one. The keys are turned until
+// all NaNs lie below the numbers, so one comparison does, which is quicker than
+// gn_key_range.
+GN_INLINE int64_t gn_float32_extreme(bool largest, const char *values, int64_t length) {
+    const int32_t nans = (1 << (FLT_MANT_DIG - 1)) - 1; // of each sign
+    const int32_t flip = largest ? ~0 : 0;
+    int32_t lowest = INT32_MAX;
+    for (int64_t i = 0; i < length; i++) {
+        const int32_t key = (int32_t)gn_key(GN_FLOAT32, gn_load(GN_FLOAT32, values + i * 4));
+        const int32_t turned = (key ^ flip) + nans; // wraps
+        lowest = turned < lowest ? turned : lowest;
+    }
+    return (lowest - nans) ^ flip;
 }
 
 // How many elements come before the first cache line that a long run fills. Loads that straddle two

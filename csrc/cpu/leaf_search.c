@@ -11,6 +11,10 @@ enum {
 // those vectorises.
 GN_INLINE int64_t lowest_key(gn_reducer reducer, gn_dtype dtype, const char *values,
                              int64_t count) {
+    if (dtype == GN_FLOAT32 && !gn_skips_nan(reducer)) {
+        const int64_t key = gn_float32_extreme(reducer == GN_ARGMAX, values, count);
+        return gn_reducer_key(reducer, dtype, gn_key_element(dtype, key));
+    }
     const gn_state extremes = gn_key_range(gn_skips_nan(reducer), dtype, values, count);
     return gn_min(gn_reducer_key(reducer, dtype, gn_key_element(dtype, extremes.range.low)),
                   gn_reducer_key(reducer, dtype, gn_key_element(dtype, extremes.range.high)));
