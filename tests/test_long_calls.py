@@ -3,6 +3,7 @@
 import signal
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,3 +130,19 @@ def test_progress_without_tqdm_says_what_to_install(monkeypatch):
         gn.set_options(progress=True)
     with pytest.raises(TypeError, match="True, False or None"):
         gn.options(progress="yes")
+
+
+@pytest.mark.slow
+def test_progress_shows_in_a_notebook():
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    source = f"""
+        import sys
+        sys.path.insert(0, {str(Path(gn.__file__).parents[1])!r})
+        import numpy as np, gpunum as gn
+        with gn.options(progress=True, device="cpu", cpu_threads=1):
+            gn.integrate(np.tan, 0, 1, method="left", n=200_000_000)
+    """
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    nbclient.execute(notebook)
+    outputs = str(notebook.cells[0].outputs)
+    assert "100%" in outputs or "jupyter.widget-view" in outputs  # text, without ipywidgets
