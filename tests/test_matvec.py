@@ -102,7 +102,7 @@ def test_out_may_be_the_vector(place):
 def test_a_row_gives_the_same_bits_among_others_as_alone(dtype):
     """The CPU takes rows two or eight at a time where it can."""
     rng = np.random.default_rng(5)
-    for length in [*range(1, 20), *range(120, 140), 256, 257, 511, 513, 640, 4097, 9000]:
+    for length in [*range(1, 140), 256, 257, 511, 513, 640, 4097, 9000]:
         a = np.full((19, length + 3), np.nan, dtype)[
             :, :length
         ]  # what follows a row must not count

@@ -231,7 +231,7 @@ void gn_dot_along(gn_dtype dtype, const gn_values *a, const gn_values *b, const 
                .from_memory = from_memory,
                .sums = sums->word[0]};
 #ifdef __x86_64__
-    if (b && b->stride[GN_OUTER] == 0 && gn_dot_wide_suits(lanes)) {
+    if (b && b->stride[GN_OUTER] == 0 && gn_simd_level == GN_SIMD_AVX512) {
         job.first = gn_dot_wide(dtype, a, b->data, box, lanes, job.sums);
     }
 #endif

@@ -2,18 +2,13 @@
 
 #include "cpu/leaf_loops.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+
 enum {
     GROUP = 8, // lanes in a register
     MOST_GROUPS = GN_MAX_LANES / GROUP,
-    FEWEST_GROUPS = 4,
 };
-
-bool gn_dot_wide_suits(int64_t lanes) {
-    return gn_simd_level == GN_SIMD_AVX512 && (lanes == 1 || lanes / GROUP >= FEWEST_GROUPS);
-}
-
-#ifdef __x86_64__
-#include <immintrin.h>
 
 typedef struct {
     const char *matrix;
@@ -106,12 +101,16 @@ GN_TARGET_AVX512 GN_INLINE __m128d sum_pair(gn_dtype dtype, int groups, const bl
 
 GN_TARGET_AVX512 GN_INLINE __m128d sum_long(gn_dtype dtype, int64_t lanes, const block *rows) {
     switch (lanes / GROUP) {
-    case MOST_GROUPS:
-        return sum_pair(dtype, MOST_GROUPS, rows);
-    case MOST_GROUPS / 2:
-        return sum_pair(dtype, MOST_GROUPS / 2, rows);
+    case 1:
+        return sum_pair(dtype, 1, rows);
+    case 2:
+        return sum_pair(dtype, 2, rows);
+    case 4:
+        return sum_pair(dtype, 4, rows);
+    case 8:
+        return sum_pair(dtype, 8, rows);
     default:
-        return sum_pair(dtype, FEWEST_GROUPS, rows);
+        return sum_pair(dtype, MOST_GROUPS, rows);
     }
 }
 

@@ -4,9 +4,6 @@
 
 #include "cpu/tile.h"
 
-// Whether sequences with this many lanes are taken, and so gain from having several to a tile.
-bool gn_dot_wide_suits(int64_t lanes);
-
 // As gn_dot_along, where `vector` is the same for every row. Returns how many rows it took: the
 // last few may be left.
 int64_t gn_dot_wide(gn_dtype dtype, const gn_values *matrix, const char *vector, const gn_box *box,
