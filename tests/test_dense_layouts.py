@@ -9,8 +9,6 @@ from places import assert_identical
 
 import gpunum as gn
 
-pytestmark = pytest.mark.slow
-
 # A shape, the view of it, and the axis.
 LAYOUTS = {
     "misaligned": ((700_001,), np.s_[3:], 0),
@@ -74,6 +72,7 @@ def test_dot_products(device, layout, dtype):
 
 
 @pytest.mark.gpu
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(90_000_001,), (2_900_000, 31)])
 def test_a_tile_of_several_boxes(shape):
     a = numbers(shape, "f4")[1:]

@@ -105,7 +105,6 @@ def test_result_keeps_the_memory_order(device):
     assert gn.polyval([1, 2], np.ones((3, 4), order="F"), device=device).flags.f_contiguous
 
 
-@pytest.mark.slow
 def test_in_place(place):
     x = np.arange(600_000.0)
     out = place.put(x.copy())

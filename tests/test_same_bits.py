@@ -20,14 +20,12 @@ def reference(calls):
         return workload.digests(Place("cpu", resident=False), calls)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("threads", [2, 3, 16])
 def test_thread_counts_and_devices(place, threads, calls, reference):
     with gn.options(cpu_threads=threads):
         assert workload.digests(place, calls) == reference
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("level", ["baseline", "avx2", "avx512"])
 def test_simd_levels(level, reference):
     script = """
