@@ -1,12 +1,13 @@
 """Arrays of CuPy, PyTorch, JAX and Numba, both ways. The protocols' own rules need none of them."""
 
 import gc
+import textwrap
 import weakref
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from places import assert_identical, run_script
+from places import assert_identical, run_python
 
 import gpunum as gn
 
@@ -211,7 +212,7 @@ def test_tensors_that_cannot_be_taken(torch):
 @pytest.mark.slow
 @pytest.mark.parametrize("ours_first", [True, False])
 def test_the_current_context_is_left_alone_in_either_order(ours_first, torch, cupy):
-    run_script(f"""
+    script = f"""
         import ctypes
         def context():
             found = ctypes.c_void_p()
@@ -219,11 +220,14 @@ def test_the_current_context_is_left_alone_in_either_order(ours_first, torch, cu
             return found.value
 
         if {ours_first}:
+            import gpunum as gn
             assert gn.sum(gn.arange(4)) == 6 and context() is None
         import torch, cupy
         t, c = torch.arange(4, device="cuda"), cupy.arange(4)
+        import gpunum as gn, numpy as np
         before = context()
         assert torch.from_dlpack(gn.fuse(np.add)(t, c)).tolist() == [0, 2, 4, 6]
         assert context() == before
         held_at_exit = torch.from_dlpack(gn.arange(4)), cupy.from_dlpack(gn.arange(4))
-    """)
+    """
+    run_python("-c", textwrap.dedent(script))
