@@ -12,16 +12,16 @@ struct Boxed {
     Map map;
 };
 
-// LANES neighbouring lanes of portable/order.h, merged. The lanes of an exact reducer are as deep
-// as the box.
+// The aligned LANES lanes of portable/order.h around `lane`, merged. The lanes of an exact reducer
+// are as deep as the box.
 template <class R, int LANES, int MOST, class Map, class... Shelves>
 GN_INLINE gn_state fold_shelved(const Map &map, int lane, int shift, int length, int64_t position,
                                 const Shelves &...shelf) {
     if constexpr (LANES > 1) {
         const gn_state left =
             fold_shelved<R, LANES / 2, MOST>(map, lane, shift, length, position, shelf...);
-        return R::merge(left, fold_shelved<R, LANES / 2, MOST>(map, lane + LANES / 2, shift, length,
-                                                               position, shelf...));
+        return R::merge(left, fold_shelved<R, LANES / 2, MOST>(map, lane ^ (LANES / 2), shift,
+                                                               length, position, shelf...));
     } else {
         const int first = R::EXACT ? lane : lane + ((lane >> shift) * (GN_LANE_DEPTH - 1) << shift);
         const int left = ((length - 1 - first) >> shift) + 1;
@@ -33,7 +33,7 @@ GN_INLINE gn_state fold_shelved(const Map &map, int lane, int shift, int length,
             return fold_strand<R>(Strand<MOST, decltype(next)>{count, next}, position + first,
                                   shift);
         };
-        return fold_from(shelf.from(0, first, 0)...);
+        return fold_from(shelf.from(0, first, 0).reader()...);
     }
 }
 
@@ -131,22 +131,61 @@ template <int LANES, int LENGTH>
 constexpr int DEEPEST =
     LENGTH > 0 ? (LENGTH + LANES - 1) / LANES : (LANES > 2 ? GN_STRAND / LANES : 0);
 
-// The box holds whole sequences, and a thread takes several, one after another.
-template <class R, int LANES, int LENGTH, class Map, class Outputs, class... Inputs>
+// A matvec's terms, four at a time. Signs do not matter to a result of one byte.
+template <int LENGTH, class Reader>
+GN_INLINE uint32_t dot_of_bytes(const Reader &a, const Reader &b) {
+    uint32_t sum = 0;
+#pragma unroll
+    for (int i = 0; i < LENGTH / 4; i++) {
+        sum = __dp4a(a.word(i), b.word(i), sum);
+    }
+    return sum;
+}
+
+// The box holds whole sequences, and a thread takes several, one after another. Those lie a
+// constant step apart, since finding a result's place can cost more than its few elements.
+template <class R, int LANES, int SHARING, int LENGTH, class Map, class Outputs, class... Inputs>
 GN_INLINE void fold_whole(Box box, const gn_ending &ending, const Boxed<Map> &job,
                           const Outputs &outputs, const Inputs &...inputs) {
+    constexpr int UNROLLED = LENGTH > 0 && LENGTH <= 4 ? 4 : 1;
     box.origin = settled(box.origin);
     const int length = LENGTH > 0 ? LENGTH : box.count[GN_REDUCED];
+    const int thread = static_cast<int>(threadIdx.x);
     const auto fold_all = [&](const auto &...shelf) {
-#pragma unroll 1
-        for (int result = static_cast<int>(threadIdx.x); result < job.boxing.results.value;
-             result += GN_BLOCK) {
-            const Sequence mine = Sequence::numbered(result, job.boxing);
-            if (mine.is_in(box)) {
-                const gn_state state = fold_shelved<R, LANES, DEEPEST<LANES, LENGTH>>(
+        const auto fold = [&](const Sequence &mine, const Index &index) {
+            gn_state state = R::start();
+            if constexpr (sizeof...(inputs) == 2 && Storage<R::RESULT>::ONE &&
+                          ((Inputs::PACKED && Inputs::DTYPE == R::RESULT) && ...)) {
+                state.integer =
+                    dot_of_bytes<LENGTH>(shelf.from(mine.outer, 0, mine.inner).reader()...);
+            } else {
+                state = fold_shelved<R, LANES, DEEPEST<LANES, LENGTH>>(
                     job.map, 0, 31 - __clz(LANES), length, 0,
                     shelf.from(mine.outer, 0, mine.inner)...);
-                R::finish(ending, outputs, mine.index(box, 0), state);
+            }
+            R::finish(ending, outputs, index, state);
+        };
+        if constexpr (SHARING == GN_DOWN_A_COLUMN) {
+            // A power of two, so that a warp's results fill whole sectors.
+            const int rows = 1 << (31 - __clz(divide(GN_BLOCK, job.boxing.columns)));
+            Sequence mine = Sequence::numbered(thread, job.boxing);
+            const bool busy = mine.outer < rows && mine.is_in(box);
+            Index index = mine.index(box, 0);
+#pragma unroll 1
+            for (; busy && mine.outer < box.count[GN_OUTER]; mine.outer += rows) {
+                fold(mine, index);
+                index.at[GN_OUTER] += rows;
+            }
+        } else {
+#pragma unroll 1
+            for (int outer = 0; outer < box.count[GN_OUTER]; outer++) {
+                Sequence mine = {outer, thread};
+                Index index = mine.index(box, 0);
+#pragma unroll UNROLLED
+                for (; mine.inner < box.count[GN_INNER]; mine.inner += GN_BLOCK) {
+                    fold(mine, index);
+                    index.at[GN_INNER] += GN_BLOCK;
+                }
             }
         }
     };
@@ -166,22 +205,21 @@ GN_INLINE void fold_split(const gn_tiling &tiling, const Index &place, const gn_
     const int strand = mine.outer & ((1 << boxing.strand_shift) - 1);
     mine.outer >>= boxing.strand_shift;
     const int result = mine.outer * boxing.columns.value + mine.inner;
+    // Threads that began with their first lanes would meet in the banks of shared memory. Any lane
+    // will do for a sum, since that only swaps the two sides of its additions.
+    constexpr int PER_BANK_ROW = 128 / Storage<R::RESULT>::SIZE;
+    const int twist = R::KIND == GN_FLOAT_SUM ? thread * LANES / PER_BANK_ROW % LANES : 0;
 
     gn_state state = R::start();
     Subtrees<R> subtrees;
     Box box = box_of(tiling, boxing, place, 0);
     for (int turn = 0; turn < boxing.turns && box.count[GN_REDUCED] > 0;
          box = box_of(tiling, boxing, place, ++turn)) {
-        const bool more = turn + 1 < boxing.turns;
-        const int next_rows = more ? box_of(tiling, boxing, place, turn + 1).count[GN_REDUCED] : 0;
         const auto fold_mine = [&](const auto &...shelf) {
-            if constexpr (!R::EXACT && sizeof...(inputs) == 1) {
-                prefetch_next(inputs..., boxing.input[0], box, next_rows);
-            }
             gn_state folded = R::start();
             if (mine.is_in(box)) {
                 folded = fold_shelved<R, LANES, DEEPEST<LANES, 0>>(
-                    job.map, strand * LANES, shift, box.count[GN_REDUCED],
+                    job.map, strand * LANES + twist, shift, box.count[GN_REDUCED],
                     first_position + box.origin.at[GN_REDUCED],
                     shelf.from(mine.outer, 0, mine.inner)...);
             }
@@ -205,17 +243,18 @@ GN_INLINE void fold_split(const gn_tiling &tiling, const Index &place, const gn_
     }
 }
 
-// A thread folds LANES lanes. LENGTH is that of short WHOLE sequences, or else zero.
-template <class R, int LANES, bool WHOLE, int LENGTH, class Positions, class Map, class Outputs,
+// A thread folds LANES lanes. LENGTH is that of short whole sequences, or else zero.
+template <class R, int LANES, int SHARING, int LENGTH, class Positions, class Map, class Outputs,
           class... Inputs>
 GN_INLINE void fold_dense(const gn_tiling &tiling, const gn_ending &ending,
                           const Positions &positions, const Boxed<Map> &job, const Outputs &outputs,
                           const Inputs &...inputs) {
+    prepare_copies();
     for (int64_t tile = tiling.first_tile + blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
         const Index place = settled(place_of_tile(tiling, tile));
-        if constexpr (WHOLE) {
-            fold_whole<R, LANES, LENGTH>(box_of(tiling, job.boxing, place, 0), ending, job, outputs,
-                                         inputs...);
+        if constexpr (SHARING != GN_STRANDS) {
+            fold_whole<R, LANES, SHARING, LENGTH>(box_of(tiling, job.boxing, place, 0), ending, job,
+                                                  outputs, inputs...);
         } else {
             fold_split<R, LANES>(tiling, place, ending, positions.begin, job, outputs, inputs...);
         }

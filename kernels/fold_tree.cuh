@@ -4,6 +4,20 @@
 
 #include "reducer.cuh"
 
+// Merges each thread's states with those of the thread `step` further on.
+template <class R, int N>
+GN_INLINE void merge_in_warp(Array<gn_state, N> &states, unsigned step) {
+#pragma unroll
+    for (gn_state &state : states.at) {
+        gn_state right = state;
+#pragma unroll
+        for (int w = 0; w < R::WORDS; w++) {
+            right.words[w] = __shfl_down_sync(~0U, state.words[w], step);
+        }
+        state = R::merge(state, right);
+    }
+}
+
 // Merges the threads that differ only in their `y`. Those with `y` zero end up with the result.
 template <class R, int COLUMNS>
 GN_INLINE void merge_block(const gn_tiling &tiling, Array<gn_state, COLUMNS> &states) {
@@ -12,15 +26,7 @@ GN_INLINE void merge_block(const gn_tiling &tiling, Array<gn_state, COLUMNS> &st
     const unsigned end = first << tiling.y_shift;
     unsigned step = first;
     for (; step < end && step < WARP; step *= 2) {
-#pragma unroll
-        for (gn_state &state : states.at) {
-            gn_state right = state;
-#pragma unroll
-            for (int w = 0; w < R::WORDS; w++) {
-                right.words[w] = __shfl_down_sync(~0U, state.words[w], step);
-            }
-            state = R::merge(state, right);
-        }
+        merge_in_warp<R>(states, step);
     }
     if (step >= end) {
         return;

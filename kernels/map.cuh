@@ -1,7 +1,7 @@
 // The skeleton for jobs with no reduction. The outer group numbers rows; most have only one.
 #pragma once
 
-#include "operand.cuh"
+#include "row.cuh"
 
 // A thread's BATCH elements, as packs of WIDTH that are interleaved with those of its TEAM.
 template <int WIDTH, int BATCH, int TEAM>
@@ -23,19 +23,20 @@ struct MapBatch {
 
     template <class Input>
     GN_INLINE auto load(const Input &input) const {
+        const Row<Input> row(input, first);
         Pack<Input::DTYPE, BATCH> pack = {};
         if constexpr (Input::REPEATED) {
-            input.template load<BATCH, GN_INNER>(first, pack, 0);
+            row.template load<BATCH>(0, pack, 0);
         } else if (WIDTH > 1 && exists(BATCH - 1)) {
 #pragma unroll
             for (int i = 0; i < BATCH; i += WIDTH) {
-                input.template load<WIDTH, GN_INNER>(index(i), pack, i);
+                row.template load<WIDTH>(distance(i), pack, i);
             }
         } else {
 #pragma unroll
             for (int i = 0; i < BATCH; i++) {
                 if (exists(i)) {
-                    input.template load<1, GN_INNER>(index(i), pack, i);
+                    row.template load<1>(distance(i), pack, i);
                 }
             }
         }
@@ -76,7 +77,8 @@ GN_INLINE void map_elements(const gn_tiling &tiling, const Positions &positions,
     const int start = x / TEAM * (TEAM * BATCH) + x % TEAM * WIDTH;
     const int turn = BATCH << tiling.x_shift;
     const int span = BATCH < GN_PACK ? turn << tiling.y_shift : turn;
-    for (int64_t tile = tiling.first_tile + blockIdx.x; tile < tiling.tiles; tile += gridDim.x) {
+    for (int64_t next = tiling.first_tile + blockIdx.x; next < tiling.tiles; next += gridDim.x) {
+        const int64_t tile = tiling.backwards ? tiling.first_tile + tiling.tiles - 1 - next : next;
         const int64_t row_tile = divide(tile, tiling.inner_tiles);
         const int64_t begin = (tile - row_tile * tiling.inner_tiles.value) * span;
         const int64_t row =

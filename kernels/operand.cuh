@@ -55,6 +55,9 @@ struct Operand {
     static constexpr gn_dtype DTYPE = DTYPE_;
     static constexpr bool REUSED = REUSED_;
     static constexpr bool REPEATED = PACKING == GN_REPEATED;
+    static constexpr bool PACKED = PACKING == GN_PACKED;
+    static constexpr bool COUNTING = PACKING == GN_COUNTING;
+    static constexpr int REDUCED_RANK = REDUCED;
     static constexpr int SIZE = Storage<DTYPE>::SIZE;
 
     char *base;
@@ -116,7 +119,12 @@ struct Operand {
         using Chunk = typename Word<(PACKING == GN_PACKED ? WIDTH : 1) * SIZE>::Type;
         Chunk chunk;
         memcpy(&chunk, &pack.element[first], sizeof chunk);
-        __stcs(reinterpret_cast<Chunk *>(address<GN_INNER>(index)), chunk);
+        auto *to = reinterpret_cast<Chunk *>(address<GN_INNER>(index));
+        if constexpr (REUSED) {
+            __stcg(to, chunk);
+        } else {
+            __stcs(to, chunk);
+        }
     }
 };
 

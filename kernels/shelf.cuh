@@ -1,9 +1,9 @@
 // Shelves: the inputs' parts of a box, copied to shared memory in whole aligned chunks.
 #pragma once
 
-#include "operand.cuh"
+#include "shared_copy.cuh"
 
-extern __shared__ uint4 shelves[];
+extern __shared__ __align__(128) uint4 shelves[];
 
 struct Box {
     Index origin;
@@ -18,24 +18,41 @@ GN_INLINE char *shelf_at(int offset) {
     return reinterpret_cast<char *>(shelves) + offset;
 }
 
-GN_INLINE void start_copy(char *to, const char *from) {
-#if __CUDA_ARCH__ >= 800
-    const auto shared = static_cast<unsigned>(__cvta_generic_to_shared(to));
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
-#else
-    *reinterpret_cast<uint4 *>(to) = *reinterpret_cast<const uint4 *>(from);
-#endif
-}
-
-GN_INLINE void finish_copies() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-    __syncthreads();
-}
-
-// An input's box in shared memory, and a place in it that moves along the reduced group.
+// Gives a sequence's elements in turn, 2^`shift` apart.
 template <gn_dtype DTYPE>
+struct ElementReader {
+    int at;
+    int stride;
+
+    GN_INLINE Pack<DTYPE, 1> take(int shift) {
+        const auto element = *reinterpret_cast<const typename Storage<DTYPE>::Type *>(shelf_at(at));
+        at += stride << shift;
+        return {{element}};
+    }
+};
+
+// The same for narrow neighbours, a word at a time: the threads of a warp meet in the banks of
+// shared memory once for each load. It looks one word ahead.
+template <gn_dtype DTYPE>
+struct WordReader {
+    static constexpr int SIZE = Storage<DTYPE>::SIZE;
+
+    int at;
+    int taken = 0;
+
+    GN_INLINE uint32_t word(int i) const {
+        const auto *words = reinterpret_cast<const uint32_t *>(shelf_at(at & -4));
+        return __funnelshift_r(words[i], words[i + 1], 8 * at);
+    }
+
+    GN_INLINE Pack<DTYPE, 1> take(int /*shift*/) {
+        const int byte = taken++ * SIZE;
+        return {{static_cast<typename Storage<DTYPE>::Type>(word(byte / 4) >> byte % 4 * 8)}};
+    }
+};
+
+// An input's box in shared memory, and a place in it.
+template <class Input>
 struct Shelf {
     const gn_shelving &how;
     int at;
@@ -45,17 +62,19 @@ struct Shelf {
                          inner * how.stride[GN_INNER]};
     }
 
-    GN_INLINE Pack<DTYPE, 1> take(int shift) {
-        const auto element = *reinterpret_cast<const typename Storage<DTYPE>::Type *>(shelf_at(at));
-        at += how.stride[GN_REDUCED] << shift;
-        return {{element}};
+    GN_INLINE auto reader() const {
+        if constexpr (Input::PACKED) {
+            return WordReader<Input::DTYPE>{at};
+        } else {
+            return ElementReader<Input::DTYPE>{at, how.stride[GN_REDUCED]};
+        }
     }
 };
 
 // Each run keeps its distance from a chunk's edge. So its first and last chunks may hold bytes that
 // are not the array's, but never any of another page.
 template <class Input>
-GN_INLINE Shelf<Input::DTYPE> shelve(const Input &input, const gn_shelving &how, const Box &box) {
+GN_INLINE Shelf<Input> shelve(const Input &input, const gn_shelving &how, const Box &box) {
     const char *first = input.address(box.origin);
     const int head = how.offset + static_cast<int>(reinterpret_cast<uint64_t>(first) % GN_CHUNK);
     int run_bytes = Input::SIZE;
@@ -64,6 +83,21 @@ GN_INLINE Shelf<Input::DTYPE> shelve(const Input &input, const gn_shelving &how,
         run_bytes += group == how.run_group ? 0 : (box.count[group] - 1) * how.stride[group];
     }
     const int thread = static_cast<int>(threadIdx.x);
+    const bool by_outer = how.run_group == GN_OUTER;
+    const int runs =
+        how.run_group == GN_GROUPS ? 1 : (by_outer ? box.count[GN_OUTER] : box.count[GN_REDUCED]);
+    const int pitch = by_outer ? how.stride[GN_OUTER] : how.stride[GN_REDUCED];
+    const int64_t stride = by_outer ? input.outer.axis[0].stride : input.reduced.axis[0].stride;
+    if (HAS_BULK_COPIES && how.bulk) {
+#pragma unroll 1
+        for (int run = thread; thread < WARP && run < runs; run += WARP) {
+            const int start = head + run * pitch;
+            const int at = start & -GN_CHUNK;
+            start_bulk_copy(shared_address(shelf_at(at)), first + run * stride + (at - start),
+                            (start - at + run_bytes + GN_CHUNK - 1) & -GN_CHUNK);
+        }
+        return {how, head};
+    }
     if (how.run_group == GN_GROUPS) {
 #pragma unroll 4
         for (int at = how.offset + thread * GN_CHUNK; at < head + run_bytes;
@@ -72,10 +106,7 @@ GN_INLINE Shelf<Input::DTYPE> shelve(const Input &input, const gn_shelving &how,
         }
         return {how, head};
     }
-    const bool by_outer = how.run_group == GN_OUTER;
-    const int chunks = how.chunks.value * (by_outer ? box.count[GN_OUTER] : box.count[GN_REDUCED]);
-    const int pitch = by_outer ? how.stride[GN_OUTER] : how.stride[GN_REDUCED];
-    const int64_t stride = by_outer ? input.outer.axis[0].stride : input.reduced.axis[0].stride;
+    const int chunks = how.chunks.value * runs;
 #pragma unroll 2
     for (int chunk = thread; chunk < chunks; chunk += GN_BLOCK) {
         const int run = divide(chunk, how.chunks);
@@ -86,19 +117,6 @@ GN_INLINE Shelf<Input::DTYPE> shelve(const Input &input, const gn_shelving &how,
         }
     }
     return {how, head};
-}
-
-// Starts the rows that follow a box on their way to the second-level cache, so that memory stays
-// busy while the block merges.
-template <class Input>
-GN_INLINE void prefetch_next(const Input &input, const gn_shelving &how, const Box &box, int rows) {
-    constexpr int LINE = 128;
-    const char *first = input.address(box.origin.plus<GN_REDUCED>(box.count[GN_REDUCED]));
-    const int bytes =
-        how.run_group == GN_GROUPS && how.stride[GN_OUTER] == 0 ? rows * how.stride[GN_REDUCED] : 0;
-    for (int at = static_cast<int>(threadIdx.x) * LINE; at < bytes; at += GN_BLOCK * LINE) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
-    }
 }
 
 // Calls `action` with the inputs' shelves, once the box is on them.

@@ -1,4 +1,4 @@
-"""Arrays large enough for the GPU to fold them through shared memory, in each kind of box."""
+"""Arrays large enough for the GPU to choose among its ways to fold them, and each kind of box."""
 
 import math
 from fractions import Fraction
@@ -15,6 +15,10 @@ LAYOUTS = {
     "short rows": ((180_001, 3), np.s_[:], 1),
     "rows of eight lanes": ((16_400, 33), np.s_[1:], 1),
     "rows with a gap": ((4200, 140), np.s_[::-1, 5:133], 1),
+    "rows of sixty-four": ((8300, 64), np.s_[:], 1),
+    "rows of many lanes": ((530, 1025), np.s_[:], 1),
+    "a few results in each row": ((60_001, 3, 3), np.s_[:], 1),
+    "many results in each row": ((351, 5, 301), np.s_[:], 1),
     "long odd rows": ((14, 41_001), np.s_[:], 1),
     "few columns": ((80_003, 7), np.s_[:], 0),
     "many columns": ((530, 1031), np.s_[:, 2:], 0),
@@ -71,9 +75,27 @@ def test_dot_products(device, layout, dtype):
     check(gn.vecdot(d, gn.to_device(x, device=device)), gn.vecdot(a, x, device="cpu"), wide)
 
 
+@pytest.mark.parametrize("shape", [(9000, 64), (2200, 256), (3, 200_000)])
+def test_any_byte_but_zero_is_true_in_a_dot_product(place, shape):
+    rng = np.random.default_rng(0)
+    a = rng.choice(np.array([0, 128], "u1"), shape, p=[1 - 1 / shape[1], 1 / shape[1]])
+    x = np.full(shape[1], 2, "u1")  # so that each product is a multiple of 256
+    assert_identical(place.call(gn.matvec, a.view(bool), x.view(bool)), a.any(1))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2"])
+@pytest.mark.parametrize("start", [1, 2, 3])
+def test_rows_that_start_inside_a_word(device, dtype, start):
+    whole = numbers(24 * 22_000 + start, dtype)
+    a = whole[start:].reshape(-1, 24)
+    d = gn.to_device(whole, device=device)[start:].reshape(-1, 24)
+    assert_identical(gn.to_host(gn.argmin(d, 1)), a.argmin(1))
+    assert_identical(gn.to_host(gn.matvec(d, d[5])), a @ a[5])
+
+
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", [(90_000_001,), (2_900_000, 31)])
+@pytest.mark.parametrize("shape", [(90_000_001,), (6_500_000, 31)])
 def test_a_tile_of_several_boxes(shape):
     a = numbers(shape, "f4")[1:]
     d = gn.to_device(a, device="cuda")[1:]

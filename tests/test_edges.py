@@ -127,3 +127,9 @@ def test_the_first_and_last_nan_of_each_sign_beat_both_infinities(bits):
         array.view("u4")[9001] = bits
         assert gn.argmax(array) == gn.argmin(array) == 9001
         assert np.isnan([gn.max(array), gn.min(array)]).all()
+
+
+@pytest.mark.parametrize("dtype", ["u4", "u8"])
+def test_a_result_that_equals_the_mark_of_an_unwritten_one(place, dtype):
+    mark = np.array([0xA5C3A5C3A5C3A5C3], "u8").view(dtype)[0]  # see csrc/cuda/pipeline.c
+    assert place.call(gn.max, np.array([1, mark, 2], dtype)) == mark

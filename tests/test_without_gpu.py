@@ -37,9 +37,12 @@ def test_every_skeleton_compiles_with_every_reducer_and_map(run, cache, half):
             for dtype in ("f4", "i8", "?"):
                 matrix = np.ones((40, 24), dtype)
                 gn.matvec(matrix, matrix[0]), gn.vecmat(matrix[:, 0], matrix)
+                for rows in (gn.empty((9000, 64), dtype), gn.empty((600, 1001), dtype).T):
+                    gn.matvec(rows, gn.empty(rows.shape[1], dtype))  # in words; four leaves
                 gn.polyval(matrix[0], matrix), gn.arange(2, dtype=dtype), gn.zeros(5, dtype)
         else:
             cube = gn.to_device(np.ones((6, 5, 8)).T)
+            gn.sum(gn.empty((90, 5, 7), "f4"), (0, 2))  # a sequence of short runs
             gn.sum(cube, (0, 2)), gn.argmin(cube), gn.nansum(cube, dtype=int)
             gn.polyval(np.ones(300), cube, compensated=True, out=gn.empty(cube.shape, "f4"))
     """)

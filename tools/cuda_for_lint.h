@@ -9,6 +9,7 @@
 #define __noinline__ inline
 #define __constant__
 #define __shared__
+#define __align__(bytes)
 
 struct uint4 {
     unsigned x, y, z, w;
@@ -27,6 +28,12 @@ template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits);
 template <class T>
 T __shfl_sync(unsigned mask, T value, int lane);
+template <class T>
+void __stcg(T *address, T value);
+bool __any_sync(unsigned mask, bool value);
+unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
+unsigned __dp4a(unsigned a, unsigned b, unsigned sum);
+__SIZE_TYPE__ __cvta_generic_to_shared(const void *pointer);
 unsigned __umulhi(unsigned a, unsigned b);
 int __clz(int x);
 int min(int a, int b);

@@ -38,6 +38,7 @@ typedef struct {
     const gn_box *box;
     const int64_t *buffer_stride;
     bool gathering;
+    bool cached; // the copy is read while it may still be in the cache
     int64_t size;
 } transfer;
 
@@ -53,29 +54,22 @@ GN_INLINE void copy_elements(int64_t size, bool swap, char *restrict to, const c
     }
 }
 
-// A run as long as a staging slot's is not read again soon. Stores that bypass the cache spare
-// memory the reading of its target, and four streams keep more loads in flight than one.
+// Stores that bypass the cache spare memory the reading of a long run's target.
 static void copy_run(char *to, const char *from, int64_t bytes) {
     int64_t done = 0;
 #ifdef __SSE2__
     enum {
         LONG_RUN = 512 << 10,
         LINE = 64,
-        STREAMS = 4,
-        AHEAD = 1024
+        AHEAD = 4096
     };
     if (bytes >= LONG_RUN) {
-        const int64_t head = -(intptr_t)to & (LINE - 1);
-        const int64_t share = (bytes - head) / STREAMS / LINE * LINE;
-        done = head + STREAMS * share;
-        memcpy(to, from, (size_t)head);
-        for (int64_t line = head; line < head + share; line += LINE) {
-            for (int64_t at = line; at < done; at += share) {
-                __builtin_prefetch(from + at + AHEAD, 0, 2);
-                for (int64_t i = at; i < at + LINE; i += sizeof(__m128i)) {
-                    _mm_stream_si128((__m128i *)(to + i),
-                                     _mm_loadu_si128((const __m128i *)(from + i)));
-                }
+        done = -(intptr_t)to & (LINE - 1);
+        memcpy(to, from, (size_t)done);
+        for (; done + LINE <= bytes; done += LINE) {
+            __builtin_prefetch(from + done + AHEAD, 0, 2);
+            for (int64_t i = done; i < done + LINE; i += sizeof(__m128i)) {
+                _mm_stream_si128((__m128i *)(to + i), _mm_loadu_si128((const __m128i *)(from + i)));
             }
         }
         _mm_sfence();
@@ -84,9 +78,12 @@ static void copy_run(char *to, const char *from, int64_t bytes) {
     memcpy(to + done, from + done, (size_t)(bytes - done));
 }
 
-GN_INLINE void copy_sized(int64_t size, bool swap, char *to, const char *from, copy_axis axis) {
+GN_INLINE void copy_sized(int64_t size, bool swap, bool cached, char *to, const char *from,
+                          copy_axis axis) {
     if (swap) {
         copy_elements(size, true, to, from, axis);
+    } else if (axis.to == size && axis.from == size && cached) {
+        memcpy(to, from, (size_t)(axis.count * size));
     } else if (axis.to == size && axis.from == size) {
         copy_run(to, from, axis.count * size);
     } else if (axis.to == size && axis.from == 0) {
@@ -104,13 +101,13 @@ static void copy_nested(const transfer *job, char *to, const char *from, const c
             copy_nested(job, to + i * axes->to, from + i * axes->from, axes + 1, rank - 1);
         }
     } else if (job->size == 1) {
-        copy_sized(1, false, to, from, *axes);
+        copy_sized(1, false, job->cached, to, from, *axes);
     } else if (job->size == 2) {
-        copy_sized(2, swap, to, from, *axes);
+        copy_sized(2, swap, job->cached, to, from, *axes);
     } else if (job->size == 4) {
-        copy_sized(4, swap, to, from, *axes);
+        copy_sized(4, swap, job->cached, to, from, *axes);
     } else {
-        copy_sized(8, swap, to, from, *axes);
+        copy_sized(8, swap, job->cached, to, from, *axes);
     }
 }
 
@@ -196,9 +193,10 @@ static void copy_groups(const transfer *job, int group, char *array, char *buffe
 }
 
 static void run_transfer(const gn_operand *operand, const gn_box *box, char *buffer,
-                         const int64_t stride[GN_GROUPS], bool gathering) {
+                         const int64_t stride[GN_GROUPS], bool gathering, bool cached) {
     if (gn_box_size(box) > 0) {
-        const transfer job = {operand, box, stride, gathering, gn_dtype_size(operand->dtype)};
+        const transfer job = {operand,   box,    stride,
+                              gathering, cached, gn_dtype_size(operand->dtype)};
         copy_axis axes[MAX_AXES];
         copy_groups(&job, 0, operand->data, buffer, axes, 0);
     }
@@ -206,10 +204,15 @@ static void run_transfer(const gn_operand *operand, const gn_box *box, char *buf
 
 void gn_gather(const gn_operand *from, const gn_box *box, char *buffer,
                const int64_t stride[GN_GROUPS]) {
-    run_transfer(from, box, buffer, stride, true);
+    run_transfer(from, box, buffer, stride, true, true);
+}
+
+void gn_gather_past_cache(const gn_operand *from, const gn_box *box, char *buffer,
+                          const int64_t stride[GN_GROUPS]) {
+    run_transfer(from, box, buffer, stride, true, false);
 }
 
 void gn_scatter(const gn_operand *to, const gn_box *box, const char *buffer,
                 const int64_t stride[GN_GROUPS]) {
-    run_transfer(to, box, (char *)buffer, stride, false);
+    run_transfer(to, box, (char *)buffer, stride, false, false);
 }

@@ -11,8 +11,11 @@ int64_t gn_packed_strides(const gn_operand *operand, const int64_t count[GN_GROU
 // Whether the operand's own memory already holds the box at these strides.
 bool gn_lies_at(const gn_operand *operand, const gn_box *box, const int64_t stride[GN_GROUPS]);
 
-// Both skip the repeats of a group whose buffer stride is zero.
+// These skip the repeats of a group whose buffer stride is zero.
 void gn_gather(const gn_operand *from, const gn_box *box, char *buffer,
                const int64_t stride[GN_GROUPS]);
+// For a buffer that is not read again soon.
+void gn_gather_past_cache(const gn_operand *from, const gn_box *box, char *buffer,
+                          const int64_t stride[GN_GROUPS]);
 void gn_scatter(const gn_operand *to, const gn_box *box, const char *buffer,
                 const int64_t stride[GN_GROUPS]);

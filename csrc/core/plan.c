@@ -82,6 +82,7 @@ void gn_plan_operand(const gn_plan *plan, const gn_space *space, const gn_view *
     operand->on_gpu = view->on_gpu;
     operand->shared = false;
     operand->counting = false;
+    operand->seams = 0;
     for (int group = 0; group < GN_GROUPS; group++) {
         build_walk(&operand->walk[group], space, plan->group_of, group, view);
     }

@@ -9,6 +9,7 @@ enum {
     // For a pass of a formula. gpunum/_formula/schedule.py keeps within these.
     GN_MAX_INPUTS = 48,
     GN_MAX_OUTPUTS = 16,
+    GN_MAX_SEAMS = 4, // of one input
     // For every other job.
     GN_JOB_INPUTS = 2,
     GN_JOB_OUTPUTS = 2,
@@ -33,14 +34,25 @@ typedef struct {
     int64_t stride[GN_MAX_RANK];
 } gn_walk;
 
+// Where a rolled input wraps around, as gn_seam_place in portable/launch.h. Only a GPU's map reads
+// these, and only for resident operands. An inner seam's period is the whole group.
+typedef struct {
+    int64_t group;
+    int64_t period;
+    int64_t cut;
+    int64_t jump;
+} gn_seam;
+
 typedef struct {
     char *data;
     gn_dtype dtype;
     bool swapped;
     bool on_gpu;
-    bool shared;             // another input reads the same array
+    bool shared;             // another input, or a later pass, may read the same array
     bool counting;           // as GN_COUNTING in portable/launch.h
     gn_walk walk[GN_GROUPS]; // in bytes
+    int seams;
+    const gn_seam *seam; // outer ones first
 } gn_operand;
 
 // A part of the index space: a range of each group.

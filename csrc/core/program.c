@@ -18,13 +18,16 @@ void gn_access_view(const gn_access *access, const gn_space *space, const gn_buf
 }
 
 static void plan_pass(gn_plan *plan, gn_operand *operands, const gn_program_pass *pass,
-                      const gn_buffer *buffers) {
+                      const gn_buffer *buffers, bool is_last) {
     gn_plan_begin(plan, &pass->space, operands, pass->inputs, pass->outputs);
     for (int i = 0; i < pass->inputs + pass->outputs; i++) {
         gn_view view;
         gn_access_view(&pass->access[i], &pass->space, buffers, &view);
         gn_plan_operand(plan, &pass->space, &view, &operands[i]);
         operands[i].counting = buffers[pass->access[i].buffer].counting;
+        operands[i].shared = i >= pass->inputs && !is_last;
+        operands[i].seams = pass->access[i].seams;
+        operands[i].seam = pass->access[i].seam;
         for (int other = 0; i < pass->inputs && other < pass->inputs; other++) {
             operands[i].shared |=
                 other != i && pass->access[other].buffer == pass->access[i].buffer;
@@ -79,6 +82,14 @@ static double work_of(const gn_program_pass *pass) {
     return pass->cost.operations + pass->cost.bytes + 1;
 }
 
+static bool can_join(const gn_program_job *job, const gn_program_pass *pass) {
+    bool can = pass->joined && !job->in_place && job->backend.vector_bytes == 0;
+    for (int i = 0; can && i < pass->inputs + pass->outputs; i++) {
+        can = job->buffer[pass->access[i].buffer].on_gpu;
+    }
+    return can;
+}
+
 gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *arguments) {
     (void)unused;
     const gn_program_job *job = arguments;
@@ -94,8 +105,12 @@ gn_status gn_program_run(gn_call *call, const gn_plan *unused, const void *argum
     const gn_cpu_figures cpu = {call->options.cpu_threads, job->backend.vector_bytes};
     for (int i = 0; operands && !status && i < program->passes; i++) {
         const gn_program_pass *pass = &program->pass[i];
+        if (can_join(job, pass)) {
+            i += pass->boxes - 1;
+            pass = pass->joined;
+        }
         gn_plan plan;
-        plan_pass(&plan, operands, pass, job->buffer);
+        plan_pass(&plan, operands, pass, job->buffer, i + 1 == program->passes);
         if (cpu.vector_bytes) {
             call->options.cpu_threads = gn_useful_threads(&pass->cost, cpu);
         }

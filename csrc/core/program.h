@@ -22,9 +22,11 @@ typedef struct {
     gn_dtype dtype;
     int64_t offset;
     const int64_t *stride; // for each axis of the pass's space
+    int seams;
+    const gn_seam *seam;
 } gn_access;
 
-typedef struct {
+typedef struct gn_program_pass {
     gn_space space;
     const gn_formula *formula; // NULL if the pass takes its one input as it is
     bool reduces;
@@ -37,6 +39,10 @@ typedef struct {
     // If set, the output is one bool in host memory, and true means a ValueError with this text.
     const char *failure;
     gn_cost cost;
+    // Rolls cut a pass into boxes, each a pass of its own. The first may offer them all as one,
+    // with seams, which saves a GPU the launches.
+    struct gn_program_pass *joined;
+    int boxes;
 } gn_program_pass;
 
 typedef struct {
@@ -57,6 +63,7 @@ typedef struct {
     const gn_program *program;
     const gn_buffer *buffer;
     gn_backend backend;
+    bool in_place; // a result is also an input, so boxes must run in their order
 } gn_program_job;
 
 void gn_access_view(const gn_access *access, const gn_space *space, const gn_buffer *buffers,

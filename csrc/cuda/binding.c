@@ -14,6 +14,13 @@ static bool resident_is_packed(const gn_operand *operand, int group, int width) 
         return false;
     }
     uint64_t all_offsets = (uintptr_t)operand->data;
+    for (int i = 0; i < operand->seams; i++) {
+        const gn_seam *seam = &operand->seam[i];
+        all_offsets |= (uint64_t)seam->jump;
+        if (seam->group == group && seam->cut % width != 0) {
+            return false;
+        }
+    }
     for (int g = 0; g < GN_GROUPS; g++) {
         const int other_axes = operand->walk[g].rank - (g == group);
         for (int axis = 0; axis < other_axes; axis++) {
@@ -58,6 +65,9 @@ gn_operand_form gn_describe(const gn_operand *operand, const gn_box *box, int gr
         const int rank = operand->walk[g].rank;
         form.rank[g] = operand->on_gpu && rank > 1 ? rank : 1;
     }
+    for (int i = 0; i < operand->seams; i++) {
+        form.seams[operand->seam[i].group]++;
+    }
     form.packing =
         width == 1 && !operand->counting ? GN_SCATTERED : gn_packing_of(operand, box, group, width);
     return form;
@@ -92,6 +102,12 @@ void gn_bind_resident(const gn_operand *operand, const gn_box *piece, gn_words *
         const gn_walk *walk = &operand->walk[group];
         base += walk->rank == 1 ? piece->begin[group] * walk->stride[0] : 0;
         word = put_walk(word, walk, piece->begin[group]);
+    }
+    for (int i = 0; i < operand->seams; i++) {
+        const gn_seam *seam = &operand->seam[i];
+        const gn_seam_place place = {gn_divisor_for(seam->period), seam->cut, seam->jump};
+        memcpy(word, &place, sizeof place);
+        word += sizeof place / sizeof *word;
     }
     words->word[0] = (intptr_t)base;
 }

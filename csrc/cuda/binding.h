@@ -11,11 +11,13 @@ typedef struct {
     int rank[GN_GROUPS];
     gn_packing packing;
     int reused;
+    int seams[GN_GROUPS];
 } gn_operand_form;
 
 // The bytes of an Operand or a Walk.
 typedef struct {
-    int64_t word[1 + GN_GROUPS + (GN_MAX_RANK + GN_GROUPS) * sizeof(gn_walk_axis) / 8];
+    int64_t word[1 + GN_GROUPS + (GN_MAX_RANK + GN_GROUPS) * sizeof(gn_walk_axis) / 8 +
+                 GN_MAX_SEAMS * sizeof(gn_seam_place) / 8];
 } gn_words;
 
 gn_divisor gn_divisor_for(int64_t value);

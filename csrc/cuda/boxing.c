@@ -7,10 +7,11 @@
 enum {
     // Five or six blocks then fit on a multiprocessor, and some load while others compute.
     BOX_BYTES = 32 << 10,
-    MOST_BOX_BYTES = 40 << 10, // where a side has to be a power of two
-    MOST_SHARED_BYTES = 48 << 10,
+    MOST_BOX_BYTES = 40 << 10,            // where a side has to be a power of two
+    MOST_SHARED_BYTES = (48 << 10) - 256, // the kernel has some of its own
     MOST_RESULTS = 1 << 14,
     SHORTEST_RUN = 32,
+    SHORTEST_BULK_RUN = 512,
     MOST_LANES = 8,
     SHARING_SEQUENCES = 8,
     // A short loop costs more than its elements, so each such length gets its own kernel. A small
@@ -18,7 +19,8 @@ enum {
     LONGEST_COMPILED = 64,
     FEWEST_ELEMENTS = 1 << 19,
     // Turns save partial states, for as long as enough tiles are left to keep the GPU evenly busy.
-    FEWEST_TILES = 4096,
+    FEWEST_TILES = 2048,
+    FEWEST_ROUNDING_TILES = 16384, // whose turns save no merges
     BYTES_FOR_EACH_OF_STATE = 4096,
 };
 
@@ -80,8 +82,24 @@ static int64_t shelve(const gn_operand *input, const int32_t extent[GN_GROUPS], 
         how->stride[group] = (int32_t)pitch;
         how->run_group = group;
     }
+    how->bulk = run >= SHORTEST_BULK_RUN;
     how->chunks = small_divisor(gn_ceil_div(run + GN_CHUNK - 1, GN_CHUNK));
     return gn_round_up((runs - 1) * pitch + run + GN_CHUNK - 1, GN_CHUNK);
+}
+
+// The same for all of them.
+static int64_t shelve_inputs(const gn_plan *plan, gn_boxing *boxing) {
+    int64_t bytes = 0;
+    assert(plan->inputs <= GN_JOB_INPUTS);
+    for (int i = 0; i < plan->inputs; i++) {
+        boxing->input[i].offset = (int32_t)bytes;
+        const int64_t taken = shelve(&plan->input[i], boxing->extent, &boxing->input[i]);
+        bytes += taken;
+        if (taken == 0 || bytes > MOST_SHARED_BYTES) {
+            return 0;
+        }
+    }
+    return bytes;
 }
 
 static int64_t choose_columns(const gn_plan *plan, const int64_t *count, bool exact) {
@@ -123,9 +141,12 @@ static int64_t choose_rows(const gn_plan *plan, int64_t length, int64_t columns,
 static int64_t most_sequences(const gn_plan *plan, int64_t rows, int64_t columns) {
     const int64_t first = box_bytes(plan, 1, rows, columns);
     const int64_t each = gn_max(box_bytes(plan, 2, rows, columns) - first, 1);
-    const int64_t fitting = 1 + gn_max(BOX_BYTES - first, 0) / each;
-    const int64_t results = gn_min(fitting * columns, MOST_RESULTS);
-    return gn_max((results > GN_BLOCK ? results / GN_BLOCK * GN_BLOCK : results) / columns, 1);
+    // A few long dot products side by side would leave half of the block idle.
+    const bool few = plan->inputs > 1 && columns > 1 && rows > LONGEST_COMPILED;
+    const int64_t fitting = 1 + gn_max((few ? MOST_BOX_BYTES : BOX_BYTES) - first, 0) / each;
+    const int64_t most = gn_max(gn_min(fitting, MOST_RESULTS / columns), 1);
+    const int64_t at_once = floor_pow2(gn_max(GN_BLOCK / columns, 1));
+    return most > at_once ? most / at_once * at_once : most;
 }
 
 // Short lanes are too little work for a thread each.
@@ -139,14 +160,15 @@ static int lanes_for_a_thread(const gn_plan *plan, int64_t rows, int64_t length)
 }
 
 static int choose_turns(const gn_plan *plan, const gn_box *box, const gn_boxing *boxing,
-                        int64_t state_bytes) {
+                        int64_t state_bytes, bool exact) {
     const int32_t *extent = boxing->extent;
     const int64_t shape[GN_GROUPS] = {extent[GN_OUTER], extent[GN_REDUCED], extent[GN_INNER]};
     const int64_t boxes = gn_box_pieces(box, shape);
     const int64_t bytes = box_bytes(plan, shape[GN_OUTER], shape[GN_REDUCED], shape[GN_INNER]);
     const int64_t along = gn_ceil_div(box->count[GN_REDUCED], shape[GN_REDUCED]);
     int turns = 1;
-    while (turns < gn_min(along, GN_MOST_TURNS) && boxes / (2L * turns) >= FEWEST_TILES &&
+    while (turns < gn_min(along, GN_MOST_TURNS) &&
+           boxes / (2L * turns) >= (exact ? FEWEST_TILES : FEWEST_ROUNDING_TILES) &&
            (turns * bytes < boxing->results.value * state_bytes * BYTES_FOR_EACH_OF_STATE ||
             along <= 4)) {
         turns *= 2;
@@ -164,6 +186,17 @@ static bool can_be_boxed(const gn_plan *plan, const gn_box *box, gn_reducer redu
     // A broadcast operand is read from the cache, where a copy gains nothing.
     return can && !(gn_is_broadcast(&plan->input[0], box) &&
                     gn_is_broadcast(&plan->input[plan->inputs - 1], box));
+}
+
+// Threads meet in the banks of shared memory if their rows are a multiple of eight bytes.
+static bool reads_words(const gn_plan *plan, const gn_boxes *boxes) {
+    bool reads = boxes->length > 0;
+    for (int i = 0; i < plan->inputs; i++) {
+        const int64_t size = gn_dtype_size(plan->input[i].dtype);
+        reads = reads && size < 4 && boxes->length * size % 8 == 0 &&
+                boxes->boxing.input[i].stride[GN_REDUCED] == size;
+    }
+    return reads;
 }
 
 bool gn_choose_boxes(const gn_plan *plan, const gn_box *box, gn_reducer reducer, gn_boxes *boxes) {
@@ -187,9 +220,12 @@ bool gn_choose_boxes(const gn_plan *plan, const gn_box *box, gn_reducer reducer,
         strands =
             gn_min(floor_pow2(gn_max(GN_BLOCK / (sequences * columns), 1)), gn_ceil_pow2(rows));
     }
-    boxes->whole = strands == 1 && rows == plan->whole.count[GN_REDUCED];
-    boxes->length = boxes->whole && rows <= LONGEST_COMPILED ? (int)rows : 0;
-    if (sequences == 0 || (!boxes->whole && sequences * strands * columns > GN_BLOCK)) {
+    const bool whole = strands == 1 && rows == plan->whole.count[GN_REDUCED];
+    if (whole) {
+        boxes->sharing = columns <= GN_BLOCK ? GN_DOWN_A_COLUMN : GN_ALONG_ROWS;
+    }
+    boxes->length = whole && rows <= LONGEST_COMPILED ? (int)rows : 0;
+    if (sequences == 0 || (!whole && sequences * strands * columns > GN_BLOCK)) {
         return false;
     }
 
@@ -199,17 +235,13 @@ bool gn_choose_boxes(const gn_plan *plan, const gn_box *box, gn_reducer reducer,
                           .columns = small_divisor(columns),
                           .results = small_divisor(sequences * columns)};
     const int64_t state_bytes = gn_state_words(reducer) * (int64_t)sizeof(uint64_t);
-    boxing->turns = choose_turns(plan, box, boxing, state_bytes);
-    int64_t bytes = 0;
-    assert(plan->inputs <= GN_JOB_INPUTS);
-    for (int i = 0; i < plan->inputs; i++) {
-        boxing->input[i].offset = (int32_t)bytes;
-        const int64_t taken = shelve(&plan->input[i], boxing->extent, &boxing->input[i]);
-        bytes += taken;
-        if (taken == 0 || bytes > MOST_SHARED_BYTES) {
-            return false;
-        }
+    boxing->turns = choose_turns(plan, box, boxing, state_bytes, exact);
+    int64_t bytes = shelve_inputs(plan, boxing);
+    if (bytes == 0) {
+        return false;
     }
+    boxes->in_words = exact && reads_words(plan, boxes);
+    bytes += boxes->in_words ? GN_CHUNK : 0; // for the word that is read ahead
     boxes->shared_bytes = (int)gn_max(bytes, strands > 1 ? 2L * GN_BLOCK * state_bytes : 0);
     return true;
 }

@@ -9,8 +9,9 @@ typedef struct {
     gn_boxing boxing;
     int64_t map; // room for the empty map that follows in the kernel's parameter
     int lanes;   // that one thread folds
-    bool whole;  // threads take whole sequences
-    int length;  // of those, if it is a constant of the kernel; or 0
+    gn_sharing sharing;
+    int length;    // of whole sequences, if it is a constant of the kernel; or 0
+    bool in_words; // threads read with a WordReader
     int shared_bytes;
 } gn_boxes;
 

@@ -53,6 +53,10 @@ static gn_status launch_fold(const gn_pass *pass, const gn_box *piece, const gn_
     return gn_kernel_launch(pass->gpu, fold->kernel, &launch, stream);
 }
 
+static bool can_find_only_nan(gn_reducer reducer) {
+    return gn_is_search(reducer) && gn_skips_nan(reducer);
+}
+
 static int64_t state_bytes(const gn_fold_round *round) {
     return gn_state_words(round->reduction->reducer) * (int64_t)sizeof(uint64_t);
 }
@@ -121,6 +125,10 @@ static gn_status fold_box(const gn_fold_round *round, const gn_box *box, gn_part
     pass.box = *box;
     pass.inputs = fold.spec.inputs;
     pass.skip_outputs = target.base != NULL;
+    pass.reads_once = gn_fold_reads_once(&fold);
+    pass.ends_in_one_store = !target.base && round->plan->outputs == 1 &&
+                             gn_box_results(box) == 1 &&
+                             !can_find_only_nan(round->reduction->reducer);
     pass.launch = launch_fold;
     pass.context = &fold;
     gn_pass_cut(&pass, (int64_t)GN_LANE_DEPTH << fold.lane_shift);
@@ -201,7 +209,7 @@ gn_status gn_cuda_run_fold(gn_call *call, const gn_plan *plan, const gn_cuda_map
         status = is_straddled(&round) ? fold_straddled(&round)
                                       : fold_box(&round, &plan->whole, finished);
     } while (gn_workspace_ration(gpu, status));
-    if (status || !gn_is_search(reduction->reducer) || !gn_skips_nan(reduction->reducer)) {
+    if (status || !can_find_only_nan(reduction->reducer)) {
         return status;
     }
     status = gn_gpu_drain(gpu);

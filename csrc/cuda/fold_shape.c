@@ -2,8 +2,13 @@
 
 enum {
     WARP_SHIFT = 5,
-    DENSE_BLOCKS = 5, // on a multiprocessor
+    WARP = 1 << WARP_SHIFT,
+    DENSE_BLOCKS = 5,         // on a multiprocessor
+    FEWEST_TO_TUNE = 1 << 19, // elements; a smaller array would not repay compiling another kernel
+    SHORT_ROW = 64,
+    MIDDLING_ROW = 512,
     LONG_ROW = 4096,
+    MANY_SEQUENCES = 256,
 };
 
 static int packed_width(const gn_plan *plan, int group, bool whole_packs_only) {
@@ -19,21 +24,55 @@ static int packed_width(const gn_plan *plan, int group, bool whole_packs_only) {
     return GN_PACK;
 }
 
-// For each thread. A plain float32 sum keeps so many threads resident that more loads slow it down.
-static int loads_in_flight(const gn_fold_pass *fold, int group) {
-    const gn_plan *plan = fold->round->plan;
-    if (fold->width == 1) {
-        return 16;
-    }
-    const bool plain = !fold->round->map->definition && plan->inputs == 1 &&
-                       fold->spec.reducer == GN_FLOAT_SUM && plan->input->dtype == GN_FLOAT32;
-    if (!plain) {
-        return 8;
-    }
-    return group == GN_REDUCED ? 2 : 4;
+static bool is_built_in(const gn_fold_pass *fold) {
+    return !fold->round->map->definition;
 }
 
-static void choose_packs(gn_fold_pass *fold) {
+// For a thread whose elements do not come in packs.
+static gn_lane_share share_without_packs(const gn_fold_pass *fold, const gn_box *box) {
+    const gn_plan *plan = fold->round->plan;
+    // Staged inputs come in pieces, which may hold fewer leaves.
+    bool resident = is_built_in(fold) && gn_box_size(box) >= FEWEST_TO_TUNE;
+    for (int i = 0; i < plan->inputs; i++) {
+        resident = resident && plan->input[i].on_gpu;
+    }
+    if (resident && plan->lanes == 1 && box->count[GN_REDUCED] >= 4L * GN_LANE_DEPTH) {
+        return GN_FOUR_LEAVES;
+    }
+    const bool worth_its_merges =
+        gn_state_words(fold->spec.reducer) == 1 || plan->input->walk[GN_REDUCED].rank > 1;
+    return resident && plan->lanes == GN_MAX_LANES && worth_its_merges ? GN_SPREAD_LANES
+                                                                       : GN_ONE_PACK;
+}
+
+// Whether the sequences are short runs that lie among each other. A block then takes as many as it
+// can, and reads them through its cache.
+static bool shares_sectors(const gn_fold_pass *fold) {
+    return fold->share == GN_SPREAD_LANES && fold->round->plan->input->walk[GN_REDUCED].rank > 1 &&
+           fold->round->plan->whole.count[GN_OUTER] > 1;
+}
+
+// The loads that a thread keeps in flight, and the blocks that a multiprocessor should hold. Left
+// to itself, the assembler saves registers by waiting for each load.
+static void choose_depth(gn_fold_pass *fold, int at_once) {
+    const gn_plan *plan = fold->round->plan;
+    const bool wide = is_built_in(fold) && gn_dtype_size(plan->input->dtype) == 8;
+    const bool large_states = gn_state_words(fold->spec.reducer) > 2;
+    int loads = 16;
+    int blocks = 3;
+    if (fold->width > 1) {
+        loads = 8 >> (wide + large_states);
+    } else if (fold->share == GN_FOUR_LEAVES && !wide && !large_states) {
+        loads = 32;
+        blocks = 2;
+    }
+    fold->spec.constant[2] = (int)gn_max(gn_min(loads / plan->inputs, at_once / fold->width), 1);
+    if (is_built_in(fold)) {
+        fold->spec.min_blocks = blocks;
+    }
+}
+
+static void choose_packs(gn_fold_pass *fold, const gn_box *box) {
     const gn_plan *plan = fold->round->plan;
     const gn_cuda_map *map = fold->round->map;
     gn_kernel_spec *spec = &fold->spec;
@@ -41,27 +80,42 @@ static void choose_packs(gn_fold_pass *fold) {
     const int at_once = map->most_at_once ? map->most_at_once : GN_LANE_DEPTH;
     const bool one_lane = group == GN_REDUCED && plan->lanes == 1;
     const bool is_short = one_lane && at_once >= GN_BATCH;
-    const bool can_pack = is_short || (!one_lane && at_once >= GN_PACK);
-    const int width = can_pack ? packed_width(plan, group, is_short || group == GN_INNER) : 1;
+    const gn_lane_share unpacked = share_without_packs(fold, box);
+    // A variance's partial states are so large that having fewer gains more than packs do.
+    const bool spurns_packs = unpacked == GN_FOUR_LEAVES &&
+                              gn_state_words(spec->reducer) == GN_STATE_WORDS &&
+                              gn_dtype_size(plan->input->dtype) == 4;
+    const bool can_pack = is_short || (!one_lane && !spurns_packs && at_once >= GN_PACK);
+    const int packed = can_pack ? packed_width(plan, group, is_short || group == GN_INNER) : 1;
 
-    fold->width = width;
-    fold->columns = group == GN_INNER ? width : 1;
+    fold->share = packed > 1 ? GN_ONE_PACK : unpacked;
+    fold->width = fold->share == GN_SPREAD_LANES ? GN_PACK : packed;
+    fold->columns = group == GN_INNER ? fold->width : 1;
     spec->skeleton = is_short ? GN_FOLD_SHORT : GN_FOLD_LONG;
-    spec->constant[0] = width;
-    spec->constant[1] =
-        is_short ? (int)gn_max(gn_ceil_pow2(plan->whole.count[GN_REDUCED]), GN_PACK) : group;
-    spec->constant[2] =
-        (int)gn_max(gn_min(loads_in_flight(fold, group) / plan->inputs, at_once / width), 1);
+    spec->constant[0] = fold->width;
+    if (is_short) {
+        spec->constant[1] = (int)gn_max(gn_ceil_pow2(plan->whole.count[GN_REDUCED]), GN_PACK);
+    } else {
+        spec->constant[1] = group;
+        spec->constant[3] = fold->share;
+        choose_depth(fold, at_once);
+    }
     if (gn_is_search(spec->reducer) && plan->positions.rank > 1) {
         spec->position_rank = plan->positions.rank;
     }
     for (int i = 0; i < plan->inputs; i++) {
-        spec->form[i] = gn_describe(&plan->input[i], &plan->whole, group, width);
+        spec->form[i] = gn_describe(&plan->input[i], &plan->whole, group, packed);
+        spec->form[i].reused |= shares_sectors(fold);
     }
 }
 
+// Whether a second warp across so many columns would be at least half idle.
+static bool suits_half_warps(int64_t columns) {
+    return columns > WARP && columns <= WARP + WARP / 2;
+}
+
 // From benchmarks/sweep.py. Elements of four bytes or more load well enough without shared memory
-// where they come in packs, or in long rows.
+// where they come in packs, or in long rows, or where a warp lies across the sequences.
 static bool prefers_boxes(const gn_fold_pass *fold) {
     const gn_plan *plan = fold->round->plan;
     const gn_reducer reducer = fold->spec.reducer;
@@ -72,20 +126,25 @@ static bool prefers_boxes(const gn_fold_pass *fold) {
     if (packed && inner == 1 && length == GN_SHORT_SEQUENCE) {
         return size == 1;
     }
-    const bool wide = inner > GN_MAX_LANES && length > GN_LANE_DEPTH;
-    if (size < 4 || gn_is_exact(reducer)) {
-        return size < 4 || !(packed && wide);
+    if (size < 4 || length <= GN_SHORT_SEQUENCE) {
+        return true;
     }
-    // Those that remain round, so a box must hold whole leaves.
-    const bool light = gn_state_words(reducer) <= 2 || size == 8;
-    if (inner > 1) {
-        const bool busy = !packed && size == 4 && (!light || plan->inputs > 1);
-        return wide ? busy && inner <= GN_BLOCK : !(packed && light && length > LONG_ROW);
+    if (inner > GN_MAX_LANES / 2) {
+        return false;
     }
-    if (light) {
-        return length < (packed || size == 8 ? LONG_ROW / 8 : LONG_ROW);
+    const bool adds = gn_state_words(reducer) == 1;
+    if (gn_is_exact(reducer) && !adds) {
+        return true;
     }
-    return !packed || length < LONG_ROW;
+    if (packed) {
+        return length <= (size == 4 ? MIDDLING_ROW : SHORT_ROW);
+    }
+    if (length < (size == 8 && adds && inner == 1 ? 2 * SHORT_ROW : LONG_ROW)) {
+        return true;
+    }
+    // Up to half of such a warp is idle, which only the lightest work can afford.
+    return size == 4 && inner > GN_SHORT_SEQUENCE &&
+           (adds ? plan->inputs > 1 : !suits_half_warps(inner));
 }
 
 void gn_choose_fold_kernel(gn_fold_pass *fold, const gn_box *box) {
@@ -109,17 +168,20 @@ void gn_choose_fold_kernel(gn_fold_pass *fold, const gn_box *box) {
         return;
     }
     gn_spec_set_map(spec, round->map);
-    choose_packs(fold);
-    if (!round->map->definition && prefers_boxes(fold) &&
+    choose_packs(fold, box);
+    if (is_built_in(fold) && prefers_boxes(fold) &&
         gn_choose_boxes(plan, box, reduction->reducer, &fold->boxes) &&
-        !(fold->boxes.whole && fold->target.base)) {
+        !(fold->boxes.sharing != GN_STRANDS && fold->target.base)) {
         spec->skeleton = GN_FOLD_DENSE;
         spec->constant[0] = fold->boxes.lanes;
-        spec->constant[1] = fold->boxes.whole;
+        spec->constant[1] = fold->boxes.sharing;
         spec->constant[2] = fold->boxes.length;
-        spec->min_blocks = DENSE_BLOCKS;
+        spec->constant[3] = 0;
+        // Merging variances keeps few threads busy, so one more block pays for its fewer registers.
+        spec->min_blocks =
+            DENSE_BLOCKS + (spec->reducer == GN_MOMENTS && box->count[GN_INNER] == 1);
         for (int i = 0; i < plan->inputs; i++) {
-            spec->form[i].packing = GN_SCATTERED;
+            spec->form[i].packing = fold->boxes.in_words ? GN_PACKED : GN_SCATTERED;
             spec->form[i].reused = false;
         }
     }
@@ -132,14 +194,28 @@ void gn_choose_fold_span(gn_fold_pass *fold, const int64_t piece[GN_GROUPS]) {
         fold->span = (int64_t)fold->boxes.boxing.extent[GN_REDUCED] * fold->boxes.boxing.turns;
         return;
     }
-    const int64_t depth = fold->round->map ? GN_LANE_DEPTH : GN_MERGE_DEPTH;
+    const int64_t leaves_per_thread = fold->share == GN_FOUR_LEAVES ? 4 : 1;
+    const int64_t depth = fold->round->map ? GN_LANE_DEPTH * leaves_per_thread : GN_MERGE_DEPTH;
     const int lanes_per_thread = fold->width / fold->columns;
-    const int64_t leaves = gn_ceil_div(piece[GN_REDUCED], depth << fold->lane_shift);
-    const int wanted = gn_ceil_log2(leaves) + fold->lane_shift - gn_ceil_log2(lanes_per_thread);
-    const int across =
-        (int)gn_min(gn_ceil_log2(gn_ceil_div(piece[GN_INNER], fold->columns)), WARP_SHIFT);
-    fold->y_shift = (int)gn_max(gn_min(wanted, GN_BLOCK_SHIFT - across), 0);
-    fold->span = depth * lanes_per_thread << fold->y_shift;
+    const int leaf_shift = fold->lane_shift - gn_ceil_log2(lanes_per_thread);
+    const int64_t length = piece[GN_REDUCED];
+    const int wanted = gn_ceil_log2(gn_ceil_div(length, depth << fold->lane_shift)) + leaf_shift;
+    const int64_t threads = gn_ceil_div(piece[GN_INNER], fold->columns);
+    const int across = (int)gn_min(gn_ceil_log2(threads), WARP_SHIFT - suits_half_warps(threads));
+    int y_shift = (int)gn_max(gn_min(wanted, GN_BLOCK_SHIFT - across), 0);
+
+    // With many sequences a block can take several, rather than be mostly idle at the end of one.
+    const int64_t strand = depth * lanes_per_thread;
+    while (fold->round->map && across == 0 && y_shift > gn_max(leaf_shift, WARP_SHIFT)) {
+        const bool idles = gn_round_up(length, strand << y_shift) > length + length / 16;
+        const bool interleaved = shares_sectors(fold) && piece[GN_OUTER] > GN_BLOCK >> y_shift;
+        if (!interleaved && !(idles && piece[GN_OUTER] >= MANY_SEQUENCES)) {
+            break;
+        }
+        y_shift--;
+    }
+    fold->y_shift = y_shift;
+    fold->span = strand << y_shift;
 }
 
 gn_tiling gn_tile_fold_piece(const gn_fold_pass *fold, const int64_t count[GN_GROUPS]) {
@@ -161,4 +237,11 @@ gn_tiling gn_tile_fold_piece(const gn_fold_pass *fold, const int64_t count[GN_GR
     const int64_t subtrees = gn_max(gn_ceil_div(count[GN_REDUCED], fold->span), 1);
     tiling.tiles = tiling.inner_tiles.value * tiling.outer_tiles.value * subtrees;
     return tiling;
+}
+
+bool gn_fold_reads_once(const gn_fold_pass *fold) {
+    const gn_kernel_spec *spec = &fold->spec;
+    return spec->skeleton == GN_FOLD_LONG && spec->inputs == 1 && is_built_in(fold) &&
+           spec->form[0].packing == GN_PACKED && !spec->form[0].reused &&
+           fold->round->plan->lanes == GN_MAX_LANES;
 }

@@ -18,9 +18,10 @@ typedef struct {
     const gn_fold_round *round;
     gn_kernel_spec spec;
     CUfunction kernel;
-    int width;      // of a pack
-    int columns;    // that one thread takes
-    gn_boxes boxes; // for GN_FOLD_DENSE
+    int width;           // of a pack
+    int columns;         // that one thread takes
+    gn_lane_share share; // for GN_FOLD_LONG
+    gn_boxes boxes;      // for GN_FOLD_DENSE
     int lane_shift;
     int y_shift;
     int64_t span; // of the sequence that a block covers
@@ -31,3 +32,6 @@ typedef struct {
 void gn_choose_fold_kernel(gn_fold_pass *fold, const gn_box *box);
 void gn_choose_fold_span(gn_fold_pass *fold, const int64_t piece[GN_GROUPS]);
 gn_tiling gn_tile_fold_piece(const gn_fold_pass *fold, const int64_t count[GN_GROUPS]);
+
+// As in gn_pass, once the kernel is chosen.
+bool gn_fold_reads_once(const gn_fold_pass *fold);

@@ -190,6 +190,7 @@ static gn_status run_alone(gn_gpu *gpu, gn_call *call, gn_runner runner, const g
     gpu->flags->stop = 0;
     gpu->workspace_ration = INT64_MAX;
     gpu->refused_bytes = 0;
+    gpu->maps_run = 0;
     gn_watch_mirror(call->watch, &gpu->flags->stop);
     gn_status status = gn_driver_check_alive(); // the call before may have faulted
     status = status ? status : gn_timeline_begin(gpu);

@@ -37,6 +37,7 @@ typedef struct gn_gpu {
     pthread_mutex_t lock;
     gn_call *call;
     bool stream_busy;
+    int maps_run;          // in this call
     double queued_seconds; // estimated, since the stream was last drained
     char *scratch;         // for small workspaces
     int64_t scratch_used;

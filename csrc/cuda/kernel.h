@@ -17,7 +17,7 @@ typedef enum {
 
 enum {
     GN_MAP_TYPE_LENGTH = 64,
-    GN_SKELETON_CONSTANTS = 3
+    GN_SKELETON_CONSTANTS = 4
 };
 
 // A job's map: a C++ type from kernels/, and the bytes of its one member, if it has one.

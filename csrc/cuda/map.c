@@ -23,6 +23,7 @@ typedef struct {
     const gn_cuda_map *map;
     int batch;
     int team;
+    bool backwards;
     int64_t multiprocessors;
 } map_run;
 
@@ -64,6 +65,7 @@ static gn_status launch_map(const gn_pass *pass, const gn_box *piece, const gn_w
                         .elements = gn_box_size(piece)};
     gn_tiling *tiling = &launch.tiling;
     memcpy(tiling->count, piece->count, sizeof tiling->count);
+    tiling->backwards = run->backwards;
     tiling->x_shift = row_shift(run, piece);
     tiling->y_shift = turn_shift(run, piece);
     const int64_t span = (int64_t)run->batch << (tiling->x_shift + tiling->y_shift);
@@ -110,6 +112,8 @@ gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map 
     map_run run = {.map = map,
                    .batch = batch,
                    .team = team,
+                   // What the last map wrote last is still in the second-level cache.
+                   .backwards = pass.gpu->maps_run++ % 2 == 1,
                    .multiprocessors = pass.gpu->info.figures.multiprocessors};
     pass.launch = launch_map;
     pass.context = &run;

@@ -3,9 +3,12 @@
 #include <stdio.h>
 
 gn_status gn_cuda_matvec(gn_call *call, const gn_plan *plan, const void *arguments) {
-    const gn_reduction *reduction = &((const gn_matvec_job *)arguments)->reduction;
+    gn_reduction reduction = ((const gn_matvec_job *)arguments)->reduction;
+    if (reduction.result == GN_BOOL) {
+        reduction.reducer = GN_INTEGER_SUM; // which, unlike a count, need not test each term
+    }
     gn_cuda_map map = {.header = "matvec.cuh"};
-    (void)snprintf(map.type, sizeof map.type, "Terms<%s, %s>", gn_dtype_symbol(reduction->result),
-                   gn_dtype_symbol(reduction->element));
-    return gn_cuda_run_fold(call, plan, &map, reduction);
+    (void)snprintf(map.type, sizeof map.type, "Terms<%s, %s>", gn_dtype_symbol(reduction.result),
+                   gn_dtype_symbol(reduction.element));
+    return gn_cuda_run_fold(call, plan, &map, &reduction);
 }

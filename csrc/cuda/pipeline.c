@@ -21,6 +21,9 @@ enum {
 };
 
 static const double most_queued_seconds = 10e-3;
+static const double most_polled_seconds = 40e-6;
+// A result that happens to be this is merely waited for in the slow way.
+static const uint64_t unwritten = 0xa5c3a5c3a5c3a5c3;
 
 // Where a piece's host operands lie in a slot: the inputs, then the outputs.
 typedef struct {
@@ -89,14 +92,15 @@ void gn_pass_cut(gn_pass *pass, int64_t leaf) {
     // The rest is left to a reduction's partial states. A plain copy takes no workspace.
     const int64_t budget = pass->launch ? gn_workspace_left(pass->gpu) / 2 : INT64_MAX;
     const int64_t affordable = gn_min(budget, total) / ((int64_t)GN_SLOTS * MIN_SLOT_BYTES);
-    // Downloads are faster while all slots stay in the last-level cache. Uploads gain more from
-    // fewer driver calls, and the last threads would only compete for memory.
+    // Downloads, and kernels that read a slot in place, are faster while all slots stay in the
+    // last-level cache. Uploads gain more from fewer driver calls, and the last threads would only
+    // compete for memory.
     const bool downloads = total - whole.input_bytes > total / 8;
     const int64_t threads = gn_min(pass->gpu->call->options.cpu_threads,
                                    downloads ? GN_MAX_CONVEYORS : UPLOADING_CONVEYORS);
     pass->conveyors = (int)gn_max(gn_min(threads, affordable), 1);
     const int64_t slots = (int64_t)pass->conveyors * GN_SLOTS;
-    const int64_t most = downloads ? GN_SLOT_BYTES / 2 : GN_SLOT_BYTES;
+    const int64_t most = downloads || pass->reads_once ? GN_SLOT_BYTES / 2 : GN_SLOT_BYTES;
     const int64_t share = gn_min(gn_max(total / slots, MIN_SLOT_BYTES), most);
     const int64_t capacity = gn_min(share, budget / slots);
     shrink(pass, GN_OUTER, KEEP_OUTER, capacity);
@@ -112,6 +116,7 @@ typedef struct {
     int slots;          // for each conveyor
     int64_t slot_bytes; // on the device
     bool mapped_outputs;
+    bool mapped_inputs;   // the kernel pulls them over the link itself, out of the host's cache
     gn_workspace mirrors; // the slots' device halves
 } pass_run;
 
@@ -123,20 +128,21 @@ typedef struct {
     char *mirror;
 } slot;
 
-static gn_status upload(const gn_pass *pass, gn_conveyor *conveyor, const slot *s) {
+static gn_status upload(const pass_run *run, gn_conveyor *conveyor, const slot *s) {
+    const gn_pass *pass = run->pass;
     if (s->layout.input_bytes == 0) {
         return NULL;
     }
     for (int i = 0; i < pass->inputs; i++) {
         if (is_staged(pass, i)) {
-            gn_gather(&pass->input[i], &s->piece, s->pinned + s->layout.offset[i],
-                      s->layout.stride[i]);
+            (run->mapped_inputs ? gn_gather : gn_gather_past_cache)(
+                &pass->input[i], &s->piece, s->pinned + s->layout.offset[i], s->layout.stride[i]);
         }
     }
     const char *target = pass->launch ? s->mirror : gn_operand_at(pass->output, &s->piece);
     pass->gpu->call->uploaded += s->layout.input_bytes;
     gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_UPLOAD);
-    if (status) {
+    if (status || run->mapped_inputs) {
         return status;
     }
     return gn_check(gn_driver.cuMemcpyHtoDAsync((CUdeviceptr)target, s->pinned,
@@ -157,12 +163,14 @@ static gn_status compute(const pass_run *run, gn_conveyor *conveyor, const slot 
         if (operand_of(pass, i)->on_gpu) {
             gn_bind_resident(operand_of(pass, i), &s->piece, &operands[i]);
         } else {
-            const char *home = i >= pass->inputs && run->mapped_outputs ? s->pinned : s->mirror;
+            const bool mapped = i < pass->inputs ? run->mapped_inputs : run->mapped_outputs;
+            const char *home = mapped ? s->pinned : s->mirror;
             gn_bind_staged(home ? home + s->layout.offset[i] : NULL, s->layout.stride[i],
                            &operands[i]);
         }
     }
-    gn_status status = gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_KERNEL);
+    gn_status status =
+        run->mapped_inputs ? NULL : gn_timeline_mark(pass->gpu, conveyor, GN_STAGE_KERNEL);
     return status ? status : pass->launch(pass, &s->piece, operands, conveyor->stream);
 }
 
@@ -184,12 +192,16 @@ static gn_status download(const pass_run *run, gn_conveyor *conveyor, const slot
                     "downloading");
 }
 
-static gn_status send(const pass_run *run, gn_conveyor *conveyor, slot *s, int64_t index) {
-    const gn_pass *pass = run->pass;
+static void assign(const gn_pass *pass, slot *s, int64_t index) {
     s->piece = gn_box_piece(&pass->box, pass->piece, index);
     s->layout = lay_out_slot(pass, s->piece.count);
     s->in_flight = true;
-    gn_status status = upload(pass, conveyor, s);
+}
+
+static gn_status send(const pass_run *run, gn_conveyor *conveyor, slot *s, int64_t index) {
+    const gn_pass *pass = run->pass;
+    assign(pass, s, index);
+    gn_status status = upload(run, conveyor, s);
     status = status ? status : compute(run, conveyor, s);
     status = status ? status : download(run, conveyor, s);
     return status ? status : gn_timeline_mark(pass->gpu, conveyor, GN_IDLE);
@@ -267,11 +279,39 @@ static gn_status run_resident(const gn_pass *pass, int64_t pieces) {
     gn_status status = NULL;
     for (int64_t piece = 0; !status && piece < pieces; piece++) {
         gpu->stream_busy = true;
-        status = send(&run, &gpu->conveyor[0], &none, piece);
+        assign(pass, &none, piece);
+        status = compute(&run, &gpu->conveyor[0], &none);
+        status = status ? status : gn_timeline_mark(gpu, &gpu->conveyor[0], GN_IDLE);
         gpu->queued_seconds += gn_expected_seconds(gpu->call->watch, gn_box_size(&none.piece));
         if (!status && gpu->queued_seconds > most_queued_seconds) {
             status = gn_gpu_drain(gpu);
         }
+    }
+    return status;
+}
+
+// A narrower result would too often equal `unwritten`.
+static bool can_poll(const gn_pass *pass, const slot_layout *layout) {
+    return pass->ends_in_one_store && layout->input_bytes == 0 && layout->bytes >= 4 &&
+           !pass->gpu->call->profiling;
+}
+
+// The host sees a store to pinned memory some microseconds before the driver sees the kernel end.
+static gn_status run_polled(const pass_run *run) {
+    gn_conveyor *conveyor = &run->pass->gpu->conveyor[0];
+    slot only = {.pinned = conveyor->pinned[0]};
+    _Atomic uint64_t *result = (_Atomic uint64_t *)only.pinned;
+    atomic_store_explicit(result, unwritten, memory_order_release);
+    gn_status status = send(run, conveyor, &only, 0);
+    const double deadline = gn_now() + most_polled_seconds;
+    bool written = false;
+    while (!status && !written && gn_now() < deadline) {
+        written = *result != unwritten;
+    }
+    status = status || written ? status : gn_gpu_drain(run->pass->gpu);
+    if (!status) {
+        run->pass->gpu->stream_busy = false;
+        receive(run->pass, &only);
     }
     return status;
 }
@@ -289,6 +329,7 @@ gn_status gn_pass_run(const gn_pass *pass) {
     int conveyors = (int)gn_min(pass->conveyors, pieces);
     run.slots = (int)gn_min(GN_SLOTS, pieces);
     run.mapped_outputs = pass->launch && largest.bytes - largest.input_bytes <= MAPPED_OUTPUT_BYTES;
+    run.mapped_inputs = pass->reads_once && pieces > 1;
     run.slot_bytes =
         gn_round_up(run.mapped_outputs ? largest.input_bytes : largest.bytes, ALIGNMENT);
     gn_status status = gn_conveyors_prepare(gpu, conveyors, run.slots);
@@ -297,7 +338,11 @@ gn_status gn_pass_run(const gn_pass *pass) {
         conveyors = 1;
         status = gn_conveyors_prepare(gpu, conveyors, run.slots);
     }
-    if (!status && pass->launch && run.slot_bytes > 0) {
+    if (!status && can_poll(pass, &largest)) {
+        return run_polled(&run);
+    }
+    if (!status && pass->launch && !(run.mapped_inputs && run.mapped_outputs) &&
+        run.slot_bytes > 0) {
         status = gn_workspace_take(gpu, run.slot_bytes * run.slots * conveyors, &run.mirrors);
     }
     if (!status && conveyors > 1) {

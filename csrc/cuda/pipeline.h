@@ -15,7 +15,9 @@ struct gn_pass {
     int outputs;
     const gn_operand *input;
     const gn_operand *output;
-    bool skip_outputs; // the kernel will not write them
+    bool skip_outputs;      // the kernel will not write them
+    bool reads_once;        // the kernel loads each of its inputs' cache lines whole, and once
+    bool ends_in_one_store; // the kernel has one result, and leaves nothing else for the host
 
     // Queues the kernel for one piece; `operands` are bound to it. Several threads may call it at
     // once. If it is NULL, the pass is a plain copy between the host and packed device memory.

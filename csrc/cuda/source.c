@@ -18,7 +18,7 @@ static const struct {
 } skeletons[] = {
     [GN_MAP_ELEMENTS] = {"map", "    map_elements<%d, %d, %d>(tiling, positions, "},
     [GN_FOLD_SHORT] = {"fold_short", "    fold_short<R, %d, %d>(tiling, ending, positions, "},
-    [GN_FOLD_LONG] = {"fold_long", "    fold_long<R, %d, %d, %d>(tiling, ending, positions, "},
+    [GN_FOLD_LONG] = {"fold_long", "    fold_long<R, %d, %d, %d, %d>(tiling, ending, positions, "},
     [GN_FOLD_DENSE] = {"fold_dense", "    fold_dense<R, %d, %d, %d>(tiling, ending, positions, "},
     [GN_MERGE_PARTIALS] = {"fold_tree", "    merge_partials<R>(tiling, ending, "},
     [GN_INTEGRATE_BATCH] = {"integrate", "    integrate_batch(tiling, "},
@@ -32,9 +32,14 @@ static bool reduces(const gn_kernel_spec *spec) {
 static void write_operand_type(FILE *text, const gn_operand_form *form) {
     static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED", "GN_REPEATED",
                                            "GN_COUNTING"};
+    const bool rolled = form->seams[GN_OUTER] + form->seams[GN_INNER] > 0;
+    if (rolled) {
+        fprintf(text, "Rolled<%d, %d, ", form->seams[GN_OUTER], form->seams[GN_INNER]);
+    }
     fprintf(text, "Operand<%s, %d, %d, %d, %s, %s>", gn_dtype_symbol(form->dtype),
             form->rank[GN_OUTER], form->rank[GN_REDUCED], form->rank[GN_INNER],
             packings[form->packing], form->reused ? "true" : "false");
+    fputs(rolled ? ">" : "", text);
 }
 
 static void write_parameters(FILE *text, const gn_kernel_spec *spec) {
@@ -61,7 +66,7 @@ static void write_body(FILE *text, const gn_kernel_spec *spec) {
                 gn_dtype_symbol(spec->result));
     }
     fprintf(text, skeletons[spec->skeleton].call, spec->constant[0], spec->constant[1],
-            spec->constant[2]);
+            spec->constant[2], spec->constant[3]);
     fputs("map, bundle(", text);
     for (int i = 0; i < spec->outputs; i++) {
         fprintf(text, "%soutput%d", i ? ", " : "", i);

@@ -215,7 +215,7 @@ static bool compute(evaluation *run) {
                             gn_simd_vector_bytes()};
     const gn_backend gpu = {gn_cuda_copy, gn_cuda_reduce, gn_cuda_formula, gn_cuda_integrate, 0};
     const gn_program_job job = {&run->program->passes, run->buffer,
-                                call->device == GN_CPU ? cpu : gpu};
+                                call->device == GN_CPU ? cpu : gpu, run->in_place};
     gn_cost cost = run->program->cost;
     // Each pass may stream the host's arrays again.
     cost.local_bytes = fmax(cost.bytes - (double)run->host_bytes * job.program->passes, 0);

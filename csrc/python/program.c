@@ -18,11 +18,19 @@ const gnpy_program *gnpy_program_in(PyObject *capsule) {
     return PyCapsule_GetPointer(capsule, capsule_name);
 }
 
+static void release_pass(gn_program_pass *pass) {
+    PyMem_Free(pass->access);
+    PyMem_Free(pass->scalar);
+    if (pass->joined) {
+        release_pass(pass->joined);
+        PyMem_Free(pass->joined);
+    }
+}
+
 static void destroy(PyObject *capsule) {
     gnpy_program *program = PyCapsule_GetPointer(capsule, capsule_name);
     for (int i = 0; i < program->passes.passes; i++) {
-        PyMem_Free(program->passes.pass[i].access);
-        PyMem_Free(program->passes.pass[i].scalar);
+        release_pass(&program->passes.pass[i]);
     }
     PyMem_Free(program->passes.pass);
     PyMem_Free(program->result);
@@ -114,16 +122,29 @@ static gn_cost cost_of(const gn_program_pass *pass) {
     return cost;
 }
 
-// (space, formula, reduction, inputs, ((buffer, dtype, offset, strides), ...), scalars' buffers
-// [, integrates])
+// (buffer, dtype, offset, strides[, seams])
+static bool read_access(PyObject *description, gn_access *access) {
+    integers strides = {0, NULL};
+    integers seams = {0, NULL};
+    const bool ok = PyArg_ParseTuple(description, "iO&lO&|O&", &access->buffer,
+                                     gnpy_dtype_converter, &access->dtype, &access->offset,
+                                     integers_converter, &strides, integers_converter, &seams);
+    access->stride = strides.at;
+    access->seams = seams.count / (int)(sizeof(gn_seam) / sizeof(int64_t));
+    access->seam = (const gn_seam *)seams.at;
+    return ok;
+}
+
+// (space, formula, reduction, inputs, accesses, scalars' buffers[, integrates[, boxes, joined]])
 static bool read_pass(PyObject *description, gn_program_pass *pass) {
     PyObject *formula = NULL;
     PyObject *accesses = NULL;
     PyObject *scalars = NULL;
+    PyObject *joined = NULL;
     int integrates = false;
-    if (!PyArg_ParseTuple(description, "O&OO&iO!O!|p", space_converter, &pass->space, &formula,
+    if (!PyArg_ParseTuple(description, "O&OO&iO!O!|piO", space_converter, &pass->space, &formula,
                           reduction_converter, pass, &pass->inputs, &PyTuple_Type, &accesses,
-                          &PyTuple_Type, &scalars, &integrates)) {
+                          &PyTuple_Type, &scalars, &integrates, &pass->boxes, &joined)) {
         return false;
     }
     pass->integrates = integrates;
@@ -133,18 +154,17 @@ static bool read_pass(PyObject *description, gn_program_pass *pass) {
     pass->scalar = room_for(scalars, sizeof *pass->scalar);
     bool ok = pass->access && pass->scalar && !PyErr_Occurred();
     for (int i = 0; ok && i < pass->inputs + pass->outputs; i++) {
-        gn_access *access = &pass->access[i];
-        integers strides = {0, NULL};
-        ok = PyArg_ParseTuple(PyTuple_GET_ITEM(accesses, i), "iO&lO&", &access->buffer,
-                              gnpy_dtype_converter, &access->dtype, &access->offset,
-                              integers_converter, &strides);
-        access->stride = strides.at;
+        ok = read_access(PyTuple_GET_ITEM(accesses, i), &pass->access[i]);
     }
     for (int i = 0; ok && i < PyTuple_GET_SIZE(scalars); i++) {
         ok = PyArg_Parse(PyTuple_GET_ITEM(scalars, i), "i", &pass->scalar[i]);
     }
     if (ok) {
         pass->cost = cost_of(pass);
+    }
+    if (ok && joined) {
+        pass->joined = PyMem_Calloc(1, sizeof *pass->joined);
+        ok = pass->joined ? read_pass(joined, pass->joined) : PyErr_NoMemory() != NULL;
     }
     return ok;
 }

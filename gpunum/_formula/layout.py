@@ -5,15 +5,16 @@ from __future__ import annotations
 import itertools
 import math
 from array import array
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
-from gpunum._formula import indexing, tape
+from gpunum._formula import boxes, indexing, tape
 from gpunum._formula.graph import BOOL
 from gpunum._formula.schedule import Read
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
+    from collections.abc import Iterable, Sequence
 
     from gpunum._formula.graph import DType, Node
     from gpunum._formula.indexing import IndexMap, Shape
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 # Where a slot must be, as in csrc/python/program.h.
 ANYWHERE, WITH_KERNELS, ON_HOST = range(3)
-SHORTEST_ROW = 128  # below this, a space is walked as one flat sequence
 
 
 class Access(NamedTuple):
@@ -54,17 +54,6 @@ def pack_integers(integers: Iterable[int]) -> bytes:
 def _through(memory: Access, at: IndexMap, rank: int) -> Access:
     offset, *strides = indexing.combine(memory.strides, at, rank, memory.offset)
     return Access(memory.buffer, memory.dtype, offset, tuple(strides))
-
-
-def _outer_axes(shape: Shape, order: Shape, accesses: Sequence[Access]) -> int:
-    """How many axes come before the longest row along which every operand has one stride."""
-    axes = [axis for axis in order if shape[axis] != 1]
-    row = 1
-    for slower, faster in reversed(list(itertools.pairwise(axes))):
-        row *= shape[faster]
-        if any(each.strides[slower] != each.strides[faster] * shape[faster] for each in accesses):
-            return order.index(slower) + 1 if row >= SHORTEST_ROW else 0
-    return 0
 
 
 class _Layout:
@@ -245,21 +234,44 @@ class _Layout:
             reduction.failure,
         )
         reduced = pack_integers(axis in each.uncut for axis in range(len(order)))
-        for origin, shape in _boxes(each):
-            accesses = [self._input(read, each, origin) for read in inputs] + unread + outputs
-            rows = 0 if reduction or plain else _outer_axes(shape, order, accesses)
-            described = tuple(self._describe(access, origin, shape) for access in accesses)
+        handle = formula and formula.handle
+
+        def described(shape: Shape, rows: int, accesses: Iterable[Any]) -> tuple[Any, ...]:
             space = (pack_integers(shape), pack_integers(order), reduced, rows)
+            return space, handle, how, len(inputs + unread), tuple(accesses), tuple(scalars)
+
+        first_box = len(self.passes)
+        for origin, shape in boxes.between_cuts(each):
+            accesses = [self._input(read, each, origin) for read in inputs] + unread + outputs
+            strides = [access.strides for access in accesses]
+            rows = 0 if reduction or plain else boxes.outer_axes(shape, order, strides)
             self.passes.append(
-                (
-                    space,
-                    formula and formula.handle,
-                    how,
-                    len(inputs + unread),
-                    described,
-                    tuple(scalars),
-                )
+                described(shape, rows, (self._describe(a, origin, shape) for a in accesses))
             )
+        count = len(self.passes) - first_box
+        joins = count > 1 and formula and not reduction
+        if joins and (joined := self._joined(each, order, inputs, outputs)):
+            self.passes[first_box] += (False, count, described(each.shape, *joined))
+
+    def _joined(
+        self, each: Pass, order: Shape, inputs: list[Read], outputs: list[Access]
+    ) -> tuple[int, list[Any]] | None:
+        """The outer axes and the accesses with which a GPU takes all of a map's boxes at once."""
+
+        def offset_of(read: Read, origin: Shape) -> int:
+            return self._input(read, each, origin).offset
+
+        accesses = [self._input(read, each, (0,) * len(order)) for read in inputs] + outputs
+        rows = boxes.joined_outer_axes(each, order, [access.strides for access in accesses])
+        if rows is None:
+            return None
+        seams = [boxes.seams(each, order, rows, partial(offset_of, read)) for read in inputs]
+        if max(map(len, seams)) > boxes.MAX_SEAMS:
+            return None
+        return rows, [
+            (*access[:3], pack_integers(access.strides), pack_integers(itertools.chain(*own)))
+            for access, own in zip(accesses, seams + [[]] * len(outputs), strict=True)
+        ]
 
     def _describe(self, access: Access, origin: Shape, shape: Shape) -> tuple[Any, ...]:
         buffer, dtype, offset, strides = access
@@ -269,16 +281,6 @@ class _Layout:
             )
         moved = sum(index * step for index, step in zip(origin, strides, strict=True))
         return buffer, dtype, offset + moved, pack_integers(strides)
-
-
-def _boxes(each: Pass) -> Iterator[tuple[Shape, Shape]]:
-    """The origin and shape of each box between the pass's cuts."""
-    spans = [
-        itertools.pairwise([0, *sorted(each.cuts.get(axis, ())), length])
-        for axis, length in enumerate(each.shape)
-    ]
-    for box in itertools.product(*spans):
-        yield tuple(begin for begin, _ in box), tuple(end - begin for begin, end in box)
 
 
 def lay_out(

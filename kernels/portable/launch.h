@@ -31,6 +31,14 @@ typedef struct {
     int64_t stride;
 } gn_walk_axis;
 
+// Where a rolled operand wraps around: it lies `jump` bytes further on for indices that, modulo the
+// period, have reached the cut.
+typedef struct {
+    gn_divisor period;
+    int64_t cut;
+    int64_t jump;
+} gn_seam_place;
+
 // How blocks cover a piece of the index space. A block is `x` threads over inner indices by `y`
 // over lanes, and whatever is left over outer indices. In a map, `y` counts a thread's turns.
 typedef struct {
@@ -42,6 +50,7 @@ typedef struct {
     int32_t x_shift;
     int32_t y_shift;
     int32_t lane_shift;
+    int32_t backwards; // a map takes its tiles from the last to the first
 } gn_tiling;
 
 // States on their way up the tree, indexed by outer index, subtree and inner index.
@@ -57,6 +66,13 @@ typedef struct {
     double ddof;
     int *found_only_nan;
 } gn_ending;
+
+// Which lanes a thread of fold_long.cuh takes.
+typedef enum {
+    GN_ONE_PACK,     // those of one load
+    GN_FOUR_LEAVES,  // one after another, where a leaf is one lane
+    GN_SPREAD_LANES, // four that lie a warp apart, so that a warp takes a leaf of GN_MAX_LANES
+} gn_lane_share;
 
 enum {
     GN_CHUNK = 16, // bytes in one copy to shared memory
@@ -76,7 +92,15 @@ typedef struct {
     int32_t stride[GN_GROUPS];
     int32_t run_group;       // that numbers the runs; GN_GROUPS if there is one run
     gn_small_divisor chunks; // the most in a run
+    int32_t bulk;            // the runs are long enough for the copy engine, where there is one
 } gn_shelving;
+
+// How the threads of fold_dense.cuh share a box.
+typedef enum {
+    GN_STRANDS,       // each has one part of one sequence
+    GN_DOWN_A_COLUMN, // each has whole sequences, with one inner index
+    GN_ALONG_ROWS,    // each has whole sequences, of every outer index
+} gn_sharing;
 
 // How fold_dense.cuh cuts the index space. A tile is `turns` boxes along the reduced group.
 typedef struct {
