@@ -100,12 +100,11 @@ def test_out_may_be_the_vector(place):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_row_gives_the_same_bits_among_others_as_alone(dtype):
-    """The CPU takes rows two or eight at a time where it can."""
+    """The CPU takes rows four or sixteen at a time where it can."""
     rng = np.random.default_rng(5)
     for length in [*range(1, 140), 256, 257, 511, 513, 640, 4097, 9000]:
-        a = np.full((19, length + 3), np.nan, dtype)[
-            :, :length
-        ]  # what follows a row must not count
+        padded = np.full((19, length + 3), np.nan, dtype)  # what follows a row must not count
+        a = padded[:, :length]
         x = rng.normal(size=length).astype(dtype)
         a[:] = rng.normal(size=a.shape)
         a[:, 0] -= (a @ x) / x[0]  # the sums cancel, so that every rounding shows

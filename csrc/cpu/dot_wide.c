@@ -7,7 +7,10 @@
 
 enum {
     GROUP = 8, // lanes in a register
-    MOST_GROUPS = GN_MAX_LANES / GROUP,
+    ROWS = 4,
+    PASS_GROUPS = 4,
+    PASS_LANES = PASS_GROUPS * GROUP,
+    MOST_PASSES = GN_MAX_LANES / PASS_LANES,
 };
 
 typedef struct {
@@ -35,14 +38,6 @@ GN_TARGET_AVX512 GN_INLINE __m512d add_products(gn_dtype dtype, __m512d sums, __
     return dtype == GN_FLOAT32 ? _mm512_fmadd_pd(a, b, sums) : _mm512_add_pd(sums, a * b);
 }
 
-GN_TARGET_AVX512 GN_INLINE void add_group(gn_dtype dtype, const block *rows, int64_t first,
-                                          __mmask8 present, __m512d *upper, __m512d *lower) {
-    const char *below = rows->matrix + rows->row_stride;
-    const __m512d factors = load_group(dtype, rows->vector, first, present);
-    *upper = add_products(dtype, *upper, load_group(dtype, rows->matrix, first, present), factors);
-    *lower = add_products(dtype, *lower, load_group(dtype, below, first, present), factors);
-}
-
 // Every other lane of the two, from the first (0) or the second (1).
 GN_TARGET_AVX512 GN_INLINE __m512d alternate_lanes(int first, __m512d left, __m512d right) {
     return _mm512_permutex2var_pd(left, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14) + first,
@@ -53,65 +48,127 @@ GN_TARGET_AVX512 GN_INLINE __m512d merge_neighbours(__m512d left, __m512d right)
     return alternate_lanes(0, left, right) + alternate_lanes(1, left, right);
 }
 
-// `sums` has the lanes of the upper row, and then those of the lower.
-GN_TARGET_AVX512 GN_INLINE __m128d merge_lanes(int groups, __m512d *sums) {
-#pragma GCC unroll MOST_GROUPS
-    for (int64_t count = groups; count >= 1; count /= 2) {
-#pragma GCC unroll MOST_GROUPS
-        for (int64_t i = 0; i < count; i++) {
-            sums[i] = merge_neighbours(sums[2 * i], sums[2 * i + 1]);
-        }
-    }
-    const __m512d halves = merge_neighbours(sums[0], sums[0]);
-    return _mm512_castpd512_pd128(merge_neighbours(halves, halves));
+// One group of lanes, of each of four rows. They share the vector's loads, and memory serves
+// several streams faster than one.
+typedef struct {
+    __m512d first;
+    __m512d second;
+    __m512d third;
+    __m512d fourth;
+} quartet;
+
+GN_TARGET_AVX512 GN_INLINE quartet add_group(gn_dtype dtype, quartet sums, const block *rows,
+                                             int64_t at, __mmask8 present) {
+    const __m512d factors = load_group(dtype, rows->vector, at, present);
+    const char *row = rows->matrix;
+    const int64_t stride = rows->row_stride;
+    return (quartet){
+        add_products(dtype, sums.first, load_group(dtype, row, at, present), factors),
+        add_products(dtype, sums.second, load_group(dtype, row + stride, at, present), factors),
+        add_products(dtype, sums.third, load_group(dtype, row + 2 * stride, at, present), factors),
+        add_products(dtype, sums.fourth, load_group(dtype, row + 3 * stride, at, present),
+                     factors)};
 }
 
-// Memory serves two streams faster than one, and the rows share the vector's loads.
-GN_TARGET_AVX512 GN_INLINE __m128d sum_pair(gn_dtype dtype, int groups, const block *rows) {
-    const int64_t size = gn_dtype_size(dtype);
-    const int64_t lanes = (int64_t)groups * GROUP;
-    __m512d sums[2 * MOST_GROUPS];
-#pragma GCC unroll 2 * MOST_GROUPS
-    for (int i = 0; i < 2 * groups; i++) {
-        sums[i] = _mm512_setzero_pd();
-    }
-    int64_t at = 0;
-    for (; at + lanes <= rows->length; at += lanes) {
-        // Past the end of the upper row lies the lower, so the next pair is one row further on.
-        const int64_t wanted = at * size + GN_PREFETCH_DISTANCE;
-        const char *ahead =
-            rows->matrix + wanted + (wanted < rows->row_stride ? 0 : rows->row_stride);
-#pragma GCC unroll MOST_GROUPS
-        for (int64_t g = 0; g < groups; g++) {
-            if (g * GROUP * size % GN_CACHE_LINE == 0) {
-                __builtin_prefetch(ahead + g * GROUP * size);
-                __builtin_prefetch(ahead + g * GROUP * size + rows->row_stride);
-            }
-            add_group(dtype, rows, at + g * GROUP, UINT8_MAX, &sums[g], &sums[groups + g]);
-        }
-    }
-#pragma GCC unroll MOST_GROUPS
-    for (int64_t g = 0; g < groups; g++, at += GROUP) {
-        if (at < rows->length) {
-            add_group(dtype, rows, at, present_from(rows, at), &sums[g], &sums[groups + g]);
-        }
-    }
-    return merge_lanes(groups, sums);
+GN_TARGET_AVX512 GN_INLINE quartet add_last_group(gn_dtype dtype, quartet sums, const block *rows,
+                                                  int64_t at) {
+    return at < rows->length
+               ? add_group(dtype, sums, rows, at,
+                           at + GROUP <= rows->length ? UINT8_MAX : present_from(rows, at))
+               : sums;
 }
 
-GN_TARGET_AVX512 GN_INLINE __m128d sum_long(gn_dtype dtype, int64_t lanes, const block *rows) {
-    switch (lanes / GROUP) {
-    case 1:
-        return sum_pair(dtype, 1, rows);
-    case 2:
-        return sum_pair(dtype, 2, rows);
-    case 4:
-        return sum_pair(dtype, 4, rows);
-    case 8:
-        return sum_pair(dtype, 8, rows);
-    default:
-        return sum_pair(dtype, MOST_GROUPS, rows);
+GN_TARGET_AVX512 GN_INLINE quartet merge_groups(quartet left, quartet right) {
+    return (quartet){
+        merge_neighbours(left.first, right.first), merge_neighbours(left.second, right.second),
+        merge_neighbours(left.third, right.third), merge_neighbours(left.fourth, right.fourth)};
+}
+
+// Into the second-level cache, since the next four rows may be more than the first holds.
+GN_TARGET_AVX512 GN_INLINE void prefetch_rows(const char *start, int64_t row_stride,
+                                              int64_t bytes) {
+    for (int64_t line = 0; line < bytes; line += GN_CACHE_LINE) {
+#pragma GCC unroll ROWS
+        for (int64_t row = 0; row < ROWS; row++) {
+            __builtin_prefetch(start + row * row_stride + line, 0, 2);
+        }
     }
+}
+
+// Sums `groups` neighbouring groups of lanes, from the lane `first` on, and merges them into one.
+// The registers hold no more than PASS_GROUPS, and the compiler keeps an array of them in memory.
+// Meanwhile it fetches as many bytes as it reads, from `ahead` on.
+GN_TARGET_AVX512 GN_INLINE quartet sum_pass(gn_dtype dtype, int64_t groups, const block *rows,
+                                            int64_t lanes, int64_t first, const char **ahead) {
+    const int64_t bytes = groups * GROUP * gn_dtype_size(dtype);
+    const __m512d zero = _mm512_setzero_pd();
+    quartet a = {zero, zero, zero, zero};
+    quartet b = a;
+    quartet c = a;
+    quartet d = a;
+    int64_t at = first;
+    for (; at + groups * GROUP <= rows->length; at += lanes) {
+        prefetch_rows(*ahead, rows->row_stride, bytes);
+        *ahead += bytes;
+        a = add_group(dtype, a, rows, at, UINT8_MAX);
+        if (groups > 1) {
+            b = add_group(dtype, b, rows, at + GROUP, UINT8_MAX);
+        }
+        if (groups > 2) {
+            c = add_group(dtype, c, rows, at + 2L * GROUP, UINT8_MAX);
+            d = add_group(dtype, d, rows, at + 3L * GROUP, UINT8_MAX);
+        }
+    }
+    a = add_last_group(dtype, a, rows, at);
+    if (groups > 1) {
+        a = merge_groups(a, add_last_group(dtype, b, rows, at + GROUP));
+    }
+    if (groups > 2) {
+        c = add_last_group(dtype, c, rows, at + 2L * GROUP);
+        a = merge_groups(a, merge_groups(c, add_last_group(dtype, d, rows, at + 3L * GROUP)));
+    }
+    return a;
+}
+
+GN_TARGET_AVX512 GN_INLINE quartet sum_lanes(gn_dtype dtype, int64_t lanes, const block *rows,
+                                             const char *ahead) {
+    if (lanes == GROUP) {
+        return sum_pass(dtype, 1, rows, lanes, 0, &ahead);
+    }
+    if (lanes < PASS_LANES) {
+        return sum_pass(dtype, 2, rows, lanes, 0, &ahead);
+    }
+    quartet passes[MOST_PASSES];
+    int64_t count = 0;
+    do {
+        passes[count] = sum_pass(dtype, PASS_GROUPS, rows, lanes, count * PASS_LANES, &ahead);
+    } while (++count < lanes / PASS_LANES);
+    for (; count > 1; count /= 2) {
+        for (int64_t i = 0; i < count / 2; i++) {
+            passes[i] = merge_groups(passes[2 * i], passes[2 * i + 1]);
+        }
+    }
+    return passes[0];
+}
+
+GN_TARGET_AVX512 GN_INLINE int64_t sum_long_rows(gn_dtype dtype, block rows, int64_t count,
+                                                 int64_t lanes, double *sums) {
+    const int64_t bytes = rows.length * gn_dtype_size(dtype);
+    // If these are only leaves of longer rows, the first rows' next leaves follow the last rows.
+    const char *after =
+        rows.matrix + (rows.row_stride > bytes && rows.length == lanes * GN_LANE_DEPTH
+                           ? bytes
+                           : count * rows.row_stride);
+    int64_t done = 0;
+    for (; done + ROWS <= count; done += ROWS) {
+        const char *next = rows.matrix + ROWS * rows.row_stride;
+        const quartet four = sum_lanes(dtype, lanes, &rows, done + ROWS < count ? next : after);
+        const __m512d halves = merge_neighbours(merge_neighbours(four.first, four.second),
+                                                merge_neighbours(four.third, four.fourth));
+        _mm256_storeu_pd(&sums[done], _mm512_castpd512_pd256(merge_neighbours(halves, halves)));
+        rows.matrix = next;
+    }
+    return done;
 }
 
 GN_TARGET_AVX512 GN_INLINE void transpose(__m512d square[GROUP]) {
@@ -152,19 +209,24 @@ GN_TARGET_AVX512 GN_INLINE __m512d sum_short(gn_dtype dtype, const block *rows) 
     return sums;
 }
 
+// The two halves side by side, as two streams from memory.
+GN_TARGET_AVX512 GN_INLINE int64_t sum_short_rows(gn_dtype dtype, block rows, int64_t count,
+                                                  double *sums) {
+    const int64_t half = count / 2 / GROUP * GROUP;
+    const char *start = rows.matrix;
+    for (int64_t first = 0; first < half; first += GROUP) {
+        for (int64_t row = first; row < 2 * half; row += half) {
+            rows.matrix = start + row * rows.row_stride;
+            _mm512_storeu_pd(&sums[row], sum_short(dtype, &rows));
+        }
+    }
+    return 2 * half;
+}
+
 GN_TARGET_AVX512 GN_INLINE int64_t sum_rows(gn_dtype dtype, block rows, int64_t count,
                                             int64_t lanes, double *sums) {
-    const int64_t step = lanes == 1 ? GROUP : 2;
-    int64_t done = 0;
-    for (; done + step <= count; done += step) {
-        if (lanes == 1) {
-            _mm512_storeu_pd(&sums[done], sum_short(dtype, &rows));
-        } else {
-            _mm_storeu_pd(&sums[done], sum_long(dtype, lanes, &rows));
-        }
-        rows.matrix += step * rows.row_stride;
-    }
-    return done;
+    return lanes == 1 ? sum_short_rows(dtype, rows, count, sums)
+                      : sum_long_rows(dtype, rows, count, lanes, sums);
 }
 
 GN_TARGET_AVX512 int64_t gn_dot_wide(gn_dtype dtype, const gn_values *matrix, const char *vector,

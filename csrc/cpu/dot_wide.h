@@ -1,5 +1,5 @@
-// Rows of a matrix times one vector, with AVX-512. Only its registers hold enough lanes for long
-// rows to be read straight through, and only its masks make any length as quick as a round one.
+// Rows of a matrix times one vector, with AVX-512. Only its registers hold the lanes of several
+// rows at once, and only its masks make any length as quick as a round one.
 #pragma once
 
 #include "cpu/tile.h"

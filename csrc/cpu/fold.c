@@ -14,6 +14,7 @@ enum {
     TASKS_PER_THREAD = 32,
     WIDE_TASKS_PER_THREAD = 8,
     MAX_SPLIT_TASKS = 512,
+    ROWS_TOGETHER = 4, // that a map which shares its vector takes at once
 };
 
 typedef struct {
@@ -186,6 +187,10 @@ static void choose_tasks(fold_run *run, int threads) {
     const bool alone = whole[GN_REDUCED] > run->leaf;
     run->task[GN_OUTER] =
         alone && !run->map->shares ? 1 : gn_min(whole[GN_OUTER], results / run->task[GN_INNER]);
+    if (run->map->shares && run->task[GN_OUTER] < whole[GN_OUTER] &&
+        run->task[GN_OUTER] > ROWS_TOGETHER) {
+        run->task[GN_OUTER] -= run->task[GN_OUTER] % ROWS_TOGETHER;
+    }
     run->task[GN_REDUCED] = whole[GN_REDUCED];
     run->splits = 1;
 

@@ -103,9 +103,9 @@ gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *argument
     const bool across = inner > 1 && plan->lanes == 1 && vector->walk[GN_INNER].rank == 0;
     if (gn_is_float(dtype) && (along || across)) {
         map.fold = dot_leaf;
-        const bool in_pairs = gn_simd_level == GN_SIMD_AVX512; // dot_wide.c takes rows together
+        const bool in_fours = gn_simd_level == GN_SIMD_AVX512; // as dot_wide.c takes rows
         map.shares = along && vector->walk[GN_OUTER].rank == 0 &&
-                     (in_pairs || plan->whole.count[GN_REDUCED] > CACHED_VECTOR);
+                     (in_fours || plan->whole.count[GN_REDUCED] > CACHED_VECTOR);
         if (gn_reads_in_place(matrix, &plan->whole, dtype, GN_ROWS) &&
             gn_reads_in_place(vector, &plan->whole, dtype, GN_REPEATS)) {
             map.tile_size = GN_UNBUFFERED_TILE;
