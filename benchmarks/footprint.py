@@ -83,7 +83,8 @@ def import_share() -> float:
         "from time import time; start = time(); import numpy; between = time(); import gpunum; "
         "print(between - start, time() - between)"
     )
-    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(5)]
+    command = [sys.executable, "-P", "-c", script]  # the checkout must not hide an installed gpunum
+    runs = [subprocess.check_output(command).split() for _ in range(5)]
     numpy, ours = np.array(runs, float).min(axis=0)
     return 100 * ours / numpy
 
