@@ -234,6 +234,10 @@ void gn_dot_along(gn_dtype dtype, const gn_values *a, const gn_values *b, const 
     if (b && b->stride[GN_OUTER] == 0 && gn_simd_level == GN_SIMD_AVX512) {
         job.first = gn_dot_wide(dtype, a, b->data, box, lanes, job.sums);
     }
+    if (!b && lanes == GN_MAX_LANES && gn_simd_level == GN_SIMD_AVX512) {
+        gn_sum_wide(dtype, a, box, job.sums);
+        return;
+    }
 #endif
     (b ? dot_along : sum_along)[gn_simd_level](&job);
 }

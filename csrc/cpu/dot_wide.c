@@ -10,6 +10,7 @@ enum {
     ROWS = 4,
     PASS_GROUPS = 4,
     PASS_LANES = PASS_GROUPS * GROUP,
+    SUM_AHEAD_BYTES = 16 << 10,
     MOST_PASSES = GN_MAX_LANES / PASS_LANES,
 };
 
@@ -82,6 +83,11 @@ GN_TARGET_AVX512 GN_INLINE quartet merge_groups(quartet left, quartet right) {
     return (quartet){
         merge_neighbours(left.first, right.first), merge_neighbours(left.second, right.second),
         merge_neighbours(left.third, right.third), merge_neighbours(left.fourth, right.fourth)};
+}
+
+GN_TARGET_AVX512 GN_INLINE __m512d merge_quartet(quartet four) {
+    return merge_neighbours(merge_neighbours(four.first, four.second),
+                            merge_neighbours(four.third, four.fourth));
 }
 
 // Into the second-level cache, since the next four rows may be more than the first holds.
@@ -163,8 +169,7 @@ GN_TARGET_AVX512 GN_INLINE int64_t sum_long_rows(gn_dtype dtype, block rows, int
     for (; done + ROWS <= count; done += ROWS) {
         const char *next = rows.matrix + ROWS * rows.row_stride;
         const quartet four = sum_lanes(dtype, lanes, &rows, done + ROWS < count ? next : after);
-        const __m512d halves = merge_neighbours(merge_neighbours(four.first, four.second),
-                                                merge_neighbours(four.third, four.fourth));
+        const __m512d halves = merge_quartet(four);
         _mm256_storeu_pd(&sums[done], _mm512_castpd512_pd256(merge_neighbours(halves, halves)));
         rows.matrix = next;
     }
@@ -227,6 +232,60 @@ GN_TARGET_AVX512 GN_INLINE int64_t sum_rows(gn_dtype dtype, block rows, int64_t 
                                             int64_t lanes, double *sums) {
     return lanes == 1 ? sum_short_rows(dtype, rows, count, sums)
                       : sum_long_rows(dtype, rows, count, lanes, sums);
+}
+
+// Here a quartet is four neighbouring groups of one row.
+GN_TARGET_AVX512 GN_INLINE quartet add_quartet(gn_dtype dtype, quartet sums, const char *row,
+                                               int64_t at, int64_t left) {
+    const uint32_t present =
+        left >= PASS_LANES ? UINT32_MAX : _bzhi_u32(UINT32_MAX, (unsigned)gn_max(left, 0));
+    return (quartet){
+        sums.first + load_group(dtype, row, at, (__mmask8)present),
+        sums.second + load_group(dtype, row, at + GROUP, (__mmask8)(present >> GROUP)),
+        sums.third + load_group(dtype, row, at + 2L * GROUP, (__mmask8)(present >> 2 * GROUP)),
+        sums.fourth + load_group(dtype, row, at + 3L * GROUP, (__mmask8)(present >> 3 * GROUP))};
+}
+
+GN_TARGET_AVX512 GN_INLINE double sum_row(gn_dtype dtype, const char *row, int64_t length) {
+    const int64_t size = gn_dtype_size(dtype);
+    const __m512d zero = _mm512_setzero_pd();
+    quartet a = {zero, zero, zero, zero};
+    quartet b = a;
+    quartet c = a;
+    quartet d = a;
+    int64_t at = 0;
+    for (; at + GN_MAX_LANES <= length; at += GN_MAX_LANES) {
+        for (int64_t line = 0; line < GN_MAX_LANES * size; line += GN_CACHE_LINE) {
+            __builtin_prefetch(row + at * size + line + SUM_AHEAD_BYTES, 0, 2);
+        }
+        a = add_quartet(dtype, a, row, at, PASS_LANES);
+        b = add_quartet(dtype, b, row, at + PASS_LANES, PASS_LANES);
+        c = add_quartet(dtype, c, row, at + 2L * PASS_LANES, PASS_LANES);
+        d = add_quartet(dtype, d, row, at + 3L * PASS_LANES, PASS_LANES);
+    }
+    if (at < length) {
+        const int64_t left = length - at;
+        a = add_quartet(dtype, a, row, at, left);
+        b = add_quartet(dtype, b, row, at + PASS_LANES, left - PASS_LANES);
+        c = add_quartet(dtype, c, row, at + 2L * PASS_LANES, left - 2L * PASS_LANES);
+        d = add_quartet(dtype, d, row, at + 3L * PASS_LANES, left - 3L * PASS_LANES);
+    }
+    __m512d sums = merge_quartet(
+        (quartet){merge_quartet(a), merge_quartet(b), merge_quartet(c), merge_quartet(d)});
+    for (int count = GROUP; count > 1; count /= 2) {
+        sums = merge_neighbours(sums, sums);
+    }
+    return sums[0];
+}
+
+GN_TARGET_AVX512 void gn_sum_wide(gn_dtype dtype, const gn_values *rows, const gn_box *box,
+                                  uint64_t *sums) {
+    const int64_t length = box->count[GN_REDUCED];
+    for (int64_t outer = 0; outer < box->count[GN_OUTER]; outer++) {
+        const char *row = rows->data + outer * rows->stride[GN_OUTER];
+        sums[outer] = gn_double_bits(dtype == GN_FLOAT32 ? sum_row(GN_FLOAT32, row, length)
+                                                         : sum_row(GN_FLOAT64, row, length));
+    }
 }
 
 GN_TARGET_AVX512 int64_t gn_dot_wide(gn_dtype dtype, const gn_values *matrix, const char *vector,
