@@ -8,6 +8,7 @@ static const double core_vector_operations = 1.8e9;
 static const double core_step_seconds = 1.5e-9;
 static const double core_staging_bytes = 3.5e9;
 static const double link_bytes = 36e9;
+static const double in_place_link_bytes = 47e9;
 static const double multiprocessor_operations = 150e9;
 static const double multiprocessor_bytes = 22e9;
 static const double gpu_step_seconds = 5e-9;
@@ -36,7 +37,8 @@ double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu) {
 }
 
 double gn_transfer_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
-    return (cost->bytes - cost->local_bytes) / fmin(cpu.threads * core_staging_bytes, link_bytes);
+    const double link = cost->read_in_place ? in_place_link_bytes : link_bytes;
+    return (cost->bytes - cost->local_bytes) / fmin(cpu.threads * core_staging_bytes, link);
 }
 
 static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {

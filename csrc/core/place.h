@@ -11,6 +11,7 @@ typedef struct {
     double scalar_operations; // more, on the CPU, in loops that have no SIMD
     double serial_steps;      // the longest chain of operations that depend on each other
     gn_dtype dtype;           // of the arithmetic
+    bool read_in_place;       // a GPU reads the host's bytes as they are staged, and returns none
 } gn_cost;
 
 typedef struct {

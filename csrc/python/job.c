@@ -166,7 +166,8 @@ static gn_cost estimate(const gnpy_job *job, const gn_view *result) {
     gn_cost cost = {.bytes = (double)gn_view_bytes(result) * job->outputs,
                     .operations = job->operations,
                     .serial_steps = job->serial_steps,
-                    .dtype = job->dtype};
+                    .dtype = job->dtype,
+                    .read_in_place = job->inputs == 1 && result->rank == 0};
     for (int i = 0; i < job->inputs; i++) {
         count_bytes(&cost, &job->input[i]->view);
     }

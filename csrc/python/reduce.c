@@ -208,9 +208,10 @@ bool gnpy_describe_reduction(PyObject *name, gn_dtype input, PyObject *dtype, co
 
 // Roughly, in float32 multiply-adds.
 static double operations_per_element(gn_reducer reducer) {
-    const bool heavy =
-        reducer == GN_MOMENTS || reducer == GN_NAN_MOMENTS || reducer == GN_FLOAT_PRODUCT;
-    return heavy ? 8 : 2;
+    if (reducer == GN_FLOAT_PRODUCT) {
+        return 24;
+    }
+    return reducer == GN_MOMENTS || reducer == GN_NAN_MOMENTS ? 8 : 2;
 }
 
 enum {
