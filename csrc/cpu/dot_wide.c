@@ -248,6 +248,7 @@ GN_TARGET_AVX512 GN_INLINE quartet add_quartet(gn_dtype dtype, quartet sums, con
 
 GN_TARGET_AVX512 GN_INLINE double sum_row(gn_dtype dtype, const char *row, int64_t length) {
     const int64_t size = gn_dtype_size(dtype);
+    const bool prefetches = !__builtin_cpu_is("amd"); // whose hardware does better by itself
     const __m512d zero = _mm512_setzero_pd();
     quartet a = {zero, zero, zero, zero};
     quartet b = a;
@@ -255,7 +256,7 @@ GN_TARGET_AVX512 GN_INLINE double sum_row(gn_dtype dtype, const char *row, int64
     quartet d = a;
     int64_t at = 0;
     for (; at + GN_MAX_LANES <= length; at += GN_MAX_LANES) {
-        for (int64_t line = 0; line < GN_MAX_LANES * size; line += GN_CACHE_LINE) {
+        for (int64_t line = 0; prefetches && line < GN_MAX_LANES * size; line += GN_CACHE_LINE) {
             __builtin_prefetch(row + at * size + line + SUM_AHEAD_BYTES, 0, 2);
         }
         a = add_quartet(dtype, a, row, at, PASS_LANES);
