@@ -95,7 +95,7 @@ def test_rows_that_start_inside_a_word(device, dtype, start):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", [(90_000_001,), (6_500_000, 31)])
+@pytest.mark.parametrize("shape", [(90_000_001,), (8_500_000, 31)])
 def test_a_tile_of_several_boxes(shape):
     a = numbers(shape, "f4")[1:]
     d = gn.to_device(a, device="cuda")[1:]

@@ -73,10 +73,7 @@ GN_TARGET_AVX512 GN_INLINE quartet add_group(gn_dtype dtype, quartet sums, const
 
 GN_TARGET_AVX512 GN_INLINE quartet add_last_group(gn_dtype dtype, quartet sums, const block *rows,
                                                   int64_t at) {
-    return at < rows->length
-               ? add_group(dtype, sums, rows, at,
-                           at + GROUP <= rows->length ? UINT8_MAX : present_from(rows, at))
-               : sums;
+    return at < rows->length ? add_group(dtype, sums, rows, at, present_from(rows, at)) : sums;
 }
 
 GN_TARGET_AVX512 GN_INLINE quartet merge_groups(quartet left, quartet right) {
