@@ -12,6 +12,7 @@ struct Cursor {
     const Input &input;
     Index index;
     int shift;
+    int taken = 0; // moving the index instead would take more registers
 
     GN_INLINE Cursor(const Input &input, const Index &index, int shift)
         : input(input), index(index), shift(shift) {
@@ -19,8 +20,7 @@ struct Cursor {
 
     template <int WIDTH, int N>
     GN_INLINE void take(Pack<DTYPE, N> &pack, int first) {
-        input.template load<WIDTH, GROUP>(index, pack, first);
-        index = index.plus<GN_REDUCED>(1 << shift);
+        input.template load<WIDTH, GROUP>(index.plus<GN_REDUCED>(taken++ << shift), pack, first);
     }
 };
 
