@@ -27,7 +27,7 @@ struct MapBatch {
         Pack<Input::DTYPE, BATCH> pack = {};
         if constexpr (Input::REPEATED) {
             row.template load<BATCH>(0, pack, 0);
-        } else if (WIDTH > 1 && exists(BATCH - 1)) {
+        } else if (exists(BATCH - 1)) {
 #pragma unroll
             for (int i = 0; i < BATCH; i += WIDTH) {
                 row.template load<WIDTH>(distance(i), pack, i);
@@ -51,7 +51,7 @@ struct MapBatch {
         for (int i = 0; i < BATCH; i++) {
             pack.set(i, values.template get<Output::DTYPE>(i));
         }
-        if (WIDTH > 1 && exists(BATCH - 1)) {
+        if (exists(BATCH - 1)) {
 #pragma unroll
             for (int i = 0; i < BATCH; i += WIDTH) {
                 output.template store<WIDTH>(index(i), pack, i);
