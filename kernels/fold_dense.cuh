@@ -142,6 +142,20 @@ GN_INLINE uint32_t dot_of_bytes(const Reader &a, const Reader &b) {
     return sum;
 }
 
+// The same for the sums of uint8's variance, which would otherwise run out of registers.
+template <class R, int LENGTH, class Reader>
+GN_INLINE gn_state moments_of_bytes(const Reader &bytes) {
+    uint32_t sum = 0;
+#pragma unroll
+    for (int i = 0; i < LENGTH / 4; i++) {
+        sum = __dp4a(bytes.word(i), 0x01010101U, sum);
+    }
+    gn_state state = R::start();
+    state.powers.sum = sum;
+    state.powers.squares = dot_of_bytes<LENGTH>(bytes, bytes);
+    return state;
+}
+
 // The box holds whole sequences, and a thread takes several, one after another. Those lie a
 // constant step apart, since finding a result's place can cost more than its few elements.
 template <class R, int LANES, int SHARING, int LENGTH, class Map, class Outputs, class... Inputs>
@@ -158,6 +172,10 @@ GN_INLINE void fold_whole(Box box, const gn_ending &ending, const Boxed<Map> &jo
                           ((Inputs::PACKED && Inputs::DTYPE == R::RESULT) && ...)) {
                 state.integer =
                     dot_of_bytes<LENGTH>(shelf.from(mine.outer, 0, mine.inner).reader()...);
+            } else if constexpr (R::KIND == GN_INTEGER_MOMENTS && R::ELEMENT == GN_UINT8 &&
+                                 ((Inputs::PACKED && Inputs::DTYPE == GN_UINT8) && ...)) {
+                state =
+                    moments_of_bytes<R, LENGTH>(shelf.from(mine.outer, 0, mine.inner).reader()...);
             } else {
                 state = fold_shelved<R, LANES, DEEPEST<LANES, LENGTH>>(
                     job.map, 0, 31 - __clz(LANES), length, 0,

@@ -83,14 +83,15 @@ def test_any_byte_but_zero_is_true_in_a_dot_product(place, shape):
     assert_identical(place.call(gn.matvec, a.view(bool), x.view(bool)), a.any(1))
 
 
-@pytest.mark.parametrize("dtype", ["i1", "u2"])
-@pytest.mark.parametrize("start", [1, 2, 3])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "u2"])
+@pytest.mark.parametrize("start", [0, 1, 2, 3])
 def test_rows_that_start_inside_a_word(device, dtype, start):
     whole = numbers(24 * 22_000 + start, dtype)
     a = whole[start:].reshape(-1, 24)
     d = gn.to_device(whole, device=device)[start:].reshape(-1, 24)
     assert_identical(gn.to_host(gn.argmin(d, 1)), a.argmin(1))
     assert_identical(gn.to_host(gn.matvec(d, d[5])), a @ a[5])
+    check(gn.var(d, 1), gn.var(a, 1, device="cpu"), a.var(1))
 
 
 @pytest.mark.gpu
