@@ -14,10 +14,8 @@ enum {
     SHORTEST_BULK_RUN = 512,
     MOST_LANES = 8,
     SHARING_SEQUENCES = 8,
-    // A short loop costs more than its elements, so each such length gets its own kernel. A small
-    // array would not repay compiling that.
+    // A short loop costs more than its elements, so each such length gets its own kernel.
     LONGEST_COMPILED = 64,
-    FEWEST_ELEMENTS = 1 << 19,
     // Turns save partial states, for as long as enough tiles are left to keep the GPU evenly busy.
     FEWEST_TILES = 2048,
     FEWEST_ROUNDING_TILES = 16384, // whose turns save no merges
@@ -177,7 +175,7 @@ static int choose_turns(const gn_plan *plan, const gn_box *box, const gn_boxing 
 }
 
 static bool can_be_boxed(const gn_plan *plan, const gn_box *box, gn_reducer reducer) {
-    bool can = gn_box_size(box) >= FEWEST_ELEMENTS &&
+    bool can = gn_box_size(box) >= GN_FEWEST_TO_TUNE &&
                (!gn_is_search(reducer) || plan->positions.rank <= 1);
     for (int i = 0; i < plan->inputs * GN_GROUPS; i++) {
         const gn_operand *input = &plan->input[i / GN_GROUPS];

@@ -5,6 +5,11 @@
 #include "core/plan.h"
 #include "portable/launch.h"
 
+enum {
+    GN_FEWEST_TO_TUNE = 1
+        << 19 // elements; a smaller array would not repay compiling another kernel
+};
+
 typedef struct {
     gn_boxing boxing;
     int64_t map; // room for the empty map that follows in the kernel's parameter

@@ -3,8 +3,7 @@
 enum {
     WARP_SHIFT = 5,
     WARP = 1 << WARP_SHIFT,
-    DENSE_BLOCKS = 5,         // on a multiprocessor
-    FEWEST_TO_TUNE = 1 << 19, // elements; a smaller array would not repay compiling another kernel
+    DENSE_BLOCKS = 5, // on a multiprocessor
     SHORT_ROW = 64,
     MIDDLING_ROW = 512,
     LONG_ROW = 4096,
@@ -32,7 +31,7 @@ static bool is_built_in(const gn_fold_pass *fold) {
 static gn_lane_share share_without_packs(const gn_fold_pass *fold, const gn_box *box) {
     const gn_plan *plan = fold->round->plan;
     // Staged inputs come in pieces, which may hold fewer leaves.
-    bool resident = is_built_in(fold) && gn_box_size(box) >= FEWEST_TO_TUNE;
+    bool resident = is_built_in(fold) && gn_box_size(box) >= GN_FEWEST_TO_TUNE;
     for (int i = 0; i < plan->inputs; i++) {
         resident = resident && plan->input[i].on_gpu;
     }
@@ -187,8 +186,16 @@ void gn_choose_fold_kernel(gn_fold_pass *fold, const gn_box *box) {
     }
 }
 
-// A warp's width of threads goes across the inner group, if it has that many. The rest go along
-// the sequence, as far as it reaches.
+// Whether a warp would read so little of each row that the sectors at its ends, which other blocks
+// read again, hold up a sum. Larger states lose more by the partials that wider blocks add.
+static bool suits_two_warps(const gn_fold_pass *fold, int64_t columns) {
+    const gn_plan *plan = fold->round->plan;
+    return fold->share == GN_FOUR_LEAVES && columns > 4L * WARP && plan->inputs == 1 &&
+           gn_dtype_size(plan->input->dtype) == 4 && gn_state_words(fold->spec.reducer) == 1;
+}
+
+// About a warp's width of threads goes across the inner group, if it has that many. The rest go
+// along the sequence, as far as it reaches.
 void gn_choose_fold_span(gn_fold_pass *fold, const int64_t piece[GN_GROUPS]) {
     if (fold->spec.skeleton == GN_FOLD_DENSE) {
         fold->span = (int64_t)fold->boxes.boxing.extent[GN_REDUCED] * fold->boxes.boxing.turns;
@@ -201,7 +208,8 @@ void gn_choose_fold_span(gn_fold_pass *fold, const int64_t piece[GN_GROUPS]) {
     const int64_t length = piece[GN_REDUCED];
     const int wanted = gn_ceil_log2(gn_ceil_div(length, depth << fold->lane_shift)) + leaf_shift;
     const int64_t threads = gn_ceil_div(piece[GN_INNER], fold->columns);
-    const int across = (int)gn_min(gn_ceil_log2(threads), WARP_SHIFT - suits_half_warps(threads));
+    const int widest = WARP_SHIFT - suits_half_warps(threads) + suits_two_warps(fold, threads);
+    const int across = (int)gn_min(gn_ceil_log2(threads), widest);
     int y_shift = (int)gn_max(gn_min(wanted, GN_BLOCK_SHIFT - across), 0);
 
     // With many sequences a block can take several, rather than be mostly idle at the end of one.
