@@ -76,6 +76,14 @@ def test_mixed_dtypes_compute_in_the_common_one(place, dtypes):
     check(place.call(gn.matvec, a, x), a, x, str(dtypes))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize("length", [17, 1000, 65_537])
+def test_long_integer_rows_wrap_as_numpy_does(place, dtype, length):
+    A = np.random.default_rng(0).integers(0, 1 << 64, (5, 2 * length), "u8").astype(dtype)
+    for rows in (A[:, :length], A[:, ::-2]):
+        assert_identical(place.call(gn.matvec, rows, rows[0]), rows @ rows[0])
+
+
 def test_vecdot_axis(place):
     a, x = np.arange(24).reshape(2, 3, 4), np.array([5, -1])
     assert_identical(place.call(gn.vecdot, a, x, axis=0), np.vecdot(a, x, axis=0))

@@ -46,6 +46,35 @@ GN_PER_SIMD_LEVEL(multiply,
                    char *terms),
                   GN_WITH_CONSTANT_DTYPE(dtype, multiply_typed, a, b, box, terms));
 
+// The result wraps, so a sum need be no wider than its terms.
+GN_INLINE void integer_dots_typed(gn_dtype dtype, const gn_values *a, const gn_values *b,
+                                  const gn_box *box, uint64_t *sums) {
+    const int64_t size = gn_dtype_size(dtype);
+    const int64_t length = box->count[GN_REDUCED];
+    for (int64_t outer = 0; outer < box->count[GN_OUTER]; outer++) {
+        const char *from_a = a->data + outer * a->stride[GN_OUTER];
+        const char *from_b = b->data + outer * b->stride[GN_OUTER];
+        uint32_t narrow = 0;
+        uint64_t wide = 0;
+        for (int64_t i = 0; i < length; i++) {
+            const gn_bits term = gn_term(dtype, gn_load(dtype, from_a + i * size),
+                                         gn_load(dtype, from_b + i * size));
+            narrow += (uint32_t)term;
+            wide += term;
+        }
+        sums[outer] = size == 8 ? wide : narrow;
+    }
+}
+
+// Signs do not matter to the bits that are kept.
+GN_PER_SIMD_LEVEL(integer_dots,
+                  (int64_t size, const gn_values *a, const gn_values *b, const gn_box *box,
+                   uint64_t *sums),
+                  size == 1   ? integer_dots_typed(GN_UINT8, a, b, box, sums)
+                  : size == 2 ? integer_dots_typed(GN_UINT16, a, b, box, sums)
+                  : size == 4 ? integer_dots_typed(GN_UINT32, a, b, box, sums)
+                              : integer_dots_typed(GN_UINT64, a, b, box, sums));
+
 // Terms commute, so the operand that may repeat can always go second.
 static int second_input(const gn_plan *plan, const gn_box *box) {
     return plan->input[0].walk[gn_fastest_group(box)].rank == 0 ? 0 : 1;
@@ -80,7 +109,9 @@ static void dot_leaf(const gn_cpu_map *map, const gn_box *box, gn_states *into,
         gn_fetch(&plan->input[larger], box, dtype, GN_ROWS, scratch->buffer[1], scratch);
     const gn_values b =
         gn_fetch(&plan->input[1 - larger], box, dtype, GN_REPEATS, scratch->buffer[2], scratch);
-    if (plan->whole.count[GN_INNER] == 1) {
+    if (!gn_is_float(dtype)) {
+        integer_dots[gn_simd_level](gn_dtype_size(dtype), &a, &b, box, into->word[0]);
+    } else if (plan->whole.count[GN_INNER] == 1) {
         gn_dot_along(dtype, &a, &b, box, plan->lanes, gn_outgrows_cache(plan), into);
     } else {
         gn_dot_across(dtype, &a, &b, box, into);
@@ -101,10 +132,11 @@ gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *argument
     const gn_operand *vector = &plan->input[1 - larger_input(plan)];
     const bool along = inner == 1 && vector->walk[GN_REDUCED].rank > 0;
     const bool across = inner > 1 && plan->lanes == 1 && vector->walk[GN_INNER].rank == 0;
-    if (gn_is_float(dtype) && (along || across)) {
+    const bool is_float = gn_is_float(dtype);
+    if (is_float ? along || across : along && plan->lanes > 1 && dtype != GN_BOOL) {
         map.fold = dot_leaf;
         const bool in_fours = gn_simd_level == GN_SIMD_AVX512; // as dot_wide.c takes rows
-        map.shares = along && vector->walk[GN_OUTER].rank == 0 &&
+        map.shares = is_float && along && vector->walk[GN_OUTER].rank == 0 &&
                      (in_fours || plan->whole.count[GN_REDUCED] > CACHED_VECTOR);
         if (gn_reads_in_place(matrix, &plan->whole, dtype, GN_ROWS) &&
             gn_reads_in_place(vector, &plan->whole, dtype, GN_REPEATS)) {
