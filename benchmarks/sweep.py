@@ -107,7 +107,7 @@ def _rates(dtype: str) -> Iterator[tuple[str, Layout, float]]:
     flat = _numbers(dtype, BYTES // np.dtype(dtype).itemsize)
     for job, layout, function, operands in _calls(flat, LAYOUTS):
         moved = sum(each.nbytes for each in [*operands, function(*operands)])
-        times = timeit.repeat(partial(function, *operands), number=1, repeat=3)
+        times = timeit.repeat(partial(function, *operands), number=1, repeat=7)
         yield job, layout, moved / statistics.median(times)
     gn.free_memory()
 
