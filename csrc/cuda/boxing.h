@@ -5,9 +5,9 @@
 #include "core/plan.h"
 #include "portable/launch.h"
 
+// An array of fewer elements would not repay compiling another kernel.
 enum {
-    GN_FEWEST_TO_TUNE = 1
-        << 19 // elements; a smaller array would not repay compiling another kernel
+    GN_FEWEST_TO_TUNE = 1 << 19
 };
 
 typedef struct {
