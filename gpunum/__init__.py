@@ -69,6 +69,7 @@ if TYPE_CHECKING:
     from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
     from gpunum._module import Module
     from gpunum._profile import profile
+    from gpunum._trace.report import PerformanceWarning
 else:
     _LATE = {
         "benchmark": "_benchmark",
@@ -78,6 +79,7 @@ else:
         "IntegrationStatus": "_integrate.result",
         "IntegrationWarning": "_integrate.result",
         "Module": "_module",
+        "PerformanceWarning": "_trace.report",
         "profile": "_profile",
     }
 
@@ -102,6 +104,7 @@ __all__ = [
     "Module",
     "NoDeviceError",
     "OutOfMemoryError",
+    "PerformanceWarning",
     "all",
     "any",
     "arange",

@@ -73,12 +73,13 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
 
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
         if _any_traced(operands):
-            return ufuncs.operate(ufunc, *operands)
+            return lift(self)._operate(ufunc, *operands)
         return _run(ufunc.__name__, ufuncs.operate, ufunc, *operands)
 
     def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
         if _any_traced(other):
-            return writes.overwrite(self, other)
+            lift(self)._operate_in_place(ufunc, other)
+            return self
         return _run(ufunc.__name__, ufuncs.operate, ufunc, self, other, out=self)
 
     def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -92,17 +93,19 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
         )
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if types and _any_traced(arguments, keywords) and any(issubclass(x, _core.Value) for x in types):
+            return NotImplemented
         if function in functions.DIRECT or function in views.FUNCTIONS:
             return functions.call(function, arguments, keywords)
         if _any_traced(arguments, keywords):
-            return NotImplemented if types else functions.call(function, arguments, keywords)
+            return functions.call(function, arguments, keywords)
         keywords = dict(keywords)
         out = keywords.pop("out", None)
         return _run(function.__name__, functions.call, function, arguments, keywords, out=out)
 
     def _assign(self, key: Any, value: Any) -> None:
         if _any_traced(key, value):
-            writes.overwrite(self, value)
+            lift(self)._assign(key, value)
         elif writes.is_mask(key):
             _run("setitem", writes.with_masked, self, key, value, out=self)
         else:

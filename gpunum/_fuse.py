@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from gpunum import _core
-from gpunum._compile.explain import Explanation, explain
 from gpunum._core import Trace, current_trace
 from gpunum._trace import labels, writes
-from gpunum._trace.call import Recording, argument, is_called_by, record
+from gpunum._trace.call import Recording, abandon, conclude, is_called_by, release
 from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves, replace
-from gpunum._trace.context import COPIED_BYTES, EAGER, current, lift
+from gpunum._trace.careful import Call, Options
+from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves
+from gpunum._trace.context import COPIED_BYTES, current, lift
+from gpunum._trace.reach import Reach
 from gpunum._trace.replay import Replays
 from gpunum._trace.traced import Traced
 
@@ -37,14 +38,15 @@ def _own_parameters(function: Callable[..., Any]) -> set[str]:
 class Fused:
     """A fused function. Call it as the original, with `out=` and `device=` if you wish."""
 
-    def __init__(self, function: Callable[..., Any], fastmath: bool, retrace: bool) -> None:
+    def __init__(self, function: Callable[..., Any], fastmath: bool, retrace: bool, strict: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"fuse needs a function, not {function!r}; its options are keywords")
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._fastmath = bool(fastmath)
-        self._replays = None if retrace else Replays(function, self._name, self._fastmath)
+        self._replays = None if retrace else Replays(self._name)
+        self._options = Options(function, self._name, self._fastmath, bool(strict))
         self._own_parameters = _own_parameters(function)
 
     def __repr__(self) -> str:
@@ -58,7 +60,8 @@ class Fused:
             named = getattr(named, name, None)
         if named is self:
             self._function.__qualname__ = f"{path}.__wrapped__"
-        return Fused, (self._function, self._fastmath, self._replays is None)
+        how = (self._function, self._fastmath, self._replays is None)
+        return Fused, (*how, True) if self._options.strict else how
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -73,36 +76,51 @@ class Fused:
         # The usual call, with plain arrays and numbers, takes these shortcuts.
         if self._replays is not None:
             replay = self._replays.get(_core.signature(arguments))
-            if replay is None:
+            if replay is None or not replay.takes(arguments):
                 return self._call(arguments, keywords, out, device)
             return replay.run(arguments, out, device)
-        trace = Trace(self._name, self._fastmath, COPIED_BYTES)
+        if out is not None or not self._is_formula:
+            return self._call(arguments, keywords, out, device)
+        trace = Trace(self._name, self._fastmath, COPIED_BYTES, device, self._options.strict)
         traced = trace.arguments(arguments)
         if traced is None:
             return self._call(arguments, keywords, out, device)
-        with trace:
-            returned = self._function(*traced)
-            is_usual = type(returned) is Traced and out is None and trace.captured is None
-            recording = None if is_usual else Recording(trace, returned)
-        if recording is None:
+        try:
+            with trace:
+                returned = self._function(*traced)
+                if type(returned) is not Traced or trace.captured is not None:
+                    returned = Recording(trace, returned)
+        except BaseException as error:
+            abandon(trace, None, error)
+            raise
+        if type(returned) is Traced and returned._trace is trace and trace.is_only((returned,)):
             return trace.run((returned,), None, device)[0]
-        return self._finish(recording, arguments, keywords, out, device)
+        if type(returned) is Traced:
+            with trace:
+                returned = Recording(trace, returned)
+        try:
+            return conclude(returned, None, None, device, lambda: self._function(*arguments))
+        finally:
+            release(trace)
+
+    @functools.cached_property
+    def _is_formula(self) -> bool:
+        """Whether it neither writes nor makes arrays, nor loops, as far as its code shows."""
+        reach = Reach(self._function, ())
+        return not reach.may_write and not reach.has_loops and not reach.proxies()
+
+    @functools.cached_property
+    def _may_write(self) -> bool:
+        return Reach(self._function, ()).may_write
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
-        """The passes that this call would take, where it would run and why, and the CUDA source."""
+        """The passes that this call would take, where it would run and why, the steps that it would
+        hand to NumPy, and the CUDA source. The arguments are left as they are."""
         out, device = self._take_ours(keywords)
         if _core.any_dask((arguments, keywords)):
             raise TypeError("explain takes no Dask array. Pass one chunk: x.blocks[0].compute()")
-        if self._replays is None:
-            recording, given = self._record(arguments, keywords), None
-        else:
-            replay, leaves = self._replays.find(arguments, keywords)
-            recording, given = replay.recording, replay.given(leaves)
-        if labels.matter(recording.trace, recording.results):
-            return Explanation(f"{self._name} runs as the plain function, for its arrays' labels.")
-        outs = recording.check_outs(out)
-        program, place = recording.trace.foresee(recording.results, outs, device, given)
-        return explain(self._name, program.notes, *place)
+        leaves = None if self._replays is None else self._replays.key_for(arguments, keywords)[1]
+        return Call(self._options, arguments, keywords, out, device, leaves).explain()
 
     def _take_ours(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
         out = None if "out" in self._own_parameters else keywords.pop("out", None)
@@ -111,6 +129,10 @@ class Fused:
     def _inline(self, arguments: Any, keywords: Any, out: Any) -> Any:
         """Inside another fused function, this one is only more of its formula."""
         trace = current()
+
+        if trace.has_segments and (trace.may_write or self._may_write):  # a copy would not do
+            result = self._function(*arguments, **keywords)
+            return result if out is None else np.positive(result, out=out)
 
         def traced(leaf: Any) -> Any:
             operand = leaf if holds_value(leaf) else as_operand(leaf)
@@ -123,11 +145,6 @@ class Fused:
         result = self._function(*map_leaves(traced, arguments), **map_leaves(traced, keywords))
         return result if out is None else writes.overwrite(out, lift(result))
 
-    def _record(self, arguments: Any, keywords: Any) -> Recording:
-        trace = Trace(self._name, self._fastmath, COPIED_BYTES)
-        arguments, keywords = map_leaves(functools.partial(argument, trace), (arguments, keywords))
-        return record(trace, self._function, *arguments, **keywords)
-
     def _call(self, arguments: Any, keywords: Any, out: Any, device: str | None) -> Any:
         if _core.any_dask(arguments) or _core.any_dask(keywords):
             from gpunum import _dask
@@ -135,28 +152,17 @@ class Fused:
             lazy = Trace(self._name, self._fastmath, COPIED_BYTES)
             return _dask.call(lazy, self._function, arguments, keywords, out, device)
         if self._replays is None:
-            return self._finish(self._record(arguments, keywords), arguments, keywords, out, device)
+            return Call(self._options, arguments, keywords, out, device).run()
         adopted = tuple(map(_core.adopt, arguments))
-        if not keywords and (replay := self._replays.get(_core.signature(adopted))):
-            return replay.run(adopted, out, device)
-        replay, leaves = self._replays.find(adopted, keywords)
-        if labels.labelled_in(replay.recording.trace):
-            return self._finish(replay.recording, arguments, keywords, out, device)
-        return replay.run(leaves, out, device)
-
-    def _finish(
-        self, recording: Recording, arguments: Any, keywords: Any, out: Any, device: str | None
-    ) -> Any:
-        """Where labels matter, the plain function's results take the place of the traced ones."""
-        if labels.matter(recording.trace, recording.results):
-            try:
-                returned = self._function(*arguments, **keywords)
-            except (TypeError, ValueError, LookupError):  # it was written for their numbers alone
-                labels.warn_of_dropping(self._name, labels.labelled_in(recording.trace), 4)
-            else:
-                numbers = replace(returned, np.asarray, lambda x, _: labels.has_own_meaning(x))
-                recording = record(Trace(self._name, False, EAGER), lambda: numbers)
-        return recording.run(out, device)
+        key, leaves = None if keywords else _core.signature(adopted), adopted
+        if key is None:
+            key, leaves = self._replays.key_for(adopted, keywords)
+        if (replay := self._replays.get(key)) is not None and replay.takes(leaves):
+            return replay.run(leaves, out, device)
+        result, made = Call(self._options, adopted, keywords, out, device, leaves).run_and_keep()
+        if key is not None and made is not None:
+            self._replays.keep(key, made)
+        return result
 
 
 class _Method:
@@ -192,16 +198,16 @@ class _Method:
 
 
 @overload
-def fuse(f: Callable[..., Any], *, fastmath: bool = False, retrace: bool = True) -> Fused: ...
+def fuse(f: Callable[..., Any], *, fastmath: bool = False, retrace: bool = True, strict: bool = False) -> Fused: ...
 @overload
 def fuse(
-    *, fastmath: bool = False, retrace: bool = True
+    *, fastmath: bool = False, retrace: bool = True, strict: bool = False
 ) -> Callable[[Callable[..., Any]], Fused]: ...
-def fuse(f: Any = None, *, fastmath: bool = False, retrace: bool = True) -> Any:
+def fuse(f: Any = None, *, fastmath: bool = False, retrace: bool = True, strict: bool = False) -> Any:
     """Run a NumPy function in a few passes with no temporaries, on a GPU or on all cores.
 
     The function is called with stand-ins for its array arguments, which record what is done to
-    them. The result takes `out=` and `device=`, unless the function has parameters of those names,
+    them. What cannot be fused is handed to NumPy. The result takes `out=` and `device=`, unless the function has parameters of those names,
     and has an `explain` method.
 
     Args:
@@ -209,6 +215,7 @@ def fuse(f: Any = None, *, fastmath: bool = False, retrace: bool = True) -> Any:
             float32 division and `exp`. docs/fuse.md has the bounds.
         retrace: If False, the function is called only once for each signature. That is quicker,
             but float arguments have no value then, and later changes to globals are not seen.
+        strict: If True, a step that would be handed to NumPy is a TypeError instead.
 
     >>> @gn.fuse
     ... def standardised(x):
@@ -217,5 +224,5 @@ def fuse(f: Any = None, *, fastmath: bool = False, retrace: bool = True) -> Any:
     array([-1.,  1.])
     """
     if f is None:
-        return functools.partial(Fused, fastmath=fastmath, retrace=retrace)
-    return Fused(f, fastmath, retrace)
+        return functools.partial(Fused, fastmath=fastmath, retrace=retrace, strict=strict)
+    return Fused(f, fastmath, retrace, strict)

@@ -1,4 +1,7 @@
-"""The bar that csrc/python/run.c shows for a long call."""
+"""The bars that long calls show."""
+
+import time
+from typing import Any
 
 try:
     from tqdm.auto import tqdm
@@ -6,6 +9,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("progress=True needs tqdm: run `pip install tqdm`") from error
 
 STEPS = 1000
+QUIET_SECONDS = 0.01
 LAYOUT = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 
@@ -21,3 +25,24 @@ class Bar:
         if finished:
             self.show(1)
         self._bar.close()
+
+
+class Count:
+    """For a call of many segments, whose number is known only when it ends."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._started = time.monotonic()
+        self._done = 0
+        self._bar: Any = None
+
+    def advance(self) -> None:
+        self._done += 1
+        if self._bar is not None:
+            self._bar.update()
+        elif self._done > 1 and time.monotonic() - self._started > QUIET_SECONDS:
+            self._bar = tqdm(desc=self._name, unit=" segments", initial=self._done)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

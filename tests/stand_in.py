@@ -14,7 +14,7 @@ OUT_OF_MEMORY, FAULT, UNKNOWN = 2, 700, 999
 EXPECTED = {OUT_OF_MEMORY: gn.OutOfMemoryError, FAULT: gn.DeviceLostError, UNKNOWN: gn.CudaError}
 CALLS_TO_START = 20  # at least, and the same for every job
 FIELDS = """calls failing_call failing_code room device_bytes most_bytes pinned_bytes timing_events
-pushed_contexts retained_contexts busy_gpus busy_code modules"""
+pushed_contexts retained_contexts busy_gpus busy_code modules launches graph_launches"""
 
 
 class Controls(ctypes.Structure):

@@ -37,6 +37,10 @@ typedef struct {
     const char *reason;     // for that device
     bool optional_gpu;      // "auto" chose it, so the CPU may take over
     gn_cancel_token *token; // or NULL
+    // For a segment of a fused function. A GPU need not finish it, if it gives the host nothing.
+    bool is_segment;
+    bool leaves_running;
+    double expected_seconds;
     atomic_bool delivered;  // a GPU's results have reached host memory
     // If set, this goes through the call's remaining work, so that a GPU can find all the kernels
     // that it lacks and compile them side by side.

@@ -56,3 +56,26 @@ typedef struct {
     gn_formula_job integrand;
     gn_integration how;
 } gn_integral_job;
+
+typedef struct {
+    const char *data;
+    const int64_t *stride; // for each axis of the box's space
+} gn_box_operand;
+
+// A map among several that touch none of each other's results.
+typedef struct {
+    const gn_space *space;
+    int64_t elements;
+    int batch; // elements that a thread takes
+    int operands;
+    const gn_box_operand *operand;
+    int scalars;
+    const gn_bits *scalar;
+} gn_box_job;
+
+typedef struct {
+    const char *cuda_type;
+    const char *cuda_definition;
+    int boxes;
+    const gn_box_job *box;
+} gn_boxes_job;

@@ -13,6 +13,7 @@ static const double multiprocessor_operations = 150e9;
 static const double multiprocessor_bytes = 22e9;
 static const double gpu_step_seconds = 5e-9;
 static const double gpu_call_seconds = 100e-6;
+static const double launch_seconds = 3e-6;
 
 // The times are those of warm calls, since most calls repeat. But a compilation far longer than the
 // usual one must repay the excess within a few calls.
@@ -52,7 +53,7 @@ double gn_compile_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
 
 static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
     const double excess = fmax(gn_compile_seconds(cost, cpu) - usual_compile_seconds, 0);
-    return gpu_call_seconds + excess / calls_to_repay +
+    return gpu_call_seconds + cost->launches * launch_seconds + excess / calls_to_repay +
            fmax(gn_transfer_seconds(cost, cpu, gpu), gn_kernel_seconds(cost, gpu));
 }
 

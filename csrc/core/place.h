@@ -11,6 +11,7 @@ typedef struct {
     double float64_operations; // those of them that a GPU does in its float64 units
     double scalar_operations;  // more, on the CPU, in loops that have no SIMD
     double serial_steps;       // the longest chain of operations that depend on each other
+    double launches;           // of a call's segments, which may be many and brief
     double compile_seconds;    // for all of its kernels, one after another
     double longest_compile_seconds;
     gn_dtype dtype;     // of the CPU's vectors

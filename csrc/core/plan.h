@@ -10,6 +10,7 @@ enum {
     GN_MAX_INPUTS = 48,
     GN_MAX_OUTPUTS = 16,
     GN_MAX_SEAMS = 4, // of one input
+    GN_MAX_BOXES = 32, // of one launch
 };
 
 // The index space that a job runs over. Its operands' views have this rank, with length one on

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/call.h"
+#include "core/formula.h"
 #include "core/place.h"
 
 typedef struct {
@@ -63,10 +64,11 @@ gn_gpu_figures gn_cuda_figures_with_link(int device);
 // Measures the bytes a second that the link carries from and to pinned memory.
 gn_status gn_cuda_measure_link(int device, double *up, double *down);
 
-// Runs one of the runners below on call->device, and waits for it. A GPU runs one call at a time.
+// Runs one of the runners below on call->device, and waits for it unless call->leaves_running. A
+// GPU runs one call at a time.
 gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments);
 
-// The next five are for use within gn_cuda_run.
+// Those that take a call, from here on, are for use within gn_cuda_run.
 
 // Temporaries may take half of memory_limit. Unless it is `required`, one that does not fit gets
 // NULL and no failure. Release the newest first.
@@ -83,6 +85,19 @@ gn_status gn_cuda_replay(gn_call *call, struct gn_replay **kept, gn_runner runne
                          const gn_plan *plan, const void *arguments, const gn_bits *scalars);
 void gn_cuda_free_replay(struct gn_replay *replay);
 
+// Work that is nothing but launches, which are the same whenever the key is.
+typedef struct {
+    const int64_t *key;
+    int key_words;
+    gn_status (*launch_all)(void *context);
+    void *context;
+} gn_graph_job;
+
+// Does the work, from one of `*graphs` if it can.
+struct gn_graphs;
+gn_status gn_cuda_run_graph(gn_call *call, struct gn_graphs **graphs, const gn_graph_job *job);
+void gn_cuda_free_graphs(struct gn_graphs *graphs);
+
 // Whether a call would have to wait for a long one.
 bool gn_cuda_is_taken(int device);
 // For the process's exit: waits for calls and compilations to end, and lets no more begin. The
@@ -96,3 +111,5 @@ gn_status gn_cuda_arange(gn_call *call, const gn_plan *plan, const void *argumen
 gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_copy(gn_call *call, const gn_plan *plan, const void *arguments);
+// All operands must be on the GPU.
+gn_status gn_cuda_boxes(gn_call *call, const gn_boxes_job *job);

@@ -5,6 +5,7 @@
 #include "cuda/timeline.h"
 
 static const double stop_check_seconds = 0.02;
+static const double most_seconds_ahead = 0.03; // so that an interrupted call ends soon
 static const double exit_wait_seconds = 2; // a user's kernel may never end
 
 static pthread_once_t started = PTHREAD_ONCE_INIT;
@@ -247,8 +248,14 @@ static gn_status run_alone(gn_gpu *gpu, gn_call *call, gn_runner runner, const g
     gn_mirror_cancel(call->token, &gpu->flags->stop);
     gn_status status = gn_driver_check_alive(); // the call before may have faulted
     status = status ? status : gn_timeline_begin(gpu);
+    if (!status && gpu->queued_seconds > most_seconds_ahead) {
+        status = gn_gpu_drain(gpu);
+    }
     status = status ? status : runner(call, plan, arguments);
-    status = gn_first_failure(status, gn_gpu_drain(gpu));
+    gpu->queued_seconds += call->leaves_running ? call->expected_seconds : 0;
+    if (status || !call->leaves_running || gn_has_too_many_kernels(gpu)) {
+        status = gn_first_failure(status, gn_gpu_drain(gpu));
+    }
     status = gn_first_failure(status, gn_timeline_end(gpu));
     gn_mirror_cancel(call->token, NULL);
     gn_kernels_trim(gpu);

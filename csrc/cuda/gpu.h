@@ -64,6 +64,7 @@ typedef struct gn_gpu {
     gn_bits *mailbox;
     int64_t epoch; // it ends when a kernel or the scratch is freed, and all replays with it
     struct gn_replay *recording; // NULL also once the command has done what cannot be replayed
+    struct gn_graph_builder *building; // likewise
     struct gn_wanted *wanted; // set during a rehearsal, which notes its kernels here and runs none
     int kernel_count;
     int64_t kernel_uses; // a clock, which says which kernel was used longest ago

@@ -173,8 +173,12 @@ static gn_kernel **least_recently_used(gn_gpu *gpu) {
     return oldest;
 }
 
+bool gn_has_too_many_kernels(const gn_gpu *gpu) {
+    return gpu->kernel_count > MOST_LOADED;
+}
+
 void gn_kernels_trim(gn_gpu *gpu) {
-    for (; gpu->kernel_count > MOST_LOADED; gpu->kernel_count--) {
+    for (; gn_has_too_many_kernels(gpu); gpu->kernel_count--) {
         gn_kernel **link = least_recently_used(gpu);
         gn_kernel *oldest = *link;
         *link = oldest->next;

@@ -8,6 +8,7 @@
 
 typedef enum {
     GN_MAP_ELEMENTS,
+    GN_MAP_BOXES,
     GN_REDUCE_SHORT,
     GN_REDUCE_LONG,
     GN_REDUCE_DENSE,
@@ -84,5 +85,6 @@ void gn_pack_parameters(const gn_kernel *kernel, const void *const *parameters, 
 // stays loaded until the end of the call. In a rehearsal it may be NULL.
 gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition,
                         gn_kernel **kernel);
+bool gn_has_too_many_kernels(const gn_gpu *gpu);
 // Between calls: unloads the kernels that were used longest ago, if there are too many.
 void gn_kernels_trim(gn_gpu *gpu);

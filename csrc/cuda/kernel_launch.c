@@ -1,5 +1,6 @@
 #include "cuda/kernel_launch.h"
 
+#include "cuda/graph.h"
 #include "cuda/replay.h"
 
 #include <stdlib.h>
@@ -8,26 +9,23 @@ static const double unsliced_seconds = 2e-3; // as many as 32 launches may be in
 static const double slice_seconds = 30e-3;
 static const double most_growth = 256;
 
-static CUresult start(const gn_kernel *kernel, unsigned blocks, int shared_bytes, CUstream stream,
-                      const void **parameters) {
-    return gn_driver.cuLaunchKernel(kernel->function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes,
-                                    stream, (void **)parameters, NULL);
-}
-
 // The driver has read pageable memory when a copy from it returns.
-static CUresult start_with_block(const gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks,
+static CUresult start_with_block(gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks,
                                  int shared_bytes, CUstream stream, const void **parameters) {
     char *block = calloc(1, (size_t)kernel->parameter_bytes);
     if (!block) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     gn_pack_parameters(kernel, parameters, block);
+    if (gpu->building) {
+        gpu->building = NULL;
+    }
     CUdeviceptr copy = 0;
     CUresult code =
         gn_driver.cuMemAllocFromPoolAsync(&copy, kernel->parameter_bytes, gpu->pool, stream);
     if (!code) {
         code = gn_driver.cuMemcpyHtoDAsync(copy, block, kernel->parameter_bytes, stream);
-        code = code ? code : start(kernel, blocks, shared_bytes, stream, (const void *[]){&copy});
+        code = code ? code : gn_start_kernel(gpu, kernel->function, blocks, shared_bytes, stream, (const void *[]){&copy});
         gn_driver.cuMemFreeAsync(copy, stream);
     }
     free(block);
@@ -54,7 +52,7 @@ static gn_status launch_tiles(gn_gpu *gpu, gn_kernel *kernel, const gn_launch *l
     const CUresult code =
         kernel->in_memory
             ? start_with_block(gpu, kernel, blocks, launch->shared_bytes, stream, parameters)
-            : start(kernel, blocks, launch->shared_bytes, stream, parameters);
+            : gn_start_kernel(gpu, kernel->function, blocks, launch->shared_bytes, stream, parameters);
     return gn_check(code, "launching a kernel");
 }
 

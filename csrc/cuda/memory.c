@@ -172,6 +172,7 @@ gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace)
         workspace->address = &rehearsed;
     } else if (!take_scratch(gpu, bytes, &workspace->address)) {
         gpu->recording = NULL; // the next run may get another address
+        gpu->building = NULL;
         status = allocate(gpu, bytes, &workspace->address);
     }
     gn_charge(gpu->call, GN_STAGE_ALLOCATE, since);

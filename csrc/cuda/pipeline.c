@@ -294,7 +294,7 @@ static gn_status run_resident(const gn_pipeline *pipeline, int64_t pieces) {
         status = compute(&run, &gpu->transfer[0], &none);
         status = status ? status : gn_timeline_mark(gpu, &gpu->transfer[0], GN_IDLE);
         gpu->queued_seconds += gn_expected_seconds(gpu->call->token, gn_box_size(&none.piece));
-        if (!status && gpu->queued_seconds > most_queued_seconds) {
+        if (!status && gpu->call->token && gpu->queued_seconds > most_queued_seconds) {
             status = gn_gpu_drain(gpu);
         }
     }

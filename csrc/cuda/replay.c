@@ -1,5 +1,7 @@
 #include "cuda/replay.h"
 
+#include "cuda/graph.h"
+
 #include <stdlib.h>
 
 enum {
@@ -97,8 +99,7 @@ static CUresult launch_again(gn_gpu *gpu, const gn_replay *replay, recorded_laun
         }
     }
     kernel->last_use = ++gpu->kernel_uses;
-    return gn_driver.cuLaunchKernel(kernel->function, launch->blocks, 1, 1, GN_BLOCK, 1, 1,
-                                    launch->shared_bytes, gpu->stream, (void **)parameters, NULL);
+    return gn_start_kernel(gpu, kernel->function, launch->blocks, launch->shared_bytes, gpu->stream, parameters);
 }
 
 static void note_addresses(gn_replay *replay, const gn_plan *plan) {

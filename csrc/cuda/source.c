@@ -16,6 +16,7 @@ static const struct {
     const char *call; // up to its map, with a %d for each constant
 } skeletons[] = {
     [GN_MAP_ELEMENTS] = {"map/map", "    map_elements<%d, %d, %d>(tiling, positions, "},
+    [GN_MAP_BOXES] = {"map/boxes", "    map_boxes(tiling, "},
     [GN_REDUCE_SHORT] = {"reduce/short", "    reduce_short<R, %d, %d>(tiling, ending, positions, "},
     [GN_REDUCE_LONG] = {"reduce/long",
                         "    reduce_long<R, %d, %d, %d, %d>(tiling, ending, positions, "},
@@ -26,7 +27,7 @@ static const struct {
 };
 
 static bool reduces(const gn_kernel_spec *spec) {
-    return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_INTEGRATE_BATCH;
+    return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_MAP_BOXES && spec->skeleton != GN_INTEGRATE_BATCH;
 }
 
 // NOLINTBEGIN(cert-err33-c): the stream remembers a failed write, and is asked once, at the end.

@@ -11,6 +11,7 @@
 #include "python/run.h"
 #include "runtime/execute.h"
 #include "runtime/single.h"
+#include "runtime/verify.h"
 
 enum {
     FEW_BUFFERS = 16
@@ -58,6 +59,9 @@ static bool bind_given(execution *now) {
     now->result_bytes = 0;
     bool ok = true;
     for (int i = 0; ok && i < program->arguments; i++) {
+        if (program->buffer[i].role == GN_UPDATED) {
+            return gnpy_succeeded(gn_invalid_program("an argument is written"));
+        }
         now->run.memory[i] = (gn_memory){.data = NULL};
         ok = program->buffer[i].role == GN_UNUSED ||
              take_array(now, request->arguments[i], i, &now->argument_bytes);
@@ -199,7 +203,8 @@ static bool run_with_uploaded(execution *now) {
 }
 
 // If "auto" chose a GPU, all results are on the host, so the CPU can start over with the same ones.
-static bool run_or_fall_back(execution *now) {
+static bool run_or_fall_back(void *context) {
+    execution *now = context;
     if (run_with_uploaded(now)) {
         return true;
     }
@@ -214,10 +219,9 @@ static bool run_or_fall_back(execution *now) {
     return ok && run_program(now);
 }
 
-static bool run_quietly(execution *now) {
-    PyObject *restore =
-        now->request->calls_scipy ? gnpy_call_hook(GNPY_SILENCE_SCIPY, "()") : Py_NewRef(Py_None);
-    bool ok = restore && run_or_fall_back(now);
+bool gnpy_run_quietly(bool calls_scipy, bool (*run)(void *context), void *context) {
+    PyObject *restore = calls_scipy ? gnpy_call_hook(GNPY_SILENCE_SCIPY, "()") : Py_NewRef(Py_None);
+    bool ok = restore && run(context);
     if (restore && restore != Py_None) {
         ok = gnpy_clean_up(restore, NULL, ok);
     }
@@ -277,7 +281,7 @@ static bool compute(execution *now, PyObject **results) {
         ok = provide_result(now, i, &results[i]);
     }
     gn_charge(&now->call, GN_STAGE_ALLOCATE, allocating);
-    ok = ok && run_quietly(now);
+    ok = ok && gnpy_run_quietly(request->calls_scipy, run_or_fall_back, now);
     for (int i = 0; ok && i < count; i++) {
         ok = present(now, i, &results[i]);
     }

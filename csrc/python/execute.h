@@ -39,3 +39,6 @@ gnpy_outcome gnpy_execute(const gnpy_request *request, PyObject **results);
 
 // A tuple of the device on which it would run, and why.
 PyObject *gnpy_foresee(const gnpy_request *request);
+
+// SciPy's loops must neither warn nor raise while a program that calls them runs.
+bool gnpy_run_quietly(bool calls_scipy, bool (*run)(void *context), void *context);

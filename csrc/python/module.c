@@ -34,13 +34,13 @@ PyMODINIT_FUNC PyInit__core(void) {
         gntr_record_methods, gntr_trace_methods,
     };
     PyTypeObject *const types[] = {&gntr_array_type, &gnpy_device_array_type, &gntr_value_type,
-                                   &gntr_trace_type, &gnpy_program_type};
+                                   &gntr_trace_type, &gntr_store_type, &gnpy_program_type};
     gnpy_device_array_type.tp_base = &gntr_array_type;
     gntr_value_type.tp_base = &gntr_array_type;
     PyObject *module = PyModule_Create(&definition);
     bool ok = module && gnpy_add_errors(module) && gnpy_add_options(module) &&
               gnpy_prepare_borrowing() && gnpy_prepare_deferring(&gntr_value_type) &&
-              gntr_prepare_tracing();
+              gntr_prepare_tracing() && PyModule_AddIntConstant(module, "NOWHERE", GN_AUTO) == 0;
     for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(types); i++) {
         ok = PyModule_AddType(module, types[i]) == 0;
     }

@@ -37,7 +37,9 @@ static gn_access read_access(gnpy_reader *reader, PyObject *record, int rank) {
     gn_access access = {.buffer = gnpy_count_field(record, "buffer"),
                         .dtype = gnpy_dtype_field(record, "dtype"),
                         .offset = gnpy_integer_field(record, "offset"),
-                        .stride = per_axis(reader, record, "strides", rank)};
+                        .stride = per_axis(reader, record, "strides", rank),
+ .farthest = gnpy_integer_field(record, "farthest"),
+ .moved_by = gnpy_count_field(record, "moved_by")};
     PyObject *const *records = gnpy_items_field(reader, record, "seams", &access.seams);
     gn_seam *seams = access.seams ? gnpy_reader_room(reader, access.seams, sizeof *seams) : NULL;
     for (int i = 0; seams && i < access.seams; i++) {
@@ -101,11 +103,24 @@ static void read_joined(gnpy_reader *reader, PyObject *record, gn_command *comma
     }
 }
 
+static void read_together(gnpy_reader *reader, PyObject *record, gn_together *together) {
+    PyObject *kernel = gnpy_field(reader, record, "together");
+    if (kernel) {
+        together->batch = gnpy_integers_field(reader, kernel, "batches", &together->boxes);
+        together->cuda_type = gnpy_text_field(reader, kernel, "name");
+        together->cuda_definition = gnpy_text_field(reader, kernel, "source");
+    }
+}
+
 static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *command) {
     PyObject *coefficients = NULL;
     switch (command->kind) {
     case GN_MAP:
         read_joined(reader, record, command);
+        read_together(reader, record, &command->together);
+        break;
+    case GN_ARANGE:
+        command->arange = (gn_arange){0, 1};
         break;
     case GN_REDUCE:
         read_reduction(reader, record, command);
@@ -174,9 +189,12 @@ static bool read_buffers(gnpy_reader *reader, PyObject *record, gn_program *prog
         gn_buffer *buffer = &program->buffer[i];
         buffer->role = (gn_role)gnpy_count_field(buffers[i], "role");
         buffer->bytes = gnpy_integer_field(buffers[i], "size");
-        program->arguments += buffer->role == GN_ARGUMENT || buffer->role == GN_UNUSED;
+        program->arguments += gn_is_argument(buffer->role);
         program->results += buffer->role == GN_RESULT;
-        ok = gnpy_reader_expect(buffer->role <= GN_UNUSED, "a buffer has no known role") &&
+        const int in = buffer->lies_in = gnpy_count_field(buffers[i], "lies_in");
+        ok = gnpy_reader_expect(buffer->role <= GN_UPDATED, "a buffer has no known role") &&
+             gnpy_reader_expect(in < 0 || (in < i && program->buffer[in].role == GN_UPDATED),
+                                "a result lies in no argument that is updated") &&
              (buffer->role != GN_RESULT || read_layout(reader, buffers[i], buffer));
     }
     return ok;

@@ -116,7 +116,7 @@ static bool run_anywhere(gn_call *call, const gnpy_work *work) {
     long_call run = {.call = call,
                      .work = work,
                      .token = {.shown = call->options.progress, .lock = PTHREAD_MUTEX_INITIALIZER}};
-    if (!is_long(call, work, &run.token)) {
+    if (work->must_finish || !is_long(call, work, &run.token)) {
         return run_here(call, work);
     }
     run.bar = run.token.shown ? gnpy_call_hook(GNPY_PROGRESS_BAR, "(s)", work->name) : NULL;

@@ -13,6 +13,7 @@ typedef struct {
     const gn_cost *cost;
     int64_t subdivisions; // that each of its adaptive integrals may take; 0 if it has none
     bool may_compile;     // it has not run on this GPU before
+    bool must_finish;     // it is short, and overwrites what it reads
     gn_status (*function)(gn_call *call, void *context);
     void *context;
 } gnpy_work;

@@ -4,6 +4,10 @@
 #include "cuda/backend.h"
 #include "runtime/temporaries.h"
 
+enum {
+    MOST_KEY_WORDS = 4096 // they lie on the stack
+};
+
 typedef struct {
     gn_runner copy;
     gn_runner formula;
@@ -25,15 +29,21 @@ typedef struct {
     const backend *backend;
     int threads;
     bool replays;
+    bool rehearses;
     int next; // the command that is running
 } execution;
+
+static char *address_of(const gn_run *run, const gn_access *access) {
+    const int64_t moved = access->farthest ? (int64_t)run->numbers[access->moved_by] : 0;
+    return run->memory[access->buffer].data + access->offset + moved;
+}
 
 // The command's plan, with this run's addresses.
 static gn_plan bound_plan(const gn_run *run, const gn_command *command, gn_operand *operands) {
     for (int i = 0; i < command->inputs + command->outputs; i++) {
         const gn_memory *memory = &run->memory[command->access[i].buffer];
         operands[i] = command->operands[i];
-        operands[i].data = operands[i].counting ? NULL : memory->data + command->access[i].offset;
+        operands[i].data = operands[i].counting ? NULL : address_of(run, &command->access[i]);
         operands[i].swapped = memory->swapped;
         operands[i].on_gpu = memory->on_gpu;
     }
@@ -60,14 +70,22 @@ static gn_integration integration_of(const gn_run *run, const gn_integrate_comma
     return integration;
 }
 
-static gn_status run_formula(const execution *now, gn_command *command, const gn_plan *plan) {
-    const gn_run *run = now->run;
-    gn_bits scalars[command->formula->scalars + 1];
-    for (int i = 0; i < command->formula->scalars; i++) {
+static int scalar_count(const gn_command *command) {
+    return command->formula ? command->formula->scalars : 0;
+}
+
+static void gather_scalars(const gn_run *run, const gn_command *command, gn_bits *scalars) {
+    for (int i = 0; i < scalar_count(command); i++) {
         const gn_scalar *scalar = &command->scalar[i];
         scalars[i] = scalar->is_address ? (uintptr_t)run->memory[scalar->index].data
                                         : run->numbers[scalar->index];
     }
+}
+
+static gn_status run_formula(const execution *now, gn_command *command, const gn_plan *plan) {
+    const gn_run *run = now->run;
+    gn_bits scalars[command->formula->scalars + 1];
+    gather_scalars(run, command, scalars);
     const gn_formula_job job = {command->formula, scalars,
                                 command->kind == GN_REDUCE ? &command->reduce.reduction : NULL};
     if (command->kind != GN_INTEGRATE) {
@@ -120,59 +138,150 @@ static gn_status run_command(const execution *now, gn_command *command) {
     }
 }
 
-// A result that is also an argument needs the boxes in their order.
-static bool can_join(const execution *now, const gn_command *joined) {
-    bool can = joined && !now->run->in_place && now->call->device != GN_CPU;
-    for (int i = 0; can && i < joined->inputs + joined->outputs; i++) {
-        can = now->run->memory[joined->access[i].buffer].on_gpu;
-    }
-    return can;
-}
-
-// The command to run for the one with this number, which then moves past all that it covers.
-static gn_command *take_command(const execution *now, int *number) {
-    gn_command *command = &now->run->program->command[*number];
-    const bool joins = can_join(now, command->joined);
-    *number += joins ? command->boxes : 1;
-    return joins ? command->joined : command;
-}
-
-// Goes through the commands that are left, while the GPU's back end only notes their kernels.
-static void rehearse(const void *context) {
-    execution ahead = *(const execution *)context;
-    ahead.replays = false;
-    for (int number = ahead.next; number < ahead.run->program->commands;) {
-        gn_command *command = take_command(&ahead, &number);
-        if (command->kind != GN_CHECK) {
-            gn_status_free(run_command(&ahead, command));
+static bool is_on_gpu(const execution *now, const gn_command *first, int count) {
+    bool is = now->call->device != GN_CPU;
+    for (const gn_command *command = first; is && command < first + count; command++) {
+        for (int i = 0; is && i < command->inputs + command->outputs; i++) {
+            is = now->run->memory[command->access[i].buffer].on_gpu;
         }
     }
+    return is;
+}
+
+static gn_status run_together(const execution *now, const gn_command *first) {
+    const gn_together *together = &first->together;
+    int operand_count = 1;
+    int scalars_in_all = 1;
+    for (int i = 0; i < together->boxes; i++) {
+        operand_count += first[i].inputs + first[i].outputs;
+        scalars_in_all += scalar_count(&first[i]);
+    }
+    gn_box_job boxes[GN_MAX_BOXES];
+    gn_box_operand operands[operand_count];
+    gn_bits scalars[scalars_in_all];
+    gn_box_operand *operand = operands;
+    gn_bits *scalar = scalars;
+    for (int i = 0; i < together->boxes; i++) {
+        const gn_command *box = &first[i];
+        boxes[i] = (gn_box_job){.space = &box->space,
+                                .elements = gn_box_size(&box->plan.whole),
+                                .batch = (int)together->batch[i],
+                                .operands = box->inputs + box->outputs,
+                                .operand = operand,
+                                .scalars = scalar_count(box),
+                                .scalar = scalar};
+        for (const gn_access *each = box->access; each < box->access + boxes[i].operands; each++) {
+            *operand++ = (gn_box_operand){address_of(now->run, each), each->stride};
+        }
+        gather_scalars(now->run, box, scalar);
+        scalar += boxes[i].scalars;
+    }
+    return gn_cuda_boxes(now->call, &(gn_boxes_job){together->cuda_type, together->cuda_definition,
+                                                    together->boxes, boxes});
 }
 
 static double work_of(const gn_cost *cost) {
     return cost->operations + cost->bytes;
 }
 
+static void begin_progress(const execution *now, const gn_command *first, int count) {
+    double work = 0;
+    int64_t elements = 0;
+    for (int i = 0; now->call->token && !now->rehearses && i < count; i++) {
+        work += work_of(&first[i].cost);
+        elements += gn_box_size(&first[i].plan.whole);
+    }
+    if (!now->rehearses) {
+        gn_begin_progress(now->call->token, work / (work_of(&now->run->program->cost) + 1), elements);
+    }
+}
+
+// Runs the next command, or on a GPU several at once, and moves past all that it covered.
+static gn_status run_next(execution *now) {
+    gn_command *command = &now->run->program->command[now->next];
+    int count = command->together.boxes;
+    gn_status status = NULL;
+    if (count && is_on_gpu(now, command, count)) {
+        begin_progress(now, command, count);
+        status = run_together(now, command);
+    } else if (command->joined && !now->run->in_place && is_on_gpu(now, command->joined, 1)) {
+        // A result that is also an argument would need the boxes in their order.
+        count = command->boxes;
+        begin_progress(now, command, count);
+        status = run_command(now, command->joined);
+    } else {
+        const gn_cpu_figures figures = {now->threads, gn_simd_vector_bytes()};
+        if (now->call->device == GN_CPU) {
+            now->call->options.cpu_threads = gn_useful_threads(&command->cost, figures);
+        }
+        count = 1;
+        begin_progress(now, command, count);
+        status = now->rehearses && command->kind == GN_CHECK ? NULL : run_command(now, command);
+    }
+    now->next += count;
+    return status;
+}
+
+// Goes through the commands that are left, while the GPU's back end only notes their kernels.
+static void rehearse(const void *context) {
+    execution ahead = *(const execution *)context;
+    ahead.replays = false;
+    ahead.rehearses = true;
+    while (ahead.next < ahead.run->program->commands) {
+        gn_status_free(run_next(&ahead));
+    }
+}
+
+static gn_status run_all(void *context) {
+    execution *now = context;
+    gn_status status = NULL;
+    while (!status && now->next < now->run->program->commands) {
+        status = run_next(now);
+    }
+    return status;
+}
+
+// A segment that comes again with the same addresses and numbers makes the same launches.
+static gn_status run_repeatable(execution *now) {
+    const gn_run *run = now->run;
+    gn_program *program = run->program;
+    const int words = program->buffers + program->numbers;
+    bool is_alike = now->replays && now->call->is_segment && program->only_launches &&
+                    words <= MOST_KEY_WORDS;
+    int64_t key[is_alike ? words : 1];
+    for (int i = 0; is_alike && i < program->buffers; i++) {
+        const bool is_used = !gn_extent_is_empty(program->buffer[i].touched);
+        key[i] = is_used ? (intptr_t)run->memory[i].data : 0;
+        is_alike = !is_used || run->memory[i].on_gpu;
+    }
+    if (!is_alike) {
+        return run_all(now);
+    }
+    memcpy(key + program->buffers, run->numbers, (size_t)program->numbers * sizeof *key);
+    return gn_cuda_run_graph(now->call, &program->graphs, &(gn_graph_job){key, words, run_all, now});
+}
+
+static bool gives_the_host_something(const gn_run *run) {
+    bool gives = run->program->may_fail;
+    for (int i = run->program->arguments; i < run->program->buffers; i++) {
+        gives |= run->memory[i].host_copy != NULL;
+    }
+    return gives;
+}
+
 static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *context) {
     (void)unused;
     execution now = *(const execution *)context;
-    const gn_program *program = now.run->program;
-    const gn_cpu_figures figures = {now.threads, gn_simd_vector_bytes()};
     call->rehearse = rehearse;
     call->rehearsal = &now;
     gn_status status = gn_temporaries_take(call, now.run);
-    for (int number = 0; !status && number < program->commands; now.next = number) {
-        gn_command *command = take_command(&now, &number);
-        call->options.cpu_threads =
-            call->device == GN_CPU ? gn_useful_threads(&command->cost, figures) : now.threads;
-        gn_begin_progress(call->token, work_of(&command->cost) / (work_of(&program->cost) + 1),
-                          gn_box_size(&command->plan.whole));
-        status = run_command(&now, command);
-    }
+    status = status ? status : run_repeatable(&now);
     call->rehearse = NULL;
     call->rehearsal = NULL;
     call->options.cpu_threads = now.threads;
-    if (call->device != GN_CPU) {
+    call->leaves_running = call->leaves_running && !status && !call->token && !call->profiling &&
+                           !gives_the_host_something(now.run);
+    if (call->device != GN_CPU && !call->leaves_running) {
         status = gn_first_failure(status, gn_cuda_finish_work(call));
     }
     if (!status) {
@@ -208,6 +317,7 @@ gn_status gn_execute(gn_call *call, gn_run *run) {
 }
 
 void gn_program_forget_runs(gn_program *program) {
+    gn_cuda_free_graphs(program->graphs);
     for (gn_command *command = program->command; command < program->command + program->commands;
          command++) {
         gn_cuda_free_replay(command->replay);

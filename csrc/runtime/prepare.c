@@ -55,6 +55,22 @@ static gn_status prepare_joined(gn_program *program, int first) {
     return status;
 }
 
+// Their kernel counts elements and bytes in ints.
+static gn_status check_together(const gn_program *program, int first) {
+    const gn_together *together = &program->command[first].together;
+    bool fits = together->boxes <= GN_MAX_BOXES && together->boxes <= program->commands - first;
+    for (int i = 0; fits && i < together->boxes; i++) {
+        const gn_command *box = &program->command[first + i];
+        fits = box->kind == GN_MAP && together->batch[i] > 0 && together->batch[i] < INT8_MAX &&
+               gn_box_size(&box->plan.whole) < INT32_MAX / 2;
+        for (int access = 0; fits && access < box->inputs + box->outputs; access++) {
+            const gn_extent extent = gn_access_extent(box, access);
+            fits = extent.end - extent.begin - box->access[access].farthest < INT32_MAX;
+        }
+    }
+    return fits ? NULL : gn_invalid_program("boxes are too many, or too large, for one kernel");
+}
+
 static gn_status prepare_command(gn_program *program, int number) {
     gn_command *command = &program->command[number];
     gn_status status = gn_verify_command(program, command);
@@ -64,6 +80,7 @@ static gn_status prepare_command(gn_program *program, int number) {
     command->cost = gn_command_cost(command, program->buffer);
     add_cost(&program->cost, command);
     program->may_fail |= may_fail(command);
+    program->only_launches &= command->kind != GN_CHECK && command->kind != GN_POLY && command->kind != GN_INTEGRATE;
     if (command->kind == GN_POLY) {
         program->table_bytes +=
             command->poly.count * gn_dtype_size(command->poly.coefficients.dtype);
@@ -77,6 +94,8 @@ gn_status gn_program_prepare(gn_program *program) {
     program->cost = (gn_cost){.serial_steps = 1, .dtype = GN_FLOAT32};
     program->table_bytes = 0;
     program->may_fail = false;
+    program->only_launches = true;
+    program->graphs = NULL;
     atomic_init(&program->gpu, GN_CPU);
     for (gn_buffer *buffer = program->buffer; buffer < program->buffer + program->buffers;
          buffer++) {
@@ -89,6 +108,11 @@ gn_status gn_program_prepare(gn_program *program) {
     gn_status status = NULL;
     for (int i = 0; !status && i < program->commands; i++) {
         status = prepare_command(program, i);
+    }
+    program->launches = program->commands;
+    for (int i = 0; !status && i < program->commands; i++) {
+        status = check_together(program, i);
+        program->launches -= (int)gn_max(program->command[i].together.boxes - 1, 0);
     }
     const gn_command *only = program->commands == 1 ? program->command : NULL;
     program->cost.read_in_place = !status && only && only->kind == GN_REDUCE && !only->formula &&

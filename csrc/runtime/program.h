@@ -14,7 +14,12 @@ typedef enum {
     GN_FLAG,      // a bool that a check looks at
     GN_COUNTER,   // it has no memory, and gives a formula the reduced index
     GN_UNUSED,    // an array of the caller's that has no say in where the call runs
+    GN_UPDATED,   // an argument that commands write to as well
 } gn_role;
+
+static inline bool gn_is_argument(gn_role role) {
+    return role == GN_ARGUMENT || role == GN_UNUSED || role == GN_UPDATED;
+}
 
 typedef enum {
     GN_MAP,       // computes a formula for each element, or copies its input
@@ -35,6 +40,7 @@ typedef struct {
     int rank;
     const int64_t *shape;
     const int64_t *stride;
+    int lies_in; // for a result: the updated argument that holds it in the end; or -1
 
     // Found by gn_program_prepare.
     gn_extent touched;
@@ -51,6 +57,9 @@ typedef struct {
     const int64_t *stride; // for each axis of the command's space; zero where it is broadcast
     int seams;
     const gn_seam *seam;
+    // Unless this is zero, the offset moves on by one of the run's numbers, which is at most this.
+    int64_t farthest;
+    int moved_by;
 } gn_access;
 
 // One of a formula's scalars: a number of the run's, or the address of a table.
@@ -80,6 +89,14 @@ typedef struct {
     const char *failure; // the text of the ValueError
 } gn_check_command;
 
+// The kernel with which a GPU takes this map and the next few, which are the boxes of one write.
+typedef struct {
+    int boxes;
+    const int64_t *batch; // for each
+    const char *cuda_type;
+    const char *cuda_definition;
+} gn_together;
+
 typedef struct gn_command {
     gn_command_kind kind;
     int inputs;
@@ -98,6 +115,7 @@ typedef struct gn_command {
     // with seams, which saves a GPU the launches.
     struct gn_command *joined;
     int boxes;
+    gn_together together;
 
     // Room for the plan: an operand for each access, and gn_plan_words.
     gn_operand *operands;
@@ -124,9 +142,12 @@ typedef struct {
     int numbers; // that a run must give
     gn_cost cost;
     int64_t table_bytes;
+    int launches; // about, on a GPU
     bool may_fail; // after it has begun to write its results
+    bool only_launches; // if its buffers are on a GPU
 
     _Atomic int gpu; // that the commands' replays are for; GN_CPU until there is one
+    struct gn_graphs *graphs;
 } gn_program;
 
 // Checks that no command can reach outside its buffers, finds the costs, and makes the plans.

@@ -101,6 +101,12 @@ static bool numbers_suit(const gn_run *run, const gn_command *command) {
         const gn_scalar *scalar = &command->scalar[i];
         suit &= !scalar->longest || run->numbers[scalar->index] - 1 < (gn_bits)scalar->longest;
     }
+    for (const gn_access *access = command->access;
+         access < command->access + command->inputs + command->outputs; access++) {
+        const gn_bits moved = access->farthest ? run->numbers[access->moved_by] : 0;
+        suit &= moved <= (gn_bits)access->farthest &&
+                (moved & (gn_bits)(gn_dtype_size(access->dtype) - 1)) == 0;
+    }
     return suit && (!command->joined || numbers_suit(run, command->joined));
 }
 

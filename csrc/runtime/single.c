@@ -18,6 +18,7 @@ void gn_single_begin(gn_single *single, gn_command_kind kind) {
     command->access = single->access;
     command->formula = NULL;
     command->joined = NULL;
+    command->together.boxes = 0;
     command->operands = single->operands;
     command->words = single->words;
 }

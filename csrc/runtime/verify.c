@@ -50,6 +50,11 @@ static void note_use(gn_buffer *buffer, const gn_access *access, int rank, gn_ex
     buffer->touched = gn_extent_hull(buffer->touched, extent);
 }
 
+static bool note_number(gn_program *program, int index) {
+    program->numbers = (int)gn_max(program->numbers, (int64_t)index + 1);
+    return index >= 0 && index < INT32_MAX;
+}
+
 static fault check_access(gn_program *program, const gn_command *command, int number) {
     const gn_access *access = &command->access[number];
     if (access->buffer < 0 || access->buffer >= program->buffers) {
@@ -59,6 +64,9 @@ static fault check_access(gn_program *program, const gn_command *command, int nu
     const bool writes = number >= command->inputs;
     if (buffer->role == GN_UNUSED || (writes && buffer->role == GN_ARGUMENT)) {
         return "an argument is written, or an unused one is read";
+    }
+    if (access->farthest && !note_number(program, access->moved_by)) {
+        return "an access moves by no number";
     }
     if (buffer->role == GN_COUNTER) {
         const bool counts = command->kind == GN_REDUCE && command->formula && !writes;
@@ -163,11 +171,6 @@ static fault check_tables(const gn_program *program, const gn_command *command,
     return longest > 0 ? NULL : "a table is empty";
 }
 
-static bool note_number(gn_program *program, int index) {
-    program->numbers = (int)gn_max(program->numbers, (int64_t)index + 1);
-    return index >= 0 && index < INT32_MAX;
-}
-
 static fault check_formula(gn_program *program, const gn_command *command) {
     const gn_formula *formula = command->formula;
     for (int i = 0; i < formula->scalars; i++) {
@@ -190,7 +193,7 @@ static fault check_poly(gn_program *program, const gn_poly_command *poly) {
     const int buffer = poly->coefficients.buffer;
     if (poly->count < 1 ||
         !(has_role(program, buffer, GN_ARGUMENT) || has_role(program, buffer, GN_TEMPORARY) ||
-          has_role(program, buffer, GN_RESULT))) {
+          has_role(program, buffer, GN_RESULT) || has_role(program, buffer, GN_UPDATED)) || poly->coefficients.farthest) {
         return "a polynomial has no coefficients";
     }
     note_use(&program->buffer[buffer], &poly->coefficients, 1, gn_coefficients_extent(poly));
@@ -238,7 +241,7 @@ gn_status gn_verify_command(gn_program *program, gn_command *command) {
 gn_status gn_verify_buffers(const gn_program *program) {
     for (int i = 0; i < program->buffers; i++) {
         const gn_buffer *buffer = &program->buffer[i];
-        const bool is_given = buffer->role == GN_ARGUMENT || buffer->role == GN_UNUSED;
+        const bool is_given = gn_is_argument(buffer->role);
         const bool is_result = i >= program->arguments && i < program->arguments + program->results;
         if (is_given != (i < program->arguments) || is_result != (buffer->role == GN_RESULT)) {
             return gn_invalid_program("the buffers are out of order");

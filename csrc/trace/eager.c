@@ -4,7 +4,6 @@
 #include "python/device_array.h"
 #include "python/dtype.h"
 #include "trace/elementwise.h"
-#include "trace/number.h"
 #include "trace/submit.h"
 #include "trace/trace.h"
 
@@ -15,7 +14,7 @@ static bool is_array(PyObject *operand) {
 
 // A new reference: a value for an array, and anything else as it is.
 static PyObject *traced(gntr_trace *trace, PyObject *operand) {
-    return is_array(operand) ? (PyObject *)gntr_value_of_array(trace, operand) : Py_NewRef(operand);
+    return is_array(operand) ? (PyObject *)gntr_value_of_array(trace, operand, GNTR_ARGUMENT) : Py_NewRef(operand);
 }
 
 static bool broadcasts_to(const gn_view *view, const gn_view *target) {
@@ -73,19 +72,6 @@ PyObject *gntr_eager_part(PyObject *array, const gntr_part *part) {
     return view;
 }
 
-// A number that is assigned to an integer is left to NumPy, which refuses some.
-static gntr_value *assigned(gntr_trace *trace, PyObject *given, gn_dtype dtype) {
-    if (is_array(given)) {
-        return gntr_value_of_array(trace, given);
-    }
-    gntr_number number;
-    const bool ok = gntr_number_from(given, &number) &&
-                    (gn_is_float(dtype) || number.dtype == dtype ||
-                     (number.is_weak && number.dtype == GN_INT64)) &&
-                    gntr_number_convert(&number, dtype);
-    return ok ? gntr_value_of_number(trace, gntr_record_number(trace, number), dtype) : NULL;
-}
-
 // Python ends `d[i] += x` by assigning the view to itself.
 static bool is_same(PyObject *value, const gnpy_device_array *target) {
     if (!gnpy_is_device_array(value)) {
@@ -107,7 +93,10 @@ PyObject *gntr_eager_assign(PyObject *array, const gntr_part *part, PyObject *va
         Py_RETURN_NONE;
     }
     gntr_trace *trace = target ? gntr_eager_trace(name) : NULL;
-    gntr_value *source = trace ? assigned(trace, value, part->view.dtype) : NULL;
+    gntr_value *source = NULL;
+    if (trace) {
+        source = is_array(value) ? gntr_value_of_array(trace, value, GNTR_ARGUMENT) : gntr_value_assigned(trace, value, part->view.dtype);
+    }
     PyObject *result = source ? run(source, target) : NULL;
     if (result) {
         Py_SETREF(result, Py_NewRef(Py_None));

@@ -88,6 +88,11 @@ static gntr_value *record(gntr_trace *trace, int operation, gn_dtype dtype, cons
     }
     gn_axis_order order;
     gn_common_order(views, view_count, result.rank, &order);
+    double elements = 1;
+    for (int axis = 0; axis < result.rank; axis++) {
+        elements *= (double)result.shape[axis];
+    }
+    gntr_tally_work(trace, elements);
     gntr_node node;
     gntr_node_begin(&node, GNTR_ELEMENTWISE, &result, count, operation);
     for (int i = 0; i < count; i++) {

@@ -31,25 +31,23 @@ static int64_t fingerprint_of(PyArrayObject *array) {
     return (int64_t)hash;
 }
 
-static int64_t fingerprint_in(const gntr_trace *trace, int64_t source) {
-    PyObject *array =
-        source < PyList_GET_SIZE(trace->arrays) ? PyList_GET_ITEM(trace->arrays, source) : Py_None;
-    return PyArray_Check(array) ? fingerprint_of((PyArrayObject *)array) : 0;
-}
-
-bool gntr_watch(gntr_trace *trace, int source) {
-    const int64_t pair[] = {source, fingerprint_in(trace, source)};
-    return gntr_append(&trace->watched, pair, 2) >= 0;
+void gntr_watch(gntr_store *store) {
+    PyObject *host = store->copy[GNTR_HOST];
+    if (!store->is_watched && host && host == store->given && !store->is_pinned && !store->awaited) {
+        store->fingerprint = fingerprint_of((PyArrayObject *)host);
+        store->is_watched = true;
+    }
 }
 
 bool gntr_check_watched(const gntr_trace *trace) {
-    for (int64_t at = 0; at < trace->watched.used; at += 2) {
-        if (fingerprint_in(trace, trace->watched.words[at]) != trace->watched.words[at + 1]) {
-            PyErr_Format(
-                PyExc_ValueError,
-                "%U changed an array, under another name, after using it. A fused function "
-                "reads its arrays only when it returns, so write w = w * 2, not w *= 2.",
-                trace->name);
+    for (Py_ssize_t i = 0; trace->stores && i < PyList_GET_SIZE(trace->stores); i++) {
+        const gntr_store *store = (gntr_store *)PyList_GET_ITEM(trace->stores, i);
+        if (store->is_watched && !store->is_pinned &&
+            fingerprint_of((PyArrayObject *)store->copy[GNTR_HOST]) != store->fingerprint) {
+            PyErr_Format(PyExc_ValueError,
+                         "%U used an array, which then changed under another name that gpunum "
+                         "cannot see. Write to it through the function's argument.",
+                         trace->name);
             return false;
         }
     }

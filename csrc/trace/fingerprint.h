@@ -3,7 +3,7 @@
 
 #include "trace/record.h"
 
-// Takes a few samples of the trace's array of that number, if it is an ndarray.
-bool gntr_watch(gntr_trace *trace, int source);
+// Takes a few samples of an array of the caller's, if it is on the host and has none yet.
+void gntr_watch(gntr_store *store);
 // Raises ValueError if any sample has changed since.
 bool gntr_check_watched(const gntr_trace *trace);

@@ -91,6 +91,7 @@ bool gntr_index(const gn_view *array, PyObject *key, gntr_part *part) {
     census found;
     bool ok = count_items(items, count, &found) && check_census(&found, rank);
     part->offset = 0;
+    part->moves = false;
     part->is_element = found.integers == count && count == rank;
     part->view.dtype = array->dtype;
     part->view.rank = 0;

@@ -8,6 +8,7 @@
 typedef struct {
     int64_t offset;
     bool is_element; // so NumPy gives a scalar, not a view
+    bool moves;      // with a loop's index
     gn_view view;    // its dtype, shape and strides
 } gntr_part;
 

@@ -86,15 +86,19 @@ static int64_t code_of(PyFrameObject *frame) {
     return (intptr_t)code;
 }
 
-// Equal numbers share a node only if they come from the same place in the user's code, as in a
-// loop. A mere coincidence would change the graph, and with it the kernel.
-static gntr_site next_site(gntr_trace *trace) {
-    PyFrameObject *frame = gntr_is_eager(trace) ? NULL : PyEval_GetFrame();
-    while (frame && code_of(frame) != trace->site.code && is_the_tracers(frame)) {
+gntr_site gntr_users_site(int64_t known) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    while (frame && code_of(frame) != known && is_the_tracers(frame)) {
         frame = PyFrame_GetBack(frame);
         Py_XDECREF(frame); // it is running, so it stays
     }
-    gntr_site site = {frame ? code_of(frame) : 1, frame ? PyFrame_GetLasti(frame) : 0, 0};
+    return (gntr_site){frame ? code_of(frame) : 1, frame ? PyFrame_GetLasti(frame) : 0, 0};
+}
+
+// Equal numbers share a node only if they come from the same place in the user's code, as in a
+// loop. A mere coincidence would change the graph, and with it the kernel.
+static gntr_site next_site(gntr_trace *trace) {
+    gntr_site site = gntr_is_eager(trace) ? (gntr_site){1, 0, 0} : gntr_users_site(trace->site.code);
     if (site.code == trace->site.code && site.instruction == trace->site.instruction) {
         site.ordinal = trace->site.ordinal + 1;
     }
@@ -124,14 +128,47 @@ bool gntr_append_number(gntr_trace *trace, gntr_number number) {
     return gntr_append(&trace->numbers, &added, ENTRY_WORDS) >= 0;
 }
 
-int gntr_number_count(const gntr_trace *trace) {
-    return (int)(trace->numbers.used / ENTRY_WORDS);
+// Equal offsets share a node, which shows the scheduler that two views are the same.
+int64_t gntr_record_offset(gntr_trace *trace, int64_t *offset, const gn_view *view) {
+    const int64_t lowest = gn_extent_of(*offset, view->dtype, view->rank, view->shape, view->stride).begin;
+    *offset -= lowest;
+    return record_at(trace, (gntr_site){2, 0, 0}, (gntr_number){GN_INT64, false, (gn_bits)lowest});
 }
 
-bool gntr_gather_numbers(const gntr_trace *trace, PyObject *given, gn_bits *numbers) {
-    for (int i = 0; i < gntr_number_count(trace); i++) {
-        entry each;
-        memcpy(&each, trace->numbers.words + (ptrdiff_t)i * ENTRY_WORDS, sizeof each);
+static entry entry_at(const gntr_table *numbers, int64_t index) {
+    entry found;
+    memcpy(&found, (const char *)numbers->words + index * sizeof found, sizeof found);
+    return found;
+}
+
+int64_t gntr_record_again(gntr_trace *trace, const gntr_table *numbers, int64_t index) {
+    const entry old = entry_at(numbers, index);
+    return record_at(trace, old.site, (gntr_number){(gn_dtype)old.dtype, false, old.bits});
+}
+
+bool gntr_is_parameter(const gntr_trace *trace, int64_t index) {
+    return entry_at(&trace->numbers, index).site.code == 0;
+}
+
+PyObject *gntr_constant_at(const gntr_trace *trace, int64_t node) {
+    const gntr_head head = gntr_head_of(trace, node);
+    if (head.kind != GNTR_SCALAR || gntr_is_parameter(trace, head.detail)) {
+        return NULL;
+    }
+    entry found = entry_at(&trace->numbers, head.detail);
+    PyArray_Descr *descriptor = gnpy_descriptor(head.dtype);
+    PyObject *scalar = PyArray_Scalar(&found.bits, descriptor, NULL);
+    Py_DECREF(descriptor);
+    return scalar;
+}
+
+int gntr_number_count(const gntr_table *numbers) {
+    return (int)(numbers->used / ENTRY_WORDS);
+}
+
+bool gntr_gather_numbers(const gntr_table *table, PyObject *given, gn_bits *numbers) {
+    for (int i = 0; i < gntr_number_count(table); i++) {
+        const entry each = entry_at(table, i);
         gntr_number number = {.bits = each.bits};
         if (given && each.site.code == 0) {
             PyObject *object = PyTuple_GetItem(given, each.site.instruction);

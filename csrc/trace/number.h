@@ -23,6 +23,18 @@ int64_t gntr_record_parameter(gntr_trace *trace, gntr_number number, int64_t pos
 // Adds a number that no node refers to.
 bool gntr_append_number(gntr_trace *trace, gntr_number number);
 
-int gntr_number_count(const gntr_trace *trace);
+// For a view that moves. The number is where its lowest byte lies, and `offset` becomes the rest.
+int64_t gntr_record_offset(gntr_trace *trace, int64_t *offset, const gn_view *view);
+// The number with that index in an earlier segment's table.
+int64_t gntr_record_again(gntr_trace *trace, const gntr_table *numbers, int64_t index);
+
+bool gntr_is_parameter(const gntr_trace *trace, int64_t index);
+// A NumPy scalar if the node is a number but no parameter. Otherwise NULL, with no exception.
+PyObject *gntr_constant_at(const gntr_trace *trace, int64_t node);
+
+// The instruction of the user's code that is running. `known` is a code that was the user's before.
+gntr_site gntr_users_site(int64_t known);
+
+int gntr_number_count(const gntr_table *numbers);
 // Parameters come from `given`, a tuple, unless that is NULL.
-bool gntr_gather_numbers(const gntr_trace *trace, PyObject *given, gn_bits *numbers);
+bool gntr_gather_numbers(const gntr_table *table, PyObject *given, gn_bits *numbers);

@@ -6,7 +6,10 @@
 #include "python/ndarray.h"
 #include "trace/eager.h"
 #include "trace/elementwise.h"
+#include "trace/real.h"
+#include "trace/rounds.h"
 #include "trace/trace.h"
+#include "trace/write.h"
 
 _Static_assert(offsetof(gntr_value, view) == offsetof(gnpy_device_array, view),
                "both kinds of array begin with their view");
@@ -38,17 +41,40 @@ static PyObject *first_value(PyObject *const *operands, int count) {
     return count == 2 && gntr_is_value(operands[1]) ? operands[1] : NULL;
 }
 
+typedef enum {
+    RECORDED,
+    DIRECT,  // NumPy does it at once
+    FOREIGN, // it belongs to another thread or call, which Python sorts out
+    FAILED,
+} treatment;
+
+static treatment treatment_in(gntr_trace *trace) {
+    if (!gntr_is_current(trace)) {
+        return !trace->token && trace->has_segments ? DIRECT : FOREIGN;
+    }
+    if (!trace->is_direct && !gntr_step(trace)) {
+        return FAILED;
+    }
+    return trace->is_direct ? DIRECT : RECORDED;
+}
+
 // A scalar is never changed in place.
 static PyObject *record(PyObject *ufunc, PyObject *const *operands, int count, PyObject *target) {
     gntr_trace *trace = ((gntr_value *)first_value(operands, count))->trace;
-    if (!gntr_check_current(trace) || (target && !gntr_is_value(target))) {
+    const treatment how = treatment_in(trace);
+    if (how == DIRECT) {
+        return gntr_direct_ufunc(ufunc, operands, count, target);
+    }
+    if (how != RECORDED || (target && !gntr_is_value(target))) {
         return NULL;
     }
     gntr_value *result = gntr_record_ufunc(trace, ufunc, operands, count);
     if (!result || !target || ((gntr_value *)target)->is_scalar) {
         return (PyObject *)result;
     }
-    const bool written = gntr_value_write((gntr_value *)target, result);
+    const gn_dtype dtype = view_of(target)->dtype;
+    const bool written = (result->view.dtype == dtype || gnpy_can_cast(result->view.dtype, dtype, NPY_SAME_KIND_CASTING)) &&
+                         gntr_write((gntr_value *)target, NULL, result, true);
     Py_DECREF(result);
     return written ? Py_NewRef(target) : NULL;
 }
@@ -200,24 +226,56 @@ static PyObject *array_ufunc(PyObject *self, PyObject *const *argument, Py_ssize
     return result;
 }
 
-static PyObject *part_of(PyObject *self, const gntr_part *part) {
-    if (!gntr_is_value(self)) {
-        return gntr_eager_part(self, part);
+static PyObject *part_of(gntr_value *value, const gntr_part *part) {
+    if (part->is_element) {
+        PyObject *known = value->is_scalar ? NULL : gntr_element_at_hand(value, part->offset);
+        return known || PyErr_Occurred() ? known : (PyObject *)gntr_value_element(value, part->offset, part->moves);
     }
-    gntr_value *value = (gntr_value *)self;
-    if (!gntr_check_current(value->trace)) {
-        return NULL;
+    gntr_value *view = gntr_value_view(value, part->offset, &part->view);
+    if (view) {
+        view->moves |= part->moves;
     }
-    return (PyObject *)(part->is_element ? gntr_value_element(value, part->offset)
-                                         : gntr_value_view(value, part->offset, &part->view));
+    return (PyObject *)view;
+}
+
+static bool find_part(gntr_value *value, PyObject *key, gntr_part *part) {
+    const bool found = gntr_index(&value->view, key, part);
+    part->moves = found && gntr_view_moves(value->trace, part->offset, &part->view);
+    return found;
+}
+
+static PyObject *subscript_value(gntr_value *value, PyObject *key) {
+    treatment how = treatment_in(value->trace);
+    if (how == DIRECT) {
+        PyObject *real = gntr_direct_subscript(value, key);
+        if (real || PyErr_Occurred() || value->trace->is_direct || !value->trace->token) {
+            return real;
+        }
+        how = RECORDED;
+    }
+    gntr_part part;
+    return how == RECORDED && find_part(value, key, &part) ? part_of(value, &part) : NULL;
 }
 
 static PyObject *subscript(PyObject *self, PyObject *key) {
     gntr_part part;
-    if (gntr_index(view_of(self), key, &part)) {
-        return part_of(self, &part);
+    PyObject *found = NULL;
+    if (gntr_is_value(self)) {
+        found = subscript_value((gntr_value *)self, key);
+    } else if (gntr_index(view_of(self), key, &part)) {
+        found = gntr_eager_part(self, &part);
     }
-    return PyErr_Occurred() ? NULL : PyObject_CallMethod(self, "_subscript", "(O)", key);
+    return found || PyErr_Occurred() ? found : PyObject_CallMethod(self, "_subscript", "(O)", key);
+}
+
+static PyObject *assign_to_value(gntr_value *target, PyObject *key, PyObject *given) {
+    const treatment how = treatment_in(target->trace);
+    if (how == DIRECT) {
+        return gntr_direct_assign(target, key, given);
+    }
+    gntr_part part;
+    const bool done = how == RECORDED && find_part(target, key, &part) && gntr_assign(target, &part, given);
+    return done ? Py_NewRef(Py_None) : NULL;
 }
 
 static int assign(PyObject *self, PyObject *key, PyObject *value) {
@@ -226,9 +284,12 @@ static int assign(PyObject *self, PyObject *key, PyObject *value) {
         return -1;
     }
     gntr_part part;
-    PyObject *done = gnpy_is_device_array(self) && gntr_index(view_of(self), key, &part)
-                         ? gntr_eager_assign(self, &part, value)
-                         : NULL;
+    PyObject *done = NULL;
+    if (gntr_is_value(self)) {
+        done = assign_to_value((gntr_value *)self, key, value);
+    } else if (gntr_index(view_of(self), key, &part)) {
+        done = gntr_eager_assign(self, &part, value);
+    }
     if (!done && !PyErr_Occurred()) {
         done = PyObject_CallMethod(self, "_assign", "OO", key, value);
     }
@@ -248,12 +309,17 @@ static PyObject *get_transposed(PyObject *self, void *Py_UNUSED(closure)) {
     gntr_part part;
     part.offset = 0;
     part.is_element = gntr_is_value(self) && ((gntr_value *)self)->is_scalar;
+    part.moves = false;
     part.view.rank = view->rank;
     for (int axis = 0; axis < view->rank; axis++) {
         part.view.shape[axis] = view->shape[view->rank - 1 - axis];
         part.view.stride[axis] = view->stride[view->rank - 1 - axis];
     }
-    return part_of(self, &part);
+    if (!gntr_is_value(self)) {
+        return gntr_eager_part(self, &part);
+    }
+    gntr_value *value = (gntr_value *)self;
+    return gntr_is_current(value->trace) ? part_of(value, &part) : PyObject_CallMethod(self, "transpose", NULL);
 }
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {

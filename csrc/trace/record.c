@@ -1,19 +1,87 @@
 #include "trace/record.h"
 
 #include "python/dtype.h"
+#include "trace/fingerprint.h"
 
 enum {
-    MAX_NODES = 50000
+    MOST_NODES_AT_ONCE = 50000
 };
 
 int64_t gntr_record(gntr_trace *trace, const gntr_node *node) {
-    if (trace->nodes.records >= MAX_NODES) {
-        PyErr_SetString(PyExc_ValueError,
-                        "a fused function can have 50,000 operations at most. Its loops are "
-                        "unrolled, so fuse a few steps and call that in a loop.");
+    if (!trace->has_segments && trace->nodes.records >= MOST_NODES_AT_ONCE) {
+        PyErr_Format(PyExc_ValueError,
+                     "%U has over 50,000 operations, which is too many for an integrand, or for "
+                     "Dask's or labelled arrays. Call a shorter function in a loop.", trace->name);
         return -1;
     }
+    trace->tally.passes += node->head.kind >= GNTR_VIEW;
     return gntr_intern(&trace->nodes, node, node->head.length);
+}
+
+void gntr_describe_node(const gntr_trace *trace, int64_t node, gn_view *view) {
+    const gntr_head head = gntr_head_of(trace, node);
+    view->dtype = head.dtype;
+    view->rank = head.rank;
+    memcpy(view->shape, trace->nodes.words + node + GNTR_HEAD_WORDS, head.rank * sizeof(int64_t));
+}
+
+// A view, of the operand as if it lay in C's order.
+int64_t gntr_record_broadcast(gntr_trace *trace, int64_t operand, const gn_view *shape) {
+    gn_view own;
+    gn_axis_order order;
+    gntr_describe_node(trace, operand, &own);
+    for (int axis = 0; axis < own.rank; axis++) {
+        order.axis[axis] = (uint8_t)axis;
+    }
+    gn_view_pack(&own, &order);
+    gntr_node node;
+    gntr_node_begin(&node, GNTR_VIEW, shape, 1, 0);
+    gntr_node_add(&node, operand);
+    for (int axis = own.rank; axis < shape->rank; axis++) {
+        gntr_node_add(&node, 0);
+    }
+    gntr_node_add_strides(&node, &own);
+    for (int axis = 0; axis < own.rank; axis++) {
+        gntr_node_add(&node, axis);
+    }
+    return gntr_record(trace, &node);
+}
+
+// Only a trace that runs as one program needs the array itself.
+bool gntr_enlist(gntr_trace *trace, gntr_store *store) {
+    if (store->segment == trace->segment) {
+        return true;
+    }
+    PyObject *array = store->given ? store->given : store->copy[store->copy[GNTR_HOST] ? GNTR_HOST : GNTR_GPU];
+    if (PyList_Append(trace->stores, (PyObject *)store) < 0 ||
+        PyList_Append(trace->arrays, trace->segment == 0 && array ? array : Py_None) < 0) {
+        return false;
+    }
+    if (store->segment < 0 && !store->home && !store->has_crossed && !store->is_borrowed) {
+        trace->tally.held_bytes += gn_view_bytes(&store->frame);
+    }
+    store->source = (int)PyList_GET_SIZE(trace->arrays) - 1;
+    store->segment = trace->segment;
+    store->is_read = false;
+    return true;
+}
+
+int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t offset, const gn_view *view) {
+    gntr_node node;
+    gntr_node_begin(&node, GNTR_INPUT, view, 0, source);
+    gntr_node_add(&node, offset);
+    gntr_node_add(&node, repeats);
+    gntr_node_add_strides(&node, view);
+    return gntr_record(trace, &node);
+}
+
+int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset, const gn_view *view) {
+    if (!gntr_enlist(trace, store)) {
+        return -1;
+    }
+    gntr_watch(store);
+    store->is_read = true;
+    return gntr_record_array(trace, store->source, store->has_gaps && gn_view_repeats(&store->frame), offset, view);
 }
 
 int64_t gntr_record_cast(gntr_trace *trace, int64_t operand, gn_dtype dtype) {

@@ -32,7 +32,7 @@ static bool append_result(const gntr_submission *submission, int result, bool ap
         gn_view_pack(&layout.view, &order);
     }
     gntr_node node;
-    gntr_node_begin(&node, GNTR_RESULT, &layout.view, 1, is_given);
+    gntr_node_begin(&node, GNTR_RESULT, &layout.view, 1, is_given ? GNTR_GIVEN : GNTR_NEW);
     gntr_node_add(&node, value->node);
     for (int axis = 0; axis < layout.view.rank; axis++) {
         gntr_node_add(&node, layout.view.stride[axis]);
@@ -40,28 +40,10 @@ static bool append_result(const gntr_submission *submission, int result, bool ap
     return gntr_append(&submission->trace->nodes, &node, node.head.length) >= 0;
 }
 
-// The results follow the nodes only while their words are copied.
-static PyObject *words_of(const gntr_submission *submission, bool apart) {
-    bool ok = true;
-    for (int i = 0; ok && i < submission->count; i++) {
-        gntr_value *value = gntr_value_in(submission->trace, submission->results[i]);
-        ok = value && gntr_node_of(value) >= 0;
-    }
-    gntr_table *nodes = &submission->trace->nodes;
-    const int64_t used = nodes->used;
-    for (int i = 0; ok && i < submission->count; i++) {
-        ok = append_result(submission, i, apart);
-    }
-    PyObject *words = ok ? PyBytes_FromStringAndSize((const char *)nodes->words,
-                                                     nodes->used * (Py_ssize_t)sizeof *nodes->words)
-                         : NULL;
-    nodes->used = used;
-    return words;
-}
-
-PyObject *gntr_key(const gntr_submission *submission, bool apart) {
-    const gntr_trace *trace = submission->trace;
-    PyObject *words = words_of(submission, apart);
+PyObject *gntr_key_of_record(const gntr_trace *trace) {
+    const gntr_table *nodes = &trace->nodes;
+    PyObject *words = PyBytes_FromStringAndSize((const char *)nodes->words,
+                                                nodes->used * (Py_ssize_t)sizeof *nodes->words);
     PyObject *details = NULL;
     if (words) {
         details = trace->details ? PySequence_Tuple(trace->details) : PyTuple_New(0);
@@ -73,6 +55,23 @@ PyObject *gntr_key(const gntr_submission *submission, bool apart) {
     Py_XDECREF(words);
     Py_XDECREF(details);
     Py_XDECREF(arrays);
+    return key;
+}
+
+// The results follow the nodes only while their words are copied.
+PyObject *gntr_key(const gntr_submission *submission, bool apart) {
+    bool ok = true;
+    for (int i = 0; ok && i < submission->count; i++) {
+        gntr_value *value = gntr_value_in(submission->trace, submission->results[i]);
+        ok = value && gntr_node_of(value) >= 0;
+    }
+    gntr_table *nodes = &submission->trace->nodes;
+    const int64_t used = nodes->used;
+    for (int i = 0; ok && i < submission->count; i++) {
+        ok = append_result(submission, i, apart);
+    }
+    PyObject *key = ok ? gntr_key_of_record(submission->trace) : NULL;
+    nodes->used = used;
     return key;
 }
 
@@ -108,14 +107,14 @@ typedef struct {
 // Whether or not it succeeds, `now` must then be ended.
 static bool begin(call *now, const gntr_submission *submission, PyObject *object, bool apart) {
     const gntr_trace *trace = submission->trace;
-    const int count = gntr_number_count(trace);
+    const int count = gntr_number_count(&trace->numbers);
     now->numbers = count <= FEW_NUMBERS ? now->room : PyMem_New(gn_bits, count);
     now->arrays = NULL;
     if (!now->numbers) {
         PyErr_NoMemory();
         return false;
     }
-    if (!gntr_gather_numbers(trace, submission->given, now->numbers)) {
+    if (!gntr_gather_numbers(&trace->numbers, submission->given, now->numbers)) {
         return false;
     }
     now->arrays = arrays_of(submission);

@@ -20,6 +20,8 @@ typedef struct {
 // A tuple of (words, details, the number of arrays, fastmath), which is equal for traces that run
 // as the same program. Only if they are `apart` do the outs' strides not count.
 PyObject *gntr_key(const gntr_submission *submission, bool apart);
+// The same for a record that ends with its results already.
+PyObject *gntr_key_of_record(const gntr_trace *trace);
 // Finds the prepared program, or has it made.
 PyObject *gntr_program(const gntr_submission *submission, bool apart);
 

@@ -4,7 +4,8 @@
 enum {
     FIRST_WORDS = 128,
     FIRST_SLOTS = 64,
-    GROWTH = 4
+    GROWTH = 4,
+    SPARSEST = 32 // slots for each record, past which it is quicker to grow them again than to clear
 };
 
 static uint32_t hash_of(const char *record, int64_t length) {
@@ -75,6 +76,18 @@ int64_t gntr_intern(gntr_table *table, const void *record, int64_t length) {
         table->records++;
     }
     return start;
+}
+
+void gntr_table_clear(gntr_table *table) {
+    if (table->slot_count > SPARSEST * (table->records + FIRST_SLOTS)) {
+        PyMem_Free(table->slots);
+        table->slots = NULL;
+        table->slot_count = 0;
+    } else if (table->slots) {
+        memset(table->slots, 0, table->slot_count * sizeof *table->slots);
+    }
+    table->used = 0;
+    table->records = 0;
 }
 
 void gntr_table_free(gntr_table *table) {

@@ -24,4 +24,6 @@ typedef struct {
 int64_t gntr_intern(gntr_table *table, const void *record, int64_t length);
 // Adds a record that gntr_intern will not find.
 int64_t gntr_append(gntr_table *table, const void *record, int64_t length);
+// It keeps its memory.
+void gntr_table_clear(gntr_table *table);
 void gntr_table_free(gntr_table *table);

@@ -7,7 +7,8 @@
 #include "trace/elementwise.h"
 #include "trace/fingerprint.h"
 #include "trace/number.h"
-#include "trace/submit.h"
+#include "trace/rounds.h"
+#include "trace/running.h"
 
 #include <structmember.h>
 
@@ -26,8 +27,8 @@ static gntr_trace *current(void) {
     return found && found != Py_None && ((gntr_trace *)found)->token ? (gntr_trace *)found : NULL;
 }
 
-bool gntr_check_current(const gntr_trace *trace) {
-    return trace == current() || gntr_raise_escaped();
+bool gntr_is_current(const gntr_trace *trace) {
+    return trace == current();
 }
 
 static PyObject *current_trace(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -44,8 +45,14 @@ static gntr_trace *create(PyObject *name, bool fastmath, double copied_bytes) {
         self->name = Py_NewRef(name);
         self->fastmath = fastmath;
         self->copied_bytes = copied_bytes;
+        self->device = Py_NewRef(Py_None);
+        self->resident_on = GN_AUTO;
+        self->last_device = GN_CPU;
+        self->running_on = GN_CPU;
+        self->is_plain = true;
         self->arrays = PyList_New(0);
-        if (!self->arrays) {
+        self->stores = gntr_is_eager(self) ? NULL : PyList_New(0);
+        if (PyErr_Occurred()) {
             Py_CLEAR(self);
         }
     }
@@ -56,24 +63,33 @@ gntr_trace *gntr_eager_trace(PyObject *name) {
     return create(name, false, -1);
 }
 
-// (name, fastmath, copied_bytes)
+// (name, fastmath, copied_bytes[, device, strict]). With a device, it has segments.
 static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
                            PyObject *Py_UNUSED(keywords)) {
     PyObject *name = NULL;
     int fastmath = false;
     double copied_bytes = 0;
-    return PyArg_ParseTuple(arguments, "Upd", &name, &fastmath, &copied_bytes)
-               ? (PyObject *)create(name, fastmath, copied_bytes)
-               : NULL;
+    PyObject *device = NULL;
+    int strict = false;
+    gntr_trace *self = PyArg_ParseTuple(arguments, "Upd|Op", &name, &fastmath, &copied_bytes, &device, &strict)
+                           ? create(name, fastmath, copied_bytes)
+                           : NULL;
+    if (self && device && !gntr_is_eager(self)) {
+        Py_SETREF(self->device, Py_NewRef(device));
+        self->has_segments = true;
+        self->is_strict = strict;
+    }
+    return (PyObject *)self;
 }
 
 static void deallocate(PyObject *object) {
     gntr_trace *self = (gntr_trace *)object;
     gntr_table_free(&self->nodes);
     gntr_table_free(&self->numbers);
-    gntr_table_free(&self->watched);
-    PyObject *const held[] = {self->name,    self->arrays, self->details, self->captured,
-                              self->symbols, self->token,  self->outer};
+    gntr_rounds_free(&self->rounds);
+    PyObject *const held[] = {self->name, self->arrays, self->stores, self->details, self->captured,
+                              self->symbols, self->handovers, self->homes, self->observer,
+                              self->failure, self->device, self->token,  self->outer};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) {
         Py_XDECREF(held[i]);
     }
@@ -121,17 +137,26 @@ static PyObject *get_is_here(PyObject *object, void *Py_UNUSED(closure)) {
                            self->context == thread->context);
 }
 
-static PyObject *add_array(gntr_trace *self, PyObject *array) {
-    return (PyObject *)gntr_value_of_array(self, array);
+// (array[, origin])
+static PyObject *add_array(gntr_trace *self, PyObject *arguments) {
+    PyObject *array = NULL;
+    int origin = GNTR_ARGUMENT;
+    return PyArg_ParseTuple(arguments, "O|i", &array, &origin)
+               ? (PyObject *)gntr_value_of_array(self, array, (gntr_origin)origin)
+               : NULL;
 }
 
 static bool is_plain_array(PyObject *object) {
-    return PyArray_CheckExact(object) || gnpy_is_device_array(object);
+    if (!PyArray_CheckExact(object)) {
+        return gnpy_is_device_array(object);
+    }
+    const int type = PyArray_TYPE((PyArrayObject *)object);
+    return type <= NPY_DOUBLE;
 }
 
 static bool is_never_an_array(PyObject *object) {
     return PyFloat_Check(object) || PyLong_Check(object) || PyUnicode_CheckExact(object) ||
-           object == Py_None || PyFunction_Check(object);
+           object == Py_None;
 }
 
 // A tuple with a value for each array; or None, with nothing done, if some argument needs more
@@ -147,7 +172,12 @@ static PyObject *add_arguments(gntr_trace *self, PyObject *arguments) {
     PyObject *traced = count < 0 ? NULL : PyTuple_New(count);
     for (Py_ssize_t i = 0; traced && i < count; i++) {
         PyObject *each = PyTuple_GET_ITEM(arguments, i);
-        PyObject *made = is_plain_array(each) ? add_array(self, each) : Py_NewRef(each);
+        Py_ssize_t first = 0;
+        while (PyTuple_GET_ITEM(arguments, first) != each) {
+            first++;
+        }
+        PyObject *made = first < i ? PyTuple_GET_ITEM(traced, first) : each;
+        made = is_plain_array(made) ? (PyObject *)gntr_value_of_array(self, made, GNTR_ARGUMENT) : Py_NewRef(made);
         PyTuple_SET_ITEM(traced, i, made);
         if (!made) {
             Py_CLEAR(traced);
@@ -191,6 +221,7 @@ static PyObject *add_parameter(gntr_trace *self, PyObject *arguments) {
         gntr_value_of_number(self, gntr_record_parameter(self, number, position), number.dtype);
     if (value) {
         value->is_weak = number.is_weak || PyBool_Check(object);
+        value->position = (int)position;
     }
     return (PyObject *)value;
 }
@@ -242,7 +273,7 @@ static PyObject *add_elementwise(gntr_trace *self, PyObject *arguments) {
               : NULL;
 }
 
-// (detail, dtype, shape, operands, order). With no operands, it stands for data of the caller's.
+// (detail, dtype, shape, operands[, order, whether it is a check])
 static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *detail = NULL;
     gn_view view;
@@ -250,8 +281,9 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *shape = NULL;
     PyObject *given = NULL;
     PyObject *given_order = Py_None;
-    if (!PyArg_ParseTuple(arguments, "OO&OO!|O", &detail, gnpy_dtype_converter, &view.dtype, &shape,
-                          &PyTuple_Type, &given, &given_order)) {
+    int is_check = false;
+    if (!PyArg_ParseTuple(arguments, "OO&OO!|Op", &detail, gnpy_dtype_converter, &view.dtype, &shape,
+                          &PyTuple_Type, &given, &given_order, &is_check)) {
         return NULL;
     }
     gn_axis_order order;
@@ -267,94 +299,29 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     gntr_node_begin(&node, GNTR_OTHER, &view, count, number);
     for (int i = 0; i < count; i++) {
         gntr_node_add(&node, operands[i]->node);
+        const double elements = (double)gn_view_size(&operands[i]->view);
+        self->tally.work += elements;
+        self->tally.largest = fmax(self->tally.largest, elements);
     }
+    self->tally.checks += is_check;
     gntr_value *value = gntr_value_new(self, gntr_record(self, &node), &view, &order);
     if (value) {
-        value->memory.is_callers = count == 0;
+        value->memory.refuses_writes = count == 0 && !self->has_segments;
     }
     return (PyObject *)value;
 }
 
 static PyObject *get_numbers(PyObject *object, void *Py_UNUSED(closure)) {
     const gntr_trace *self = (gntr_trace *)object;
-    PyObject *numbers = PyArray_SimpleNew(1, (npy_intp[]){gntr_number_count(self)}, NPY_UINT64);
+    PyObject *numbers = PyArray_SimpleNew(1, (npy_intp[]){gntr_number_count(&self->numbers)}, NPY_UINT64);
     if (numbers) {
-        gntr_gather_numbers(self, NULL, PyArray_DATA((PyArrayObject *)numbers));
+        gntr_gather_numbers(&self->numbers, NULL, PyArray_DATA((PyArrayObject *)numbers));
     }
     return numbers;
 }
 
 static PyObject *get_number_count(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyLong_FromLong(gntr_number_count((gntr_trace *)self));
-}
-
-// Each method that submits takes its first few of these, in this order.
-enum {
-    RESULTS,
-    OUTS,
-    DEVICE,
-    GIVEN,
-    UPLOADED
-};
-
-static PyObject *optional(PyObject *const *argument, Py_ssize_t count, int which) {
-    return which < count && argument[which] != Py_None ? argument[which] : NULL;
-}
-
-static bool read_submission(gntr_trace *self, PyObject *const *argument, Py_ssize_t count,
-                            gntr_submission *submission) {
-    PyObject *results = optional(argument, count, RESULTS);
-    PyObject *outs = optional(argument, count, OUTS);
-    PyObject *given = optional(argument, count, GIVEN);
-    if (!results || !PyTuple_Check(results) || (given && !PyTuple_Check(given)) ||
-        (outs && (!PyTuple_Check(outs) || PyTuple_GET_SIZE(outs) != PyTuple_GET_SIZE(results)))) {
-        PyErr_SetString(PyExc_TypeError, "results and outs must be tuples of one length");
-        return false;
-    }
-    *submission = (gntr_submission){.trace = self,
-                                    .count = (int)PyTuple_GET_SIZE(results),
-                                    .results = PySequence_Fast_ITEMS(results),
-                                    .outs = outs ? PySequence_Fast_ITEMS(outs) : NULL,
-                                    .device = count > DEVICE ? argument[DEVICE] : Py_None,
-                                    .given = given,
-                                    .uploaded = optional(argument, count, UPLOADED)};
-    return true;
-}
-
-static PyObject *key(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
-    gntr_submission submission;
-    return read_submission(self, argument, count, &submission) ? gntr_key(&submission, false)
-                                                               : NULL;
-}
-
-static PyObject *run(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
-    gntr_submission submission;
-    return read_submission(self, argument, count, &submission) ? gntr_run(&submission) : NULL;
-}
-
-// Returns the program, the device on which it would run, and why.
-static PyObject *foresee(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
-    gntr_submission submission;
-    PyObject *program = read_submission(self, argument, count, &submission)
-                            ? gntr_program(&submission, false)
-                            : NULL;
-    PyObject *answer = program ? gntr_foresee(&submission, program) : NULL;
-    PyObject *both = answer ? PyTuple_Pack(2, program, answer) : NULL;
-    Py_XDECREF(answer);
-    Py_XDECREF(program);
-    return both;
-}
-
-// (program, device, given, uploaded)
-static PyObject *run_program(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
-    if (!gnpy_expect_arguments(count, 4)) {
-        return NULL;
-    }
-    const gntr_submission submission = {.trace = self,
-                                        .device = argument[1],
-                                        .given = PyTuple_Check(argument[2]) ? argument[2] : NULL,
-                                        .uploaded = optional(argument, count, 3)};
-    return gntr_run_program(&submission, argument[0]);
+    return PyLong_FromLong(gntr_number_count(&((gntr_trace *)self)->numbers));
 }
 
 #define METHOD(name, function, flags) {name, (PyCFunction)(void (*)(void))(function), flags, NULL}
@@ -362,21 +329,36 @@ static PyObject *run_program(gntr_trace *self, PyObject *const *argument, Py_ssi
 static PyMethodDef methods[] = {
     METHOD("__enter__", open_trace, METH_NOARGS),
     METHOD("__exit__", close_trace, METH_FASTCALL),
-    METHOD("array", add_array, METH_O),
+    METHOD("array", add_array, METH_VARARGS),
     METHOD("arguments", add_arguments, METH_O),
     METHOD("scalar", add_scalar, METH_VARARGS),
     METHOD("parameter", add_parameter, METH_VARARGS),
     METHOD("append_numbers", append_numbers, METH_FASTCALL),
     METHOD("elementwise", add_elementwise, METH_VARARGS),
     METHOD("add", add_other, METH_VARARGS),
-    METHOD("key", key, METH_FASTCALL),
-    METHOD("run", run, METH_FASTCALL),
-    METHOD("foresee", foresee, METH_FASTCALL),
-    METHOD("run_program", run_program, METH_FASTCALL),
+    METHOD("key", gntr_trace_key, METH_FASTCALL),
+    METHOD("run", gntr_trace_run, METH_FASTCALL),
+    METHOD("foresee", gntr_trace_foresee, METH_FASTCALL),
+    METHOD("run_program", gntr_trace_run_program, METH_FASTCALL),
+    METHOD("is_only", gntr_trace_is_only, METH_O),
+    METHOD("step", gntr_trace_step, METH_O),
+    METHOD("flush", gntr_trace_flush, METH_NOARGS),
+    METHOD("finish", gntr_trace_finish, METH_O),
+    METHOD("pin", gntr_trace_pin, METH_O),
+    METHOD("launch", gntr_trace_launch, METH_VARARGS),
+    METHOD("count_in", gntr_trace_count_in, METH_VARARGS),
+    METHOD("place", gntr_trace_place, METH_O),
+    METHOD("deliver", gntr_trace_deliver, METH_VARARGS),
+    METHOD("forget", gntr_trace_forget, METH_NOARGS),
     {NULL, NULL, 0, NULL},
 };
 
+static PyObject *get_is_open(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(((gntr_trace *)self)->token != NULL);
+}
+
 static PyGetSetDef properties[] = {
+    {"is_open", get_is_open, NULL, NULL, NULL},
     {"is_here", get_is_here, NULL, NULL, NULL},
     {"numbers", get_numbers, NULL, NULL, NULL},
     {"number_count", get_number_count, NULL, NULL, NULL},
@@ -391,6 +373,21 @@ static PyMemberDef members[] = {
     {"outer", T_OBJECT, offsetof(gntr_trace, outer), READONLY, NULL},
     {"captured", T_OBJECT, offsetof(gntr_trace, captured), 0, NULL},
     {"symbols", T_OBJECT, offsetof(gntr_trace, symbols), 0, NULL},
+    {"handovers", T_OBJECT, offsetof(gntr_trace, handovers), 0, NULL},
+    {"observer", T_OBJECT, offsetof(gntr_trace, observer), 0, NULL},
+    {"homes", T_OBJECT, offsetof(gntr_trace, homes), READONLY, NULL},
+    {"segment", T_LONGLONG, offsetof(gntr_trace, segment), READONLY, NULL},
+    {"resident_on", T_INT, offsetof(gntr_trace, resident_on), READONLY, NULL},
+    {"has_segments", T_BOOL, offsetof(gntr_trace, has_segments), READONLY, NULL},
+    {"is_strict", T_BOOL, offsetof(gntr_trace, is_strict), READONLY, NULL},
+    {"is_plain", T_BOOL, offsetof(gntr_trace, is_plain), READONLY, NULL},
+    {"is_direct", T_BOOL, offsetof(gntr_trace, is_direct), READONLY, NULL},
+    {"is_busy", T_BOOL, offsetof(gntr_trace, is_busy), READONLY, NULL},
+    {"has_shown_symbols", T_BOOL, offsetof(gntr_trace, has_shown_symbols), 0, NULL},
+    {"fetched", T_LONGLONG, offsetof(gntr_trace, fetched), READONLY, NULL},
+    {"is_handing", T_BOOL, offsetof(gntr_trace, is_handing), 0, NULL},
+    {"may_write", T_BOOL, offsetof(gntr_trace, may_write), 0, NULL},
+    {"is_dry", T_BOOL, offsetof(gntr_trace, is_dry), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };
 

@@ -10,5 +10,5 @@ bool gntr_prepare_tracing(void);
 // For one operation on DeviceArrays. It is never opened.
 gntr_trace *gntr_eager_trace(PyObject *name);
 
-// Raises TypeError unless it is the trace that this thread is recording.
-bool gntr_check_current(const gntr_trace *trace);
+// Whether it is the trace that this thread is recording.
+bool gntr_is_current(const gntr_trace *trace);

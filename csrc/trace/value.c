@@ -1,17 +1,18 @@
 #include "trace/value.h"
 
 #include "python/array.h"
-#include "python/dtype.h"
+#include "python/device_array.h"
 #include "python/hooks.h"
-#include "trace/fingerprint.h"
-
-#include <structmember.h>
+#include "python/placement.h"
+#include "trace/number.h"
+#include "trace/real.h"
+#include "trace/write.h"
 
 void *gntr_raise_escaped(void) {
     PyErr_SetString(
         PyExc_TypeError,
-        "a traced value was used outside the call, or the thread, of the fused function "
-        "that made it. Return it from that function, and use the result.");
+        "a traced value was used on another thread than its fused function's, or outside its "
+        "integrand. Pass np.array(x) to the thread, or return the value and use the result.");
     return NULL;
 }
 
@@ -21,7 +22,7 @@ gntr_value *gntr_value_in(const gntr_trace *trace, PyObject *object) {
 }
 
 static gntr_memory *memory_of(gntr_value *value) {
-    return value->base ? &value->base->memory : &value->memory;
+    return &gntr_root_of(value)->memory;
 }
 
 // Its strides and its memory are left to the caller.
@@ -31,6 +32,7 @@ static gntr_value *create(gntr_trace *trace, gn_dtype dtype, int rank, const int
     if (self) {
         self->trace = (gntr_trace *)Py_NewRef(trace);
         self->node = -1;
+        self->memory.node = -1;
         self->view.dtype = dtype;
         self->view.rank = rank;
         for (int axis = 0; axis < rank; axis++) {
@@ -40,14 +42,34 @@ static gntr_value *create(gntr_trace *trace, gn_dtype dtype, int rank, const int
     return self;
 }
 
-static void hold(gntr_value *value, int64_t node, const gn_axis_order *order) {
-    gntr_memory *memory = memory_of(value);
-    memory->source = -1;
+void gntr_hold(gntr_value *root, int64_t node, const gn_axis_order *order) {
+    gntr_memory *memory = &root->memory;
+    gntr_trace *trace = root->trace;
     memory->node = node;
     memory->order = *order;
-    memory->reach = gn_view_extent(&value->view);
-    value->node = node;
-    value->version = ++memory->version;
+    memory->version++;
+    memory->carries = 0;
+    if (!memory->link) {
+        memory->next = trace->pending;
+        memory->link = &trace->pending;
+        if (memory->next) {
+            memory->next->memory.link = &memory->next;
+        }
+        trace->pending = root;
+    }
+}
+
+void gntr_settle(gntr_value *root) {
+    gntr_memory *memory = &root->memory;
+    memory->node = -1;
+    memory->version++;
+    if (memory->link) {
+        *memory->link = memory->next;
+        if (memory->next) {
+            memory->next->memory.link = memory->link;
+        }
+        memory->link = NULL;
+    }
 }
 
 gntr_value *gntr_value_new(gntr_trace *trace, int64_t node, const gn_view *view,
@@ -58,7 +80,11 @@ gntr_value *gntr_value_new(gntr_trace *trace, int64_t node, const gn_view *view,
         Py_CLEAR(self);
     }
     if (self) {
-        hold(self, node, order);
+        gntr_hold(self, node, order);
+        self->memory.reach = gn_view_extent(&self->view);
+        self->node = node;
+        self->version = self->memory.version;
+        self->segment = trace->segment;
         self->is_scalar = view->rank == 0;
     }
     return self;
@@ -72,19 +98,52 @@ gntr_value *gntr_value_of_number(gntr_trace *trace, int64_t node, gn_dtype dtype
     return gntr_value_new(trace, node, &view, &no_axes);
 }
 
-gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array) {
+// NumPy refuses some numbers that are assigned to integers.
+gntr_value *gntr_value_assigned(gntr_trace *trace, PyObject *given, gn_dtype dtype) {
+    gntr_number number;
+    const bool ok = gntr_number_from(given, &number) &&
+                    (gn_is_float(dtype) || number.dtype == dtype ||
+                     (number.is_weak && number.dtype == GN_INT64)) &&
+                    gntr_number_convert(&number, dtype);
+    return ok ? gntr_value_of_number(trace, gntr_record_number(trace, number), dtype) : NULL;
+}
+
+static bool give_store(gntr_value *self, const gnpy_array *array, gntr_origin origin) {
+    gntr_trace *trace = self->trace;
+    const bool is_callers = origin != GNTR_OWNED && !trace->is_dry;
+    gntr_store *store = self->memory.store = gntr_store_of(array->object, is_callers);
+    gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name), .resident_on = trace->resident_on};
+    if (!store || !placement.name || !gnpy_place_operand(&placement, array->device)) {
+        return false;
+    }
+    trace->resident_on = placement.resident_on;
+    trace->last_device = array->device >= 0 ? array->device : trace->last_device;
+    store->is_borrowed = origin != GNTR_OWNED && trace->is_dry;
+    store->is_pinned = origin == GNTR_SHARED && is_callers;
+    gn_common_order((const gn_view *[]){&array->view}, 1, array->view.rank, &self->memory.order);
+    self->memory.refuses_writes = !trace->has_segments;
+    self->is_read_only = array->device == GN_AUTO ? !PyArray_ISWRITEABLE((PyArrayObject *)array->object)
+                                                  : ((gnpy_device_array *)array->object)->read_only;
+    const bool has_place = origin == GNTR_ARGUMENT || !trace->has_segments;
+    return (!has_place || gntr_enlist(trace, store)) &&
+           (!is_callers || !trace->has_segments || gntr_add_home(trace, store));
+}
+
+gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin origin) {
     gnpy_array described;
     described.object = array;
     const gn_view *view = &described.view;
-    gntr_value *self = gnpy_array_describe(&described) && PyList_Append(trace->arrays, array) == 0
-                           ? create(trace, view->dtype, view->rank, view->shape)
-                           : NULL;
-    if (self) {
-        memcpy(self->view.stride, view->stride, view->rank * sizeof *view->stride);
-        self->memory.source = (int)PyList_GET_SIZE(trace->arrays) - 1;
-        self->memory.reach = gn_view_extent(view);
-        self->memory.is_callers = true;
-        self->memory.repeats = gn_view_repeats(view);
+    gntr_value *self =
+        gnpy_array_describe(&described) ? create(trace, view->dtype, view->rank, view->shape) : NULL;
+    if (!self) {
+        return NULL;
+    }
+    memcpy(self->view.stride, view->stride, view->rank * sizeof *view->stride);
+    self->memory.reach = gn_view_extent(view);
+    self->memory.refuses_writes = true;
+    self->memory.source = (int)PyList_GET_SIZE(trace->arrays);
+    if (gntr_is_eager(trace) ? PyList_Append(trace->arrays, array) < 0 : !give_store(self, &described, origin)) {
+        Py_CLEAR(self);
     }
     return self;
 }
@@ -115,7 +174,9 @@ static gntr_value *view_of_array(gntr_value *value, int64_t offset, const gn_vie
     if (self) {
         memcpy(self->view.stride, layout->stride, layout->rank * sizeof *layout->stride);
         self->offset = gn_extent_is_empty(extent) ? 0 : value->offset + offset;
-        self->base = (gntr_value *)Py_NewRef(value->base ? value->base : value);
+        self->base = (gntr_value *)Py_NewRef(gntr_root_of(value));
+        self->base->memory.views++;
+        self->moves = value->moves;
         self->is_read_only = value->is_read_only;
     }
     return self;
@@ -142,79 +203,107 @@ static bool is_whole(const gntr_trace *trace, const gntr_memory *memory, int64_t
            gn_view_is_packed(view, &memory->order);
 }
 
-static int64_t record_input(gntr_trace *trace, gntr_memory *memory, int64_t offset,
-                            const gn_view *view) {
-    if (!memory->is_watched && !gntr_is_eager(trace) && !gntr_watch(trace, memory->source)) {
+int64_t gntr_whole_node(gntr_value *root) {
+    gntr_store *store = root->memory.store;
+    if (root->memory.node >= 0) {
+        return root->memory.node;
+    }
+    if (!store || root->trace->failure) {
+        PyErr_SetString(PyExc_RuntimeError, "an earlier step of this fused call failed");
         return -1;
     }
-    memory->is_watched = true;
+    return gntr_record_input(root->trace, store, 0, &store->frame);
+}
+
+// Code that holds the memory may write to it at any time, so its numbers are copied now.
+static int64_t record_snapshot(gntr_trace *trace, const gntr_store *store, int64_t offset,
+                               const gn_view *view) {
+    PyObject *copy = gntr_snapshot(store, offset, view);
+    gntr_value *value = copy ? gntr_value_of_array(trace, copy, GNTR_OWNED) : NULL;
+    const int64_t node = value ? gntr_node_of(value) : -1;
+    Py_XDECREF(value);
+    Py_XDECREF(copy);
+    return node;
+}
+
+// A scalar that the host has is a number like any other, and need not be uploaded.
+static bool is_number(const gntr_trace *trace, const gntr_store *store, gntr_number *number) {
+    PyObject *host = store->copy[GNTR_HOST];
+    return trace->has_segments && store->frame.rank == 0 && host && !store->home && !store->awaited &&
+           !store->is_symbolic && gntr_number_from(host, number);
+}
+
+static int64_t record_part(gntr_value *root, int64_t offset, const gn_view *view, bool moves) {
+    gntr_trace *trace = root->trace;
+    const int64_t base = gntr_whole_node(root);
+    const int64_t number = moves && base >= 0 ? gntr_record_offset(trace, &offset, view) : 0;
+    if (base < 0 || number < 0) {
+        return -1;
+    }
     gntr_node node;
-    gntr_node_begin(&node, GNTR_INPUT, view, 0, memory->source);
-    gntr_node_add(&node, offset);
-    gntr_node_add(&node, memory->repeats);
+    gntr_node_begin(&node, moves ? GNTR_SLICE : GNTR_VIEW, view, 1 + moves, offset);
+    gntr_node_add(&node, base);
+    if (moves) {
+        gntr_node_add(&node, number);
+    }
     gntr_node_add_strides(&node, view);
+    for (int place = 0; place < gntr_head_of(trace, base).rank; place++) {
+        gntr_node_add(&node, root->memory.order.axis[place]);
+    }
     return gntr_record(trace, &node);
 }
 
-static int64_t record_view(gntr_trace *trace, gntr_memory *memory, int64_t offset,
-                           const gn_view *view) {
-    if (memory->source >= 0) {
-        return record_input(trace, memory, offset, view);
+static int64_t record_view(gntr_value *root, int64_t offset, const gn_view *view, bool moves) {
+    gntr_trace *trace = root->trace;
+    const gntr_memory *memory = &root->memory;
+    gntr_store *store = memory->store;
+    if (memory->node < 0 && gntr_is_eager(trace)) {
+        return gntr_record_array(trace, memory->source, gn_view_repeats(&root->view), offset, view);
     }
-    if (is_whole(trace, memory, offset, view)) {
-        return memory->node;
+    if (store && gntr_is_lent(store)) {
+        return record_snapshot(trace, store, offset, view);
     }
-    gntr_head base;
-    memcpy(&base, trace->nodes.words + memory->node, sizeof base);
-    gntr_node node;
-    gntr_node_begin(&node, GNTR_VIEW, view, 1, offset);
-    gntr_node_add(&node, memory->node);
-    gntr_node_add_strides(&node, view);
-    for (int place = 0; place < base.rank; place++) {
-        gntr_node_add(&node, memory->order.axis[place]);
+    gn_view packed;
+    const bool is_packed = !store || !store->has_gaps || store->is_repacked || memory->node >= 0;
+    if (is_packed && store && store->has_gaps) {
+        gn_view_copy(&packed, view);
+        gntr_repack(&store->layout, &memory->order, &offset, &packed);
+        view = &packed;
     }
-    return gntr_record(trace, &node);
+    moves = moves && is_packed && gn_view_size(view) > 0;
+    if (memory->node < 0 && store && !moves && !trace->failure) {
+        gntr_number number;
+        return view->rank == 0 && is_number(trace, store, &number)
+                   ? gntr_record_number(trace, number)
+                   : gntr_record_input(trace, store, offset, view);
+    }
+    return memory->node >= 0 && is_whole(trace, memory, offset, view)
+               ? memory->node
+               : record_part(root, offset, view, moves);
 }
 
 int64_t gntr_node_of(gntr_value *value) {
-    gntr_memory *memory = memory_of(value);
-    if (value->node < 0 || value->version != memory->version) {
-        value->node = record_view(value->trace, memory, value->offset, &value->view);
-        value->version = memory->version;
+    gntr_value *root = gntr_root_of(value);
+    const gntr_memory *memory = &root->memory;
+    if (value->node < 0 || value->version != memory->version ||
+        value->segment != value->trace->segment || (memory->store && gntr_is_lent(memory->store))) {
+        value->node = record_view(root, value->offset, &value->view, value->moves);
+        // What is lent may have changed by the time that it comes back.
+        value->version = memory->store && gntr_is_lent(memory->store) ? -1 : memory->version;
+        value->segment = value->trace->segment;
     }
     return value->node;
 }
 
-gntr_value *gntr_value_element(gntr_value *value, int64_t offset) {
+gntr_value *gntr_value_element(gntr_value *value, int64_t offset, bool moves) {
     gn_view view;
+    memset(&view, 0, offsetof(gn_view, shape));
     view.dtype = value->view.dtype;
-    view.rank = 0;
     offset += value->offset;
     const int64_t node = check_within(value, gn_extent_of(offset, view.dtype, 0, NULL, NULL))
-                             ? record_view(value->trace, memory_of(value), offset, &view)
+                             ? record_view(gntr_root_of(value), offset, &view, moves || value->moves)
                              : -1;
     return gntr_value_of_number(value->trace, node, view.dtype);
-}
-
-bool gntr_value_write(gntr_value *target, gntr_value *source) {
-    const gn_view *view = &target->view;
-    const gntr_memory *memory = memory_of(target);
-    gn_axis_order order;
-    gn_common_order(&view, 1, view->rank, &order);
-    const bool is_all = target->offset == 0 && gn_view_is_packed(view, &order) &&
-                        gn_view_bytes(view) == memory->reach.end;
-    const bool fits =
-        source->view.dtype == view->dtype && source->view.rank == view->rank &&
-        memcmp(source->view.shape, view->shape, view->rank * sizeof *view->shape) == 0;
-    if (!is_all || !fits || memory->is_callers || target->is_read_only || target->is_scalar) {
-        return false;
-    }
-    const int64_t node = gntr_node_of(source);
-    if (node < 0) {
-        return false;
-    }
-    hold(target, node, &order);
-    return true;
 }
 
 bool gntr_parse_order(PyObject *given, int rank, gn_axis_order *order) {
@@ -233,121 +322,3 @@ bool gntr_parse_order(PyObject *given, int rank, gn_axis_order *order) {
     }
     return ok;
 }
-
-// (offset, shape, strides[, read-only])
-static PyObject *make_view(PyObject *self, PyObject *arguments) {
-    gn_view layout;
-    int64_t offset = 0;
-    int read_only = false;
-    if (!gnpy_parse_view(arguments, &offset, &layout, &read_only)) {
-        return NULL;
-    }
-    layout.dtype = ((gntr_value *)self)->view.dtype;
-    gntr_value *view =
-        gnpy_check_size(&layout) ? gntr_value_view((gntr_value *)self, offset, &layout) : NULL;
-    if (view) {
-        view->is_read_only |= read_only;
-    }
-    return (PyObject *)view;
-}
-
-// (dtype, order, whether it is a scalar if it has no dimensions)
-static PyObject *make_copy(PyObject *object, PyObject *arguments) {
-    gntr_value *self = (gntr_value *)object;
-    gn_view view;
-    view.dtype = self->view.dtype;
-    PyObject *given_order = NULL;
-    int as_scalar = false;
-    gn_axis_order order;
-    if (!PyArg_ParseTuple(arguments, "O&Op", gnpy_dtype_converter, &view.dtype, &given_order,
-                          &as_scalar)) {
-        return NULL;
-    }
-    view.rank = self->view.rank;
-    memcpy(view.shape, self->view.shape, view.rank * sizeof *view.shape);
-    int64_t node = gntr_node_of(self);
-    if (node < 0 || !gntr_parse_order(given_order, view.rank, &order)) {
-        return NULL;
-    }
-    node = gntr_record_cast(self->trace, node, view.dtype);
-    gntr_value *copy = gntr_value_new(self->trace, node, &view, &order);
-    if (copy) {
-        copy->is_scalar &= as_scalar;
-    }
-    return (PyObject *)copy;
-}
-
-static PyObject *write_all(PyObject *object, PyObject *given) {
-    gntr_value *self = (gntr_value *)object;
-    gntr_value *source = gntr_value_in(self->trace, given);
-    const bool written = source && gntr_value_write(self, source);
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(written);
-}
-
-static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
-    return gnpy_shape_tuple(&((gntr_value *)self)->view);
-}
-
-// The subclass finds the view that has the shape, and this value becomes that view.
-static int set_shape(PyObject *object, PyObject *shape, void *Py_UNUSED(closure)) {
-    gntr_value *self = (gntr_value *)object;
-    PyObject *found = PyObject_CallMethod(object, "_with_shape", "(O)", shape ? shape : Py_None);
-    gntr_value *view = found ? gntr_value_in(self->trace, found) : NULL;
-    if (view && memory_of(view) == memory_of(self)) {
-        gn_view_copy(&self->view, &view->view);
-        self->offset = view->offset;
-        self->node = -1;
-    }
-    Py_XDECREF(found);
-    return view ? 0 : -1;
-}
-
-static PyObject *get_node(PyObject *self, void *Py_UNUSED(closure)) {
-    const int64_t node = gntr_node_of((gntr_value *)self);
-    return node < 0 ? NULL : PyLong_FromLongLong(node);
-}
-
-static PyObject *get_is_callers(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(memory_of((gntr_value *)self)->is_callers);
-}
-
-static void deallocate(PyObject *object) {
-    gntr_value *self = (gntr_value *)object;
-    Py_XDECREF(self->base);
-    Py_XDECREF(self->trace);
-    Py_TYPE(object)->tp_free(object);
-}
-
-static PyGetSetDef properties[] = {
-    {"shape", get_shape, set_shape, "The length of each axis.", NULL},
-    {"_node", get_node, NULL, NULL, NULL},
-    {"_is_callers", get_is_callers, NULL, NULL, NULL},
-    {NULL, NULL, NULL, NULL, NULL},
-};
-
-static PyMemberDef members[] = {
-    {"_trace", T_OBJECT, offsetof(gntr_value, trace), READONLY, NULL},
-    {"_base", T_OBJECT, offsetof(gntr_value, base), READONLY, NULL},
-    {"_is_scalar", T_BOOL, offsetof(gntr_value, is_scalar), READONLY, NULL},
-    {"_is_weak", T_BOOL, offsetof(gntr_value, is_weak), READONLY, NULL},
-    {"_is_read_only", T_BOOL, offsetof(gntr_value, is_read_only), READONLY, NULL},
-    {NULL, 0, 0, 0, NULL},
-};
-
-static PyMethodDef methods[] = {
-    {"_view", make_view, METH_VARARGS, NULL},
-    {"_copy", make_copy, METH_VARARGS, NULL},
-    {"_write", write_all, METH_O, NULL},
-    {NULL, NULL, 0, NULL},
-};
-
-PyTypeObject gntr_value_type = {
-    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
-    .tp_name = "gpunum._core.Value",
-    .tp_basicsize = sizeof(gntr_value),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_dealloc = deallocate,
-    .tp_getset = properties,
-    .tp_members = members,
-    .tp_methods = methods,
-};

@@ -64,7 +64,7 @@ def _type(dtype: DType) -> str:
 
 
 @cache
-def _symbol(dtype: DType) -> str:
+def symbol(dtype: DType) -> str:
     return f"GN_{dtype.name.upper()}"
 
 
@@ -75,8 +75,10 @@ def _exact(instructions: Sequence[Instruction], instruction: Instruction) -> Sta
     form = (source.kind != "f" and operation.cuda_for_integers) or operation.cuda
     if op == "divide" and instructions[operands[1]].uniform and not uniform:
         form = "divide_by_uniform({0}, {1})"
+    if op == "power" and instructions[operands[1]].uniform and not uniform:
+        form = "power_of_uniform({0}, {1})"
     places = (f"{{{n}}}" for n in range(len(operands)))
-    form = form.format(*places, T=_type(dtype), FROM=_symbol(source), TO=_symbol(dtype))
+    form = form.format(*places, T=_type(dtype), FROM=symbol(source), TO=symbol(dtype))
     return Statement(form, _type(dtype), operands, inline_weight(op, dtype))
 
 
@@ -230,7 +232,7 @@ def definition(
 ) -> Definition:
     body = _Body(instructions, outputs, fastmath)
     inputs = [each.dtype for each in instructions if each.op == "input"]
-    packs = [f"Pack<{_symbol(instructions[each].dtype)}, N>" for each in outputs]
+    packs = [f"Pack<{symbol(instructions[each].dtype)}, N>" for each in outputs]
     result = f"out{len(outputs) - 1}"
     for number in reversed(range(len(outputs) - 1)):
         result = f"several(out{number}, {result})"
@@ -238,7 +240,7 @@ def definition(
         scalars=f"    gn_bits scalar[{body.scalars}];\n\n" if body.scalars else "",
         functions="".join(body.functions),
         parameters=", ".join(
-            f"const Pack<{_symbol(dtype)}, N> &in{n}" for n, dtype in enumerate(inputs)
+            f"const Pack<{symbol(dtype)}, N> &in{n}" for n, dtype in enumerate(inputs)
         ),
         packs="\n".join(f"{'':8}{pack} out{number};" for number, pack in enumerate(packs)),
         body="\n".join(f"{'':12}{line}" for line in body.lines()),

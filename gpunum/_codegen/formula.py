@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Formula:
     handle: object
+    name: str
     source: str
     operations: int
     compile_seconds: float
@@ -78,6 +79,7 @@ def formula_of(
     )
     return Formula(
         _core.make_formula(record),
+        definition.name,
         definition.source,
         len(computed),
         definition.compile_seconds,

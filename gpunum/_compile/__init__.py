@@ -1,4 +1,4 @@
-"""From a trace to a prepared program: decode, expand, schedule, lower."""
+"""From a trace to a prepared program: decode, rewrite, schedule, lower."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from gpunum._compile.lower import lower
 from gpunum._compile.schedule import schedule
+from gpunum._graph.assemble import assemble
 from gpunum._graph.decode import decode
 from gpunum._graph.expand import expand
+from gpunum._graph.short_sums import inline_short_sums
 
 if TYPE_CHECKING:
     from gpunum import _core
@@ -20,5 +22,6 @@ def program_for(
     words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool
 ) -> _core.Program:
     """csrc/trace/submit.c calls this with a trace's key."""
-    nodes = expand(decode(words, details), keep_commands=True)
+    nodes = expand(assemble(decode(words, details)), keep_commands=True)
+    nodes = inline_short_sums(nodes)
     return lower(schedule(nodes), arrays, fastmath)

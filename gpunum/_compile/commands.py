@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 from gpunum import _core
 
 if TYPE_CHECKING:
+    from gpunum._codegen.boxes import Together
     from gpunum._codegen.formula import Formula
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import DType
@@ -23,6 +24,7 @@ class Role(IntEnum):
     FLAG = 4
     COUNTER = 5
     UNUSED = 6
+    UPDATED = 7
 
 
 class Kind(IntEnum):
@@ -30,6 +32,7 @@ class Kind(IntEnum):
     REDUCE = 1
     DOT = 2
     POLY = 3
+    ARANGE = 4
     INTEGRATE = 5
     CHECK = 6
 
@@ -41,6 +44,7 @@ class Buffer:
     dtype: DType | None = None
     shape: Shape = ()
     strides: Shape = ()
+    lies_in: int = -1
 
 
 class Space(NamedTuple):
@@ -63,6 +67,8 @@ class Access(NamedTuple):
     offset: int
     strides: Shape
     seams: tuple[Seam, ...] = ()
+    farthest: int = 0
+    moved_by: int = -1
 
 
 class Parameter(NamedTuple):
@@ -87,6 +93,12 @@ class Map(Command):
     kind = Kind.MAP
     joined: Map | None = None
     boxes: int = 0
+    together: Together | None = None
+
+
+@dataclass(kw_only=True)
+class Arange(Command):
+    kind = Kind.ARANGE
 
 
 @dataclass(kw_only=True)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpunum._graph.nodes import Dot, Polynomial, Reduce
+from gpunum._graph.nodes import Assemble, Dot, Polynomial, Reduce
 
 if TYPE_CHECKING:
     from gpunum._codegen.formula import Formula
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import Node
+
+MOST_SEGMENTS = 12  # that are listed
+LONGEST_ROUND = 12  # passes
+FEWEST_ROUNDS = 4
 
 
 class Summary(NamedTuple):
@@ -19,7 +23,8 @@ class Summary(NamedTuple):
     reduced: Shape
     inputs: int
     outputs: list[Node]
-    formula: Formula | None
+    formulas: tuple[Formula, ...]
+    in_place: bool = False
 
 
 class Notes(NamedTuple):
@@ -42,9 +47,9 @@ def _counted(count: int, noun: str) -> str:
 
 def _describe(summary: Summary, sources: list[str]) -> str:
     work = f"over {summary.shape}, {_counted(summary.inputs, 'input')}"
-    if summary.formula:
-        number = sources.index(summary.formula.source) + 1
-        work += f", formula {number} ({_counted(summary.formula.operations, 'operation')})"
+    for formula in summary.formulas:
+        number = sources.index(formula.source) + 1
+        work += f", formula {number} ({_counted(formula.operations, 'operation')})"
     match summary.outputs[0].op:
         case Reduce(name):
             work += f", {name} along {summary.reduced}"
@@ -52,16 +57,59 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += f", sum of products along {summary.reduced}"
         case Polynomial():
             work += ", polynomial"
+        case Assemble(parts=parts):
+            work += f", {_counted(len(parts), 'part')} written" + " in place" * summary.in_place
     return f"{work} -> {', '.join(f'{node.dtype} {node.shape}' for node in summary.outputs)}"
 
 
-def explain(name: str, notes: Notes, device: str, reason: str) -> Explanation:
-    sources = list(dict.fromkeys(each.formula.source for each in notes.passes if each.formula))
-    passes = _counted(len(notes.passes), "pass")
+def _passes(notes: Notes, sources: list[str]) -> list[str]:
+    """Rounds of a loop repeat the same few lines, which are then given once."""
+    lines = [_describe(each, sources) for each in notes.passes]
+    listed = []
+    start = 0
+    while start < len(lines):
+        period, rounds = max(
+            ((n, _repeats(lines, start, n)) for n in range(1, LONGEST_ROUND + 1)),
+            key=lambda found: (found[1] >= FEWEST_ROUNDS) * found[0] * found[1],
+        )
+        period, rounds = (period, rounds) if rounds >= FEWEST_ROUNDS else (1, 1)
+        listed += [f"  {n + 1}. {lines[n]}" for n in range(start, start + period)]
+        if rounds > 1:
+            listed.append(f"  {start + period + 1} to {start + period * rounds}. the same again")
+        start += period * rounds
+    return listed
+
+
+def _repeats(lines: list[str], start: int, period: int) -> int:
+    first, rounds = lines[start : start + period], 1
+    while lines[start + rounds * period : start + (rounds + 1) * period] == first:
+        rounds += 1
+    return rounds
+
+
+def explain(
+    name: str,
+    segments: list[tuple[Notes, int]],
+    handovers: list[tuple[str, object, int]],
+    device: str,
+    reason: str,
+) -> Explanation:
+    """Each segment and each step that is handed over comes with how many times it runs."""
+    formulas = (x for notes, _ in segments for each in notes.passes for x in each.formulas)
+    sources = list(dict.fromkeys(each.source for each in formulas))
+    passes = _counted(sum(len(notes.passes) * times for notes, times in segments), "pass")
+    temporaries = _counted(max((notes.temporary_bytes for notes, _ in segments), default=0), "byte")
     lines = [
         f"{name} runs on {device}, because {reason}.",
-        f"{passes}, with {_counted(notes.temporary_bytes, 'byte')} of temporaries:",
-        *(f"  {n}. {_describe(each, sources)}" for n, each in enumerate(notes.passes, 1)),
-        *(f"\n// Formula {n}, in CUDA\n{source.rstrip()}" for n, source in enumerate(sources, 1)),
+        f"{passes}, with {temporaries} of temporaries:",
     ]
+    for number, (notes, times) in enumerate(segments[:MOST_SEGMENTS], 1):
+        if len(segments) > 1 or times > 1:
+            lines.append(f"Segment {number}, {_counted(times, 'time')}:")
+        lines += _passes(notes, sources)
+    if len(segments) > MOST_SEGMENTS:
+        lines.append(f"And {_counted(len(segments) - MOST_SEGMENTS, 'other segment')}.")
+    lines += ["Handed to NumPy:"] * bool(handovers)
+    lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in handovers]
+    lines += [f"\n// Formula {n}, in CUDA\n{text.rstrip()}" for n, text in enumerate(sources, 1)]
     return Explanation("\n".join(lines))

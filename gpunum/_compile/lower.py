@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._codegen.formula import formula_of
 from gpunum._codegen.instructions import Instruction
-from gpunum._compile import boxes, commands
+from gpunum._compile import boxes, commands, together
 from gpunum._compile.commands import Access, Parameter, Space
 from gpunum._compile.explain import Notes, Summary
 from gpunum._compile.memory import Memory
 from gpunum._compile.schedule import Read
-from gpunum._graph import indexing
+from gpunum._graph import indexing, regions
 from gpunum._graph.nodes import (
     BOOL,
     Address,
+    Assemble,
     Dot,
     Elementwise,
     Input,
+    Iota,
     Pack,
     Polynomial,
     Reduce,
     Scalar,
+    Slice,
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from gpunum import _core
     from gpunum._codegen.formula import Formula
     from gpunum._compile.schedule import Pass, Schedule
     from gpunum._graph.indexing import IndexMap, Shape
     from gpunum._graph.nodes import Node
+    from gpunum._graph.regions import Part
 
 
 class _Work(NamedTuple):
@@ -47,7 +52,26 @@ class _Work(NamedTuple):
 
 def _through(memory: Access, at: IndexMap, rank: int) -> Access:
     offset, *strides = indexing.combine(memory.strides, at, rank, memory.offset)
-    return Access(memory.buffer, memory.dtype, offset, tuple(strides))
+    return Access(memory.buffer, memory.dtype, offset, tuple(strides), *memory[4:])
+
+
+def _part_of(memory: Access, part: Part, elements: int) -> Access:
+    """A part that moves starts from the lowest place that it can have."""
+    access = Access(memory.buffer, memory.dtype, part.offset, part.strides)
+    if part.moved_by is None:
+        return access
+    span = sum((n - 1) * abs(step) for n, step in zip(part.shape, part.strides, strict=True))
+    farthest = (elements - 1) * memory.dtype.itemsize - span
+    return access._replace(farthest=farthest, moved_by=part.moved_by)
+
+
+def _copy(source: Access, target: Access, part: Part) -> commands.Map:
+    space = Space(
+        part.shape, indexing.memory_order(part.shape, part.strides), (False,) * len(part.shape)
+    )
+    return commands.Map(
+        space=space, inputs=(_part_of(source, part, 0),), outputs=(_part_of(target, part, 0),)
+    )
 
 
 def _from_origin(access: Access, origin: Shape) -> Access:
@@ -68,33 +92,40 @@ class _Lowering:
         self._fastmath = fastmath
         self._memory = Memory(schedule, arrays, self.program)
         for each in schedule.passes:
-            self._add_pass(each)
+            if each.piece_of is None:
+                self._add_pass(each)
+            elif each is schedule.pieces_of[each.piece_of][0]:
+                self._add_pieces(each.piece_of)
             self._memory.release_after(each)
         for number, node in enumerate(self._nodes):
             if isinstance(node.op, Reduce) and node.op.failure:
                 flag = self._memory.of[number].buffer
                 self.program.commands.append(commands.Check(flag=flag, failure=node.op.failure))
 
-    def _output(self, number: int, writer: Pass, order: Shape) -> Access:
+    def _output(self, number: int, writer: Pass, order: Shape, reads: Sequence[Access] = ()) -> Access:
         """Allocates the node, and returns where the pass's indices lead in it."""
         node = self._nodes[number]
         axes = tuple(range(len(writer.shape)))
         if isinstance(node.op, Pack):
-            memory = self._memory.allocate(number, tuple(range(len(node.shape))))
+            memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, ())
             strides = indexing.packed_strides(writer.shape, axes, node.dtype.itemsize)
             return memory._replace(strides=strides)
         kept = [axis for axis in axes if len(node.shape) == len(axes) or axis not in writer.uncut]
-        memory = self._memory.allocate(number, tuple(kept.index(a) for a in order if a in kept))
+        own_order = tuple(kept.index(axis) for axis in order if axis in kept)
+        memory = self._memory.allocate(number, own_order, writer, reads)
         steps = dict(zip(kept, memory.strides, strict=True))
         return memory._replace(strides=tuple(0 if a in writer.uncut else steps[a] for a in axes))
 
     def _input(self, read: Read, reader: Pass, origin: Shape | None = None) -> Access:
         """Where the pass's indices lead, for the box that starts at `origin`."""
         holder = self._memory.holder(read.node, reader)
-        at = read.at
-        if holder != read.node:
+        at, op = read.at, self._nodes[read.node].op
+        memory = self._memory.of[holder]
+        if holder != read.node and isinstance(op, Slice):
+            memory = _part_of(memory, op.part, self._nodes[holder].size)
+        elif holder != read.node:
             at = boxes.through_roll(self._nodes[read.node], at, origin or (0,) * len(reader.shape))
-        return _through(self._memory.of[holder], at, len(reader.shape))
+        return _through(memory, at, len(reader.shape))
 
     def _order(self, each: Pass, inputs: list[Read]) -> Shape:
         """That of the operands that span the space; C order if it is one of theirs, or none do."""
@@ -141,22 +172,64 @@ class _Lowering:
         roots = each.roots or [Read(output, identity) for output in each.outputs]
         return _Work(instructions, [numbers[root] for root in roots], inputs, tuple(scalars))
 
+    def _formula(self, work: _Work) -> Formula | None:
+        instructions = tuple(work.instructions)
+        if not work.inputs:  # the skeletons need an input, so one that nothing uses is added
+            instructions += (Instruction("input", BOOL, (), True),)
+        is_copy = len(instructions) == 1 and len(work.roots) == 1
+        return None if is_copy else formula_of(instructions, tuple(work.roots), self._fastmath)
+
     def _add_pass(self, each: Pass) -> None:
-        work = self._work(each)
         stored = [self._nodes[number] for number in each.outputs]
+        if isinstance(stored[0].op, Iota):
+            target = self._output(each.outputs[0], each, (0,))
+            space = _space(each, each.shape, (0,))
+            self.program.commands.append(commands.Arange(space=space, outputs=(target,)))
+            self.summaries.append(Summary(each.shape, (), 0, stored, ()))
+            return
+        work = self._work(each)
         formula = None
         if isinstance(stored[0].op, Dot | Polynomial):
             made = [self._built_in(each, work, stored[0])]
         else:
-            instructions = tuple(work.instructions)
-            if not work.inputs:  # the skeletons need an input, so one that nothing uses is added
-                instructions += (Instruction("input", BOOL, (), True),)
-            if len(instructions) > 1 or len(work.roots) > 1:
-                formula = formula_of(instructions, tuple(work.roots), self._fastmath)
-            made = self._boxes(each, work, formula)
-        self.summaries.append(Summary(each.shape, each.uncut, len(work.inputs), stored, formula))
+            formula = self._formula(work)
+            order = self._order(each, work.inputs)
+            is_plain = each.is_map and not each.cuts
+            reads = [self._input(read, each) for read in work.inputs] if is_plain else []
+            outputs = [self._output(number, each, order, reads) for number in each.outputs]
+            made = self._boxes(each, work, formula, order, outputs)
+        formulas = (formula,) if formula else ()
+        self.summaries.append(Summary(each.shape, each.uncut, len(work.inputs), stored, formulas))
         if 0 not in stored[0].shape:
             self.program.commands += made
+
+    def _add_pieces(self, number: int) -> None:
+        node = self._nodes[number]
+        op, pieces = node.op, self._schedule.pieces_of[number]
+        assert isinstance(op, Assemble)
+        memory = self._memory.allocate(number, op.order, pieces[0], ())
+        made: list[commands.Command] = []
+        if op.has_base and number not in self._memory.in_place:
+            base = self._memory.of[node.operands[0]]
+            if op.kept is None:
+                everything = regions.part_of(regions.whole(node.shape), memory.strides)
+                self.program.commands.append(_copy(base, memory, everything))
+            made += [_copy(base, memory, part) for part in op.kept or ()]
+        inputs = 0
+        for each, part in zip(pieces, op.parts, strict=True):
+            work = self._work(each)
+            inputs = max(inputs, len(work.inputs))
+            order = indexing.memory_order(part.shape, part.strides)
+            target = _part_of(memory, part, node.size)
+            made += self._boxes(each, work, self._formula(work), order, [target])
+        maps = [each for each in made if isinstance(each, commands.Map)]
+        if not any(each.joined for each in maps):
+            maps.sort(key=lambda each: math.prod(each.space.shape))  # lines wait longest for memory
+            together.join(maps)
+        formulas = tuple(dict.fromkeys(each.formula for each in maps if each.formula))
+        in_place = number in self._memory.in_place
+        self.summaries.append(Summary(node.shape, (), inputs, [node], formulas, in_place))
+        self.program.commands += maps if node.size else []
 
     def _built_in(self, each: Pass, work: _Work, node: Node) -> commands.Command:
         """Its operands are all in memory. The order is the built-in job's: the larger one's."""
@@ -179,9 +252,7 @@ class _Lowering:
             compensated=node.op.compensated,
         )
 
-    def _boxes(self, each: Pass, work: _Work, formula: Formula | None) -> list[commands.Command]:
-        order = self._order(each, work.inputs)
-        outputs = [self._output(number, each, order) for number in each.outputs]
+    def _boxes(self, each: Pass, work: _Work, formula: Formula | None, order: Shape, outputs: list[Access]) -> list[commands.Command]:
         unread = [] if work.inputs else [Access(outputs[0].buffer, BOOL, 0, (0,) * len(order))]
         op = self._nodes[each.outputs[0]].op
         kind: Callable[..., commands.Command] = commands.Map

@@ -1,4 +1,5 @@
-"""Gives stored nodes their buffers. A temporary is used again once its last reader has run."""
+"""Gives stored nodes their buffers. A temporary is used again once its last reader has run, and a
+write is done in place if nothing needs the version before it afterwards."""
 
 from __future__ import annotations
 
@@ -6,10 +7,13 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from gpunum._compile.commands import Access, Buffer, Role
-from gpunum._graph import indexing
-from gpunum._graph.nodes import Address, Input, Pack, Result, Roll
+from gpunum._graph import indexing, regions
+from gpunum._graph.nodes import Address, Assemble, Input, Pack, Result, Roll, Slice
+from gpunum._graph.regions import Part
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from gpunum._compile.commands import ProgramBuilder
     from gpunum._compile.schedule import Pass, Schedule
     from gpunum._graph.indexing import Shape
@@ -18,6 +22,7 @@ if TYPE_CHECKING:
 class Memory:
     def __init__(self, schedule: Schedule, arrays: int, program: ProgramBuilder) -> None:
         self._schedule = schedule
+        self._nodes = schedule.nodes
         self._program = program
         self._first_result = arrays
         self._free: list[int] = []
@@ -34,41 +39,122 @@ class Memory:
                         shape, tuple(range(len(shape))), dtype.itemsize
                     )
                 program.add_buffer(Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides))
-        last_user = {
-            self.holder(number, each): each
-            for each in schedule.passes
+        self._position = {each: position for position, each in enumerate(schedule.passes)}
+        self._last_use = {
+            schedule.tenant(self.holder(number, each)): position
+            for position, each in enumerate(schedule.passes)
             for number in [*(read.node for read in each.items), *each.outputs, *each.whole]
         }
-        self._expiring: dict[Pass, list[int]] = defaultdict(list)
-        for number, user in last_user.items():
-            if number in schedule.stored_by:
-                self._expiring[user].append(number)
+        self.in_place: set[int] = set()
+        """The versions that lie where the one before them did."""
+        self._result_in = dict(schedule.result_in)
+        for number in sorted(schedule.pieces_of, reverse=True):
+            self._try_in_place(number)
+        self._busy_until = {array: self._last_use.get(~array, -1) for array in range(arrays)}
+        self._expiring: dict[int, list[int]] = defaultdict(list)
 
     def holder(self, number: int, reader: Pass) -> int:
         """The node whose memory a pass uses in order to read this one."""
-        node = self._schedule.nodes[number]
-        is_in_line = self._schedule.stored_by.get(number, reader) is reader
-        return node.operands[0] if isinstance(node.op, Roll | Address) and is_in_line else number
+        node = self._nodes[number]
+        if isinstance(node.op, Roll | Address | Slice):
+            is_in_line = self._schedule.stored_by.get(number, reader) is reader
+            return node.operands[0] if is_in_line else number
+        return number
 
-    def allocate(self, number: int, order: Shape) -> Access:
-        """A temporary lies in that order. A result lies as its caller expects."""
-        node = self._schedule.nodes[number]
+    def _spoils_its_input(self, number: int, op: Assemble) -> bool:
+        node = self._nodes[number]
+        tenant = self._schedule.tenant(node.operands[0])
+        packed = indexing.packed_strides(node.shape, op.order, node.dtype.itemsize)
+        for each, own in zip(self._schedule.pieces_of[number], op.parts, strict=True):
+            for read in (read for read, operands in each.items.items() if not operands):
+                holder = self.holder(read.node, each)
+                if self._schedule.tenant(holder) != tenant:
+                    continue
+                source = self._nodes[read.node].op
+                if isinstance(source, Slice) and holder != read.node:
+                    memory = source.part
+                elif isinstance(source, Input):
+                    memory = Part(source.offset, (), source.strides)
+                elif holder == read.node:
+                    memory = Part(0, (), packed)
+                else:
+                    return True
+                start, *steps = indexing.combine(
+                    memory.strides, read.at, len(each.shape), memory.offset
+                )
+                part = Part(start, each.shape, tuple(steps), memory.moved_by)
+                if regions.clashes(part, own, op.parts):
+                    return True
+        return False
+
+    def _try_in_place(self, number: int) -> None:
+        """Later versions come first, so that the result in which a chain ends is known."""
+        op = self._nodes[number].op
+        assert isinstance(op, Assemble)
+        base = self._nodes[number].operands[0]
+        source = self._nodes[base].op
+        end = self._position[self._schedule.pieces_of[number][-1]]
+        if not op.has_base or base in self._result_in:
+            return
+        result = self._result_in.get(number)
+        if isinstance(source, Input):
+            owners = [result] if result else self._schedule.result_in.values()
+            if not any(each.overwrites == source.array for each in owners):
+                return
+        if self._last_use[self._schedule.tenant(base)] > end or self._spoils_its_input(number, op):
+            return
+        self.in_place.add(number)
+        if result and not isinstance(source, Input):
+            self._result_in[base] = result
+        if isinstance(source, Input):  # it is the array's last reader, and the next one's start
+            self._program.buffers[source.array].role = Role.UPDATED
+
+    def _end_of(self, number: int) -> int:
+        return len(self._position) if number in self._result_in else self._last_use[number]
+
+    def allocate(self, number: int, order: Shape, writer: Pass, reads: Sequence[Access]) -> Access:
+        """A temporary lies in that order. A result lies as its caller expects. The writer may
+        overwrite the very elements that it `reads`, if those are given."""
+        node = self._nodes[number]
         strides = indexing.packed_strides(node.shape, order, node.dtype.itemsize)
         size = node.size * node.dtype.itemsize
-        if result := self._schedule.result_in.get(number):
-            buffer, strides = self._first_result + result.number, result.strides
+        result = self._result_in.get(number)
+        if number in self.in_place:
+            buffer = self.of[node.operands[0]].buffer
+        elif result:
+            strides = result.strides
+            buffer = self._home_of(result, node.shape, writer, reads)
         elif node.is_check:
             buffer = self._program.add_buffer(Buffer(Role.FLAG, size))
         elif node.op == Pack(is_table=True):
             buffer = self._program.add_buffer(Buffer(Role.TABLE, size))
         else:
             buffer = self._temporary(size)
+        if result and buffer < self._first_result:
+            self._program.buffers[buffer].role = Role.UPDATED
+            self._program.buffers[self._first_result + result.number].lies_in = buffer
+        self._busy_until[buffer] = self._end_of(number)
+        self._expiring[self._end_of(number)].append(buffer)
         self.of[number] = Access(buffer, node.dtype, 0, strides)
         return self.of[number]
 
+    def _home_of(self, result: Result, shape: Shape, writer: Pass, reads: Sequence[Access]) -> int:
+        """The array that held the value before, if that is free by now."""
+        array = result.overwrites
+        if array is not None:
+            steps = tuple(step * (n > 1) for n, step in zip(shape, result.strides, strict=True))
+            own = [(x.offset, x.strides, x.farthest) for x in reads if x.buffer == array]
+            is_last_reader = bool(own) and all(each == (0, steps, 0) for each in own)
+            if self._busy_until[array] < self._position[writer] + is_last_reader:
+                return array
+        return self._first_result + result.number
+
     def release_after(self, finished: Pass) -> None:
-        buffers = (self.of[number].buffer for number in self._expiring.pop(finished, ()))
-        self._free += [n for n in buffers if self._program.buffers[n].role == Role.TEMPORARY]
+        position = self._position[finished]
+        for buffer in dict.fromkeys(self._expiring.pop(position, ())):
+            is_temporary = self._program.buffers[buffer].role == Role.TEMPORARY
+            if is_temporary and self._busy_until[buffer] == position:
+                self._free.append(buffer)
 
     def _temporary(self, size: int) -> int:
         for number in self._free:

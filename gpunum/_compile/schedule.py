@@ -15,15 +15,18 @@ from gpunum._graph import indexing
 from gpunum._graph.expand import behind_views
 from gpunum._graph.nodes import (
     Address,
+    Assemble,
     Dot,
     Elementwise,
     Input,
+    Iota,
     Pack,
     Polynomial,
     Reduce,
     Result,
     Roll,
     Scalar,
+    Slice,
     View,
 )
 from gpunum._graph.operations import OPERATIONS
@@ -43,10 +46,11 @@ MAX_BOXES = 128  # that rolls may cut a pass into
 # How much repeated work, in weight for each element, is still cheaper than storing a node...
 REPEATED_IN_A_PASS = 8  # ...that one pass reads at several offsets, or broadcasts
 REPEATED_ACROSS_PASSES = 48  # ...that several passes read
+REPEATED_ON_LINES = 400  # ...that the boundary lines of one write read
 REPEATED_IF_EXPANDED = 2000  # ...that is larger than all it is made from, as pairwise distances are
 
 PARAMETERS = Scalar | Address
-ALWAYS_STORED = Reduce | Pack | Dot | Polynomial
+ALWAYS_STORED = Reduce | Pack | Dot | Polynomial | Assemble | Iota
 
 
 class Read(NamedTuple):
@@ -76,6 +80,8 @@ class Pass:
     compile_weight: int = 0
     cuts: dict[int, set[int]] = field(default_factory=dict)
     """For each axis, the indices at which a rolled input jumps."""
+    piece_of: int | None = None
+    """The Assemble of which it writes one part."""
 
 
 def schedule(nodes: list[Node]) -> Schedule:
@@ -93,7 +99,12 @@ class Schedule:
         self.result_in = {n: node.op for n, node in enumerate(nodes) if isinstance(node.op, Result)}
         """For a node, the result that it is stored in."""
         self.stored_by: dict[int, Pass] = {}
+        self.pieces_of: dict[int, list[Pass]] = {}
+        """For an Assemble, the pass of each part. They run one after another."""
         self._counts_inputs = counts_inputs
+        self._overwriting: dict[int, int] = {}
+        """For a tenant, the version of it that the sweep has met."""
+        self._versions_read = self._find_versions_read()
         self._passes: list[Pass] = []
         self._open: dict[tuple[int, Shape], Pass] = {}
         self._readers: dict[int, dict[tuple[Pass, IndexMap], None]] = defaultdict(dict)
@@ -108,6 +119,40 @@ class Schedule:
             (each for each in self._passes if each.outputs), key=lambda each: -each.stage
         )
 
+    def tenant(self, number: int) -> int:
+        """What a stored node's memory is known by. All inputs from one array have the same."""
+        op = self.nodes[number].op
+        return ~op.array if isinstance(op, Input) else number
+
+    def _find_versions_read(self) -> list[frozenset[int]]:
+        """For each node, the tenants that are overwritten and that computing it may read."""
+        bases = {
+            self.tenant(node.operands[0])
+            for node in self.nodes
+            if isinstance(node.op, Assemble) and node.op.has_base
+        }
+        nothing: frozenset[int] = frozenset()
+        reads = [nothing] * len(self.nodes)
+        shown = list(reads)
+        for number, node in enumerate(self.nodes if bases else []):
+            reads[number] = nothing.union(*(shown[each] for each in node.operands))
+            is_stored = isinstance(node.op, Input | ALWAYS_STORED)
+            shown[number] = frozenset({self.tenant(number)} & bases) if is_stored else reads[number]
+        return reads
+
+    def _overwriters(self, number: int) -> list[int]:
+        """The writes that can be done in place only if the node is computed before them."""
+        return [self._overwriting[x] for x in self._versions_read[number] if x in self._overwriting]
+
+    def _would_force_a_copy(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+        for write in self._overwriters(number):
+            array, stage = self.nodes[write], self.stored_by[write].stage
+            assert isinstance(array.op, Assemble)
+            if array.op.is_small(array.size) and self.nodes[number].size < array.size:
+                if any(each.stage <= stage and each.piece_of != write for each, _ in readers):
+                    return True
+        return False
+
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
         readers = list(self._readers.pop(number, ()))
@@ -117,6 +162,7 @@ class Schedule:
             isinstance(op, ALWAYS_STORED)
             or number in self._needed_by_stage
             or not self._can_inline(number, readers)
+            or (self._overwriting and self._would_force_a_copy(number, readers))
         ):
             self._store(number, readers)
         else:
@@ -152,6 +198,10 @@ class Schedule:
             reader.cuts = _cuts_with(node, reader, at) or {}
             self._need(node.operands[0], reader)
             return
+        if isinstance(node.op, Slice):
+            reader.items[Read(number, at)] = None
+            self._need(node.operands[0], reader)
+            return
         reader.inputs -= 1
         if isinstance(node.op, Elementwise):
             reader.compile_weight += OPERATIONS[node.op.name].compile_weight
@@ -171,7 +221,7 @@ class Schedule:
 
     def _can_inline(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
         node = self.nodes[number]
-        if isinstance(node.op, View):
+        if isinstance(node.op, View | Slice):
             return True
         reads = Counter(reader for reader, _ in readers)
         if isinstance(node.op, Roll):
@@ -186,25 +236,36 @@ class Schedule:
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
         broadcast = any(indexing.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
+        times = len(readers)
+        if self.pieces_of and weight <= REPEATED_ON_LINES:
+            large = [each for each in reads if _is_large(each, node)] or list(reads)
+            if all(each in large or each.piece_of == large[0].piece_of for each in reads):
+                within = max(reads[each] for each in large) - 1 + broadcast
+                times = sum(reads[each] for each in large)
         return (
-            within * weight <= REPEATED_IN_A_PASS
-            and (len(readers) - 1) * weight <= REPEATED_ACROSS_PASSES
+            within * weight <= REPEATED_IN_A_PASS and (times - 1) * weight <= REPEATED_ACROSS_PASSES
         )
 
     def _store(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
         node = self.nodes[number]
         self._take_over_result(number, readers)
         identity = indexing.identity(node.shape)
-        stage = max([self._needed_by_stage.get(number, -1), *(each.stage for each, _ in readers)])
+        writes = (self.stored_by[each].stage for each in self._overwriters(number))
+        needed = max([self._needed_by_stage.get(number, -1), *writes])
+        stage = max([needed, *(each.stage for each, _ in readers)])
         first = [(each, at) for each, at in readers if each.stage == stage]
-        if isinstance(node.op, ALWAYS_STORED):
+        if isinstance(node.op, Assemble):
+            writer = self._piece_passes(number, node.op, stage + 1)
+        elif isinstance(node.op, Iota):
+            writer = self._new_pass(node.shape, stage + 1, is_map=False)
+        elif isinstance(node.op, ALWAYS_STORED):
             writer = self._own_pass(node, stage + 1)
         else:
             # If the first pass to need the node computes it anyway, that can store it as well.
             if (
                 len(first) == 1
                 and first[0][1] == identity
-                and self._needed_by_stage.get(number, -1) < stage
+                and needed < stage
                 and self._can_write(first[0][0], node)
             ):
                 writer = first[0][0]
@@ -216,6 +277,23 @@ class Schedule:
         writer.outputs.append(number)
         self.stored_by[number] = writer
         self._leave(number, readers)
+
+    def _piece_passes(self, number: int, op: Assemble, stage: int) -> Pass:
+        """Returns the last."""
+        operands = self.nodes[number].operands
+        pieces = self.pieces_of[number] = []
+        for part, value in zip(op.parts, operands[op.has_base :], strict=True):
+            each = self._new_pass(part.shape, stage, is_map=False)
+            each.piece_of = number
+            each.roots.append(self._read(each, value, indexing.identity(part.shape)))
+            pieces.append(each)
+        for each in pieces[:-1]:
+            each.outputs.append(number)
+        if op.has_base:
+            pieces[-1].whole.append(operands[0])
+            self._need(operands[0], pieces[-1])
+            self._overwriting[self.tenant(operands[0])] = number
+        return pieces[-1]
 
     def _own_pass(self, node: Node, stage: int) -> Pass:
         """For a node of a kind that is always stored."""
@@ -249,8 +327,14 @@ class Schedule:
         result, node = self.result_in[copy], self.nodes[number]
         # No pass may read an out, which may be an input as well. Nor a result with no dimensions:
         # that ends up on the host, where a GPU's pass would have to wait for it.
-        if (result.is_given or not node.shape) and (shared or not alone):
+        ends_on_host = not node.shape and not result.is_kept
+        if (result.is_given or ends_on_host) and (shared or not alone):
             return
+        if isinstance(node.op, Assemble):
+            lengths = tuple(node.shape[axis] for axis in node.op.order)
+            strides = tuple(result.strides[axis] for axis in node.op.order)
+            if result.is_given or not indexing.is_packed(lengths, strides, node.dtype.itemsize):
+                return
         in_c_order = indexing.is_packed(node.shape, result.strides, node.dtype.itemsize)
         if isinstance(node.op, Pack) and not in_c_order:
             return
@@ -279,6 +363,10 @@ class Schedule:
             raise ValueError(f"a formula over shape {shape} is too big; check how it broadcasts")
         self._passes.append(Pass(shape, stage, is_map))
         return self._passes[-1]
+
+
+def _is_large(reader: Pass, node: Node) -> bool:
+    return reader.piece_of is None or 2 * math.prod(reader.shape) > node.size
 
 
 def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[bool]]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from gpunum._graph import indexing
-from gpunum._graph.nodes import CAST, Elementwise, Input, Node, Pack, Roll, View
+from gpunum._graph import indexing, regions
+from gpunum._graph.nodes import CAST, Assemble, Elementwise, Input, Node, Pack, Roll, View
 
 if TYPE_CHECKING:
     from gpunum._graph.indexing import IndexMap, Shape
@@ -75,6 +75,24 @@ class Builder:
                     Node(Input(node.op.array, node.op.offset, strides), node.dtype, shape)
                 )
         return self.add(Node(Pack(), node.dtype, shape, (operand,)))
+
+    def stored(self, operand: int, order: Shape) -> int:
+        """A copy that lies packed in that order."""
+        _, dtype, shape, _ = self.nodes[operand]
+        strides = indexing.packed_strides(shape, order, dtype.itemsize)
+        everything = regions.part_of(regions.whole(shape), strides)
+        return self.add(Node(Assemble(order, (everything,), False), dtype, shape, (operand,)))
+
+    def laid_out(self, operand: int, order: Shape) -> int:
+        """The same, or the operand if it lies so already."""
+        op, dtype, shape, _ = self.nodes[operand]
+        packed = indexing.packed_strides(shape, order, dtype.itemsize)
+        wanted = regions.part_of(regions.whole(shape), packed).strides
+        if isinstance(op, Input):
+            lies_so = (op.offset, op.strides) == (0, wanted)
+        else:
+            lies_so = isinstance(op, Assemble) and op.order == order
+        return operand if lies_so else self.stored(operand, order)
 
     def roll(self, operand: int, shifts: Shape) -> int:
         node = self.nodes[operand]

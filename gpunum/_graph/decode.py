@@ -14,14 +14,17 @@ import numpy as np
 from gpunum import _core
 from gpunum._graph import indexing
 from gpunum._graph.builder import Builder
-from gpunum._graph.nodes import Elementwise, Input, Node, Reduce, Result, Roll, Scalar
+from gpunum._graph.nodes import Elementwise, Input, Node, Reduce, Result, Roll, Scalar, Slice, Update
 from gpunum._graph.operations import OPERATIONS
+from gpunum._graph.regions import Part
 
 if TYPE_CHECKING:
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import DType, Op
 
-INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT = range(7)  # as in csrc/trace/record.h
+# As in csrc/trace/record.h.
+INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE = range(9)
+NEW, GIVEN, KEPT, OVERWRITING = range(4)
 _BY_NUMBER = [Elementwise(name) for name in OPERATIONS]
 
 
@@ -52,6 +55,25 @@ def _view(graph: Builder, base: int, shape: Shape, offset: int, added: Shape) ->
         if index_map is not None:
             return graph.view(graph.pack(in_order, lengths), shape, index_map)
     raise AssertionError("every view of packed memory is a view of its one axis")
+
+
+def _moved_by(graph: Builder, operands: Shape) -> int | None:
+    """The number among these operands, if there is one."""
+    ops = [graph.nodes[each].op for each in operands]
+    return next((op.number for op in ops if isinstance(op, Scalar)), None)
+
+
+def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
+    base = graph.nodes[operands[0]]
+    order, layout = added[: len(base.shape)], added[len(base.shape) :]
+    rank = len(layout) // 2
+    part = Part(offset, layout[:rank], layout[rank:], _moved_by(graph, operands[2:]))
+    return graph.add(Node(Update(part, order), base.dtype, base.shape, operands[:2]))
+
+
+def _result(number: int, strides: Shape, detail: int) -> Result:
+    array = detail - OVERWRITING if detail >= OVERWRITING else None
+    return Result(number, strides, detail == GIVEN, detail >= KEPT, array)
 
 
 def _live(recorded: list[Any], details: tuple[Op, ...], kept: type | None) -> list[Any]:
@@ -89,7 +111,13 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
             numbers[start] = _view(graph, operands[0], shape, detail, added)
         elif kind == RESULT:
             fitted = graph.broadcast(graph.cast(operands[0], dtype), shape)
-            results.append(Node(Result(len(results), added, bool(detail)), dtype, shape, (fitted,)))
+            results.append(Node(_result(len(results), added, detail), dtype, shape, (fitted,)))
+        elif kind == SLICE:
+            part = Part(detail, shape, added[: len(shape)], _moved_by(graph, operands[1:]))
+            moving = Slice(part, added[len(shape) :])
+            numbers[start] = graph.add(Node(moving, dtype, shape, operands[:1]))
+        elif kind == UPDATE:
+            numbers[start] = _update(graph, operands, detail, added)
         elif isinstance(op := details[detail], Roll):
             numbers[start] = graph.roll(operands[0], op.shifts)
         else:

@@ -13,6 +13,7 @@ from gpunum import _core
 
 if TYPE_CHECKING:
     from gpunum._graph.indexing import IndexMap, Shape
+    from gpunum._graph.regions import Part
 
 DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i8", "u8", "f4", "f8"])
@@ -80,6 +81,43 @@ class Pack:
 
 
 @dataclass(frozen=True, slots=True)
+class Iota:
+    """The integers from zero on."""
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A view that moves with a loop's index. Its operand lies packed, in that order."""
+
+    part: Part
+    order: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """Its first operand, with the second written to a part of it. None reaches the scheduler."""
+
+    part: Part
+    order: Shape
+
+
+@dataclass(frozen=True, slots=True)
+class Assemble:
+    """An array that lies packed in that order, with an operand for each of some parts that do not
+    overlap. If it has a base, that is the first operand, lies alike, and gives the rest."""
+
+    order: Shape
+    parts: tuple[Part, ...]
+    has_base: bool
+    kept: tuple[Part, ...] | None = None
+    """The rest, if that is a few boxes."""
+
+    def is_small(self, size: int) -> bool:
+        """Whether it would cost more to copy the rest than to write the parts."""
+        return self.has_base and 2 * sum(math.prod(each.shape) for each in self.parts) < size
+
+
+@dataclass(frozen=True, slots=True)
 class Address:
     """Where its operand, a table, lies."""
 
@@ -117,10 +155,15 @@ class Result:
     strides: Shape
     is_given: bool
     """Whether it goes to an array of the caller's."""
+    is_kept: bool = False
+    """Whether it stays where it is computed, for a later segment."""
+    overwrites: int | None = None
+    """One of the trace's arrays, which has its layout and is not needed afterwards."""
 
 
-Leaf = Input | Scalar | Lazy | Variable
-Op = Leaf | Elementwise | View | Roll | Pack | Address | Reduce | Dot | Polynomial | Result
+Leaf = Input | Scalar | Lazy | Variable | Iota
+Write = Slice | Update | Assemble
+Op = Leaf | Write | Elementwise | View | Roll | Pack | Address | Reduce | Dot | Polynomial | Result
 CAST = Elementwise("cast")
 
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
 from gpunum._trace import labels, views
 from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import as_operand, is_array, replace
-from gpunum._trace.context import lift
+from gpunum._trace.containers import as_operand, is_array, is_traceable, replace
+from gpunum._trace.context import DELIVER, EAGER, lift
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container
     from types import FrameType
 
     from gpunum._core import Trace
+    from gpunum._trace.scope import Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,17 +36,13 @@ _ONLY_RESULT = _Placeholder(0)
 
 
 def argument(trace: Trace, leaf: Any) -> Any:
-    """What a function gets for one of its arguments."""
+    """What a function gets for one of its arguments, in a trace that has no segments."""
     operand = as_operand(leaf)
     if not is_array(operand):
         return operand
     if labels.has_own_meaning(leaf):
         captured_by(trace).labelled.append(leaf)
     return trace.array(operand)
-
-
-def _is_result(thing: Any, is_in_object: bool) -> bool:
-    return isinstance(thing, Value) or (is_array(thing) and not is_in_object)
 
 
 def _each_out(out: Any) -> tuple[Any, ...]:
@@ -53,20 +54,34 @@ class Recording:
 
     __slots__ = ("_returned", "results", "trace")
 
-    def __init__(self, trace: Trace, returned: Any) -> None:
-        """The trace must still be open, unless a single value was returned."""
+    def __init__(
+        self, trace: Trace, returned: Any, kept: Container[int] = (), has_out: bool = False
+    ) -> None:
+        """The trace must still be open. Objects whose ids are `kept` are returned as they are."""
         self.trace = trace
         if isinstance(returned, Value):
-            self.results: tuple[Any, ...] = (returned,)
+            self.results: tuple[Any, ...] = (lift(returned),)
             self._returned = _ONLY_RESULT
             return
         results: list[Any] = []
+        numbers: dict[int, int] = {}
+        # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
+        takes_arrays = has_out or trace.is_plain or trace.resident_on != _core.NOWHERE or trace.symbols
+
+        def is_result(thing: Any, is_in_object: bool) -> bool:
+            if isinstance(thing, Value) or is_in_object:
+                return isinstance(thing, Value)
+            if is_array(thing):
+                return bool(not trace.has_segments or (takes_arrays and is_traceable(thing)))
+            return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)
 
         def collect(leaf: Any) -> _Placeholder:
-            results.append(lift(leaf))
-            return _Placeholder(len(results) - 1)
+            if has_out or id(leaf) not in numbers:
+                numbers[id(leaf)] = len(results)
+                results.append(lift(leaf))
+            return _Placeholder(numbers[id(leaf)])
 
-        self._returned = replace(returned, collect, _is_result)
+        self._returned = replace(returned, collect, is_result, kept)
         self.results = tuple(results)
 
     def check_outs(self, out: Any) -> tuple[Any, ...] | None:
@@ -92,13 +107,44 @@ class Recording:
     def run(
         self, out: Any = None, device: str | None = None, given: Any = None, uploaded: Any = None
     ) -> Any:
+        """As one program."""
         results = self.trace.run(self.results, self.check_outs(out), device, given, uploaded)
+        return self.present(results, out)
+
+    def is_one_program(self) -> bool:
+        return not self.trace.has_segments or self.trace.is_only(self.results)
+
+    def keep_results(self) -> None:
+        """Before the last of several segments. A result is a new array, unless it is a view of one
+        that the function made or wrote to."""
+        results = []
+        for result in self.results:
+            store = result._store
+            is_untouched = store and not store.is_written and (store.given is not None or store.is_borrowed)
+            if is_untouched or result._is_read_only:
+                result = result._copy(result.dtype, result._order, result._is_scalar)  # noqa: PLW2901
+            result._is_wanted = True
+            results.append(result)
+        self.results = tuple(results)
+
+    def without_numbers(self) -> Recording:
+        """For a script, which needs only the results' dtypes and shapes, and how they are nested."""
+        made = copy.copy(self)
+        made.trace = _core.Trace(self.trace.name, False, EAGER)
+        made.results = tuple(np.broadcast_to(x.dtype.type(0), x.shape) for x in self.results)
+        return made
+
+    def deliver(self, results: list[Any], out: Any) -> Any:
+        """Of several segments."""
+        for result, each in zip(results, self.check_outs(out) or (), strict=False):
+            if each is not None:
+                each[...] = _core.to_host(result) if isinstance(each, np.ndarray) else result
+        return self.present(tuple(results), out)
+
+    def present(self, results: tuple[Any, ...], out: Any = None) -> Any:
         if out is not None:  # another library's array is returned as it was given
             pairs = zip(results, _each_out(out), strict=True)
             results = tuple(result if each is None else each for result, each in pairs)
-        return self.present(results)
-
-    def present(self, results: tuple[Any, ...]) -> Any:
         if self._returned is _ONLY_RESULT:
             return results[0]
         return replace(
@@ -113,6 +159,64 @@ def record(
 ) -> Recording:
     with trace:
         return Recording(trace, function(*arguments, **keywords))
+
+
+def abandon(trace: Trace, scope: Scope | None, error: BaseException) -> None:
+    """After an exception: what the function did before it must show, as it would in NumPy."""
+    try:
+        if scope:
+            scope.note(error)
+            scope.restore()
+        # A function that never writes leaves nothing behind but the locals in its traceback.
+        if trace.has_segments and not trace.is_dry and (trace.may_write or not trace.is_plain):
+            with suppress(Exception):  # the first exception is the one that counts
+                trace.finish(not isinstance(error, Exception))
+                if scope:
+                    scope.settle()
+    finally:
+        release(trace)
+
+
+def release(trace: Trace) -> None:
+    if trace.observer is not None:
+        trace.observer.close()
+    trace.forget()
+
+
+def without_labels(name: str, returned: Any) -> Recording:
+    numbers = replace(returned, np.asarray, lambda x, _: labels.has_own_meaning(x))
+    return record(_core.Trace(name, False, EAGER), lambda: numbers)
+
+
+def conclude(
+    recording: Recording, scope: Scope | None, out: Any, device: Any, plainly: Callable[[], Any]
+) -> Any:
+    """Runs what is left of a call. Where labels matter, the plain function's results take the place
+    of the traced ones."""
+    trace = recording.trace
+    if not recording.is_one_program():
+        if labelled := labels.labelled_in(trace):
+            labels.warn_of_dropping(trace.name, labelled, labels.depth_of_caller())
+        recording.keep_results()
+        trace.finish(False)
+        return deliver(recording, scope, out)
+    if labels.matter(trace, recording.results):
+        try:
+            recording = without_labels(trace.name, plainly())
+        except (TypeError, ValueError, LookupError):  # it was written for their numbers alone
+            labels.warn_of_dropping(trace.name, labels.labelled_in(trace), labels.depth_of_caller())
+    result = recording.run(out, device)
+    if scope and trace.has_segments:
+        scope.settle()
+    return result
+
+
+def deliver(recording: Recording, scope: Scope | None, out: Any) -> Any:
+    """After the last of several segments: makes real all that the call leaves behind."""
+    results = [scope.real(x) if scope else x._real(DELIVER) for x in recording.results]
+    if scope:
+        scope.settle()
+    return recording.deliver(results, out)
 
 
 def _is_ours(frame: FrameType) -> bool:
@@ -137,4 +241,4 @@ def is_called_by(trace: Trace) -> bool:
         if _is_signal_handler(frame):
             return False
         frame = frame.f_back
-    return trace.is_here
+    return trace.is_here and not trace.is_handing

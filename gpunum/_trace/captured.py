@@ -1,7 +1,7 @@
-"""Arrays that a function uses without getting them as arguments.
+"""Arrays that a function uses, but that are not traced under the name by which it knows them.
 
-They are read only when it has returned, but must count with the values that they had when it used
-them. So a small one is copied, and a large one is watched for changes.
+They are read only when a segment runs, but must count with the values that they had when they were
+used. So they are copied. Only a large one, in a function that writes nothing, is watched instead.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._core import Trace
+
+REACHED, SHARED, OWNED = 1, 2, 3  # as in context.py
 
 _ADVICE = (
     "A large array that a fused function has used is read only when the function returns, so it "
@@ -37,6 +39,10 @@ def _can_change(array: Any) -> bool:
         return True
 
 
+def _distinct(array: Any) -> Any:
+    return array[(*(slice(None if step else 1) for step in array.strides), ...)]
+
+
 def _differs(array: Any, copy: Any) -> bool:
     return bool(np.any((array != copy) & ((array == array) | (copy == copy))))
 
@@ -46,6 +52,7 @@ class Captured:
         self.labelled: list[Any] = []
         """The arrays with a meaning of their own that were stripped, arguments too."""
         self._values: dict[Any, Any] = {}
+        self._on_devices: dict[Any, Any] = {}
         self._fingerprints: dict[Any, int] = {}
         self._locked: list[Any] = []
         self._has_changed: list[Callable[[], bool]] = []
@@ -54,27 +61,37 @@ class Captured:
         layout = (array.dtype, array.shape, array.strides)
         if isinstance(array, _core.DeviceStorage):
             key: tuple[Any, ...] = (*layout, array.device, array._address)
-            if key not in self._values:
-                self._values[key] = trace.array(array)
+            if key not in self._on_devices:
+                self._on_devices[key] = trace.array(array, SHARED)
                 if array._is_shared and trace.copied_bytes >= 0:  # we see no write of another's
-                    copy = _core.to_device(array, None)
-                    self._has_changed.append(lambda: _differs(array, copy))
-            return self._values[key]
+                    self._watch_on_device(array, self._on_devices[key]._store)
+            return self._on_devices[key]
         if trace.copied_bytes < 0:
             return trace.array(array)
-        if array.nbytes <= trace.copied_bytes:
-            key = (*layout, array.tobytes())
+        for store in () if trace.is_plain else list(trace.homes or ()):
+            is_host = store.is_written and isinstance(store.given, np.ndarray)
+            if is_host and np.may_share_memory(store.given, array):
+                trace.pin(store)
+        is_small = array.nbytes <= trace.copied_bytes
+        may_change = trace.has_segments and (trace.may_write or not trace.is_plain)
+        if is_small or (may_change and _can_change(array)):
+            distinct = _distinct(array)
+            key = (*layout, distinct.tobytes() if is_small else checksum(distinct))
             if key not in self._values:
-                self._values[key] = trace.array(np.array(array, order="K"))
+                self._values[key] = trace.array(np.array(array, order="K"), OWNED)
             return self._values[key]
         key = (*layout, array.__array_interface__["data"][0])
         if key not in self._values:
-            self._values[key] = trace.array(array)
+            self._values[key] = trace.array(array, REACHED)
             self._watch(array)
         # A change that is undone before the end would escape the checksum.
         if self._fingerprints.setdefault(key, now := _core.fingerprint(array)) != now:
             raise ValueError(f"a captured array has changed. {_ADVICE}")
         return self._values[key]
+
+    def _watch_on_device(self, array: Any, store: Any) -> None:
+        copy = _core.to_device(array, None)
+        self._has_changed.append(lambda: not store.is_written and _differs(array, copy))
 
     def _watch(self, array: Any) -> None:
         """The lock stops most writes at their own line. Older views, and files, get past it."""
@@ -87,20 +104,25 @@ class Captured:
             self._locked.append(array)
             array.flags.writeable = False
         if _can_change(array):
-            distinct = array[tuple(slice(None if step else 1) for step in array.strides)]
+            distinct = _distinct(array)
             before = checksum(distinct)
             self._has_changed.append(lambda: checksum(distinct) != before)
 
-    def close(self, error: BaseException | None) -> None:
-        """C calls this when the trace is left."""
+    def let_go(self, error: BaseException | None = None) -> None:
+        """C calls this when a segment ends."""
         for array in self._locked:
             array.flags.writeable = True
         if self._locked and isinstance(error, ValueError) and "read-only" in str(error):
             error.add_note(_ADVICE)
         tests = self._has_changed
-        self._values, self._locked, self._has_changed = {}, [], []
+        self._values, self._fingerprints, self._locked, self._has_changed = {}, {}, [], []
         if error is None and any(has_changed() for has_changed in tests):
             raise ValueError(f"a captured array has changed. {_ADVICE}")
+
+    def close(self, error: BaseException | None) -> None:
+        """C calls this when the trace is left."""
+        self._on_devices = {}
+        self.let_go(error)
 
 
 def captured_by(trace: Trace) -> Captured:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import types
 from collections import deque
 from typing import TYPE_CHECKING, Any
@@ -12,9 +13,10 @@ import numpy as np
 from gpunum import _core
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container
 
 ARRAYS = (np.ndarray, _core.DeviceStorage)
+_DELIVER = 3  # as in context.py
 DEEPEST = 8  # objects within objects
 _NEVER_ARRAYS = (_core.Array, int, float, str, bytes, type, np.generic, type(None))
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "tobytes")
@@ -26,18 +28,32 @@ def is_array(thing: Any) -> bool:
     return issubclass(type(thing), ARRAYS)
 
 
-def as_operand(leaf: Any) -> Any:
-    """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself."""
+def is_traceable(array: Any) -> bool:
+    """Whether an array is of a kind and a dtype that a value can stand for."""
+    is_plain = type(array) is np.ndarray or isinstance(array, _core.DeviceStorage | np.memmap)
+    return is_plain and array.dtype.char in "?bBhHiIlLqQfd"
+
+
+def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
+    """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself. If it
+    `is_lenient`, one that gpunum does not support stays as it is too."""
+    if isinstance(leaf, _core.Value) and not leaf._trace.is_open:
+        leaf = leaf._real(_DELIVER)
     if type(leaf) is np.ndarray or isinstance(leaf, _NEVER_ARRAYS):
         return leaf
     if callable(leaf) or _core.any_dask(leaf):  # np.poly1d is callable
         return leaf
     if isinstance(leaf, list | bytearray) or any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
-        return _core.as_array(leaf)
+        try:
+            return _core.as_array(leaf)
+        except TypeError:
+            if not is_lenient:
+                raise
+            return leaf
     return _core.adopt(leaf)
 
 
-def _is_list_of_numbers(items: Any) -> bool:
+def is_list_of_numbers(items: Any) -> bool:
     """Such a list is an array. Its first number decides, so that a long one is not read twice."""
     while type(items) is list and items:
         items = items[0]
@@ -49,10 +65,23 @@ def map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
     kind = type(nested)
     if kind is dict:
         return {key: map_leaves(function, each) for key, each in nested.items()}
-    if kind is tuple or (kind is list and not _is_list_of_numbers(nested)):
+    if kind is tuple or (kind is list and not is_list_of_numbers(nested)):
         return kind([map_leaves(function, each) for each in nested])
     if isinstance(nested, tuple) and hasattr(nested, "_make"):
         return kind._make([map_leaves(function, each) for each in nested])
+    return function(nested)
+
+
+def map_items(function: Callable[[Any], Any], nested: Any) -> Any:
+    """The same for the arguments of a NumPy function, where any item of a list may be a value."""
+    kind = type(nested)
+    if kind is dict:
+        return {key: map_items(function, each) for key, each in nested.items()}
+    if kind in (tuple, list) or (isinstance(nested, tuple) and hasattr(nested, "_make")):
+        items = [map_items(function, each) for each in nested]
+        if all(map(operator.is_, items, nested)):
+            return nested
+        return kind(items) if kind in (tuple, list) else kind._make(items)
     return function(nested)
 
 
@@ -94,8 +123,9 @@ def _rebuilt(thing: Any, items: dict[Any, Any], fields: dict[str, Any]) -> Any:
 
 class _Replacing:
     def __init__(
-        self, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool]
+        self, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool], kept: Container[int]
     ) -> None:
+        self._kept = kept
         self._function = function
         self._is_wanted = is_wanted
         self._visited: dict[int, Any] = {}
@@ -109,7 +139,7 @@ class _Replacing:
             return self._function(thing)
         if type(thing) is tuple and depth == 0:  # the usual case
             return tuple([self.visit(part, depth) for part in thing])
-        if isinstance(thing, _OPAQUE) or depth > DEEPEST:
+        if isinstance(thing, _OPAQUE) or depth > DEEPEST or id(thing) in self._kept:
             return thing
         if id(thing) not in self._visited:
             self._visited[id(thing)] = thing  # for a part that refers back to it
@@ -121,8 +151,9 @@ class _Replacing:
 
 
 def replace(
-    whole: Any, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool]
+    whole: Any, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool], kept: Container[int] = ()
 ) -> Any:
     """`whole`, or a copy of as much of it as holds what is wanted, with `function` applied to that.
-    `is_wanted` is also told whether it lies within an object, and not just in containers."""
-    return _Replacing(function, is_wanted).visit(whole, 0)
+    `is_wanted` is also told whether it lies within an object, and not just in containers.
+    Those whose ids are `kept` are not looked into."""
+    return _Replacing(function, is_wanted, kept).visit(whole, 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gpunum import _core
 from gpunum._core import Value
@@ -17,12 +17,40 @@ if TYPE_CHECKING:
 COPIED_BYTES = 1 << 20  # a larger captured array is watched, and not copied
 EAGER = -1  # nothing can change before it runs
 
+# Where an array comes from, as in csrc/trace/value.h; and how its memory is used, as in real.h.
+ARGUMENT, REACHED, SHARED, OWNED = range(4)
+READ, LEND, EXPOSE, DELIVER = range(4)
+
 
 def escaped() -> TypeError:
     return TypeError(
-        "a traced value was used outside the call, or the thread, of the fused function that made "
-        "it. Return it from that function, and use the result."
+        "a traced value was used on another thread than its fused function's, or outside its "
+        "integrand. Pass np.array(x) to the thread, or return the value and use the result."
     )
+
+
+def refuse_numbers(value: Any, attempt: str = "made a NumPy array or a number") -> NoReturn:
+    trace = value._trace
+    if trace.has_segments:
+        reason = "With retrace=False, floats and arrays that are arguments have no numbers"
+    elif trace.is_open:
+        reason = "In an integrand, and on Dask's or labelled arrays, a value has no numbers"
+    else:
+        raise escaped()
+    raise TypeError(
+        f"{reason}, so this cannot be {attempt}. Use np.where(x > 0, a, b) to choose; &, | and ~ "
+        "to combine conditions; np.maximum for max; and np.exp and its kin, or scipy.special, for "
+        "the math module's functions."
+    )
+
+
+def real(value: Any, access: int) -> Any:
+    """The array or the number that a value stands for. It may take a segment to find."""
+    trace = value._trace
+    if value._is_weak and trace.symbols is not None:
+        trace.has_shown_symbols = True
+        return trace.symbols.given[value._position]
+    return value._real(access)
 
 
 def current() -> Trace:
@@ -36,11 +64,13 @@ def lift(thing: Any) -> Any:
     """`thing` as a value of the current trace. A Python number gets its default dtype."""
     trace = current()
     if isinstance(thing, Value):
-        if thing._trace is not trace:
-            raise escaped()
-        return thing
+        if thing._trace is trace:
+            return thing
+        thing = real(thing, READ)
     array = _core.as_array(thing)
     if labels.has_own_meaning(thing):
+        if trace.has_segments and (trace.may_write or not trace.is_plain):
+            raise unsupported(f"a {type(thing).__name__}")  # the function cannot be run twice
         captured_by(trace).labelled.append(thing)
     if array.ndim or isinstance(array, _core.DeviceStorage):
         return captured_by(trace).value_of(trace, array)
@@ -49,9 +79,19 @@ def lift(thing: Any) -> Any:
 
 
 def refuse_if(condition: Any, failure: str) -> None:
-    """Make the call raise a ValueError if any element of `condition` turns out true."""
+    """Make the call raise a ValueError if any element of `condition` turns out true. A function
+    that writes must stop at this very line, and so waits for the answer."""
+    trace = current()
+    if is_exact_about_errors(trace):
+        if condition.any():
+            raise ValueError(failure)
+        return
     check = Reduce("any", tuple(range(condition.ndim)), BOOL, failure=failure)
-    current().add(check, BOOL, (), (condition,))
+    trace.add(check, BOOL, (), (condition,), None, True)
+
+
+def is_exact_about_errors(trace: Trace) -> bool:
+    return trace.has_segments and trace.may_write and trace.symbols is None
 
 
 def unsupported(what: str, instead: str = "") -> TypeError:
@@ -60,14 +100,23 @@ def unsupported(what: str, instead: str = "") -> TypeError:
     if trace is None or trace.copied_bytes == EAGER:
         where, otherwise = "on a DeviceArray", "Copy the array to NumPy with gn.to_host."
     else:
-        where, otherwise = "in a fused function", "Do it outside, on the arguments or the results."
+        where = "in a fused function"
+        where += "" if trace.has_segments else " on Dask's or labelled arrays, nor in an integrand"
+        otherwise = "Do it outside, on the arguments or the results."
     return TypeError(f"{what} is not supported {where}. {instead or otherwise}")
 
 
 def check_not_traced(target: _core.DeviceStorage) -> None:
-    """Before a write: an open trace reads its arrays only when it runs."""
+    """Before a write: what an open trace has recorded must read the array first."""
     trace = _core.current_trace()
     while trace is not None:
-        if any(getattr(each, "_root", None) is target._root for each in trace.arrays):
-            raise unsupported("a write to a DeviceArray that the formula reads", "Write x = x + y.")
+        if not trace.has_segments:
+            if any(getattr(each, "_root", None) is target._root for each in trace.arrays):
+                what = "a write to a DeviceArray that the formula reads"
+                raise unsupported(what, "Write x = x + y.")
+        elif not trace.is_busy:
+            for store in list(trace.homes or ()):
+                if getattr(store.given, "_root", None) is target._root:
+                    trace.flush()
+                    trace.pin(store)
         trace = trace.outer

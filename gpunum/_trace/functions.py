@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gpunum import _core
 from gpunum._graph.nodes import FLOAT64, INT64, UINT64, Address, Pack, Roll, supported
-from gpunum._trace import ufuncs, views, writes
+from gpunum._trace import joins, ufuncs, views, writes
 from gpunum._trace.context import current, lift, refuse_if, unsupported
 from gpunum._trace.ufuncs import cast, where
 
@@ -160,6 +160,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     y = ufuncs.elementwise(
         "interp", FLOAT64, [x, *addresses, xp.size], [FLOAT64, UINT64, UINT64, INT64]
     )
+    del tables, addresses  # they mean nothing once the segment has ended
     y = y if left is None else where(x < xp[0], left, y)
     return (y if right is None else where(x > xp[-1], right, y)).copy()
 
@@ -273,7 +274,7 @@ TRACED: dict[Any, Callable[..., Any]] = {
     np.linalg.norm: _norm,
 }
 
-FUNCTIONS = DIRECT | views.FUNCTIONS | TRACED
+FUNCTIONS = DIRECT | views.FUNCTIONS | joins.FUNCTIONS | TRACED
 # What `ufunc.reduce` is called as a function.
 _REDUCERS = {
     np.add: np.sum,
@@ -287,21 +288,24 @@ _REDUCERS = {
 }
 
 
-def _name_of(function: Any) -> str:
+def name_of(function: Any) -> str:
     module = getattr(function, "__module__", None) or "numpy"
     return f"{module}.{function.__name__}".replace("numpy.", "np.", 1)
 
 
 def call(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     if function not in FUNCTIONS:
-        raise unsupported(_name_of(function))
+        raise unsupported(name_of(function))
+    trace = _core.current_trace()
+    if trace is not None and trace.has_segments:  # NumPy will say what is wrong
+        return FUNCTIONS[function](*arguments, **keywords)
     try:
         return FUNCTIONS[function](*arguments, **keywords)
     except TypeError:
         try:
             inspect.signature(FUNCTIONS[function]).bind(*arguments, **keywords)
         except TypeError as mismatch:
-            raise unsupported(f"this form of {_name_of(function)} (it {mismatch})") from None
+            raise unsupported(f"this form of {name_of(function)} (it {mismatch})") from None
         raise
 
 
@@ -324,7 +328,7 @@ def call_ufunc(ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
     if method == "outer":
         return outer(ufunc, *inputs, **keywords)
     if method != "__call__":
-        raise unsupported(f"{_name_of(ufunc)}.{method}")
+        raise unsupported(f"{name_of(ufunc)}.{method}")
     dtype = keywords.pop("dtype", None)
     if "where" in keywords:
         raise unsupported("where=", "Choose between two results with np.where.")

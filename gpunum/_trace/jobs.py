@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,16 +13,33 @@ from gpunum._core import Value
 from gpunum._graph.expand import horner
 from gpunum._graph.indexing import broadcast_shapes
 from gpunum._graph.nodes import Dot, Polynomial, Reduce, supported
-from gpunum._trace.context import current, lift
+from gpunum._trace.context import LEND, current, is_exact_about_errors, lift, real, refuse_if
 from gpunum._trace.ufuncs import as_they_are, cast, where
 from gpunum._trace.views import broadcast_to, check_cast
 from gpunum._trace.writes import overwrite
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import DType
 
 _DOT = Dot()
+
+
+def _or_on_real_arrays(traced: Callable[..., Any]) -> Callable[..., Any]:
+    """A value that has outlived its call is only an array."""
+
+    @functools.wraps(traced)
+    def job(*arguments: Any) -> Any:
+        trace = _core.current_trace()
+        if any(isinstance(x, Value) and x._trace is trace for x in arguments):
+            return traced(*arguments)
+        given = [real(x, LEND) if isinstance(x, Value) else x for x in arguments]
+        is_traced = trace is not None and not any(map(operator.is_not, given, arguments))
+        return (traced if is_traced else getattr(_core, traced.__name__))(*given)
+
+    return job
 
 
 def _deliver(name: str, result: Any, out: Any, casting: str = "same_kind") -> Any:
@@ -37,6 +56,7 @@ def _order_without(a: Any, gone: Shape) -> Shape:
     return tuple(axis - sum(each < axis for each in gone) for axis in a._order if axis not in gone)
 
 
+@_or_on_real_arrays
 def reduce(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
 ) -> Any:
@@ -54,6 +74,8 @@ def reduce(
     shape = tuple([1 if gone else n for n, gone in lengths if keepdims or not gone])
     order = _order_without(a, () if keepdims else axes) if shape and "arg" not in name else None
     how = Reduce(name, axes, computed_as, float(ddof))
+    if name.startswith("nanarg") and a.dtype.kind == "f" and is_exact_about_errors(a._trace):
+        refuse_if(np.isnan(a).all(axes), "All-NaN slice encountered")
     return _deliver(name, a._trace.add(how, computed_as, shape, (a,), order), out, "unsafe")
 
 
@@ -64,6 +86,7 @@ def _common_dtype(dtype: Any, *dtypes: DType) -> DType:
     return common
 
 
+@_or_on_real_arrays
 def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, device: Any) -> Any:
     a, b = given = lift(first), lift(second)
 
@@ -107,6 +130,7 @@ def _polynomial(p: Any, x: Any, ascending: bool, compensated: bool, dtype: Any) 
     return trace.add(how, common, x.shape, (cast(x, common), cast(p, common)), x._order)
 
 
+@_or_on_real_arrays
 def polyval(
     p: Any, x: Any, ascending: bool, compensated: bool, dtype: Any, out: Any, device: Any
 ) -> Any:

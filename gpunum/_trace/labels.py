@@ -6,6 +6,7 @@ arithmetic is done. Anywhere else only the plain function knows the answer.
 
 from __future__ import annotations
 
+import sys
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +71,14 @@ def matter(trace: _core.Trace, results: tuple[Any, ...]) -> bool:
         return bool(labelled)
     nodes = decode(*trace.key(results)[:2])
     return not all(_is_elementwise(node, nodes, trace.arrays) for node in nodes)
+
+
+def depth_of_caller() -> int:
+    """The `stacklevel` of the first frame that is not gpunum's."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__") in ("gpunum", __package__):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def warn_of_dropping(name: str, labelled: list[Any], stacklevel: int) -> None:

@@ -33,17 +33,14 @@ class Symbols:
     def __init__(self, leaves: Sequence[Any]) -> None:
         self.given = list(leaves)
         self.recipes: list[_Recipe] = []
-        self._positions: dict[int, _Position] = {}
         self._known: dict[Any, int] = {}
 
     def parameter(self, trace: Trace, position: int) -> Any:
-        value = trace.parameter(self.given[position], position)
-        self._positions[value._node] = _Position(position)
-        return value
+        return trace.parameter(self.given[position], position)
 
     def derive(self, trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
         """`function` of Python numbers, some of which are values that stand for one."""
-        kept = tuple(self._positions[x._node] if isinstance(x, Value) else x for x in operands)
+        kept = tuple(_Position(x._position) if isinstance(x, Value) else x for x in operands)
         key = (function, repr(kept))
         if key not in self._known:
             number = _work_out(function, kept, self.given)

@@ -1,28 +1,137 @@
-"""The traced value: it takes part in NumPy's protocols, and explains what it cannot do."""
+"""The traced value. It takes part in NumPy's protocols, and what it cannot record it hands over."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+import operator
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpunum._core import Value
+from gpunum import _core
+from gpunum._core import Value, current_trace
 from gpunum._trace import functions, ufuncs, views, writes
-from gpunum._trace.context import unsupported
+from gpunum._trace.containers import map_items
+from gpunum._trace.context import EXPOSE, LEND, READ, real, refuse_numbers, unsupported
+from gpunum._trace.handover import EVERYTHING, give_out, hand_over
 from gpunum._trace.methods import ArrayMethods
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
+_WRITES_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
+_WRITING_METHODS = {"sort", "partition", "put", "resize", "setfield", "setflags", "byteswap"}
+
+
+def _outside(thing: Any) -> Any:
+    """What stands for a value of a call that has ended, or that is not being recorded here."""
+    is_outside = isinstance(thing, Value) and thing._trace is not current_trace()
+    return real(thing, LEND) if is_outside else thing
+
+
+def _attempt(
+    value: Traced,
+    what: str,
+    record: Callable[..., Any],
+    plain: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    written: Sequence[Any] | None = (),
+) -> Any:
+    """Records a step if it can. If not, NumPy does it, or says what is wrong with it."""
+    trace = value._trace
+    if trace is not current_trace():
+        given, named = map_items(_outside, (arguments, keywords))
+        return plain(*given, **named)
+    if not trace.has_segments:
+        return record(*arguments, **keywords)
+    if trace.step(value.size):
+        # An AttributeError comes of a part of the step that NumPy has done.
+        with suppress(TypeError, AttributeError):
+            return record(*arguments, **keywords)
+    return hand_over(trace, what, plain, arguments, keywords, written)
+
+
+def _record_ufunc(ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
+    out = functions.only_out(ufunc, keywords.pop("out", None))
+    if job := functions.job_for(ufunc, method, keywords):
+        return functions.call(job, inputs, {**keywords, "out": out})
+    result = functions.call_ufunc(ufunc, method, *inputs, **keywords)
+    return result if out is None else writes.overwrite(out, result)
+
+
+def _record_function(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    out = None if function in functions.DIRECT else keywords.pop("out", None)
+    result = functions.call(function, arguments, keywords)
+    return result if out is None else writes.overwrite(out, result)
+
+
+def _record_in_place(ufunc: Any, target: Any, other: Any) -> Any:
+    result = ufuncs.operate(ufunc, target, other)
+    return result if target._is_scalar else writes.overwrite(target, result)
+
+
+def _record_assignment(array: Any, key: Any, value: Any) -> None:
+    if writes.is_mask(key):
+        writes.overwrite(array, writes.with_masked(array, key, value))
+    elif array._is_scalar:
+        raise TypeError("a scalar cannot be written to")
+    else:
+        target = views.assigned_part(array, key)
+        writes.overwrite(target, writes.assigned(value, array.dtype, target.ndim))
+
+
+def _method(name: str, function: Callable[..., Any] | None) -> Callable[..., Any]:
+    """NumPy's method of that name, which takes other arguments than its function does."""
+
+    def plain(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self, name)(*arguments, **keywords)
+
+    def refuse(*arguments: Any, **keywords: Any) -> Any:
+        raise unsupported(f"x.{name}")
+
+    def method(self: Traced, *arguments: Any, **keywords: Any) -> Any:
+        written = (self,) if name in _WRITING_METHODS else (keywords.get("out"),)
+        return _attempt(
+            self, f"x.{name}", function or refuse, plain, (self, *arguments), keywords, written
+        )
+
+    return method
+
+
+def _function_method(name: str) -> Callable[..., Any]:
+    return _method(name, partial(_record_function, getattr(np, name)))
+
+
+def _converter(convert: Callable[..., Any], attempt: str) -> Callable[..., Any]:
+    """For what needs the value's numbers. That ends a segment, but is no step of NumPy's."""
+
+    def method(self: Traced, *arguments: Any) -> Any:
+        if self._is_weak or not self._trace.has_segments:
+            refuse_numbers(self, attempt)
+        found = real(self, READ)
+        if self._trace.symbols is not None and self._store and self._store.is_symbolic:
+            refuse_numbers(self, attempt)
+        return convert(found, *arguments)
+
+    return method
+
+
+def _shown(convert: Callable[..., str]) -> Callable[..., str]:
+    def method(self: Traced, *arguments: Any) -> str:
+        if not self._trace.has_segments or self._trace.is_busy:
+            return f"<traced {self.dtype} array of shape {self.shape}, whose values are not known>"
+        return convert(real(self, READ), *arguments)
+
+    return method
 
 
 class Traced(Value, ArrayMethods):
     """csrc/trace/operators.c calls the private methods for what it does not do itself."""
 
     __slots__ = ("__weakref__",)
-
-    _operate = staticmethod(ufuncs.operate)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -31,40 +140,42 @@ class Traced(Value, ArrayMethods):
             return _PYTHON_NUMBERS[self.dtype.kind]
         return self.dtype.type if self._is_scalar else np.ndarray
 
+    def _operate(self, ufunc: Any, *operands: Any) -> Any:
+        record = partial(ufuncs.operate, ufunc)
+        return _attempt(self, f"np.{ufunc.__name__}", record, ufuncs.IN_PYTHON[ufunc], operands, {})
+
     def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
-        result = ufuncs.operate(ufunc, self, other)
-        return result if self._is_scalar else writes.overwrite(self, result)
+        plain = getattr(operator, f"__i{ufuncs.IN_PYTHON[ufunc].__name__.rstrip('_')}__")
+        record = partial(_record_in_place, ufunc)
+        return _attempt(self, f"np.{ufunc.__name__}", record, plain, (self, other), {}, (self,))
 
     def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
-        out = functions.only_out(ufunc, keywords.pop("out", None))
-        if job := functions.job_for(ufunc, method, keywords):
-            return functions.call(job, inputs, {**keywords, "out": out})
-        result = functions.call_ufunc(ufunc, method, *inputs, **keywords)
-        return result if out is None else writes.overwrite(out, result)
+        what = functions.name_of(ufunc) + f".{method}" * (method != "__call__")
+        written = inputs[:1] if method == "at" else keywords.get("out", ())
+        record = partial(_record_ufunc, ufunc, method)
+        return _attempt(self, what, record, getattr(ufunc, method), inputs, keywords, written)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        if "out" in keywords and function not in functions.DIRECT:
-            keywords = dict(keywords)
-            if (out := keywords.pop("out")) is not None:
-                return writes.overwrite(out, functions.call(function, arguments, keywords))
-        return functions.call(function, arguments, keywords)
+        written = EVERYTHING if function in _WRITES_FIRST else (keywords.get("out"),)
+        record = partial(_record_function, function)
+        # The arguments may hold values where none is looked for, which would lead back here.
+        is_here = self._trace is current_trace()
+        plain = getattr(function, "_implementation", function) if is_here else function
+        what = functions.name_of(function)
+        return _attempt(self, what, record, plain, arguments, keywords, written)
+
+    def _subscript(self, key: Any) -> Any:
+        return _attempt(self, "x[array]", views.subscript, operator.getitem, (self, key), {})
 
     def _assign(self, key: Any, value: Any) -> None:
-        if writes.is_mask(key):
-            writes.overwrite(self, writes.with_masked(self, key, value))
-            return
-        target = views.assigned_part(self, key)
-        if target.size != self.size or self._is_scalar:
-            raise unsupported(
-                "assignment to a slice or an element",
-                "Choose the part with a mask, as in np.where(np.arange(len(x)) == 0, y, x).",
-            )
-        writes.overwrite(target, writes.assigned(value, self.dtype, target.ndim))
+        given = (self, key, value)
+        _attempt(self, "x[...] = y", _record_assignment, operator.setitem, given, {}, (self,))
 
     def _with_shape(self, shape: Any) -> Any:
         """For `x.shape = shape`."""
-        if self._base is None:
-            writes.check_not_callers(self)
+        given = self._store.given if self._store and self._base is None else None
+        if self._refuses_writes or isinstance(given, _core.DeviceStorage):
+            raise unsupported("a new shape for an argument", "Write x = x.reshape(shape).")
         view = views.reshape(self, shape)
         if self._is_scalar or view._base is not (self if self._base is None else self._base):
             raise AttributeError(
@@ -73,55 +184,85 @@ class Traced(Value, ArrayMethods):
             )
         return view
 
+    copy = _method("copy", ArrayMethods.copy)
+    transpose = _method("transpose", ArrayMethods.transpose)
+    reshape = _method("reshape", ArrayMethods.reshape)
+    flatten = _method("flatten", ArrayMethods.flatten)
+    astype = _function_method("astype")
+    clip = _function_method("clip")
+    repeat = _function_method("repeat")
+    fill = _method("fill", lambda self, value: _record_assignment(self, ..., value))
+    conj = conjugate = _method("conjugate", np.conjugate)
+    item = _converter(lambda found, *index: found.item(*index), "made a Python number")
+
+    __bool__ = _converter(bool, "tested by if, while, and, or, not, min or max")
+    __float__ = _converter(float, "given to float() or the math module")
+    __int__ = _converter(int, "given to int()")
+    __complex__ = _converter(complex, "given to complex()")
+    __round__ = _converter(round, "given to round()")
+    __trunc__ = _converter(lambda found: found.__trunc__(), "given to math.trunc")
+    _index = _converter(operator.index, "used as an index or a count")
+    _hash = _converter(hash, "hashed")
+    __repr__ = _shown(repr)
+    __str__ = _shown(str)
+    __format__ = _shown(format)
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self._index())
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        if not self._is_scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        return int(self._hash())
+
     def __deepcopy__(self, memo: Any) -> Any:
         return self.copy("K")
 
-    def __repr__(self) -> str:
-        return f"<traced {self.dtype} array of shape {self.shape}, whose values are not known yet>"
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return give_out(self, "pickle", READ).copy().__reduce_ex__(protocol)
 
-    def _refuse(self, attempt: str, instead: str) -> NoReturn:
-        symbolic = " With retrace=False, a float argument is traced too." * self._is_weak
-        raise TypeError(
-            f"a traced value has no number yet, so it cannot be {attempt}.{symbolic} {instead}"
-        )
+    def _as_buffer(self) -> Any:
+        return give_out(self, "a NumPy array of it", LEND)
 
-    def __bool__(self) -> NoReturn:
-        self._refuse(
-            "tested by if, while, and, or, not, min or max",
-            "Use np.where(x > 0, a, b) to choose; &, | and ~ to combine conditions; and np.minimum "
-            "or np.maximum.",
-        )
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self._as_buffer(), dtype, copy=copy)
 
-    def __float__(self) -> NoReturn:
-        self._refuse(
-            "given to float() or the math module",
-            "Use NumPy's function, such as np.exp for math.exp, or x.astype(float).",
-        )
+    def __dlpack_device__(self) -> Any:
+        return (1, 0) if self._trace.is_open else real(self, LEND).__dlpack_device__()
 
-    def __index__(self) -> NoReturn:
-        self._refuse(
-            "used as an int, an index or a count",
-            "Pass a Python int for a count or an index, and convert with x.astype(int).",
-        )
+    def __dlpack__(self, **keywords: Any) -> Any:
+        return self._as_buffer().__dlpack__(**keywords)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self._refuse(
-            "made a NumPy array, stored in one, or used to index one",
-            "If you call np.asarray or np.array, drop it: x is an array already, and several "
-            "results can be returned as a tuple. If a library such as scipy.stats calls it, write "
-            "the formula with scipy.special instead.",
-        )
+    @property
+    def base(self) -> Any:
+        return self._base
+
+    @property
+    def device(self) -> Any:
+        return "cpu" if self._trace.is_open else real(self, LEND).device
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
 
 
-def _lacking(name: str) -> Callable[[Traced], NoReturn]:
-    def refuse(self: Traced) -> NoReturn:
-        raise unsupported(f"x.{name}")
+def _attribute(name: str, access: int) -> property:
+    def get(self: Traced) -> Any:
+        return getattr(give_out(self, f"x.{name}", access), name)
 
-    return refuse
+    def put(self: Traced, value: Any) -> None:
+        setattr(give_out(self, f"x.{name}", access), name, value)
+
+    return property(get, put)
 
 
-# Properties rather than __getattr__, which would slow every other attribute down.
-_LACKING = """argsort cumprod cumsum diagonal fill flat item nonzero repeat searchsorted sort take
-tolist trace view"""
-for _name in _LACKING.split():
-    setattr(Traced, _name, property(_lacking(_name)))
+# One by one rather than by __getattr__, which would slow every other attribute down.
+for _name in ("ctypes", "__array_interface__"):
+    setattr(Traced, _name, _attribute(_name, EXPOSE))
+for _name in ("data", "flags", "flat"):
+    setattr(Traced, _name, _attribute(_name, LEND))
+for _name in {*dir(np.ndarray), "is_integer", "as_integer_ratio", "hex", "bit_count"}:
+    if not _name.startswith("_") and not hasattr(Traced, _name):
+        setattr(Traced, _name, _method(_name, None))

@@ -26,10 +26,10 @@ _OPERATORS = """add:add subtract:sub multiply:mul divide:truediv floor_divide:fl
 power:pow left_shift:lshift right_shift:rshift bitwise_and:and_ bitwise_or:or_ bitwise_xor:xor
 less:lt less_equal:le greater:gt greater_equal:ge equal:eq not_equal:ne negative:neg positive:pos
 absolute:abs invert:invert"""
-_IN_PYTHON: dict[Any, Callable[..., Any]] = {
+IN_PYTHON: dict[Any, Callable[..., Any]] = {
     getattr(np, ufunc): getattr(operator, name)
     for ufunc, name in (pair.split(":") for pair in _OPERATORS.split())
-}
+} | {np.divmod: divmod}
 
 
 def _unknown(ufunc: Any) -> TypeError:
@@ -121,7 +121,7 @@ def operate(ufunc: Any, first: Any, *second: Any) -> Any:
             return operate(np.floor_divide, first, *second), operate(np.remainder, first, *second)
         trace = current()
         operands = (lift(each) if isinstance(each, Value) else each for each in (first, *second))
-        return trace.symbols.derive(trace, _IN_PYTHON[ufunc], *operands)
+        return trace.symbols.derive(trace, IN_PYTHON[ufunc], *operands)
     if ufunc is np.power and type(second[0]) in (int, float) and second[0] in _SIMPLE_POWERS:
         first = lift(first)
         if first.dtype.kind == "f" or (second[0] == 2 and type(second[0]) is int):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def _ours(thing: Any) -> Any:
-    return thing if isinstance(thing, _core.Array) else lift(thing)
+    return thing if isinstance(thing, _core.DeviceStorage) else lift(thing)
 
 
 def _view(a: Any, shape: Shape, strides: Shape) -> Any:
@@ -99,14 +99,16 @@ def check_cast(source: Any, target: Any, casting: Any = "same_kind") -> None:
 
 
 def _integer(item: Any) -> int:
-    is_array = isinstance(item, _core.Value | list | tuple) or getattr(item, "ndim", 0) > 0
+    is_number = isinstance(item, _core.Value) and item._is_scalar and item._trace.has_segments
+    is_array = isinstance(item, _core.Value | list | tuple) and not is_number
+    is_array = is_array or getattr(item, "ndim", 0) > 0
     if is_array or isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
         raise unsupported(
             "indexing by a mask, a list or an array",
             "np.where(mask, x, 0) keeps the shape and can be summed; or index the NumPy array "
             "that you have before the call, or get after it from gn.to_host.",
         )
-    if not hasattr(item, "__index__"):
+    if is_number and item.dtype.kind == "f" or not hasattr(item, "__index__"):
         raise IndexError(f"only integers, slices, ... and None are valid indices, not {item!r}")
     return operator.index(item)
 

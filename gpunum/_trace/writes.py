@@ -9,30 +9,32 @@ import numpy as np
 from gpunum._core import Value
 from gpunum._graph.nodes import BOOL
 from gpunum._trace import views
-from gpunum._trace.context import lift, unsupported
+from gpunum._trace.context import LEND, READ, current, lift, real, unsupported
 from gpunum._trace.ufuncs import cast, where
-
-
-def check_not_callers(target: Any) -> None:
-    if target._is_callers:
-        raise unsupported(
-            "a write to an argument",
-            "Start with x = x.copy(), and return x; pass out= to choose where it goes.",
-        )
 
 
 def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
     """Make `target`, and all that shares its memory, hold `result` from now on."""
+    trace = current()
     if not isinstance(target, Value):
         raise unsupported("a write to an array that is not traced", "Write x = x + y, not x += y.")
-    if lift(target)._is_scalar:
+    if target._trace is not trace or target._is_scalar:
         raise TypeError("a scalar cannot be written to; out= and x[...] = y need an array")
     if target._is_read_only:
-        raise ValueError("the array is read-only, as np.broadcast_to makes it; write to a copy")
-    check_not_callers(target)
-    views.check_cast(result.dtype, target.dtype, casting)
-    if not target._write(views.broadcast_to(cast(result, target.dtype), target.shape)):
-        raise unsupported("a write through a view", "Build the new array with np.where.")
+        raise ValueError("the array is read-only; write to a copy")
+    if target._refuses_writes:
+        raise unsupported("a write to an argument", "Start with x = x.copy(), and return x.")
+    if result.dtype != target.dtype:
+        views.check_cast(result.dtype, target.dtype, casting)
+    if result.shape != target.shape:
+        result = views.broadcast_to(result, target.shape)
+    if target._write(result):
+        return target
+    if not trace.has_segments:
+        raise unsupported("a write to a part of an array", "Build the new array with np.where.")
+    # Other code holds its memory, or another array overlaps it, so the write cannot wait.
+    source = real(cast(result, target.dtype), READ)
+    real(target, LEND)[...] = source
     return target
 
 

@@ -104,6 +104,28 @@ GN_INLINE T divide_by_uniform(T a, T b) {
     return fabs(quotient) >= static_cast<T>(0x1p-64) ? quotient : rare_divide(a, b);
 }
 
+__device__ __noinline__ inline double rare_power(double x, double y) {
+    return pow(x, y);
+}
+
+// Gravity and electrostatics raise to -3/2, for which a corrected reciprocal root is ten times as
+// quick as pow.
+template <class T>
+GN_INLINE T power_of_uniform(T x, T y) {
+    if constexpr (sizeof(T) == 8) {
+        if (y != -1.5 || !(x > 0x1p-600 && x < 0x1p600)) {
+            return rare_power(x, y);
+        }
+        const double root = rsqrt(x);
+        const double square = root * root;
+        const double lost = fma(root, root, -square);
+        const double error = fma(-x, square, 1.0) - x * lost;
+        return fma(square, root, root * fma(1.5 * error, square, lost));
+    } else {
+        return pow(x, y);
+    }
+}
+
 // CUDA's can round the largest number up to infinity.
 template <class T>
 GN_INLINE T hypotenuse(T a, T b) {

@@ -53,6 +53,22 @@ typedef struct {
     int32_t backwards; // a map takes its tiles from the last to the first
 } gn_tiling;
 
+// The tiles of one of a write's boxes.
+typedef struct {
+    int32_t first;
+    int32_t end;
+    uint32_t elements;
+    uint32_t padding;
+} gn_box_tiles;
+
+// A gn_divisor for dividends below 2^31.
+typedef struct {
+    uint32_t length;
+    uint32_t multiplier;
+    uint32_t shift;
+    uint32_t padding;
+} gn_box_axis;
+
 // States on their way up the tree, indexed by outer index, subtree and inner index.
 typedef struct {
     char *base;

@@ -142,6 +142,7 @@ static CUresult launch_kernel(void *function, unsigned grid_x, unsigned grid_y, 
                               unsigned block_x, unsigned block_y, unsigned block_z,
                               unsigned shared_bytes, CUstream stream, void **arguments) {
     const CUresult code = outcome();
+    stand_in.launches++;
     if (code || function == &idle) {
         return code;
     }
@@ -153,7 +154,91 @@ static CUresult launch_kernel(void *function, unsigned grid_x, unsigned grid_y, 
                         stream);
 }
 
+// A graph is a chain of launches, with copies of their arguments. It and what is made of it share
+// this.
+typedef struct node {
+    CUDA_KERNEL_NODE_PARAMS launch;
+    struct node *next;
+    void *argument[MOST_PARAMETERS];
+    uint64_t copies[];
+} node;
+
+typedef struct {
+    int references;
+    node *first;
+    node *last;
+} graph;
+
+static CUresult create_graph(graph **made) {
+    const CUresult code = outcome();
+    if (!code) {
+        *made = calloc(1, sizeof **made);
+        (*made)->references = 1;
+    }
+    return code;
+}
+
+static CUresult add_node(node **added, graph *chain, node *const *before, size_t count,
+                         const CUDA_KERNEL_NODE_PARAMS *launch) {
+    const CUresult code = outcome();
+    if (code || (count ? *before : NULL) != chain->last) {
+        return code ? code : failure("a graph's nodes are not a chain");
+    }
+    const gn_emulated_kernel *kernel = (void *)launch->func;
+    const int parameters = (void *)kernel == &idle ? 0 : kernel->parameters;
+    size_t words = 0;
+    for (int i = 0; i < parameters; i++) {
+        words += words_for(kernel->parameter_bytes[i]);
+    }
+    *added = calloc(1, sizeof(node) + words * sizeof(uint64_t));
+    (*added)->launch = *launch;
+    uint64_t *next = (*added)->copies;
+    for (int i = 0; i < parameters; i++) {
+        (*added)->argument[i] = memcpy(next, launch->kernelParams[i], kernel->parameter_bytes[i]);
+        next += words_for(kernel->parameter_bytes[i]);
+    }
+    *(chain->last ? &chain->last->next : &chain->first) = *added;
+    chain->last = *added;
+    return CUDA_SUCCESS;
+}
+
+static CUresult instantiate(graph **made, graph *chain) {
+    const CUresult code = outcome();
+    chain->references += !code;
+    *made = chain;
+    return code;
+}
+
+static CUresult destroy_graph(graph *chain) {
+    if (--chain->references == 0) {
+        for (node *each = chain->first; each;) {
+            node *next = each->next;
+            free(each);
+            each = next;
+        }
+        free(chain);
+    }
+    return outcome();
+}
+
+static CUresult launch_graph(const graph *chain, CUstream stream) {
+    CUresult code = outcome();
+    stand_in.graph_launches++;
+    for (node *each = chain->first; !code && each; each = each->next) {
+        const CUDA_KERNEL_NODE_PARAMS *how = &each->launch;
+        code = launch_kernel(how->func, how->gridDimX, 1, 1, how->blockDimX, 1, 1,
+                             how->sharedMemBytes, stream, each->argument);
+    }
+    return code;
+}
+
 const entry_point module_functions[] = {
+    {"cuGraphCreate", (void *)create_graph},
+    {"cuGraphAddKernelNode", (void *)add_node},
+    {"cuGraphInstantiateWithFlags", (void *)instantiate},
+    {"cuGraphDestroy", (void *)destroy_graph},
+    {"cuGraphExecDestroy", (void *)destroy_graph},
+    {"cuGraphLaunch", (void *)launch_graph},
     {"cuModuleLoadData", (void *)load_module},
     {"cuModuleLoadDataEx", (void *)load_module},
     {"cuModuleUnload", (void *)unload_module},

@@ -25,6 +25,8 @@ typedef struct {
     atomic_long busy_gpus; // a bit for each
     atomic_long busy_code;
     atomic_long modules;
+    atomic_long launches; // of kernels, also from graphs
+    atomic_long graph_launches;
 } controls;
 
 extern controls stand_in;

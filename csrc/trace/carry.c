@@ -1,0 +1,194 @@
+#include "trace/carry.h"
+
+#include "trace/number.h"
+
+enum {
+    MOST_NODES = 200, // of one carried value, counting shared ones each time
+    EXPANSION = 16,
+    FEWEST_ELEMENTS = 1 << 16,
+    // A value that outlives several segments is probably read in them, so it is stored if it fits.
+    MOST_CARRIES = 2,
+    MOST_STORED_ELEMENTS = 1 << 27,
+};
+
+typedef struct gntr_facts {
+    double source; // elements in the largest array that it is made from
+    int64_t copy;  // its node in the next segment; or -1
+    int weight;    // zero unless it can be carried
+    bool is_symbolic;
+    bool is_planned;
+} facts;
+
+static double size_of(const int64_t *words, gntr_head head) {
+    double size = 1;
+    for (int axis = 0; axis < head.rank; axis++) {
+        size *= (double)words[GNTR_HEAD_WORDS + axis];
+    }
+    return size;
+}
+
+static const int64_t *operands_of(const int64_t *words, gntr_head head) {
+    return words + GNTR_HEAD_WORDS + head.rank;
+}
+
+// Polynomials and interpolations refer to numbers and tables that belong to their segment.
+static bool can_repeat(gntr_head head) {
+    return head.kind == GNTR_CAST || head.kind == GNTR_VIEW ||
+           (head.kind == GNTR_ELEMENTWISE && head.operands < GNTR_MAX_OPERANDS) ||
+           (head.kind == GNTR_OTHER && head.operands == 1);
+}
+
+static void measure(const gntr_carry *carry) {
+    const gntr_trace *trace = carry->trace;
+    for (int64_t node = 0; node < trace->nodes.used;) {
+        const int64_t *words = trace->nodes.words + node;
+        const gntr_head head = gntr_head_of(trace, node);
+        const double size = size_of(words, head);
+        facts own = {.source = 1, .copy = -1, .weight = 1};
+        for (int i = 0; i < head.operands; i++) {
+            const facts *operand = &carry->facts[operands_of(words, head)[i]];
+            own.source = fmax(own.source, operand->source);
+            own.weight += operand->weight;
+            own.is_symbolic |= operand->is_symbolic;
+        }
+        if (head.kind == GNTR_SCALAR) {
+            own.is_symbolic = gntr_is_parameter(trace, head.detail);
+        } else if (head.kind == GNTR_INPUT) {
+            const gntr_store *store = (gntr_store *)PyList_GET_ITEM(trace->stores, head.detail);
+            own.is_symbolic = store->is_symbolic;
+        }
+        const bool is_expanded = size >= FEWEST_ELEMENTS && size > EXPANSION * own.source;
+        const bool is_carried = is_expanded && own.weight <= MOST_NODES && can_repeat(head);
+        if (!is_carried && head.kind != GNTR_SCALAR) {
+            own.source = size;
+            own.weight = 0;
+        }
+        carry->facts[node] = own;
+        node += head.length;
+    }
+}
+
+// An input may be overwritten later, so even that is copied.
+static bool plan_sources(gntr_carry *carry, int64_t node) {
+    facts *own = &carry->facts[node];
+    const gntr_head head = gntr_head_of(carry->trace, node);
+    if (own->is_planned) {
+        return true;
+    }
+    own->is_planned = true;
+    if (own->weight) {
+        bool ok = true;
+        for (int i = 0; ok && i < head.operands; i++) {
+            ok = plan_sources(carry, operands_of(carry->trace->nodes.words + node, head)[i]);
+        }
+        return ok;
+    }
+    gntr_source *more = PyMem_Realloc(carry->source, (carry->sources + 1) * sizeof *more);
+    carry->source = more ? more : carry->source;
+    gntr_store *store = more ? gntr_store_new() : (gntr_store *)PyErr_NoMemory();
+    if (store) {
+        carry->source[carry->sources++] = (gntr_source){node, store};
+    }
+    return store != NULL;
+}
+
+static bool should_carry(const gntr_carry *carry, const gntr_value *root) {
+    const gntr_memory *memory = &root->memory;
+    const int64_t elements = memory->reach.end / gn_dtype_size(root->view.dtype);
+    const bool is_number = gntr_head_of(carry->trace, memory->node).kind == GNTR_SCALAR;
+    return carry->facts[memory->node].weight && !memory->store && !memory->is_wanted &&
+           (is_number || memory->carries < MOST_CARRIES || elements > MOST_STORED_ELEMENTS);
+}
+
+bool gntr_plan_carry(gntr_carry *carry, const gntr_value *needed, PyObject *stored) {
+    gntr_trace *trace = carry->trace;
+    carry->facts = PyMem_New(facts, trace->nodes.used + 1);
+    carry->carried = carry->facts ? PyList_New(0) : PyErr_NoMemory();
+    if (!carry->carried) {
+        return false;
+    }
+    measure(carry);
+    bool ok = true;
+    for (gntr_value *root = trace->pending; ok && root; root = root->memory.next) {
+        const bool carries = root != needed && should_carry(carry, root);
+        ok = PyList_Append(carries ? carry->carried : stored, (PyObject *)root) == 0 &&
+             (!carries || plan_sources(carry, root->memory.node));
+    }
+    return ok;
+}
+
+bool gntr_is_symbolic(const gntr_carry *carry, int64_t node) {
+    return carry->facts[node].is_symbolic;
+}
+
+typedef struct {
+    gntr_table nodes;
+    gntr_table numbers;
+    PyObject *details; // a list
+} record;
+
+static int64_t copy_node(const gntr_carry *carry, const record *old, int64_t start) {
+    gntr_trace *trace = carry->trace;
+    if (carry->facts[start].copy >= 0) {
+        return carry->facts[start].copy;
+    }
+    gntr_node node;
+    memcpy(&node.head, old->nodes.words + start, sizeof node.head);
+    memcpy(&node, old->nodes.words + start, node.head.length * sizeof(int64_t));
+    if (node.head.kind == GNTR_SCALAR) {
+        return gntr_record_again(trace, &old->numbers, node.head.detail);
+    }
+    if (node.head.kind == GNTR_OTHER) {
+        node.head.detail = gntr_number_detail(trace, PyList_GET_ITEM(old->details, node.head.detail));
+    }
+    bool ok = !PyErr_Occurred();
+    for (int i = node.head.rank; ok && i < node.head.rank + node.head.operands; i++) {
+        node.rest[i] = copy_node(carry, old, node.rest[i]);
+        ok = node.rest[i] >= 0;
+    }
+    carry->facts[start].copy = ok ? gntr_record(trace, &node) : -1;
+    return carry->facts[start].copy;
+}
+
+bool gntr_begin_segment(gntr_carry *carry) {
+    gntr_trace *trace = carry->trace;
+    const Py_ssize_t count = PyList_GET_SIZE(carry->carried);
+    record old = {trace->nodes, trace->numbers, NULL};
+    if (count) {
+        old.details = trace->details ? PyDict_Keys(trace->details) : PyList_New(0);
+        trace->nodes = trace->numbers = (gntr_table){.words = NULL};
+    }
+    gntr_table_clear(&trace->nodes);
+    gntr_table_clear(&trace->numbers);
+    Py_CLEAR(trace->details);
+    trace->segment++;
+    bool ok = (!count || old.details) && PyList_SetSlice(trace->stores, 0, PY_SSIZE_T_MAX, NULL) == 0 &&
+              PyList_SetSlice(trace->arrays, 0, PY_SSIZE_T_MAX, NULL) == 0;
+    for (int i = 0; ok && i < carry->sources; i++) {
+        gntr_store *store = carry->source[i].store;
+        carry->facts[carry->source[i].node].copy = gntr_record_input(trace, store, 0, &store->frame);
+        ok = carry->facts[carry->source[i].node].copy >= 0;
+    }
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        gntr_memory *memory = &((gntr_value *)PyList_GET_ITEM(carry->carried, i))->memory;
+        memory->node = copy_node(carry, &old, memory->node);
+        memory->carries += memory->carries < MOST_CARRIES;
+        ok = memory->node >= 0;
+    }
+    if (count) {
+        gntr_table_free(&old.nodes);
+        gntr_table_free(&old.numbers);
+        Py_XDECREF(old.details);
+    }
+    trace->tally = (gntr_tally){.work = 0};
+    return ok;
+}
+
+void gntr_carry_free(gntr_carry *carry) {
+    for (int i = 0; i < carry->sources; i++) {
+        Py_DECREF(carry->source[i].store);
+    }
+    PyMem_Free(carry->source);
+    PyMem_Free(carry->facts);
+    Py_XDECREF(carry->carried);
+}

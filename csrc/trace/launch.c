@@ -1,0 +1,331 @@
+#include "trace/launch.h"
+
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+#include "python/array.h"
+#include "python/device_array.h"
+#include "python/devices.h"
+#include "python/errors.h"
+#include "python/execute.h"
+#include "python/hooks.h"
+#include "python/options.h"
+#include "python/placement.h"
+#include "python/program.h"
+#include "python/run.h"
+#include "runtime/execute.h"
+#include "trace/number.h"
+#include "trace/store.h"
+
+// An array that the last segment goes through no more often than this is streamed.
+static const double streamed_passes = 1.5;
+// Of a GPU's memory, and of memory_limit. The rest is for temporaries and staging.
+static const double share_of_memory = 0.6;
+static const double share_of_limit = 0.25;
+// A segment that takes less is never stopped half-way, which would leave an array half-written.
+static const double brief_seconds = 0.1;
+// The host's wait for a number costs about this many launches.
+static const double launches_per_wait = 4;
+
+typedef struct {
+    gntr_trace *trace;
+    gnpy_program *program;
+    PyObject *inputs;
+    PyObject *outputs;
+    const char *number_words;
+    Py_ssize_t number_bytes;
+    const char *for_host;
+    int is_last;
+
+    gn_call call;
+    PyObject *recorder;
+    gn_run run;
+    PyObject *arrays; // a list, with the one that each argument and result is bound to; or None
+} step;
+
+static gntr_store *store_at(PyObject *stores, int number) {
+    return (gntr_store *)PyTuple_GET_ITEM(stores, number);
+}
+
+static bool are_stores(PyObject *stores, int count) {
+    bool are = PyTuple_GET_SIZE(stores) == count;
+    for (int i = 0; are && i < count; i++) {
+        are = Py_IS_TYPE(PyTuple_GET_ITEM(stores, i), &gntr_store_type);
+    }
+    return are;
+}
+
+static bool read_step(step *now, gntr_trace *trace, PyObject *tuple) {
+    *now = (step){.trace = trace};
+    Py_ssize_t flags = 0;
+    if (!PyTuple_Check(tuple) ||
+        !PyArg_ParseTuple(tuple, "O!O!O!y#y#p", &gnpy_program_type, &now->program, &PyTuple_Type,
+                          &now->inputs, &PyTuple_Type, &now->outputs, &now->number_words,
+                          &now->number_bytes, &now->for_host, &flags, &now->is_last)) {
+        return PyErr_Occurred() ? false : PyErr_BadArgument();
+    }
+    const gn_program *program = &now->program->program;
+    if (!are_stores(now->inputs, program->arguments) ||
+        !are_stores(now->outputs, program->results) || flags != program->results) {
+        PyErr_SetString(PyExc_ValueError, "the program was made for another segment");
+        return false;
+    }
+    return gnpy_call_begin(&now->call, &now->recorder);
+}
+
+static bool is_used(const gn_buffer *buffer) {
+    return buffer->role == GN_UPDATED || !gn_extent_is_empty(buffer->touched);
+}
+
+// What would cross the link is counted wherever the call runs, so that the choice does not swing.
+static void count_work(const step *now) {
+    const gn_program *program = &now->program->program;
+    gn_cost *seen = &now->trace->seen;
+    seen->bytes += program->cost.bytes;
+    seen->local_bytes += program->cost.bytes;
+    seen->operations += program->cost.operations;
+    seen->float64_operations += program->cost.float64_operations;
+    seen->scalar_operations += program->cost.scalar_operations;
+    seen->serial_steps = 1;
+    seen->dtype = program->cost.dtype;
+    seen->compile_seconds = program->cost.compile_seconds;
+    seen->longest_compile_seconds = program->cost.longest_compile_seconds;
+    seen->launches += program->launches + launches_per_wait * (memchr(now->for_host, 1, program->results) != NULL);
+    for (int i = 0; i < program->arguments; i++) {
+        gntr_store *store = store_at(now->inputs, i);
+        if (is_used(&program->buffer[i]) && !store->has_crossed) {
+            seen->local_bytes -= (double)gn_view_bytes(&store->frame);
+            store->has_crossed = true;
+        }
+    }
+    for (int i = 0; i < program->results; i++) {
+        store_at(now->outputs, i)->has_crossed = true;
+        seen->local_bytes -= now->is_last ? program->buffer[program->arguments + i].traffic : 0;
+    }
+}
+
+static bool place(step *now) {
+    gntr_trace *trace = now->trace;
+    const gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name),
+                                      .device = trace->device,
+                                      .resident_on = trace->resident_on,
+                                      .whole_bytes = now->program->program.table_bytes};
+    if (trace->has_left_gpu) {
+        now->call.device = GN_CPU;
+        now->call.reason = "the GPU was full or lost";
+        return true;
+    }
+    return placement.name && gnpy_place(&placement, &trace->seen, &now->call);
+}
+
+bool gntr_foresee_step(gntr_trace *trace, PyObject *tuple, PyObject **answer) {
+    step now;
+    bool ok = read_step(&now, trace, tuple);
+    if (ok && !answer) {
+        count_work(&now);
+        trace->steps_foreseen++;
+    } else if (ok) {
+        *answer = place(&now) ? Py_BuildValue("Ns", gnpy_device_name(now.call.device), now.call.reason) : NULL;
+        ok = *answer != NULL;
+    }
+    Py_XDECREF(now.recorder);
+    return ok;
+}
+
+static bool belongs_on_gpu(const step *now, const gn_buffer *buffer, const gn_view *layout,
+                           bool is_passing) {
+    const double bytes = (double)gn_view_bytes(layout);
+    if (now->call.device == GN_CPU || (is_passing && buffer->traffic <= streamed_passes * bytes)) {
+        return false;
+    }
+    double room = share_of_memory * (double)gn_cuda_gpu_info(now->call.device)->memory;
+    if (now->call.options.memory_limit) {
+        room = fmin(room, share_of_limit * (double)now->call.options.memory_limit);
+    }
+    return now->trace->resident_on >= 0 || (double)gntr_gpu_bytes + bytes <= room;
+}
+
+// What does not fit on the GPU stays on the host, and is streamed.
+static bool forgive_full_gpu(void) {
+    const bool is_full = PyErr_ExceptionMatches(PyExc_MemoryError);
+    if (is_full) {
+        PyErr_Clear();
+    }
+    return is_full;
+}
+
+static bool bind(step *now, int buffer, PyObject *object) {
+    gnpy_array array;
+    array.object = object;
+    if (!gnpy_array_describe(&array) ||
+        (array.device != GN_AUTO && !gnpy_device_array_settle((gnpy_device_array *)object))) {
+        return false;
+    }
+    const gn_view *view = &array.view;
+    const gn_memory memory = {.data = view->data, .swapped = view->swapped, .on_gpu = view->on_gpu};
+    return PyList_SetItem(now->arrays, buffer, Py_NewRef(object)) == 0 &&
+           gnpy_succeeded(gn_run_bind(&now->run, buffer, memory, gn_view_extent(view)));
+}
+
+static bool bind_argument(step *now, int number) {
+    const gn_buffer *buffer = &now->program->program.buffer[number];
+    gntr_store *store = store_at(now->inputs, number);
+    const int device = now->call.device;
+    const gnpy_device_array *there = (gnpy_device_array *)store->copy[GNTR_GPU];
+    if (!there && gntr_store_can_upload(store) &&
+        belongs_on_gpu(now, buffer, &store->frame, now->is_last)) {
+        there = (gnpy_device_array *)gntr_store_fetch(store, device);
+        if (!there && !forgive_full_gpu()) {
+            return false;
+        }
+    }
+    const gntr_side side = there && there->device == device ? GNTR_GPU : GNTR_HOST;
+    return (side == GNTR_GPU || gntr_store_fetch(store, GN_CPU)) &&
+           (buffer->role != GN_UPDATED || gntr_store_own(store, side)) &&
+           bind(now, number, store->copy[side]);
+}
+
+static void describe_result(const gn_buffer *buffer, gn_view *view) {
+    memset(view, 0, offsetof(gn_view, shape));
+    view->dtype = buffer->dtype;
+    view->rank = buffer->rank;
+    for (int axis = 0; axis < buffer->rank; axis++) {
+        view->shape[axis] = buffer->shape[axis];
+        view->stride[axis] = buffer->stride[axis];
+    }
+}
+
+static bool bind_result(step *now, int result) {
+    const gn_program *program = &now->program->program;
+    const int number = program->arguments + result;
+    const gn_buffer *buffer = &program->buffer[number];
+    if (buffer->lies_in >= 0) {
+        PyObject *argument = PyList_GET_ITEM(now->arrays, buffer->lies_in);
+        return PyList_SetItem(now->arrays, number, Py_NewRef(argument)) == 0;
+    }
+    gnpy_array array;
+    describe_result(buffer, &array.view);
+    array.object = NULL;
+    if (belongs_on_gpu(now, buffer, &array.view, now->for_host[result]) &&
+        !gnpy_array_allocate(&array, now->call.device) && !forgive_full_gpu()) {
+        return false;
+    }
+    const bool ok = (array.object || gnpy_array_allocate(&array, GN_AUTO)) &&
+                    bind(now, number, array.object);
+    gnpy_array_release(&array);
+    return ok;
+}
+
+static gn_status execute(gn_call *call, void *run) {
+    return gn_execute(call, run);
+}
+
+static bool bind_and_run(step *now) {
+    gn_program *program = &now->program->program;
+    bool ok = true;
+    bool overwrites = false;
+    for (int i = 0; ok && i < program->arguments; i++) {
+        ok = !is_used(&program->buffer[i]) || bind_argument(now, i);
+        overwrites |= program->buffer[i].role == GN_UPDATED;
+    }
+    for (int i = 0; ok && i < program->results; i++) {
+        ok = bind_result(now, i);
+    }
+    if (!ok || program->commands == 0) {
+        return ok;
+    }
+    gn_call *call = &now->call;
+    gn_cost cost = program->cost;
+    for (int i = 0; i < program->buffers; i++) {
+        const bool is_local = i >= program->arguments + program->results || now->run.memory[i].on_gpu;
+        cost.local_bytes += is_local ? program->buffer[i].traffic : 0;
+    }
+    call->is_segment = true;
+    call->optional_gpu &= !overwrites; // the CPU could not start over
+    call->leaves_running = call->device != GN_CPU && !now->is_last;
+    const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
+    call->expected_seconds = gn_cpu_seconds(&cost, cpu);
+    if (call->device != GN_CPU) {
+        const gn_gpu_figures gpu = gn_cuda_gpu_info(call->device)->figures;
+        call->expected_seconds = gn_kernel_seconds(&cost, gpu) + gn_transfer_seconds(&cost, cpu, gpu);
+    }
+    const bool may_compile = call->device != GN_CPU && program->gpu != call->device;
+    call->options.progress &= now->is_last && now->trace->segment == 0; // else the call has one bar
+    return gnpy_run(call, &(gnpy_work){.name = PyUnicode_AsUTF8(now->trace->name),
+                                       .cost = &cost,
+                                       .may_compile = may_compile,
+                                       .must_finish = call->expected_seconds < brief_seconds && (overwrites || !may_compile),
+                                       .function = execute,
+                                       .context = &now->run});
+}
+
+static bool run_or_fall_back(void *context) {
+    step *now = context;
+    if (bind_and_run(now)) {
+        return true;
+    }
+    now->trace->has_left_gpu = gnpy_fall_back(&now->call);
+    return now->trace->has_left_gpu && bind_and_run(now);
+}
+
+void gntr_set_frames(PyObject *object, PyObject *const *outputs) {
+    const gn_program *program = &((gnpy_program *)object)->program;
+    for (int i = 0; i < program->results; i++) {
+        gntr_store *store = (gntr_store *)outputs[i];
+        describe_result(&program->buffer[program->arguments + i], &store->frame);
+        store->is_repacked = store->has_gaps;
+    }
+}
+
+static void deliver(const step *now) {
+    const gn_program *program = &now->program->program;
+    for (int i = 0; i < program->results; i++) {
+        gntr_store *store = store_at(now->outputs, i);
+        PyObject *array = PyList_GET_ITEM(now->arrays, program->arguments + i);
+        gntr_store_hold(store, PyArray_Check(array) ? GNTR_HOST : GNTR_GPU, array);
+        store->awaited -= store->awaited > 0;
+    }
+    gntr_set_frames((PyObject *)now->program, PySequence_Fast_ITEMS(now->outputs));
+    gntr_trace *trace = now->trace;
+    trace->last_device = now->call.device;
+    if (now->call.device != GN_CPU && program->commands > 0) {
+        trace->running_on = now->call.leaves_running ? now->call.device : GN_CPU;
+    }
+}
+
+static bool compute(step *now, PyObject *given) {
+    gntr_trace *trace = now->trace;
+    gn_program *program = &now->program->program;
+    const gntr_table words = {.words = (int64_t *)now->number_words,
+                              .used = now->number_bytes / (Py_ssize_t)sizeof(int64_t)};
+    gn_bits *numbers = PyMem_New(gn_bits, gntr_number_count(&words) + 1);
+    now->run = (gn_run){.program = program,
+                        .memory = PyMem_Calloc(program->buffers + 1, sizeof(gn_memory)),
+                        .numbers = numbers,
+                        .number_count = gntr_number_count(&words)};
+    now->arrays = numbers && now->run.memory ? PyList_New(program->arguments + program->results)
+                                             : PyErr_NoMemory();
+    if (trace->steps_foreseen > 0) {
+        trace->steps_foreseen--;
+    } else {
+        count_work(now);
+    }
+    const double started = gn_clock(&now->call);
+    const bool ok = now->arrays && gntr_gather_numbers(&words, given, numbers) &&
+                    gnpy_succeeded(gn_run_check_numbers(&now->run)) && place(now) &&
+                    gnpy_run_quietly(now->program->calls_scipy, run_or_fall_back, now);
+    if (ok) {
+        deliver(now);
+    }
+    PyMem_Free(numbers);
+    PyMem_Free(now->run.memory);
+    return ok && gnpy_call_record(&now->call, now->recorder, PyUnicode_AsUTF8(trace->name), started,
+                                  (int64_t)fmin(program->cost.bytes, 0x1p62));
+}
+
+bool gntr_launch(gntr_trace *trace, PyObject *tuple, PyObject *given) {
+    step now;
+    const bool ok = read_step(&now, trace, tuple) && compute(&now, given);
+    Py_XDECREF(now.arrays);
+    Py_XDECREF(now.recorder);
+    return ok;
+}

@@ -1,0 +1,15 @@
+// Segments. What has been recorded runs as one program when a number or real memory is needed, when
+// the record has grown long, and when the function returns. Then recording begins afresh.
+#pragma once
+
+#include "trace/value.h"
+
+// Gives each array that is pending, and that Python can still reach, its numbers in a store.
+// `needed` is the root whose numbers the host waits for; or NULL.
+bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last);
+// Runs the segments that the trace's observer has put off.
+bool gntr_catch_up(gntr_trace *trace);
+bool gntr_write_back(gntr_trace *trace, gntr_store *store);
+// Runs what is left, and brings the caller's arrays up to date, also after a failure. If it
+// `hurries`, a segment that would take long is dropped instead.
+bool gntr_finish(gntr_trace *trace, bool hurries);

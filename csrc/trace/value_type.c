@@ -1,0 +1,178 @@
+// _core.Value: the methods and attributes with which Python works on a traced value.
+#include "python/dtype.h"
+#include "python/ndarray.h"
+#include "trace/real.h"
+#include "trace/write.h"
+
+#include <structmember.h>
+
+// (offset, shape, strides[, read-only])
+static PyObject *make_view(PyObject *self, PyObject *arguments) {
+    gn_view layout;
+    int64_t offset = 0;
+    int read_only = false;
+    if (!gnpy_parse_view(arguments, &offset, &layout, &read_only)) {
+        return NULL;
+    }
+    layout.dtype = ((gntr_value *)self)->view.dtype;
+    gntr_value *view =
+        gnpy_check_size(&layout) ? gntr_value_view((gntr_value *)self, offset, &layout) : NULL;
+    if (view) {
+        view->is_read_only |= read_only;
+    }
+    return (PyObject *)view;
+}
+
+// (dtype, order, whether it is a scalar if it has no dimensions)
+static PyObject *make_copy(PyObject *object, PyObject *arguments) {
+    gntr_value *self = (gntr_value *)object;
+    gn_view view;
+    view.dtype = self->view.dtype;
+    PyObject *given_order = NULL;
+    int as_scalar = false;
+    gn_axis_order order;
+    if (!PyArg_ParseTuple(arguments, "O&Op", gnpy_dtype_converter, &view.dtype, &given_order,
+                          &as_scalar)) {
+        return NULL;
+    }
+    view.rank = self->view.rank;
+    memcpy(view.shape, self->view.shape, view.rank * sizeof *view.shape);
+    int64_t node = gntr_node_of(self);
+    if (node < 0 || !gntr_parse_order(given_order, view.rank, &order)) {
+        return NULL;
+    }
+    node = gntr_record_cast(self->trace, node, view.dtype);
+    gntr_value *copy = gntr_value_new(self->trace, node, &view, &order);
+    if (copy) {
+        copy->is_scalar &= as_scalar;
+    }
+    return (PyObject *)copy;
+}
+
+static PyObject *write_all(PyObject *object, PyObject *given) {
+    gntr_value *self = (gntr_value *)object;
+    gntr_value *source = gntr_value_in(self->trace, given);
+    const bool written = source && gntr_write(self, NULL, source, false);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(written);
+}
+
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
+    return gnpy_shape_tuple(&((gntr_value *)self)->view);
+}
+
+// The subclass finds the view that has the shape, and this value becomes that view.
+static int set_shape(PyObject *object, PyObject *shape, void *Py_UNUSED(closure)) {
+    gntr_value *self = (gntr_value *)object;
+    PyObject *found = PyObject_CallMethod(object, "_with_shape", "(O)", shape ? shape : Py_None);
+    gntr_value *view = found ? gntr_value_in(self->trace, found) : NULL;
+    if (view && gntr_root_of(view) == gntr_root_of(self)) {
+        gn_view_copy(&self->view, &view->view);
+        self->offset = view->offset;
+        self->node = -1;
+    }
+    Py_XDECREF(found);
+    return view ? 0 : -1;
+}
+
+static PyObject *make_real(PyObject *self, PyObject *access) {
+    const long how = PyLong_AsLong(access);
+    return PyErr_Occurred() ? NULL : gntr_real((gntr_value *)self, (gntr_access)how);
+}
+
+// (ndarray) A value for a view of what this one's memory has lent; None if it is no such view.
+static PyObject *take_back(PyObject *object, PyObject *array) {
+    gntr_value *self = (gntr_value *)object;
+    const gntr_store *store = gntr_root_of(self)->memory.store;
+    PyArrayObject *view = (PyArrayObject *)array;
+    PyArrayObject *window = store ? (PyArrayObject *)store->window : NULL;
+    gn_view layout;
+    if (!window || store->has_gaps || !PyArray_CheckExact(array) ||
+        (view != window && PyArray_BASE(view) != store->window) ||
+        !PyArray_EquivTypes(PyArray_DESCR(view), PyArray_DESCR(window)) || !PyArray_ISALIGNED(view) ||
+        !gnpy_view_ndarray(view, &layout) || (PyArray_ISWRITEABLE(view) && !gntr_is_nested(&layout))) {
+        Py_RETURN_NONE;
+    }
+    gntr_value *made = gntr_value_view(self, layout.data - PyArray_BYTES(window) - self->offset, &layout);
+    if (made) {
+        made->is_read_only = !PyArray_ISWRITEABLE(view);
+    }
+    return (PyObject *)made;
+}
+
+static PyObject *get_store(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *store = (PyObject *)gntr_root_of((gntr_value *)self)->memory.store;
+    return Py_NewRef(store ? store : Py_None);
+}
+
+static PyObject *get_refuses_writes(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(gntr_root_of((gntr_value *)self)->memory.refuses_writes);
+}
+
+static int set_is_wanted(PyObject *self, PyObject *flag, void *Py_UNUSED(closure)) {
+    gntr_root_of((gntr_value *)self)->memory.is_wanted = flag == Py_True;
+    return 0;
+}
+
+// The real array is the buffer's owner, so this needs nothing released.
+static int get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
+    PyObject *array = PyObject_CallMethod(self, "_as_buffer", NULL);
+    buffer->obj = NULL;
+    const int outcome = array ? PyObject_GetBuffer(array, buffer, flags) : -1;
+    Py_XDECREF(array);
+    return outcome;
+}
+
+static void deallocate(PyObject *object) {
+    gntr_value *self = (gntr_value *)object;
+    gntr_settle(self);
+    if (self->base) {
+        self->base->memory.views--;
+    }
+    Py_XDECREF(self->memory.store);
+    Py_XDECREF(self->outcome);
+    Py_XDECREF(self->base);
+    Py_XDECREF(self->trace);
+    Py_TYPE(object)->tp_free(object);
+}
+
+static PyGetSetDef properties[] = {
+    {"shape", get_shape, set_shape, "The length of each axis.", NULL},
+    {"_store", get_store, NULL, NULL, NULL},
+    {"_refuses_writes", get_refuses_writes, NULL, NULL, NULL},
+    {"_is_wanted", NULL, set_is_wanted, NULL, NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyMemberDef members[] = {
+    {"_trace", T_OBJECT, offsetof(gntr_value, trace), READONLY, NULL},
+    {"_base", T_OBJECT, offsetof(gntr_value, base), READONLY, NULL},
+    {"_offset", T_LONGLONG, offsetof(gntr_value, offset), READONLY, NULL},
+    {"_position", T_INT, offsetof(gntr_value, position), READONLY, NULL},
+    {"_is_scalar", T_BOOL, offsetof(gntr_value, is_scalar), READONLY, NULL},
+    {"_is_weak", T_BOOL, offsetof(gntr_value, is_weak), READONLY, NULL},
+    {"_is_read_only", T_BOOL, offsetof(gntr_value, is_read_only), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+static PyMethodDef methods[] = {
+    {"_view", make_view, METH_VARARGS, NULL},
+    {"_copy", make_copy, METH_VARARGS, NULL},
+    {"_write", write_all, METH_O, NULL},
+    {"_real", make_real, METH_O, NULL},
+    {"_take_back", take_back, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyBufferProcs buffer_methods = {get_buffer, NULL};
+
+PyTypeObject gntr_value_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "gpunum._core.Value",
+    .tp_basicsize = sizeof(gntr_value),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_dealloc = deallocate,
+    .tp_as_buffer = &buffer_methods,
+    .tp_getset = properties,
+    .tp_members = members,
+    .tp_methods = methods,
+};

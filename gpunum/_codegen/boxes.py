@@ -1,0 +1,68 @@
+"""The CUDA source that takes all the boxes of a write in one launch, for kernels/map/boxes.cuh."""
+
+from __future__ import annotations
+
+import hashlib
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpunum._codegen.cuda import symbol
+
+if TYPE_CHECKING:
+    from gpunum._codegen.formula import Formula
+    from gpunum._graph.nodes import DType
+
+
+class BoxForm(NamedTuple):
+    """All about a box that is not a parameter."""
+
+    formula: Formula
+    rank: int
+    batch: int
+    operands: tuple[tuple[DType, int], ...]
+    """The inputs and then the output, each with the first of them that has its strides."""
+
+
+class Together(NamedTuple):
+    name: str
+    source: str
+    batches: tuple[int, ...]
+
+
+_TEMPLATE = """\
+struct NAME {{
+{members}
+
+    GN_INLINE void operator()(int tile) const {{
+        {branches}
+    }}
+}};
+"""
+_BRANCH = """\
+if (tile < box{n}.tiles.end) {{
+            const auto at = box{n}.batch<{batch}>(tile);
+            const auto &operand = box{n}.operand;
+            at.store({output}, map{n}(
+                {inputs}));
+        }}"""
+
+
+def _branch(number: int, box: BoxForm) -> str:
+    places = [f"operand[{n}], operand[{like}]" for n, (_, like) in enumerate(box.operands)]
+    dtypes = [symbol(dtype) for dtype, _ in box.operands]
+    loads = [f"at.load<{dtype}>({place})" for dtype, place in zip(dtypes, places, strict=True)]
+    inputs = f",\n{'':16}".join(loads[:-1])
+    return _BRANCH.format(n=number, batch=box.batch, output=places[-1], inputs=inputs)
+
+
+@lru_cache(maxsize=256)
+def together(boxes: tuple[BoxForm, ...]) -> Together:
+    members = "\n".join(
+        f"    Box<{box.rank}, {len(box.operands)}> box{n};\n    {box.formula.name} map{n};"
+        for n, box in enumerate(boxes)
+    )
+    branches = " else ".join(_branch(n, box) for n, box in enumerate(boxes))
+    source = "".join(dict.fromkeys(box.formula.source for box in boxes))
+    source += _TEMPLATE.format(members=members, branches=branches)
+    name = f"Boxes_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+    return Together(name, source.replace("NAME", name), tuple(box.batch for box in boxes))

@@ -1,0 +1,61 @@
+"""Offers a GPU the boxes of one write as one launch."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from gpunum._codegen.boxes import BoxForm, together
+from gpunum._codegen.formula import formula_of
+from gpunum._codegen.instructions import Instruction
+
+if TYPE_CHECKING:
+    from gpunum._compile.commands import Access, Map
+
+MAX_BOXES = 32  # as in csrc/core/plan.h
+MOST_WORDS = 480  # of parameters, which any GPU then takes as such
+MOST_OPERATIONS = 1500  # keeps the compile time near a second
+FARTHEST = 1 << 30  # in bytes, since the kernel counts in ints
+FEWEST_FOR_A_BATCH = 1 << 17  # a smaller box needs all the threads that it can get
+MOST_LOADS = 40  # that a thread keeps in flight
+
+
+def _axes(box: Map) -> list[int]:
+    return [axis for axis in box.space.order if box.space.shape[axis] > 1]
+
+
+def _span(box: Map, access: Access) -> int:
+    pairs = zip(box.space.shape, access.strides, strict=True)
+    return sum((length - 1) * abs(step) for length, step in pairs)
+
+
+def _form(box: Map) -> BoxForm:
+    operands = (*box.inputs, *box.outputs)
+    strides = [tuple(each.strides[axis] for axis in _axes(box)) for each in operands]
+    copy = (Instruction("input", box.outputs[0].dtype, (), False),)
+    batch = 1
+    if math.prod(box.space.shape) >= FEWEST_FOR_A_BATCH:
+        batch = 4 if 4 * len(box.inputs) <= MOST_LOADS else 2
+    return BoxForm(
+        box.formula or formula_of(copy, (0,), False),
+        max(len(_axes(box)), 1),
+        batch,
+        tuple((x.dtype, strides.index(own)) for x, own in zip(operands, strides, strict=True)),
+    )
+
+
+def join(boxes: list[Map]) -> None:
+    """They must touch none of each other's results."""
+    forms = tuple(map(_form, boxes))
+    words = sum(
+        3 + 2 * form.rank + len(form.operands) * (1 + form.rank) + len(box.scalars)
+        for box, form in zip(boxes, forms, strict=True)
+    )
+    spans = (_span(box, each) for box in boxes for each in (*box.inputs, *box.outputs))
+    if (
+        0 < len(boxes) <= MAX_BOXES
+        and words <= MOST_WORDS
+        and sum(form.formula.operations * form.batch for form in forms) <= MOST_OPERATIONS
+        and max(spans) < FARTHEST
+    ):
+        boxes[0].together = together(forms)

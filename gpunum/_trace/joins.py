@@ -1,0 +1,214 @@
+"""Arrays that are made of others: concatenations, pads, tiles and repeats."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from gpunum._graph.nodes import supported
+from gpunum._trace import views, writes
+from gpunum._trace.context import current, lift, unsupported
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from gpunum._graph.indexing import Shape
+
+MANY = 64  # parts, past which their places become parameters, as in a loop of the user's
+
+
+def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = None) -> Any:
+    dtype = supported(np.dtype(dtype))
+    return views.broadcast_to(writes.assigned(value, dtype), shape)._copy(dtype, order, False)
+
+
+def _span(array: Any, axis: int, start: int, length: int, step: int = 1) -> Any:
+    shape, strides = list(array.shape), list(array.strides)
+    offset = start * strides[axis] if length else 0
+    shape[axis], strides[axis] = length, step * strides[axis]
+    return array._view(offset, shape, strides)
+
+
+def _layout(parts: Sequence[Any]) -> Shape:
+    """NumPy keeps an order of the axes that all parts have."""
+    orders = {each._order for each in parts if min(each.shape) > 1}
+    is_clear = len(orders) == 1 and all(min(each.shape) > 1 for each in parts)
+    if not is_clear and orders - {tuple(range(parts[0].ndim))}:
+        like = [np.empty(np.minimum(x.shape, 2)[list(x._order)]) for x in parts]
+        pairs = zip(like, parts, strict=True)
+        sample = [each.transpose(np.argsort(part._order)) for each, part in pairs]
+        axis = next((a for a in range(parts[0].ndim) if len({x.shape[a] for x in sample}) > 1), 0)
+        return tuple(np.argsort([-n for n in np.concatenate(sample, axis).strides], kind="stable"))
+    return orders.pop() if is_clear else tuple(range(parts[0].ndim))
+
+
+def concatenate(
+    arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    parts = [lift(each) if axis is not None else views.ravel(each) for each in arrays]
+    if not parts or not parts[0].ndim:
+        raise unsupported("a concatenation of nothing, or of scalars")
+    axis = normalize_axis_index(axis or 0, parts[0].ndim)
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in parts}) > 1:
+        raise ValueError(
+            "all the input array dimensions except for the concatenation axis must match exactly"
+        )
+    dtypes = {each.dtype for each in parts}
+    dtype = np.result_type(*dtypes) if dtype is None else dtype
+    for each in dtypes:
+        views.check_cast(each, dtype, casting)
+    shape = list(parts[0].shape)
+    shape[axis] = sum(each.shape[axis] for each in parts)
+    joined = filled(shape, 0, dtype, _layout(parts))
+    start = 0
+    for each in parts:
+        length = each.shape[axis]
+        if len(parts) > MANY:
+            joined[(*[slice(None)] * axis, slice(start, start + length))] = each
+        else:
+            writes.overwrite(_span(joined, axis, start, length), each, "unsafe")
+        start += length
+    return joined
+
+
+def stack(arrays: Any, axis: int = 0, **keywords: Any) -> Any:
+    parts = list(map(lift, arrays))
+    if len({each.shape for each in parts}) != 1:
+        raise ValueError("all input arrays must have the same shape, and there must be one")
+    axis = normalize_axis_index(axis, parts[0].ndim + 1)
+    shape = (*parts[0].shape[:axis], 1, *parts[0].shape[axis:])
+    return concatenate([views.reshape(each, shape) for each in parts], axis, **keywords)
+
+
+def _with_rank(thing: Any, rank: int) -> Any:
+    array = lift(thing)
+    return views.reshape(array, (1,) * (rank - array.ndim) + array.shape)
+
+
+def _hstack(tup: Any, **keywords: Any) -> Any:
+    parts = [_with_rank(each, 1) for each in tup]
+    return concatenate(parts, min(parts[0].ndim - 1, 1), **keywords)
+
+
+def _vstack(tup: Any, **keywords: Any) -> Any:
+    return concatenate([_with_rank(each, 2) for each in tup], 0, **keywords)
+
+
+def _dstack(tup: Any) -> Any:
+    parts = [_with_rank(each, 2) for each in tup]
+    return concatenate([x if x.ndim > 2 else views.reshape(x, (*x.shape, 1)) for x in parts], 2)
+
+
+def _column_stack(tup: Any) -> Any:
+    parts = list(map(lift, tup))
+    return concatenate([x if x.ndim > 1 else views.reshape(x, (x.size, 1)) for x in parts], 1)
+
+
+def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concatenate([arr, values], axis)
+
+
+def _widths(pad_width: Any, rank: int) -> list[list[int]]:
+    if type(pad_width) is int and pad_width >= 0:
+        return [[pad_width, pad_width]] * rank
+    widths = np.asarray(pad_width)
+    if widths.dtype.kind != "i" or widths.ndim > 2 or widths.min() < 0:
+        raise unsupported("this pad_width")
+    return np.broadcast_to(widths, (rank, 2)).tolist()  # type: ignore[no-any-return]
+
+
+def _borders(mode: str, before: int, length: int, after: int) -> list[tuple[int, int]]:
+    """Where each of the two borders is read from in the padded axis, and with what step."""
+    last = before + length - 1
+    if mode != "edge" and max(before, after) > length - (mode == "reflect"):
+        raise unsupported("a pad that is wider than its array")
+    return {
+        "edge": [(before, 0), (last, 0)],
+        "wrap": [(length, 1), (before, 1)],
+        "reflect": [(2 * before, -1), (last - 1, -1)],
+        "symmetric": [(2 * before - 1, -1), (last, -1)],
+    }[mode]
+
+
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+    array = lift(array)
+    modes = ("constant", "edge", "wrap", "reflect", "symmetric")
+    is_filled = constant_values is not None
+    if mode not in modes or not array.size or not array.ndim or (is_filled and mode != "constant"):
+        raise unsupported(f"a pad with mode {mode!r}")
+    if is_filled and np.ndim(constant_values):
+        raise unsupported("a pad with several values")
+    widths = _widths(pad_width, array.ndim)
+    shape = [n + before + after for n, (before, after) in zip(array.shape, widths, strict=True)]
+    order = views.axes_in(array, "A")
+    padded = filled(shape, constant_values if is_filled else 0, array.dtype, order)
+    strides = padded.strides
+    start = sum(before * step for (before, _), step in zip(widths, strides, strict=True))
+    writes.overwrite(padded._view(start, array.shape, strides), array)
+    for axis, (before, after) in enumerate(widths if mode != "constant" else []):
+        length = array.shape[axis]
+        targets = [(0, before), (before + length, after)]
+        sources = _borders(mode, before, length, after)
+        for (at, width), (source, step) in zip(targets, sources, strict=True):
+            border = _span(padded, axis, at, width)
+            writes.overwrite(border, _span(padded, axis, source, width, step))
+    return padded
+
+
+def _spread(array: Any, counts: Sequence[int], is_outer: bool) -> Any:
+    """Each axis is repeated so many times: as a whole if `is_outer`, and else by element."""
+    way = 1 if is_outer else -1
+    pairs = list(zip(counts, array.shape, strict=True))
+    own = views.reshape(array, [n for _, length in pairs for n in (1, length)[::way]])
+    repeated = views.broadcast_to(own, [n for pair in pairs for n in pair[::way]])
+    return views.reshape(views.copy(repeated, "C"), [count * length for count, length in pairs])
+
+
+def _tile(A: Any, reps: Any) -> Any:
+    counts = views.as_shape(reps)
+    array = _with_rank(A, len(counts))
+    return _spread(array, (1,) * (array.ndim - len(counts)) + counts, is_outer=True)
+
+
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    array = views.ravel(a) if axis is None else _with_rank(a, 1)
+    counts = [1] * array.ndim
+    counts[normalize_axis_index(axis or 0, array.ndim)] = operator.index(repeats)
+    return _spread(array, counts, is_outer=False)
+
+
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij") or not copy:
+        raise unsupported("this form of np.meshgrid")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    lines = [
+        views.copy(views.reshape(each, [-1 if a == axis else 1 for a in range(len(xi))]), "C")
+        for each, axis in zip(xi, axes, strict=True)
+    ]
+    shape = np.broadcast_shapes(*(each.shape for each in lines))
+    return tuple(x if sparse else views.copy(views.broadcast_to(x, shape), "C") for x in lines)
+
+
+def _needing_segments(function: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        if not current().has_segments:
+            raise unsupported(f"np.{function.__name__.lstrip('_')}")
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+_WRITTEN: list[Callable[..., Any]] = [
+    *(concatenate, stack, _hstack, _vstack, _dstack, _column_stack, _append, _pad)
+]
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{getattr(np, each.__name__.lstrip("_")): _needing_segments(each) for each in _WRITTEN},
+    np.tile: _tile,
+    np.repeat: _repeat,
+    np.meshgrid: meshgrid,
+}

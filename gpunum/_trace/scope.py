@@ -1,0 +1,231 @@
+"""A call's arguments, and the names that it can reach: traced for its length, and real after it."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._core import Value
+from gpunum._trace import labels, report
+from gpunum._trace.captured import captured_by
+from gpunum._trace.containers import as_operand, holds_value, is_array, is_list_of_numbers, is_traceable
+from gpunum._trace.context import ARGUMENT, DELIVER, EXPOSE, REACHED
+from gpunum._trace.reach import DEEPEST, slots_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gpunum._core import Trace
+    from gpunum._trace.reach import Reach, Slot
+
+_LIST_NOTE = "A fused function takes a list of numbers as a read-only array. Pass np.array of it."
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return bool(np.may_share_memory(a, b))
+    return getattr(a, "_root", a) is getattr(b, "_root", b)
+
+
+class Scope:
+    def __init__(self, trace: Trace, reach: Reach) -> None:
+        self.trace = trace
+        self.reach = reach
+        self.has_left_marks = False
+        """Whether the call wrote to something that is no array among its arguments."""
+        self._values: dict[int, tuple[Any, Any]] = {}
+        """By the id of each of the caller's arrays: itself, and what stands for it."""
+        self._real: dict[int, tuple[Any, Any]] = {}
+        """The same by the id of what stands for something."""
+        self._copies: list[tuple[Any, Any]] = []
+        self._swapped: list[tuple[Slot, Any]] = []
+        self._reached: list[Any] = []
+        self._undo: list[Callable[[], object]] = []
+        self._has_lists = False
+        trace.may_write = reach.may_write
+
+    def _stand_in(self, given: Any, made: Any) -> Any:
+        self._real[id(made)] = made, given
+        self._values[id(given)] = given, made
+        return made
+
+    def array(self, leaf: Any, operand: Any) -> Any:
+        if labels.has_own_meaning(leaf):
+            captured_by(self.trace).labelled.append(leaf)
+        if type(leaf) is list:
+            operand.flags.writeable = False
+            self._has_lists = True
+        return self._stand_in(leaf, self.trace.array(operand, ARGUMENT))
+
+    def leaf(self, leaf: Any) -> Any:
+        """What the function gets for an argument that is no container."""
+        if id(leaf) in self._values:
+            return self._values[id(leaf)][1]
+        operand = as_operand(leaf, self.trace.has_segments)
+        if not is_array(operand):
+            return operand
+        if is_traceable(operand) or not self.trace.has_segments:
+            return self.array(leaf, operand)
+        what = f"all work on a {type(leaf).__name__} of {operand.dtype}"
+        report.account(self.trace, what, report.announce(self.trace, what), 0, 0.0)
+        self.reach.arrays.append(operand)
+        return leaf
+
+    def argument(self, given: Any, leaf: Callable[[Any], Any]) -> Any:
+        """A list or a dict that holds arrays is copied, and what is done to it is copied back."""
+        kind = type(given)
+        if kind is tuple or (isinstance(given, tuple) and hasattr(given, "_make")):
+            items = [self.argument(each, leaf) for each in given]
+            return tuple(items) if kind is tuple else kind._make(items)
+        if kind not in (dict, list) or is_list_of_numbers(given):
+            return leaf(given)
+        made = copy.copy(given)
+        for slot in slots_of(made):
+            slot.put(self.argument(slot.get(), leaf))
+        if all(slot.get() is given[slot.key] for slot in slots_of(made)):
+            return given
+        self._copies.append((made, copy.copy(made)))
+        self._real[id(made)] = made, given
+        self.reach.slots = [slot for slot in self.reach.slots if slot.holder is not given]
+        return made
+
+    def enter(self) -> None:
+        if self.trace.is_dry:
+            self._prepare_to_undo()
+        if not self.trace.has_segments:
+            return
+        for slot, proxy in self.reach.proxies():
+            self._real[id(proxy)] = proxy, slot.get()
+            self._swap(slot, proxy)
+        if self.reach.may_write:
+            self._swap_arrays()
+
+    def _swap(self, slot: Slot, stand_in: Any) -> None:
+        self._swapped.append((slot, stand_in))
+        slot.put(stand_in)
+
+    def _can_swap(self, slot: Slot, thing: Any) -> bool:
+        is_item = isinstance(slot.holder, list) or slot.key not in self.reach.names
+        if type(thing) is np.ndarray:
+            is_fixed = self.trace.symbols is not None and not thing.flags.forc
+            return is_traceable(thing) and not is_fixed
+        is_given = id(slot.holder) in self.reach.of_arguments and not is_item
+        return isinstance(thing, _core.DeviceStorage) and is_given and self.trace.symbols is None
+
+    def _swap_arrays(self) -> None:
+        """Only on the main thread, since others may be running the same code on the same names."""
+        is_main = threading.current_thread() is threading.main_thread()
+        for slot in self.reach.slots if is_main else ():
+            thing = slot.get()
+            if self._can_swap(slot, thing):
+                if id(thing) not in self._values:
+                    self._reached.append(self._stand_in(thing, self.trace.array(thing, REACHED)))
+                self._swap(slot, self._values[id(thing)][1])
+        # What is still real under some name must be an ordinary array under all.
+        named = {id(slot.get()) for slot in self.reach.slots}
+        others = [x for x in self.reach.arrays if id(x) in named or id(x) not in self._values]
+        others += self.reach.in_tuples
+        for _, value in self._values.values() if others and not self.trace.is_dry else ():
+            given = value._store.given
+            if any(_share_memory(given, each) for each in others):
+                if isinstance(given, np.ndarray):
+                    value._real(EXPOSE)
+                else:
+                    self.trace.pin(value._store)
+
+    def _prepare_to_undo(self) -> None:
+        """For `explain`, which must leave all as it was."""
+        for thing in self.reach.objects.values():
+            holders = [thing] if type(thing) in (dict, list) else [getattr(thing, "__dict__", None)]
+            for holder in holders:
+                if type(holder) is list or (type(holder) is dict and (holder is thing or id(holder) in self.reach.of_arguments)):
+                    self._undo.append(lambda own=holder, was=copy.copy(holder): _refill(own, was))  # type: ignore[misc]
+            if bits := getattr(thing, "bit_generator", None):
+                self._undo.append(lambda x=bits, was=bits.state: setattr(x, "state", was))  # type: ignore[misc]
+        for slot in self.reach.slots:
+            if id(slot.holder) in self.reach.of_arguments and not isinstance(slot.holder, dict | list):
+                self._undo.append(lambda x=slot, was=slot.get(): x.put(was))  # type: ignore[misc]
+        for array in self.reach.arrays if self.reach.may_write else ():
+            if isinstance(array, np.ndarray) and array.flags.writeable:
+                self._undo.append(lambda x=array, was=array.copy(): np.copyto(x, was))  # type: ignore[misc]
+
+    def note(self, error: BaseException) -> None:
+        if self._has_lists and isinstance(error, ValueError) and "read-only" in str(error):
+            error.add_note(_LIST_NOTE)
+
+    def real(self, thing: Any) -> Any:
+        """What the caller should find in place of something, once the call has run."""
+        if id(thing) not in self._real:
+            if not isinstance(thing, Value) or thing._trace is not self.trace:
+                return thing
+            self._real[id(thing)] = thing, thing._real(DELIVER)
+        return self._real[id(thing)][1]
+
+    def restore(self) -> None:
+        """Gives the names back what they had, unless the function has given them something else."""
+        for slot, stand_in in reversed(self._swapped):
+            if slot.get() is stand_in:
+                slot.put(self._real[id(stand_in)][1])
+            else:
+                self.has_left_marks = True
+        for undo in self._undo:
+            undo()
+
+    def settle(self) -> None:
+        """After the call has run: puts real arrays wherever it has left values."""
+        self.has_left_marks |= any(each._store.is_written for each in self._reached)
+        if not self.reach.may_write or self.trace.is_dry:
+            return
+        for given, value in self._values.values():
+            if type(given) is np.ndarray and given.shape != value.shape:
+                given.shape = value.shape
+                self.has_left_marks = True
+        seen: set[int] = set()
+        for made, before in self._copies:
+            now, was = (list(x.items() if type(x) is dict else enumerate(x)) for x in (made, before))
+            if [(k, id(x)) for k, x in now] != [(k, id(x)) for k, x in was]:
+                self.has_left_marks = True
+                _refill(self._real[id(made)][1], made)
+        for thing in list(self.reach.objects.values()):
+            self._settled(thing, seen, DEEPEST)
+        for slot in self.reach.slots:
+            self._settle_slot(slot, seen, DEEPEST)
+
+    def holds_values(self) -> bool:
+        """Whether the call has left one where the caller can find it."""
+        slots = [s for x in self.reach.objects.values() if self.reach.can_hold(type(x)) for s in slots_of(x)]
+        has_changed = any(len(made) != len(before) for made, before in self._copies)
+        return has_changed or any(holds_value(slot.get()) for slot in (*slots, *self.reach.slots))
+
+    def _settle_slot(self, slot: Slot, seen: set[int], depth: int) -> None:
+        thing = slot.get()
+        if (made := self._settled(thing, seen, depth)) is not thing:
+            self.has_left_marks = True
+            slot.put(made)
+
+    def _settled(self, thing: Any, seen: set[int], depth: int) -> Any:
+        if isinstance(thing, Value) or id(thing) in self._real:
+            return self.real(thing)
+        kind = type(thing)
+        if kind is tuple and any(isinstance(each, Value) for each in thing):
+            return tuple(map(self.real, thing))
+        if id(thing) in seen or depth == 0 or not self.reach.can_hold(kind):
+            return thing
+        seen.add(id(thing))
+        if kind is list and len(thing) > 1 and type(thing[0]) is type(thing[-1]) is float:
+            return thing
+        for slot in slots_of(thing):
+            self._settle_slot(slot, seen, depth - 1)
+        return thing
+
+
+def _refill(container: Any, contents: Any) -> None:
+    if type(container) is list:
+        container[:] = contents
+    else:
+        container.clear()
+        container.update(contents)
