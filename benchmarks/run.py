@@ -16,10 +16,11 @@ import libraries
 import placement
 import sweep
 import tracing
+import whole_programs
 
 import gpunum as gn
 
-PARTS = ("footprint", "endurance", "tracing", "peers", "sweep", "auto")
+PARTS = ("footprint", "endurance", "tracing", "programs", "peers", "sweep", "auto")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -57,6 +58,8 @@ def main() -> int:
         tracing.report(bool(gpus))
 
     disagreements: list[str] = []
+    if "programs" in arguments.parts:
+        whole_programs.report(bool(gpus), disagreements)
     if "sweep" in arguments.parts and read_rate:
         print()
         disagreements += sweep.report(read_rate, arguments.out / "sweep.tsv")

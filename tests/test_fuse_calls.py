@@ -1,5 +1,6 @@
 """Arguments, results, `out`, and never being stale."""
 
+import functools
 import array
 import gc
 import math
@@ -69,14 +70,10 @@ def test_a_captured_array_counts_as_it_was_when_used(place):
 
 def test_a_large_captured_array_cannot_change_unnoticed():
     w = np.ones(200_000)
-
-    def f(x):
-        y = x * w[1:]
-        w[5] = 2
-        return y
+    write = functools.partial(np.copyto, w, 2)  # which no bytecode shows
 
     with pytest.raises(ValueError, match="read-only") as caught:
-        gn.fuse(f)(X[:1])
+        gn.fuse(lambda x: (x * w[1:], write()))(X[:1])
     assert "w = w * 2" in caught.value.__notes__[0]
     assert w.flags.writeable
     assert gn.fuse(lambda x: (x * w).sum() + w[::2].sum())(X[1:2]) == 300_000

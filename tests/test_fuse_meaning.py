@@ -195,19 +195,22 @@ def changes_what_was_lent(w, tmp_path):
 @pytest.mark.parametrize(
     "prepare", [changes_an_older_view, changes_one_element, changes_a_file, changes_what_was_lent]
 )
-def test_a_captured_array_that_changes_is_an_error(prepare, tmp_path):
+def test_a_captured_array_that_changes(prepare, tmp_path):
     w, change = prepare(np.ones(200_000), tmp_path)
+    hidden = iter([change])
 
-    def twice(x):
+    def twice(x, change):
         a = x * w
         change()
         return a + x * w
 
-    assert_identical(
-        gn.to_host(gn.fuse(lambda x: x * w + x * w)(np.ones(1))), np.full(200_000, 2.0)
-    )
+    before = np.array(w)
+    if isinstance(w, np.ndarray):
+        assert_identical(gn.fuse(twice)(np.ones(1), change), before + w)
+        assert not np.array_equal(before, w)
+        w[...] = before
     with pytest.raises(ValueError, match=r"w = w \* 2"):
-        gn.fuse(twice)(np.ones(1))
+        gn.fuse(twice)(np.ones(1), lambda: next(hidden)())
 
 
 @pytest.mark.gpu
@@ -228,16 +231,21 @@ def test_another_librarys_captured_gpu_array_that_changes_is_an_error():
         gn.fuse(twice)(np.ones(1))
 
 
-def test_an_argument_that_changes_under_another_name_is_an_error():
+def test_an_argument_that_changes_under_another_name():
     w = np.ones(100)
 
-    def twice(x):
+    def twice(x, change):
         a = x + 1
-        np.multiply(w, 2, out=w)
-        return a
+        change()
+        return a + x
 
+    def change():
+        np.multiply(w, 2, out=w)
+
+    assert_identical(gn.fuse(twice)(w, change), np.full(100, 4.0))
+    hidden = iter([change])
     with pytest.raises(ValueError, match="another name"):
-        gn.fuse(twice)(w)
+        gn.fuse(twice)(w, lambda: next(hidden)())
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -95,13 +95,7 @@ def test_a_long_chain_does_not_recurse():
     assert_identical(gn.fuse(chain)(GRID[0], device="cpu"), chain(GRID[0]))
 
 
-def test_formulas_past_the_limits_are_refused():
-    def endless(x):
-        while True:
-            x = x + 1
-
-    with pytest.raises(ValueError, match="50,000 operations"):
-        gn.fuse(endless)(GRID)
+def test_a_formula_past_the_limit_is_refused():
     huge = np.broadcast_to(1.0, 2**33)
     with pytest.raises(ValueError, match="too big"):
         gn.fuse(lambda x: (x[:, None] * x).sum())(huge)

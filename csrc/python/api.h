@@ -35,6 +35,7 @@ extern PyMethodDef gnpy_lend_methods[];
 extern PyMethodDef gntr_signature_methods[];
 extern PyMethodDef gntr_fingerprint_methods[];
 extern PyMethodDef gntr_record_methods[];
+extern PyMethodDef gntr_store_methods[];
 extern PyMethodDef gntr_trace_methods[];
 
 // Functions that return bool or a pointer return false or NULL with an exception set.

@@ -10,7 +10,7 @@
 #include "trace/write.h"
 
 enum {
-    TRACED_ELEMENTS = 8 // a formula may pick a few of an argument's, and stay one pass
+    TRACED_ELEMENTS = 64 // a formula may pick a few of an argument's, and stay one pass
 };
 
 // Sets `found` to the view as it lies in the store's copies, and returns its offset there.

@@ -86,17 +86,28 @@ PyObject *gntr_trace_run_program(gntr_trace *self, PyObject *const *argument, Py
     return gntr_run_program(&submission, argument[0]);
 }
 
+// A formula's results are new arrays, also if they share memory. After writes to parts they are
+// views, as NumPy's are.
 static bool is_only_returned(const gntr_value *root, PyObject *results) {
+    PyObject *const *each = PySequence_Fast_ITEMS(results);
+    bool is_returned = false;
+    int uses = 0;
+    int views = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(results); i++) {
-        const gntr_value *value = (gntr_value *)PyTuple_GET_ITEM(results, i);
-        if (value == root) {
-            return root->memory.views == 0;
+        Py_ssize_t first = 0;
+        while (each[first] != each[i]) {
+            first++;
         }
-        if (value->base == root) {
-            return Py_REFCNT(root) == 1;
-        }
+        const gntr_value *value = (gntr_value *)each[i];
+        is_returned |= value == root;
+        uses += value == root || value->base == root;
+        views += value->base == root && first == i;
     }
-    return gntr_head_of(root->trace, root->memory.node).kind == GNTR_SCALAR && root->is_scalar;
+    if (uses == 0) {
+        return root->is_scalar && gntr_head_of(root->trace, root->memory.node).kind == GNTR_SCALAR;
+    }
+    return root->memory.views == views && (is_returned || Py_REFCNT(root) == views) &&
+           (uses == 1 || !root->trace->tally.updates);
 }
 
 PyObject *gntr_trace_is_only(gntr_trace *self, PyObject *results) {

@@ -94,10 +94,10 @@ gntr_store *gntr_store_of(PyObject *array, bool is_callers) {
     return self;
 }
 
-// The frame's elements with all that lies between them, as one axis. Returns its offset.
-static int64_t find_hull(const gntr_store *store, gn_view *hull) {
-    const gn_extent extent = gn_view_extent(&store->frame);
-    hull->dtype = store->frame.dtype;
+// A view's elements with all that lies between them, as one axis. Returns its offset.
+static int64_t find_hull(const gn_view *view, gn_view *hull) {
+    const gn_extent extent = gn_view_extent(view);
+    hull->dtype = view->dtype;
     hull->rank = 1;
     hull->stride[0] = gn_dtype_size(hull->dtype);
     hull->shape[0] = gn_ceil_div(extent.end - extent.begin, hull->stride[0]);
@@ -118,16 +118,21 @@ static PyObject *copy_to(PyObject *array, int device) {
                                 : gnpy_to_host(array, "to_host");
 }
 
-// Programs are made for the frame's strides, so a copy keeps its gaps.
-static PyObject *copy_with_gaps(const gntr_store *store, PyObject *array, int device) {
-    if (is_packed(&store->frame)) {
+// Programs are made for an array's strides, so a copy keeps its gaps.
+static PyObject *copy_with_gaps(PyObject *array, int device) {
+    gnpy_array described;
+    described.object = array;
+    if (!gnpy_array_describe(&described)) {
+        return NULL;
+    }
+    if (is_packed(&described.view)) {
         return copy_to(array, device);
     }
     gn_view hull;
-    const int64_t offset = find_hull(store, &hull);
+    const int64_t offset = find_hull(&described.view, &hull);
     PyObject *flat = view_of(array, offset, &hull);
     PyObject *copy = flat ? copy_to(flat, device) : NULL;
-    PyObject *made = copy ? view_of(copy, -offset, &store->frame) : NULL;
+    PyObject *made = copy ? view_of(copy, -offset, &described.view) : NULL;
     Py_XDECREF(copy);
     Py_XDECREF(flat);
     return made;
@@ -158,7 +163,7 @@ PyObject *gntr_store_fetch(gntr_store *store, int device) {
     if (store->copy[side]) {
         return store->copy[side];
     }
-    PyObject *made = other ? copy_with_gaps(store, other, device) : lost();
+    PyObject *made = other ? copy_with_gaps(other, device) : lost();
     if (made) {
         set_copy(store, side, made);
         Py_DECREF(made);
@@ -169,7 +174,7 @@ PyObject *gntr_store_fetch(gntr_store *store, int device) {
 bool gntr_store_own(gntr_store *store, gntr_side side) {
     PyObject *copy = store->copy[side];
     const int device = side == GNTR_HOST ? GN_CPU : ((gnpy_device_array *)copy)->device;
-    PyObject *own = store->is_borrowed ? copy_with_gaps(store, copy, device) : Py_NewRef(copy);
+    PyObject *own = store->is_borrowed ? copy_with_gaps(copy, device) : Py_NewRef(copy);
     if (own) {
         gntr_store_hold(store, side, own);
         store->is_watched = false;
@@ -281,7 +286,7 @@ static void deallocate(PyObject *object) {
 static PyObject *snapshot(PyObject *object, PyObject *Py_UNUSED(nothing)) {
     gntr_store *self = (gntr_store *)object;
     PyObject *host = gntr_store_fetch(self, GN_CPU);
-    PyObject *copy = host ? copy_with_gaps(self, host, GN_CPU) : NULL;
+    PyObject *copy = host ? copy_with_gaps(host, GN_CPU) : NULL;
     PyObject *made = copy ? (PyObject *)gntr_store_of(copy, false) : NULL;
     Py_XDECREF(copy);
     return made;
@@ -297,6 +302,13 @@ static PyObject *borrow(PyObject *object, PyObject *Py_UNUSED(nothing)) {
     }
     return (PyObject *)made;
 }
+
+static PyObject *download_with_gaps(PyObject *Py_UNUSED(module), PyObject *array) {
+    return copy_with_gaps(array, GN_CPU);
+}
+
+PyMethodDef gntr_store_methods[] = {{"download_with_gaps", download_with_gaps, METH_O, NULL},
+                                    {NULL, NULL, 0, NULL}};
 
 static PyMethodDef methods[] = {{"snapshot", snapshot, METH_NOARGS, NULL},
                                 {"borrow", borrow, METH_NOARGS, NULL},

@@ -125,7 +125,7 @@ static bool give_store(gntr_value *self, const gnpy_array *array, gntr_origin or
     self->is_read_only = array->device == GN_AUTO ? !PyArray_ISWRITEABLE((PyArrayObject *)array->object)
                                                   : ((gnpy_device_array *)array->object)->read_only;
     const bool has_place = origin == GNTR_ARGUMENT || !trace->has_segments;
-    return (!has_place || gntr_enlist(trace, store)) &&
+    return (!has_place || (gntr_enlist(trace, store) && PyList_SetItem(trace->arrays, store->source, Py_NewRef(array->object)) == 0)) &&
            (!is_callers || !trace->has_segments || gntr_add_home(trace, store));
 }
 

@@ -18,7 +18,7 @@ from gpunum._trace.containers import as_operand, is_array, is_traceable, replace
 from gpunum._trace.context import DELIVER, EAGER, lift
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container
+    from collections.abc import Callable
     from types import FrameType
 
     from gpunum._core import Trace
@@ -55,16 +55,15 @@ class Recording:
     __slots__ = ("_returned", "results", "trace")
 
     def __init__(
-        self, trace: Trace, returned: Any, kept: Container[int] = (), has_out: bool = False
+        self, trace: Trace, returned: Any, scope: Scope | None = None, has_out: bool = False
     ) -> None:
-        """The trace must still be open. Objects whose ids are `kept` are returned as they are."""
+        """The trace must still be open. What was there before the call is returned as it is."""
         self.trace = trace
         if isinstance(returned, Value):
             self.results: tuple[Any, ...] = (lift(returned),)
             self._returned = _ONLY_RESULT
             return
         results: list[Any] = []
-        numbers: dict[int, int] = {}
         # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
         takes_arrays = has_out or trace.is_plain or trace.resident_on != _core.NOWHERE or trace.symbols
 
@@ -75,13 +74,13 @@ class Recording:
                 return bool(not trace.has_segments or (takes_arrays and is_traceable(thing)))
             return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)
 
-        def collect(leaf: Any) -> _Placeholder:
-            if has_out or id(leaf) not in numbers:
-                numbers[id(leaf)] = len(results)
-                results.append(lift(leaf))
-            return _Placeholder(numbers[id(leaf)])
+        def collect(leaf: Any) -> Any:
+            if scope and not has_out and (original := scope.original_of(leaf)) is not None:
+                return original
+            results.append(lift(leaf))
+            return _Placeholder(len(results) - 1)
 
-        self._returned = replace(returned, collect, is_result, kept)
+        self._returned = replace(returned, collect, is_result, scope.reach.objects if scope else ())
         self.results = tuple(results)
 
     def check_outs(self, out: Any) -> tuple[Any, ...] | None:
@@ -122,7 +121,9 @@ class Recording:
             store = result._store
             is_untouched = store and not store.is_written and (store.given is not None or store.is_borrowed)
             if is_untouched or result._is_read_only:
-                result = result._copy(result.dtype, result._order, result._is_scalar)  # noqa: PLW2901
+                result = result._copy(result.dtype, result._order, True)  # noqa: PLW2901
+            elif not result.ndim and not result._is_scalar and not (store and store.given is not None):
+                result = result._copy(result.dtype, (), True)  # noqa: PLW2901
             result._is_wanted = True
             results.append(result)
         self.results = tuple(results)

@@ -106,7 +106,7 @@ class Call:
                 recording = Recording(
                     trace,
                     self._options.function(*arguments, **keywords),
-                    scope.reach.objects,
+                    scope,
                     self._out is not None,
                 )
         except BaseException as error:

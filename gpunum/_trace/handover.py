@@ -10,6 +10,7 @@ import numpy as np
 from gpunum import _core
 from gpunum._core import Value
 from gpunum._trace import report
+from gpunum._trace.captured import checksum
 from gpunum._trace.containers import is_traceable, map_items
 from gpunum._trace.context import LEND, OWNED, READ, real
 
@@ -22,6 +23,14 @@ EVERYTHING = None
 """For what a function may write to."""
 
 
+def _same_view(given: Any, mirror: Any, view: Any) -> Any:
+    """Of an array that stays on its GPU, and of which NumPy has only had a copy."""
+    if view.dtype != given.dtype:
+        raise TypeError("an array on a GPU that overlaps another cannot be viewed as another dtype")
+    offset = view.__array_interface__["data"][0] - mirror.__array_interface__["data"][0]
+    return given._view(offset, view.shape, view.strides, not view.flags.writeable)
+
+
 class _Loan:
     """The real arrays of one step."""
 
@@ -29,6 +38,7 @@ class _Loan:
         self._trace = trace
         self._written = None if written is None else {id(each) for each in written}
         self._pairs: dict[int, tuple[Any, Any]] = {}
+        self._mirrored: set[int] = set()
         self._others: list[Any] = []
         self._downloads: list[tuple[Any, Any, int]] = []
 
@@ -46,14 +56,15 @@ class _Loan:
         array = real(thing, LEND if writes else READ) if isinstance(thing, Value) else thing
         if not isinstance(array, _core.DeviceStorage):
             return array
-        host = _core.to_host(array)
+        host = _core.download_with_gaps(array)
+        self._mirrored.add(id(thing))
         if writes:
-            self._downloads.append((array, host, _core.checksum(host)))
+            self._downloads.append((array, host, checksum(host)))
         return host
 
     def upload_changes(self) -> None:
         for array, host, before in self._downloads:
-            if _core.checksum(host) != before:
+            if checksum(host) != before:
                 array[...] = host
 
     def is_viewed_by(self, thing: Any) -> bool:
@@ -67,6 +78,8 @@ class _Loan:
         for given, array in self._pairs.values():
             if thing is array:
                 return given
+            if id(given) in self._mirrored and np.may_share_memory(thing, array):
+                return _same_view(given, array, thing)
             is_ours = isinstance(given, Value) and given._trace is self._trace
             if is_ours and (view := given._take_back(thing)) is not None:
                 return view

@@ -153,6 +153,11 @@ class Scope:
             if isinstance(array, np.ndarray) and array.flags.writeable:
                 self._undo.append(lambda x=array, was=array.copy(): np.copyto(x, was))  # type: ignore[misc]
 
+    def original_of(self, thing: Any) -> Any:
+        """The array that it stands for under a name, if that is on the host; or None."""
+        is_reached = any(thing is each for each in self._reached)
+        return self._real[id(thing)][1] if is_reached and self.trace.resident_on == _core.NOWHERE else None
+
     def note(self, error: BaseException) -> None:
         if self._has_lists and isinstance(error, ValueError) and "read-only" in str(error):
             error.add_note(_LIST_NOTE)

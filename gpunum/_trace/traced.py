@@ -83,19 +83,23 @@ def _record_assignment(array: Any, key: Any, value: Any) -> None:
         writes.overwrite(target, writes.assigned(value, array.dtype, target.ndim))
 
 
+def _refusing(what: str) -> Callable[..., Any]:
+    def refuse(*arguments: Any, **keywords: Any) -> Any:
+        raise unsupported(what)
+
+    return refuse
+
+
 def _method(name: str, function: Callable[..., Any] | None) -> Callable[..., Any]:
     """NumPy's method of that name, which takes other arguments than its function does."""
 
     def plain(self: Any, *arguments: Any, **keywords: Any) -> Any:
         return getattr(self, name)(*arguments, **keywords)
 
-    def refuse(*arguments: Any, **keywords: Any) -> Any:
-        raise unsupported(f"x.{name}")
-
     def method(self: Traced, *arguments: Any, **keywords: Any) -> Any:
         written = (self,) if name in _WRITING_METHODS else (keywords.get("out"),)
         return _attempt(
-            self, f"x.{name}", function or refuse, plain, (self, *arguments), keywords, written
+            self, f"x.{name}", function or _refusing(f"x.{name}"), plain, (self, *arguments), keywords, written
         )
 
     return method
@@ -103,6 +107,14 @@ def _method(name: str, function: Callable[..., Any] | None) -> Callable[..., Any
 
 def _function_method(name: str) -> Callable[..., Any]:
     return _method(name, partial(_record_function, getattr(np, name)))
+
+
+def _flat_method(plain: Callable[..., Any], writes_to_it: bool) -> Callable[..., Any]:
+    def method(self: _Flat, *arguments: Any) -> Any:
+        given = (self.base, *arguments)
+        return _attempt(self.base, "x.flat", _refusing("x.flat"), plain, given, {}, given[:writes_to_it])
+
+    return method
 
 
 def _converter(convert: Callable[..., Any], attempt: str) -> Callable[..., Any]:
@@ -244,8 +256,38 @@ class Traced(Value, ArrayMethods):
         return "cpu" if self._trace.is_open else real(self, LEND).device
 
     @property
+    def flat(self) -> Any:
+        return _Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        _Flat(self)[:] = value
+
+    @property
     def mT(self) -> Any:
         return self.swapaxes(-1, -2)
+
+
+class _Flat:
+    """NumPy's own would keep the memory lent for as long as it lived."""
+
+    def __init__(self, array: Traced) -> None:
+        self.base = array
+
+    __getitem__ = _flat_method(lambda array, key: array.flat[key], writes_to_it=False)
+    __setitem__ = _flat_method(lambda array, key, x: array.flat.__setitem__(key, x), writes_to_it=True)
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Any:
+        return iter(give_out(self.base, "x.flat", LEND).flat)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self[:], dtype)
+
+    def copy(self) -> Any:
+        return self.base.flatten()
 
 
 def _attribute(name: str, access: int) -> property:
@@ -261,7 +303,7 @@ def _attribute(name: str, access: int) -> property:
 # One by one rather than by __getattr__, which would slow every other attribute down.
 for _name in ("ctypes", "__array_interface__"):
     setattr(Traced, _name, _attribute(_name, EXPOSE))
-for _name in ("data", "flags", "flat"):
+for _name in ("data", "flags"):
     setattr(Traced, _name, _attribute(_name, LEND))
 for _name in {*dir(np.ndarray), "is_integer", "as_integer_ratio", "hex", "bit_count"}:
     if not _name.startswith("_") and not hasattr(Traced, _name):
