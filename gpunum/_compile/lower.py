@@ -141,20 +141,19 @@ class _Lowering:
         return min(indexing.memory_order(each.shape, strides) for strides in spanning or none)
 
     def _work(self, each: Pass) -> _Work:
+        """A leaf comes where it is first used, so that equal arithmetic gives an equal formula."""
         instructions: list[Instruction] = []
         numbers: dict[Read | Access, int] = {}
         inputs: list[Read] = []
         scalars: list[Parameter] = []
-        for read, operands in reversed(each.items.items()):
+
+        def number_of(read: Read) -> int:
+            if (known := numbers.get(read)) is not None:
+                return known
             op, dtype, _, of_node = self._nodes[read.node]
-            if operands:
-                used = tuple([numbers[operand] for operand in operands])
-                if not isinstance(op, Elementwise):  # a view or a result
-                    numbers[read] = used[0]
-                    continue
-                uniform = all(instructions[operand].uniform for operand in used)
-                instructions.append(Instruction(op.name, dtype, used, uniform))
-            elif isinstance(op, Scalar | Address):
+            if operands := each.items[read]:  # a view or a result
+                return number_of(operands[0])
+            if isinstance(op, Scalar | Address):
                 number = op.number if isinstance(op, Scalar) else self._memory.of[of_node[0]].buffer
                 scalars.append(Parameter(isinstance(op, Address), number))
                 instructions.append(Instruction("scalar", dtype, (), True))
@@ -162,15 +161,23 @@ class _Lowering:
                 # Two views of an array can lead to the same elements.
                 same = self._input(read, each) if isinstance(op, Input) else read
                 if numbers.setdefault(same, len(instructions)) < len(instructions):
-                    numbers[read] = numbers[same]
-                    continue
+                    return numbers[same]
                 inputs.append(read)
-                uniform = not any(any(row[1:]) for row in read.at)
+                uniform = not any([any(row[1:]) for row in read.at])
                 instructions.append(Instruction("input", dtype, (), uniform))
             numbers[read] = len(instructions) - 1
+            return numbers[read]
+
+        for read, operands in reversed(each.items.items()):
+            op, dtype, _, _ = self._nodes[read.node]
+            if operands and isinstance(op, Elementwise):
+                used = tuple(map(number_of, operands))
+                uniform = all([instructions[operand].uniform for operand in used])
+                numbers[read] = len(instructions)
+                instructions.append(Instruction(op.name, dtype, used, uniform))
         identity = indexing.identity(each.shape)
-        roots = each.roots or [Read(output, identity) for output in each.outputs]
-        return _Work(instructions, [numbers[root] for root in roots], inputs, tuple(scalars))
+        roots = list(map(number_of, each.roots or [Read(x, identity) for x in each.outputs]))
+        return _Work(instructions, roots, inputs, tuple(scalars))
 
     def _formula(self, work: _Work) -> Formula | None:
         instructions = tuple(work.instructions)

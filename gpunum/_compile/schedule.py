@@ -111,7 +111,10 @@ class Schedule:
         checks = [number for number, node in enumerate(nodes) if node.is_check]
         self._needed_by_stage = dict.fromkeys([*checks, *self.result_in], -1)
         self._copies = {nodes[number].operands[0]: number for number in self.result_in}
-        self._weights, self._expanded = _measure(nodes)
+        self._weights, self._loads, self._expanded = _measure(nodes)
+        self._has_state = any(
+            isinstance(op, Assemble) or (isinstance(op, Result) and op.is_kept) for op, *_ in nodes
+        )
         for number in reversed(range(len(nodes))):
             if number in self._readers or number in self._needed_by_stage:
                 self._visit(number)
@@ -148,9 +151,10 @@ class Schedule:
         for write in self._overwriters(number):
             array, stage = self.nodes[write], self.stored_by[write].stage
             assert isinstance(array.op, Assemble)
-            if array.op.is_small(array.size) and self.nodes[number].size < array.size:
-                if any(each.stage <= stage and each.piece_of != write for each, _ in readers):
-                    return True
+            share = 1 if array.op.is_small(array.size) else 4
+            is_late = any(each.stage <= stage and each.piece_of != write for each, _ in readers)
+            if is_late and share * self.nodes[number].size < array.size:
+                return True
         return False
 
     def _visit(self, number: int) -> None:
@@ -242,6 +246,9 @@ class Schedule:
             if all(each in large or each.piece_of == large[0].piece_of for each in reads):
                 within = max(reads[each] for each in large) - 1 + broadcast
                 times = sum(reads[each] for each in large)
+        # A loop's state would otherwise be computed anew from ever more of its earlier rounds.
+        if self._has_state and len(reads) > 1 and (times - 1) * self._loads[number] > times + 1:
+            return False
         return (
             within * weight <= REPEATED_IN_A_PASS and (times - 1) * weight <= REPEATED_ACROSS_PASSES
         )
@@ -369,9 +376,11 @@ def _is_large(reader: Pass, node: Node) -> bool:
     return reader.piece_of is None or 2 * math.prod(reader.shape) > node.size
 
 
-def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[bool]]:
-    """For each node, the weight of computing it from memory, and whether it is expanded."""
+def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[int], list[bool]]:
+    """For each node: the weight of computing it from memory, about how many arrays that reads, and
+    whether it is expanded."""
     weights: list[int] = []
+    loads: list[int] = []
     sources: list[int] = []  # the size of the largest array in memory that a node is made from
     everything = 0  # bounds a weight, in which shared operands are counted many times
     for node in nodes:
@@ -379,11 +388,14 @@ def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[bool]]:
             own = OPERATIONS[node.op.name].weight if isinstance(node.op, Elementwise) else 0
             everything += own
             weights.append(min(own + sum(weights[each] for each in set(node.operands)), everything))
+            read = sum([loads[each] for each in set(node.operands)])
+            loads.append(min(max(read, node.size > 1), MAX_INPUTS))
             sources.append(max(sources[each] for each in node.operands))
         else:
             weights.append(0)
+            loads.append(int(node.size > 1))
             sources.append(node.size)
-    return weights, [
+    return weights, loads, [
         node.size > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)
     ]
 

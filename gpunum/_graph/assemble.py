@@ -7,6 +7,7 @@ become one Assemble here: a line that reads the stencil's result computes that p
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._graph import indexing, regions
@@ -54,6 +55,7 @@ def _box_map(node: Node) -> IndexMap | None:
     return found if moved_by is None and found and regions.is_box(shape, found) else None
 
 
+@lru_cache(maxsize=256)
 def _has_short_steps(index_map: IndexMap) -> bool:
     rows = [row[1:] for row in index_map]
     lines = [*rows, *zip(*rows, strict=True)]

@@ -45,6 +45,7 @@ def transpose_map(shape: Shape, axes: Shape) -> IndexMap:
     )
 
 
+@lru_cache(maxsize=2048)
 def combine(factors: Shape, rows: IndexMap, rank: int, start: int = 0) -> tuple[int, ...]:
     """The sum of the rows, each times its factor, moved by `start`. A row has `rank` steps."""
     total = [start] + [0] * rank
@@ -60,6 +61,7 @@ def compose(view: IndexMap, reading: IndexMap, rank: int) -> IndexMap:
     return tuple(combine(row[1:], reading, rank, row[0]) for row in view)
 
 
+@lru_cache(maxsize=1024)
 def repeats(space: Shape, at: IndexMap) -> bool:
     """Whether an array that is read `at` these indices is broadcast over the space."""
     return any(n > 1 and not any(row[1 + axis] for row in at) for axis, n in enumerate(space))
@@ -95,6 +97,7 @@ def merge_axes(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     return tuple(length for length, _ in merged), tuple(stride for _, stride in merged)
 
 
+@lru_cache(maxsize=1024)
 def memory_order(shape: Shape, strides: Shape) -> Shape:
     """The axes from slowest to fastest, as kernels/portable/order.h sorts them."""
     keys = [-math.inf if n == 1 else -abs(step) for n, step in zip(shape, strides, strict=True)]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Box = tuple[tuple[int, int], ...]
 """For each axis, its first index and the one after its last."""
 
+_cached = lru_cache(maxsize=2048)  # each round of a loop asks the same
 _MOST_WORK = 1000  # for NumPy's search for a shared element
 
 
@@ -30,34 +31,39 @@ class Part(NamedTuple):
     """One of the trace's numbers, which is added to the offset."""
 
 
+@_cached
 def whole(shape: Shape) -> Box:
     return tuple((0, length) for length in shape)
 
 
+@_cached
 def lengths(box: Box) -> Shape:
     return tuple(end - begin for begin, end in box)
 
 
+@_cached
 def size(box: Box) -> int:
     return math.prod(lengths(box))
 
 
+@_cached
 def meet(a: Box, b: Box) -> Box | None:
     both = tuple((max(x[0], y[0]), min(x[1], y[1])) for x, y in zip(a, b, strict=True))
     return both if all(begin < end for begin, end in both) else None
 
 
-def without(box: Box, hole: Box) -> list[Box]:
+@_cached
+def without(box: Box, hole: Box) -> tuple[Box, ...]:
     """The rest of the box. The slowest axes are cut first, which keeps rows whole."""
     inner = meet(box, hole)
     if inner is None:
-        return [box]
-    return [
+        return (box,)
+    return tuple(
         (*inner[:axis], span, *box[axis + 1 :])
         for axis, ((begin, end), (low, high)) in enumerate(zip(box, inner, strict=True))
         for span in ((begin, low), (high, end))
         if span[0] < span[1]
-    ]
+    )
 
 
 def uncovered(box: Box, holes: Iterable[Box]) -> list[Box]:
@@ -67,12 +73,14 @@ def uncovered(box: Box, holes: Iterable[Box]) -> list[Box]:
     return left
 
 
+@_cached
 def union(a: Box, b: Box) -> Box | None:
     """Of two boxes that do not meet; None unless it is a box."""
     hull = tuple((min(x[0], y[0]), max(x[1], y[1])) for x, y in zip(a, b, strict=True))
     return hull if size(hull) == size(a) + size(b) else None
 
 
+@_cached
 def reach(shape: Shape, index_map: IndexMap) -> Box:
     """The least box of an array that holds a view of it."""
     box = []
@@ -83,6 +91,7 @@ def reach(shape: Shape, index_map: IndexMap) -> Box:
     return tuple(box)
 
 
+@_cached
 def is_box(shape: Shape, index_map: IndexMap) -> bool:
     """Whether a view takes each element of its reach once, and runs along the array's axes."""
     moves = [[step for step in steps if step] for _, *steps in index_map]
@@ -92,6 +101,7 @@ def is_box(shape: Shape, index_map: IndexMap) -> bool:
     )
 
 
+@_cached
 def inverse(shape: Shape, index_map: IndexMap) -> IndexMap:
     """For a view that is a box: from the indices within its reach to its own."""
     columns = [tuple(row[1 + axis] for row in index_map) for axis in range(len(shape))]
@@ -101,6 +111,7 @@ def inverse(shape: Shape, index_map: IndexMap) -> IndexMap:
     )
 
 
+@_cached
 def preimage(shape: Shape, index_map: IndexMap, box: Box) -> Box | None:
     """The indices at which a view lies in a box. It may broadcast, but takes no longer steps."""
     found = list(whole(shape))
@@ -117,6 +128,7 @@ def preimage(shape: Shape, index_map: IndexMap, box: Box) -> Box | None:
     return meet(whole(shape), tuple(found))
 
 
+@_cached
 def window(box: Box, within: Box | None = None) -> IndexMap:
     """The map of a view of just this box, of an array that covers `within`."""
     origin = [0] * len(box) if within is None else [begin for begin, _ in within]
@@ -126,13 +138,14 @@ def window(box: Box, within: Box | None = None) -> IndexMap:
     )
 
 
+@_cached
 def part_of(box: Box, strides: Shape) -> Part:
     offset = sum(begin * step for (begin, _), step in zip(box, strides, strict=True))
     steps = tuple(step * (n > 1) for n, step in zip(lengths(box), strides, strict=True))
     return Part(offset, lengths(box), steps)
 
 
-@lru_cache(maxsize=4096)
+@_cached
 def may_overlap(a: Part, b: Part) -> bool:
     """For parts of one array. Their elements are aligned, so first bytes decide."""
     if a.moved_by != b.moved_by:

@@ -92,18 +92,22 @@ class _Inlining:
         self._has_sum[total] = True
         return total
 
+    def _is_looked_into(self, number: int) -> bool:
+        node = self.graph.nodes[number]
+        return isinstance(node.op, View) or self._is_expanded(node.size, number)
+
     def _with_columns(self, number: int) -> int:
         """The same values, from sources in which each component's elements are neighbours."""
         graph = self.graph
         members, pending = {number}, [number]
         while pending:
             each = pending.pop()
-            if self._is_expanded(graph.nodes[each].size, each):
+            if self._is_looked_into(each):
                 pending += set(graph.nodes[each].operands) - members
                 members.update(graph.nodes[each].operands)
         for each in sorted(members - self._by_component.keys()):
             node = made = graph.nodes[each]
-            if self._is_expanded(node.size, each):
+            if self._is_looked_into(each):
                 made = node._replace(operands=tuple(self._by_component[x] for x in node.operands))
             self._by_component[each] = graph.add(made)
             if made is node and len(node.shape) > 1 and 1 < node.shape[-1] <= MOST_COMPONENTS:
