@@ -34,12 +34,9 @@ static int find_axes(const gn_space *space, int *axes) {
     return rank ? rank : 1;
 }
 
-// Returns the tile after its last.
-static int put_box(parameters *all, const gn_box_job *box, int first_tile) {
+static void put_box(parameters *all, const gn_box_job *box) {
     int axes[GN_MAX_RANK + 1];
     const int rank = find_axes(box->space, axes);
-    const int end = first_tile + (int)gn_ceil_div(box->elements, (int64_t)GN_BLOCK * box->batch);
-    put(all, &(gn_box_tiles){first_tile, end, (uint32_t)box->elements, 0}, sizeof(gn_box_tiles));
     for (int i = 0; i < rank; i++) {
         const gn_divisor wide = gn_divisor_for(axes[i] < 0 ? 1 : box->space->shape[axes[i]]);
         const gn_box_axis axis = {(uint32_t)wide.value, (uint32_t)((wide.multiplier - 1) >> 32) + 1,
@@ -48,13 +45,15 @@ static int put_box(parameters *all, const gn_box_job *box, int first_tile) {
     }
     for (const gn_box_operand *each = box->operand; each < box->operand + box->operands; each++) {
         put(all, (const void *)&each->data, sizeof each->data);
+        int32_t strides[GN_MAX_RANK + 1];
         for (int i = 0; i < rank; i++) {
-            put(all, axes[i] < 0 ? &(int64_t){0} : &each->stride[axes[i]], sizeof(int64_t));
+            strides[i] = axes[i] < 0 ? 0 : (int32_t)each->stride[axes[i]];
         }
+        strides[rank] = 0;
+        put(all, strides, gn_round_up(rank, 2) * sizeof *strides);
     }
     // An empty struct takes a word too.
     put(all, box->scalars ? box->scalar : &(gn_bits){0}, gn_max(box->scalars, 1) * sizeof(gn_bits));
-    return end;
 }
 
 gn_status gn_cuda_boxes(gn_call *call, const gn_boxes_job *job) {
@@ -63,8 +62,14 @@ gn_status gn_cuda_boxes(gn_call *call, const gn_boxes_job *job) {
     all.used = 0;
     gn_launch launch = {.map = all.word};
     for (int i = 0; i < job->boxes; i++) {
-        launch.tiling.tiles = put_box(&all, &job->box[i], (int)launch.tiling.tiles);
-        launch.elements += job->box[i].elements;
+        const gn_box_job *box = &job->box[i];
+        launch.tiling.tiles += gn_ceil_div(box->elements, (int64_t)GN_BLOCK * box->batch);
+        launch.elements += box->elements;
+        const gn_box_tiles tiles = {(int32_t)launch.tiling.tiles, (int32_t)box->elements};
+        put(&all, &tiles, sizeof tiles);
+    }
+    for (int i = 0; i < job->boxes; i++) {
+        put_box(&all, &job->box[i]);
     }
     if (all.used > MOST_WORDS) {
         return gn_fail(GN_ERROR_VALUE, "a write has too many boxes for one launch");

@@ -271,6 +271,10 @@ static int built_in_architecture(const gn_gpu_info *gpu) {
     return best_architecture(forced_ptx ? forced_ptx : architecture_of(gpu));
 }
 
+bool gn_kernels_can_wait(const gn_gpu_info *gpu) {
+    return built_in_architecture(gpu) >= 90;
+}
+
 int gn_most_parameter_bytes(const gn_gpu_info *gpu) {
     return built_in_architecture(gpu) < 70 ? 4096 : 32764;
 }

@@ -38,5 +38,8 @@ gn_status gn_compile_built_in(const char *source, const gn_gpu_info *gpu, gn_ima
 // The most bytes of parameters that such a kernel may have.
 int gn_most_parameter_bytes(const gn_gpu_info *gpu);
 
+// Whether such a kernel can wait by itself for the one before it.
+bool gn_kernels_can_wait(const gn_gpu_info *gpu);
+
 // Waits for the compilations that are running, and blocks all later ones.
 void gn_compiler_quiesce(void);

@@ -1,6 +1,6 @@
 #include "cuda/graph.h"
 
-#include "portable/launch.h"
+#include "cuda/compiler.h"
 
 #include <stdlib.h>
 
@@ -33,11 +33,22 @@ typedef struct gn_graph_builder {
     int nodes;
 } gn_graph_builder;
 
-CUresult gn_start_kernel(gn_gpu *gpu, CUfunction function, unsigned blocks, int shared_bytes,
+// A kernel that waits for the one before it by itself may start early, which hides its start-up.
+static CUresult add_node(gn_graph_builder *builder, const CUDA_KERNEL_NODE_PARAMS *node, bool waits_itself) {
+    static const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                          .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    CUgraphNode before = builder->last;
+    const CUresult code = gn_driver.cuGraphAddKernelNode(&builder->last, builder->graph, NULL, 0, node);
+    return code || builder->nodes++ == 0
+               ? code
+               : gn_driver.add_dependencies(builder->graph, &before, &builder->last, waits_itself ? &early : NULL, 1);
+}
+
+CUresult gn_start_kernel(gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks, int shared_bytes,
                          CUstream stream, const void **parameters) {
     gn_graph_builder *builder = gpu->building;
     if (builder) {
-        const CUDA_KERNEL_NODE_PARAMS node = {.func = function,
+        const CUDA_KERNEL_NODE_PARAMS node = {.func = kernel->function,
                                               .gridDimX = blocks,
                                               .gridDimY = 1,
                                               .gridDimZ = 1,
@@ -46,12 +57,10 @@ CUresult gn_start_kernel(gn_gpu *gpu, CUfunction function, unsigned blocks, int 
                                               .blockDimZ = 1,
                                               .sharedMemBytes = (unsigned)shared_bytes,
                                               .kernelParams = (void **)parameters};
-        CUgraphNode before = builder->last;
-        const CUresult code = gn_driver.cuGraphAddKernelNode(&builder->last, builder->graph,
-                                                             &before, builder->nodes++ > 0, &node);
-        gpu->building = code ? NULL : builder;
+        const bool waits_itself = kernel->spec.skeleton == GN_MAP_BOXES && gn_kernels_can_wait(&gpu->info);
+        gpu->building = add_node(builder, &node, waits_itself) ? NULL : builder;
     }
-    return gn_driver.cuLaunchKernel(function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes, stream,
+    return gn_driver.cuLaunchKernel(kernel->function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes, stream,
                                     (void **)parameters, NULL);
 }
 

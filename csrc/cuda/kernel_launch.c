@@ -25,7 +25,7 @@ static CUresult start_with_block(gn_gpu *gpu, const gn_kernel *kernel, unsigned 
         gn_driver.cuMemAllocFromPoolAsync(&copy, kernel->parameter_bytes, gpu->pool, stream);
     if (!code) {
         code = gn_driver.cuMemcpyHtoDAsync(copy, block, kernel->parameter_bytes, stream);
-        code = code ? code : gn_start_kernel(gpu, kernel->function, blocks, shared_bytes, stream, (const void *[]){&copy});
+        code = code ? code : gn_start_kernel(gpu, kernel, blocks, shared_bytes, stream, (const void *[]){&copy});
         gn_driver.cuMemFreeAsync(copy, stream);
     }
     free(block);
@@ -52,7 +52,7 @@ static gn_status launch_tiles(gn_gpu *gpu, gn_kernel *kernel, const gn_launch *l
     const CUresult code =
         kernel->in_memory
             ? start_with_block(gpu, kernel, blocks, launch->shared_bytes, stream, parameters)
-            : gn_start_kernel(gpu, kernel->function, blocks, launch->shared_bytes, stream, parameters);
+            : gn_start_kernel(gpu, kernel, blocks, launch->shared_bytes, stream, parameters);
     return gn_check(code, "launching a kernel");
 }
 

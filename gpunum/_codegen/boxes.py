@@ -31,17 +31,20 @@ class Together(NamedTuple):
 
 _TEMPLATE = """\
 struct NAME {{
+    gn_box_tiles tiles[{count}];
 {members}
 
-    GN_INLINE void operator()(int tile) const {{
+    GN_INLINE void operator()(int tile) const {{{turns}
         {branches}
     }}
 }};
 """
+_TURNS = "\n        tile = taking_turns(tile, tiles[0].end, tiles[1].end);"
 _BRANCH = """\
-if (tile < box{n}.tiles.end) {{
-            const auto at = box{n}.batch<{batch}>(tile);
+if (tile >= {first}) {{
+            const auto at = box{n}.batch<{batch}>(tile - {first}, tiles[{n}].elements);
             const auto &operand = box{n}.operand;
+            wait_for_earlier_kernels();
             at.store({output}, map{n}(
                 {inputs}));
         }}"""
@@ -52,17 +55,19 @@ def _branch(number: int, box: BoxForm) -> str:
     dtypes = [symbol(dtype) for dtype, _ in box.operands]
     loads = [f"at.load<{dtype}>({place})" for dtype, place in zip(dtypes, places, strict=True)]
     inputs = f",\n{'':16}".join(loads[:-1])
-    return _BRANCH.format(n=number, batch=box.batch, output=places[-1], inputs=inputs)
+    first = f"tiles[{number - 1}].end" if number else "0"
+    return _BRANCH.format(n=number, first=first, batch=box.batch, output=places[-1], inputs=inputs)
 
 
 @lru_cache(maxsize=256)
-def together(boxes: tuple[BoxForm, ...]) -> Together:
+def together(boxes: tuple[BoxForm, ...], take_turns: bool) -> Together:
+    """The last box should be the largest, since it is tried first."""
     members = "\n".join(
         f"    Box<{box.rank}, {len(box.operands)}> box{n};\n    {box.formula.name} map{n};"
         for n, box in enumerate(boxes)
     )
-    branches = " else ".join(_branch(n, box) for n, box in enumerate(boxes))
+    branches = " else ".join(_branch(n, box) for n, box in reversed(list(enumerate(boxes))))
     source = "".join(dict.fromkeys(box.formula.source for box in boxes))
-    source += _TEMPLATE.format(members=members, branches=branches)
+    source += _TEMPLATE.format(count=len(boxes), turns=_TURNS * take_turns, members=members, branches=branches)
     name = f"Boxes_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     return Together(name, source.replace("NAME", name), tuple(box.batch for box in boxes))

@@ -90,6 +90,7 @@ class _Lowering:
         self._schedule = schedule
         self._nodes = schedule.nodes
         self._fastmath = fastmath
+        self._unpaired: commands.Command | None = None
         self._memory = Memory(schedule, arrays, self.program)
         for each in schedule.passes:
             if each.piece_of is None:
@@ -209,6 +210,10 @@ class _Lowering:
         self.summaries.append(Summary(each.shape, each.uncut, len(work.inputs), stored, formulas))
         if 0 not in stored[0].shape:
             self.program.commands += made
+        last = self.program.commands[-2:]
+        is_lone = self._schedule.has_state and len(made) == 1 and 0 not in stored[0].shape
+        is_paired = is_lone and last[0] is self._unpaired and together.pair(*last)
+        self._unpaired = made[0] if is_lone and not is_paired else None
 
     def _add_pieces(self, number: int) -> None:
         node = self._nodes[number]

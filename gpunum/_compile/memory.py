@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from gpunum._compile.commands import ProgramBuilder
     from gpunum._compile.schedule import Pass, Schedule
     from gpunum._graph.indexing import Shape
+    from gpunum._graph.nodes import Node
+
+
+def _whole(buffer: int, node: Node, strides: Shape) -> Access:
+    return Access(buffer, node.dtype, 0, regions.part_of(regions.whole(node.shape), strides).strides)
 
 
 class Memory:
@@ -106,8 +111,6 @@ class Memory:
         self.in_place.add(number)
         if result and not isinstance(source, Input):
             self._result_in[base] = result
-        if isinstance(source, Input):  # it is the array's last reader, and the next one's start
-            self._program.buffers[source.array].role = Role.UPDATED
 
     def _end_of(self, number: int) -> int:
         return len(self._position) if number in self._result_in else self._last_use[number]
@@ -123,30 +126,51 @@ class Memory:
             buffer = self.of[node.operands[0]].buffer
         elif result:
             strides = result.strides
-            buffer = self._home_of(result, node.shape, writer, reads)
+            buffer = self._home_of(result, node, writer, reads)
         elif node.is_check:
             buffer = self._program.add_buffer(Buffer(Role.FLAG, size))
         elif node.op == Pack(is_table=True):
             buffer = self._program.add_buffer(Buffer(Role.TABLE, size))
+        elif (spent := self._spent_input(node, strides, writer, reads)) is not None:
+            buffer = spent
         else:
             buffer = self._temporary(size)
-        if result and buffer < self._first_result:
+        if buffer < self._first_result:
             self._program.buffers[buffer].role = Role.UPDATED
+        if result and buffer < self._first_result:
             self._program.buffers[self._first_result + result.number].lies_in = buffer
         self._busy_until[buffer] = self._end_of(number)
         self._expiring[self._end_of(number)].append(buffer)
         self.of[number] = Access(buffer, node.dtype, 0, strides)
         return self.of[number]
 
-    def _home_of(self, result: Result, shape: Shape, writer: Pass, reads: Sequence[Access]) -> int:
+    def _is_last_reader(self, writer: Pass, reads: Sequence[Access], target: Access) -> bool:
+        """Whether it reads each element of that buffer just where it would write it, and nothing
+        needs the buffer afterwards."""
+        own = [each for each in reads if each.buffer == target.buffer]
+        is_spent = self._busy_until.get(target.buffer) == self._position[writer]
+        return is_spent and bool(own) and all(each == target for each in own)
+
+    def _spent_input(self, node: Node, strides: Shape, writer: Pass, reads: Sequence[Access]) -> int | None:
+        """A loop's state is updated where it lies, which halves what the caches must hold."""
+        for read in reads if self._schedule.has_state else ():
+            buffer = self._program.buffers[read.buffer]
+            fits = buffer.role == Role.TEMPORARY or self._is_donated(read.buffer)
+            if fits and self._is_last_reader(writer, reads, _whole(read.buffer, node, strides)):
+                return read.buffer
+        return None
+
+    def _is_donated(self, buffer: int) -> bool:
+        return any(each.overwrites == buffer for each in self._schedule.result_in.values())
+
+    def _home_of(self, result: Result, node: Node, writer: Pass, reads: Sequence[Access]) -> int:
         """The array that held the value before, if that is free by now."""
         array = result.overwrites
-        if array is not None:
-            steps = tuple(step * (n > 1) for n, step in zip(shape, result.strides, strict=True))
-            own = [(x.offset, x.strides, x.farthest) for x in reads if x.buffer == array]
-            is_last_reader = bool(own) and all(each == (0, steps, 0) for each in own)
-            if self._busy_until[array] < self._position[writer] + is_last_reader:
-                return array
+        if array is not None and (
+            self._busy_until[array] < self._position[writer]
+            or self._is_last_reader(writer, reads, _whole(array, node, result.strides))
+        ):
+            return array
         return self._first_result + result.number
 
     def release_after(self, finished: Pass) -> None:

@@ -112,7 +112,7 @@ class Schedule:
         self._needed_by_stage = dict.fromkeys([*checks, *self.result_in], -1)
         self._copies = {nodes[number].operands[0]: number for number in self.result_in}
         self._weights, self._loads, self._expanded = _measure(nodes)
-        self._has_state = any(
+        self.has_state = any(
             isinstance(op, Assemble) or (isinstance(op, Result) and op.is_kept) for op, *_ in nodes
         )
         for number in reversed(range(len(nodes))):
@@ -247,7 +247,7 @@ class Schedule:
                 within = max(reads[each] for each in large) - 1 + broadcast
                 times = sum(reads[each] for each in large)
         # A loop's state would otherwise be computed anew from ever more of its earlier rounds.
-        if self._has_state and len(reads) > 1 and (times - 1) * self._loads[number] > times + 1:
+        if self.has_state and len(reads) > 1 and (times - 1) * self._loads[number] > times + 1:
             return False
         return (
             within * weight <= REPEATED_IN_A_PASS and (times - 1) * weight <= REPEATED_ACROSS_PASSES

@@ -1,4 +1,4 @@
-"""Offers a GPU the boxes of one write as one launch."""
+"""Offers a GPU several maps as one launch: the boxes of one write, or two that share an input."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 from gpunum._codegen.boxes import BoxForm, together
 from gpunum._codegen.formula import formula_of
 from gpunum._codegen.instructions import Instruction
+from gpunum._compile.commands import Map
 
 if TYPE_CHECKING:
-    from gpunum._compile.commands import Access, Map
+    from gpunum._compile.commands import Access, Command
 
 MAX_BOXES = 32  # as in csrc/core/plan.h
 MOST_WORDS = 480  # of parameters, which any GPU then takes as such
 MOST_OPERATIONS = 1500  # keeps the compile time near a second
 FARTHEST = 1 << 30  # in bytes, since the kernel counts in ints
 FEWEST_FOR_A_BATCH = 1 << 17  # a smaller box needs all the threads that it can get
+FEWEST_TO_PAIR = 1 << 21  # elements; fewer stay in the cache from one launch to the next
 MOST_LOADS = 40  # that a thread keeps in flight
 
 
@@ -44,11 +46,11 @@ def _form(box: Map) -> BoxForm:
     )
 
 
-def join(boxes: list[Map]) -> None:
+def join(boxes: list[Map], take_turns: bool = False) -> None:
     """They must touch none of each other's results."""
     forms = tuple(map(_form, boxes))
     words = sum(
-        3 + 2 * form.rank + len(form.operands) * (1 + form.rank) + len(box.scalars)
+        2 + 2 * form.rank + len(form.operands) * (1 + (form.rank + 1) // 2) + len(box.scalars)
         for box, form in zip(boxes, forms, strict=True)
     )
     spans = (_span(box, each) for box in boxes for each in (*box.inputs, *box.outputs))
@@ -58,4 +60,29 @@ def join(boxes: list[Map]) -> None:
         and sum(form.formula.operations * form.batch for form in forms) <= MOST_OPERATIONS
         and max(spans) < FARTHEST
     ):
-        boxes[0].together = together(forms)
+        boxes[0].together = together(forms, take_turns)
+
+
+def _can_pair(command: Command) -> bool:
+    is_lone = isinstance(command, Map) and not command.together and len(command.outputs) == 1
+    strides = [each.strides for each in (*command.inputs, *command.outputs)]
+    order = [axis for axis in command.space.order if command.space.shape[axis] > 1]
+    return (
+        is_lone
+        and math.prod(command.space.shape) >= FEWEST_TO_PAIR
+        and all(abs(each[order[-1]]) <= 8 for each in strides)  # none is transposed
+    )
+
+
+def pair(first: Command, second: Command) -> bool:
+    """Joins two neighbouring commands if they read one array, and neither touches the other's result."""
+    if not (_can_pair(first) and _can_pair(second)):
+        return False
+    assert isinstance(first, Map)
+    assert isinstance(second, Map)
+    reads = [{each.buffer for each in x.inputs if all(each.strides)} for x in (first, second)]
+    touched = [{each.buffer for each in (*x.inputs, *x.outputs)} for x in (first, second)]
+    are_apart = first.outputs[0].buffer not in touched[1] and second.outputs[0].buffer not in touched[0]
+    if are_apart and reads[0] & reads[1]:
+        join([first, second], take_turns=True)
+    return first.together is not None

@@ -86,6 +86,7 @@ def split_map(shape: Shape, target: Shape) -> IndexMap | None:
     return tuple(rows)
 
 
+@lru_cache(maxsize=256)
 def merge_axes(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     """The same elements in the same order, with axes that continue each other made one."""
     merged: list[tuple[int, int]] = []

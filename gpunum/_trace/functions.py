@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -288,6 +288,7 @@ _REDUCERS = {
 }
 
 
+@lru_cache(maxsize=1024)
 def name_of(function: Any) -> str:
     module = getattr(function, "__module__", None) or "numpy"
     return f"{module}.{function.__name__}".replace("numpy.", "np.", 1)

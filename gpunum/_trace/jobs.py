@@ -56,6 +56,23 @@ def _order_without(a: Any, gone: Shape) -> Shape:
     return tuple(axis - sum(each < axis for each in gone) for axis in a._order if axis not in gone)
 
 
+@functools.lru_cache(maxsize=256)
+def _plan(
+    name: str, shape: Shape, given: DType, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float
+) -> tuple[Reduce, Shape]:
+    computed_as, reduced = _core.check_reduction(name, shape, given, axis, dtype, out)
+    axes = tuple([axis for axis, gone in enumerate(reduced) if gone])
+    lengths = zip(shape, reduced, strict=True)
+    kept = tuple([1 if gone else n for n, gone in lengths if keepdims or not gone])
+    return Reduce(name, axes, computed_as, float(ddof)), kept
+
+
+def total(name: str, a: Any) -> Any:
+    """The usual reduction, of all of one of the current trace's values, by the shortest way."""
+    how, _ = _plan(name, a.shape, a.dtype, None, None, None, False, 0)
+    return a._trace.add(how, how.dtype, (), (a,))
+
+
 @_or_on_real_arrays
 def reduce(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
@@ -66,14 +83,13 @@ def reduce(
         )
     a = lift(a)
     stored_as = out.dtype if isinstance(out, Value) else None
-    computed_as, reduced = _core.check_reduction(name, a.shape, a.dtype, axis, dtype, stored_as)
+    is_usual = type(axis) in (int, type(None)) and dtype is None and type(ddof) in (int, float)
+    plan = _plan if is_usual else _plan.__wrapped__
+    how, shape = plan(name, a.shape, a.dtype, axis, dtype, stored_as, bool(keepdims), ddof)
+    axes, computed_as = how.axes, how.dtype
     if name == "nansum" and a.dtype.kind == "f" and computed_as.kind != "f":
         a = where(np.isnan(a), 0, a)  # the cast would lose the NaN
-    axes = tuple([axis for axis, gone in enumerate(reduced) if gone])
-    lengths = zip(a.shape, reduced, strict=True)
-    shape = tuple([1 if gone else n for n, gone in lengths if keepdims or not gone])
     order = _order_without(a, () if keepdims else axes) if shape and "arg" not in name else None
-    how = Reduce(name, axes, computed_as, float(ddof))
     if name.startswith("nanarg") and a.dtype.kind == "f" and is_exact_about_errors(a._trace):
         refuse_if(np.isnan(a).all(axes), "All-NaN slice encountered")
     return _deliver(name, a._trace.add(how, computed_as, shape, (a,), order), out, "unsafe")

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value, current_trace
-from gpunum._trace import functions, ufuncs, views, writes
+from gpunum._trace import functions, jobs, ufuncs, views, writes
 from gpunum._trace.containers import map_items
 from gpunum._trace.context import EXPOSE, LEND, READ, real, refuse_numbers, unsupported
 from gpunum._trace.handover import EVERYTHING, give_out, hand_over
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
 _WRITES_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
+_TOTALS = {getattr(np, name): name for name in "sum mean min max any all".split()}
 _WRITING_METHODS = {"sort", "partition", "put", "resize", "setfield", "setflags", "byteswap"}
 
 
@@ -168,10 +169,14 @@ class Traced(Value, ArrayMethods):
         return _attempt(self, what, record, getattr(ufunc, method), inputs, keywords, written)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        trace = self._trace
+        is_total = function in _TOTALS and len(arguments) == 1 and not keywords
+        if is_total and trace is current_trace() and not trace.is_direct and trace.step(0):
+            return jobs.total(_TOTALS[function], self)
         written = EVERYTHING if function in _WRITES_FIRST else (keywords.get("out"),)
         record = partial(_record_function, function)
         # The arguments may hold values where none is looked for, which would lead back here.
-        is_here = self._trace is current_trace()
+        is_here = trace is current_trace()
         plain = getattr(function, "_implementation", function) if is_here else function
         what = functions.name_of(function)
         return _attempt(self, what, record, plain, arguments, keywords, written)

@@ -160,7 +160,6 @@ inline long double bessel_i0(long double x) {
 } // namespace gn_emulation
 
 GN_WIDENED(cbrt, __builtin_cbrtl)
-GN_WIDENED(rsqrt, 1 / __builtin_sqrtl)
 GN_WIDENED(j0, j0l)
 GN_WIDENED(j1, j1l)
 GN_WIDENED(erfinv, gn_emulation::inverse_erf)

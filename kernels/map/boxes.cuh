@@ -4,6 +4,15 @@
 
 #include "operand.cuh"
 
+// In a graph on Hopper or later, this kernel starts while the one before it still runs, and finds
+// its elements meanwhile. From here on it may touch memory, though never by the read-only cache.
+GN_INLINE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 // Where a thread's BATCH elements lie in a box. They are a block apart.
 template <int RANK, int BATCH>
 struct BoxBatch {
@@ -15,7 +24,7 @@ struct BoxBatch {
         int sum = 0;
 #pragma unroll
         for (int axis = 0; axis < RANK; axis++) {
-            sum += index[i][axis] * static_cast<int>(strides.stride[axis]);
+            sum += index[i][axis] * strides.stride[axis];
         }
         return sum;
     }
@@ -29,7 +38,7 @@ struct BoxBatch {
         for (int i = 0; i < BATCH; i++) {
             if (exists[i]) {
                 pack.element[i] =
-                    __ldg(reinterpret_cast<const Element *>(input.base + offset(i, strides)));
+                    *reinterpret_cast<const Element *>(input.base + offset(i, strides));
             }
         }
         return pack;
@@ -52,20 +61,19 @@ struct BoxBatch {
 // csrc/cuda/boxes.c fills this in. Elements and offsets fit an int.
 template <int RANK, int OPERANDS>
 struct Box {
-    gn_box_tiles tiles;
     gn_box_axis axis[RANK];
     struct {
         char *base;
-        int64_t stride[RANK];
+        int32_t stride[RANK];
     } operand[OPERANDS];
 
     template <int BATCH>
-    GN_INLINE BoxBatch<RANK, BATCH> batch(int tile) const {
+    GN_INLINE BoxBatch<RANK, BATCH> batch(int tile, int elements) const {
         BoxBatch<RANK, BATCH> found;
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-            uint32_t left = ((tile - tiles.first) * BATCH + i) * GN_BLOCK + threadIdx.x;
-            found.exists[i] = left < tiles.elements;
+            uint32_t left = (tile * BATCH + i) * GN_BLOCK + threadIdx.x;
+            found.exists[i] = left < static_cast<uint32_t>(elements);
 #pragma unroll
             for (int a = RANK - 1; a > 0; a--) {
                 const uint32_t rows = (__umulhi(left, axis[a].multiplier) + left) >> axis[a].shift;
@@ -77,6 +85,16 @@ struct Box {
         return found;
     }
 };
+
+// Two boxes that read the same array take turns, so that one finds it in the cache. This turns a
+// place in that sequence into a tile.
+GN_INLINE int taking_turns(int place, int first_end, int second_end) {
+    const int pairs = static_cast<int>(gn_min(first_end, second_end - first_end));
+    if (place < 2 * pairs) {
+        return place / 2 + place % 2 * first_end;
+    }
+    return first_end > pairs ? place - pairs : place;
+}
 
 template <class Boxes, class NoOutputs>
 GN_INLINE void map_boxes(const gn_tiling &tiling, const Boxes &boxes, const NoOutputs &) {

@@ -108,19 +108,30 @@ __device__ __noinline__ inline double rare_power(double x, double y) {
     return pow(x, y);
 }
 
-// Gravity and electrostatics raise to -3/2, for which a corrected reciprocal root is ten times as
-// quick as pow.
+// Its first 20 bits, so that its square is exact.
+GN_INLINE double rough_reciprocal_root(double x) {
+#ifdef GN_EMULATED
+    return gn_double_of(gn_double_bits(1 / sqrt(x)) >> 32 << 32);
+#else
+    double root = 0;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(root) : "d"(x));
+    return root;
+#endif
+}
+
+// Gravity and electrostatics raise to -3/2. With r near 1 / sqrt(x) and e = 1 - x r^2, that is
+// r^3 (1 - e)^(-3/2), whose series needs three terms.
 template <class T>
 GN_INLINE T power_of_uniform(T x, T y) {
     if constexpr (sizeof(T) == 8) {
-        if (y != -1.5 || !(x > 0x1p-600 && x < 0x1p600)) {
-            return rare_power(x, y);
-        }
-        const double root = rsqrt(x);
+        const double root = rough_reciprocal_root(x);
         const double square = root * root;
-        const double lost = fma(root, root, -square);
-        const double error = fma(-x, square, 1.0) - x * lost;
-        return fma(square, root, root * fma(1.5 * error, square, lost));
+        const double cube = square * root;
+        const double error = fma(-x, square, 1.0);
+        const double quick = fma(cube * error, fma(error, 1.875, 1.5), cube);
+        const uint32_t exponent = static_cast<uint32_t>(gn_double_bits(x) >> 52); // with the sign
+        const bool is_moderate = exponent - (1023 - 600) < 1200;
+        return y == -1.5 && is_moderate ? quick : rare_power(x, y);
     } else {
         return pow(x, y);
     }

@@ -53,12 +53,10 @@ typedef struct {
     int32_t backwards; // a map takes its tiles from the last to the first
 } gn_tiling;
 
-// The tiles of one of a write's boxes.
+// Of one of a write's boxes. Those of all lie together, since a block looks through them first.
 typedef struct {
-    int32_t first;
-    int32_t end;
-    uint32_t elements;
-    uint32_t padding;
+    int32_t end; // of its tiles, which follow those of the box before it
+    int32_t elements;
 } gn_box_tiles;
 
 // A gn_divisor for dividends below 2^31.

@@ -165,6 +165,7 @@ typedef struct node {
 
 typedef struct {
     int references;
+    int loose_nodes; // that no edge leads to
     node *first;
     node *last;
 } graph;
@@ -181,8 +182,8 @@ static CUresult create_graph(graph **made) {
 static CUresult add_node(node **added, graph *chain, node *const *before, size_t count,
                          const CUDA_KERNEL_NODE_PARAMS *launch) {
     const CUresult code = outcome();
-    if (code || (count ? *before : NULL) != chain->last) {
-        return code ? code : failure("a graph's nodes are not a chain");
+    if (code || before || count) {
+        return code ? code : failure("the stand-in takes a graph's edges only one by one");
     }
     const gn_emulated_kernel *kernel = (void *)launch->func;
     const int parameters = (void *)kernel == &idle ? 0 : kernel->parameters;
@@ -199,7 +200,13 @@ static CUresult add_node(node **added, graph *chain, node *const *before, size_t
     }
     *(chain->last ? &chain->last->next : &chain->first) = *added;
     chain->last = *added;
+    chain->loose_nodes++;
     return CUDA_SUCCESS;
+}
+
+static CUresult add_edge(graph *chain, node *const *from, node *const *to) {
+    chain->loose_nodes -= (*from)->next == *to;
+    return outcome();
 }
 
 static CUresult instantiate(graph **made, graph *chain) {
@@ -222,7 +229,7 @@ static CUresult destroy_graph(graph *chain) {
 }
 
 static CUresult launch_graph(const graph *chain, CUstream stream) {
-    CUresult code = outcome();
+    CUresult code = chain->loose_nodes == 1 ? outcome() : failure("a graph is not a chain");
     stand_in.graph_launches++;
     for (node *each = chain->first; !code && each; each = each->next) {
         const CUDA_KERNEL_NODE_PARAMS *how = &each->launch;
@@ -235,6 +242,7 @@ static CUresult launch_graph(const graph *chain, CUstream stream) {
 const entry_point module_functions[] = {
     {"cuGraphCreate", (void *)create_graph},
     {"cuGraphAddKernelNode", (void *)add_node},
+    {"cuGraphAddDependencies", (void *)add_edge},
     {"cuGraphInstantiateWithFlags", (void *)instantiate},
     {"cuGraphDestroy", (void *)destroy_graph},
     {"cuGraphExecDestroy", (void *)destroy_graph},
