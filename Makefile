@@ -26,6 +26,9 @@ demo: $(INSTALLED)
 # The GPU tests that are emulated on every run.
 EMULATED := --emulate -m "not slow" tests/test_kernels.py tests/test_streaming.py \
     tests/test_fuse_rolls.py tests/test_programs.py \
+    'tests/test_whole_programs.py::test_as_in_numpy[cuda-host-heat]' \
+    'tests/test_whole_programs.py::test_as_in_numpy[cuda-resident-a_sweep_along_the_last_axis]' \
+    tests/test_fuse_segments.py::test_arguments_that_overlap \
     tests/test_same_bits.py::test_gaps_signs_and_alignment_do_not_matter \
     tests/test_same_bits.py::test_the_order_is_the_documented_one \
     tests/test_same_bits.py::test_partial_states_that_exceed_the_limit

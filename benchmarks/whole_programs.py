@@ -114,8 +114,8 @@ def on_gpu(name: str, disagreements: list[str]) -> None:
 
 def on_cpu(name: str, disagreements: list[str]) -> None:
     function, arguments = programs.PROGRAMS[name][0], arguments_of(name, ON_CPU[name])
-    if name == "poisson":  # the residual grows at first, so a smaller grid takes the place of that
-        arguments = (arguments[0][:512, :512].copy(), 0.1)
+    if name == "poisson":  # with a load that has no mean, it takes fewer rounds
+        arguments = (arguments[0] - 0.5, 0.3)
     cores = len(os.sched_getaffinity(0))
     plain, expected = timed(function, arguments, 1)
     with gn.options(device="cpu"):

@@ -159,6 +159,18 @@ FORMULAS = {
 }
 
 
+def stencil(x):
+    x = x.copy()
+    for _ in range(2):
+        x[1:-1, 1:-1] += 0.2 * (x[2:, 1:-1] - x[1:-1, :-2])
+        x[0], x[:, -1] = 1.0, x[:, -2]
+    x[3:9:2, 5] *= 2
+    return x
+
+
+FORMULAS["a stencil with its boundary"] = stencil
+
+
 def formula_case(formula, **options):
     return lambda xp, put: traced(xp, formula, **options)(put(numbers((130, 140), "f4")))
 

@@ -6,8 +6,11 @@
 #include "cpu/tape.h"
 
 enum {
-    TILE_BYTES = GN_TILE * 8 + GN_BUFFER_GAP
+    TILE_BYTES = GN_TILE * 8 + GN_BUFFER_GAP,
+    SHORTEST_ROW = 128, // for which a run of the tape costs less than packing it with others
 };
+
+static const gn_box one_element = {.count = {1, 1, 1}};
 
 // A thread's extra memory holds a tile for each input and output, and then the registers.
 static int64_t extra_bytes(const gn_formula *formula) {
@@ -52,7 +55,6 @@ static char *fetch_packed(const gn_operand *operand, const gn_box *box, char *bu
 // Writes the box's values of each output, packed, to its `target`.
 static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
                      char *const *target, const gn_scratch *scratch) {
-    static const gn_box one_element = {.count = {1, 1, 1}};
     const gn_formula *formula = job->formula;
     const int64_t size = gn_box_size(box);
     if (size == 0) {
@@ -84,10 +86,40 @@ static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layo
     return gn_packed_values(room, box, map->dtype);
 }
 
+// Runs the tape on each row where it lies, if they all lie as it needs them.
+static bool write_rows(const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
+                       const gn_scratch *scratch) {
+    const int arrays = plan->inputs + plan->outputs;
+    gn_box row = *box;
+    row.count[GN_OUTER] = 1;
+    char *place[GN_MAX_INPUTS + GN_MAX_OUTPUTS];
+    for (int i = 0; i < arrays; i++) {
+        const gn_operand *operand = &plan->input[i]; // the outputs follow
+        const gn_walk *outer = &operand->walk[GN_OUTER];
+        const bool uniform = i < plan->inputs && job->formula->uniform_inputs >> i & 1;
+        place[i] = packed_in_place(operand, uniform ? &one_element : &row);
+        if (!place[i] || gn_walk_step(outer) % gn_dtype_size(operand->dtype) != 0 ||
+            (outer->rank > 1 && gn_walk_run(outer, box->begin[GN_OUTER]) < box->count[GN_OUTER])) {
+            return false;
+        }
+    }
+    for (int64_t done = 0; done < box->count[GN_OUTER]; done++) {
+        gn_run_tape(job, place, box->count[GN_INNER], tile_buffer(scratch, arrays), scratch->token);
+        for (int i = 0; i < arrays; i++) {
+            place[i] += gn_walk_step(&plan->input[i].walk[GN_OUTER]);
+        }
+    }
+    return true;
+}
+
 static void write_tile(const gn_cpu_map *map, const gn_box *box, bool in_place,
                        gn_scratch *scratch) {
     const gn_formula_job *job = map->arguments;
     const gn_plan *plan = map->plan;
+    const bool has_long_rows = box->count[GN_OUTER] > 1 && box->count[GN_INNER] >= SHORTEST_ROW;
+    if (has_long_rows && !in_place && write_rows(job, plan, box, scratch)) {
+        return;
+    }
     char *target[GN_MAX_OUTPUTS] = {NULL};
     for (int i = 0; i < plan->outputs; i++) {
         char *direct = in_place ? NULL : packed_in_place(&plan->output[i], box);

@@ -11,7 +11,7 @@
 enum {
     GN_MAX_GPUS = 64,
     GN_KERNEL_BUCKETS = 251,
-    GN_SPARE_BLOCKS = 16,
+    GN_SPARE_BLOCKS = 48,
 };
 
 // Pinned, so that both the host and running kernels can reach them.

@@ -86,11 +86,15 @@ char *gn_cuda_allocate_at_once(int device, int64_t bytes) {
     if (bytes > LARGEST_SPARE || !gn_driver_is_alive()) {
         return NULL;
     }
-    char *address = NULL;
+    // The lowest that fits, so that a loop's rounds soon get the same addresses, and share a graph.
+    int best = -1;
     pthread_mutex_lock(&gpu->spare_lock);
-    for (int i = gpu->spares - 1; i >= 0 && !address; i--) {
-        address = gpu->spare[i].bytes == bytes ? remove_spare(gpu, i).address : NULL;
+    for (int i = 0; i < gpu->spares; i++) {
+        const gn_workspace *spare = &gpu->spare[i];
+        const bool is_lower = best < 0 || (uintptr_t)spare->address < (uintptr_t)gpu->spare[best].address;
+        best = spare->bytes == bytes && is_lower ? i : best;
     }
+    char *address = best < 0 ? NULL : remove_spare(gpu, best).address;
     pthread_mutex_unlock(&gpu->spare_lock);
     return address;
 }

@@ -17,7 +17,7 @@ MAX_BOXES = 32  # as in csrc/core/plan.h
 MOST_WORDS = 480  # of parameters, which any GPU then takes as such
 MOST_OPERATIONS = 1500  # keeps the compile time near a second
 FARTHEST = 1 << 30  # in bytes, since the kernel counts in ints
-FEWEST_FOR_A_BATCH = 1 << 17  # a smaller box needs all the threads that it can get
+BATCHES = {1 << 20: 4, 1 << 15: 2, 0: 1}  # elements for each thread of a box with at least so many
 FEWEST_TO_PAIR = 1 << 21  # elements; fewer stay in the cache from one launch to the next
 MOST_LOADS = 40  # that a thread keeps in flight
 
@@ -35,9 +35,8 @@ def _form(box: Map) -> BoxForm:
     operands = (*box.inputs, *box.outputs)
     strides = [tuple(each.strides[axis] for axis in _axes(box)) for each in operands]
     copy = (Instruction("input", box.outputs[0].dtype, (), False),)
-    batch = 1
-    if math.prod(box.space.shape) >= FEWEST_FOR_A_BATCH:
-        batch = 4 if 4 * len(box.inputs) <= MOST_LOADS else 2
+    batch = next(n for fewest, n in BATCHES.items() if math.prod(box.space.shape) >= fewest)
+    batch = min(batch, 2) if batch * len(box.inputs) > MOST_LOADS else batch
     return BoxForm(
         box.formula or formula_of(copy, (0,), False),
         max(len(_axes(box)), 1),

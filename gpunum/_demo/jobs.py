@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._arange import arange
-from gpunum._demo import relaxation, thermocouple
+from gpunum._demo import heat, relaxation, thermocouple
 from gpunum._fuse import fuse
 from gpunum._integrate import integrate
 from gpunum._matvec import matvec
@@ -49,11 +49,13 @@ def all_jobs(small: bool) -> Iterator[Job]:
     yield thermocouple_table(below_zero=True, repeats=1)
     yield thermocouple_table(below_zero=False, repeats=1)
     yield relaxed_matrix(200)
+    yield heat_equation(64, 100)
     yield pi_by_left_rule(2_000_000)
     if not small:
         for degree in (30, 120):
             yield polynomial(degree, LARGE)
         yield matrix_times_vector(8192)
+        yield heat_equation(512, 1000)
         yield minimum_of_range(16 * LARGE)
         yield thermocouple_table(below_zero=False, repeats=LARGE // 138)
 
@@ -135,6 +137,17 @@ def relaxed_matrix(n: int) -> Job:
         lambda result: float(np.max(abs(result - expected) / scale)),
         tolerance=n * 2.0**-24,
         mean_of=100,
+    )
+
+
+def heat_equation(n: int, steps: int) -> Job:
+    expected = heat.plate(n, steps)
+    return Job(
+        f"fused heat equation, {n} x {n}, {steps:,} steps",
+        (),
+        partial(fuse(heat.plate), n, steps),
+        partial(heat.plate, n, steps),
+        lambda result: float(np.max(abs(result - expected))),
     )
 
 

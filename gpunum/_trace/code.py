@@ -47,7 +47,7 @@ def facts_of(code: types.CodeType) -> Facts:
     inner = [facts_of(each) for each in code.co_consts if isinstance(each, types.CodeType)]
     keywords = {word for each in code.co_consts if type(each) is tuple for word in each}
     return Facts(
-        frozenset(code.co_names).union(*(each.names for each in inner)),
+        frozenset(code.co_names).union(keywords & {"out"}, *(each.names for each in inner)),
         any(map(_writes, steps))
         or not _WRITING_NAMES.isdisjoint([*code.co_names, *keywords])
         or any(each.may_write for each in inner),

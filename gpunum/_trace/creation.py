@@ -69,7 +69,8 @@ def _like(function: Any, prototype: Any, *arguments: Any, **keywords: Any) -> An
 def _nested(items: Any, dtype: Any) -> Any:
     if not isinstance(items, list | tuple):
         return lift(items)
-    if len(items) > joins.MANY and np.ndim(items[0]) == 0:
+    can_wait = not current().is_dry and current().symbols is None
+    if can_wait and len(items) > joins.MANY and np.ndim(items[0]) == 0:
         return _in_numpy(np.array, items, dtype)
     return joins.stack([_nested(each, dtype) for each in items], dtype=dtype, casting="unsafe")
 
@@ -123,6 +124,9 @@ def _arange(*limits: Any, **keywords: Any) -> Any:
         length = math.ceil((stop - start) / step) if step else 0
         own = np.result_type(*limits)
         dtype = np.dtype(keywords.get("dtype") or own)
+        trace = current()
+        if length <= FEW and dtype == INT64 and trace.arrays and not trace.may_write:
+            return np.arange(*limits, **keywords)  # a formula's indices cost its kernel less so
         if length > FEW and own == INT64 and (dtype.kind in "iu" or dtype == FLOAT64):
             np.arange(start, start + 2 * step, step, dtype)  # it may not hold the first two
             return views.astype(start + _iota(length) * step, dtype)

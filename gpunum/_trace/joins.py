@@ -68,7 +68,7 @@ def concatenate(
     start = 0
     for each in parts:
         length = each.shape[axis]
-        if len(parts) > MANY:
+        if len(parts) > MANY and each.size > 1:
             joined[(*[slice(None)] * axis, slice(start, start + length))] = each
         else:
             writes.overwrite(_span(joined, axis, start, length), each, "unsafe")

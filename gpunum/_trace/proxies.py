@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import sys
 import types
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,53 +48,77 @@ def _needs_real_arrays(thing: Any) -> bool:
     return (is_listed and not package.startswith("scipy.special")) or package == "numpy.lib"
 
 
-class Proxy:
-    """A module, or a function, that needs real arrays."""
+def _is_generator(thing: Any) -> bool:
+    return type(thing).__module__.startswith("numpy.random") and hasattr(thing, "shuffle")
 
-    def __init__(self, original: Any) -> None:
-        object.__setattr__(self, "original", original)
+
+class Proxy:
+    """A module, a function or a random generator, that needs real arrays. The generators that it
+    makes get proxies only in code that may `shuffle` with one, or give it an `out`."""
+
+    def __init__(self, original: Any, shuffles: bool) -> None:
+        object.__setattr__(self, "parts", (original, shuffles))
 
     def __getattribute__(self, name: str) -> Any:
-        found = getattr(_original_of(self), name)
-        return Proxy(found) if _needs_real_arrays(found) and name[:2] != "__" else found
+        original, shuffles = _parts_of(self)
+        found = getattr(original, name)
+        makes_generators = shuffles and name in ("Generator", "RandomState")
+        is_needed = makes_generators or (name[:2] != "__" and _needs_real_arrays(found))
+        return Proxy(found, shuffles) if is_needed else found
+
+    def __instancecheck__(self, thing: Any) -> bool:
+        return isinstance(thing, original_of(self))
+
+    def __or__(self, other: Any) -> Any:
+        return original_of(self) | other
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(_original_of(self), name, value)
+        setattr(original_of(self), name, value)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        function, trace = _original_of(self), current_trace()
-        if trace is None or not trace.has_segments or not holds_value((arguments, keywords)):
-            return function(*arguments, **keywords)
-        what = getattr(function, "__name__", type(function).__name__)
-        return hand_over(trace, what, function, arguments, keywords)
+        (function, shuffles), trace = _parts_of(self), current_trace()
+        given = [original_of(each) for each in arguments]
+        named = {name: original_of(each) for name, each in keywords.items()}
+        if trace is not None and trace.has_segments and holds_value((given, named)):
+            what = getattr(function, "__name__", type(function).__name__)
+            return hand_over(trace, what, function, given, named)
+        made = function(*given, **named)
+        return Proxy(made, shuffles) if shuffles and trace and _is_generator(made) else made
 
 
-def _original_of(proxy: Proxy) -> Any:
-    return object.__getattribute__(proxy, "original")
+def _parts_of(proxy: Proxy) -> tuple[Any, bool]:
+    parts: tuple[Any, bool] = object.__getattribute__(proxy, "parts")
+    return parts
 
 
-def _numpy_with(stand_ins: dict[str, Any]) -> Any:
+def original_of(thing: Any) -> Any:
+    return _parts_of(thing)[0] if is_proxy(thing) else thing
+
+
+@cache
+def _numpy(calls_ndarray: bool, shuffles: bool) -> Any:
+    stand_ins = CREATORS | ({"ndarray": NDARRAY} if calls_ndarray else {})
+
     class NumPy(Proxy):
         def __getattribute__(self, name: str) -> Any:
             if name in stand_ins:
                 return stand_ins[name]
-            return Proxy(getattr(np, name)) if name in _WITHIN_NUMPY else getattr(np, name)
+            found = getattr(np, name)
+            return Proxy(found, shuffles) if name in _WITHIN_NUMPY else found
 
-    return NumPy(np)
-
-
-_NUMPY = _numpy_with(CREATORS)
-_NUMPY_WITH_CLASS = _numpy_with({**CREATORS, "ndarray": NDARRAY})
+    return NumPy(np, shuffles)
 
 
 def proxy_for(thing: Any, names: set[str]) -> Any:
     """None if code that uses these names can have the thing itself."""
+    shuffles = not names.isdisjoint(("shuffle", "out"))
     if thing is np:
-        if "ndarray" in names and names.isdisjoint(_TESTS_OF_TYPES):
-            return _NUMPY_WITH_CLASS
+        calls_ndarray = "ndarray" in names and names.isdisjoint(_TESTS_OF_TYPES)
         is_needed = not names.isdisjoint(CREATORS) or not names.isdisjoint(_WITHIN_NUMPY)
-        return _NUMPY if is_needed else None
-    return _CREATORS_BY_ID.get(id(thing)) or (Proxy(thing) if _needs_real_arrays(thing) else None)
+        return _numpy(calls_ndarray, shuffles) if calls_ndarray or is_needed else None
+    if _needs_real_arrays(thing) or (shuffles and _is_generator(thing)):
+        return Proxy(thing, shuffles)
+    return _CREATORS_BY_ID.get(id(thing))
 
 
 def is_proxy(thing: Any) -> bool:

@@ -14,6 +14,7 @@ from gpunum._trace import labels, report
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import as_operand, holds_value, is_array, is_list_of_numbers, is_traceable
 from gpunum._trace.context import ARGUMENT, DELIVER, EXPOSE, REACHED
+from gpunum._trace.proxies import is_proxy, original_of, proxy_for
 from gpunum._trace.reach import DEEPEST, slots_of
 
 if TYPE_CHECKING:
@@ -67,7 +68,10 @@ class Scope:
             return self._values[id(leaf)][1]
         operand = as_operand(leaf, self.trace.has_segments)
         if not is_array(operand):
-            return operand
+            proxy = proxy_for(operand, self.reach.names) if self.trace.has_segments else None
+            if proxy is not None:
+                self._real[id(proxy)] = proxy, operand
+            return operand if proxy is None else proxy
         if is_traceable(operand) or not self.trace.has_segments:
             return self.array(leaf, operand)
         what = f"all work on a {type(leaf).__name__} of {operand.dtype}"
@@ -155,8 +159,8 @@ class Scope:
 
     def original_of(self, thing: Any) -> Any:
         """The array that it stands for under a name, if that is on the host; or None."""
-        is_reached = any(thing is each for each in self._reached)
-        return self._real[id(thing)][1] if is_reached and self.trace.resident_on == _core.NOWHERE else None
+        is_reached = any(thing is each for _, each in self._swapped)
+        return self._real[id(thing)][1] if is_reached and isinstance(thing, Value) and self.trace.resident_on == _core.NOWHERE else None
 
     def note(self, error: BaseException) -> None:
         if self._has_lists and isinstance(error, ValueError) and "read-only" in str(error):
@@ -215,6 +219,8 @@ class Scope:
     def _settled(self, thing: Any, seen: set[int], depth: int) -> Any:
         if isinstance(thing, Value) or id(thing) in self._real:
             return self.real(thing)
+        if is_proxy(thing):
+            return original_of(thing)
         kind = type(thing)
         if kind is tuple and any(isinstance(each, Value) for each in thing):
             return tuple(map(self.real, thing))

@@ -154,6 +154,9 @@ class Traced(Value, ArrayMethods):
         return self.dtype.type if self._is_scalar else np.ndarray
 
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
+        is_count = self._is_scalar and self.dtype.kind in "iu" and ufunc is np.multiply
+        if is_count and any(type(each) in (list, tuple, str) for each in operands):
+            return operator.mul(*(int(self) if each is self else each for each in operands))
         record = partial(ufuncs.operate, ufunc)
         return _attempt(self, f"np.{ufunc.__name__}", record, ufuncs.IN_PYTHON[ufunc], operands, {})
 

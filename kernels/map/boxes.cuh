@@ -36,10 +36,7 @@ struct BoxBatch {
         Pack<DTYPE, BATCH> pack = {};
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-            if (exists[i]) {
-                pack.element[i] =
-                    *reinterpret_cast<const Element *>(input.base + offset(i, strides));
-            }
+            pack.element[i] = *reinterpret_cast<const Element *>(input.base + offset(i, strides));
         }
         return pack;
     }
@@ -74,6 +71,7 @@ struct Box {
         for (int i = 0; i < BATCH; i++) {
             uint32_t left = (tile * BATCH + i) * GN_BLOCK + threadIdx.x;
             found.exists[i] = left < static_cast<uint32_t>(elements);
+            left = found.exists[i] ? left : 0; // so that loads need no branch, and go out together
 #pragma unroll
             for (int a = RANK - 1; a > 0; a--) {
                 const uint32_t rows = (__umulhi(left, axis[a].multiplier) + left) >> axis[a].shift;

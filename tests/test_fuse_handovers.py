@@ -1,0 +1,125 @@
+"""What cannot be fused runs in its own library, and is never quiet."""
+
+import copy
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.special
+import scipy.stats
+from oracle import assert_same, check_program, nearly
+from styles import STYLES
+
+import gpunum as gn
+
+X = np.arange(6.0)
+STEPS = {
+    "x[array]": lambda x: x[x > 0] * 2,
+    "np.sort": lambda x: np.sort(-x) + x,
+    "x.cumsum": lambda x: x.cumsum() * 2,
+    "np.add.accumulate": lambda x: np.add.accumulate(x),
+    "zetac": lambda x: scipy.special.zetac(x + 2),
+    "np.fft.rfft": lambda x: np.fft.rfft(x * 2),
+    "np.linalg.eigh": lambda x: np.linalg.eigh(np.outer(x, x)).eigenvalues.max(),
+    "np.where": lambda x: np.where(x),
+    "np.sum": lambda x: np.sum(x, where=x > 1),
+    "np.add": lambda x: np.add(x, 1, out=x, where=x > 1),
+    "np.diff": lambda x: np.diff(x, prepend=0),
+    "np.matmul": lambda x: np.outer(x, x) @ np.outer(x, x),
+    "np.multiply": lambda x: x * 1j,
+    "x.astype": lambda x: x.astype("f2"),
+    "np.zeros": lambda x: np.zeros(6, complex),
+    "cdf": lambda x: scipy.stats.norm.cdf(x * 2),
+    "a NumPy array of it": lambda x: scipy.sparse.eye(6) @ (x + 1),
+    "x.flat": lambda x: x.flat[::2],
+}
+
+
+@pytest.mark.parametrize("what", STEPS)
+def test_the_answer_is_numpys(place, what):
+    check_program(place, STEPS[what], lambda: (X.copy(),))
+
+
+@pytest.mark.parametrize("what", STEPS)
+def test_each_is_named_with_its_line(what):
+    function = STEPS[what]
+    line = f"{__file__}:{function.__code__.co_firstlineno}"
+    assert f"{what} at {line}, 1 time" in gn.fuse(function).explain(X)
+    with gn.profile() as report:
+        gn.fuse(function)(X.copy())
+    assert any(call.name.endswith(what) and line in call.reason for call in report.calls)
+    with pytest.raises(TypeError, match="strict=True") as caught:
+        gn.fuse(function, strict=True)(X.copy())
+    assert line in str(caught.value)
+
+
+@pytest.mark.parametrize("argument", [np.ones(2, complex), np.ma.ones(2), np.array(["a"])])
+def test_an_argument_that_cannot_be_traced(argument):
+    assert gn.fuse(lambda x, y: x)(argument, X) is argument
+    with pytest.raises(TypeError, match="strict=True"):
+        gn.fuse(lambda x: x, strict=True)(argument)
+
+
+def test_the_very_function_gets_real_arrays(device):
+    seen = []
+
+    def once_each(x):
+        y = np.apply_along_axis(lambda row: seen.append(type(row)) or row.sum(), 1, x * 2)
+        return y + 1
+
+    assert gn.fuse(once_each)(np.ones((2, 3)), device=device).tolist() == [7, 7]
+    assert seen == [np.ndarray] * 2
+
+
+def caught_by(function, *arguments, **keywords):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        gn.fuse(function)(*arguments, **keywords)
+    return [each for each in caught if each.category is gn.PerformanceWarning]
+
+
+def test_one_warning_a_line_that_copies_much(device):
+    def sorting(x):
+        for _ in range(3):
+            x = np.sort(x * 2)
+            np.sort(x[:9] * 2)
+        return x
+
+    caught = caught_by(sorting, np.ones(200_000), device=device)
+    lines = [sorting.__code__.co_firstlineno + 2] * (device == "cuda")
+    assert [(each.filename, each.lineno) for each in caught] == [(__file__, n) for n in lines]
+    assert issubclass(gn.PerformanceWarning, UserWarning)
+
+
+def test_one_warning_for_a_loop_over_elements(device):
+    function, make = STYLES["single_elements"]
+    (caught,) = caught_by(function, *make(), device=device)
+    assert "single elements" in str(caught.message)
+    with pytest.raises(TypeError, match="single elements"):
+        gn.fuse(function, strict=True)(*make())
+
+
+def test_fusing_resumes_after_a_loop_over_elements():
+    def set_up_and_solve(u):
+        for i in range(100):
+            u[i, 7] = i
+        for _ in range(200):
+            u[1:] = u[:-1] / 2 + 1
+
+    u, expected = np.zeros((100, 100)), np.zeros((100, 100))
+    with gn.profile() as report:
+        gn.fuse(set_up_and_solve)(u)
+    set_up_and_solve(expected)
+    assert np.array_equal(u, expected)
+    assert sum(call.bytes for call in report.calls) > 150 * 2 * u[1:].nbytes
+
+
+@pytest.mark.parametrize("name", STYLES)
+def test_explain_changes_no_argument(name):
+    function, make = STYLES[name]
+    arguments = make()
+    before = copy.deepcopy(arguments)
+    with warnings.catch_warnings(action="ignore"):
+        gn.fuse(function).explain(*arguments)
+    assert_same(arguments, before, nearly)
