@@ -113,7 +113,9 @@ def poisson(load: Any, tolerance: float) -> Any:
 
 
 @partial(jax.jit, static_argnums=(0, 5))
-def _orbits(by_component: bool, position: Any, velocity: Any, mass: Any, dt: float, steps: int) -> Any:
+def _orbits(
+    by_component: bool, position: Any, velocity: Any, mass: Any, dt: float, steps: int
+) -> Any:
     def step(state: Any, _: Any) -> Any:
         position, velocity = state
         if by_component:

@@ -109,7 +109,9 @@ def on_gpu(name: str, disagreements: list[str]) -> None:
         title = f"`{name}`" + ", retrace=False" * (not retrace)
         print_figure(title, 1e3 * ours[retrace][0], "ms")
         if peer in best:
-            print_figure(f"{title}, against {peer}", best[peer] / ours[retrace][0], "x", least=target)
+            print_figure(
+                f"{title}, against {peer}", best[peer] / ours[retrace][0], "x", least=target
+            )
 
 
 def on_cpu(name: str, disagreements: list[str]) -> None:
@@ -130,7 +132,9 @@ def in_child(*arguments: str) -> list[float]:
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, *arguments]
         environment = {**os.environ, "GPUNUM_CACHE_DIR": cache}
-        printed = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        printed = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=True
+        )
     return [float(word) for word in printed.stdout.split()]
 
 

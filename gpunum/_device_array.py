@@ -93,7 +93,11 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
         )
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        if types and _any_traced(arguments, keywords) and any(issubclass(x, _core.Value) for x in types):
+        if (
+            types
+            and _any_traced(arguments, keywords)
+            and any(issubclass(x, _core.Value) for x in types)
+        ):
             return NotImplemented
         if function in functions.DIRECT or function in views.FUNCTIONS:
             return functions.call(function, arguments, keywords)

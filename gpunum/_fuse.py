@@ -38,7 +38,9 @@ def _own_parameters(function: Callable[..., Any]) -> set[str]:
 class Fused:
     """A fused function. Call it as the original, with `out=` and `device=` if you wish."""
 
-    def __init__(self, function: Callable[..., Any], fastmath: bool, retrace: bool, strict: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], fastmath: bool, retrace: bool, strict: bool = False
+    ) -> None:
         if not callable(function):
             raise TypeError(f"fuse needs a function, not {function!r}; its options are keywords")
         functools.update_wrapper(self, function, updated=())
@@ -198,17 +200,21 @@ class _Method:
 
 
 @overload
-def fuse(f: Callable[..., Any], *, fastmath: bool = False, retrace: bool = True, strict: bool = False) -> Fused: ...
+def fuse(
+    f: Callable[..., Any], *, fastmath: bool = False, retrace: bool = True, strict: bool = False
+) -> Fused: ...
 @overload
 def fuse(
     *, fastmath: bool = False, retrace: bool = True, strict: bool = False
 ) -> Callable[[Callable[..., Any]], Fused]: ...
-def fuse(f: Any = None, *, fastmath: bool = False, retrace: bool = True, strict: bool = False) -> Any:
+def fuse(
+    f: Any = None, *, fastmath: bool = False, retrace: bool = True, strict: bool = False
+) -> Any:
     """Run a NumPy function in a few passes with no temporaries, on a GPU or on all cores.
 
     The function is called with stand-ins for its array arguments, which record what is done to
-    them. What cannot be fused is handed to NumPy. The result takes `out=` and `device=`, unless the function has parameters of those names,
-    and has an `explain` method.
+    them. What cannot be fused is handed to NumPy. The result takes `out=` and `device=`, unless the
+    function has parameters of those names, and has an `explain` method.
 
     Args:
         fastmath: Lets a GPU contract a multiply and an add, divide by multiplying, and approximate

@@ -23,7 +23,15 @@ def test_info_names_each_gpu_or_says_why_there_is_none():
 @pytest.mark.slow
 def test_demo_runs_every_job_on_every_device():
     table = run_python("-m", "gpunum", "demo", "--small").stdout
-    for words in ("degree 30", "degree 120", "int32 matvec", "minimum", "type K", "heat", "is right"):
+    for words in (
+        "degree 30",
+        "degree 120",
+        "int32 matvec",
+        "minimum",
+        "type K",
+        "heat",
+        "is right",
+    ):
         assert words in table
     assert ("cuda:0 +copies" in table) == bool(gn.devices())
 

@@ -316,3 +316,11 @@ def test_a_cluster_survives_a_killed_worker(device, tmp_path):
     np.testing.assert_allclose(scores, (whole - whole.mean()) / whole.std(), 1e-12)
     np.testing.assert_allclose(areas, whole**2 / 2, 1e-12)
     assert (top, gn.to_host(shipped).tolist()) == (9999, [-1, 1])
+
+
+def test_a_write_to_a_dask_argument_is_an_error():
+    def clear(x):
+        x[1:] = 0
+
+    with pytest.raises(TypeError, match=r"write to an argument.*Dask.*x\.copy"):
+        gn.fuse(clear)(da.ones(6, chunks=2))

@@ -1,7 +1,7 @@
 """Arguments, results, `out`, and never being stale."""
 
-import functools
 import array
+import functools
 import gc
 import math
 import weakref

@@ -8,8 +8,10 @@ import signal
 import sys
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import programs
 import pytest
 from oracle import check_program
 from places import assert_identical
@@ -104,7 +106,10 @@ def test_as_in_numpy(place, function):
 @pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect", "symmetric"])
 def test_joins(place, mode):
     def joined(x):
-        padded = np.pad(x.T, ((1, 2), (3, 0)), mode), np.pad(x[0], 2, constant_values=x.max() * 0 + 4)
+        padded = (
+            np.pad(x.T, ((1, 2), (3, 0)), mode),
+            np.pad(x[0], 2, constant_values=x.max() * 0 + 4),
+        )
         pairs = np.concatenate([x.T, x.T + 1], 1), np.vstack([x, x[0] > 2]), np.append(x, 3)
         return padded, pairs, np.tile(x[:2], (2, 1, 3)), x.repeat(2, 0), np.dstack([x, x])
 
@@ -350,3 +355,22 @@ def test_auto_moves_a_long_call_to_the_gpu(run):
         print(report.calls[0].device, report.calls[-1].device)
     """
     assert run(script) == "cpu cuda:0"
+
+
+def test_a_write_to_a_dataset_is_not_lost():
+    class Dataset:
+        def __array__(self, dtype=None, copy=None):
+            return grid()
+
+    with pytest.raises(ValueError, match="read-only"):
+        gn.fuse(raises_half_way)(Dataset())
+
+
+def test_threads_run_one_program_side_by_side():
+    def work(n):
+        return gn.fuse(programs.cavity)(9 + n % 2, 2)[0].sum()
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(work, range(16)))
+    assert found == [programs.cavity(9 + n % 2, 2)[0].sum() for n in range(16)]
+    assert type(programs.np) is types.ModuleType

@@ -1,5 +1,5 @@
-"""Seeded random programs with writes, aliases, loops, branches, exceptions and steps that are handed
-over. Their numbers are small integers, so every result must be NumPy's exactly."""
+"""Seeded random programs with writes, aliases, loops, branches, exceptions and steps that are
+handed over. Their numbers are small integers, so every result must be NumPy's exactly."""
 
 import operator
 
@@ -43,7 +43,8 @@ def source(rng, arrays, lengths):
     fitting = [
         y
         for y in arrays
-        if y.ndim == len(lengths) and all((n or 1) <= m for n, m in zip(lengths, y.shape, strict=True))
+        if y.ndim == len(lengths)
+        and all((n or 1) <= m for n, m in zip(lengths, y.shape, strict=True))
     ]
     y = pick(rng, fitting)
     return y[key_for(rng, y, lengths)]
@@ -170,7 +171,9 @@ def arguments_for(seed, place):
     shape = rng.choice(LENGTHS[: 7 - seed % 3], 1 + seed % 3)
     layouts = [pick(rng, list(awkward.LAYOUTS.values())) for _ in range(2)]
     made = [lay(rng.integers(9, size=shape).astype(pick(rng, ["i8", "f8"]))) for lay in layouts]
-    made = [x if x.flags.writeable and x.dtype.isnative else np.array(x, x.dtype.name) for x in made]
+    made = [
+        x if x.flags.writeable and x.dtype.isnative else np.array(x, x.dtype.name) for x in made
+    ]
     if place.resident:
         made = [np.array(x, order="C") for x in made]
     return made, pick(rng, [None] * 5 + [lambda x: x, lambda x: x[::-1], lambda x: x[-1:]])

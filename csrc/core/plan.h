@@ -9,7 +9,7 @@ enum {
     // Of one command. gpunum/_compile/schedule.py keeps within these.
     GN_MAX_INPUTS = 48,
     GN_MAX_OUTPUTS = 16,
-    GN_MAX_SEAMS = 4, // of one input
+    GN_MAX_SEAMS = 4,  // of one input
     GN_MAX_BOXES = 32, // of one launch
 };
 

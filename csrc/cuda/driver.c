@@ -135,7 +135,7 @@ static gn_status load_functions(void *library) {
 #define GN_WANT_FUNCTION(name) {#name, (void **)&gn_driver.name},
         GN_DRIVER_FUNCTIONS(GN_WANT_FUNCTION)
 #undef GN_WANT_FUNCTION
-        {"cuGraphAddDependencies", (void **)&gn_driver.add_dependencies},
+            {"cuGraphAddDependencies", (void **)&gn_driver.add_dependencies},
     };
     __typeof__(cuGetProcAddress) *look_up = dlsym(library, "cuGetProcAddress_v2");
     for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {

@@ -35,12 +35,12 @@ enum {
     X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
     X(cuGetErrorString)                                                                            \
-    X(cuGraphAddKernelNode) \
-    X(cuGraphCreate) \
-    X(cuGraphDestroy) \
-    X(cuGraphExecDestroy) \
-    X(cuGraphInstantiateWithFlags) \
-    X(cuGraphLaunch) \
+    X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphCreate)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphLaunch)                                                                               \
     X(cuInit)                                                                                      \
     X(cuLaunchKernel)                                                                              \
     X(cuMemAllocFromPoolAsync)                                                                     \

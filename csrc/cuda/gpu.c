@@ -6,7 +6,7 @@
 
 static const double stop_check_seconds = 0.02;
 static const double most_seconds_ahead = 0.03; // so that an interrupted call ends soon
-static const double exit_wait_seconds = 2; // a user's kernel may never end
+static const double exit_wait_seconds = 2;     // a user's kernel may never end
 
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 static gn_status start_failure;

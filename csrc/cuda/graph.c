@@ -34,14 +34,17 @@ typedef struct gn_graph_builder {
 } gn_graph_builder;
 
 // A kernel that waits for the one before it by itself may start early, which hides its start-up.
-static CUresult add_node(gn_graph_builder *builder, const CUDA_KERNEL_NODE_PARAMS *node, bool waits_itself) {
+static CUresult add_node(gn_graph_builder *builder, const CUDA_KERNEL_NODE_PARAMS *node,
+                         bool waits_itself) {
     static const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                           .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
     CUgraphNode before = builder->last;
-    const CUresult code = gn_driver.cuGraphAddKernelNode(&builder->last, builder->graph, NULL, 0, node);
+    const CUresult code =
+        gn_driver.cuGraphAddKernelNode(&builder->last, builder->graph, NULL, 0, node);
     return code || builder->nodes++ == 0
                ? code
-               : gn_driver.add_dependencies(builder->graph, &before, &builder->last, waits_itself ? &early : NULL, 1);
+               : gn_driver.add_dependencies(builder->graph, &before, &builder->last,
+                                            waits_itself ? &early : NULL, 1);
 }
 
 CUresult gn_start_kernel(gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks, int shared_bytes,
@@ -57,11 +60,12 @@ CUresult gn_start_kernel(gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks, 
                                               .blockDimZ = 1,
                                               .sharedMemBytes = (unsigned)shared_bytes,
                                               .kernelParams = (void **)parameters};
-        const bool waits_itself = kernel->spec.skeleton == GN_MAP_BOXES && gn_kernels_can_wait(&gpu->info);
+        const bool waits_itself =
+            kernel->spec.skeleton == GN_MAP_BOXES && gn_kernels_can_wait(&gpu->info);
         gpu->building = add_node(builder, &node, waits_itself) ? NULL : builder;
     }
-    return gn_driver.cuLaunchKernel(kernel->function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes, stream,
-                                    (void **)parameters, NULL);
+    return gn_driver.cuLaunchKernel(kernel->function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes,
+                                    stream, (void **)parameters, NULL);
 }
 
 // The driver lets a graph that is running finish first.

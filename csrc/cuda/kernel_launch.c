@@ -25,7 +25,9 @@ static CUresult start_with_block(gn_gpu *gpu, const gn_kernel *kernel, unsigned 
         gn_driver.cuMemAllocFromPoolAsync(&copy, kernel->parameter_bytes, gpu->pool, stream);
     if (!code) {
         code = gn_driver.cuMemcpyHtoDAsync(copy, block, kernel->parameter_bytes, stream);
-        code = code ? code : gn_start_kernel(gpu, kernel, blocks, shared_bytes, stream, (const void *[]){&copy});
+        code = code ? code
+                    : gn_start_kernel(gpu, kernel, blocks, shared_bytes, stream,
+                                      (const void *[]){&copy});
         gn_driver.cuMemFreeAsync(copy, stream);
     }
     free(block);

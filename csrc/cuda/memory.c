@@ -91,7 +91,8 @@ char *gn_cuda_allocate_at_once(int device, int64_t bytes) {
     pthread_mutex_lock(&gpu->spare_lock);
     for (int i = 0; i < gpu->spares; i++) {
         const gn_workspace *spare = &gpu->spare[i];
-        const bool is_lower = best < 0 || (uintptr_t)spare->address < (uintptr_t)gpu->spare[best].address;
+        const bool is_lower =
+            best < 0 || (uintptr_t)spare->address < (uintptr_t)gpu->spare[best].address;
         best = spare->bytes == bytes && is_lower ? i : best;
     }
     char *address = best < 0 ? NULL : remove_spare(gpu, best).address;

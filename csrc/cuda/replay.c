@@ -99,7 +99,8 @@ static CUresult launch_again(gn_gpu *gpu, const gn_replay *replay, recorded_laun
         }
     }
     kernel->last_use = ++gpu->kernel_uses;
-    return gn_start_kernel(gpu, kernel, launch->blocks, launch->shared_bytes, gpu->stream, parameters);
+    return gn_start_kernel(gpu, kernel, launch->blocks, launch->shared_bytes, gpu->stream,
+                           parameters);
 }
 
 static void note_addresses(gn_replay *replay, const gn_plan *plan) {

@@ -27,7 +27,8 @@ static const struct {
 };
 
 static bool reduces(const gn_kernel_spec *spec) {
-    return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_MAP_BOXES && spec->skeleton != GN_INTEGRATE_BATCH;
+    return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_MAP_BOXES &&
+           spec->skeleton != GN_INTEGRATE_BATCH;
 }
 
 // NOLINTBEGIN(cert-err33-c): the stream remembers a failed write, and is asked once, at the end.

@@ -10,13 +10,13 @@
     X(DASK_JOBS)                                                                                   \
     X(DEVICE_ARRAY)                                                                                \
     X(FROM_DLPACK)                                                                                 \
-    X(NOTE_SLOW_LOOP) \
+    X(NOTE_SLOW_LOOP)                                                                              \
     X(NUMPY)                                                                                       \
     X(PROGRAM)                                                                                     \
     X(PROGRESS_BAR)                                                                                \
     X(READ_INTERFACE)                                                                              \
     X(REFUSE_MASKED)                                                                               \
-    X(REFUSE_NUMBERS) \
+    X(REFUSE_NUMBERS)                                                                              \
     X(RESOLVE_UFUNC)                                                                               \
     X(SHARES_MEMORY)                                                                               \
     X(SILENCE_SCIPY)                                                                               \

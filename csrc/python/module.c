@@ -31,10 +31,10 @@ PyMODINIT_FUNC PyInit__core(void) {
         gnpy_defer_methods,  gnpy_formula_methods,   gnpy_compile_methods,
         gnpy_loaded_methods, gnpy_parameter_methods, gnpy_launch_methods,
         gnpy_lend_methods,   gntr_signature_methods, gntr_fingerprint_methods,
-        gntr_record_methods, gntr_store_methods, gntr_trace_methods,
+        gntr_record_methods, gntr_store_methods,     gntr_trace_methods,
     };
     PyTypeObject *const types[] = {&gntr_array_type, &gnpy_device_array_type, &gntr_value_type,
-                                   &gntr_trace_type, &gntr_store_type, &gnpy_program_type};
+                                   &gntr_trace_type, &gntr_store_type,        &gnpy_program_type};
     gnpy_device_array_type.tp_base = &gntr_array_type;
     gntr_value_type.tp_base = &gntr_array_type;
     PyObject *module = PyModule_Create(&definition);

@@ -38,8 +38,8 @@ static gn_access read_access(gnpy_reader *reader, PyObject *record, int rank) {
                         .dtype = gnpy_dtype_field(record, "dtype"),
                         .offset = gnpy_integer_field(record, "offset"),
                         .stride = per_axis(reader, record, "strides", rank),
- .farthest = gnpy_integer_field(record, "farthest"),
- .moved_by = gnpy_count_field(record, "moved_by")};
+                        .farthest = gnpy_integer_field(record, "farthest"),
+                        .moved_by = gnpy_count_field(record, "moved_by")};
     PyObject *const *records = gnpy_items_field(reader, record, "seams", &access.seams);
     gn_seam *seams = access.seams ? gnpy_reader_room(reader, access.seams, sizeof *seams) : NULL;
     for (int i = 0; seams && i < access.seams; i++) {

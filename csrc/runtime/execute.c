@@ -192,7 +192,8 @@ static void begin_progress(const execution *now, const gn_command *first, int co
         elements += gn_box_size(&first[i].plan.whole);
     }
     if (!now->rehearses) {
-        gn_begin_progress(now->call->token, work / (work_of(&now->run->program->cost) + 1), elements);
+        gn_begin_progress(now->call->token, work / (work_of(&now->run->program->cost) + 1),
+                          elements);
     }
 }
 
@@ -246,8 +247,8 @@ static gn_status run_repeatable(execution *now) {
     const gn_run *run = now->run;
     gn_program *program = run->program;
     const int words = program->buffers + program->numbers;
-    bool is_alike = now->replays && now->call->is_segment && program->only_launches &&
-                    words <= MOST_KEY_WORDS;
+    bool is_alike =
+        now->replays && now->call->is_segment && program->only_launches && words <= MOST_KEY_WORDS;
     int64_t key[is_alike ? words : 1];
     for (int i = 0; is_alike && i < program->buffers; i++) {
         const bool is_used = !gn_extent_is_empty(program->buffer[i].touched);
@@ -258,7 +259,8 @@ static gn_status run_repeatable(execution *now) {
         return run_all(now);
     }
     memcpy(key + program->buffers, run->numbers, (size_t)program->numbers * sizeof *key);
-    return gn_cuda_run_graph(now->call, &program->graphs, &(gn_graph_job){key, words, run_all, now});
+    return gn_cuda_run_graph(now->call, &program->graphs,
+                             &(gn_graph_job){key, words, run_all, now});
 }
 
 static bool gives_the_host_something(const gn_run *run) {

@@ -70,8 +70,8 @@ gn_extent gn_access_extent(const gn_command *command, int number) {
     if (access->seams == 0) {
         return access->farthest < 0 ? GN_EVERYWHERE : gn_extent_widened(plain, 0, access->farthest);
     }
-    const bool may_wrap = !access->farthest &&
-        command->kind == GN_MAP && space->rank > 0 && !is_output && access->seams <= GN_MAX_SEAMS;
+    const bool may_wrap = !access->farthest && command->kind == GN_MAP && space->rank > 0 &&
+                          !is_output && access->seams <= GN_MAX_SEAMS;
     return may_wrap ? with_seams(space, access) : GN_EVERYWHERE;
 }
 

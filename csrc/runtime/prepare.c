@@ -80,7 +80,8 @@ static gn_status prepare_command(gn_program *program, int number) {
     command->cost = gn_command_cost(command, program->buffer);
     add_cost(&program->cost, command);
     program->may_fail |= may_fail(command);
-    program->only_launches &= command->kind != GN_CHECK && command->kind != GN_POLY && command->kind != GN_INTEGRATE;
+    program->only_launches &=
+        command->kind != GN_CHECK && command->kind != GN_POLY && command->kind != GN_INTEGRATE;
     if (command->kind == GN_POLY) {
         program->table_bytes +=
             command->poly.count * gn_dtype_size(command->poly.coefficients.dtype);

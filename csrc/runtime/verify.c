@@ -193,7 +193,8 @@ static fault check_poly(gn_program *program, const gn_poly_command *poly) {
     const int buffer = poly->coefficients.buffer;
     if (poly->count < 1 ||
         !(has_role(program, buffer, GN_ARGUMENT) || has_role(program, buffer, GN_TEMPORARY) ||
-          has_role(program, buffer, GN_RESULT) || has_role(program, buffer, GN_UPDATED)) || poly->coefficients.farthest) {
+          has_role(program, buffer, GN_RESULT) || has_role(program, buffer, GN_UPDATED)) ||
+        poly->coefficients.farthest) {
         return "a polynomial has no coefficients";
     }
     note_use(&program->buffer[buffer], &poly->coefficients, 1, gn_coefficients_extent(poly));

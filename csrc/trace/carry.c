@@ -139,7 +139,8 @@ static int64_t copy_node(const gntr_carry *carry, const record *old, int64_t sta
         return gntr_record_again(trace, &old->numbers, node.head.detail);
     }
     if (node.head.kind == GNTR_OTHER) {
-        node.head.detail = gntr_number_detail(trace, PyList_GET_ITEM(old->details, node.head.detail));
+        node.head.detail =
+            gntr_number_detail(trace, PyList_GET_ITEM(old->details, node.head.detail));
     }
     bool ok = !PyErr_Occurred();
     for (int i = node.head.rank; ok && i < node.head.rank + node.head.operands; i++) {
@@ -162,11 +163,13 @@ bool gntr_begin_segment(gntr_carry *carry) {
     gntr_table_clear(&trace->numbers);
     Py_CLEAR(trace->details);
     trace->segment++;
-    bool ok = (!count || old.details) && PyList_SetSlice(trace->stores, 0, PY_SSIZE_T_MAX, NULL) == 0 &&
+    bool ok = (!count || old.details) &&
+              PyList_SetSlice(trace->stores, 0, PY_SSIZE_T_MAX, NULL) == 0 &&
               PyList_SetSlice(trace->arrays, 0, PY_SSIZE_T_MAX, NULL) == 0;
     for (int i = 0; ok && i < carry->sources; i++) {
         gntr_store *store = carry->source[i].store;
-        carry->facts[carry->source[i].node].copy = gntr_record_input(trace, store, 0, &store->frame);
+        carry->facts[carry->source[i].node].copy =
+            gntr_record_input(trace, store, 0, &store->frame);
         ok = carry->facts[carry->source[i].node].copy >= 0;
     }
     for (Py_ssize_t i = 0; ok && i < count; i++) {

@@ -14,7 +14,8 @@ static bool is_array(PyObject *operand) {
 
 // A new reference: a value for an array, and anything else as it is.
 static PyObject *traced(gntr_trace *trace, PyObject *operand) {
-    return is_array(operand) ? (PyObject *)gntr_value_of_array(trace, operand, GNTR_ARGUMENT) : Py_NewRef(operand);
+    return is_array(operand) ? (PyObject *)gntr_value_of_array(trace, operand, GNTR_ARGUMENT)
+                             : Py_NewRef(operand);
 }
 
 static bool broadcasts_to(const gn_view *view, const gn_view *target) {
@@ -95,7 +96,8 @@ PyObject *gntr_eager_assign(PyObject *array, const gntr_part *part, PyObject *va
     gntr_trace *trace = target ? gntr_eager_trace(name) : NULL;
     gntr_value *source = NULL;
     if (trace) {
-        source = is_array(value) ? gntr_value_of_array(trace, value, GNTR_ARGUMENT) : gntr_value_assigned(trace, value, part->view.dtype);
+        source = is_array(value) ? gntr_value_of_array(trace, value, GNTR_ARGUMENT)
+                                 : gntr_value_assigned(trace, value, part->view.dtype);
     }
     PyObject *result = source ? run(source, target) : NULL;
     if (result) {

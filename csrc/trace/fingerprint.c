@@ -33,7 +33,8 @@ static int64_t fingerprint_of(PyArrayObject *array) {
 
 void gntr_watch(gntr_store *store) {
     PyObject *host = store->copy[GNTR_HOST];
-    if (!store->is_watched && host && host == store->given && !store->is_pinned && !store->awaited) {
+    if (!store->is_watched && host && host == store->given && !store->is_pinned &&
+        !store->awaited) {
         store->fingerprint = fingerprint_of((PyArrayObject *)host);
         store->is_watched = true;
     }

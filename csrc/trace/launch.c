@@ -89,7 +89,8 @@ static void count_work(const step *now) {
     seen->dtype = program->cost.dtype;
     seen->compile_seconds = program->cost.compile_seconds;
     seen->longest_compile_seconds = program->cost.longest_compile_seconds;
-    seen->launches += program->launches + launches_per_wait * (memchr(now->for_host, 1, program->results) != NULL);
+    seen->launches += program->launches +
+                      launches_per_wait * (memchr(now->for_host, 1, program->results) != NULL);
     for (int i = 0; i < program->arguments; i++) {
         gntr_store *store = store_at(now->inputs, i);
         if (is_used(&program->buffer[i]) && !store->has_crossed) {
@@ -124,7 +125,9 @@ bool gntr_foresee_step(gntr_trace *trace, PyObject *tuple, PyObject **answer) {
         count_work(&now);
         trace->steps_foreseen++;
     } else if (ok) {
-        *answer = place(&now) ? Py_BuildValue("Ns", gnpy_device_name(now.call.device), now.call.reason) : NULL;
+        *answer = place(&now)
+                      ? Py_BuildValue("Ns", gnpy_device_name(now.call.device), now.call.reason)
+                      : NULL;
         ok = *answer != NULL;
     }
     Py_XDECREF(now.recorder);
@@ -209,8 +212,8 @@ static bool bind_result(step *now, int result) {
         !gnpy_array_allocate(&array, now->call.device) && !forgive_full_gpu()) {
         return false;
     }
-    const bool ok = (array.object || gnpy_array_allocate(&array, GN_AUTO)) &&
-                    bind(now, number, array.object);
+    const bool ok =
+        (array.object || gnpy_array_allocate(&array, GN_AUTO)) && bind(now, number, array.object);
     gnpy_array_release(&array);
     return ok;
 }
@@ -236,7 +239,8 @@ static bool bind_and_run(step *now) {
     gn_call *call = &now->call;
     gn_cost cost = program->cost;
     for (int i = 0; i < program->buffers; i++) {
-        const bool is_local = i >= program->arguments + program->results || now->run.memory[i].on_gpu;
+        const bool is_local =
+            i >= program->arguments + program->results || now->run.memory[i].on_gpu;
         cost.local_bytes += is_local ? program->buffer[i].traffic : 0;
     }
     call->is_segment = true;
@@ -246,14 +250,16 @@ static bool bind_and_run(step *now) {
     call->expected_seconds = gn_cpu_seconds(&cost, cpu);
     if (call->device != GN_CPU) {
         const gn_gpu_figures gpu = gn_cuda_gpu_info(call->device)->figures;
-        call->expected_seconds = gn_kernel_seconds(&cost, gpu) + gn_transfer_seconds(&cost, cpu, gpu);
+        call->expected_seconds =
+            gn_kernel_seconds(&cost, gpu) + gn_transfer_seconds(&cost, cpu, gpu);
     }
     const bool may_compile = call->device != GN_CPU && program->gpu != call->device;
     call->options.progress &= now->is_last && now->trace->segment == 0; // else the call has one bar
     return gnpy_run(call, &(gnpy_work){.name = PyUnicode_AsUTF8(now->trace->name),
                                        .cost = &cost,
                                        .may_compile = may_compile,
-                                       .must_finish = call->expected_seconds < brief_seconds && (overwrites || !may_compile),
+                                       .must_finish = call->expected_seconds < brief_seconds &&
+                                                      (overwrites || !may_compile),
                                        .function = execute,
                                        .context = &now->run});
 }

@@ -4,11 +4,11 @@
 #include "trace/record.h"
 
 // A step is a tuple of the program; a store for each of its arguments; one for each result; the
-// trace's numbers; a byte for each result that says whether the host will want it; and whether it is
-// the call's last. `given` holds its parameters, unless that is NULL.
+// trace's numbers; a byte for each result that says whether the host will want it; and whether it
+// is the call's last. `given` holds its parameters, unless that is NULL.
 bool gntr_launch(gntr_trace *trace, PyObject *step, PyObject *given);
-// Counts the step's work towards "auto"'s choice, ahead of its launch. With `answer`, that is set to
-// a tuple of the device on which it would run, and why.
+// Counts the step's work towards "auto"'s choice, ahead of its launch. With `answer`, that is set
+// to a tuple of the device on which it would run, and why.
 bool gntr_foresee_step(gntr_trace *trace, PyObject *step, PyObject **answer);
 
 // Gives the stores of the program's results the layouts that those have.

@@ -98,7 +98,8 @@ gntr_site gntr_users_site(int64_t known) {
 // Equal numbers share a node only if they come from the same place in the user's code, as in a
 // loop. A mere coincidence would change the graph, and with it the kernel.
 static gntr_site next_site(gntr_trace *trace) {
-    gntr_site site = gntr_is_eager(trace) ? (gntr_site){1, 0, 0} : gntr_users_site(trace->site.code);
+    gntr_site site =
+        gntr_is_eager(trace) ? (gntr_site){1, 0, 0} : gntr_users_site(trace->site.code);
     if (site.code == trace->site.code && site.instruction == trace->site.instruction) {
         site.ordinal = trace->site.ordinal + 1;
     }
@@ -130,7 +131,8 @@ bool gntr_append_number(gntr_trace *trace, gntr_number number) {
 
 // Equal offsets share a node, which shows the scheduler that two views are the same.
 int64_t gntr_record_offset(gntr_trace *trace, int64_t *offset, const gn_view *view) {
-    const int64_t lowest = gn_extent_of(*offset, view->dtype, view->rank, view->shape, view->stride).begin;
+    const int64_t lowest =
+        gn_extent_of(*offset, view->dtype, view->rank, view->shape, view->stride).begin;
     *offset -= lowest;
     return record_at(trace, (gntr_site){2, 0, 0}, (gntr_number){GN_INT64, false, (gn_bits)lowest});
 }

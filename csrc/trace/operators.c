@@ -73,7 +73,8 @@ static PyObject *record(PyObject *ufunc, PyObject *const *operands, int count, P
         return (PyObject *)result;
     }
     const gn_dtype dtype = view_of(target)->dtype;
-    const bool written = (result->view.dtype == dtype || gnpy_can_cast(result->view.dtype, dtype, NPY_SAME_KIND_CASTING)) &&
+    const bool written = (result->view.dtype == dtype ||
+                          gnpy_can_cast(result->view.dtype, dtype, NPY_SAME_KIND_CASTING)) &&
                          gntr_write((gntr_value *)target, NULL, result, true);
     Py_DECREF(result);
     return written ? Py_NewRef(target) : NULL;
@@ -229,7 +230,9 @@ static PyObject *array_ufunc(PyObject *self, PyObject *const *argument, Py_ssize
 static PyObject *part_of(gntr_value *value, const gntr_part *part) {
     if (part->is_element) {
         PyObject *known = value->is_scalar ? NULL : gntr_element_at_hand(value, part->offset);
-        return known || PyErr_Occurred() ? known : (PyObject *)gntr_value_element(value, part->offset, part->moves);
+        return known || PyErr_Occurred()
+                   ? known
+                   : (PyObject *)gntr_value_element(value, part->offset, part->moves);
     }
     gntr_value *view = gntr_value_view(value, part->offset, &part->view);
     if (view) {
@@ -274,7 +277,8 @@ static PyObject *assign_to_value(gntr_value *target, PyObject *key, PyObject *gi
         return gntr_direct_assign(target, key, given);
     }
     gntr_part part;
-    const bool done = how == RECORDED && find_part(target, key, &part) && gntr_assign(target, &part, given);
+    const bool done =
+        how == RECORDED && find_part(target, key, &part) && gntr_assign(target, &part, given);
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -319,7 +323,8 @@ static PyObject *get_transposed(PyObject *self, void *Py_UNUSED(closure)) {
         return gntr_eager_part(self, &part);
     }
     gntr_value *value = (gntr_value *)self;
-    return gntr_is_current(value->trace) ? part_of(value, &part) : PyObject_CallMethod(self, "transpose", NULL);
+    return gntr_is_current(value->trace) ? part_of(value, &part)
+                                         : PyObject_CallMethod(self, "transpose", NULL);
 }
 
 static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {

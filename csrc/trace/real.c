@@ -14,7 +14,8 @@ enum {
 };
 
 // Sets `found` to the view as it lies in the store's copies, and returns its offset there.
-static int64_t in_frame(const gntr_store *store, int64_t offset, const gn_view *view, gn_view *found) {
+static int64_t in_frame(const gntr_store *store, int64_t offset, const gn_view *view,
+                        gn_view *found) {
     if (found != view) {
         gn_view_copy(found, view);
     }
@@ -125,7 +126,8 @@ static PyObject *lend(gntr_value *value, bool writes) {
         return part_of(store->copy[GNTR_GPU], store, value->offset, &value->view, writes);
     }
     if (store->has_crossed) {
-        trace->seen.local_bytes -= store->is_written || !store->home ? (double)gn_view_bytes(&store->frame) : 0;
+        trace->seen.local_bytes -=
+            store->is_written || !store->home ? (double)gn_view_bytes(&store->frame) : 0;
     }
     store->has_crossed &= !writes && !store->is_written;
     if (!store->window || store->copy[GNTR_GPU] || store->is_borrowed) {
@@ -159,7 +161,8 @@ PyObject *gntr_real(gntr_value *value, gntr_access access) {
                    ? part_of(store->given, store, value->offset, &value->view, false)
                    : gntr_raise_escaped();
     }
-    if (value->is_scalar && root->memory.node >= 0 && !root->memory.is_wanted && trace->has_segments) {
+    if (value->is_scalar && root->memory.node >= 0 && !root->memory.is_wanted &&
+        trace->has_segments) {
         PyObject *number = gntr_constant_at(trace, root->memory.node);
         if (number || PyErr_Occurred()) {
             return number;
@@ -192,7 +195,7 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
     const gntr_store *store = memory->store;
     if (!store || memory->node >= 0 || !store->copy[GNTR_HOST] || store->awaited ||
         store->is_symbolic || !trace->has_segments ||
-        (!trace->may_write && trace->rounds.elements_read++ < TRACED_ELEMENTS)) {
+        (trace->rounds.elements_read++ < TRACED_ELEMENTS && !trace->may_write)) {
         return NULL;
     }
     gn_view element;
@@ -209,12 +212,14 @@ static bool stays_direct(gntr_trace *trace, int64_t elements) {
 
 static PyObject *on_host(gntr_value *value, gntr_access access) {
     const gntr_store *store = gntr_root_of(value)->memory.store;
-    return value->is_weak || (value->trace->token && store && store->is_pinned && store->copy[GNTR_GPU])
+    return value->is_weak ||
+                   (value->trace->token && store && store->is_pinned && store->copy[GNTR_GPU])
                ? NULL
                : gntr_real(value, access);
 }
 
-PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int count, PyObject *target) {
+PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int count,
+                            PyObject *target) {
     gntr_trace *trace = NULL;
     int64_t elements = 2;
     for (int i = 0; i < count; i++) {
@@ -242,7 +247,8 @@ PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int coun
     }
     PyObject *arguments[3] = {real[0], real[1], NULL};
     arguments[count] = real[0];
-    PyObject *result = ok ? PyObject_Vectorcall(ufunc, arguments, count + (target != NULL), NULL) : NULL;
+    PyObject *result =
+        ok ? PyObject_Vectorcall(ufunc, arguments, count + (target != NULL), NULL) : NULL;
     Py_XDECREF(real[0]);
     Py_XDECREF(real[1]);
     if (result && target) {
@@ -267,7 +273,8 @@ PyObject *gntr_direct_assign(gntr_value *value, PyObject *key, PyObject *source)
     if (value->is_scalar || !stays_direct(value->trace, is_element ? 1 : 2)) {
         return NULL;
     }
-    PyObject *real = gntr_is_value(source) ? on_host((gntr_value *)source, GNTR_READ) : Py_NewRef(source);
+    PyObject *real =
+        gntr_is_value(source) ? on_host((gntr_value *)source, GNTR_READ) : Py_NewRef(source);
     PyObject *array = real ? on_host(value, GNTR_LEND) : NULL;
     const bool ok = array && PyObject_SetItem(array, key, real) == 0;
     Py_XDECREF(array);

@@ -3,11 +3,11 @@
 
 #include "trace/value.h"
 
-// gpunum/_trace/handover.py has the same names.
+// gpunum/_trace/kinds.py has the same names.
 typedef enum {
-    GNTR_READ,   // an ndarray that is not written, nor kept
-    GNTR_LEND,   // an ndarray, which is the array's memory for as long as it or a view of it lives
-    GNTR_EXPOSE, // the same, for good
+    GNTR_READ,    // an ndarray that is not written, nor kept
+    GNTR_LEND,    // an ndarray, which is the array's memory for as long as it or a view of it lives
+    GNTR_EXPOSE,  // the same, for good
     GNTR_DELIVER, // after the call: a DeviceArray if the call had one
 } gntr_access;
 
@@ -25,6 +25,7 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset);
 
 // NumPy does these itself while the trace is direct, and after it has ended. They return NULL with
 // no exception if they decline.
-PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int count, PyObject *target);
+PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int count,
+                            PyObject *target);
 PyObject *gntr_direct_subscript(gntr_value *value, PyObject *key);
 PyObject *gntr_direct_assign(gntr_value *value, PyObject *key, PyObject *source);

@@ -11,7 +11,8 @@ int64_t gntr_record(gntr_trace *trace, const gntr_node *node) {
     if (!trace->has_segments && trace->nodes.records >= MOST_NODES_AT_ONCE) {
         PyErr_Format(PyExc_ValueError,
                      "%U has over 50,000 operations, which is too many for an integrand, or for "
-                     "Dask's or labelled arrays. Call a shorter function in a loop.", trace->name);
+                     "Dask's or labelled arrays. Call a shorter function in a loop.",
+                     trace->name);
         return -1;
     }
     trace->tally.passes += node->head.kind >= GNTR_VIEW;
@@ -52,7 +53,8 @@ bool gntr_enlist(gntr_trace *trace, gntr_store *store) {
     if (store->segment == trace->segment) {
         return true;
     }
-    PyObject *array = store->given ? store->given : store->copy[store->copy[GNTR_HOST] ? GNTR_HOST : GNTR_GPU];
+    PyObject *array =
+        store->given ? store->given : store->copy[store->copy[GNTR_HOST] ? GNTR_HOST : GNTR_GPU];
     if (PyList_Append(trace->stores, (PyObject *)store) < 0 ||
         PyList_Append(trace->arrays, trace->segment == 0 && array ? array : Py_None) < 0) {
         return false;
@@ -66,7 +68,8 @@ bool gntr_enlist(gntr_trace *trace, gntr_store *store) {
     return true;
 }
 
-int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t offset, const gn_view *view) {
+int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t offset,
+                          const gn_view *view) {
     gntr_node node;
     gntr_node_begin(&node, GNTR_INPUT, view, 0, source);
     gntr_node_add(&node, offset);
@@ -75,13 +78,15 @@ int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t o
     return gntr_record(trace, &node);
 }
 
-int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset, const gn_view *view) {
+int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset,
+                          const gn_view *view) {
     if (!gntr_enlist(trace, store)) {
         return -1;
     }
     gntr_watch(store);
     store->is_read = true;
-    return gntr_record_array(trace, store->source, store->has_gaps && gn_view_repeats(&store->frame), offset, view);
+    return gntr_record_array(trace, store->source,
+                             store->has_gaps && gn_view_repeats(&store->frame), offset, view);
 }
 
 int64_t gntr_record_cast(gntr_trace *trace, int64_t operand, gn_dtype dtype) {

@@ -113,11 +113,11 @@ typedef struct {
     // is unused, and it must run as one program.
     bool has_segments;
     bool is_strict;
-    bool may_write; // as the function's code shows
-    bool is_dry;    // nothing of the caller's is written
-    bool is_plain;  // so far it can still run as one program that writes only to new arrays
-    bool is_direct; // NumPy does each operation at once
-    bool is_busy;   // a segment is running
+    bool may_write;  // as the function's code shows
+    bool is_dry;     // nothing of the caller's is written
+    bool is_plain;   // so far it can still run as one program that writes only to new arrays
+    bool is_direct;  // NumPy does each operation at once
+    bool is_busy;    // a segment is running
     bool is_handing; // a library is working on real arrays
     bool has_shown_symbols;
     int64_t fetched; // bytes that were copied from a GPU to be lent
@@ -193,9 +193,11 @@ int64_t gntr_record(gntr_trace *trace, const gntr_node *node);
 // As `dtype`, with the shape that it has.
 int64_t gntr_record_cast(gntr_trace *trace, int64_t operand, gn_dtype dtype);
 int64_t gntr_record_broadcast(gntr_trace *trace, int64_t operand, const gn_view *shape);
-int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset, const gn_view *view);
+int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset,
+                          const gn_view *view);
 // For a trace's array of that number.
-int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t offset, const gn_view *view);
+int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t offset,
+                          const gn_view *view);
 
 // The number of the detail, which equal ones share; or -1.
 int64_t gntr_number_detail(gntr_trace *trace, PyObject *detail);

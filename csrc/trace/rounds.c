@@ -18,9 +18,11 @@ enum {
     MOST_SHAPES = 32,
     MOST_SITES = 8192,
     TINY_STREAK = 16,
+    TINY_NODES = 200,
     SMALL_VIEW = 1 << 16,
     LARGE_OPERATION = 2048,
-    FIRST_PATIENCE = 1 << 18, // elements of large operations in a row, before recording is tried again
+    FIRST_PATIENCE = 1
+        << 18, // elements of large operations in a row, before recording is tried again
     MOST_DOUBLINGS = 20,
     FREE_PROGRAMS = 12,
     WARNED_AT = 1000,
@@ -91,21 +93,6 @@ static bool is_at_anchor(gntr_trace *trace, bool jumped_back) {
     return true;
 }
 
-bool gntr_step(gntr_trace *trace) {
-    gntr_rounds *rounds = &trace->rounds;
-    if (!trace->has_segments || ++rounds->steps < UNTRACKED_STEPS) {
-        return true;
-    }
-    const gntr_site before = rounds->at;
-    rounds->at = gntr_users_site(before.code);
-    const bool is_same_code = rounds->at.code == before.code;
-    const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
-    const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
-    const bool cuts = (may_begin_round && is_at_anchor(trace, jumped_back) && is_long(trace)) ||
-                      trace->nodes.records >= MOST_NODES;
-    return !cuts || gntr_flush(trace, NULL, false);
-}
-
 static bool go_direct(gntr_trace *trace, gntr_slowness kind) {
     gntr_rounds *rounds = &trace->rounds;
     rounds->tiny_streak = 0;
@@ -123,6 +110,30 @@ static bool go_direct(gntr_trace *trace, gntr_slowness kind) {
     gntr_table_clear(&rounds->sites);
     gntr_table_clear(&rounds->histories);
     return true;
+}
+
+// A long formula on tiny arrays is no such loop: it neither writes to parts nor picks elements.
+static bool is_tiny_loop(const gntr_trace *trace) {
+    return trace->nodes.records >= TINY_NODES && trace->tally.largest <= GNTR_TINY &&
+           (trace->tally.updates || trace->rounds.elements_read > TINY_NODES / 2);
+}
+
+bool gntr_step(gntr_trace *trace) {
+    gntr_rounds *rounds = &trace->rounds;
+    if (!trace->has_segments || ++rounds->steps < UNTRACKED_STEPS) {
+        return true;
+    }
+    if (is_tiny_loop(trace) && !trace->is_strict) {
+        return gntr_flush(trace, NULL, false) && go_direct(trace, GNTR_TINY_ARRAYS);
+    }
+    const gntr_site before = rounds->at;
+    rounds->at = gntr_users_site(before.code);
+    const bool is_same_code = rounds->at.code == before.code;
+    const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
+    const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
+    const bool cuts = (may_begin_round && is_at_anchor(trace, jumped_back) && is_long(trace)) ||
+                      trace->nodes.records >= MOST_NODES;
+    return !cuts || gntr_flush(trace, NULL, false);
 }
 
 // One line may serve several arrays, so each shape has a history of its own.
@@ -161,7 +172,8 @@ bool gntr_note_tiny(gntr_trace *trace, gntr_slowness kind) {
     return ++rounds->tiny_streak < TINY_STREAK || go_direct(trace, kind);
 }
 
-// It counts what is new to this call, not to the cache, so that a call always takes the same course.
+// It counts what is new to this call, not to the cache, so that a call always takes the same
+// course.
 bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
     gntr_rounds *rounds = &trace->rounds;
     const gntr_tally *tally = &trace->tally;

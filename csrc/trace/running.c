@@ -50,9 +50,11 @@ PyObject *gntr_trace_key(gntr_trace *self, PyObject *const *argument, Py_ssize_t
 
 PyObject *gntr_trace_run(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
     gntr_submission submission;
-    PyObject *results = read_submission(self, argument, count, &submission) ? gntr_run(&submission) : NULL;
+    PyObject *results =
+        read_submission(self, argument, count, &submission) ? gntr_run(&submission) : NULL;
     // The function may have kept one that it returned, which then acts as that array.
-    for (int i = 0; results && self->has_segments && !submission.given && i < submission.count; i++) {
+    for (int i = 0; results && self->has_segments && !submission.given && i < submission.count;
+         i++) {
         gntr_value *value = (gntr_value *)submission.results[i];
         if (gntr_root_of(value)->memory.node >= 0) {
             Py_XSETREF(value->outcome, Py_NewRef(PyTuple_GET_ITEM(results, i)));
@@ -136,7 +138,8 @@ static PyObject *none_if(bool ok) {
 
 PyObject *gntr_trace_step(gntr_trace *self, PyObject *elements) {
     const int64_t count = PyLong_AsLongLong(elements);
-    const bool ok = !PyErr_Occurred() && (self->is_direct ? gntr_note_direct(self, count) : gntr_step(self));
+    const bool ok =
+        !PyErr_Occurred() && (self->is_direct ? gntr_note_direct(self, count) : gntr_step(self));
     return ok ? PyBool_FromLong(!self->is_direct) : NULL;
 }
 
@@ -193,7 +196,8 @@ PyObject *gntr_trace_deliver(gntr_trace *self, PyObject *arguments) {
     gn_view view;
     int64_t offset = 0;
     int is_read_only = false;
-    if (!PyArg_ParseTuple(arguments, "O!O!p", &gntr_store_type, &store, &PyTuple_Type, &layout, &is_scalar) ||
+    if (!PyArg_ParseTuple(arguments, "O!O!p", &gntr_store_type, &store, &PyTuple_Type, &layout,
+                          &is_scalar) ||
         !gnpy_parse_view(layout, &offset, &view, &is_read_only)) {
         return NULL;
     }
@@ -207,5 +211,6 @@ PyObject *gntr_trace_forget(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     Py_CLEAR(self->handovers);
     Py_CLEAR(self->symbols);
     // What is carried beyond the last segment still reads its stores.
-    return none_if(!self->is_plain || !self->stores || PyList_SetSlice(self->stores, 0, PY_SSIZE_T_MAX, NULL) == 0);
+    return none_if(!self->is_plain || !self->stores ||
+                   PyList_SetSlice(self->stores, 0, PY_SSIZE_T_MAX, NULL) == 0);
 }

@@ -92,8 +92,8 @@ static bool add_results(segment *now) {
         gntr_store *old = memory->store;
         memory->store = old ? old : gntr_store_new();
         ok = memory->store && add_result(now, memory->node, &memory->order, old, memory->store,
-                                         (root == now->needed && now->trace->token) || ends_on_host ||
-                                             (now->is_last && root->is_scalar));
+                                         (root == now->needed && now->trace->token) ||
+                                             ends_on_host || (now->is_last && root->is_scalar));
     }
     for (int i = 0; ok && i < now->carry.sources; i++) {
         const gntr_source *source = &now->carry.source[i];
@@ -117,9 +117,9 @@ static bool launch(const segment *now, PyObject *program) {
     const gntr_table *numbers = &trace->numbers;
     PyObject *step = Py_BuildValue(
         "ONNy#y#O", program, PyList_AsTuple(trace->stores), PyList_AsTuple(now->outputs),
-        numbers->words ? (const char *)numbers->words : "", numbers->used * (Py_ssize_t)sizeof(int64_t),
-        PyByteArray_AS_STRING(now->for_host), PyByteArray_GET_SIZE(now->for_host),
-        now->is_last ? Py_True : Py_False);
+        numbers->words ? (const char *)numbers->words : "",
+        numbers->used * (Py_ssize_t)sizeof(int64_t), PyByteArray_AS_STRING(now->for_host),
+        PyByteArray_GET_SIZE(now->for_host), now->is_last ? Py_True : Py_False);
     bool ok = step != NULL;
     if (ok && trace->observer) {
         for (Py_ssize_t i = 0; i < PyList_GET_SIZE(now->outputs); i++) {
@@ -157,7 +157,8 @@ static void remember_failure(gntr_trace *trace) {
 
 static bool check_unchanged(gntr_trace *trace) {
     return gntr_check_watched(trace) &&
-           (!trace->captured || gnpy_went_well(PyObject_CallMethod(trace->captured, "let_go", NULL)));
+           (!trace->captured ||
+            gnpy_went_well(PyObject_CallMethod(trace->captured, "let_go", NULL)));
 }
 
 static bool run(segment *now) {

@@ -8,7 +8,8 @@
 #include <structmember.h>
 
 enum {
-    MOST_SPREAD = 4 // an array with gaps is uploaded whole only if it spans this many times its size
+    MOST_SPREAD =
+        4 // an array with gaps is uploaded whole only if it spans this many times its size
 };
 
 int64_t gntr_gpu_bytes;
@@ -47,8 +48,9 @@ gntr_store *gntr_store_new(void) {
 
 static PyObject *ndarray_at(PyObject *base, char *data, const gn_view *view, PyArray_Descr *dtype,
                             bool is_writable) {
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, dtype, view->rank, view->shape,
-                                           view->stride, data, is_writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, dtype, view->rank, view->shape, view->stride, data,
+                             is_writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
     if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(base)) < 0) {
         Py_CLEAR(array);
     }
@@ -220,9 +222,9 @@ PyObject *gntr_store_window(gntr_store *store) {
     PyArrayObject *host = (PyArrayObject *)gntr_store_fetch(store, GN_CPU);
     PyObject *holder = host && !store->window ? PyTuple_Pack(1, host) : NULL;
     if (holder) {
-        store->window = ndarray_at(holder, PyArray_BYTES(host), &store->frame,
-                                   (PyArray_Descr *)Py_NewRef(PyArray_DESCR(host)),
-                                   PyArray_ISWRITEABLE(host));
+        store->window =
+            ndarray_at(holder, PyArray_BYTES(host), &store->frame,
+                       (PyArray_Descr *)Py_NewRef(PyArray_DESCR(host)), PyArray_ISWRITEABLE(host));
         Py_DECREF(holder);
     }
     return store->window;
@@ -256,7 +258,8 @@ static int64_t packed_offset(const gn_view *layout, const gn_axis_order *order, 
     return elements * gn_dtype_size(layout->dtype);
 }
 
-void gntr_repack(const gn_view *layout, const gn_axis_order *order, int64_t *offset, gn_view *view) {
+void gntr_repack(const gn_view *layout, const gn_axis_order *order, int64_t *offset,
+                 gn_view *view) {
     const int64_t start = gn_view_size(view) ? packed_offset(layout, order, *offset) : 0;
     for (int axis = 0; axis < view->rank; axis++) {
         const bool steps = view->shape[axis] > 1 && gn_view_size(view) > 0;
@@ -295,8 +298,8 @@ static PyObject *snapshot(PyObject *object, PyObject *Py_UNUSED(nothing)) {
 // A store with the same arrays, which copies them before it writes.
 static PyObject *borrow(PyObject *object, PyObject *Py_UNUSED(nothing)) {
     const gntr_store *self = (gntr_store *)object;
-    gntr_store *made = self->copy[GNTR_HOST] ? gntr_store_of(self->copy[GNTR_HOST], false)
-                                             : (gntr_store *)lost();
+    gntr_store *made =
+        self->copy[GNTR_HOST] ? gntr_store_of(self->copy[GNTR_HOST], false) : (gntr_store *)lost();
     if (made) {
         made->is_borrowed = true;
     }

@@ -5,7 +5,8 @@ enum {
     FIRST_WORDS = 128,
     FIRST_SLOTS = 64,
     GROWTH = 4,
-    SPARSEST = 32 // slots for each record, past which it is quicker to grow them again than to clear
+    SPARSEST =
+        32 // slots for each record, past which it is quicker to grow them again than to clear
 };
 
 static uint32_t hash_of(const char *record, int64_t length) {

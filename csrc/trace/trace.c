@@ -71,9 +71,10 @@ static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
     double copied_bytes = 0;
     PyObject *device = NULL;
     int strict = false;
-    gntr_trace *self = PyArg_ParseTuple(arguments, "Upd|Op", &name, &fastmath, &copied_bytes, &device, &strict)
-                           ? create(name, fastmath, copied_bytes)
-                           : NULL;
+    gntr_trace *self =
+        PyArg_ParseTuple(arguments, "Upd|Op", &name, &fastmath, &copied_bytes, &device, &strict)
+            ? create(name, fastmath, copied_bytes)
+            : NULL;
     if (self && device && !gntr_is_eager(self)) {
         Py_SETREF(self->device, Py_NewRef(device));
         self->has_segments = true;
@@ -87,9 +88,10 @@ static void deallocate(PyObject *object) {
     gntr_table_free(&self->nodes);
     gntr_table_free(&self->numbers);
     gntr_rounds_free(&self->rounds);
-    PyObject *const held[] = {self->name, self->arrays, self->stores, self->details, self->captured,
-                              self->symbols, self->handovers, self->homes, self->observer,
-                              self->failure, self->device, self->token,  self->outer};
+    PyObject *const held[] = {self->name,     self->arrays,  self->stores,    self->details,
+                              self->captured, self->symbols, self->handovers, self->homes,
+                              self->observer, self->failure, self->device,    self->token,
+                              self->outer};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) {
         Py_XDECREF(held[i]);
     }
@@ -177,7 +179,8 @@ static PyObject *add_arguments(gntr_trace *self, PyObject *arguments) {
             first++;
         }
         PyObject *made = first < i ? PyTuple_GET_ITEM(traced, first) : each;
-        made = is_plain_array(made) ? (PyObject *)gntr_value_of_array(self, made, GNTR_ARGUMENT) : Py_NewRef(made);
+        made = is_plain_array(made) ? (PyObject *)gntr_value_of_array(self, made, GNTR_ARGUMENT)
+                                    : Py_NewRef(made);
         PyTuple_SET_ITEM(traced, i, made);
         if (!made) {
             Py_CLEAR(traced);
@@ -282,8 +285,8 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *given = NULL;
     PyObject *given_order = Py_None;
     int is_check = false;
-    if (!PyArg_ParseTuple(arguments, "OO&OO!|Op", &detail, gnpy_dtype_converter, &view.dtype, &shape,
-                          &PyTuple_Type, &given, &given_order, &is_check)) {
+    if (!PyArg_ParseTuple(arguments, "OO&OO!|Op", &detail, gnpy_dtype_converter, &view.dtype,
+                          &shape, &PyTuple_Type, &given, &given_order, &is_check)) {
         return NULL;
     }
     gn_axis_order order;
@@ -313,7 +316,8 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
 
 static PyObject *get_numbers(PyObject *object, void *Py_UNUSED(closure)) {
     const gntr_trace *self = (gntr_trace *)object;
-    PyObject *numbers = PyArray_SimpleNew(1, (npy_intp[]){gntr_number_count(&self->numbers)}, NPY_UINT64);
+    PyObject *numbers =
+        PyArray_SimpleNew(1, (npy_intp[]){gntr_number_count(&self->numbers)}, NPY_UINT64);
     if (numbers) {
         gntr_gather_numbers(&self->numbers, NULL, PyArray_DATA((PyArrayObject *)numbers));
     }

@@ -112,7 +112,8 @@ static bool give_store(gntr_value *self, const gnpy_array *array, gntr_origin or
     gntr_trace *trace = self->trace;
     const bool is_callers = origin != GNTR_OWNED && !trace->is_dry;
     gntr_store *store = self->memory.store = gntr_store_of(array->object, is_callers);
-    gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name), .resident_on = trace->resident_on};
+    gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name),
+                                .resident_on = trace->resident_on};
     if (!store || !placement.name || !gnpy_place_operand(&placement, array->device)) {
         return false;
     }
@@ -122,10 +123,13 @@ static bool give_store(gntr_value *self, const gnpy_array *array, gntr_origin or
     store->is_pinned = origin == GNTR_SHARED && is_callers;
     gn_common_order((const gn_view *[]){&array->view}, 1, array->view.rank, &self->memory.order);
     self->memory.refuses_writes = !trace->has_segments;
-    self->is_read_only = array->device == GN_AUTO ? !PyArray_ISWRITEABLE((PyArrayObject *)array->object)
-                                                  : ((gnpy_device_array *)array->object)->read_only;
+    self->is_read_only = array->device == GN_AUTO
+                             ? !PyArray_ISWRITEABLE((PyArrayObject *)array->object)
+                             : ((gnpy_device_array *)array->object)->read_only;
     const bool has_place = origin == GNTR_ARGUMENT || !trace->has_segments;
-    return (!has_place || (gntr_enlist(trace, store) && PyList_SetItem(trace->arrays, store->source, Py_NewRef(array->object)) == 0)) &&
+    return (!has_place ||
+            (gntr_enlist(trace, store) &&
+             PyList_SetItem(trace->arrays, store->source, Py_NewRef(array->object)) == 0)) &&
            (!is_callers || !trace->has_segments || gntr_add_home(trace, store));
 }
 
@@ -133,8 +137,9 @@ gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin 
     gnpy_array described;
     described.object = array;
     const gn_view *view = &described.view;
-    gntr_value *self =
-        gnpy_array_describe(&described) ? create(trace, view->dtype, view->rank, view->shape) : NULL;
+    gntr_value *self = gnpy_array_describe(&described)
+                           ? create(trace, view->dtype, view->rank, view->shape)
+                           : NULL;
     if (!self) {
         return NULL;
     }
@@ -142,7 +147,8 @@ gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin 
     self->memory.reach = gn_view_extent(view);
     self->memory.refuses_writes = true;
     self->memory.source = (int)PyList_GET_SIZE(trace->arrays);
-    if (gntr_is_eager(trace) ? PyList_Append(trace->arrays, array) < 0 : !give_store(self, &described, origin)) {
+    if (gntr_is_eager(trace) ? PyList_Append(trace->arrays, array) < 0
+                             : !give_store(self, &described, origin)) {
         Py_CLEAR(self);
     }
     return self;
@@ -229,8 +235,8 @@ static int64_t record_snapshot(gntr_trace *trace, const gntr_store *store, int64
 // A scalar that the host has is a number like any other, and need not be uploaded.
 static bool is_number(const gntr_trace *trace, const gntr_store *store, gntr_number *number) {
     PyObject *host = store->copy[GNTR_HOST];
-    return trace->has_segments && store->frame.rank == 0 && host && !store->home && !store->awaited &&
-           !store->is_symbolic && gntr_number_from(host, number);
+    return trace->has_segments && store->frame.rank == 0 && host && !store->home &&
+           !store->awaited && !store->is_symbolic && gntr_number_from(host, number);
 }
 
 static int64_t record_part(gntr_value *root, int64_t offset, const gn_view *view, bool moves) {
@@ -300,9 +306,10 @@ gntr_value *gntr_value_element(gntr_value *value, int64_t offset, bool moves) {
     memset(&view, 0, offsetof(gn_view, shape));
     view.dtype = value->view.dtype;
     offset += value->offset;
-    const int64_t node = check_within(value, gn_extent_of(offset, view.dtype, 0, NULL, NULL))
-                             ? record_view(gntr_root_of(value), offset, &view, moves || value->moves)
-                             : -1;
+    const int64_t node =
+        check_within(value, gn_extent_of(offset, view.dtype, 0, NULL, NULL))
+            ? record_view(gntr_root_of(value), offset, &view, moves || value->moves)
+            : -1;
     return gntr_value_of_number(value->trace, node, view.dtype);
 }
 

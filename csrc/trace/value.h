@@ -19,7 +19,7 @@ typedef struct {
     int views;   // that are alive
     int carries; // into another segment
     bool refuses_writes;
-    bool is_wanted; // as a result, so it is never carried
+    bool is_wanted;          // as a result, so it is never carried
     struct gntr_value *next; // among those that are pending
     struct gntr_value **link;
 } gntr_memory;
@@ -66,7 +66,7 @@ gntr_value *gntr_value_of_number(gntr_trace *trace, int64_t node, gn_dtype dtype
 // For a number that is assigned to an array. NULL with no exception if that is left to NumPy.
 gntr_value *gntr_value_assigned(gntr_trace *trace, PyObject *given, gn_dtype dtype);
 
-// gpunum/_trace/context.py has the same names.
+// gpunum/_trace/kinds.py has the same names.
 typedef enum {
     GNTR_ARGUMENT, // the caller's
     GNTR_REACHED,  // the same, but it has no place among the trace's arrays unless it is read

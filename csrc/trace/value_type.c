@@ -88,11 +88,13 @@ static PyObject *take_back(PyObject *object, PyObject *array) {
     gn_view layout;
     if (!window || store->has_gaps || !PyArray_CheckExact(array) ||
         (view != window && PyArray_BASE(view) != store->window) ||
-        !PyArray_EquivTypes(PyArray_DESCR(view), PyArray_DESCR(window)) || !PyArray_ISALIGNED(view) ||
-        !gnpy_view_ndarray(view, &layout) || (PyArray_ISWRITEABLE(view) && !gntr_is_nested(&layout))) {
+        !PyArray_EquivTypes(PyArray_DESCR(view), PyArray_DESCR(window)) ||
+        !PyArray_ISALIGNED(view) || !gnpy_view_ndarray(view, &layout) ||
+        (PyArray_ISWRITEABLE(view) && !gntr_is_nested(&layout))) {
         Py_RETURN_NONE;
     }
-    gntr_value *made = gntr_value_view(self, layout.data - PyArray_BYTES(window) - self->offset, &layout);
+    gntr_value *made =
+        gntr_value_view(self, layout.data - PyArray_BYTES(window) - self->offset, &layout);
     if (made) {
         made->is_read_only = !PyArray_ISWRITEABLE(view);
     }
@@ -155,12 +157,9 @@ static PyMemberDef members[] = {
 };
 
 static PyMethodDef methods[] = {
-    {"_view", make_view, METH_VARARGS, NULL},
-    {"_copy", make_copy, METH_VARARGS, NULL},
-    {"_write", write_all, METH_O, NULL},
-    {"_real", make_real, METH_O, NULL},
-    {"_take_back", take_back, METH_O, NULL},
-    {NULL, NULL, 0, NULL},
+    {"_view", make_view, METH_VARARGS, NULL}, {"_copy", make_copy, METH_VARARGS, NULL},
+    {"_write", write_all, METH_O, NULL},      {"_real", make_real, METH_O, NULL},
+    {"_take_back", take_back, METH_O, NULL},  {NULL, NULL, 0, NULL},
 };
 
 static PyBufferProcs buffer_methods = {get_buffer, NULL};

@@ -27,8 +27,9 @@ static int overlap(const gntr_store *a, const gntr_store *b) {
     if (a == b || !gn_views_overlap(&a->layout, &b->layout)) {
         return false;
     }
-    PyObject *shared = a->layout.on_gpu ? Py_NewRef(Py_True)
-                                        : gnpy_call_hook(GNPY_SHARES_MEMORY, "(OO)", a->home, b->home);
+    PyObject *shared = a->layout.on_gpu
+                           ? Py_NewRef(Py_True)
+                           : gnpy_call_hook(GNPY_SHARES_MEMORY, "(OO)", a->home, b->home);
     const int answer = shared ? PyObject_IsTrue(shared) : -1;
     Py_XDECREF(shared);
     return answer;
@@ -171,8 +172,9 @@ bool gntr_write(gntr_value *target, const gntr_part *part, gntr_value *source, b
         return false;
     }
     gntr_hold(root, node, &order);
-    return is_all || !is_users || gntr_note_tiny(trace, gn_view_size(view) == 1 ? GNTR_ELEMENT_LOOP
-                                                                   : GNTR_CHANGING_SHAPES);
+    return is_all || !is_users ||
+           gntr_note_tiny(trace,
+                          gn_view_size(view) == 1 ? GNTR_ELEMENT_LOOP : GNTR_CHANGING_SHAPES);
 }
 
 bool gntr_assign(gntr_value *target, const gntr_part *part, PyObject *given) {

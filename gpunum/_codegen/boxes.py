@@ -68,6 +68,8 @@ def together(boxes: tuple[BoxForm, ...], take_turns: bool) -> Together:
     )
     branches = " else ".join(_branch(n, box) for n, box in reversed(list(enumerate(boxes))))
     source = "".join(dict.fromkeys(box.formula.source for box in boxes))
-    source += _TEMPLATE.format(count=len(boxes), turns=_TURNS * take_turns, members=members, branches=branches)
+    source += _TEMPLATE.format(
+        count=len(boxes), turns=_TURNS * take_turns, members=members, branches=branches
+    )
     name = f"Boxes_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     return Together(name, source.replace("NAME", name), tuple(box.batch for box in boxes))

@@ -103,7 +103,9 @@ class _Lowering:
                 flag = self._memory.of[number].buffer
                 self.program.commands.append(commands.Check(flag=flag, failure=node.op.failure))
 
-    def _output(self, number: int, writer: Pass, order: Shape, reads: Sequence[Access] = ()) -> Access:
+    def _output(
+        self, number: int, writer: Pass, order: Shape, reads: Sequence[Access] = ()
+    ) -> Access:
         """Allocates the node, and returns where the pass's indices lead in it."""
         node = self._nodes[number]
         axes = tuple(range(len(writer.shape)))
@@ -164,7 +166,7 @@ class _Lowering:
                 if numbers.setdefault(same, len(instructions)) < len(instructions):
                     return numbers[same]
                 inputs.append(read)
-                uniform = not any([any(row[1:]) for row in read.at])
+                uniform = not any(any(row[1:]) for row in read.at)
                 instructions.append(Instruction("input", dtype, (), uniform))
             numbers[read] = len(instructions) - 1
             return numbers[read]
@@ -173,7 +175,7 @@ class _Lowering:
             op, dtype, _, _ = self._nodes[read.node]
             if operands and isinstance(op, Elementwise):
                 used = tuple(map(number_of, operands))
-                uniform = all([instructions[operand].uniform for operand in used])
+                uniform = all(instructions[operand].uniform for operand in used)
                 numbers[read] = len(instructions)
                 instructions.append(Instruction(op.name, dtype, used, uniform))
         identity = indexing.identity(each.shape)
@@ -264,7 +266,9 @@ class _Lowering:
             compensated=node.op.compensated,
         )
 
-    def _boxes(self, each: Pass, work: _Work, formula: Formula | None, order: Shape, outputs: list[Access]) -> list[commands.Command]:
+    def _boxes(
+        self, each: Pass, work: _Work, formula: Formula | None, order: Shape, outputs: list[Access]
+    ) -> list[commands.Command]:
         unread = [] if work.inputs else [Access(outputs[0].buffer, BOOL, 0, (0,) * len(order))]
         op = self._nodes[each.outputs[0]].op
         kind: Callable[..., commands.Command] = commands.Map

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 def _whole(buffer: int, node: Node, strides: Shape) -> Access:
-    return Access(buffer, node.dtype, 0, regions.part_of(regions.whole(node.shape), strides).strides)
+    return Access(
+        buffer, node.dtype, 0, regions.part_of(regions.whole(node.shape), strides).strides
+    )
 
 
 class Memory:
@@ -151,7 +153,9 @@ class Memory:
         is_spent = self._busy_until.get(target.buffer) == self._position[writer]
         return is_spent and bool(own) and all(each == target for each in own)
 
-    def _spent_input(self, node: Node, strides: Shape, writer: Pass, reads: Sequence[Access]) -> int | None:
+    def _spent_input(
+        self, node: Node, strides: Shape, writer: Pass, reads: Sequence[Access]
+    ) -> int | None:
         """A loop's state is updated where it lies, which halves what the caches must hold."""
         for read in reads if self._schedule.has_state else ():
             buffer = self._program.buffers[read.buffer]

@@ -395,9 +395,11 @@ def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[int], list[bool]]:
             weights.append(0)
             loads.append(int(node.size > 1))
             sources.append(node.size)
-    return weights, loads, [
-        node.size > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)
-    ]
+    return (
+        weights,
+        loads,
+        [node.size > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)],
+    )
 
 
 def _rolls_fit(roll: Node, readers: Sequence[tuple[Pass, IndexMap]]) -> bool:

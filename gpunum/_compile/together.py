@@ -74,14 +74,16 @@ def _can_pair(command: Command) -> bool:
 
 
 def pair(first: Command, second: Command) -> bool:
-    """Joins two neighbouring commands if they read one array, and neither touches the other's result."""
+    """Joins two commands in a row if they read one array, and neither needs the other."""
     if not (_can_pair(first) and _can_pair(second)):
         return False
     assert isinstance(first, Map)
     assert isinstance(second, Map)
     reads = [{each.buffer for each in x.inputs if all(each.strides)} for x in (first, second)]
     touched = [{each.buffer for each in (*x.inputs, *x.outputs)} for x in (first, second)]
-    are_apart = first.outputs[0].buffer not in touched[1] and second.outputs[0].buffer not in touched[0]
+    are_apart = (
+        first.outputs[0].buffer not in touched[1] and second.outputs[0].buffer not in touched[0]
+    )
     if are_apart and reads[0] & reads[1]:
         join([first, second], take_turns=True)
     return first.together is not None

@@ -213,8 +213,10 @@ class _Assembly:
     def _can_stay_open(self, number: int) -> bool:
         """Whether the next write can join this version, which then never needs to be stored."""
         array = self._open[number]
-        *others, last = [self._nodes[each] for each in self._readers[number]] or [None]
-        if last is None or not isinstance(last.op, Update) or last.operands[0] != number:
+        if not self._readers[number]:
+            return False
+        *others, last = [self._nodes[each] for each in self._readers[number]]
+        if not isinstance(last.op, Update) or last.operands[0] != number:
             return False
         index_map = _box_map(last)
         if index_map is None or last.op.order != array.order or len(array.pieces) >= MOST_PIECES:
@@ -225,7 +227,7 @@ class _Assembly:
             return False
         largest = max(map(regions.size, computed), default=0)
         for view in others:
-            if view is None or not isinstance(view.op, View) or not view.size:
+            if not isinstance(view.op, View) or not view.size:
                 return False
             reach = regions.reach(view.shape, view.op.index_map)
             is_apart = not any(regions.meet(reach, box) for box, _ in array.pieces)

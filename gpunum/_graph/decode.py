@@ -14,7 +14,17 @@ import numpy as np
 from gpunum import _core
 from gpunum._graph import indexing
 from gpunum._graph.builder import Builder
-from gpunum._graph.nodes import Elementwise, Input, Node, Reduce, Result, Roll, Scalar, Slice, Update
+from gpunum._graph.nodes import (
+    Elementwise,
+    Input,
+    Node,
+    Reduce,
+    Result,
+    Roll,
+    Scalar,
+    Slice,
+    Update,
+)
 from gpunum._graph.operations import OPERATIONS
 from gpunum._graph.regions import Part
 

@@ -69,9 +69,9 @@ class _Inlining:
             if is_read and is_plain and is_short and self._is_expanded(node.size, *node.operands):
                 return self._in_line(node, op)
             has_components = op.axes[0] < len(summed.shape) - 1 and summed.shape[-1] > 1
-            if has_components and summed.shape[-1] <= MOST_COMPONENTS:
-                if self._has_sum[node.operands[0]]:
-                    return self._for_each_component(node)
+            is_vector = has_components and summed.shape[-1] <= MOST_COMPONENTS
+            if is_vector and self._has_sum[node.operands[0]]:
+                return self._for_each_component(node)
         return self.graph.add(node)
 
     def _in_line(self, node: Node, op: Reduce) -> int:
@@ -134,6 +134,8 @@ class _Inlining:
 
 def inline_short_sums(nodes: list[Node]) -> list[Node]:
     def is_short(node: Node) -> bool:
-        return isinstance(node.op, Reduce) and 1 < nodes[node.operands[0]].size <= LONGEST * node.size
+        return (
+            isinstance(node.op, Reduce) and 1 < nodes[node.operands[0]].size <= LONGEST * node.size
+        )
 
     return _Inlining(nodes).graph.nodes if any(map(is_short, nodes)) else nodes

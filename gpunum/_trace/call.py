@@ -15,7 +15,8 @@ from gpunum._core import Value
 from gpunum._trace import labels, views
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import as_operand, is_array, is_traceable, replace
-from gpunum._trace.context import DELIVER, EAGER, lift
+from gpunum._trace.context import EAGER, lift
+from gpunum._trace.kinds import DELIVER
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -65,7 +66,9 @@ class Recording:
             return
         results: list[Any] = []
         # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
-        takes_arrays = has_out or trace.is_plain or trace.resident_on != _core.NOWHERE or trace.symbols
+        takes_arrays = (
+            has_out or trace.is_plain or trace.resident_on != _core.NOWHERE or trace.symbols
+        )
 
         def is_result(thing: Any, is_in_object: bool) -> bool:
             if isinstance(thing, Value) or is_in_object:
@@ -119,17 +122,23 @@ class Recording:
         results = []
         for result in self.results:
             store = result._store
-            is_untouched = store and not store.is_written and (store.given is not None or store.is_borrowed)
+            is_untouched = (
+                store and not store.is_written and (store.given is not None or store.is_borrowed)
+            )
             if is_untouched or result._is_read_only:
-                result = result._copy(result.dtype, result._order, True)  # noqa: PLW2901
-            elif not result.ndim and not result._is_scalar and not (store and store.given is not None):
-                result = result._copy(result.dtype, (), True)  # noqa: PLW2901
+                result = result._copy(result.dtype, result._order, True)
+            elif (
+                not result.ndim
+                and not result._is_scalar
+                and not (store and store.given is not None)
+            ):
+                result = result._copy(result.dtype, (), True)
             result._is_wanted = True
             results.append(result)
         self.results = tuple(results)
 
     def without_numbers(self) -> Recording:
-        """For a script, which needs only the results' dtypes and shapes, and how they are nested."""
+        """For a script, which needs only the results' dtypes, shapes and nesting."""
         made = copy.copy(self)
         made.trace = _core.Trace(self.trace.name, False, EAGER)
         made.results = tuple(np.broadcast_to(x.dtype.type(0), x.shape) for x in self.results)

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
+from gpunum._trace.kinds import OWNED, REACHED, SHARED
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._core import Trace
-
-REACHED, SHARED, OWNED = 1, 2, 3  # as in context.py
 
 _ADVICE = (
     "A large array that a fused function has used is read only when the function returns, so it "

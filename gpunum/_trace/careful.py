@@ -170,7 +170,9 @@ class Call:
             script = Script(recorder, recording, self._stores, recipes)
             result = deliver(recording, self.scope, self._out)
             can_keep = not self.scope.has_left_marks and script.takes(self._leaves)
-            return result, script if can_keep and not any(x.is_pinned for x in self._stores) else None
+            return result, script if can_keep and not any(
+                x.is_pinned for x in self._stores
+            ) else None
         finally:
             release(trace)
 
@@ -185,7 +187,7 @@ class Call:
                 return Explanation(f"{name} runs as the plain function, for its arrays' labels.")
             outs = recording.check_outs(self._out)
             if is_one:
-                program, place = trace.foresee(recording.results, outs, self._device)
+                program, place = trace.foresee(recording.results, outs, self._device, None)
                 plan.programs[program] = 1
             else:
                 recording.keep_results()

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
+from gpunum._trace.kinds import DELIVER
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Container
 
 ARRAYS = (np.ndarray, _core.DeviceStorage)
-_DELIVER = 3  # as in context.py
 DEEPEST = 8  # objects within objects
 _NEVER_ARRAYS = (_core.Array, int, float, str, bytes, type, np.generic, type(None))
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "tobytes")
@@ -38,7 +38,7 @@ def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
     """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself. If it
     `is_lenient`, one that gpunum does not support stays as it is too."""
     if isinstance(leaf, _core.Value) and not leaf._trace.is_open:
-        leaf = leaf._real(_DELIVER)
+        leaf = leaf._real(DELIVER)
     if type(leaf) is np.ndarray or isinstance(leaf, _NEVER_ARRAYS):
         return leaf
     if callable(leaf) or _core.any_dask(leaf):  # np.poly1d is callable
@@ -123,7 +123,10 @@ def _rebuilt(thing: Any, items: dict[Any, Any], fields: dict[str, Any]) -> Any:
 
 class _Replacing:
     def __init__(
-        self, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool], kept: Container[int]
+        self,
+        function: Callable[[Any], Any],
+        is_wanted: Callable[[Any, bool], bool],
+        kept: Container[int],
     ) -> None:
         self._kept = kept
         self._function = function
@@ -151,7 +154,10 @@ class _Replacing:
 
 
 def replace(
-    whole: Any, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool], kept: Container[int] = ()
+    whole: Any,
+    function: Callable[[Any], Any],
+    is_wanted: Callable[[Any, bool], bool],
+    kept: Container[int] = (),
 ) -> Any:
     """`whole`, or a copy of as much of it as holds what is wanted, with `function` applied to that.
     `is_wanted` is also told whether it lies within an object, and not just in containers.

@@ -9,6 +9,7 @@ from gpunum._core import Value
 from gpunum._graph.nodes import BOOL, Reduce, supported
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by
+from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
     from gpunum._core import Trace
@@ -16,10 +17,6 @@ if TYPE_CHECKING:
 # For a Trace's `copied_bytes`.
 COPIED_BYTES = 1 << 20  # a larger captured array is watched, and not copied
 EAGER = -1  # nothing can change before it runs
-
-# Where an array comes from, as in csrc/trace/value.h; and how its memory is used, as in real.h.
-ARGUMENT, REACHED, SHARED, OWNED = range(4)
-READ, LEND, EXPOSE, DELIVER = range(4)
 
 
 def escaped() -> TypeError:

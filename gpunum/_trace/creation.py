@@ -14,8 +14,9 @@ from gpunum._core import Value, current_trace
 from gpunum._graph.nodes import FLOAT64, INT64, Iota
 from gpunum._trace import joins, views
 from gpunum._trace.containers import holds_value, is_traceable, map_items
-from gpunum._trace.context import OWNED, READ, current, lift, real, unsupported
+from gpunum._trace.context import current, lift, real, unsupported
 from gpunum._trace.handover import hand_over
+from gpunum._trace.kinds import OWNED, READ
 from gpunum._trace.ufuncs import where
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ def _adopt(made: Any) -> Any:
 
 def _in_numpy(function: Any, *arguments: Any, **keywords: Any) -> Any:
     """For a function whose arguments are numbers."""
-    given, named = map_items(lambda x: real(x, READ) if isinstance(x, Value) else x, (arguments, keywords))
+    given, named = map_items(
+        lambda x: real(x, READ) if isinstance(x, Value) else x, (arguments, keywords)
+    )
     return map_items(_adopt, function(*given, **named))
 
 
@@ -111,7 +114,9 @@ def _contiguous(order: str, a: Any, dtype: Any = None) -> Any:
 
 
 def _iota(length: int) -> Any:
-    return current().add(Iota(), INT64, (length,), ()) if length > FEW else _adopt(np.arange(length))
+    return (
+        current().add(Iota(), INT64, (length,), ()) if length > FEW else _adopt(np.arange(length))
+    )
 
 
 def _are_numbers(*things: Any) -> bool:
@@ -128,7 +133,7 @@ def _arange(*limits: Any, **keywords: Any) -> Any:
         if length <= FEW and dtype == INT64 and trace.arrays and not trace.may_write:
             return np.arange(*limits, **keywords)  # a formula's indices cost its kernel less so
         if length > FEW and own == INT64 and (dtype.kind in "iu" or dtype == FLOAT64):
-            np.arange(start, start + 2 * step, step, dtype)  # it may not hold the first two
+            np.arange(start, start + 2 * step, step, dtype=dtype)  # it may not hold the first two
             return views.astype(start + _iota(length) * step, dtype)
         if length > FEW and dtype == FLOAT64:
             index, second = _iota(length), float(start + step)
@@ -137,7 +142,9 @@ def _arange(*limits: Any, **keywords: Any) -> Any:
     return _in_numpy(np.arange, *limits, **keywords)
 
 
-def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *more: Any, **keywords: Any) -> Any:
+def _linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *more: Any, **keywords: Any
+) -> Any:
     is_usual = not more and not keywords and _are_numbers(start, stop) and operator.index(num) > FEW
     if not is_usual or not (step := (float(stop) - float(start)) / (num - bool(endpoint))):
         return _in_numpy(np.linspace, start, stop, num, endpoint, *more, **keywords)

@@ -12,7 +12,8 @@ from gpunum._core import Value
 from gpunum._trace import report
 from gpunum._trace.captured import checksum
 from gpunum._trace.containers import is_traceable, map_items
-from gpunum._trace.context import LEND, OWNED, READ, real
+from gpunum._trace.context import real
+from gpunum._trace.kinds import LEND, OWNED, READ
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence

@@ -13,7 +13,8 @@ from gpunum._core import Value
 from gpunum._graph.expand import horner
 from gpunum._graph.indexing import broadcast_shapes
 from gpunum._graph.nodes import Dot, Polynomial, Reduce, supported
-from gpunum._trace.context import LEND, current, is_exact_about_errors, lift, real, refuse_if
+from gpunum._trace.context import current, is_exact_about_errors, lift, real, refuse_if
+from gpunum._trace.kinds import LEND
 from gpunum._trace.ufuncs import as_they_are, cast, where
 from gpunum._trace.views import broadcast_to, check_cast
 from gpunum._trace.writes import overwrite
@@ -58,7 +59,14 @@ def _order_without(a: Any, gone: Shape) -> Shape:
 
 @functools.lru_cache(maxsize=256)
 def _plan(
-    name: str, shape: Shape, given: DType, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float
+    name: str,
+    shape: Shape,
+    given: DType,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    keepdims: bool,
+    ddof: float,
 ) -> tuple[Reduce, Shape]:
     computed_as, reduced = _core.check_reduction(name, shape, given, axis, dtype, out)
     axes = tuple([axis for axis, gone in enumerate(reduced) if gone])

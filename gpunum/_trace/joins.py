@@ -23,7 +23,12 @@ MANY = 64  # parts, past which their places become parameters, as in a loop of t
 def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = None) -> Any:
     dtype = supported(np.dtype(dtype))
     if type(value) is int and value in (0, 1) and min(shape, default=0) >= 0:  # the usual case
-        return current().scalar(value, dtype)._view(0, shape, [0] * len(shape))._copy(dtype, order, False)
+        return (
+            current()
+            .scalar(value, dtype)
+            ._view(0, shape, [0] * len(shape))
+            ._copy(dtype, order, False)
+        )
     return views.broadcast_to(writes.assigned(value, dtype), shape)._copy(dtype, order, False)
 
 

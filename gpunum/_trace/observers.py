@@ -25,7 +25,9 @@ class Observer:
 
             self._bar = Count(name)
 
-    def launch(self, trace: Trace, step: Step, given: tuple[Any, ...] | None = None, times: int = 1) -> None:
+    def launch(
+        self, trace: Trace, step: Step, given: tuple[Any, ...] | None = None, times: int = 1
+    ) -> None:
         for count in [1] * times if self._bar else [times]:
             trace.launch(step, given, count)
             if self._bar:

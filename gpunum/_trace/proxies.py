@@ -27,13 +27,17 @@ def _package_of(thing: Any) -> str:
     if isinstance(thing, types.ModuleType):
         return thing.__name__
     if isinstance(thing, types.FunctionType | types.BuiltinFunctionType):
-        return getattr(thing, "__module__", None) or type(getattr(thing, "__self__", None)).__module__
+        return (
+            getattr(thing, "__module__", None) or type(getattr(thing, "__self__", None)).__module__
+        )
     is_cython = type(thing).__name__.endswith("cython_function_or_method")
     return "numba" if is_cython else type(getattr(thing, "__self__", thing)).__module__
 
 
 def _needs_real_arrays(thing: Any) -> bool:
-    if isinstance(thing, type | np.ufunc) or not (callable(thing) or isinstance(thing, types.ModuleType)):
+    if isinstance(thing, type | np.ufunc) or not (
+        callable(thing) or isinstance(thing, types.ModuleType)
+    ):
         return False
     package = _package_of(thing)
     if isinstance(thing, types.ModuleType):

@@ -92,7 +92,6 @@ class Reach:
 
     def _is_users_class(self, kind: type) -> bool:
 
-
         module = sys.modules.get(kind.__module__)
         is_built_in = kind.__module__ in sys.stdlib_module_names
         file = getattr(module, "__file__", None) or ""
@@ -132,7 +131,9 @@ class Reach:
             self._visit_slots(slots, depth - 1, is_argument)
         elif issubclass(kind, type):
             classes = [each for each in thing.__mro__ if self._is_users_class(each)]
-            parts = [each for cls in classes for name, each in vars(cls).items() if name != "__dict__"]
+            parts = [
+                each for cls in classes for name, each in vars(cls).items() if name != "__dict__"
+            ]
         elif kind is types.SimpleNamespace or self._is_users_class(kind):
             self._visit_slots(slots_of(thing), depth - 1, is_argument)
             parts = [kind]
@@ -159,13 +160,15 @@ class Reach:
     def can_hold(self, kind: type) -> bool:
         """Whether the slots of such an object are looked into."""
         is_container = kind in (dict, list, types.SimpleNamespace)
-        return is_container or (not issubclass(kind, type | np.ndarray) and self._is_users_class(kind))
-
-    def proxies(self) -> list[tuple[Slot, Any]]:
-        pairs = ((slot, slot.get()) for slot in self.slots)
-        found = (
-            (slot, proxy_for(thing, self.names))
-            for slot, thing in pairs
-            if not issubclass(type(thing), _INERT) and not is_proxy(thing) and not isinstance(slot.holder, list)
+        return is_container or (
+            not issubclass(kind, type | np.ndarray) and self._is_users_class(kind)
         )
-        return [(slot, proxy) for slot, proxy in found if proxy is not None]
+
+    def proxies(self) -> list[tuple[Slot, Any, Any]]:
+        """The slots that need one, each with what it holds and the proxy."""
+        found = []
+        for slot in self.slots:
+            thing = slot.get()
+            if not issubclass(type(thing), _INERT) and not is_proxy(thing):
+                found.append((slot, thing, proxy_for(thing, self.names)))
+        return [each for each in found if each[2] is not None]

@@ -41,7 +41,9 @@ class Replay:
         self._program = program_for(*trace.key(recording.results))
         self._recipes = recipes
         fixed = [
-            np.array(each, order="K") if isinstance(each, np.ndarray) else _core.to_device(each, None)
+            np.array(each, order="K")
+            if isinstance(each, np.ndarray)
+            else _core.to_device(each, None)
             for each in trace.arrays[arguments:]
         ]
         trace.arrays[:] = [None] * arguments + fixed

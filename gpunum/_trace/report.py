@@ -22,7 +22,7 @@ MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a w
 _SLOW_LOOPS = [
     ("a loop over single elements", "Write it with slices or whole arrays."),
     ("a loop whose shapes change with every round", "Keep the shapes fixed, as a mask does."),
-    ("a loop that tests tiny arrays", "Do many such problems at once, along a new axis."),
+    ("a loop over tiny arrays", "Do many such problems at once, along a new axis."),
 ]
 
 

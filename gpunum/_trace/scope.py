@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,14 @@ from gpunum import _core
 from gpunum._core import Value
 from gpunum._trace import labels, report
 from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import as_operand, holds_value, is_array, is_list_of_numbers, is_traceable
-from gpunum._trace.context import ARGUMENT, DELIVER, EXPOSE, REACHED
+from gpunum._trace.containers import (
+    as_operand,
+    holds_value,
+    is_array,
+    is_list_of_numbers,
+    is_traceable,
+)
+from gpunum._trace.kinds import ARGUMENT, DELIVER, EXPOSE, REACHED
 from gpunum._trace.proxies import is_proxy, original_of, proxy_for
 from gpunum._trace.reach import DEEPEST, slots_of
 
@@ -23,7 +30,16 @@ if TYPE_CHECKING:
     from gpunum._core import Trace
     from gpunum._trace.reach import Reach, Slot
 
-_LIST_NOTE = "A fused function takes a list of numbers as a read-only array. Pass np.array of it."
+_COPY_NOTE = (
+    "A fused function takes a list of numbers, or a dataset in a file, as a read-only array. Pass "
+    "np.array of it."
+)
+_LENDING = ("__array_interface__", "__dlpack__", "tobytes")
+
+
+def _lends_its_memory(leaf: Any) -> bool:
+    """So that a write to the array that is made of it reaches it."""
+    return isinstance(leaf, np.ndarray | bytearray) or any(hasattr(leaf, x) for x in _LENDING)
 
 
 def _share_memory(a: Any, b: Any) -> bool:
@@ -46,7 +62,7 @@ class Scope:
         self._swapped: list[tuple[Slot, Any]] = []
         self._reached: list[Any] = []
         self._undo: list[Callable[[], object]] = []
-        self._has_lists = False
+        self._has_copies = False
         trace.may_write = reach.may_write
 
     def _stand_in(self, given: Any, made: Any) -> Any:
@@ -57,9 +73,10 @@ class Scope:
     def array(self, leaf: Any, operand: Any) -> Any:
         if labels.has_own_meaning(leaf):
             captured_by(self.trace).labelled.append(leaf)
-        if type(leaf) is list:
+        if type(operand) is np.ndarray and not _lends_its_memory(leaf):
+            operand = operand.view()
             operand.flags.writeable = False
-            self._has_lists = True
+            self._has_copies = True
         return self._stand_in(leaf, self.trace.array(operand, ARGUMENT))
 
     def leaf(self, leaf: Any) -> Any:
@@ -102,8 +119,8 @@ class Scope:
             self._prepare_to_undo()
         if not self.trace.has_segments:
             return
-        for slot, proxy in self.reach.proxies():
-            self._real[id(proxy)] = proxy, slot.get()
+        for slot, original, proxy in self.reach.proxies():
+            self._real[id(proxy)] = proxy, original
             self._swap(slot, proxy)
         if self.reach.may_write:
             self._swap_arrays()
@@ -143,28 +160,35 @@ class Scope:
 
     def _prepare_to_undo(self) -> None:
         """For `explain`, which must leave all as it was."""
-        for thing in self.reach.objects.values():
-            holders = [thing] if type(thing) in (dict, list) else [getattr(thing, "__dict__", None)]
-            for holder in holders:
-                if type(holder) is list or (type(holder) is dict and (holder is thing or id(holder) in self.reach.of_arguments)):
-                    self._undo.append(lambda own=holder, was=copy.copy(holder): _refill(own, was))  # type: ignore[misc]
-            if bits := getattr(thing, "bit_generator", None):
-                self._undo.append(lambda x=bits, was=bits.state: setattr(x, "state", was))  # type: ignore[misc]
-        for slot in self.reach.slots:
-            if id(slot.holder) in self.reach.of_arguments and not isinstance(slot.holder, dict | list):
-                self._undo.append(lambda x=slot, was=slot.get(): x.put(was))  # type: ignore[misc]
-        for array in self.reach.arrays if self.reach.may_write else ():
+        reach = self.reach
+        for thing in reach.objects.values():
+            own = getattr(thing, "__dict__", None)
+            holder = own if id(own) in reach.of_arguments else thing
+            if type(holder) in (dict, list):
+                self._undo.append(partial(_refill, holder, copy.copy(holder)))
+            if type(thing).__name__ == "Generator" and (
+                bits := getattr(thing, "bit_generator", None)
+            ):
+                self._undo.append(partial(setattr, bits, "state", bits.state))
+        for slot in reach.slots:
+            if id(slot.holder) in reach.of_arguments and not isinstance(slot.holder, dict | list):
+                self._undo.append(partial(slot.put, slot.get()))
+        for array in reach.arrays if reach.may_write else ():
             if isinstance(array, np.ndarray) and array.flags.writeable:
-                self._undo.append(lambda x=array, was=array.copy(): np.copyto(x, was))  # type: ignore[misc]
+                self._undo.append(partial(np.copyto, array, array.copy()))
 
     def original_of(self, thing: Any) -> Any:
         """The array that it stands for under a name, if that is on the host; or None."""
         is_reached = any(thing is each for _, each in self._swapped)
-        return self._real[id(thing)][1] if is_reached and isinstance(thing, Value) and self.trace.resident_on == _core.NOWHERE else None
+        return (
+            self._real[id(thing)][1]
+            if is_reached and isinstance(thing, Value) and self.trace.resident_on == _core.NOWHERE
+            else None
+        )
 
     def note(self, error: BaseException) -> None:
-        if self._has_lists and isinstance(error, ValueError) and "read-only" in str(error):
-            error.add_note(_LIST_NOTE)
+        if self._has_copies and isinstance(error, ValueError) and "read-only" in str(error):
+            error.add_note(_COPY_NOTE)
 
     def real(self, thing: Any) -> Any:
         """What the caller should find in place of something, once the call has run."""
@@ -195,7 +219,9 @@ class Scope:
                 self.has_left_marks = True
         seen: set[int] = set()
         for made, before in self._copies:
-            now, was = (list(x.items() if type(x) is dict else enumerate(x)) for x in (made, before))
+            now, was = (
+                list(x.items() if type(x) is dict else enumerate(x)) for x in (made, before)
+            )
             if [(k, id(x)) for k, x in now] != [(k, id(x)) for k, x in was]:
                 self.has_left_marks = True
                 _refill(self._real[id(made)][1], made)
@@ -206,7 +232,12 @@ class Scope:
 
     def holds_values(self) -> bool:
         """Whether the call has left one where the caller can find it."""
-        slots = [s for x in self.reach.objects.values() if self.reach.can_hold(type(x)) for s in slots_of(x)]
+        slots = [
+            s
+            for x in self.reach.objects.values()
+            if self.reach.can_hold(type(x))
+            for s in slots_of(x)
+        ]
         has_changed = any(len(made) != len(before) for made, before in self._copies)
         return has_changed or any(holds_value(slot.get()) for slot in (*slots, *self.reach.slots))
 

@@ -61,7 +61,8 @@ class Recorder(Queue):
             program, inputs, outputs, *rest = step
             read = tuple(map(self.number_of, inputs))
             written = tuple(
-                self._known[each][0] if self._is_current(each) else self.add(each) for each in outputs
+                self._known[each][0] if self._is_current(each) else self.add(each)
+                for each in outputs
             )
             entry = _Entry(program, read, written, self._shared.setdefault((*rest,), (*rest,)))
             if self.entries and self.entries[-1][0] == entry:
@@ -84,11 +85,15 @@ def _can_write(array: Any, others: list[Any]) -> bool:
     if isinstance(array, np.ndarray):
         shared = (isinstance(x, np.ndarray) and np.may_share_memory(array, x) for x in others)
         return array.flags.writeable and not any(shared)
-    return not array._is_read_only and all(getattr(x, "_root", None) is not array._root for x in others)
+    return not array._is_read_only and all(
+        getattr(x, "_root", None) is not array._root for x in others
+    )
 
 
 class Script:
-    def __init__(self, recorder: Recorder, recording: Recording, arguments: list[Store], recipes: list[Any]) -> None:
+    def __init__(
+        self, recorder: Recorder, recording: Recording, arguments: list[Store], recipes: list[Any]
+    ) -> None:
         """The arguments' stores must have been the first that the recorder was given."""
         trace = recording.trace
         self._name, self._fastmath = trace.name, trace.fastmath
@@ -111,7 +116,8 @@ class Script:
         """A signature does not show which arrays overlap."""
         arrays = [each for each in leaves if is_array(each)]
         return all(map(_is_usual, arrays)) and all(
-            _can_write(arrays[place], arrays[:place] + arrays[place + 1 :]) for place in self._written
+            _can_write(arrays[place], arrays[:place] + arrays[place + 1 :])
+            for place in self._written
         )
 
     def run(self, leaves: tuple[Any, ...], out: Any, device: str | None) -> Any:
@@ -128,7 +134,9 @@ class Script:
             abandon(trace, None, error)
             raise
         release(trace)
-        results = [trace.deliver(stores[number], *how) for number, *how in self._results]
+        results = [
+            trace.deliver(stores[n], view, is_scalar) for n, view, is_scalar in self._results
+        ]
         return self._recording.deliver(results, out)
 
     def _launch_all(self, trace: Trace, stores: dict[int, Store], given: tuple[Any, ...]) -> None:

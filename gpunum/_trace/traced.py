@@ -13,8 +13,9 @@ from gpunum import _core
 from gpunum._core import Value, current_trace
 from gpunum._trace import functions, jobs, ufuncs, views, writes
 from gpunum._trace.containers import map_items
-from gpunum._trace.context import EXPOSE, LEND, READ, real, refuse_numbers, unsupported
+from gpunum._trace.context import real, refuse_numbers, unsupported
 from gpunum._trace.handover import EVERYTHING, give_out, hand_over
+from gpunum._trace.kinds import EXPOSE, LEND, READ
 from gpunum._trace.methods import ArrayMethods
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
 _WRITES_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
-_TOTALS = {getattr(np, name): name for name in "sum mean min max any all".split()}
+_TOTALS = {getattr(np, name): name for name in ["sum", "mean", "min", "max", "any", "all"]}
 _WRITING_METHODS = {"sort", "partition", "put", "resize", "setfield", "setflags", "byteswap"}
 
 
@@ -100,7 +101,13 @@ def _method(name: str, function: Callable[..., Any] | None) -> Callable[..., Any
     def method(self: Traced, *arguments: Any, **keywords: Any) -> Any:
         written = (self,) if name in _WRITING_METHODS else (keywords.get("out"),)
         return _attempt(
-            self, f"x.{name}", function or _refusing(f"x.{name}"), plain, (self, *arguments), keywords, written
+            self,
+            f"x.{name}",
+            function or _refusing(f"x.{name}"),
+            plain,
+            (self, *arguments),
+            keywords,
+            written,
         )
 
     return method
@@ -113,7 +120,9 @@ def _function_method(name: str) -> Callable[..., Any]:
 def _flat_method(plain: Callable[..., Any], writes_to_it: bool) -> Callable[..., Any]:
     def method(self: _Flat, *arguments: Any) -> Any:
         given = (self.base, *arguments)
-        return _attempt(self.base, "x.flat", _refusing("x.flat"), plain, given, {}, given[:writes_to_it])
+        return _attempt(
+            self.base, "x.flat", _refusing("x.flat"), plain, given, {}, given[:writes_to_it]
+        )
 
     return method
 
@@ -283,7 +292,9 @@ class _Flat:
         self.base = array
 
     __getitem__ = _flat_method(lambda array, key: array.flat[key], writes_to_it=False)
-    __setitem__ = _flat_method(lambda array, key, x: array.flat.__setitem__(key, x), writes_to_it=True)
+    __setitem__ = _flat_method(
+        lambda array, key, x: array.flat.__setitem__(key, x), writes_to_it=True
+    )
 
     def __len__(self) -> int:
         return self.base.size

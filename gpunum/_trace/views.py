@@ -108,7 +108,7 @@ def _integer(item: Any) -> int:
             "np.where(mask, x, 0) keeps the shape and can be summed; or index the NumPy array "
             "that you have before the call, or get after it from gn.to_host.",
         )
-    if is_number and item.dtype.kind == "f" or not hasattr(item, "__index__"):
+    if (is_number and item.dtype.kind == "f") or not hasattr(item, "__index__"):
         raise IndexError(f"only integers, slices, ... and None are valid indices, not {item!r}")
     return operator.index(item)
 

@@ -9,7 +9,8 @@ import numpy as np
 from gpunum._core import Value
 from gpunum._graph.nodes import BOOL
 from gpunum._trace import views
-from gpunum._trace.context import LEND, READ, current, lift, real, unsupported
+from gpunum._trace.context import current, lift, real, unsupported
+from gpunum._trace.kinds import LEND, READ
 from gpunum._trace.ufuncs import cast, where
 
 
