@@ -96,7 +96,7 @@ typedef struct {
 // Does the work, from one of `*graphs` if it can.
 struct gn_graphs;
 gn_status gn_cuda_run_graph(gn_call *call, struct gn_graphs **graphs, const gn_graph_job *job);
-void gn_cuda_free_graphs(struct gn_graphs *graphs);
+void gn_cuda_free_graphs(struct gn_graphs *all);
 
 // Whether a call would have to wait for a long one.
 bool gn_cuda_is_taken(int device);

@@ -70,7 +70,7 @@ typedef struct {
     GN_DRIVER_FUNCTIONS(GN_DECLARE_FUNCTION)
 #undef GN_DECLARE_FUNCTION
     // CUDA 12's header gives the plain name to an older function than the driver then does.
-    __typeof__(cuGraphAddDependencies_v2) *add_dependencies;
+    __typeof__(&cuGraphAddDependencies_v2) add_dependencies;
 } gn_driver_functions;
 
 extern gn_driver_functions gn_driver;

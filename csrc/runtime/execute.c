@@ -75,7 +75,8 @@ static int scalar_count(const gn_command *command) {
 }
 
 static void gather_scalars(const gn_run *run, const gn_command *command, gn_bits *scalars) {
-    for (int i = 0; i < scalar_count(command); i++) {
+    const int count = scalar_count(command);
+    for (int i = 0; i < count; i++) {
         const gn_scalar *scalar = &command->scalar[i];
         scalars[i] = scalar->is_address ? (uintptr_t)run->memory[scalar->index].data
                                         : run->numbers[scalar->index];

@@ -57,11 +57,14 @@ static bool are_stores(PyObject *stores, int count) {
 static bool read_step(step *now, gntr_trace *trace, PyObject *tuple) {
     *now = (step){.trace = trace};
     Py_ssize_t flags = 0;
-    if (!PyTuple_Check(tuple) ||
-        !PyArg_ParseTuple(tuple, "O!O!O!y#y#p", &gnpy_program_type, &now->program, &PyTuple_Type,
+    if (!PyTuple_Check(tuple)) {
+        PyErr_BadArgument();
+        return false;
+    }
+    if (!PyArg_ParseTuple(tuple, "O!O!O!y#y#p", &gnpy_program_type, &now->program, &PyTuple_Type,
                           &now->inputs, &PyTuple_Type, &now->outputs, &now->number_words,
                           &now->number_bytes, &now->for_host, &flags, &now->is_last)) {
-        return PyErr_Occurred() ? false : PyErr_BadArgument();
+        return false;
     }
     const gn_program *program = &now->program->program;
     if (!are_stores(now->inputs, program->arguments) ||

@@ -12,4 +12,4 @@ bool gntr_launch(gntr_trace *trace, PyObject *step, PyObject *given);
 bool gntr_foresee_step(gntr_trace *trace, PyObject *step, PyObject **answer);
 
 // Gives the stores of the program's results the layouts that those have.
-void gntr_set_frames(PyObject *program, PyObject *const *outputs);
+void gntr_set_frames(PyObject *object, PyObject *const *outputs);

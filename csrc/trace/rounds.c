@@ -68,8 +68,9 @@ static bool is_long(const gntr_trace *trace) {
 }
 
 // The anchor is the site that comes back most seldom: the head of the outermost loop. Cutting only
-// there makes the segments of that loop alike.
-static bool is_at_anchor(gntr_trace *trace, bool jumped_back) {
+// there makes the segments of that loop alike. A round that is too long for one segment is cut at
+// its head as well as in its inner loops, which then start alike each time.
+static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     gntr_rounds *rounds = &trace->rounds;
     history *site = history_of(rounds, 0);
     if (!site) {
@@ -77,6 +78,11 @@ static bool is_at_anchor(gntr_trace *trace, bool jumped_back) {
     }
     const int64_t period = site->count++ ? rounds->steps - site->last : 0;
     site->last = rounds->steps;
+    if (period > LONGEST_ROUND && trace->tally.passes > 0) {
+        rounds->anchor = (gntr_site){0, 0, 0};
+        rounds->period = 0;
+        return true;
+    }
     const bool is_anchor = rounds->at.code == rounds->anchor.code &&
                            rounds->at.instruction == rounds->anchor.instruction;
     const bool is_overdue = rounds->steps - rounds->anchor_step > 2 * rounds->period + 64 ||
@@ -90,7 +96,7 @@ static bool is_at_anchor(gntr_trace *trace, bool jumped_back) {
     rounds->anchor_jumps_back = jumped_back;
     rounds->anchor_step = rounds->steps;
     rounds->period = period;
-    return true;
+    return is_long(trace);
 }
 
 static bool go_direct(gntr_trace *trace, gntr_slowness kind) {
@@ -131,7 +137,7 @@ bool gntr_step(gntr_trace *trace) {
     const bool is_same_code = rounds->at.code == before.code;
     const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
     const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
-    const bool cuts = (may_begin_round && is_at_anchor(trace, jumped_back) && is_long(trace)) ||
+    const bool cuts = (may_begin_round && is_time_to_cut(trace, jumped_back)) ||
                       trace->nodes.records >= MOST_NODES;
     return !cuts || gntr_flush(trace, NULL, false);
 }
