@@ -75,9 +75,9 @@ static int scalar_count(const gn_command *command) {
 }
 
 static void gather_scalars(const gn_run *run, const gn_command *command, gn_bits *scalars) {
-    const int count = scalar_count(command);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < scalar_count(command); i++) {
         const gn_scalar *scalar = &command->scalar[i];
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): callers size it by the same count.
         scalars[i] = scalar->is_address ? (uintptr_t)run->memory[scalar->index].data
                                         : run->numbers[scalar->index];
     }

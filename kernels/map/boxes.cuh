@@ -95,7 +95,7 @@ GN_INLINE int taking_turns(int place, int first_end, int second_end) {
 }
 
 template <class Boxes, class NoOutputs>
-GN_INLINE void map_boxes(const gn_tiling &tiling, const Boxes &boxes, const NoOutputs &) {
+GN_INLINE void map_boxes(const gn_tiling &tiling, const Boxes &boxes, const NoOutputs & /*none*/) {
     const int first = static_cast<int>(tiling.first_tile);
     const int end = static_cast<int>(tiling.tiles);
 #pragma unroll 1
