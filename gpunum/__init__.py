@@ -69,10 +69,12 @@ if TYPE_CHECKING:
     from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
     from gpunum._module import Module
     from gpunum._profile import profile
+    from gpunum._random import default_rng
     from gpunum._trace.report import PerformanceWarning
 else:
     _LATE = {
         "benchmark": "_benchmark",
+        "default_rng": "_random",
         "DeviceArray": "_device_array",
         "fuse": "_fuse",
         "integrate": "_integrate",
@@ -112,6 +114,7 @@ __all__ = [
     "argmin",
     "benchmark",
     "count_nonzero",
+    "default_rng",
     "devices",
     "empty",
     "free_memory",

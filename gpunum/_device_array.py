@@ -2,45 +2,43 @@
 
 from __future__ import annotations
 
+import operator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum import _core, _exchange
-from gpunum._trace import functions, labels, ufuncs, views, writes
-from gpunum._trace.call import record
-from gpunum._trace.containers import holds_value, map_leaves
+from gpunum._trace import eager, functions, libraries, ufuncs, views, writes
+from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import EAGER, lift
 from gpunum._trace.methods import ArrayMethods
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from numpy.typing import DTypeLike, NDArray
 
 SHOWN_ELEMENTS = 64  # a repr shows no more, so that it never costs a large download
-
-
-def _lifted(leaf: Any) -> Any:
-    return lift(leaf) if isinstance(leaf, DeviceArray) else leaf
-
-
-def _run(
-    name: str, function: Callable[..., Any], *arguments: Any, out: Any = None, **keywords: Any
-) -> Any:
-    def traced() -> Any:
-        result = function(*map_leaves(_lifted, arguments), **map_leaves(_lifted, keywords))
-        return result if out is None else views.broadcast_to(result, out.shape)
-
-    _core.check_out(out)
-    recording = record(_core.Trace(name, False, EAGER), traced)
-    labels.warn_of_units(recording.trace, stacklevel=3)
-    return recording.run(out)
+_VIEWS = {*views.FUNCTIONS, *views.OVERLAPPING}
 
 
 def _any_traced(*things: Any) -> bool:
     return _core.current_trace() is not None and holds_value(things)
+
+
+def _are_matrices(operands: Any) -> bool:
+    return len(operands) > 1 and min(map(np.ndim, operands[:2])) > 1
+
+
+def _takes_segments(function: Any, arguments: Any, keywords: Any) -> bool:
+    if function in (np.dot, np.matmul):
+        return _are_matrices(arguments)
+    if function is np.where:
+        return len(arguments) == 1
+    if function is np.linalg.norm:
+        return (arguments[1] if len(arguments) > 1 else keywords.get("ord")) is not None
+    if function in functions.FUNCTIONS:
+        return function in functions.IN_SEGMENTS and function not in _VIEWS
+    return functions.name_of(function) in libraries.LISTED
 
 
 def _unpickled(values: Any, device: str) -> DeviceArray:
@@ -56,7 +54,7 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
     """An array that stays on its device between calls.
 
     Make one with `to_device`, `arange`, `empty`, `zeros` or `full`, and read it with `to_host`.
-    It has NumPy's operators, basic indexing and assignment, and works with every ufunc and NumPy
+    It has NumPy's operators, indexing and assignment, and works with every ufunc and NumPy
     function that `fuse` does. On "cpu" it behaves just as it does on a GPU.
 
     >>> d = gn.arange(6.0).reshape(2, 3)
@@ -74,47 +72,72 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
         if _any_traced(operands):
             return lift(self)._operate(ufunc, *operands)
-        return _run(ufunc.__name__, ufuncs.operate, ufunc, *operands)
+        return eager.run(ufunc.__name__, ufuncs.operate, ufunc, *operands)
 
     def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
         if _any_traced(other):
             lift(self)._operate_in_place(ufunc, other)
             return self
-        return _run(ufunc.__name__, ufuncs.operate, ufunc, self, other, out=self)
+        return eager.run(ufunc.__name__, ufuncs.operate, ufunc, self, other, out=self)
 
     def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
         if _any_traced(inputs, keywords):
             return NotImplemented
+        outs = keywords.get("out")
+        if method in ("at", "accumulate") or (ufunc is np.matmul and _are_matrices(inputs)):
+            target = inputs[0] if method == "at" else outs and outs[0]
+            return eager.run_in_segments(
+                ufunc.__name__, getattr(ufunc, method), inputs, keywords, target
+            )
         out = functions.only_out(ufunc, keywords.pop("out", None))
         if job := functions.job_for(ufunc, method, keywords):
             return functions.call(job, inputs, {**keywords, "out": out})
-        return _run(
-            ufunc.__name__, functions.call_ufunc, ufunc, method, *inputs, out=out, **keywords
+        before = out if "where" in keywords else None
+        return eager.run(
+            ufunc.__name__,
+            functions.call_ufunc,
+            ufunc,
+            method,
+            *inputs,
+            out=out,
+            before=before,
+            **keywords,
         )
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        if (
-            types
-            and _any_traced(arguments, keywords)
-            and any(issubclass(x, _core.Value) for x in types)
-        ):
+        is_traced = _any_traced(arguments, keywords)
+        if is_traced and any(issubclass(each, _core.Value | Deferred) for each in types):
             return NotImplemented
-        if function in functions.DIRECT or function in views.FUNCTIONS:
-            return functions.call(function, arguments, keywords)
-        if _any_traced(arguments, keywords):
+        if not is_traced and _takes_segments(function, arguments, keywords):
+            is_first = function in functions.WRITE_TO_FIRST
+            target = (
+                next(iter((*arguments, *keywords.values()))) if is_first else keywords.get("out")
+            )
+            return eager.run_in_segments(function.__name__, function, arguments, keywords, target)
+        is_view = function in _VIEWS or (function is np.imag and self.dtype.kind == "c")
+        if is_traced or is_view or function in functions.DIRECT:
             return functions.call(function, arguments, keywords)
         keywords = dict(keywords)
         out = keywords.pop("out", None)
-        return _run(function.__name__, functions.call, function, arguments, keywords, out=out)
+        return eager.run(function.__name__, functions.call, function, arguments, keywords, out=out)
+
+    def _subscript(self, key: Any) -> Any:
+        if _any_traced(key):
+            return lift(self)[key]
+        if views.has_index_array(key):
+            return eager.run_in_segments("getitem", operator.getitem, (self, key), {})
+        return views.subscript(self, key)
 
     def _assign(self, key: Any, value: Any) -> None:
         if _any_traced(key, value):
             lift(self)._assign(key, value)
-        elif writes.is_mask(key):
-            _run("setitem", writes.with_masked, self, key, value, out=self)
+        elif writes.is_mask(key) and not np.ndim(value):
+            eager.run("setitem", writes.with_masked, self, key, value, out=self)
+        elif views.has_index_array(key):
+            eager.run_in_segments("setitem", operator.setitem, (self, key, value), {}, self)
         else:
             target = views.assigned_part(self, key)
-            _run("setitem", writes.assigned, value, self.dtype, target.ndim, out=target)
+            eager.run("setitem", writes.assigned, value, self.dtype, target.ndim, out=target)
 
     def _copy(self, dtype: Any, order: Any, as_scalar: bool) -> Any:
         trace = _core.Trace("copy" if dtype == self.dtype else "astype", False, EAGER)
@@ -156,6 +179,13 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return _core.to_host(self).tolist()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _exchange.dlpack_device(self)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _HOOKS = {
     "AXIS_ERROR": "numpy.exceptions:AxisError",
     "CHECK_NOT_TRACED": "gpunum._trace.context:check_not_traced",
+    "COMPLEX_JOBS": "gpunum._trace.composite:",
     "DASK_JOBS": "gpunum._dask:",
     "DEVICE_ARRAY": "gpunum._device_array:DeviceArray",
     "FROM_DLPACK": "numpy:from_dlpack",

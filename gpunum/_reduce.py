@@ -1,4 +1,4 @@
-"""Reductions. These are signatures only: csrc/python/reduce.c checks the arguments."""
+"""Reductions. csrc/python/reduce.c checks their arguments, unless they have `where=` or `initial=`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,46 @@ if TYPE_CHECKING:
     from gpunum._core import Axes, Out
 
 
+def total(
+    name: str,
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    keepdims: bool,
+    initial: Any,
+    where: Any,
+    device: Any,
+) -> Any:
+    if where is True and initial is None:
+        return reduce(name, a, axis, dtype, out, keepdims, 0, device)
+    from gpunum._trace.composite import reduce_where
+
+    return reduce_where(name, a, (axis, dtype, keepdims, 0), where, initial, out, device)
+
+
+def spread(
+    name: str,
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    keepdims: bool,
+    ddof: float,
+    correction: Any,
+    where: Any,
+    device: Any,
+) -> Any:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    ddof = ddof if correction is None else correction
+    if where is True:
+        return reduce(name, a, axis, dtype, out, keepdims, ddof, device)
+    from gpunum._trace.composite import reduce_where
+
+    return reduce_where(name, a, (axis, dtype, keepdims, ddof), where, None, out, device)
+
+
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -19,6 +59,8 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Sum of the elements, as `np.sum`.
@@ -28,7 +70,7 @@ def sum(
     >>> gn.sum([[1, 2], [3, 4]], axis=1)
     array([3, 7])
     """
-    return reduce("sum", a, axis, dtype, out, keepdims, 0, device)
+    return total("sum", a, axis, dtype, out, keepdims, initial, where, device)
 
 
 def prod(
@@ -38,6 +80,8 @@ def prod(
     dtype: DTypeLike | None = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Product of the elements, as `np.prod`.
@@ -47,7 +91,7 @@ def prod(
     >>> gn.prod([2.0**900, 2.0**900, 2.0**-900, 2.0**-899])
     np.float64(2.0)
     """
-    return reduce("prod", a, axis, dtype, out, keepdims, 0, device)
+    return total("prod", a, axis, dtype, out, keepdims, initial, where, device)
 
 
 def mean(
@@ -57,10 +101,11 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Out = None,
     keepdims: bool = False,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Arithmetic mean, as `np.mean`, accumulated in float64."""
-    return reduce("mean", a, axis, dtype, out, keepdims, 0, device)
+    return total("mean", a, axis, dtype, out, keepdims, None, where, device)
 
 
 def var(
@@ -71,6 +116,8 @@ def var(
     out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
+    correction: float | None = None,
     device: str | None = None,
 ) -> Any:
     """Variance, as `np.var`, in one pass and in float64. The divisor is `n - ddof`.
@@ -78,7 +125,7 @@ def var(
     >>> gn.var([1e9 + 1, 1e9 + 2, 1e9 + 3], ddof=1)
     np.float64(1.0)
     """
-    return reduce("var", a, axis, dtype, out, keepdims, ddof, device)
+    return spread("var", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
 def std(
@@ -89,10 +136,12 @@ def std(
     out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
+    correction: float | None = None,
     device: str | None = None,
 ) -> Any:
     """Standard deviation, as `np.std`: the square root of `var`."""
-    return reduce("std", a, axis, dtype, out, keepdims, ddof, device)
+    return spread("std", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
 def min(
@@ -101,10 +150,12 @@ def min(
     *,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Smallest element, as `np.min`. NaN propagates, and -0 is less than +0."""
-    return reduce("min", a, axis, None, out, keepdims, 0, device)
+    return total("min", a, axis, None, out, keepdims, initial, where, device)
 
 
 def max(
@@ -113,10 +164,12 @@ def max(
     *,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Largest element, as `np.max`. NaN propagates, and +0 is greater than -0."""
-    return reduce("max", a, axis, None, out, keepdims, 0, device)
+    return total("max", a, axis, None, out, keepdims, initial, where, device)
 
 
 def minmax(
@@ -161,10 +214,11 @@ def any(
     *,
     out: Out = None,
     keepdims: bool = False,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Whether any element is nonzero, as `np.any`."""
-    return reduce("any", a, axis, None, out, keepdims, 0, device)
+    return total("any", a, axis, None, out, keepdims, None, where, device)
 
 
 def all(
@@ -173,10 +227,11 @@ def all(
     *,
     out: Out = None,
     keepdims: bool = False,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """Whether every element is nonzero, as `np.all`."""
-    return reduce("all", a, axis, None, out, keepdims, 0, device)
+    return total("all", a, axis, None, out, keepdims, None, where, device)
 
 
 def count_nonzero(
@@ -193,10 +248,12 @@ def nansum(
     dtype: DTypeLike | None = None,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """`sum` that takes NaN as zero."""
-    return reduce("nansum", a, axis, dtype, out, keepdims, 0, device)
+    return total("nansum", a, axis, dtype, out, keepdims, initial, where, device)
 
 
 def nanmean(
@@ -206,10 +263,11 @@ def nanmean(
     dtype: DTypeLike | None = None,
     out: Out = None,
     keepdims: bool = False,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """`mean` of the elements that are not NaN; NaN if there are none."""
-    return reduce("nanmean", a, axis, dtype, out, keepdims, 0, device)
+    return total("nanmean", a, axis, dtype, out, keepdims, None, where, device)
 
 
 def nanvar(
@@ -220,10 +278,12 @@ def nanvar(
     out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
+    correction: float | None = None,
     device: str | None = None,
 ) -> Any:
     """`var` of the elements that are not NaN; NaN if there are `ddof` or fewer."""
-    return reduce("nanvar", a, axis, dtype, out, keepdims, ddof, device)
+    return spread("nanvar", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
 def nanstd(
@@ -234,10 +294,12 @@ def nanstd(
     out: Out = None,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
+    correction: float | None = None,
     device: str | None = None,
 ) -> Any:
     """`std` of the elements that are not NaN; NaN if there are `ddof` or fewer."""
-    return reduce("nanstd", a, axis, dtype, out, keepdims, ddof, device)
+    return spread("nanstd", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
 def nanmin(
@@ -246,10 +308,12 @@ def nanmin(
     *,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """`min` of the elements that are not NaN; NaN if there are none."""
-    return reduce("nanmin", a, axis, None, out, keepdims, 0, device)
+    return total("nanmin", a, axis, None, out, keepdims, initial, where, device)
 
 
 def nanmax(
@@ -258,10 +322,12 @@ def nanmax(
     *,
     out: Out = None,
     keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
     device: str | None = None,
 ) -> Any:
     """`max` of the elements that are not NaN; NaN if there are none."""
-    return reduce("nanmax", a, axis, None, out, keepdims, 0, device)
+    return total("nanmax", a, axis, None, out, keepdims, initial, where, device)
 
 
 def nanargmin(

@@ -65,9 +65,13 @@ struct Operand {
     Walk<REDUCED> reduced;
     Walk<INNER> inner;
 
+    GN_INLINE int64_t offset(const Index &index) const {
+        return outer.from_base(index.at[GN_OUTER]) + reduced.from_base(index.at[GN_REDUCED]) +
+               inner.from_base(index.at[GN_INNER]);
+    }
+
     GN_INLINE char *address(const Index &index) const {
-        return base + outer.from_base(index.at[GN_OUTER]) +
-               reduced.from_base(index.at[GN_REDUCED]) + inner.from_base(index.at[GN_INNER]);
+        return base + offset(index);
     }
 
     // PACKING is along GROUP. Where that gives the stride, a load can add it as a constant.
@@ -89,8 +93,7 @@ struct Operand {
         if constexpr (PACKING == GN_COUNTING) {
 #pragma unroll
             for (int i = 0; i < WIDTH; i++) {
-                pack.set(first + i,
-                         reduced.begin + index.at[GN_REDUCED] + (GROUP == GN_REDUCED ? i : 0));
+                pack.set(first + i, reinterpret_cast<int64_t>(base) + offset(index.plus<GROUP>(i)));
             }
         } else {
             read<WIDTH>(address<GROUP>(index), pack, first);

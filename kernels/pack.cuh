@@ -28,7 +28,7 @@ struct Word<16> {
 
 template <gn_dtype DTYPE>
 struct Storage {
-    static constexpr int SIZE = GN_DTYPE_SIZES >> 4 * DTYPE & 15;
+    static constexpr int SIZE = (GN_DTYPE_SIZES >> 4 * DTYPE & 15) + 1;
     static constexpr bool ONE = SIZE == 1;
     using Type = typename Word<SIZE>::Type;
 };

@@ -57,7 +57,7 @@ def outcome(function, arguments, **keywords):
 
 def put(place, arguments):
     def is_taken(each):
-        return type(each) is np.ndarray and each.dtype.kind in "biuf"
+        return type(each) is np.ndarray and each.dtype.kind in "biufc"
 
     return tuple(place.put(each) if is_taken(each) else each for each in arguments)
 

@@ -5,6 +5,8 @@
 #include "core/jobs.h"
 #include "core/plan.h"
 #include "portable/integrate.h"
+#include "portable/scan.h"
+#include "portable/scatter.h"
 
 enum {
     GN_MAX_STEP_ARGUMENTS = 5
@@ -19,7 +21,8 @@ typedef void (*gn_loop)(char **arguments, const intptr_t *count, const intptr_t 
 typedef struct {
     gn_loop loop;
     void *data;
-    bool reads_tables; // as np.interp: its arguments after the first are two addresses and a length
+    int tables;           // whose addresses are its arguments after the first, before their length
+    gn_dtype table_dtype;
     int arguments;
     gn_dtype dtype[GN_MAX_STEP_ARGUMENTS];
     int place[GN_MAX_STEP_ARGUMENTS];
@@ -49,6 +52,17 @@ typedef struct {
     const gn_bits *scalars;
     const gn_reduction *reduction; // of the formula's one output; or NULL
 } gn_formula_job;
+
+typedef struct {
+    gn_formula_job values;
+    gn_scan_op op;
+} gn_scan_job;
+
+// The plan's output is the first element of the target, which is packed.
+typedef struct {
+    gn_formula_job pairs; // of a position and a value
+    gn_scattering how;
+} gn_scatter_job;
 
 // The integrand's inputs are the point and then the batch's arguments. All but the point are
 // uniform.

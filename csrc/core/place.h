@@ -12,6 +12,7 @@ typedef struct {
     double scalar_operations;  // more, on the CPU, in loops that have no SIMD
     double serial_steps;       // the longest chain of operations that depend on each other
     double launches;           // of a call's segments, which may be many and brief
+    double library_seconds;    // that NumPy would take for steps that CuPy can take on a GPU
     double compile_seconds;    // for all of its kernels, one after another
     double longest_compile_seconds;
     gn_dtype dtype;     // of the CPU's vectors

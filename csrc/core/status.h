@@ -9,6 +9,7 @@ typedef enum {
     GN_ERROR_DEVICE_MEMORY,
     GN_ERROR_DEVICE_LOST,
     GN_ERROR_STOPPED,
+    GN_ERROR_INDEX,
     GN_ERROR_VALUE,
 } gn_error_kind;
 

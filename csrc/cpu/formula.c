@@ -1,4 +1,6 @@
 // A formula as a map for the CPU's skeletons. A tile's inputs are made packed for the tape.
+#include "cpu/formula.h"
+
 #include "core/gather.h"
 #include "cpu/backend.h"
 #include "cpu/cast.h"
@@ -13,7 +15,7 @@ enum {
 static const gn_box one_element = {.count = {1, 1, 1}};
 
 // A thread's extra memory holds a tile for each input and output, and then the registers.
-static int64_t extra_bytes(const gn_formula *formula) {
+int64_t gn_formula_bytes(const gn_formula *formula) {
     return (int64_t)(formula->inputs + formula->outputs) * TILE_BYTES + gn_register_bytes(formula);
 }
 
@@ -23,26 +25,45 @@ static char *tile_buffer(const gn_scratch *scratch, int place) {
 
 // The operand's own memory, if the box lies there as NumPy's loops need it; or NULL.
 static char *packed_in_place(const gn_operand *operand, const gn_box *box) {
+    if (operand->counting) {
+        return NULL;
+    }
     char *start = gn_operand_at(operand, box);
     const gn_values packed = gn_packed_values(NULL, box, operand->dtype);
     const bool aligned = ((uintptr_t)start & (uintptr_t)(gn_dtype_size(operand->dtype) - 1)) == 0;
     return aligned && gn_lies_at(operand, box, packed.stride) ? start : NULL;
 }
 
-// Nothing is kept after the reduced group.
-static void count_up(const gn_box *box, int64_t *indices) {
-    const int64_t begin = box->begin[GN_REDUCED];
-    const int64_t length = box->count[GN_REDUCED];
-    for (int64_t row = 0; row < box->count[GN_OUTER]; row++) {
-        for (int64_t i = 0; i < length; i++) {
-            indices[row * length + i] = begin + i;
+static void count_along(const gn_walk *walk, int64_t begin, int64_t count, int64_t origin,
+                        int64_t *indices) {
+    const int64_t step = gn_walk_step(walk);
+    for (int64_t done = 0; done < count;) {
+        const int64_t run = gn_min(count - done, gn_walk_run(walk, begin + done));
+        int64_t index = origin + gn_walk_offset(walk, begin + done);
+        for (const int64_t end = done + run; done < end; done++, index += step) {
+            indices[done] = index;
+        }
+    }
+}
+
+static void count_up(const gn_operand *counter, const gn_box *box, int64_t *indices) {
+    const int fastest = gn_fastest_group(box);
+    const int middle = fastest == GN_INNER ? GN_REDUCED : GN_INNER;
+    const int64_t length = box->count[fastest];
+    for (int64_t outer = 0; outer < box->count[GN_OUTER]; outer++) {
+        for (int64_t row = 0; row < box->count[middle]; row++, indices += length) {
+            const int64_t origin =
+                (intptr_t)counter->data +
+                gn_walk_offset(&counter->walk[GN_OUTER], box->begin[GN_OUTER] + outer) +
+                gn_walk_offset(&counter->walk[middle], box->begin[middle] + row);
+            count_along(&counter->walk[fastest], box->begin[fastest], length, origin, indices);
         }
     }
 }
 
 static char *fetch_packed(const gn_operand *operand, const gn_box *box, char *buffer) {
     if (operand->counting) {
-        count_up(box, (int64_t *)buffer);
+        count_up(operand, box, (int64_t *)buffer);
         return buffer;
     }
     char *in_place = packed_in_place(operand, box);
@@ -71,6 +92,14 @@ static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_bo
         place[formula->inputs + i] = target[i];
     }
     gn_run_tape(job, place, size, tile_buffer(scratch, arrays), scratch->token);
+}
+
+void gn_formula_tile(const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
+                     const gn_scratch *scratch, char **values) {
+    for (int i = 0; i < job->formula->outputs; i++) {
+        values[i] = tile_buffer(scratch, plan->inputs + i);
+    }
+    run_tape(job, plan, box, values, scratch);
 }
 
 static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layout layout,
@@ -139,7 +168,7 @@ gn_status gn_cpu_formula(gn_call *call, const gn_plan *plan, const void *argumen
                       .plan = plan,
                       .arguments = job,
                       .tile_size = GN_TILE,
-                      .extra_bytes = extra_bytes(job->formula)};
+                      .extra_bytes = gn_formula_bytes(job->formula)};
     if (!job->reduction) {
         return gn_cpu_run_tiles(call, &map, write_tile);
     }

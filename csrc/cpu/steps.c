@@ -6,6 +6,9 @@
 #include "cpu/simd.h"
 #include "portable/formula.h"
 #include "portable/polyval.h"
+#include "portable/random.h"
+
+#include <ctype.h>
 
 typedef struct {
     gn_dtype from;
@@ -84,12 +87,16 @@ static void integer_power LOOP_PARAMETERS {
     }
 }
 
+static const char *table_at(const char *address) {
+    const char *table = NULL;
+    memcpy((void *)&table, address, sizeof table);
+    return table;
+}
+
 // The points come first. The two tables' addresses and their length are uniform.
 static void interp LOOP_PARAMETERS {
-    const double *xp = NULL;
-    const double *fp = NULL;
-    memcpy((void *)&xp, argument[1], sizeof xp);
-    memcpy((void *)&fp, argument[2], sizeof fp);
+    const double *xp = (const double *)table_at(argument[1]);
+    const double *fp = (const double *)table_at(argument[2]);
     const int64_t length = (int64_t)gn_load(GN_INT64, argument[3]);
     for (int64_t i = 0; i < *count; i++) {
         const double x = gn_double_of(gn_load(GN_FLOAT64, argument[0] + i * 8));
@@ -98,6 +105,85 @@ static void interp LOOP_PARAMETERS {
     }
 }
 
+// The positions; then the table, its length, and the value for a position outside it.
+GN_INLINE void gather_typed(gn_dtype dtype, char **argument, char *restrict result, int64_t count) {
+    const char *positions = argument[0];
+    const char *table = table_at(argument[1]);
+    const gn_bits length = gn_load(GN_INT64, argument[2]);
+    const gn_bits outside = gn_load(dtype, argument[3]);
+    const int64_t size = gn_dtype_size(dtype);
+    for (int64_t i = 0; i < count; i++) {
+        const gn_bits at = gn_load(GN_INT64, positions + i * 8);
+        const gn_bits found = gn_load(dtype, table + (at < length ? at : 0) * size);
+        gn_store(dtype, result + i * size, at < length ? found : outside);
+    }
+}
+
+static void gather LOOP_PARAMETERS {
+    GN_WITH_CONSTANT_DTYPE(result_of(data), gather_typed, argument, argument[4], *count);
+}
+
+// The values; then the table, its length, and whether to go past equal elements. All take each
+// step together, so that their loads overlap.
+GN_INLINE void search_typed(gn_dtype dtype, char **argument, int64_t *restrict found, int64_t count) {
+    const char *values = argument[0];
+    const char *table = table_at(argument[1]);
+    const bool is_right = *argument[3];
+    const int64_t size = gn_dtype_size(dtype);
+    memset(found, 0, (size_t)count * sizeof *found);
+    for (int64_t span = (int64_t)gn_load(GN_INT64, argument[2]) + 1; span > 1; span -= span / 2) {
+        for (int64_t i = 0; i < count; i++) {
+            const gn_bits element = gn_load(dtype, table + (found[i] + span / 2 - 1) * size);
+            const gn_bits value = gn_load(dtype, values + i * size);
+            found[i] += span / 2 & -(int64_t)gn_goes_after(dtype, value, element, is_right);
+        }
+    }
+}
+
+static void search LOOP_PARAMETERS {
+    const dtype_pair *pair = data;
+    GN_WITH_CONSTANT_DTYPE(pair->from, search_typed, argument, (int64_t *)argument[4], *count);
+}
+
+// For these four: the positions, and then the two halves of the key.
+static gn_uint128 key_in(char **argument) {
+    return (gn_uint128){gn_load(GN_UINT64, argument[1]), gn_load(GN_UINT64, argument[2])};
+}
+
+// Neighbouring positions share a block.
+static void random_bits LOOP_PARAMETERS {
+    const gn_uint128 key = key_in(argument);
+    const uint64_t *positions = (const uint64_t *)argument[0];
+    gn_block block = gn_philox_block(positions[0] / 4, key);
+    for (int64_t i = 0; i < *count; i++) {
+        if (i > 0 && positions[i] / 4 != positions[i - 1] / 4) {
+            block = gn_philox_block(positions[i] / 4, key);
+        }
+        gn_store(GN_UINT64, argument[3] + i * 8, gn_word_of(block, positions[i] % 4));
+    }
+}
+
+static void random_below LOOP_PARAMETERS {
+    const gn_uint128 key = key_in(argument);
+    for (int64_t i = 0; i < *count; i++) {
+        gn_store(GN_UINT64, argument[4] + i * 8,
+                 gn_random_below(gn_load(GN_UINT64, argument[0] + i * 8), key,
+                                 gn_load(GN_UINT64, argument[3] + i * stride[3])));
+    }
+}
+
+GN_INLINE void draw(bool is_normal, const uint64_t *positions, gn_uint128 key, double *restrict result,
+                    int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        result[i] = is_normal ? gn_random_normal(positions[i], key)
+                              : gn_random_exponential(positions[i], key);
+    }
+}
+
+GN_PER_SIMD_LEVEL(random_normal, LOOP_PARAMETERS,
+                  draw(true, (uint64_t *)argument[0], key_in(argument), (double *)argument[3], *count));
+GN_PER_SIMD_LEVEL(random_exponential, LOOP_PARAMETERS,
+                  draw(false, (uint64_t *)argument[0], key_in(argument), (double *)argument[3], *count));
 GN_PER_SIMD_LEVEL(spread, LOOP_PARAMETERS,
                   GN_WITH_CONSTANT_DTYPE(result_of(data), spread_typed, argument[0], argument[1],
                                          *count));
@@ -117,18 +203,18 @@ __attribute__((constructor)) static void list_pairs(void) {
     }
 }
 
-// `pattern` has a letter for each argument. 's' has the result's dtype, and 'b' and 'a' are a bool
-// and any dtype; all three are uniform only if the result is. 'u' is uniform, with the result's
-// dtype, and 'w' is a uniform word of eight bytes.
+// `pattern` has a letter for each argument, the result last. Its dtype is: 's', the result's; 'b',
+// bool; 'w', one of eight bytes; 'a', any. It is uniform only if the result is, unless the letter is
+// a capital: then only its first element is read, or its stride is heeded.
 static bool takes(const char *pattern, const gn_step *step) {
     const int last = step->arguments - 1;
     bool fits = (int)strlen(pattern) == step->arguments;
-    for (int i = 0; fits && i < last; i++) {
+    for (int i = 0; fits && i <= last; i++) {
         const gn_dtype dtype = step->dtype[i];
-        const char letter = pattern[i];
+        const int letter = tolower(pattern[i]);
         fits = letter == 'a' || dtype == (letter == 'b' ? GN_BOOL : step->dtype[last]);
         fits = letter == 'w' ? gn_dtype_size(dtype) == 8 : fits;
-        fits &= letter == 'u' || letter == 'w' || step->stride[i] || !step->stride[last];
+        fits &= letter != pattern[i] || step->stride[i] || !step->stride[last];
     }
     return fits;
 }
@@ -138,21 +224,29 @@ bool gn_own_step(const char *name, gn_step *step) {
         const char *name;
         const char *pattern;
         gn_loop loop;
+        int tables;
     } loops[] = {
-        {"cast", "as", cast},
-        {"spread", "us", spread[gn_simd_level]},
-        {"where", "bsss", where[gn_simd_level]},
-        {"multiply_add", "ssss", multiply_add[gn_simd_level]},
-        {"integer_power", "sss", integer_power},
-        {"interp", "swwws", interp},
+        {"cast", "as", cast, 0},
+        {"spread", "Ss", spread[gn_simd_level], 0},
+        {"where", "bsss", where[gn_simd_level], 0},
+        {"multiply_add", "ssss", multiply_add[gn_simd_level], 0},
+        {"integer_power", "sss", integer_power, 0},
+        {"interp", "wWWWw", interp, 2},
+        {"gather", "wWWSs", gather, 1},
+        {"search", "aWWBw", search, 1},
+        {"random_bits", "wWWw", random_bits, 0},
+        {"random_below", "wWWWw", random_below, 0},
+        {"random_normal", "wWWw", random_normal[gn_simd_level], 0},
+        {"random_exponential", "wWWw", random_exponential[gn_simd_level], 0},
     };
+    const gn_dtype result = step->dtype[step->arguments - 1];
     for (size_t i = 0; i < sizeof loops / sizeof *loops; i++) {
         if (strcmp(name, loops[i].name) == 0) {
             step->loop = loops[i].loop;
-            step->data = &pairs[step->dtype[0]][step->dtype[step->arguments - 1]];
-            step->reads_tables = step->loop == interp;
-            return takes(loops[i].pattern, step) &&
-                   (!step->reads_tables || step->dtype[0] == GN_FLOAT64);
+            step->data = &pairs[step->dtype[0]][result];
+            step->tables = loops[i].tables;
+            step->table_dtype = step->loop == search ? step->dtype[0] : result;
+            return takes(loops[i].pattern, step);
         }
     }
     return false;

@@ -64,6 +64,11 @@ gn_gpu_figures gn_cuda_figures_with_link(int device);
 // Measures the bytes a second that the link carries from and to pinned memory.
 gn_status gn_cuda_measure_link(int device, double *up, double *down);
 
+// For another library's work, which is ordered with ours if it goes on this stream. Afterwards it
+// must be noted, so that transfers wait for it.
+void *gn_cuda_stream(int device);
+void gn_cuda_note_queued_work(int device);
+
 // Runs one of the runners below on call->device, and waits for it unless call->leaves_running. A
 // GPU runs one call at a time.
 gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, const void *arguments);
@@ -109,6 +114,8 @@ gn_status gn_cuda_matvec(gn_call *call, const gn_plan *plan, const void *argumen
 gn_status gn_cuda_polyval(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_arange(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_scan(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_scatter(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_copy(gn_call *call, const gn_plan *plan, const void *arguments);
 // All operands must be on the GPU.

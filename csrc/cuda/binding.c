@@ -108,7 +108,7 @@ void gn_bind_walk(const gn_walk *walk, int64_t begin, gn_words *words) {
 }
 
 void gn_bind_resident(const gn_operand *operand, const gn_box *piece, gn_words *words) {
-    const char *base = operand->data;
+    int64_t base = (intptr_t)operand->data;
     int64_t *word = &words->word[1];
     for (int group = 0; group < GN_GROUPS; group++) {
         const gn_walk *walk = &operand->walk[group];
@@ -121,7 +121,7 @@ void gn_bind_resident(const gn_operand *operand, const gn_box *piece, gn_words *
         memcpy(word, &place, sizeof place);
         word += sizeof place / sizeof *word;
     }
-    words->word[0] = (intptr_t)base;
+    words->word[0] = base;
 }
 
 void gn_bind_staged(const char *address, const int64_t stride[GN_GROUPS], gn_words *words) {

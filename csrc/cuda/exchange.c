@@ -32,6 +32,17 @@ gn_status gn_cuda_wait_for_all(int device) {
     return wait_for(device, ALL_STREAMS, NULL);
 }
 
+void *gn_cuda_stream(int device) {
+    return gn_gpu_at(device)->stream;
+}
+
+void gn_cuda_note_queued_work(int device) {
+    gn_gpu *gpu = gn_gpu_at(device);
+    pthread_mutex_lock(&gpu->lock);
+    gpu->stream_busy = true;
+    pthread_mutex_unlock(&gpu->lock);
+}
+
 gn_status gn_cuda_locate(const void *address, int *device) {
     const CUresult code = gn_driver.cuPointerGetAttribute(
         device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (CUdeviceptr)address);

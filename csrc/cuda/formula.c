@@ -1,4 +1,5 @@
-#include "core/formula.h"
+#include "cuda/formula.h"
+
 #include "cuda/reduction.h"
 #include "cuda/map.h"
 
@@ -17,7 +18,7 @@ enum {
 static bool every_input_is_reused(const gn_plan *plan) {
     bool reused = true;
     for (int i = 0; i < plan->inputs; i++) {
-        reused = reused && gn_is_broadcast(&plan->input[i], &plan->whole);
+        reused = reused && (plan->input[i].counting || gn_is_broadcast(&plan->input[i], &plan->whole));
     }
     return reused;
 }
@@ -39,8 +40,7 @@ static int elements_at_once(const gn_formula_job *job, const gn_plan *plan) {
     return count;
 }
 
-gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *arguments) {
-    const gn_formula_job *job = arguments;
+gn_cuda_map gn_formula_map(const gn_formula_job *job, const gn_plan *plan) {
     gn_cuda_map map = {.header = "map/formula.cuh",
                        .definition = job->formula->cuda_definition,
                        .parameters = job->scalars,
@@ -48,6 +48,21 @@ gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *argume
                        .most_at_once = elements_at_once(job, plan),
                        .min_blocks = job->reduction ? REDUCING_BLOCKS : 0};
     (void)snprintf(map.type, sizeof map.type, "%s", job->formula->cuda_type);
+    return map;
+}
+
+int gn_wrap_scalars(const gn_formula_job *job, const void *settings, size_t settings_bytes,
+                    gn_bits *words) {
+    const int count = gn_wrapped_words(job, settings_bytes);
+    words[count - 1] = 0;
+    memcpy(words, settings, settings_bytes);
+    memcpy((char *)words + settings_bytes, job->scalars, job->formula->scalars * sizeof *words);
+    return count * (int)sizeof *words;
+}
+
+gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *arguments) {
+    const gn_formula_job *job = arguments;
+    const gn_cuda_map map = gn_formula_map(job, plan);
     return job->reduction ? gn_cuda_run_reduction(call, plan, &map, job->reduction)
                           : gn_cuda_run_map(call, plan, &map);
 }

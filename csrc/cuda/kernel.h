@@ -14,6 +14,8 @@ typedef enum {
     GN_REDUCE_DENSE,
     GN_MERGE_PARTIALS,
     GN_INTEGRATE_BATCH,
+    GN_SCATTER_ELEMENTS,
+    GN_SCAN_SEQUENCES,
 } gn_skeleton;
 
 enum {
@@ -30,6 +32,11 @@ typedef struct {
     const char *definition; // of a type that is not in the header; or NULL
     int most_at_once;       // elements that a thread should map side by side; 0 for no limit
     int min_blocks;         // as in gn_kernel_spec
+
+    // For a skeleton that is built on map/map.cuh, and takes its tiles.
+    gn_skeleton skeleton;
+    int variant;         // its last constant
+    int64_t most_blocks; // 0 for no limit
 } gn_cuda_map;
 
 // It is compared and hashed as bytes, up to its last form, so it has no padding and starts zeroed.

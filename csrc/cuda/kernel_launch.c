@@ -48,7 +48,8 @@ static gn_status launch_tiles(gn_gpu *gpu, gn_kernel *kernel, const gn_launch *l
     }
     // Blocks loop over tiles, so any grid gives the same result.
     const int64_t max_blocks = gpu->call->options.max_blocks;
-    const int64_t limit = max_blocks ? gn_min(max_blocks, INT32_MAX) : INT32_MAX;
+    const int64_t own = launch->most_blocks ? launch->most_blocks : INT32_MAX;
+    const int64_t limit = max_blocks ? gn_min(max_blocks, own) : own;
     const unsigned blocks = (unsigned)gn_min(tiling->tiles - tiling->first_tile, limit);
     gn_replay_add(gpu, kernel, blocks, launch->shared_bytes, parameters);
     const CUresult code =

@@ -12,6 +12,7 @@ typedef struct {
     int operands;
     const gn_words *operand; // inputs, then outputs
     int shared_bytes;
+    int64_t most_blocks; // 0 for no limit
     int64_t elements;  // of the pass's work that this does
     bool stops_itself; // it reads the stop flag, and its tiles cannot be launched apart
 } gn_launch;

@@ -64,7 +64,7 @@ static gn_status launch_map(const gn_pipeline *pipeline, const gn_box *piece,
     gn_launch launch = {.map = run->map->parameters,
                         .operands = pipeline->inputs + pipeline->outputs,
                         .operand = operands,
-                        .elements = gn_box_size(piece)};
+                        .most_blocks = run->map->most_blocks, .elements = gn_box_size(piece)};
     gn_tiling *tiling = &launch.tiling;
     memcpy(tiling->count, piece->count, sizeof tiling->count);
     tiling->backwards = run->backwards;
@@ -99,8 +99,8 @@ gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map 
 
     const int width = pack_width(plan, batch);
     const int team = gn_plan_is_transposing(plan) ? TRANSPOSING_TEAM : TEAM;
-    gn_kernel_spec spec = {.skeleton = GN_MAP_ELEMENTS,
-                           .constant = {width, batch, team},
+    gn_kernel_spec spec = {.skeleton = map->skeleton,
+                           .constant = {width, batch, team, map->variant},
                            .position_rank = 1,
                            .inputs = plan->inputs,
                            .outputs = plan->outputs};

@@ -55,7 +55,7 @@ static bool is_staged(const gn_pipeline *pipeline, int i) {
 // Returns the slot's bytes.
 static int64_t lay_out_slot(const gn_pipeline *pipeline, const int64_t count[GN_GROUPS],
                             slot_layout *layout) {
-    const int64_t results[GN_GROUPS] = {count[GN_OUTER], 1, count[GN_INNER]};
+    const int64_t results[GN_GROUPS] = {count[GN_OUTER], pipeline->keeps_reduced ? count[GN_REDUCED] : 1, count[GN_INNER]};
     layout->bytes = 0;
     layout->input_bytes = 0;
     for (int i = 0; i < pipeline->inputs + pipeline->outputs; i++) {
@@ -218,7 +218,7 @@ static gn_status send(const pipeline_run *run, gn_transfer_stream *transfer, slo
 // The slot's work must have finished.
 static void receive(const gn_pipeline *pipeline, slot *s) {
     gn_box results = s->piece;
-    results.count[GN_REDUCED] = 1;
+    results.count[GN_REDUCED] = pipeline->keeps_reduced ? results.count[GN_REDUCED] : 1;
     for (int i = pipeline->inputs; s->in_flight && i < pipeline->inputs + pipeline->outputs; i++) {
         if (is_staged(pipeline, i)) {
             pipeline->gpu->call->delivered = true;

@@ -14,21 +14,24 @@ const char *gn_dtype_symbol(gn_dtype dtype) {
 static const struct {
     const char *header;
     const char *call; // up to its map, with a %d for each constant
+    const char *map;  // its type, with a %s for the job's
+    bool reduces;
 } skeletons[] = {
-    [GN_MAP_ELEMENTS] = {"map/map", "    map_elements<%d, %d, %d>(tiling, positions, "},
-    [GN_MAP_BOXES] = {"map/boxes", "    map_boxes(tiling, "},
-    [GN_REDUCE_SHORT] = {"reduce/short", "    reduce_short<R, %d, %d>(tiling, ending, positions, "},
+    [GN_MAP_ELEMENTS] = {"map/map", "    map_elements<%d, %d, %d>(tiling, positions, ", "%s", false},
+    [GN_MAP_BOXES] = {"map/boxes", "    map_boxes(tiling, ", "%s", false},
+    [GN_REDUCE_SHORT] = {"reduce/short", "    reduce_short<R, %d, %d>(tiling, ending, positions, ", "%s", true},
     [GN_REDUCE_LONG] = {"reduce/long",
-                        "    reduce_long<R, %d, %d, %d, %d>(tiling, ending, positions, "},
+                        "    reduce_long<R, %d, %d, %d, %d>(tiling, ending, positions, ", "%s", true},
     [GN_REDUCE_DENSE] = {"reduce/dense",
-                         "    reduce_dense<R, %d, %d, %d>(tiling, ending, positions, "},
-    [GN_MERGE_PARTIALS] = {"reduce/tree", "    merge_partials<R>(tiling, ending, "},
-    [GN_INTEGRATE_BATCH] = {"integrate/adaptive", "    integrate_batch(tiling, "},
+                         "    reduce_dense<R, %d, %d, %d>(tiling, ending, positions, ", "Dense<%s>", true},
+    [GN_MERGE_PARTIALS] = {"reduce/tree", "    merge_partials<R>(tiling, ending, ", "%s", true},
+    [GN_INTEGRATE_BATCH] = {"integrate/adaptive", "    integrate_batch(tiling, ", "%s", false},
+    [GN_SCATTER_ELEMENTS] = {"map/scatter", "    scatter_elements<%d, %d, %d, %d>(tiling, positions, ", "Scattering<%s>", false},
+    [GN_SCAN_SEQUENCES] = {"scan/scan", "    scan_sequences<%d, %d, %d, %d>(tiling, positions, ", "Scanning<%s>", false},
 };
 
 static bool reduces(const gn_kernel_spec *spec) {
-    return spec->skeleton != GN_MAP_ELEMENTS && spec->skeleton != GN_MAP_BOXES &&
-           spec->skeleton != GN_INTEGRATE_BATCH;
+    return skeletons[spec->skeleton].reduces;
 }
 
 // NOLINTBEGIN(cert-err33-c): the stream remembers a failed write, and is asked once, at the end.
@@ -49,9 +52,9 @@ static void write_operand_type(FILE *text, const gn_operand_form *form) {
 static void write_parameters(FILE *text, const gn_kernel_spec *spec, const char *between) {
     fprintf(text, "    const gn_tiling tiling%s\n    const gn_ending ending%s\n", between, between);
     fprintf(text, "    const Walk<%d> positions%s\n", spec->position_rank, between);
-    fprintf(text,
-            spec->skeleton == GN_REDUCE_DENSE ? "    const Dense<%s> map" : "    const %s map",
-            spec->map_header ? spec->map_type : "gn_partials");
+    fputs("    const ", text);
+    fprintf(text, skeletons[spec->skeleton].map, spec->map_header ? spec->map_type : "gn_partials");
+    fputs(" map", text);
     for (int i = 0; i < spec->inputs; i++) {
         fprintf(text, "%s\n    const ", between);
         write_operand_type(text, &spec->form[i]);

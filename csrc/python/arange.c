@@ -17,6 +17,10 @@ static PyObject *arange(PyObject *Py_UNUSED(module), PyObject *arguments) {
         PyErr_SetString(PyExc_ValueError, "expected two native elements and a length");
         goto done;
     }
+    if (gn_is_complex(head.view.dtype)) {
+        PyErr_SetString(PyExc_TypeError, "arange takes real numbers; multiply its result by 1j");
+        goto done;
+    }
     gn_arange given = {0, 0};
     const size_t size = (size_t)gn_dtype_size(head.view.dtype);
     memcpy(&given.first, head.view.data, size);

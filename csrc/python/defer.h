@@ -1,7 +1,7 @@
 // Lets gpunum's own functions take arrays that have no values yet: a fused function's, and Dask's.
 #pragma once
 
-#include "python/api.h"
+#include "python/array.h"
 
 bool gnpy_prepare_deferring(PyTypeObject *traced_type);
 
@@ -9,3 +9,8 @@ bool gnpy_prepare_deferring(PyTypeObject *traced_type);
 // name in gpunum/_trace/jobs.py or gpunum/_dask/.
 bool gnpy_deferred(const char *function, PyObject *const *argument, Py_ssize_t count,
                    PyObject **result);
+
+// A job on complex numbers is a formula of their parts, which gpunum/_composite.py traces.
+bool gnpy_has_complex(const gnpy_array *first, const gnpy_array *second, const gnpy_array *out,
+                      PyObject *dtype);
+PyObject *gnpy_complex_job(const char *function, PyObject *const *argument, Py_ssize_t count);

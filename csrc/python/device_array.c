@@ -138,6 +138,20 @@ static PyObject *make_view(PyObject *self, PyObject *arguments) {
     return made;
 }
 
+// (whether it is the imaginary one) A view of one part of complex numbers.
+static PyObject *make_part(PyObject *self, PyObject *is_imaginary) {
+    const gn_view *view = view_of(self);
+    gnpy_device_array *part = (gnpy_device_array *)gnpy_device_array_view(
+        (gnpy_device_array *)self, 0, view->rank, view->shape, view->stride);
+    if (part && gn_is_complex(view->dtype)) {
+        part->view.dtype = gn_part_dtype(view->dtype);
+        const int64_t offset = is_imaginary == Py_True ? gn_dtype_size(part->view.dtype) : 0;
+        part->view.data += gn_view_size(view) ? offset : 0;
+        part->reach = (gn_extent){part->reach.begin - offset, part->reach.end - offset};
+    }
+    return (PyObject *)part;
+}
+
 static PyObject *get_root(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_NewRef(gnpy_device_array_root((gnpy_device_array *)self));
 }
@@ -167,6 +181,7 @@ static PyGetSetDef properties[] = {
 
 static PyMethodDef methods[] = {
     {"_view", make_view, METH_VARARGS, NULL},
+    {"_part", make_part, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

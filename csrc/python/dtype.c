@@ -5,7 +5,7 @@ static const struct {
     const char *name;
     char kind;
     int number;
-} dtypes[] = {GN_DTYPE_TABLE(ROW)};
+} dtypes[] = {GN_DTYPE_TABLE(ROW) GN_COMPLEX_TABLE(ROW)};
 #undef ROW
 
 static const char *way_out(const PyArray_Descr *descriptor) {
@@ -13,7 +13,7 @@ static const char *way_out(const PyArray_Descr *descriptor) {
     case 'f':
         return "Convert it with .astype(np.float32) or .astype(np.float64).";
     case 'c':
-        return "Work on .real and .imag apart.";
+        return "Convert it with .astype(np.complex128).";
     case 'm':
     case 'M':
         return "Work on .astype(np.int64), after dropping any NaT.";
@@ -36,7 +36,7 @@ bool gnpy_dtype_from(PyArray_Descr *descriptor, gn_dtype *dtype) {
     }
     PyErr_Format(PyExc_TypeError,
                  "gpunum does not support dtype %S; it takes bool, int8 to int64, uint8 to uint64, "
-                 "float32 and float64. %s",
+                 "float32, float64, complex64 and complex128. %s",
                  descriptor, way_out(descriptor));
     return false;
 }

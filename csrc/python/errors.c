@@ -28,6 +28,7 @@ bool gnpy_add_errors(PyObject *module) {
                      : NULL;
     exception_for[GN_ERROR_HOST_MEMORY] = PyExc_MemoryError;
     exception_for[GN_ERROR_STOPPED] = PyExc_SystemExit;
+    exception_for[GN_ERROR_INDEX] = PyExc_IndexError;
     exception_for[GN_ERROR_VALUE] = PyExc_ValueError;
     exception_for[GN_ERROR_CUDA] = cuda;
     exception_for[GN_ERROR_NO_DEVICE] =

@@ -77,7 +77,7 @@ static void read_formula(gnpy_reader *reader, PyObject *record, gn_command *comm
     command->scalar = gnpy_reader_room(reader, count, sizeof *command->scalar);
     for (int i = 0; command->scalar && i < count; i++) {
         command->scalar[i] = (gn_scalar){.is_address = gnpy_integer_field(scalars[i], "is_address"),
-                                         .index = gnpy_count_field(scalars[i], "number")};
+                                         .index = gnpy_count_field(scalars[i], "number"), .constant = gnpy_integer_field(scalars[i], "bits")};
     }
 }
 
@@ -118,6 +118,7 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
     case GN_MAP:
         read_joined(reader, record, command);
         read_together(reader, record, &command->together);
+        command->is_optional = gnpy_integer_field(record, "is_optional");
         break;
     case GN_ARANGE:
         command->arange = (gn_arange){0, 1};
@@ -143,7 +144,14 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
         break;
     case GN_CHECK:
         command->check = (gn_check_command){gnpy_count_field(record, "flag"),
-                                            gnpy_text_field(reader, record, "failure")};
+                                            gnpy_text_field(reader, record, "failure"), gnpy_integer_field(record, "is_index_error")};
+        break;
+    case GN_SCAN:
+        command->scan = (gn_scan_op)gnpy_count_field(record, "op");
+        break;
+    case GN_SCATTER:
+        command->scatter = (gn_scattering){(gn_scatter_op)gnpy_count_field(record, "op"),
+                                           gnpy_integer_field(record, "length")};
         break;
     default:
         gnpy_reader_expect(false, "a command is of no known kind");

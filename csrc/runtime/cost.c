@@ -67,7 +67,8 @@ static gn_cost element_cost(const gn_command *command) {
 
 static void add_traffic(gn_cost *cost, gn_buffer *buffers, const gn_access *access, int rank,
                         const int64_t *shape) {
-    double bytes = (double)gn_dtype_size(access->dtype);
+    const bool has_memory = !buffers || buffers[access->buffer].role != GN_COUNTER;
+    double bytes = has_memory ? (double)gn_dtype_size(access->dtype) : 0;
     for (int axis = 0; axis < rank; axis++) {
         bytes *= access->stride[axis] ? (double)shape[axis] : 1;
     }

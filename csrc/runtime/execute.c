@@ -16,12 +16,14 @@ typedef struct {
     gn_runner poly;
     gn_runner arange;
     gn_runner integrate;
+    gn_runner scan;
+    gn_runner scatter;
 } backend;
 
 static const backend cpu = {gn_cpu_copy,    gn_cpu_formula, gn_cpu_reduce,   gn_cpu_matvec,
-                            gn_cpu_polyval, gn_cpu_arange,  gn_cpu_integrate};
+                            gn_cpu_polyval, gn_cpu_arange,  gn_cpu_integrate, gn_cpu_scan, gn_cpu_scatter};
 static const backend cuda = {gn_cuda_copy,    gn_cuda_formula, gn_cuda_reduce,   gn_cuda_matvec,
-                             gn_cuda_polyval, gn_cuda_arange,  gn_cuda_integrate};
+                             gn_cuda_polyval, gn_cuda_arange,  gn_cuda_integrate, gn_cuda_scan, gn_cuda_scatter};
 
 typedef struct {
     gn_call *call;
@@ -35,7 +37,9 @@ typedef struct {
 
 static char *address_of(const gn_run *run, const gn_access *access) {
     const int64_t moved = access->farthest ? (int64_t)run->numbers[access->moved_by] : 0;
-    return run->memory[access->buffer].data + access->offset + moved;
+    // A counter has no address, and its offsets are only numbers.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (char *)((intptr_t)run->memory[access->buffer].data + access->offset + moved);
 }
 
 // The command's plan, with this run's addresses.
@@ -43,7 +47,7 @@ static gn_plan bound_plan(const gn_run *run, const gn_command *command, gn_opera
     for (int i = 0; i < command->inputs + command->outputs; i++) {
         const gn_memory *memory = &run->memory[command->access[i].buffer];
         operands[i] = command->operands[i];
-        operands[i].data = operands[i].counting ? NULL : address_of(run, &command->access[i]);
+        operands[i].data = address_of(run, &command->access[i]);
         operands[i].swapped = memory->swapped;
         operands[i].on_gpu = memory->on_gpu;
     }
@@ -76,10 +80,8 @@ static int scalar_count(const gn_command *command) {
 
 static void gather_scalars(const gn_run *run, const gn_command *command, gn_bits *scalars) {
     for (int i = 0; i < scalar_count(command); i++) {
-        const gn_scalar *scalar = &command->scalar[i];
         // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): callers size it by the same count.
-        scalars[i] = scalar->is_address ? (uintptr_t)run->memory[scalar->index].data
-                                        : run->numbers[scalar->index];
+        scalars[i] = gn_scalar_value(run, &command->scalar[i]);
     }
 }
 
@@ -89,6 +91,12 @@ static gn_status run_formula(const execution *now, gn_command *command, const gn
     gather_scalars(run, command, scalars);
     const gn_formula_job job = {command->formula, scalars,
                                 command->kind == GN_REDUCE ? &command->reduce.reduction : NULL};
+    if (command->kind == GN_SCAN) {
+        return now->backend->scan(now->call, plan, &(gn_scan_job){job, command->scan});
+    }
+    if (command->kind == GN_SCATTER) {
+        return now->backend->scatter(now->call, plan, &(gn_scatter_job){job, command->scatter});
+    }
     if (command->kind != GN_INTEGRATE) {
         return run_replayable(now, command, now->backend->formula, plan, &job, scalars);
     }
@@ -114,10 +122,14 @@ static gn_status run_poly(const execution *now, const gn_poly_command *poly, con
 static gn_status run_check(const execution *now, const gn_check_command *check) {
     gn_status status = now->call->device == GN_CPU ? NULL : gn_cuda_finish_work(now->call);
     const bool failed = !status && *now->run->memory[check->flag].data;
-    return failed ? gn_fail(GN_ERROR_VALUE, "%s", check->failure) : status;
+    const gn_error_kind kind = check->is_index_error ? GN_ERROR_INDEX : GN_ERROR_VALUE;
+    return failed ? gn_fail(kind, "%s", check->failure) : status;
 }
 
 static gn_status run_command(const execution *now, gn_command *command) {
+    if (command->is_optional && now->run->memory[command->access[1].buffer].is_original) {
+        return NULL;
+    }
     gn_operand operands[command->inputs + command->outputs + 1];
     const gn_plan plan = bound_plan(now->run, command, operands);
     if (command->formula) {

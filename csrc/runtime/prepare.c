@@ -65,7 +65,8 @@ static gn_status check_together(const gn_program *program, int first) {
                gn_box_size(&box->plan.whole) < INT32_MAX / 2;
         for (int access = 0; fits && access < box->inputs + box->outputs; access++) {
             const gn_extent extent = gn_access_extent(box, access);
-            fits = extent.end - extent.begin - box->access[access].farthest < INT32_MAX;
+            fits = extent.end - extent.begin - box->access[access].farthest < INT32_MAX &&
+                   program->buffer[box->access[access].buffer].role != GN_COUNTER;
         }
     }
     return fits ? NULL : gn_invalid_program("boxes are too many, or too large, for one kernel");
@@ -80,8 +81,8 @@ static gn_status prepare_command(gn_program *program, int number) {
     command->cost = gn_command_cost(command, program->buffer);
     add_cost(&program->cost, command);
     program->may_fail |= may_fail(command);
-    program->only_launches &=
-        command->kind != GN_CHECK && command->kind != GN_POLY && command->kind != GN_INTEGRATE;
+    program->only_launches &= command->kind == GN_MAP || command->kind == GN_REDUCE ||
+                              command->kind == GN_DOT || command->kind == GN_ARANGE;
     if (command->kind == GN_POLY) {
         program->table_bytes +=
             command->poly.count * gn_dtype_size(command->poly.coefficients.dtype);
@@ -104,6 +105,8 @@ gn_status gn_program_prepare(gn_program *program) {
         buffer->alignment = 1;
         buffer->traffic = 0;
         buffer->by_kernel = false;
+        buffer->is_scattered = false;
+        buffer->original = NULL;
         program->table_bytes += buffer->role == GN_TABLE ? buffer->bytes : 0;
     }
     gn_status status = NULL;

@@ -10,9 +10,9 @@ typedef enum {
     GN_ARGUMENT, // an array of the caller's, which is only read
     GN_RESULT,
     GN_TEMPORARY, // what one command leaves to a later one
-    GN_TABLE,     // a temporary of float64 that lies where the kernels run, and is read at random
+    GN_TABLE,     // a temporary that lies where the kernels run, and is read at random
     GN_FLAG,      // a bool that a check looks at
-    GN_COUNTER,   // it has no memory, and gives a formula the reduced index
+    GN_COUNTER,   // it has no memory, and gives a formula an access's offsets as numbers
     GN_UNUSED,    // an array of the caller's that has no say in where the call runs
     GN_UPDATED,   // an argument that commands write to as well
 } gn_role;
@@ -29,6 +29,8 @@ typedef enum {
     GN_ARANGE,    // fills its output with evenly spaced numbers
     GN_INTEGRATE, // integrates a formula adaptively
     GN_CHECK,     // fails if a flag is set
+    GN_SCAN,      // accumulates a formula's values along the reduced axis, and keeps each result
+    GN_SCATTER,   // puts a formula's second value in its output, at the position that the first gives
 } gn_command_kind;
 
 typedef struct {
@@ -47,10 +49,12 @@ typedef struct {
     int64_t alignment; // that its address must have on a GPU; 0 if none would do
     double traffic;    // bytes that the commands read and write
     bool by_kernel;    // a kernel writes it, not a copy engine
+    bool is_scattered;
+    const struct gn_access *original; // for a table that is a mere copy, and may be used in its place
 } gn_buffer;
 
 // How a command reads or writes a buffer.
-typedef struct {
+typedef struct gn_access {
     int buffer;
     gn_dtype dtype;
     int64_t offset;
@@ -62,10 +66,11 @@ typedef struct {
     int moved_by;
 } gn_access;
 
-// One of a formula's scalars: a number of the run's, or the address of a table.
+// One of a formula's scalars: a number of the run's, the address of a table, or a constant.
 typedef struct {
     bool is_address;
-    int index;       // of the number, or of the buffer
+    int index;       // of the number, or of the buffer; -1 for a constant
+    gn_bits constant;
     int64_t longest; // if the number is the length of a table; found by gn_program_prepare
 } gn_scalar;
 
@@ -86,7 +91,8 @@ typedef struct {
 
 typedef struct {
     int flag;
-    const char *failure; // the text of the ValueError
+    const char *failure; // the text of the error
+    bool is_index_error; // and not a ValueError
 } gn_check_command;
 
 // The kernel with which a GPU takes this map and the next few, which are the boxes of one write.
@@ -110,12 +116,15 @@ typedef struct gn_command {
         gn_arange arange;
         gn_integrate_command integrate;
         gn_check_command check;
+        gn_scan_op scan;
+        gn_scattering scatter;
     };
     // Rolls cut a map into boxes, each a command of its own. The first may offer them all as one,
     // with seams, which saves a GPU the launches.
     struct gn_command *joined;
     int boxes;
     gn_together together;
+    bool is_optional; // it copies to a table, and its input stays as it is while that is read
 
     // Room for the plan: an operand for each access, and gn_plan_words.
     gn_operand *operands;

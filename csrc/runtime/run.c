@@ -99,7 +99,7 @@ static bool numbers_suit(const gn_run *run, const gn_command *command) {
                 run->numbers[command->integrate.limit] <= MOST_SUBDIVISIONS;
     for (int i = 0; command->formula && i < command->formula->scalars; i++) {
         const gn_scalar *scalar = &command->scalar[i];
-        suit &= !scalar->longest || run->numbers[scalar->index] - 1 < (gn_bits)scalar->longest;
+        suit &= !scalar->longest || gn_scalar_value(run, scalar) - 1 < (gn_bits)scalar->longest;
     }
     for (const gn_access *access = command->access;
          access < command->access + command->inputs + command->outputs; access++) {

@@ -9,6 +9,7 @@ typedef struct {
     char *data;
     bool swapped;
     bool on_gpu;
+    bool is_original; // for gn_execute: a table that is not copied, but used where its source lies
     char *host_copy; // for gn_execute: where a buffer belongs that it keeps in the GPU's mailbox
 } gn_memory;
 
@@ -19,6 +20,13 @@ typedef struct {
     int number_count;
     bool in_place; // a result is also an argument
 } gn_run;
+
+static inline gn_bits gn_scalar_value(const gn_run *run, const gn_scalar *scalar) {
+    if (scalar->is_address) {
+        return (uintptr_t)run->memory[scalar->index].data;
+    }
+    return scalar->index < 0 ? scalar->constant : run->numbers[scalar->index];
+}
 
 // Gives an argument or a result its memory, which has that extent around its address. Fails if the
 // commands would reach outside it.

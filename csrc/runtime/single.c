@@ -19,6 +19,7 @@ void gn_single_begin(gn_single *single, gn_command_kind kind) {
     command->formula = NULL;
     command->joined = NULL;
     command->together.boxes = 0;
+    command->is_optional = false;
     command->operands = single->operands;
     command->words = single->words;
 }
@@ -43,9 +44,29 @@ void gn_single_read(gn_single *single, const gn_view *view) {
     gn_single_add_argument(single);
 }
 
+// A copy of complex numbers is one of their parts, along a new and fastest axis.
+static void split_copy(gn_single *single) {
+    gn_space *space = &single->command.space;
+    if (gn_is_complex(single->access[0].dtype)) {
+        space->shape[space->rank] = 2;
+        space->reduced[space->rank] = false;
+        space->order[space->rank] = space->rank;
+        space->rank++;
+    }
+    for (int i = 0; i < 2; i++) {
+        gn_access *access = &single->access[i];
+        access->dtype = gn_is_complex(access->dtype) ? gn_part_dtype(access->dtype) : access->dtype;
+        single->stride[i][space->rank - 1] = gn_dtype_size(access->dtype);
+    }
+}
+
 void gn_single_write(gn_single *single, const gn_view *view, const gn_view *layout) {
     add_access(single, view);
     single->command.outputs++;
+    if (single->command.kind == GN_MAP && gn_is_complex(view->dtype) &&
+        (single->access[0].dtype == view->dtype || single->command.space.rank > view->rank)) {
+        split_copy(single);
+    }
     single->program.results++;
     single->buffer[single->program.buffers++] = (gn_buffer){.role = GN_RESULT,
                                                             .dtype = layout->dtype,

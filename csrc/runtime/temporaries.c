@@ -32,7 +32,7 @@ static bool suits_mailbox(const gn_run *run, int index) {
     const gn_buffer *buffer = &run->program->buffer[index];
     const gn_memory *memory = &run->memory[index];
     return run->program->commands > 1 && (buffer->role == GN_RESULT || buffer->role == GN_FLAG) &&
-           buffer->by_kernel && !memory->on_gpu && !memory->swapped && !run->in_place &&
+           buffer->by_kernel && !buffer->is_scattered && !memory->on_gpu && !memory->swapped && !run->in_place &&
            buffer->touched.begin == 0 && buffer->touched.end == buffer->alignment;
 }
 
@@ -45,6 +45,18 @@ static void use_mailbox(gn_call *call, gn_run *run) {
                 (gn_memory){.data = slot, .on_gpu = true, .host_copy = run->memory[i].data};
         }
     }
+}
+
+static bool use_original(const gn_call *call, gn_run *run, int table) {
+    const gn_access *original = run->program->buffer[table].original;
+    const gn_memory *source = original ? &run->memory[original->buffer] : NULL;
+    if (!source || run->in_place || source->swapped || source->on_gpu != (call->device != GN_CPU) ||
+        ((intptr_t)source->data + original->offset) % gn_dtype_size(original->dtype) != 0) {
+        return false;
+    }
+    run->memory[table] = (gn_memory){
+        .data = source->data + original->offset, .on_gpu = source->on_gpu, .is_original = true};
+    return true;
 }
 
 gn_status gn_temporaries_take(gn_call *call, gn_run *run) {
@@ -60,6 +72,9 @@ gn_status gn_temporaries_take(gn_call *call, gn_run *run) {
     for (int i = first; !status && i < program->buffers; i++) {
         const gn_buffer *buffer = &program->buffer[i];
         gn_memory *memory = &run->memory[i];
+        if (use_original(call, run, i)) {
+            continue;
+        }
         if (call->device != GN_CPU && (buffer->role == GN_TEMPORARY || buffer->role == GN_TABLE)) {
             status = gn_cuda_take_temporary(call, buffer->bytes, buffer->role == GN_TABLE,
                                             &memory->data);
@@ -95,9 +110,10 @@ void gn_temporaries_release(gn_call *call, gn_run *run) {
         if (memory->host_copy) {
             *memory = (gn_memory){.data = memory->host_copy};
         }
-        if (has_own_memory(&program->buffer[i]) && memory->on_gpu) {
+        const bool is_own = has_own_memory(&program->buffer[i]) && !memory->is_original;
+        if (is_own && memory->on_gpu) {
             gn_cuda_release_temporary(call, program->buffer[i].bytes, memory->data);
-        } else if (has_own_memory(&program->buffer[i])) {
+        } else if (is_own) {
             free(memory->data);
         }
     }

@@ -68,11 +68,15 @@ static fault check_access(gn_program *program, const gn_command *command, int nu
     if (access->farthest && !note_number(program, access->moved_by)) {
         return "an access moves by no number";
     }
+    if (gn_is_complex(access->dtype)) {
+        return "complex numbers are not taken apart";
+    }
     if (buffer->role == GN_COUNTER) {
-        const bool counts = command->kind == GN_REDUCE && command->formula && !writes;
+        const bool counts = command->kind != GN_INTEGRATE && command->formula && !writes && !access->seams;
         return counts && access->dtype == GN_INT64 ? NULL : "a counter is used as memory";
     }
     buffer->by_kernel |= writes && (command->kind != GN_MAP || command->formula);
+    buffer->is_scattered |= writes && command->kind == GN_SCATTER;
     note_use(buffer, access, command->space.rank, gn_access_extent(command, number));
     return NULL;
 }
@@ -100,6 +104,10 @@ static bool has_its_operands(const gn_command *command) {
                inputs == formula->inputs - 1 + GN_LIMITS && outputs == GN_INTEGRAL_RESULTS;
     case GN_CHECK:
         return !formula && inputs == 0 && outputs == 0;
+    case GN_SCAN:
+        return formula && inputs == formula->inputs && formula->outputs == 1 && outputs == 1;
+    case GN_SCATTER:
+        return formula && inputs == formula->inputs && formula->outputs == 2 && outputs == 1;
     }
     return false;
 }
@@ -109,7 +117,7 @@ static fault check_operands(const gn_command *command) {
         command->outputs > GN_MAX_OUTPUTS) {
         return "a command has the wrong number of operands";
     }
-    const bool reduces = command->kind == GN_REDUCE || command->kind == GN_DOT;
+    const bool reduces = command->kind == GN_REDUCE || command->kind == GN_DOT || command->kind == GN_SCAN;
     for (int axis = 0; axis < command->space.rank; axis++) {
         if (command->space.reduced[axis] && !reduces) {
             return "a command that does not reduce has a reduced axis";
@@ -123,7 +131,7 @@ static gn_dtype dtype_in_place(const gn_command *command, int place) {
     const gn_formula *formula = command->formula;
     if (command->kind != GN_INTEGRATE) {
         const bool is_stored = place < formula->inputs || command->kind == GN_MAP;
-        return is_stored ? command->access[place].dtype : formula->output_dtype[0];
+        return is_stored ? command->access[place].dtype : formula->output_dtype[place - formula->inputs];
     }
     const bool is_argument = place > 0 && place < formula->inputs;
     return is_argument ? command->access[place - 1 + GN_LIMITS].dtype : GN_FLOAT64;
@@ -144,30 +152,31 @@ static fault check_step(const gn_command *command, const gn_step *step) {
         if ((is_result && (is_input || is_scalar)) || (is_uniform && step->stride[i])) {
             return "a step writes to an input, or reads many elements where there is one";
         }
-        if (place < arrays && step->dtype[i] != dtype_in_place(command, place)) {
+        if (gn_is_complex(step->dtype[i]) || (place < arrays && step->dtype[i] != dtype_in_place(command, place))) {
             return "a step takes an operand for another dtype";
         }
     }
     return NULL;
 }
 
-// The step's arguments after the first are two tables' addresses, and their length.
 static fault check_tables(const gn_program *program, const gn_command *command,
                           const gn_step *step) {
     const gn_formula *formula = command->formula;
-    gn_scalar *scalar[3];
-    for (int i = 0; i < 3; i++) {
+    int64_t longest = INT64_MAX;
+    for (int i = 0; i <= step->tables; i++) {
         const int number = step->place[1 + i] - formula->inputs - formula->outputs;
         if (number < 0 || number >= formula->scalars ||
-            command->scalar[number].is_address != (i < 2)) {
-            return "an interpolation has no tables";
+            command->scalar[number].is_address != (i < step->tables)) {
+            return "a step lacks its tables";
         }
-        scalar[i] = &command->scalar[number];
+        gn_scalar *scalar = &command->scalar[number];
+        if (scalar->is_address) {
+            const int64_t bytes = program->buffer[scalar->index].bytes;
+            longest = gn_min(longest, bytes / gn_dtype_size(step->table_dtype));
+        } else {
+            scalar->longest = scalar->longest ? gn_min(scalar->longest, longest) : longest;
+        }
     }
-    const int64_t bytes =
-        gn_min(program->buffer[scalar[0]->index].bytes, program->buffer[scalar[1]->index].bytes);
-    const int64_t longest = bytes / (int64_t)sizeof(double);
-    scalar[2]->longest = scalar[2]->longest ? gn_min(scalar[2]->longest, longest) : longest;
     return longest > 0 ? NULL : "a table is empty";
 }
 
@@ -176,7 +185,7 @@ static fault check_formula(gn_program *program, const gn_command *command) {
     for (int i = 0; i < formula->scalars; i++) {
         const gn_scalar *scalar = &command->scalar[i];
         if (scalar->is_address ? !has_role(program, scalar->index, GN_TABLE)
-                               : !note_number(program, scalar->index)) {
+                               : scalar->index != -1 && !note_number(program, scalar->index)) {
             return "a scalar names no number or table";
         }
     }
@@ -184,7 +193,7 @@ static fault check_formula(gn_program *program, const gn_command *command) {
     for (const gn_step *step = formula->step; !found && step < formula->step + formula->steps;
          step++) {
         found = check_step(command, step);
-        found = found || !step->reads_tables ? found : check_tables(program, command, step);
+        found = found || !step->tables ? found : check_tables(program, command, step);
     }
     return found;
 }
@@ -212,8 +221,53 @@ static fault check_integral(gn_program *program, const gn_command *command) {
                : "an integral lacks its settings, or an argument varies with the point";
 }
 
+static fault check_scan(const gn_command *command) {
+    const gn_dtype dtype = command->access[command->inputs].dtype;
+    return command->scan <= GN_SCAN_MINIMUM && gn_can_scan(dtype) &&
+                   dtype == command->formula->output_dtype[0] && !command->space.outer_axes
+               ? NULL
+               : "a scan is of no known kind";
+}
+
+static fault check_scatter(const gn_command *command) {
+    const gn_access *target = &command->access[command->inputs];
+    const gn_dtype value = command->formula->output_dtype[1];
+    const gn_scatter_op op = command->scatter.op;
+    bool fits = op <= GN_SCATTER_RAISE && command->formula->output_dtype[0] == GN_INT64 &&
+                (value == target->dtype || (value == GN_BOOL && op == GN_SCATTER_ADD)) &&
+                (op < GN_SCATTER_ADD || gn_dtype_size(target->dtype) == 8) &&
+                command->scatter.length >= 0 && !command->space.outer_axes && !target->seams;
+    for (int axis = 0; axis < command->space.rank; axis++) {
+        fits &= target->stride[axis] == 0;
+    }
+    return fits ? NULL : "a scatter does not suit its target";
+}
+
+// The table can then be its input's memory, from the access's offset on.
+static fault check_optional(gn_program *program, const gn_command *copy) {
+    const gn_access *from = &copy->access[0];
+    const gn_access *to = &copy->access[1];
+    bool fits = !copy->formula && has_role(program, to->buffer, GN_TABLE) &&
+                from->buffer < to->buffer && from->dtype == to->dtype && !from->farthest;
+    for (int axis = 0; fits && axis < copy->space.rank; axis++) {
+        fits = copy->space.shape[axis] == 1 || from->stride[axis] == to->stride[axis];
+    }
+    const gn_extent filled = gn_access_extent(copy, 1);
+    if (!fits || to->offset || filled.begin || filled.end != program->buffer[to->buffer].bytes) {
+        return "a table is no copy of what it may lie in";
+    }
+    program->buffer[to->buffer].original = from;
+    return NULL;
+}
+
 static fault check_particulars(gn_program *program, const gn_command *command) {
     switch (command->kind) {
+    case GN_MAP:
+        return command->is_optional ? check_optional(program, command) : NULL;
+    case GN_SCAN:
+        return check_scan(command);
+    case GN_SCATTER:
+        return check_scatter(command);
     case GN_POLY:
         return check_poly(program, &command->poly);
     case GN_INTEGRATE:

@@ -31,9 +31,10 @@ static const int64_t *operands_of(const int64_t *words, gntr_head head) {
     return words + GNTR_HEAD_WORDS + head.rank;
 }
 
-// Polynomials and interpolations refer to numbers and tables that belong to their segment.
+// Polynomials refer to numbers that belong to their segment, and so do the tables of the
+// operations that have most operands.
 static bool can_repeat(gntr_head head) {
-    return head.kind == GNTR_CAST || head.kind == GNTR_VIEW ||
+    return head.kind == GNTR_CAST || head.kind == GNTR_PART || head.kind == GNTR_VIEW ||
            (head.kind == GNTR_ELEMENTWISE && head.operands < GNTR_MAX_OPERANDS) ||
            (head.kind == GNTR_OTHER && head.operands == 1);
 }

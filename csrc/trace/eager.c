@@ -99,7 +99,9 @@ PyObject *gntr_eager_assign(PyObject *array, const gntr_part *part, PyObject *va
         source = is_array(value) ? gntr_value_of_array(trace, value, GNTR_ARGUMENT)
                                  : gntr_value_assigned(trace, value, part->view.dtype);
     }
-    PyObject *result = source ? run(source, target) : NULL;
+    // Python warns before it drops an imaginary part.
+    const bool fits = source && gn_is_complex(source->view.dtype) <= gn_is_complex(part->view.dtype);
+    PyObject *result = fits ? run(source, target) : NULL;
     if (result) {
         Py_SETREF(result, Py_NewRef(Py_None));
     }

@@ -107,6 +107,13 @@ static int64_t node_as(gntr_value *value, gn_dtype dtype) {
                                                   : gntr_record_cast(value->trace, node, dtype);
 }
 
+// -1 with no exception if it does not fit.
+static int64_t number_as(gntr_trace *trace, gntr_number number, gn_dtype dtype) {
+    const bool fits = gntr_number_convert(&number, gn_is_complex(dtype) ? gn_part_dtype(dtype) : dtype);
+    const int64_t node = fits ? gntr_record_number(trace, number) : -1;
+    return node >= 0 && gn_is_complex(dtype) ? gntr_record_cast(trace, node, dtype) : node;
+}
+
 gntr_value *gntr_record_elementwise(gntr_trace *trace, int operation, gn_dtype dtype,
                                     gntr_value *const *operands, const gn_dtype *dtypes,
                                     int count) {
@@ -156,8 +163,7 @@ gntr_value *gntr_record_ufunc(gntr_trace *trace, PyObject *ufunc, PyObject *cons
             nodes[i] = node_as((gntr_value *)operands[i], how.dtype[i]);
             views[view_count++] = &((gntr_value *)operands[i])->view;
         } else {
-            const bool fits = gntr_number_convert(&number[i], how.dtype[i]);
-            nodes[i] = fits ? gntr_record_number(trace, number[i]) : -1;
+            nodes[i] = number_as(trace, number[i], how.dtype[i]);
         }
         ok = nodes[i] >= 0;
     }

@@ -112,13 +112,21 @@ static bool place(step *now) {
     const gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name),
                                       .device = trace->device,
                                       .resident_on = trace->resident_on,
-                                      .whole_bytes = now->program->program.table_bytes};
+                                      .whole_bytes = now->program ? now->program->program.table_bytes : 0};
     if (trace->has_left_gpu) {
         now->call.device = GN_CPU;
         now->call.reason = "the GPU was full or lost";
         return true;
     }
     return placement.name && gnpy_place(&placement, &trace->seen, &now->call);
+}
+
+bool gntr_choose_device(gntr_trace *trace, int *device) {
+    step now = {.trace = trace};
+    const bool ok = gnpy_call_begin(&now.call, &now.recorder) && place(&now);
+    Py_XDECREF(now.recorder);
+    *device = now.call.device;
+    return ok;
 }
 
 bool gntr_foresee_step(gntr_trace *trace, PyObject *tuple, PyObject **answer) {

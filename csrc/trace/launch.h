@@ -11,5 +11,8 @@ bool gntr_launch(gntr_trace *trace, PyObject *step, PyObject *given);
 // to a tuple of the device on which it would run, and why.
 bool gntr_foresee_step(gntr_trace *trace, PyObject *step, PyObject **answer);
 
+// Where the call would go on, after the work that it has counted so far.
+bool gntr_choose_device(gntr_trace *trace, int *device);
+
 // Gives the stores of the program's results the layouts that those have.
 void gntr_set_frames(PyObject *object, PyObject *const *outputs);

@@ -18,7 +18,7 @@ enum {
 
 static bool from_numpy_scalar(PyObject *scalar, gntr_number *number) {
     PyArray_Descr *descriptor = PyArray_DescrFromScalar(scalar);
-    const bool ok = descriptor && gnpy_dtype_from(descriptor, &number->dtype);
+    const bool ok = descriptor && descriptor->kind != 'c' && gnpy_dtype_from(descriptor, &number->dtype);
     Py_XDECREF(descriptor);
     if (!ok) {
         PyErr_Clear();
@@ -150,6 +150,11 @@ int64_t gntr_record_again(gntr_trace *trace, const gntr_table *numbers, int64_t 
 
 bool gntr_is_parameter(const gntr_trace *trace, int64_t index) {
     return entry_at(&trace->numbers, index).site.code == 0;
+}
+
+bool gntr_are_same_numbers(const gntr_trace *trace, int64_t a, int64_t b) {
+    return !gntr_is_parameter(trace, a) && !gntr_is_parameter(trace, b) &&
+           entry_at(&trace->numbers, a).bits == entry_at(&trace->numbers, b).bits;
 }
 
 PyObject *gntr_constant_at(const gntr_trace *trace, int64_t node) {

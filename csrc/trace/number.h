@@ -38,3 +38,6 @@ gntr_site gntr_users_site(int64_t known);
 int gntr_number_count(const gntr_table *numbers);
 // Parameters come from `given`, a tuple, unless that is NULL.
 bool gntr_gather_numbers(const gntr_table *table, PyObject *given, gn_bits *numbers);
+
+// Whether two of the trace's numbers are equal, and will be in every run.
+bool gntr_are_same_numbers(const gntr_trace *trace, int64_t a, int64_t b);

@@ -34,7 +34,7 @@ static bool is_all_of(const gn_view *frame, int64_t offset, const gn_view *view)
            memcmp(view->stride, frame->stride, bytes) == 0;
 }
 
-static PyObject *part_of(PyObject *array, const gntr_store *store, int64_t offset,
+PyObject *gntr_part_in(PyObject *array, const gntr_store *store, int64_t offset,
                          const gn_view *given, bool is_writable) {
     gn_view view;
     offset = in_frame(store, offset, given, &view);
@@ -60,7 +60,7 @@ static PyObject *part_of(PyObject *array, const gntr_store *store, int64_t offse
 }
 
 PyObject *gntr_snapshot(const gntr_store *store, int64_t offset, const gn_view *view) {
-    PyObject *part = part_of(store->copy[GNTR_HOST], store, offset, view, false);
+    PyObject *part = gntr_part_in(store->copy[GNTR_HOST], store, offset, view, false);
     PyObject *copy = part ? PyArray_NewCopy((PyArrayObject *)part, NPY_KEEPORDER) : NULL;
     Py_XDECREF(part);
     return copy;
@@ -94,7 +94,7 @@ PyObject *gntr_deliver(const gntr_trace *trace, gntr_store *store, int64_t offse
                            ? gnpy_device_array_over(&store->frame, GN_CPU, copy)
                            : Py_NewRef(copy);
     }
-    return store->given ? part_of(store->given, store, offset, view, !is_read_only) : NULL;
+    return store->given ? gntr_part_in(store->given, store, offset, view, !is_read_only) : NULL;
 }
 
 static bool compute(gntr_value *root) {
@@ -123,7 +123,7 @@ static PyObject *lend(gntr_value *value, bool writes) {
         return NULL;
     }
     if (store->is_pinned && store->copy[GNTR_GPU]) {
-        return part_of(store->copy[GNTR_GPU], store, value->offset, &value->view, writes);
+        return gntr_part_in(store->copy[GNTR_GPU], store, value->offset, &value->view, writes);
     }
     if (store->has_crossed) {
         trace->seen.local_bytes -=
@@ -145,7 +145,17 @@ static PyObject *lend(gntr_value *value, bool writes) {
         store->version++;
         root->memory.version++;
     }
-    return part_of(store->window, store, value->offset, &value->view, writes);
+    return gntr_part_in(store->window, store, value->offset, &value->view, writes);
+}
+
+static PyObject *real_part(gntr_value *value, gntr_access access) {
+    gntr_value *whole = gntr_value_part(value, GNTR_WHOLE);
+    PyObject *array = whole ? gntr_real(whole, access) : NULL;
+    PyObject *part =
+        array ? PyObject_GetAttrString(array, value->part == GNTR_REAL ? "real" : "imag") : NULL;
+    Py_XDECREF(array);
+    Py_XDECREF(whole);
+    return part;
 }
 
 PyObject *gntr_real(gntr_value *value, gntr_access access) {
@@ -154,11 +164,14 @@ PyObject *gntr_real(gntr_value *value, gntr_access access) {
     if (value->outcome) {
         return Py_NewRef(value->outcome);
     }
+    if (value->part != GNTR_WHOLE) {
+        return real_part(value, access);
+    }
     const bool is_foreign = trace->token && trace->thread != PyThreadState_Get();
     if (is_foreign) {
         gntr_store *store = root->memory.store;
         return store && store->given && !store->is_written
-                   ? part_of(store->given, store, value->offset, &value->view, false)
+                   ? gntr_part_in(store->given, store, value->offset, &value->view, false)
                    : gntr_raise_escaped();
     }
     if (value->is_scalar && root->memory.node >= 0 && !root->memory.is_wanted &&
@@ -194,7 +207,7 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
     const gntr_memory *memory = &gntr_root_of(value)->memory;
     const gntr_store *store = memory->store;
     if (!store || memory->node >= 0 || !store->copy[GNTR_HOST] || store->awaited ||
-        store->is_symbolic || !trace->has_segments ||
+        store->is_symbolic || !trace->has_segments || value->part != GNTR_WHOLE ||
         (trace->rounds.elements_read++ < TRACED_ELEMENTS && !trace->may_write)) {
         return NULL;
     }

@@ -2,6 +2,7 @@
 
 #include "python/dtype.h"
 #include "trace/fingerprint.h"
+#include "trace/number.h"
 
 enum {
     MOST_NODES_AT_ONCE = 50000
@@ -89,17 +90,48 @@ int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset,
                              store->has_gaps && gn_view_repeats(&store->frame), offset, view);
 }
 
-int64_t gntr_record_cast(gntr_trace *trace, int64_t operand, gn_dtype dtype) {
+static int64_t record_unary(gntr_trace *trace, int64_t operand, gntr_kind kind, gn_dtype dtype,
+                            int64_t detail) {
     gntr_node node;
-    memcpy(&node.head, trace->nodes.words + operand, sizeof node.head);
-    if (node.head.dtype == dtype) {
-        return operand;
-    }
-    const int rank = node.head.rank;
-    node.head = (gntr_head){GNTR_HEAD_WORDS + rank, GNTR_CAST, (uint8_t)dtype, (uint8_t)rank, 1, 0};
+    const int rank = gntr_head_of(trace, operand).rank;
+    node.head = (gntr_head){GNTR_HEAD_WORDS + rank, kind, (uint8_t)dtype, (uint8_t)rank, 1, detail};
     memcpy(node.rest, trace->nodes.words + operand + GNTR_HEAD_WORDS, rank * sizeof *node.rest);
     gntr_node_add(&node, operand);
     return gntr_record(trace, &node);
+}
+
+int64_t gntr_record_cast(gntr_trace *trace, int64_t operand, gn_dtype dtype) {
+    return gntr_head_of(trace, operand).dtype == dtype
+               ? operand
+               : record_unary(trace, operand, GNTR_CAST, dtype, 0);
+}
+
+int64_t gntr_record_part(gntr_trace *trace, int64_t operand, gntr_complex_part part) {
+    return record_unary(trace, operand, GNTR_PART,
+                        gn_part_dtype(gntr_head_of(trace, operand).dtype), part);
+}
+
+// It gives up once it has used up its `visits`.
+static bool are_same(const gntr_trace *trace, int64_t a, int64_t b, int *visits) {
+    const gntr_head first = gntr_head_of(trace, a);
+    const gntr_head second = gntr_head_of(trace, b);
+    if (a == b || --*visits < 0 || memcmp(&first, &second, offsetof(gntr_head, detail)) != 0) {
+        return a == b;
+    }
+    bool same = first.kind == GNTR_SCALAR ? gntr_are_same_numbers(trace, first.detail, second.detail)
+                                          : first.detail == second.detail;
+    const int64_t *words = trace->nodes.words + GNTR_HEAD_WORDS;
+    for (int i = 0; same && i < first.length - GNTR_HEAD_WORDS; i++) {
+        const bool is_operand = i >= first.rank && i < first.rank + first.operands;
+        same = is_operand ? are_same(trace, words[a + i], words[b + i], visits)
+                          : words[a + i] == words[b + i];
+    }
+    return same;
+}
+
+bool gntr_are_same(const gntr_trace *trace, int64_t a, int64_t b) {
+    int visits = 200;
+    return are_same(trace, a, b, &visits);
 }
 
 int64_t gntr_number_detail(gntr_trace *trace, PyObject *detail) {

@@ -21,7 +21,14 @@ typedef enum {
     // Its operands are an array, what is written to it, and perhaps such a number. The detail is an
     // offset; then the order of the array's axes, and the shape and strides of what is written.
     GNTR_UPDATE,
+    GNTR_PART, // of a complex number; the detail is a gntr_complex_part
 } gntr_kind;
+
+typedef enum {
+    GNTR_WHOLE,
+    GNTR_REAL,
+    GNTR_IMAGINARY
+} gntr_complex_part;
 
 // Where a result goes.
 enum {
@@ -113,6 +120,7 @@ typedef struct {
     // is unused, and it must run as one program.
     bool has_segments;
     bool is_strict;
+    bool is_one_step; // an operation on DeviceArrays, outside any fused function
     bool may_write;  // as the function's code shows
     bool is_dry;     // nothing of the caller's is written
     bool is_plain;   // so far it can still run as one program that writes only to new arrays
@@ -192,12 +200,16 @@ bool gntr_enlist(gntr_trace *trace, gntr_store *store);
 int64_t gntr_record(gntr_trace *trace, const gntr_node *node);
 // As `dtype`, with the shape that it has.
 int64_t gntr_record_cast(gntr_trace *trace, int64_t operand, gn_dtype dtype);
+int64_t gntr_record_part(gntr_trace *trace, int64_t operand, gntr_complex_part part);
 int64_t gntr_record_broadcast(gntr_trace *trace, int64_t operand, const gn_view *shape);
 int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset,
                           const gn_view *view);
 // For a trace's array of that number.
 int64_t gntr_record_array(gntr_trace *trace, int source, bool repeats, int64_t offset,
                           const gn_view *view);
+
+// Whether two nodes are sure to have the same elements. Equal numbers from two places count.
+bool gntr_are_same(const gntr_trace *trace, int64_t a, int64_t b);
 
 // The number of the detail, which equal ones share; or -1.
 int64_t gntr_number_detail(gntr_trace *trace, PyObject *detail);

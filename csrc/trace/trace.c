@@ -6,6 +6,7 @@
 #include "python/ndarray.h"
 #include "trace/elementwise.h"
 #include "trace/fingerprint.h"
+#include "trace/library.h"
 #include "trace/number.h"
 #include "trace/rounds.h"
 #include "trace/running.h"
@@ -153,7 +154,7 @@ static bool is_plain_array(PyObject *object) {
         return gnpy_is_device_array(object);
     }
     const int type = PyArray_TYPE((PyArrayObject *)object);
-    return type <= NPY_DOUBLE;
+    return type <= NPY_DOUBLE || type == NPY_CFLOAT || type == NPY_CDOUBLE;
 }
 
 static bool is_never_an_array(PyObject *object) {
@@ -204,6 +205,9 @@ static PyObject *add_scalar(gntr_trace *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OO&", &object, gnpy_dtype_converter, &dtype) ||
         !read_number(object, &number)) {
         return NULL;
+    }
+    if (gn_is_complex(dtype)) {
+        return PyErr_Format(PyExc_TypeError, "a complex number is recorded as its two parts");
     }
     if (!gntr_number_convert(&number, dtype)) {
         return PyErr_Format(PyExc_OverflowError, "Python integer %R out of bounds for %s", object,
@@ -353,6 +357,8 @@ static PyMethodDef methods[] = {
     METHOD("count_in", gntr_trace_count_in, METH_VARARGS),
     METHOD("place", gntr_trace_place, METH_O),
     METHOD("deliver", gntr_trace_deliver, METH_VARARGS),
+    METHOD("lend_on_gpu", gntr_trace_lend_on_gpu, METH_VARARGS),
+    METHOD("take_from_gpu", gntr_trace_take_from_gpu, METH_VARARGS),
     METHOD("forget", gntr_trace_forget, METH_NOARGS),
     {NULL, NULL, 0, NULL},
 };
@@ -391,6 +397,8 @@ static PyMemberDef members[] = {
     {"fetched", T_LONGLONG, offsetof(gntr_trace, fetched), READONLY, NULL},
     {"is_handing", T_BOOL, offsetof(gntr_trace, is_handing), 0, NULL},
     {"may_write", T_BOOL, offsetof(gntr_trace, may_write), 0, NULL},
+    {"last_device", T_INT, offsetof(gntr_trace, last_device), READONLY, NULL},
+    {"is_one_step", T_BOOL, offsetof(gntr_trace, is_one_step), 0, NULL},
     {"is_dry", T_BOOL, offsetof(gntr_trace, is_dry), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };

@@ -101,7 +101,7 @@ gntr_value *gntr_value_of_number(gntr_trace *trace, int64_t node, gn_dtype dtype
 // NumPy refuses some numbers that are assigned to integers.
 gntr_value *gntr_value_assigned(gntr_trace *trace, PyObject *given, gn_dtype dtype) {
     gntr_number number;
-    const bool ok = gntr_number_from(given, &number) &&
+    const bool ok = !gn_is_complex(dtype) && gntr_number_from(given, &number) &&
                     (gn_is_float(dtype) || number.dtype == dtype ||
                      (number.is_weak && number.dtype == GN_INT64)) &&
                     gntr_number_convert(&number, dtype);
@@ -183,6 +183,7 @@ static gntr_value *view_of_array(gntr_value *value, int64_t offset, const gn_vie
         self->base = (gntr_value *)Py_NewRef(gntr_root_of(value));
         self->base->memory.views++;
         self->moves = value->moves;
+        self->part = value->part;
         self->is_read_only = value->is_read_only;
     }
     return self;
@@ -197,6 +198,25 @@ gntr_value *gntr_value_view(gntr_value *value, int64_t offset, const gn_view *la
     gntr_value *view = copy ? view_of_array(copy, offset, layout) : NULL;
     Py_XDECREF(copy);
     return view;
+}
+
+gntr_value *gntr_value_part(gntr_value *value, gntr_complex_part part) {
+    const gn_dtype whole = gntr_root_of(value)->view.dtype;
+    if (!gn_is_complex(whole)) {
+        return (gntr_value *)Py_NewRef(value);
+    }
+    if (value->is_scalar) {
+        const int64_t node = gntr_node_of(value);
+        return gntr_value_of_number(
+            value->trace, node < 0 ? -1 : gntr_record_part(value->trace, node, part),
+            gn_part_dtype(whole));
+    }
+    gntr_value *self = view_of_array(value, 0, &value->view);
+    if (self) {
+        self->part = part;
+        self->view.dtype = part == GNTR_WHOLE ? whole : gn_part_dtype(whole);
+    }
+    return self;
 }
 
 static bool is_whole(const gntr_trace *trace, const gntr_memory *memory, int64_t offset,
@@ -239,7 +259,7 @@ static bool is_number(const gntr_trace *trace, const gntr_store *store, gntr_num
            !store->awaited && !store->is_symbolic && gntr_number_from(host, number);
 }
 
-static int64_t record_part(gntr_value *root, int64_t offset, const gn_view *view, bool moves) {
+static int64_t record_within(gntr_value *root, int64_t offset, const gn_view *view, bool moves) {
     gntr_trace *trace = root->trace;
     const int64_t base = gntr_whole_node(root);
     const int64_t number = moves && base >= 0 ? gntr_record_offset(trace, &offset, view) : 0;
@@ -285,7 +305,20 @@ static int64_t record_view(gntr_value *root, int64_t offset, const gn_view *view
     }
     return memory->node >= 0 && is_whole(trace, memory, offset, view)
                ? memory->node
-               : record_part(root, offset, view, moves);
+               : record_within(root, offset, view, moves);
+}
+
+// For a view in the value's memory, with the value's dtype.
+static int64_t record_in(gntr_value *value, int64_t offset, const gn_view *view, bool moves) {
+    gntr_value *root = gntr_root_of(value);
+    if (value->part == GNTR_WHOLE) {
+        return record_view(root, offset, view, moves);
+    }
+    gn_view whole;
+    gn_view_copy(&whole, view);
+    whole.dtype = root->view.dtype;
+    const int64_t node = record_view(root, offset, &whole, moves);
+    return node < 0 ? -1 : gntr_record_part(value->trace, node, value->part);
 }
 
 int64_t gntr_node_of(gntr_value *value) {
@@ -293,7 +326,7 @@ int64_t gntr_node_of(gntr_value *value) {
     const gntr_memory *memory = &root->memory;
     if (value->node < 0 || value->version != memory->version ||
         value->segment != value->trace->segment || (memory->store && gntr_is_lent(memory->store))) {
-        value->node = record_view(root, value->offset, &value->view, value->moves);
+        value->node = record_in(value, value->offset, &value->view, value->moves);
         // What is lent may have changed by the time that it comes back.
         value->version = memory->store && gntr_is_lent(memory->store) ? -1 : memory->version;
         value->segment = value->trace->segment;
@@ -308,7 +341,7 @@ gntr_value *gntr_value_element(gntr_value *value, int64_t offset, bool moves) {
     offset += value->offset;
     const int64_t node =
         check_within(value, gn_extent_of(offset, view.dtype, 0, NULL, NULL))
-            ? record_view(gntr_root_of(value), offset, &view, moves || value->moves)
+            ? record_in(value, offset, &view, moves || value->moves)
             : -1;
     return gntr_value_of_number(value->trace, node, view.dtype);
 }

@@ -36,6 +36,8 @@ typedef struct gntr_value {
     int64_t segment;
     PyObject *outcome; // the array that it was returned as; or NULL
     int position;      // of a parameter
+    // If it is `z.real` or `z.imag`, its dtype is the part's, but its offset is the whole number's.
+    gntr_complex_part part;
     bool is_scalar;
     bool is_weak; // it stands for a Python number
     bool is_read_only;
@@ -78,6 +80,8 @@ typedef enum {
 gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin origin);
 // It starts `offset` bytes further on. Raises ValueError if it leaves the memory.
 gntr_value *gntr_value_view(gntr_value *value, int64_t offset, const gn_view *layout);
+// The view of a part of complex numbers; or, for such a view, that of the whole numbers.
+gntr_value *gntr_value_part(gntr_value *value, gntr_complex_part part);
 // A scalar with the value that one element has now.
 gntr_value *gntr_value_element(gntr_value *value, int64_t offset, bool moves);
 

@@ -49,6 +49,20 @@ static PyObject *make_copy(PyObject *object, PyObject *arguments) {
     return (PyObject *)copy;
 }
 
+// (whether it is the imaginary one; or None for the whole numbers of which this is a part)
+static PyObject *make_part(PyObject *self, PyObject *which) {
+    const gntr_complex_part part = which == Py_True ? GNTR_IMAGINARY : GNTR_REAL;
+    return (PyObject *)gntr_value_part((gntr_value *)self, which == Py_None ? GNTR_WHOLE : part);
+}
+
+static PyObject *is_same_as(PyObject *object, PyObject *given) {
+    gntr_value *self = (gntr_value *)object;
+    gntr_value *other = gntr_value_in(self->trace, given);
+    return other && gntr_node_of(self) >= 0 && gntr_node_of(other) >= 0
+               ? PyBool_FromLong(gntr_are_same(self->trace, self->node, other->node))
+               : NULL;
+}
+
 static PyObject *write_all(PyObject *object, PyObject *given) {
     gntr_value *self = (gntr_value *)object;
     gntr_value *source = gntr_value_in(self->trace, given);
@@ -86,7 +100,7 @@ static PyObject *take_back(PyObject *object, PyObject *array) {
     PyArrayObject *view = (PyArrayObject *)array;
     PyArrayObject *window = store ? (PyArrayObject *)store->window : NULL;
     gn_view layout;
-    if (!window || store->has_gaps || !PyArray_CheckExact(array) ||
+    if (!window || store->has_gaps || self->part != GNTR_WHOLE || !PyArray_CheckExact(array) ||
         (view != window && PyArray_BASE(view) != store->window) ||
         !PyArray_EquivTypes(PyArray_DESCR(view), PyArray_DESCR(window)) ||
         !PyArray_ISALIGNED(view) || !gnpy_view_ndarray(view, &layout) ||
@@ -108,6 +122,13 @@ static PyObject *get_store(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyObject *get_refuses_writes(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(gntr_root_of((gntr_value *)self)->memory.refuses_writes);
+}
+
+// It changes whenever the elements may. None while other code can change them unseen.
+static PyObject *get_version(PyObject *self, void *Py_UNUSED(closure)) {
+    const gntr_memory *memory = &gntr_root_of((gntr_value *)self)->memory;
+    const bool is_open = memory->store && (memory->store->is_pinned || gntr_is_lent(memory->store));
+    return is_open ? Py_NewRef(Py_None) : PyLong_FromLongLong(memory->version);
 }
 
 static int set_is_wanted(PyObject *self, PyObject *flag, void *Py_UNUSED(closure)) {
@@ -139,6 +160,7 @@ static void deallocate(PyObject *object) {
 
 static PyGetSetDef properties[] = {
     {"shape", get_shape, set_shape, "The length of each axis.", NULL},
+    {"_version", get_version, NULL, NULL, NULL},
     {"_store", get_store, NULL, NULL, NULL},
     {"_refuses_writes", get_refuses_writes, NULL, NULL, NULL},
     {"_is_wanted", NULL, set_is_wanted, NULL, NULL},
@@ -150,6 +172,7 @@ static PyMemberDef members[] = {
     {"_base", T_OBJECT, offsetof(gntr_value, base), READONLY, NULL},
     {"_offset", T_LONGLONG, offsetof(gntr_value, offset), READONLY, NULL},
     {"_position", T_INT, offsetof(gntr_value, position), READONLY, NULL},
+    {"_which_part", T_INT, offsetof(gntr_value, part), READONLY, NULL},
     {"_is_scalar", T_BOOL, offsetof(gntr_value, is_scalar), READONLY, NULL},
     {"_is_weak", T_BOOL, offsetof(gntr_value, is_weak), READONLY, NULL},
     {"_is_read_only", T_BOOL, offsetof(gntr_value, is_read_only), READONLY, NULL},
@@ -159,6 +182,7 @@ static PyMemberDef members[] = {
 static PyMethodDef methods[] = {
     {"_view", make_view, METH_VARARGS, NULL}, {"_copy", make_copy, METH_VARARGS, NULL},
     {"_write", write_all, METH_O, NULL},      {"_real", make_real, METH_O, NULL},
+    {"_part", make_part, METH_O, NULL}, {"_is_same_as", is_same_as, METH_O, NULL},
     {"_take_back", take_back, METH_O, NULL},  {NULL, NULL, 0, NULL},
 };
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpunum._graph.operations import OWN, ufunc_named
+from gpunum._graph.operations import OWN, TAKE_NUMBERS, ufunc_named
 
 if TYPE_CHECKING:
     from gpunum._codegen.instructions import Instruction
@@ -75,11 +75,16 @@ class Tape:
         arguments = [self._argument(each) for each in operands]
         results = [(target, dtype, uniform)]
         borrowed = []
-        if op in OWN and op != "interp" and not uniform:  # these loops take no uniform operands
+        if (
+            op in OWN and op not in TAKE_NUMBERS and not uniform
+        ):  # these loops take no uniform operands
             for i, operand in enumerate(operands):
                 if arguments[i][2]:
                     borrowed.append(self._register())
                     arguments[i] = self._copy(operand, borrowed[-1])
+        elif op in TAKE_NUMBERS and arguments[0][2] and not uniform:
+            borrowed.append(self._register())
+            arguments[0] = self._copy(operands[0], borrowed[-1])
         loop: Any = op if op in OWN else ufunc_named(op)
         if op not in OWN and loop.nout == 2:  # the other output is thrown away
             borrowed.append(self._register())

@@ -10,6 +10,7 @@ from gpunum._compile.schedule import schedule
 from gpunum._graph.assemble import assemble
 from gpunum._graph.decode import decode
 from gpunum._graph.expand import expand
+from gpunum._graph.parts import in_parts
 from gpunum._graph.short_sums import inline_short_sums
 
 if TYPE_CHECKING:
@@ -22,6 +23,6 @@ def program_for(
     words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool
 ) -> _core.Program:
     """csrc/trace/submit.c calls this with a trace's key."""
-    nodes = expand(assemble(decode(words, details)), keep_commands=True)
+    nodes = expand(in_parts(assemble(decode(words, details))), keep_commands=True)
     nodes = inline_short_sums(nodes)
     return lower(schedule(nodes), arrays, fastmath)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SHORTEST_ROW = 128  # below this, a space is walked as one flat sequence
 SHORTEST_JOINED_ROW = 32  # below this, most of a warp would be idle
+MAX_BOXES = 128  # that rolls may cut a pass into
 MAX_SEAMS = 4  # as in csrc/core/plan.h
 OUTER, INNER = 0, 2  # as in kernels/portable/order.h
 
@@ -82,3 +83,37 @@ def seams(
             if before != after:
                 found.append(Seam(group, each.shape[axis] * step, cut * step, after - before))
     return tuple(found)
+
+
+def rolls_fit(roll: Node, readers: Sequence[tuple[Pass, IndexMap]]) -> bool:
+    cuts: dict[Pass, dict[int, set[int]] | None] = {}
+    for reader, at in readers:
+        found = cuts[reader] = cuts_with(roll, reader, at, cuts.get(reader))
+        if found is None or (
+            found and math.prod(len(each) + 1 for each in found.values()) > MAX_BOXES
+        ):
+            return False
+    return True
+
+
+def cuts_with(
+    roll: Node, reader: Pass, at: IndexMap, so_far: dict[int, set[int]] | None = None
+) -> dict[int, set[int]] | None:
+    """The pass's cuts if it read the roll too; None if that cannot be done in boxes."""
+    assert isinstance(roll.op, Roll)
+    cuts = dict(so_far or reader.cuts)
+    for shift, (start, *steps) in zip(roll.op.shifts, at, strict=True):
+        moving = [axis for axis, step in enumerate(steps) if step]
+        if shift == 0 or not moving:
+            continue
+        axis, step = moving[0], steps[moving[0]]
+        # The first index that lies on the other side of the shift.
+        cut = -((start - shift) // step) if step > 0 else (start - shift) // -step + 1
+        is_uncut = (
+            axis in reader.uncut or len(reader.roots) > 1
+        )  # a scatter's values keep their order
+        if len(moving) > 1 or (0 < cut < reader.shape[axis] and is_uncut):
+            return None
+        if 0 < cut < reader.shape[axis]:
+            cuts[axis] = {*cuts.get(axis, ()), cut}
+    return cuts

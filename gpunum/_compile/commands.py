@@ -35,6 +35,8 @@ class Kind(IntEnum):
     ARANGE = 4
     INTEGRATE = 5
     CHECK = 6
+    SCAN = 7
+    SCATTER = 8
 
 
 @dataclass
@@ -72,10 +74,11 @@ class Access(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """One of a formula's scalars: a number of the trace's, or the address of a buffer."""
+    """One of a formula's scalars: a number of the trace's, a buffer's address, or a constant."""
 
     is_address: bool
     number: int
+    bits: int = 0
 
 
 @dataclass(kw_only=True)
@@ -94,6 +97,7 @@ class Map(Command):
     joined: Map | None = None
     boxes: int = 0
     together: Together | None = None
+    is_optional: bool = False
 
 
 @dataclass(kw_only=True)
@@ -139,6 +143,20 @@ class Check(Command):
     kind = Kind.CHECK
     flag: int
     failure: str
+    is_index_error: bool = False
+
+
+@dataclass(kw_only=True)
+class Scan(Command):
+    kind = Kind.SCAN
+    op: int
+
+
+@dataclass(kw_only=True)
+class Scatter(Command):
+    kind = Kind.SCATTER
+    op: int
+    length: int
 
 
 class _Record(NamedTuple):

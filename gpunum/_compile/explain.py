@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpunum._graph.nodes import Assemble, Dot, Polynomial, Reduce
+from gpunum._graph.nodes import Assemble, Dot, Polynomial, Reduce, Scan, Scatter
 
 if TYPE_CHECKING:
     from gpunum._codegen.formula import Formula
@@ -57,6 +57,10 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += f", sum of products along {summary.reduced}"
         case Polynomial():
             work += ", polynomial"
+        case Scan(how, axis):
+            work += f", running {how.name.lower()} along axis {axis}"
+        case Scatter():
+            work += ", scattered" + " in place" * summary.in_place
         case Assemble(parts=parts):
             work += f", {_counted(len(parts), 'part')} written" + " in place" * summary.in_place
     return f"{work} -> {', '.join(f'{node.dtype} {node.shape}' for node in summary.outputs)}"
@@ -90,7 +94,7 @@ def _repeats(lines: list[str], start: int, period: int) -> int:
 def explain(
     name: str,
     segments: list[tuple[Notes, int]],
-    handovers: list[tuple[str, object, int]],
+    handovers: list[tuple[str, str, object, int]],
     device: str,
     reason: str,
 ) -> Explanation:
@@ -109,7 +113,9 @@ def explain(
         lines += _passes(notes, sources)
     if len(segments) > MOST_SEGMENTS:
         lines.append(f"And {_counted(len(segments) - MOST_SEGMENTS, 'other segment')}.")
-    lines += ["Handed to NumPy:"] * bool(handovers)
-    lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in handovers]
+    for library in sorted({step[0] for step in handovers}):
+        steps = (step[1:] for step in handovers if step[0] == library)
+        lines.append(f"Handed to {library}:")
+        lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in steps]
     lines += [f"\n// Formula {n}, in CUDA\n{text.rstrip()}" for n, text in enumerate(sources, 1)]
     return Explanation("\n".join(lines))

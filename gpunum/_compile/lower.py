@@ -8,24 +8,28 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._codegen.formula import formula_of
 from gpunum._codegen.instructions import Instruction
-from gpunum._compile import boxes, commands, together
-from gpunum._compile.commands import Access, Parameter, Space
+from gpunum._compile import boxes, commands, parts, together
+from gpunum._compile.commands import Access, Parameter, Role, Space
 from gpunum._compile.explain import Notes, Summary
-from gpunum._compile.memory import Memory
+from gpunum._compile.memory import Memory, spare_table_copies
 from gpunum._compile.schedule import Read
 from gpunum._graph import indexing, regions
 from gpunum._graph.nodes import (
     BOOL,
     Address,
     Assemble,
+    Constant,
     Dot,
     Elementwise,
+    IndexFailure,
     Input,
     Iota,
     Pack,
     Polynomial,
     Reduce,
     Scalar,
+    Scan,
+    Scatter,
     Slice,
 )
 
@@ -69,8 +73,10 @@ def _copy(source: Access, target: Access, part: Part) -> commands.Map:
     space = Space(
         part.shape, indexing.memory_order(part.shape, part.strides), (False,) * len(part.shape)
     )
-    return commands.Map(
-        space=space, inputs=(_part_of(source, part, 0),), outputs=(_part_of(target, part, 0),)
+    return parts.copy_of(
+        commands.Map(
+            space=space, inputs=(_part_of(source, part, 0),), outputs=(_part_of(target, part, 0),)
+        )
     )
 
 
@@ -81,6 +87,17 @@ def _from_origin(access: Access, origin: Shape) -> Access:
 
 def _space(each: Pass, shape: Shape, order: Shape, outer_axes: int = 0) -> Space:
     return Space(shape, order, tuple(axis in each.uncut for axis in range(len(shape))), outer_axes)
+
+
+def _kind_of(stored: Node) -> Callable[..., commands.Command]:
+    match stored.op:
+        case Reduce(name=name, dtype=dtype, ddof=ddof):
+            return partial(commands.Reduce, name=name, dtype=dtype, ddof=ddof)
+        case Scan(how=how):
+            return partial(commands.Scan, op=how)
+        case Scatter(how=how):
+            return partial(commands.Scatter, op=how, length=stored.size)
+    return commands.Map
 
 
 class _Lowering:
@@ -100,8 +117,10 @@ class _Lowering:
             self._memory.release_after(each)
         for number, node in enumerate(self._nodes):
             if isinstance(node.op, Reduce) and node.op.failure:
-                flag = self._memory.of[number].buffer
-                self.program.commands.append(commands.Check(flag=flag, failure=node.op.failure))
+                check = commands.Check(flag=self._memory.of[number].buffer, failure=node.op.failure)
+                check.is_index_error = isinstance(check.failure, IndexFailure)
+                self.program.commands.append(check)
+        spare_table_copies(self.program)
 
     def _output(
         self, number: int, writer: Pass, order: Shape, reads: Sequence[Access] = ()
@@ -113,6 +132,8 @@ class _Lowering:
             memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, ())
             strides = indexing.packed_strides(writer.shape, axes, node.dtype.itemsize)
             return memory._replace(strides=strides)
+        if isinstance(node.op, Scan):
+            return self._memory.allocate(number, order, writer, ())
         kept = [axis for axis in axes if len(node.shape) == len(axes) or axis not in writer.uncut]
         own_order = tuple(kept.index(axis) for axis in order if axis in kept)
         memory = self._memory.allocate(number, own_order, writer, reads)
@@ -158,7 +179,8 @@ class _Lowering:
                 return number_of(operands[0])
             if isinstance(op, Scalar | Address):
                 number = op.number if isinstance(op, Scalar) else self._memory.of[of_node[0]].buffer
-                scalars.append(Parameter(isinstance(op, Address), number))
+                bits = op.bits if isinstance(op, Constant) else 0
+                scalars.append(Parameter(isinstance(op, Address), number, bits))
                 instructions.append(Instruction("scalar", dtype, (), True))
             else:
                 # Two views of an array can lead to the same elements.
@@ -182,12 +204,19 @@ class _Lowering:
         roots = list(map(number_of, each.roots or [Read(x, identity) for x in each.outputs]))
         return _Work(instructions, roots, inputs, tuple(scalars))
 
-    def _formula(self, work: _Work) -> Formula | None:
+    def _counts(self, access: Access) -> bool:
+        return self.program.buffers[access.buffer].role == Role.COUNTER
+
+    def _formula(self, each: Pass, work: _Work) -> Formula | None:
+        """None if the command can take its one input as it is."""
         instructions = tuple(work.instructions)
         if not work.inputs:  # the skeletons need an input, so one that nothing uses is added
             instructions += (Instruction("input", BOOL, (), True),)
-        is_copy = len(instructions) == 1 and len(work.roots) == 1
-        return None if is_copy else formula_of(instructions, tuple(work.roots), self._fastmath)
+        elif len(instructions) == len(work.roots) == 1:
+            is_scan = isinstance(self._nodes[each.outputs[0]].op, Scan)
+            if not is_scan and not self._counts(self._input(work.inputs[0], each)):
+                return None
+        return formula_of(*parts.formula_of(instructions, tuple(work.roots)), self._fastmath)
 
     def _add_pass(self, each: Pass) -> None:
         stored = [self._nodes[number] for number in each.outputs]
@@ -202,7 +231,7 @@ class _Lowering:
         if isinstance(stored[0].op, Dot | Polynomial):
             made = [self._built_in(each, work, stored[0])]
         else:
-            formula = self._formula(work)
+            formula = self._formula(each, work)
             order = self._order(each, work.inputs)
             is_plain = each.is_map and not each.cuts
             reads = [self._input(read, each) for read in work.inputs] if is_plain else []
@@ -214,6 +243,7 @@ class _Lowering:
             self.program.commands += made
         last = self.program.commands[-2:]
         is_lone = self._schedule.has_state and len(made) == 1 and 0 not in stored[0].shape
+        is_lone = is_lone and not any(map(self._counts, made[0].inputs))
         is_paired = is_lone and last[0] is self._unpaired and together.pair(*last)
         self._unpaired = made[0] if is_lone and not is_paired else None
 
@@ -229,21 +259,38 @@ class _Lowering:
                 everything = regions.part_of(regions.whole(node.shape), memory.strides)
                 self.program.commands.append(_copy(base, memory, everything))
             made += [_copy(base, memory, part) for part in op.kept or ()]
+        if isinstance(op, Scatter):
+            self._add_scatter(number, memory)
+            return
         inputs = 0
         for each, part in zip(pieces, op.parts, strict=True):
             work = self._work(each)
             inputs = max(inputs, len(work.inputs))
             order = indexing.memory_order(part.shape, part.strides)
             target = _part_of(memory, part, node.size)
-            made += self._boxes(each, work, self._formula(work), order, [target])
+            made += self._boxes(each, work, self._formula(each, work), order, [target])
         maps = [each for each in made if isinstance(each, commands.Map)]
-        if not any(each.joined for each in maps):
+        if not any(each.joined or any(map(self._counts, each.inputs)) for each in maps):
             maps.sort(key=lambda each: math.prod(each.space.shape))  # lines wait longest for memory
             together.join(maps)
         formulas = tuple(dict.fromkeys(each.formula for each in maps if each.formula))
         in_place = number in self._memory.in_place
         self.summaries.append(Summary(node.shape, (), inputs, [node], formulas, in_place))
         self.program.commands += maps if node.size else []
+
+    def _add_scatter(self, number: int, memory: Access) -> None:
+        """Its elements go in C order, which decides among those with one position."""
+        node, (each,) = self._nodes[number], self._schedule.pieces_of[number]
+        work = self._work(each)
+        formula = self._formula(each, work)
+        assert formula is not None
+        order = tuple(range(len(each.shape)))
+        target = memory._replace(strides=(0,) * len(order))
+        self.program.commands += self._boxes(each, work, formula, order, [target])
+        in_place = number in self._memory.in_place
+        self.summaries.append(
+            Summary(each.shape, (), len(work.inputs), [node], (formula,), in_place)
+        )
 
     def _built_in(self, each: Pass, work: _Work, node: Node) -> commands.Command:
         """Its operands are all in memory. The order is the built-in job's: the larger one's."""
@@ -270,25 +317,21 @@ class _Lowering:
         self, each: Pass, work: _Work, formula: Formula | None, order: Shape, outputs: list[Access]
     ) -> list[commands.Command]:
         unread = [] if work.inputs else [Access(outputs[0].buffer, BOOL, 0, (0,) * len(order))]
-        op = self._nodes[each.outputs[0]].op
-        kind: Callable[..., commands.Command] = commands.Map
-        if isinstance(op, Reduce):
-            kind = partial(commands.Reduce, name=op.name, dtype=op.dtype, ddof=op.ddof)
+        kind = _kind_of(self._nodes[each.outputs[0]])
         made = []
         for origin, shape in boxes.between_cuts(each):
             inputs = [self._input(read, each, origin) for read in work.inputs] + unread
             strides = [access.strides for access in inputs + outputs]
-            has_rows = formula and not isinstance(op, Reduce)
+            has_rows = formula and kind is commands.Map
             rows = boxes.outer_axes(shape, order, strides) if has_rows else 0
-            made.append(
-                kind(
-                    space=_space(each, shape, order, rows),
-                    inputs=tuple(_from_origin(access, origin) for access in inputs),
-                    outputs=tuple(_from_origin(access, origin) for access in outputs),
-                    formula=formula,
-                    scalars=work.scalars,
-                )
+            command = kind(
+                space=_space(each, shape, order, rows),
+                inputs=tuple(_from_origin(access, origin) for access in inputs),
+                outputs=tuple(_from_origin(access, origin) for access in outputs),
+                formula=formula,
+                scalars=work.scalars,
             )
+            made.append(parts.command_of(command))
         if len(made) > 1 and formula and isinstance(made[0], commands.Map):
             made[0].joined = self._joined(each, work, order, outputs, formula)
             made[0].boxes = len(made)
@@ -309,12 +352,14 @@ class _Lowering:
         seams = [boxes.seams(each, order, rows, partial(offset_of, read)) for read in work.inputs]
         if max(map(len, seams)) > boxes.MAX_SEAMS:
             return None
-        return commands.Map(
-            space=_space(each, each.shape, order, rows),
-            inputs=tuple(a._replace(seams=own) for a, own in zip(inputs, seams, strict=True)),
-            outputs=tuple(outputs),
-            formula=formula,
-            scalars=work.scalars,
+        return parts.command_of(
+            commands.Map(
+                space=_space(each, each.shape, order, rows),
+                inputs=tuple(a._replace(seams=own) for a, own in zip(inputs, seams, strict=True)),
+                outputs=tuple(outputs),
+                formula=formula,
+                scalars=work.scalars,
+            )
         )
 
 

@@ -3,12 +3,13 @@ write is done in place if nothing needs the version before it afterwards."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from gpunum._compile.commands import Access, Buffer, Role
+from gpunum._compile.commands import Access, Buffer, Map, Role
 from gpunum._graph import indexing, regions
-from gpunum._graph.nodes import Address, Assemble, Input, Pack, Result, Roll, Slice
+from gpunum._graph.nodes import Address, Assemble, Input, Iota, Pack, Result, Roll, Scatter, Slice
 from gpunum._graph.regions import Part
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ class Memory:
                         shape, tuple(range(len(shape))), dtype.itemsize
                     )
                 program.add_buffer(Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides))
+        for number, (op, dtype, _, _) in enumerate(schedule.nodes):
+            if isinstance(op, Iota) and number not in schedule.stored_by:
+                self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))
         self._position = {each: position for position, each in enumerate(schedule.passes)}
         self._last_use = {
             schedule.tenant(self.holder(number, each)): position
@@ -71,6 +75,11 @@ class Memory:
     def _spoils_its_input(self, number: int, op: Assemble) -> bool:
         node = self._nodes[number]
         tenant = self._schedule.tenant(node.operands[0])
+        if isinstance(op, Scatter):
+            (only,) = self._schedule.pieces_of[number]
+            return any(
+                self._schedule.tenant(self.holder(x.node, only)) == tenant for x in only.items
+            )
         packed = indexing.packed_strides(node.shape, op.order, node.dtype.itemsize)
         for each, own in zip(self._schedule.pieces_of[number], op.parts, strict=True):
             for read in (read for read, operands in each.items.items() if not operands):
@@ -192,3 +201,29 @@ class Memory:
                 buffer.size = max(buffer.size, size)
                 return number
         return self._program.add_buffer(Buffer(Role.TEMPORARY, size))
+
+
+def spare_table_copies(program: ProgramBuilder) -> None:
+    """A table that is a mere copy may be its original, if that stays as it is while it is read."""
+    last_reader = {
+        each.number: position
+        for position, command in enumerate(program.commands)
+        for each in command.scalars
+        if each.is_address
+    }
+    for position, copy in enumerate(program.commands if last_reader else ()):
+        if not isinstance(copy, Map) or copy.formula or copy.outputs[0].buffer not in last_reader:
+            continue
+        (source,), (table,) = copy.inputs, copy.outputs
+        steps = zip(copy.space.shape, source.strides, table.strides, strict=True)
+        is_whole = (
+            math.prod(copy.space.shape) * table.dtype.itemsize == program.buffers[table.buffer].size
+        )
+        later = program.commands[position : last_reader[table.buffer] + 1]
+        copy.is_optional = (
+            is_whole
+            and not source.farthest
+            and source.buffer < table.buffer
+            and all(length == 1 or a == b for length, a, b in steps)
+            and all(x.buffer != source.buffer for each in later for x in each.outputs)
+        )

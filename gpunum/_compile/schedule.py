@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpunum._compile.boxes import cuts_with, rolls_fit
 from gpunum._graph import indexing
 from gpunum._graph.expand import behind_views
 from gpunum._graph.nodes import (
@@ -26,6 +27,8 @@ from gpunum._graph.nodes import (
     Result,
     Roll,
     Scalar,
+    Scan,
+    Scatter,
     Slice,
     View,
 )
@@ -41,7 +44,6 @@ if TYPE_CHECKING:
 MAX_INPUTS = 48
 MAX_OUTPUTS = 16
 MAX_COMPILE_WEIGHT = 1500  # keeps a kernel's compile time near a second
-MAX_BOXES = 128  # that rolls may cut a pass into
 
 # How much repeated work, in weight for each element, is still cheaper than storing a node...
 REPEATED_IN_A_PASS = 8  # ...that one pass reads at several offsets, or broadcasts
@@ -50,7 +52,7 @@ REPEATED_ON_LINES = 400  # ...that the boundary lines of one write read
 REPEATED_IF_EXPANDED = 2000  # ...that is larger than all it is made from, as pairwise distances are
 
 PARAMETERS = Scalar | Address
-ALWAYS_STORED = Reduce | Pack | Dot | Polynomial | Assemble | Iota
+ALWAYS_STORED = Reduce | Scan | Pack | Dot | Polynomial | Assemble
 
 
 class Read(NamedTuple):
@@ -88,7 +90,7 @@ def schedule(nodes: list[Node]) -> Schedule:
     """Half-way through a long formula, many values are open that all come from a few inputs. So the
     first try does not count inputs, and only if a pass ends up with too many does the second."""
     hopeful = Schedule(nodes, counts_inputs=False)
-    if all(each.inputs <= MAX_INPUTS for each in hopeful.passes):
+    if all(each.inputs * hopeful.width <= MAX_INPUTS for each in hopeful.passes):
         return hopeful
     return Schedule(nodes, counts_inputs=True)
 
@@ -101,6 +103,8 @@ class Schedule:
         self.stored_by: dict[int, Pass] = {}
         self.pieces_of: dict[int, list[Pass]] = {}
         """For an Assemble, the pass of each part. They run one after another."""
+        self.width = 2 if any(node.dtype.kind == "c" for node in nodes) else 1
+        """The most operands of a command that one node may become."""
         self._counts_inputs = counts_inputs
         self._overwriting: dict[int, int] = {}
         """For a tenant, the version of it that the sweep has met."""
@@ -160,7 +164,8 @@ class Schedule:
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
         readers = list(self._readers.pop(number, ()))
-        if isinstance(op, Input | PARAMETERS):
+        is_counted = isinstance(op, Iota) and number not in self._needed_by_stage
+        if is_counted or isinstance(op, Input | PARAMETERS):
             self._leave(number, readers)
         elif (
             isinstance(op, ALWAYS_STORED)
@@ -174,7 +179,11 @@ class Schedule:
                 self._inline(number, reader, at)
 
     def _has_room(self, each: Pass, more_inputs: int, limit: int) -> bool:
-        fits = more_inputs <= 0 or not self._counts_inputs or each.inputs + more_inputs <= limit
+        fits = (
+            more_inputs <= 0
+            or not self._counts_inputs
+            or (each.inputs + more_inputs) * self.width <= limit
+        )
         return fits and each.compile_weight < MAX_COMPILE_WEIGHT
 
     def _read(self, reader: Pass, number: int, at: IndexMap) -> Read:
@@ -199,7 +208,7 @@ class Schedule:
         node = self.nodes[number]
         if isinstance(node.op, Roll):
             reader.items[Read(number, at)] = None
-            reader.cuts = _cuts_with(node, reader, at) or {}
+            reader.cuts = cuts_with(node, reader, at) or {}
             self._need(node.operands[0], reader)
             return
         if isinstance(node.op, Slice):
@@ -229,7 +238,7 @@ class Schedule:
             return True
         reads = Counter(reader for reader, _ in readers)
         if isinstance(node.op, Roll):
-            return _rolls_fit(node, readers)
+            return rolls_fit(node, readers)
         weight = self._weights[number]
         # The trunk of a large formula is cut early, which leaves room for its small branches.
         limit = MAX_INPUTS // 2 if weight > REPEATED_ACROSS_PASSES else MAX_INPUTS
@@ -289,7 +298,14 @@ class Schedule:
         """Returns the last."""
         operands = self.nodes[number].operands
         pieces = self.pieces_of[number] = []
-        for part, value in zip(op.parts, operands[op.has_base :], strict=True):
+        if isinstance(op, Scatter):
+            space = self.nodes[operands[-1]].shape
+            pieces.append(self._new_pass(space, stage, is_map=False))
+            pieces[0].piece_of = number
+            pieces[0].roots = [
+                self._read(pieces[0], x, indexing.identity(space)) for x in operands[-2:]
+            ]
+        for part, value in zip(op.parts, operands[op.has_base :], strict=False):
             each = self._new_pass(part.shape, stage, is_map=False)
             each.piece_of = number
             each.roots.append(self._read(each, value, indexing.identity(part.shape)))
@@ -313,6 +329,8 @@ class Schedule:
             writer.roots.append(self._read(writer, operand, indexing.broadcast_map(shape, space)))
         if isinstance(node.op, Reduce | Dot):
             writer.uncut = node.op.axes if isinstance(node.op, Reduce) else (len(space) - 1,)
+        if isinstance(node.op, Scan):
+            writer.uncut = (node.op.axis,)
         if isinstance(node.op, Dot | Polynomial):  # their commands take no formula
             for operand in node.operands:
                 self._need(behind_views(self.nodes, operand), writer)
@@ -353,9 +371,13 @@ class Schedule:
             copier.inputs -= 1
 
     def _can_write(self, writer: Pass, node: Node) -> bool:
-        fits = writer.is_map and writer.shape == node.shape and len(writer.outputs) < MAX_OUTPUTS
+        fits = (
+            writer.is_map
+            and writer.shape == node.shape
+            and len(writer.outputs) < MAX_OUTPUTS // self.width
+        )
         if isinstance(node.op, Roll):
-            fits = fits and _rolls_fit(node, [(writer, indexing.identity(node.shape))])
+            fits = fits and rolls_fit(node, [(writer, indexing.identity(node.shape))])
         return fits and self._has_room(writer, len(node.operands), MAX_INPUTS // 2)
 
     def _map_pass(self, node: Node, stage: int) -> Pass:
@@ -400,34 +422,3 @@ def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[int], list[bool]]:
         loads,
         [node.size > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)],
     )
-
-
-def _rolls_fit(roll: Node, readers: Sequence[tuple[Pass, IndexMap]]) -> bool:
-    cuts: dict[Pass, dict[int, set[int]] | None] = {}
-    for reader, at in readers:
-        found = cuts[reader] = _cuts_with(roll, reader, at, cuts.get(reader))
-        if found is None or (
-            found and math.prod(len(each) + 1 for each in found.values()) > MAX_BOXES
-        ):
-            return False
-    return True
-
-
-def _cuts_with(
-    roll: Node, reader: Pass, at: IndexMap, so_far: dict[int, set[int]] | None = None
-) -> dict[int, set[int]] | None:
-    """The pass's cuts if it read the roll too; None if that cannot be done in boxes."""
-    assert isinstance(roll.op, Roll)
-    cuts = dict(so_far or reader.cuts)
-    for shift, (start, *steps) in zip(roll.op.shifts, at, strict=True):
-        moving = [axis for axis, step in enumerate(steps) if step]
-        if shift == 0 or not moving:
-            continue
-        axis, step = moving[0], steps[moving[0]]
-        # The first index that lies on the other side of the shift.
-        cut = -((start - shift) // step) if step > 0 else (start - shift) // -step + 1
-        if len(moving) > 1 or (0 < cut < reader.shape[axis] and axis in reader.uncut):
-            return None
-        if 0 < cut < reader.shape[axis]:
-            cuts[axis] = {*cuts.get(axis, ()), cut}
-    return cuts

@@ -47,6 +47,8 @@ def _form(box: Map) -> BoxForm:
 
 def join(boxes: list[Map], take_turns: bool = False) -> None:
     """They must touch none of each other's results."""
+    if any(len(box.outputs) > 1 for box in boxes):
+        return
     forms = tuple(map(_form, boxes))
     words = sum(
         2 + 2 * form.rank + len(form.operands) * (1 + (form.rank + 1) // 2) + len(box.scalars)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 from gpunum._graph import indexing, regions
 from gpunum._graph.builder import Builder
@@ -20,6 +20,7 @@ from gpunum._graph.nodes import (
     Node,
     Roll,
     Scalar,
+    Scatter,
     Slice,
     Update,
     View,
@@ -28,7 +29,7 @@ from gpunum._graph.regions import Part
 
 if TYPE_CHECKING:
     from gpunum._graph.indexing import IndexMap, Shape
-    from gpunum._graph.nodes import DType
+    from gpunum._graph.nodes import DType, Op
     from gpunum._graph.regions import Box
 
 MOST_PIECES = 24  # of one version
@@ -62,6 +63,11 @@ def _has_short_steps(index_map: IndexMap) -> bool:
     return all(sum(map(abs, line)) <= 1 for line in lines)
 
 
+def _needs_memory(op: Op) -> TypeGuard[Slice | Update | Scatter]:
+    """For its first operand."""
+    return isinstance(op, Slice | Update) or (isinstance(op, Scatter) and op.has_base)
+
+
 class _Assembly:
     def __init__(self, nodes: list[Node]) -> None:
         self.graph = Builder()
@@ -86,14 +92,14 @@ class _Assembly:
         operands = tuple(map(self._node, node.operands))
         if isinstance(node.op, View):
             made = self.graph.view(operands[0], node.shape, node.op.index_map)
-        elif isinstance(node.op, Slice):
+        elif _needs_memory(node.op):
             laid = self.graph.laid_out(operands[0], node.op.order)
-            made = self.graph.add(node._replace(operands=(laid,)))
+            made = self.graph.add(node._replace(operands=(laid, *operands[1:])))
         else:
             made = self.graph.add(node._replace(operands=operands))
         # If it must be in memory for one reader, all take it from there.
         for reader in (self._nodes[each] for each in self._readers[number]):
-            needs_memory = isinstance(reader.op, Slice | Update) and reader.operands[0] == number
+            needs_memory = _needs_memory(reader.op) and reader.operands[0] == number
             if needs_memory and not isinstance(node.op, Input) and not self._is_uniform(made):
                 return self.graph.laid_out(made, reader.op.order)  # type: ignore[union-attr]
         return made
@@ -310,6 +316,6 @@ class _Assembly:
 
 
 def assemble(nodes: list[Node]) -> list[Node]:
-    if not any(isinstance(node.op, Update | Slice) for node in nodes):
+    if not any(_needs_memory(node.op) for node in nodes):
         return nodes
     return _Assembly(nodes).graph.nodes

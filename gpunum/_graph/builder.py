@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import reduce
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gpunum._graph import indexing, regions
-from gpunum._graph.nodes import CAST, Assemble, Elementwise, Input, Node, Pack, Roll, View
+from gpunum._graph.nodes import CAST, Assemble, Constant, Elementwise, Input, Node, Pack, Roll, View
 
 if TYPE_CHECKING:
     from gpunum._graph.indexing import IndexMap, Shape
@@ -25,6 +27,10 @@ class Builder:
         if number == len(self.nodes):
             self.nodes.append(node)
         return number
+
+    def constant(self, value: float, dtype: DType) -> int:
+        bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)
+        return self.add(Node(Constant(-1, bits), dtype, ()))
 
     def elementwise(self, name: str, dtype: DType, *operands: int) -> int:
         shape = reduce(indexing.broadcast_shapes, [self.nodes[each].shape for each in operands])

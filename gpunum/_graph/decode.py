@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from gpunum._graph.nodes import DType, Op
 
 # As in csrc/trace/record.h.
-INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE = range(9)
+INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE, PART = range(10)
 NEW, GIVEN, KEPT, OVERWRITING = range(4)
 _BY_NUMBER = [Elementwise(name) for name in OPERATIONS]
 
@@ -117,6 +117,8 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
             numbers[start] = _input(graph, dtype, shape, detail, added)
         elif kind == CAST:
             numbers[start] = graph.cast(operands[0], dtype)
+        elif kind == PART:
+            numbers[start] = graph.elementwise(("real", "imag")[detail - 1], dtype, *operands)
         elif kind == VIEW:
             numbers[start] = _view(graph, operands[0], shape, detail, added)
         elif kind == RESULT:

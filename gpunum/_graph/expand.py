@@ -25,6 +25,7 @@ from gpunum._graph.nodes import (
     Reduce,
     Result,
     Scalar,
+    Scan,
     Slice,
     View,
 )
@@ -85,7 +86,7 @@ def behind_views(nodes: Sequence[Node], number: int) -> int:
 
 def _is_in_memory(graph: Builder, number: int) -> bool:
     base = graph.nodes[behind_views(graph.nodes, number)]
-    return isinstance(base.op, Input | Reduce | Dot | Pack | Assemble | Slice)
+    return isinstance(base.op, Input | Reduce | Scan | Dot | Pack | Assemble | Slice)
 
 
 def _can_be_stored(graph: Builder, number: int, most: int) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,36 @@ def supported(dtype: Any) -> DType:
     return _core.supported_dtype(dtype)
 
 
+@cache
+def part_dtype(dtype: DType) -> DType:
+    """That of a complex number's two parts; and any other dtype itself."""
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+class ScanOp(IntEnum):
+    """As in kernels/portable/scan.h."""
+
+    SUM = 0
+    PRODUCT = 1
+    MAXIMUM = 2
+    MINIMUM = 3
+
+
+class ScatterOp(IntEnum):
+    """As in kernels/portable/scatter.h."""
+
+    LAST = 0
+    ANY = 1
+    ADD = 2
+    RAISE = 3
+
+
+class IndexFailure(str):
+    """The text of a check that fails with IndexError."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Input:
     """A strided view of one of the trace's arrays. Offset and strides are in bytes."""
@@ -39,6 +70,13 @@ class Scalar:
     """One of the trace's numbers."""
 
     number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Constant(Scalar):
+    """A number that a rewrite has brought in, and that the program holds. Its `number` is -1."""
+
+    bits: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +120,12 @@ class Pack:
 
 @dataclass(frozen=True, slots=True)
 class Iota:
-    """The integers from zero on."""
+    """The integers from zero on. A pass reads them as it would an array, but from no memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pairs:
+    """The parts of complex numbers, along a new last axis. None reaches the scheduler."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +161,20 @@ class Assemble:
 
 
 @dataclass(frozen=True, slots=True)
+class Scatter(Assemble):
+    """It has no parts. Its last two operands are positions in its memory, and what goes there.
+    Without a base, the other elements are junk."""
+
+    how: ScatterOp = ScatterOp.LAST
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    how: ScanOp
+    axis: int
+
+
+@dataclass(frozen=True, slots=True)
 class Address:
     """Where its operand, a table, lies."""
 
@@ -130,7 +187,7 @@ class Reduce:
     """That it computes in. The node's may be narrower."""
     ddof: float = 0
     failure: str | None = None
-    """If given, the node is a check: a true result is a ValueError with this text."""
+    """If given, the node is a check: a true result is an error with this text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,7 +220,8 @@ class Result:
 
 Leaf = Input | Scalar | Lazy | Variable | Iota
 Write = Slice | Update | Assemble
-Op = Leaf | Write | Elementwise | View | Roll | Pack | Address | Reduce | Dot | Polynomial | Result
+Move = View | Roll | Pack | Pairs
+Op = Leaf | Write | Move | Elementwise | Address | Reduce | Scan | Dot | Polynomial | Result
 CAST = Elementwise("cast")
 
 

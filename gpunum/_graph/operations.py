@@ -93,6 +93,10 @@ SCIPY = {
     **_calls(2 * HEAVY, 1, "erf erfc erfinv ndtr:normcdf ndtri:normcdfinv"),
     **_calls(4 * HEAVY, 1, "gamma:tgamma gammaln:lgamma j0 j1 i0:cyl_bessel_i0"),
     **_calls(HEAVY, 2, "xlogy"),
+    **_calls(HEAVY, 2, "xlog1py"),
+    **_calls(HEAVY, 1, "special.expm1:expm1 special.log1p:log1p"),
+    **_calls(2 * HEAVY, 1, "logit erfcx"),
+    **_calls(4 * HEAVY, 1, "log_ndtr i0e"),
     "expit": Operation(HEAVY, "1 / (1 + exp(-{0}))"),
 }
 
@@ -103,9 +107,22 @@ OWN = {
     "multiply_add": Operation(LIGHT, "fma({0}, {1}, {2})", "wrapping({0}) * wrapping({1}) + {2}"),
     "integer_power": Operation(HEAVY, "gn_integer_power({0}, {1})"),
     "interp": Operation(2 * HEAVY, "interp({0}, {1}, {2}, {3})"),
+    "gather": Operation(DIVIDING, "gather<{TO}>({0}, {1}, {2}, {3})"),
+    "search": Operation(2 * HEAVY, "search<{FROM}>({0}, {1}, {2}, {3})"),
+    "random_bits": Operation(4 * HEAVY, "gn_random_bits({0}, gn_uint128{{{{{1}, {2}}}}})"),
+    "random_below": Operation(4 * HEAVY, "gn_random_below({0}, gn_uint128{{{{{1}, {2}}}}}, {3})"),
+    "random_normal": Operation(4 * HEAVY, "gn_random_normal({0}, gn_uint128{{{{{1}, {2}}}}})"),
+    "random_exponential": Operation(
+        4 * HEAVY, "gn_random_exponential({0}, gn_uint128{{{{{1}, {2}}}}})"
+    ),
 }
+# Only the first operand of these need be an array.
+TAKE_NUMBERS = {"interp", "gather", "search", *(name for name in OWN if name.startswith("random"))}
 
-OPERATIONS = NUMPY | SCIPY | OWN
+# A pass takes complex numbers apart as it loads them, and puts them together as it stores them.
+PARTS = dict.fromkeys(["real", "imag", "complex"], Operation(0, ""))
+
+OPERATIONS = NUMPY | SCIPY | OWN | PARTS
 NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}  # by which C knows them
 
 
@@ -113,13 +130,26 @@ def ufunc_named(name: str) -> Any:
     """None if there is no such ufunc. SciPy's exist only once the user has imported them."""
     name = name.rstrip("'")
     if name in SCIPY:
-        function = getattr(sys.modules.get("scipy.special"), name, None)
+        function = getattr(sys.modules.get("scipy.special"), name.removeprefix("special."), None)
         return getattr(function, "__wrapped__", function)  # as it is with SCIPY_ARRAY_API=1
     return getattr(np, name, None) if name in NUMPY else None
 
 
+def operation_of(ufunc: Any) -> str | None:
+    names = (ufunc.__name__, f"special.{ufunc.__name__}")
+    return next((name for name in names if ufunc_named(name) is ufunc), None)
+
+
 _SCALAR_LOOPS = {*SCIPY, "hypot", "logaddexp", "logaddexp2", "float_power", "gcd", "lcm", "interp"}
-_SCALAR_LOOPS |= {"floor_divide", "remainder", "fmod"}
+_SCALAR_LOOPS |= {
+    "floor_divide",
+    "remainder",
+    "fmod",
+    "gather",
+    "search",
+    "random_bits",
+    "random_below",
+}
 
 
 def scalar_weight(name: str, dtype: np.dtype[Any]) -> int:

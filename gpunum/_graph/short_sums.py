@@ -1,5 +1,5 @@
-"""Computes a sum along a short axis in line, where storing it would take more room than all that it
-is made from. That is the usual way to write the distances between N points."""
+"""Computes a sum along a short axis in line, where storing it would take as much room as all that
+it is made from. That is the usual way to write the distances between N points."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 LONGEST = 16  # kernels/portable/order.h adds so many one by one
 MOST_COMPONENTS = 4  # of a vector that is summed over the pairs
-EXPANSION = 4  # how many times larger than its sources a result must be
+EXPANSION = 4  # how many times larger than its sources an array must be to be looked into
 
 
 def _at(shape: Shape, axis: int, index: int, keeps: bool) -> tuple[Shape, IndexMap]:
@@ -66,7 +66,8 @@ class _Inlining:
             summed = self.graph.nodes[node.operands[0]]
             is_plain = summed.dtype == op.dtype or {summed.dtype.kind, op.dtype.kind} < set("biu")
             is_short = 0 < summed.shape[op.axes[0]] <= LONGEST and op.dtype != BOOL
-            if is_read and is_plain and is_short and self._is_expanded(node.size, *node.operands):
+            is_large = node.size >= self._sources[node.operands[0]] > 1
+            if is_read and is_plain and is_short and is_large:
                 return self._in_line(node, op)
             has_components = op.axes[0] < len(summed.shape) - 1 and summed.shape[-1] > 1
             is_vector = has_components and summed.shape[-1] <= MOST_COMPONENTS

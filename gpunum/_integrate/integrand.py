@@ -80,6 +80,8 @@ class Integrand:
                 f"the integrand must return one number, not {what}. For a batch of integrals, put "
                 "arrays in args=."
             )
+        if y.dtype.kind == "c":
+            raise TypeError("an integrand must be real; integrate its two parts one by one")
         labels.warn_of_units(self.trace, stacklevel=6)
         return y if y.dtype is FLOAT64 else ufuncs.cast(y, FLOAT64)
 

@@ -16,6 +16,7 @@ from gpunum._graph import indexing
 from gpunum._graph.decode import decode
 from gpunum._graph.expand import expand
 from gpunum._graph.nodes import FLOAT64, INT64, Input, Variable, supported
+from gpunum._graph.parts import in_parts
 from gpunum._integrate.unroll import Captured, Table, Unrolled
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class _Builder(commands.ProgramBuilder):
 
     def __init__(self, traced: _Traced, added_arrays: int, results: tuple[DType, ...]) -> None:
         super().__init__()
-        unrolled = Unrolled(expand(decode(traced.words, traced.details, Variable), False))
+        unrolled = Unrolled(expand(in_parts(decode(traced.words, traced.details, Variable)), False))
         self.formula = formula_of(tuple(unrolled.instructions), (unrolled.output,), False)
         self.shape: Shape = reduce(indexing.broadcast_shapes, [x[1] for x in traced.layouts], ())
         self.buffers += [Buffer(Role.UNUSED) for _ in range(traced.arrays)]
@@ -139,7 +140,10 @@ def _summing(traced: _Traced, points: int) -> _core.Program:
     counter = Access(builder.add_buffer(Buffer(Role.COUNTER)), INT64, 0, (0,) * len(builder.shape))
     command = commands.Reduce(
         space=builder.space((points,)),
-        inputs=tuple(x._replace(strides=(*x.strides, 0)) for x in [counter, *builder.inputs]),
+        inputs=(
+            counter._replace(strides=(*counter.strides, 1)),
+            *(x._replace(strides=(*x.strides, 0)) for x in builder.inputs),
+        ),
         outputs=tuple(x._replace(strides=(*x.strides, 0)) for x in builder.outputs),
         name="sum",
         dtype=FLOAT64,

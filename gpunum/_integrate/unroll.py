@@ -18,6 +18,7 @@ from gpunum._graph.nodes import (
     CAST,
     FLOAT64,
     Address,
+    Constant,
     Elementwise,
     Input,
     Pack,
@@ -161,7 +162,12 @@ class Unrolled:
 
     def _make(self, element: Element, operands: list[int]) -> int:
         node = self._nodes[element.number]
+        if node.dtype.kind == "c":
+            raise _refusal("an array or an argument of complex numbers", "Pass its two parts.")
         match node.op:
+            case Constant(bits=bits):
+                value = np.frombuffer(np.int64(bits).tobytes(), node.dtype)[0]
+                return self._compute("cast", node.dtype, self._scalar(float(value), FLOAT64))
             case Scalar(number):
                 return self._scalar(number, node.dtype)
             case Input(array, offset, strides):

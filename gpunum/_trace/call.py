@@ -14,7 +14,7 @@ from gpunum import _core
 from gpunum._core import Value
 from gpunum._trace import labels, views
 from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import as_operand, is_array, is_traceable, replace
+from gpunum._trace.containers import Deferred, as_operand, is_array, is_traceable, replace
 from gpunum._trace.context import EAGER, lift
 from gpunum._trace.kinds import DELIVER
 
@@ -60,7 +60,7 @@ class Recording:
     ) -> None:
         """The trace must still be open. What was there before the call is returned as it is."""
         self.trace = trace
-        if isinstance(returned, Value):
+        if isinstance(returned, Value | Deferred):
             self.results: tuple[Any, ...] = (lift(returned),)
             self._returned = _ONLY_RESULT
             return
@@ -71,8 +71,8 @@ class Recording:
         )
 
         def is_result(thing: Any, is_in_object: bool) -> bool:
-            if isinstance(thing, Value) or is_in_object:
-                return isinstance(thing, Value)
+            if (is_traced := isinstance(thing, Value | Deferred)) or is_in_object:
+                return is_traced
             if is_array(thing):
                 return bool(not trace.has_segments or (takes_arrays and is_traceable(thing)))
             return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)

@@ -16,9 +16,23 @@ from gpunum._trace.kinds import DELIVER
 if TYPE_CHECKING:
     from collections.abc import Callable, Container
 
+
+class Deferred:
+    """It stands for an array whose shape is not known yet, as `x[mask]` does."""
+
+    __slots__ = ()
+
+    def _array(self) -> Any:
+        raise NotImplementedError
+
+
+def resolved(thing: Any) -> Any:
+    return thing._array() if issubclass(type(thing), Deferred) else thing
+
+
 ARRAYS = (np.ndarray, _core.DeviceStorage)
 DEEPEST = 8  # objects within objects
-_NEVER_ARRAYS = (_core.Array, int, float, str, bytes, type, np.generic, type(None))
+_NEVER_ARRAYS = (_core.Array, int, float, complex, str, bytes, type, np.generic, type(None))
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "tobytes")
 _OPAQUE = (*_NEVER_ARRAYS, np.ndarray, types.ModuleType, types.FunctionType)
 
@@ -31,12 +45,13 @@ def is_array(thing: Any) -> bool:
 def is_traceable(array: Any) -> bool:
     """Whether an array is of a kind and a dtype that a value can stand for."""
     is_plain = type(array) is np.ndarray or isinstance(array, _core.DeviceStorage | np.memmap)
-    return is_plain and array.dtype.char in "?bBhHiIlLqQfd"
+    return is_plain and array.dtype.char in "?bBhHiIlLqQfdFD"
 
 
 def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
     """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself. If it
     `is_lenient`, one that gpunum does not support stays as it is too."""
+    leaf = resolved(leaf)
     if isinstance(leaf, _core.Value) and not leaf._trace.is_open:
         leaf = leaf._real(DELIVER)
     if type(leaf) is np.ndarray or isinstance(leaf, _NEVER_ARRAYS):
@@ -57,7 +72,7 @@ def is_list_of_numbers(items: Any) -> bool:
     """Such a list is an array. Its first number decides, so that a long one is not read twice."""
     while type(items) is list and items:
         items = items[0]
-    return issubclass(type(items), int | float | np.number | np.bool_)
+    return issubclass(type(items), int | float | complex | np.number | np.bool_)
 
 
 def map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
@@ -88,7 +103,7 @@ def map_items(function: Callable[[Any], Any], nested: Any) -> Any:
 def holds_value(nested: Any) -> bool:
     if isinstance(nested, tuple | list | dict):
         return any(map(holds_value, nested.values() if isinstance(nested, dict) else nested))
-    return isinstance(nested, _core.Value)
+    return isinstance(nested, _core.Value | Deferred)
 
 
 def attributes(thing: Any) -> dict[str, Any]:

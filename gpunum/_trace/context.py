@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
-from gpunum._graph.nodes import BOOL, Reduce, supported
+from gpunum._graph.nodes import BOOL, IndexFailure, Reduce, part_dtype, supported
+from gpunum._graph.operations import NUMBERS
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by
+from gpunum._trace.containers import resolved
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
     from gpunum._core import Trace
+    from gpunum._graph.nodes import DType
 
 # For a Trace's `copied_bytes`.
 COPIED_BYTES = 1 << 20  # a larger captured array is watched, and not copied
@@ -60,6 +66,7 @@ def current() -> Trace:
 def lift(thing: Any) -> Any:
     """`thing` as a value of the current trace. A Python number gets its default dtype."""
     trace = current()
+    thing = resolved(thing)
     if isinstance(thing, Value):
         if thing._trace is trace:
             return thing
@@ -72,16 +79,35 @@ def lift(thing: Any) -> Any:
     if array.ndim or isinstance(array, _core.DeviceStorage):
         return captured_by(trace).value_of(trace, array)
     dtype = supported(array.dtype)
-    return trace.scalar(dtype.type(array.item()), dtype)
+    return scalar(trace, dtype.type(array.item()), dtype)
+
+
+def scalar(trace: Trace, number: Any, dtype: DType) -> Any:
+    if dtype.kind != "c":
+        return trace.scalar(number, dtype)
+    part, number = part_dtype(dtype), complex(number)
+    parts = (trace.scalar(number.real, part), trace.scalar(number.imag, part))
+    return trace.elementwise(NUMBERS["complex"], dtype, parts, (part, part))
+
+
+def number_of(value: Any) -> Any:
+    """For a shape that depends on data. With retrace=False, no such call is replayed."""
+    return (real(value, READ) if isinstance(value, Value) else value).item()
+
+
+def warn_if_discarding(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        text = "Casting complex values to real discards the imaginary part"
+        warnings.warn(text, np.exceptions.ComplexWarning, labels.depth_of_caller())
 
 
 def refuse_if(condition: Any, failure: str) -> None:
-    """Make the call raise a ValueError if any element of `condition` turns out true. A function
+    """Make the call raise if any element of `condition` turns out true. A function
     that writes must stop at this very line, and so waits for the answer."""
     trace = current()
     if is_exact_about_errors(trace):
         if condition.any():
-            raise ValueError(failure)
+            raise (IndexError if isinstance(failure, IndexFailure) else ValueError)(failure)
         return
     check = Reduce("any", tuple(range(condition.ndim)), BOOL, failure=failure)
     trace.add(check, BOOL, (), (condition,), None, True)

@@ -6,14 +6,15 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum._core import Value, current_trace
-from gpunum._graph.nodes import FLOAT64, INT64, Iota
-from gpunum._trace import joins, views
-from gpunum._trace.containers import holds_value, is_traceable, map_items
+from gpunum._graph.nodes import FLOAT64, INT64
+from gpunum._trace import joins, rewrites, views
+from gpunum._trace.containers import holds_value, is_traceable, map_items, resolved
 from gpunum._trace.context import current, lift, real, unsupported
 from gpunum._trace.handover import hand_over
 from gpunum._trace.kinds import OWNED, READ
@@ -28,7 +29,7 @@ FEW = 1 << 16  # elements, which NumPy makes sooner than a kernel would
 BOOKKEEPING = 64  # so few integers in a literal are shapes or indices, and stay NumPy's
 
 
-def _recording() -> Trace | None:
+def recording() -> Trace | None:
     trace = current_trace()
     is_ours = trace is not None and trace.has_segments and trace.is_here and not trace.is_handing
     return trace if is_ours else None
@@ -81,6 +82,7 @@ def _nested(items: Any, dtype: Any) -> Any:
 def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
+    object = resolved(object)
     if isinstance(object, Value):
         source = lift(object)
         if copy is False:
@@ -93,7 +95,7 @@ def _array(
     else:
         made = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
         is_new = copy or isinstance(object, list | tuple)
-        is_numbers = made.dtype.kind == "f" or made.size > BOOKKEEPING
+        is_numbers = made.dtype.kind in "fc" or made.size > BOOKKEEPING
         return _adopt(made) if is_new and is_numbers and is_traceable(made) else made
     if made.ndim < ndmin:
         return views.reshape(made, (1,) * (ndmin - made.ndim) + made.shape)
@@ -113,12 +115,6 @@ def _contiguous(order: str, a: Any, dtype: Any = None) -> Any:
     return _array(a, dtype, copy=None, order=order, ndmin=1)
 
 
-def _iota(length: int) -> Any:
-    return (
-        current().add(Iota(), INT64, (length,), ()) if length > FEW else _adopt(np.arange(length))
-    )
-
-
 def _are_numbers(*things: Any) -> bool:
     return all(type(each) in (int, float) and abs(each) < 2**52 for each in things)
 
@@ -134,9 +130,9 @@ def _arange(*limits: Any, **keywords: Any) -> Any:
             return np.arange(*limits, **keywords)  # a formula's indices cost its kernel less so
         if length > FEW and own == INT64 and (dtype.kind in "iu" or dtype == FLOAT64):
             np.arange(start, start + 2 * step, step, dtype=dtype)  # it may not hold the first two
-            return views.astype(start + _iota(length) * step, dtype)
+            return views.astype(start + joins.iota(length) * step, dtype)
         if length > FEW and dtype == FLOAT64:
-            index, second = _iota(length), float(start + step)
+            index, second = joins.iota(length), float(start + step)
             later = where(index == 1, second, float(start) + index * (second - start))
             return views.copy(where(index == 0, float(start), later))
     return _in_numpy(np.arange, *limits, **keywords)
@@ -148,7 +144,7 @@ def _linspace(
     is_usual = not more and not keywords and _are_numbers(start, stop) and operator.index(num) > FEW
     if not is_usual or not (step := (float(stop) - float(start)) / (num - bool(endpoint))):
         return _in_numpy(np.linspace, start, stop, num, endpoint, *more, **keywords)
-    index = _iota(num)
+    index = joins.iota(num)
     points = index * step + float(start)
     return views.copy(where(index == num - 1, float(stop), points)) if endpoint else points
 
@@ -157,20 +153,22 @@ def _eye(N: int, M: Any = None, k: int = 0, dtype: Any = float, order: Any = "C"
     rows, columns = views.as_shape((N, N if M is None else M))
     if min(rows, columns) < 0:
         raise ValueError("negative dimensions are not allowed")
-    on_diagonal = views.reshape(_iota(rows), (rows, 1)) + operator.index(k) == _iota(columns)
+    on_diagonal = views.reshape(joins.iota(rows), (rows, 1)) + operator.index(k) == joins.iota(
+        columns
+    )
     return views.astype(on_diagonal, np.dtype(dtype), order)
 
 
 def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    lines = [views.astype(_iota(length), dtype) for length in views.as_shape(dimensions)]
+    lines = [views.astype(joins.iota(length), dtype) for length in views.as_shape(dimensions)]
     grids = joins.meshgrid(*lines, sparse=sparse, indexing="ij")
     return grids if sparse else joins.stack(grids)
 
 
 def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **keywords: Any) -> Any:
-    if _recording() is None or not is_traceable(np.empty(0, dtype)):
+    if recording() is None or not is_traceable(np.empty(0, dtype)):
         return np.fromfunction(function, shape, dtype=dtype, **keywords)
-    lines = [views.astype(_iota(length), dtype) for length in views.as_shape(shape)]
+    lines = [views.astype(joins.iota(length), dtype) for length in views.as_shape(shape)]
     return function(*joins.meshgrid(*lines, indexing="ij"), **keywords)
 
 
@@ -183,7 +181,7 @@ def _grid(is_open: bool, key: Any) -> Any:
 
 def _stand_in(name: str, original: Any, traced: Callable[..., Any]) -> Callable[..., Any]:
     def create(*arguments: Any, **keywords: Any) -> Any:
-        trace = _recording()
+        trace = recording()
         if trace is None:
             return original(*arguments, **keywords)
         if not trace.is_direct:
@@ -237,5 +235,25 @@ CREATORS: dict[str, Any] = {
     "mgrid": _Grid("mgrid"),
     "ogrid": _Grid("ogrid"),
 }
+_ELSEWHERE: dict[tuple[str, str], Callable[..., Any]] = {
+    ("numpy.fft", "fftfreq"): _in_numpy,
+    ("numpy.fft", "rfftfreq"): _in_numpy,
+    ("scipy.special._logsumexp", "logsumexp"): rewrites.logsumexp,
+}
+NAMES_ELSEWHERE = {name for _, name in _ELSEWHERE}
+
+
+@functools.cache
+def _stand_in_elsewhere(original: Any, traced: Callable[..., Any]) -> Any:
+    return _stand_in(original.__name__, original, functools.partial(traced, original))
+
+
+def stand_in_for(thing: Any) -> Any:
+    """For a function of a module other than `np` itself that no protocol sees; or None."""
+    name = getattr(thing, "__name__", None) if isinstance(thing, types.FunctionType) else None
+    traced = _ELSEWHERE.get((thing.__module__, name)) if name else None
+    return traced and _stand_in_elsewhere(thing, traced)
+
+
 # For code that only calls the class, and never tests for it.
 NDARRAY = _stand_in("ndarray", np.ndarray, functools.partial(_filled, 0))

@@ -14,8 +14,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64, INT64, UINT64, Address, Pack, Roll, supported
-from gpunum._trace import joins, ufuncs, views, writes
+from gpunum._graph.nodes import FLOAT64, INT64, UINT64, Roll, part_dtype, supported
+from gpunum._reduce import spread, total
+from gpunum._trace import (
+    advanced,
+    histograms,
+    indirect,
+    jobs,
+    joins,
+    products,
+    rewrites,
+    scans,
+    ufuncs,
+    views,
+    writes,
+)
+from gpunum._trace.containers import holds_value
 from gpunum._trace.context import current, lift, refuse_if, unsupported
 from gpunum._trace.ufuncs import cast, where
 
@@ -27,9 +41,20 @@ if TYPE_CHECKING:
 
 
 def _total(
-    name: str, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    name: str,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
-    return _core.reduce(name, a, axis, dtype, out, keepdims, 0, None)
+    return total(name, a, axis, dtype, out, keepdims, initial, where, None)
+
+
+def _mean(name: str, *arguments: Any, where: Any = True, **keywords: Any) -> Any:
+    return _total(name, *arguments, **keywords, initial=None, where=where)
 
 
 def _spread(
@@ -40,8 +65,27 @@ def _spread(
     out: Any = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: Any = True,
+    correction: Any = None,
 ) -> Any:
-    return _core.reduce(name, a, axis, dtype, out, keepdims, ddof, None)
+    return spread(name, a, axis, dtype, out, keepdims, ddof, correction, where, None)
+
+
+def _extreme(
+    name: str,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    return _total(name, a, axis, None, out, keepdims, initial, where)
+
+
+def _truth(name: str, *arguments: Any, where: Any = True, **keywords: Any) -> Any:
+    return _extreme(name, *arguments, **keywords, initial=None, where=where)
 
 
 def _choice(name: str, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
@@ -54,18 +98,29 @@ def _product(
     return _core.matvec(name, x1, x2, axis, dtype, out, None)
 
 
+def _need_segments(what: str, *operands: Any) -> None:
+    trace = _core.current_trace()
+    if trace is None or not trace.has_segments or not holds_value(operands):
+        raise unsupported(what)
+
+
 def _matmul(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Any:
     first, second = np.ndim(x1), np.ndim(x2)
     if min(first, second) > 1:
-        raise unsupported("a product of two matrices")
+        _need_segments("a product of two matrices", x1, x2)
+        return jobs.deliver("matmul", products.matmul(x1, x2, dtype), out)
     name = "matvec" if first > 1 else "vecmat" if second > 1 else "vecdot"
-    return _product(name, x1, x2, out, dtype=dtype)
+    is_conjugated = name != "matvec" and np.iscomplexobj(x1)  # by vecmat and vecdot
+    return _product(name, np.conjugate(x1) if is_conjugated else x1, x2, out, dtype=dtype)
 
 
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    if np.ndim(a) > 1 and np.ndim(b) > 1:
+        _need_segments("a product of two matrices", a, b)
+        return jobs.deliver("dot", products.tensordot(a, b, (-1, -2)), out)
     if np.ndim(a) and np.ndim(b):
         return _matmul(a, b, out)
-    a, b = (np.asarray(each) if type(each) in (int, float) else each for each in (a, b))  # not weak
+    a, b = (np.asarray(each) if type(each) in (int, float, complex) else each for each in (a, b))
     return np.multiply(a, b, out=out)
 
 
@@ -81,21 +136,24 @@ def _by_name(function: Callable[..., Any], names: str) -> dict[Any, Callable[...
 
 
 DIRECT: dict[Any, Callable[..., Any]] = {
-    **_by_name(_total, "sum prod mean nansum nanmean"),
+    **_by_name(_total, "sum prod nansum"),
+    **_by_name(_mean, "mean nanmean"),
     **_by_name(_spread, "var std nanvar nanstd"),
-    **_by_name(_choice, "min max nanmin nanmax argmin argmax nanargmin nanargmax"),
-    **_by_name(_choice, "any all count_nonzero"),
+    **_by_name(_extreme, "min max nanmin nanmax"),
+    **_by_name(_truth, "any all"),
+    **_by_name(_choice, "argmin argmax nanargmin nanargmax count_nonzero"),
     **_by_name(_product, "matvec vecmat vecdot"),
-    np.amin: partial(_choice, "min"),
-    np.amax: partial(_choice, "max"),
+    np.amin: partial(_extreme, "min"),
+    np.amax: partial(_extreme, "max"),
     np.matmul: _matmul,
     np.dot: _dot,
     np.polyval: _polyval,
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
-    np.iscomplexobj: lambda x: False,
-    np.isrealobj: lambda x: True,
+    np.iscomplexobj: lambda x: x.dtype.kind == "c",
+    np.isrealobj: lambda x: x.dtype.kind != "c",
+    np.may_share_memory: rewrites.may_share_memory,
 }
 
 
@@ -103,8 +161,11 @@ DIRECT: dict[Any, Callable[..., Any]] = {
 
 
 def _where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        _need_segments("np.where(condition) without x and y", condition)
+        return advanced.nonzero(condition)
     if len(choices) != 2:
-        raise unsupported("np.where(condition) without x and y")
+        raise ValueError("either both or neither of x and y should be given")
     chosen = where(condition, *choices)
     return chosen if chosen.ndim else views.copy(chosen)  # an array, even with no dimensions
 
@@ -135,6 +196,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 def _round(a: Any, decimals: int = 0) -> Any:
     a = lift(a)
+    if a.dtype.kind == "c":
+        return ufuncs.paired(_round(a.real, decimals), _round(a.imag, decimals), a.dtype)
     if a.dtype.kind != "f" and decimals >= 0:
         return np.rint(a) if writes.is_mask(a) else cast(a, a.dtype)
     if decimals == 0:
@@ -143,24 +206,30 @@ def _round(a: Any, decimals: int = 0) -> Any:
     return cast(np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale, a.dtype)
 
 
+def _imag(val: Any) -> Any:
+    if val.dtype.kind == "c":
+        return val._part(True)
+    return views.broadcast_to(cast(0, val.dtype), val.shape)
+
+
 def _sinc(x: Any) -> Any:
     angle = np.pi * cast(x, lift(x).dtype)
     return where(angle == 0, 1, np.sin(angle) / angle)
 
 
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    if any(map(np.iscomplexobj, (x, xp, fp))):
+        raise unsupported("np.interp of complex numbers")
     x, xp, fp = (cast(each, FLOAT64) for each in (x, xp, fp))
     if xp.ndim != 1 or fp.shape != xp.shape or xp.size == 0:
         raise ValueError(
             "interp: xp and fp must have one dimension, and one length that is not zero"
         )
-    trace = current()
-    tables = [trace.add(Pack(is_table=True), FLOAT64, each.shape, (each,)) for each in (xp, fp)]
-    addresses = [trace.add(Address(), UINT64, (), (table,)) for table in tables]
+    addresses = list(map(indirect.address_of, (xp, fp)))
     y = ufuncs.elementwise(
         "interp", FLOAT64, [x, *addresses, xp.size], [FLOAT64, UINT64, UINT64, INT64]
     )
-    del tables, addresses  # they mean nothing once the segment has ended
+    del addresses  # they mean nothing once the segment has ended
     y = y if left is None else where(x < xp[0], left, y)
     return (y if right is None else where(x > xp[-1], right, y)).copy()
 
@@ -196,15 +265,11 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return current().add(Roll(tuple(shifts)), a.dtype, a.shape, (a,), views.axes_in(a, "K"))
 
 
-def _along(a: Any, axis: int, item: Any) -> Any:
-    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (item,)]
-
-
 def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     if n < 0 or a.ndim == 0:
         raise ValueError("diff needs an array with a dimension, and an order that is not negative")
     for _ in range(n):
-        later, earlier = _along(a, axis, slice(1, None)), _along(a, axis, slice(-1))
+        later, earlier = rewrites.along(a, axis, slice(1, None)), rewrites.along(a, axis, slice(-1))
         a = later != earlier if writes.is_mask(a) else later - earlier
     return a
 
@@ -229,24 +294,24 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
             )
         spread = [length if each in axes else 1 for each, length in enumerate(a.shape)]
         weights = views.reshape(views.transpose(weights, np.argsort(axes).tolist()), spread)
-    dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind == "f" else FLOAT64)
+    dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind in "fc" else FLOAT64)
     total = np.sum(weights, axis, dtype, keepdims=keepdims)
     refuse_if(total == 0, "average: the weights sum to zero, and cannot be normalized")
     return np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = x if x.dtype.kind == "f" else cast(x, FLOAT64)
+    x = x if x.dtype.kind in "fc" else cast(x, FLOAT64)
     reduced = x.ndim if axis is None else len(normalize_axis_tuple(axis, x.ndim))
     how: dict[str, Any] = {"axis": axis, "keepdims": keepdims}
     if ord is None or (ord, reduced) in [(2, 1), ("fro", 2)]:
-        return np.sqrt(np.sum(x * x, **how))
+        return np.sqrt(np.sum(x * x if x.dtype.kind == "f" else x.real**2 + x.imag**2, **how))
     if reduced != 1 or isinstance(ord, str):
         raise unsupported(f"a norm of order {ord!r} over {reduced} axes")
     if ord in (math.inf, -math.inf):
         return (np.max if ord > 0 else np.min)(abs(x), **how)
     if ord in (0, 1):
-        return np.sum(abs(x) if ord else cast(x != 0, x.dtype), **how)
+        return np.sum(abs(x) if ord else cast(x != 0, part_dtype(x.dtype)), **how)
     return np.sum(abs(x) ** float(ord), **how) ** (1 / float(ord))
 
 
@@ -258,7 +323,7 @@ TRACED: dict[Any, Callable[..., Any]] = {
     np.around: _round,
     np.sinc: _sinc,
     np.interp: _interp,
-    np.imag: lambda val: views.broadcast_to(cast(0, val.dtype), val.shape),
+    np.imag: _imag,
     np.full_like: _full_like,
     np.zeros_like: partial(_filled_like, 0),
     np.empty_like: partial(_filled_like, 0),
@@ -274,7 +339,18 @@ TRACED: dict[Any, Callable[..., Any]] = {
     np.linalg.norm: _norm,
 }
 
-FUNCTIONS = DIRECT | views.FUNCTIONS | joins.FUNCTIONS | TRACED
+IN_SEGMENTS = {
+    **views.OVERLAPPING,
+    **joins.WRITING,
+    **advanced.FUNCTIONS,
+    **histograms.FUNCTIONS,
+    **scans.FUNCTIONS,
+    **products.FUNCTIONS,
+    **rewrites.IN_SEGMENTS,
+}
+"""Those that write, may need numbers, or have no counterpart in an integrand or a chunk."""
+FUNCTIONS = DIRECT | views.FUNCTIONS | joins.FUNCTIONS | TRACED | rewrites.FUNCTIONS | IN_SEGMENTS
+WRITE_TO_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 # What `ufunc.reduce` is called as a function.
 _REDUCERS = {
     np.add: np.sum,
@@ -300,6 +376,8 @@ def call(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     trace = _core.current_trace()
     if trace is not None and trace.has_segments:  # NumPy will say what is wrong
         return FUNCTIONS[function](*arguments, **keywords)
+    if function in IN_SEGMENTS and holds_value((arguments, keywords)):
+        raise unsupported(name_of(function))
     try:
         return FUNCTIONS[function](*arguments, **keywords)
     except TypeError:
@@ -324,15 +402,27 @@ def job_for(ufunc: Any, method: str, keywords: dict[str, Any]) -> Any:
     return ufunc if method == "__call__" and ufunc.signature else None
 
 
-def call_ufunc(ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
-    """What `ufunc.method(*inputs)` gives, if that is element-wise. `out` is left to the caller."""
+def call_ufunc(ufunc: Any, method: str, *inputs: Any, before: Any = None, **keywords: Any) -> Any:
+    """What `ufunc.method(*inputs)` gives. `out` is left to the caller, and is `before` if the
+    elements that `where=` leaves out must keep its values."""
     if method == "outer":
         return outer(ufunc, *inputs, **keywords)
+    if method in ("accumulate", "at"):
+        _need_segments(f"{name_of(ufunc)}.{method}", *inputs)
+        return (advanced.add_at if method == "at" else scans.accumulate)(ufunc, *inputs, **keywords)
     if method != "__call__":
         raise unsupported(f"{name_of(ufunc)}.{method}")
-    dtype = keywords.pop("dtype", None)
-    if "where" in keywords:
-        raise unsupported("where=", "Choose between two results with np.where.")
+    dtype, mask = keywords.pop("dtype", None), keywords.pop("where", True)
     if keywords:
         raise unsupported(f"{ufunc.__name__} with {', '.join(keywords)}=")
-    return ufuncs.apply(ufunc, *inputs, dtype=dtype if dtype is None else np.dtype(dtype))
+    if mask is not True and (ufunc.nout > 1 or not writes.is_mask(mask := lift(mask))):
+        raise unsupported("where= with two results, or with a mask whose dtype is not bool")
+    if mask is not True and ufunc is np.power and lift(inputs[1]).dtype.kind == "i":
+        inputs = (inputs[0], where(mask, inputs[1], 0) if np.ndim(inputs[1]) else inputs[1])
+    result = ufuncs.apply(ufunc, *inputs, dtype=dtype if dtype is None else np.dtype(dtype))
+    if mask is True:
+        return result
+    if before is None:
+        return where(mask, result, cast(0, result.dtype))
+    views.check_cast(result.dtype, before.dtype)
+    return where(mask, cast(result, before.dtype), before)

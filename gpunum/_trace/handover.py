@@ -1,4 +1,5 @@
-"""What cannot be fused goes to the very function that the user called, on NumPy arrays."""
+"""What cannot be fused goes to CuPy if libraries.py lists it, and otherwise to the very function
+that the user called, on NumPy arrays."""
 
 from __future__ import annotations
 
@@ -9,10 +10,10 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
-from gpunum._trace import report
+from gpunum._trace import libraries, report
 from gpunum._trace.captured import checksum
-from gpunum._trace.containers import is_traceable, map_items
-from gpunum._trace.context import real
+from gpunum._trace.containers import is_traceable, map_items, resolved
+from gpunum._trace.context import real, unsupported
 from gpunum._trace.kinds import LEND, OWNED, READ
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class _Loan:
         self._downloads: list[tuple[Any, Any, int]] = []
 
     def lend(self, thing: Any) -> Any:
+        thing = resolved(thing)
         if isinstance(thing, _core.Array):
             if id(thing) not in self._pairs:
                 self._pairs[id(thing)] = thing, self._on_host(thing)
@@ -128,10 +130,30 @@ def hand_over(
 ) -> Any:
     if trace.is_direct or trace.is_handing:  # it is part of a step that has been reported
         return _call(trace, function, arguments, keywords, written)
-    tally = report.announce(trace, what)
-    fetched, started = trace.fetched, time.perf_counter()
+    report.check_not_strict(trace, what)
+    started, advice = time.perf_counter(), ""
+    try:
+        result = (
+            libraries.run(trace, what, arguments, keywords) if what in libraries.LISTED else None
+        )
+    except libraries.Refusal as refusal:
+        result, advice = None, f"CuPy could not do it: {refusal}."
+        if trace.is_one_step and trace.resident_on >= 0:
+            _call(trace, function, arguments, keywords, written)  # for NumPy's own error
+    if result is not None:
+        report.note_on_gpu(trace, what, time.perf_counter() - started)
+        return result
+    if trace.is_one_step and trace.resident_on >= 0:
+        raise unsupported(
+            what, f"{advice or libraries.advice(what)} Or copy the array to NumPy with gn.to_host."
+        )
+    tally, fetched = report.announce(trace, what), trace.fetched
     result = _call(trace, function, arguments, keywords, written)
-    report.account(trace, what, tally, trace.fetched - fetched, time.perf_counter() - started)
+    seconds = time.perf_counter() - started
+    fetched = trace.fetched - fetched
+    report.account(
+        trace, what, tally, fetched, seconds, advice or (libraries.advice(what) if fetched else "")
+    )
     return result
 
 
@@ -143,7 +165,7 @@ def give_out(value: Any, what: str, access: int) -> Any:
         return real(value, access)
     tally, fetched = report.announce(trace, what), trace.fetched
     array = real(value, access)
-    report.account(trace, what, tally, trace.fetched - fetched, 0.0)
+    report.account(trace, what, tally, trace.fetched - fetched, 0.0, libraries.advice(what))
     if isinstance(array, _core.DeviceStorage):  # it overlaps another, which a copy would not
         array = _core.to_host(array)
         array.flags.writeable = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from gpunum._core import Value
 from gpunum._graph.expand import horner
 from gpunum._graph.indexing import broadcast_shapes
 from gpunum._graph.nodes import Dot, Polynomial, Reduce, supported
+from gpunum._trace import bounds, reductions
+from gpunum._trace.containers import Deferred, resolved
 from gpunum._trace.context import current, is_exact_about_errors, lift, real, refuse_if
 from gpunum._trace.kinds import LEND
 from gpunum._trace.ufuncs import as_they_are, cast, where
@@ -34,16 +37,17 @@ def _or_on_real_arrays(traced: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(traced)
     def job(*arguments: Any) -> Any:
         trace = _core.current_trace()
+        arguments = tuple(map(resolved, arguments))
         if any(isinstance(x, Value) and x._trace is trace for x in arguments):
             return traced(*arguments)
         given = [real(x, LEND) if isinstance(x, Value) else x for x in arguments]
         is_traced = trace is not None and not any(map(operator.is_not, given, arguments))
-        return (traced if is_traced else getattr(_core, traced.__name__))(*given)
+        return (traced if is_traced else getattr(_core, traced.__name__.lstrip("_")))(*given)
 
     return job
 
 
-def _deliver(name: str, result: Any, out: Any, casting: str = "same_kind") -> Any:
+def deliver(name: str, result: Any, out: Any, casting: str = "same_kind") -> Any:
     if out is None:
         return result
     if isinstance(out, Value) and out.shape != result.shape:
@@ -51,6 +55,10 @@ def _deliver(name: str, result: Any, out: Any, casting: str = "same_kind") -> An
             f"{name}: out has shape {out.shape}, but the result has shape {result.shape}"
         )
     return overwrite(out, result, casting)
+
+
+def _has_complex(given: DType, asked: Any) -> bool:
+    return given.kind == "c" or (asked is not None and np.dtype(asked).kind == "c")
 
 
 def _order_without(a: Any, gone: Shape) -> Shape:
@@ -77,12 +85,21 @@ def _plan(
 
 def total(name: str, a: Any) -> Any:
     """The usual reduction, of all of one of the current trace's values, by the shortest way."""
+    if a.dtype.kind == "c":
+        return reductions.of_complex(name, a, reductions.Along())
     how, _ = _plan(name, a.shape, a.dtype, None, None, None, False, 0)
     return a._trace.add(how, how.dtype, (), (a,))
 
 
+def reduce(name: str, a: Any, *how: Any) -> Any:
+    axis, dtype, out, keepdims, ddof, _ = how
+    if isinstance(a, Deferred) and out is None:
+        return a._reduce(name, reductions.Along(axis, dtype, keepdims, ddof))
+    return _reduce(name, a, *how)
+
+
 @_or_on_real_arrays
-def reduce(
+def _reduce(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
 ) -> Any:
     if name == "minmax":
@@ -90,7 +107,10 @@ def reduce(
             reduce(end, a, axis, None, None, keepdims, 0, device) for end in ("min", "max")
         )
     a = lift(a)
-    stored_as = out.dtype if isinstance(out, Value) else None
+    if _has_complex(a.dtype, dtype):
+        along = reductions.Along(axis, dtype, keepdims, ddof)
+        return deliver(name, reductions.of_complex(name, a, along), out, "unsafe")
+    stored_as = out.dtype if isinstance(out, Value) and out.dtype.kind != "c" else None
     is_usual = type(axis) in (int, type(None)) and dtype is None and type(ddof) in (int, float)
     plan = _plan if is_usual else _plan.__wrapped__
     how, shape = plan(name, a.shape, a.dtype, axis, dtype, stored_as, bool(keepdims), ddof)
@@ -100,7 +120,10 @@ def reduce(
     order = _order_without(a, () if keepdims else axes) if shape and "arg" not in name else None
     if name.startswith("nanarg") and a.dtype.kind == "f" and is_exact_about_errors(a._trace):
         refuse_if(np.isnan(a).all(axes), "All-NaN slice encountered")
-    return _deliver(name, a._trace.add(how, computed_as, shape, (a,), order), out, "unsafe")
+    result = a._trace.add(how, computed_as, shape, (a,), order)
+    if "arg" in name and shape:
+        bounds.note(result, 0, math.prod(a.shape[each] for each in axes) - 1)
+    return deliver(name, result, out, "unsafe")
 
 
 def _common_dtype(dtype: Any, *dtypes: DType) -> DType:
@@ -129,10 +152,18 @@ def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, 
         raise mistake("a mismatch in the axis that is summed over")
     common = _common_dtype(dtype, a.dtype, b.dtype)
     space = broadcast_shapes(a.shape, b.shape)
+    if common.kind == "c":
+        a = cast(a, common) if name == "matvec" else np.conjugate(cast(a, common))
+        return deliver(name, np.sum(a * cast(b, common), -1), out)
     lead = a if a.size >= b.size else b
     order = _order_without(lead, (len(space) - 1,)) if lead.ndim == len(space) else None
     total = current().add(_DOT, common, space[:-1], (cast(a, common), cast(b, common)), order)
-    return _deliver(name, total, out)
+    return deliver(name, total, out)
+
+
+def _complex_polynomial(coefficients: list[Any], x: Any) -> Any:
+    value = functools.reduce(lambda value, next_one: value * x + next_one, coefficients)
+    return cast(broadcast_to(value, broadcast_shapes(x.shape, value.shape)), x.dtype)
 
 
 def _polynomial(p: Any, x: Any, ascending: bool, compensated: bool, dtype: Any) -> Any:
@@ -145,6 +176,8 @@ def _polynomial(p: Any, x: Any, ascending: bool, compensated: bool, dtype: Any) 
         return broadcast_to(cast(0, common), x.shape)._copy(common, x._order, True)
     common = _common_dtype(dtype, supported(p.dtype), x.dtype)
     p = p[::-1] if ascending else p
+    if common.kind == "c":
+        return _complex_polynomial([cast(each, common) for each in p], cast(x, common))
     trace = current()
     first_number = None
     if type(p) is np.ndarray:
@@ -160,11 +193,13 @@ def polyval(
 ) -> Any:
     x = lift(x)
     if not (isinstance(p, list | tuple) and any(isinstance(each, Value) for each in p)):
-        return _deliver("polyval", _polynomial(p, x, ascending, bool(compensated), dtype), out)
+        return deliver("polyval", _polynomial(p, x, ascending, bool(compensated), dtype), out)
     given = [lift(each) for each in (p[::-1] if ascending else p)]
     common = _common_dtype(dtype, *(each.dtype for each in given), x.dtype)
     coefficients = [cast(each, common) for each in given]
+    if common.kind == "c":
+        return deliver("polyval", _complex_polynomial(coefficients, cast(x, common)), out)
     exactly = compensated and common.kind == "f"
     value = horner(as_they_are, common, coefficients, cast(x, common), exactly)
     spread = broadcast_to(value, broadcast_shapes(x.shape, value.shape))
-    return _deliver("polyval", cast(spread, common), out)
+    return deliver("polyval", cast(spread, common), out)

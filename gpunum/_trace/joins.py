@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gpunum._graph.nodes import supported
+from gpunum._graph.nodes import INT64, Iota, supported
 from gpunum._trace import views, writes
 from gpunum._trace.context import current, lift, unsupported
 
@@ -22,7 +22,8 @@ MANY = 64  # parts, past which their places become parameters, as in a loop of t
 
 def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = None) -> Any:
     dtype = supported(np.dtype(dtype))
-    if type(value) is int and value in (0, 1) and min(shape, default=0) >= 0:  # the usual case
+    is_usual = type(value) is int and value in (0, 1) and dtype.kind != "c"
+    if is_usual and min(shape, default=0) >= 0:
         return (
             current()
             .scalar(value, dtype)
@@ -30,6 +31,10 @@ def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = Non
             ._copy(dtype, order, False)
         )
     return views.broadcast_to(writes.assigned(value, dtype), shape)._copy(dtype, order, False)
+
+
+def iota(length: int) -> Any:
+    return current().add(Iota(), INT64, (length,), ())
 
 
 def _span(array: Any, axis: int, start: int, length: int, step: int = 1) -> Any:
@@ -201,20 +206,13 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     return tuple(x if sparse else views.copy(views.broadcast_to(x, shape), "C") for x in lines)
 
 
-def _needing_segments(function: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(*arguments: Any, **keywords: Any) -> Any:
-        if not current().has_segments:
-            raise unsupported(f"np.{function.__name__.lstrip('_')}")
-        return function(*arguments, **keywords)
-
-    return checked
-
-
 _WRITTEN: list[Callable[..., Any]] = [
     *(concatenate, stack, _hstack, _vstack, _dstack, _column_stack, _append, _pad)
 ]
+WRITING: dict[Any, Callable[..., Any]] = {
+    getattr(np, each.__name__.lstrip("_")): each for each in _WRITTEN
+}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, each.__name__.lstrip("_")): _needing_segments(each) for each in _WRITTEN},
     np.tile: _tile,
     np.repeat: _repeat,
     np.meshgrid: meshgrid,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpunum._core import current_trace
 from gpunum._trace import views
 
 if TYPE_CHECKING:
@@ -19,6 +20,22 @@ def _method(function: Any) -> Callable[..., Any]:
 
     method.__doc__ = f"As `np.{function.__name__}`."
     return method
+
+
+def _part(function: Any) -> property:
+    is_imag, otherwise = function is np.imag, _method(function)
+
+    def get(self: Any) -> Any:
+        trace = getattr(self, "_trace", None)
+        is_view = trace is None or (trace is current_trace() and not trace.is_direct)
+        return self._part(is_imag) if is_view and self.dtype.kind == "c" else otherwise(self)
+
+    def put(self: Any, value: Any) -> None:
+        if is_imag and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        get(self)[...] = value
+
+    return property(get, put, doc=f"As `np.{function.__name__}`.")
 
 
 class ArrayMethods:
@@ -44,9 +61,29 @@ class ArrayMethods:
     ravel = _method(np.ravel)
     squeeze = _method(np.squeeze)
     swapaxes = _method(np.swapaxes)
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
-    _subscript = views.subscript
+    cumsum = _method(np.cumsum)
+    cumprod = _method(np.cumprod)
+    take = _method(np.take)
+    nonzero = _method(np.nonzero)
+    searchsorted = _method(np.searchsorted)
+    diagonal = _method(np.diagonal)
+    trace = _method(np.trace)
+    repeat = _method(np.repeat)
+    argsort = _method(np.argsort)
+    real, imag = _part(np.real), _part(np.imag)
+
+    @property
+    def mT(self: Any) -> Any:
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError("matrix transpose with ndim < 2 is undefined")
+        return self.swapaxes(-1, -2)
+
+    def conjugate(self: Any) -> Any:
+        """As `np.conjugate`; but real numbers are not copied."""
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
 
     def __matmul__(self: Any, other: Any) -> Any:
         return self.__array_function__(np.matmul, (), (self, other), {})

@@ -6,6 +6,8 @@ from collections import Counter, deque
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from gpunum._core import Program, Trace
     from gpunum._progress import Count
 
@@ -67,6 +69,11 @@ class Plan(Queue):
         super().__init__(name, shows_progress=False)
         self.programs: Counter[Program] = Counter()
         self.last: Step | None = None
+        self.undo: list[Callable[[], object]] = []
+
+    def close(self) -> None:
+        while self.undo:
+            self.undo.pop()()
 
     def take(self, trace: Trace, step: Step) -> None:
         super().take(trace, step)

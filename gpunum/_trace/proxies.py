@@ -12,14 +12,16 @@ import numpy as np
 
 from gpunum._core import current_trace
 from gpunum._trace.containers import holds_value
-from gpunum._trace.creation import CREATORS, NDARRAY
+from gpunum._trace.creation import CREATORS, NAMES_ELSEWHERE, NDARRAY, stand_in_for
 from gpunum._trace.handover import hand_over
 
 _CREATORS_BY_ID = {id(getattr(np, name)): creator for name, creator in CREATORS.items()}
 _TESTS_OF_TYPES = {"isinstance", "issubclass", "type", "view", "__class__", "__build_class__"}
 # Their compiled parts take nothing else for an ndarray. SciPy's special functions are ufuncs.
 _REAL_ONLY = ("scipy", "numpy.random", "numpy.ctypeslib", "numpy.lib.stride_tricks", "numba")
-_WITHIN_NUMPY = {"random", "ctypeslib", "lib"}
+_WITHIN_NUMPY = {"random", "ctypeslib", "lib", "fft"}
+_NEED_PROXIES = (_WITHIN_NUMPY - {"fft"}) | NAMES_ELSEWHERE
+_WITH_STAND_INS = ("numpy.fft", "scipy.special")
 
 
 def _package_of(thing: Any) -> str:
@@ -52,6 +54,10 @@ def _needs_real_arrays(thing: Any) -> bool:
     return (is_listed and not package.startswith("scipy.special")) or package == "numpy.lib"
 
 
+def _has_stand_ins(thing: Any) -> bool:
+    return isinstance(thing, types.ModuleType) and thing.__name__ in _WITH_STAND_INS
+
+
 def _is_generator(thing: Any) -> bool:
     return type(thing).__module__.startswith("numpy.random") and hasattr(thing, "shuffle")
 
@@ -66,6 +72,10 @@ class Proxy:
     def __getattribute__(self, name: str) -> Any:
         original, shuffles = _parts_of(self)
         found = getattr(original, name)
+        if name in NAMES_ELSEWHERE:
+            return stand_in_for(found) or found
+        if _has_stand_ins(found):
+            return Proxy(found, shuffles)
         makes_generators = shuffles and name in ("Generator", "RandomState")
         is_needed = makes_generators or (name[:2] != "__" and _needs_real_arrays(found))
         return Proxy(found, shuffles) if is_needed else found
@@ -118,11 +128,13 @@ def proxy_for(thing: Any, names: set[str]) -> Any:
     shuffles = not names.isdisjoint(("shuffle", "out"))
     if thing is np:
         calls_ndarray = "ndarray" in names and names.isdisjoint(_TESTS_OF_TYPES)
-        is_needed = not names.isdisjoint(CREATORS) or not names.isdisjoint(_WITHIN_NUMPY)
+        is_needed = not names.isdisjoint(CREATORS) or not names.isdisjoint(_NEED_PROXIES)
         return _numpy(calls_ndarray, shuffles) if calls_ndarray or is_needed else None
     if _needs_real_arrays(thing) or (shuffles and _is_generator(thing)):
         return Proxy(thing, shuffles)
-    return _CREATORS_BY_ID.get(id(thing))
+    if _has_stand_ins(thing) and not names.isdisjoint(NAMES_ELSEWHERE):
+        return Proxy(thing, shuffles)
+    return _CREATORS_BY_ID.get(id(thing)) or stand_in_for(thing)
 
 
 def is_proxy(thing: Any) -> bool:

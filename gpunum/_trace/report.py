@@ -46,8 +46,8 @@ class Tally:
     fetched: int = 0
 
 
-class Handovers(dict[tuple[str, Line], Tally]):
-    """Those of one call, by what was handed over and where."""
+class Handovers(dict[tuple[str, str, Line], Tally]):
+    """Those of one call, by the library, what was handed to it, and where."""
 
     def __init__(self) -> None:
         self.warned: set[Line] = set()
@@ -77,33 +77,49 @@ def _warn(trace: Trace, frame: FrameType, text: str) -> None:
         warnings.warn_explicit(text, PerformanceWarning, *line, module, registry)
 
 
-def announce(trace: Trace, what: str, why: str = "") -> Tally:
-    """Before a step is handed over."""
-    line = _line_of(_users_frame())
+def check_not_strict(trace: Trace, what: str, why: str = "") -> None:
     if trace.is_strict:
         raise TypeError(
-            f"{trace.name}: {what} at {line} cannot be fused, and strict=True forbids handing it "
-            f"to NumPy. {why}".rstrip()
+            f"{trace.name}: {what} at {_line_of(_users_frame())} cannot be fused, and strict=True "
+            f"forbids handing it to NumPy or CuPy. {why}".rstrip()
         )
+
+
+def announce(trace: Trace, what: str, why: str = "", library: str = "NumPy") -> Tally:
+    """Before a step is handed over."""
+    check_not_strict(trace, what, why)
     if trace.handovers is None:
         trace.handovers = Handovers()
-    tally: Tally = trace.handovers.setdefault((what, line), Tally())
+    tally: Tally = trace.handovers.setdefault((library, what, _line_of(_users_frame())), Tally())
     tally.times += 1
     return tally
 
 
-def account(trace: Trace, what: str, tally: Tally, fetched: int, seconds: float) -> None:
-    """After it."""
-    tally.fetched += fetched
+def _record(trace: Trace, what: str, library: str, device: str, seconds: float) -> None:
     if (record := _core.recorder.get(None)) is not None:
-        reason = f"{trace.name} hands it to NumPy at {_line_of(_users_frame())}"
-        record(what, "cpu", seconds, 0, (0.0,) * 5, reason, 0, 0)
+        reason = f"{trace.name} hands it to {library} at {_line_of(_users_frame())}"
+        record(what, device, seconds, 0, (0.0,) * 5, reason, 0, 0)
+
+
+def account(
+    trace: Trace, what: str, tally: Tally, fetched: int, seconds: float, advice: str = ""
+) -> None:
+    """After a step of NumPy's."""
+    tally.fetched += fetched
+    _record(trace, what, "NumPy", "cpu", seconds)
     if fetched and tally.fetched >= MUCH:
         text = (
             f"{trace.name}: {what} cannot be fused, so its arrays are copied from the GPU for "
-            "NumPy. Move it out of the loop, or write it in functions that fuse."
+            f"NumPy. {advice}"
         )
         _warn(trace, _users_frame(), text)
+
+
+def note_on_gpu(trace: Trace, what: str, seconds: float) -> None:
+    """After a step of CuPy's, which has only been queued in that time."""
+    if trace.is_dry:
+        announce(trace, what, library="CuPy")
+    _record(trace, what, "CuPy", f"cuda:{trace.last_device}", seconds)
 
 
 def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:

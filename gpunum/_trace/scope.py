@@ -14,11 +14,13 @@ from gpunum._core import Value
 from gpunum._trace import labels, report
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import (
+    Deferred,
     as_operand,
     holds_value,
     is_array,
     is_list_of_numbers,
     is_traceable,
+    resolved,
 )
 from gpunum._trace.kinds import ARGUMENT, DELIVER, EXPOSE, REACHED
 from gpunum._trace.proxies import is_proxy, original_of, proxy_for
@@ -192,6 +194,7 @@ class Scope:
 
     def real(self, thing: Any) -> Any:
         """What the caller should find in place of something, once the call has run."""
+        thing = resolved(thing)
         if id(thing) not in self._real:
             if not isinstance(thing, Value) or thing._trace is not self.trace:
                 return thing
@@ -248,12 +251,12 @@ class Scope:
             slot.put(made)
 
     def _settled(self, thing: Any, seen: set[int], depth: int) -> Any:
-        if isinstance(thing, Value) or id(thing) in self._real:
+        if isinstance(thing, Value | Deferred) or id(thing) in self._real:
             return self.real(thing)
         if is_proxy(thing):
             return original_of(thing)
         kind = type(thing)
-        if kind is tuple and any(isinstance(each, Value) for each in thing):
+        if kind is tuple and any(isinstance(each, Value | Deferred) for each in thing):
             return tuple(map(self.real, thing))
         if id(thing) in seen or depth == 0 or not self.reach.can_hold(kind):
             return thing

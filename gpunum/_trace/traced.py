@@ -11,24 +11,25 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value, current_trace
-from gpunum._trace import functions, jobs, ufuncs, views, writes
-from gpunum._trace.containers import map_items
+from gpunum._trace import functions, jobs, libraries, selection, ufuncs, views, writes
+from gpunum._trace.containers import map_items, resolved
 from gpunum._trace.context import real, refuse_numbers, unsupported
 from gpunum._trace.handover import EVERYTHING, give_out, hand_over
 from gpunum._trace.kinds import EXPOSE, LEND, READ
 from gpunum._trace.methods import ArrayMethods
+from gpunum._trace.selection import Selection
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
-_WRITES_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 _TOTALS = {getattr(np, name): name for name in ["sum", "mean", "min", "max", "any", "all"]}
 _WRITING_METHODS = {"sort", "partition", "put", "resize", "setfield", "setflags", "byteswap"}
 
 
 def _outside(thing: Any) -> Any:
     """What stands for a value of a call that has ended, or that is not being recorded here."""
+    thing = resolved(thing)
     is_outside = isinstance(thing, Value) and thing._trace is not current_trace()
     return real(thing, LEND) if is_outside else thing
 
@@ -47,7 +48,7 @@ def _attempt(
     if trace is not current_trace():
         given, named = map_items(_outside, (arguments, keywords))
         return plain(*given, **named)
-    if not trace.has_segments:
+    if not trace.has_segments or (trace.is_one_step and what not in libraries.LISTED):
         return record(*arguments, **keywords)
     if trace.step(value.size):
         # An AttributeError comes of a part of the step that NumPy has done.
@@ -60,7 +61,7 @@ def _record_ufunc(ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> 
     out = functions.only_out(ufunc, keywords.pop("out", None))
     if job := functions.job_for(ufunc, method, keywords):
         return functions.call(job, inputs, {**keywords, "out": out})
-    result = functions.call_ufunc(ufunc, method, *inputs, **keywords)
+    result = functions.call_ufunc(ufunc, method, *inputs, before=out, **keywords)
     return result if out is None else writes.overwrite(out, result)
 
 
@@ -76,13 +77,20 @@ def _record_in_place(ufunc: Any, target: Any, other: Any) -> Any:
 
 
 def _record_assignment(array: Any, key: Any, value: Any) -> None:
-    if writes.is_mask(key):
-        writes.overwrite(array, writes.with_masked(array, key, value))
-    elif array._is_scalar:
+    if array._is_scalar:
         raise TypeError("a scalar cannot be written to")
+    if array._trace.has_segments and views.has_index_array(key):
+        selection.assign(array, key, value)
+    elif writes.is_mask(key):
+        writes.overwrite(array, writes.with_masked(array, key, value))
     else:
         target = views.assigned_part(array, key)
         writes.overwrite(target, writes.assigned(value, array.dtype, target.ndim))
+
+
+def _record_subscript(array: Any, key: Any) -> Any:
+    is_advanced = array._trace.has_segments and views.has_index_array(key)
+    return selection.subscript(array, key) if is_advanced else views.subscript(array, key)
 
 
 def _refusing(what: str) -> Callable[..., Any]:
@@ -163,6 +171,8 @@ class Traced(Value, ArrayMethods):
         return self.dtype.type if self._is_scalar else np.ndarray
 
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
+        if type(operands[-1]) is Selection:
+            return NotImplemented
         is_count = self._is_scalar and self.dtype.kind in "iu" and ufunc is np.multiply
         if is_count and any(type(each) in (list, tuple, str) for each in operands):
             return operator.mul(*(int(self) if each is self else each for each in operands))
@@ -175,17 +185,21 @@ class Traced(Value, ArrayMethods):
         return _attempt(self, f"np.{ufunc.__name__}", record, plain, (self, other), {}, (self,))
 
     def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if Selection in map(type, (*inputs, *keywords.get("out", ()))):
+            return NotImplemented
         what = functions.name_of(ufunc) + f".{method}" * (method != "__call__")
         written = inputs[:1] if method == "at" else keywords.get("out", ())
         record = partial(_record_ufunc, ufunc, method)
         return _attempt(self, what, record, getattr(ufunc, method), inputs, keywords, written)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if Selection in types:
+            return NotImplemented
         trace = self._trace
         is_total = function in _TOTALS and len(arguments) == 1 and not keywords
         if is_total and trace is current_trace() and not trace.is_direct and trace.step(0):
             return jobs.total(_TOTALS[function], self)
-        written = EVERYTHING if function in _WRITES_FIRST else (keywords.get("out"),)
+        written = EVERYTHING if function in functions.WRITE_TO_FIRST else (keywords.get("out"),)
         record = partial(_record_function, function)
         # The arguments may hold values where none is looked for, which would lead back here.
         is_here = trace is current_trace()
@@ -194,7 +208,7 @@ class Traced(Value, ArrayMethods):
         return _attempt(self, what, record, plain, arguments, keywords, written)
 
     def _subscript(self, key: Any) -> Any:
-        return _attempt(self, "x[array]", views.subscript, operator.getitem, (self, key), {})
+        return _attempt(self, "x[array]", _record_subscript, operator.getitem, (self, key), {})
 
     def _assign(self, key: Any, value: Any) -> None:
         given = (self, key, value)
@@ -221,7 +235,7 @@ class Traced(Value, ArrayMethods):
     clip = _function_method("clip")
     repeat = _function_method("repeat")
     fill = _method("fill", lambda self, value: _record_assignment(self, ..., value))
-    conj = conjugate = _method("conjugate", np.conjugate)
+    tolist = _converter(lambda found: found.tolist(), "made a list")
     item = _converter(lambda found, *index: found.item(*index), "made a Python number")
 
     __bool__ = _converter(bool, "tested by if, while, and, or, not, min or max")
@@ -279,10 +293,6 @@ class Traced(Value, ArrayMethods):
     @flat.setter
     def flat(self, value: Any) -> None:
         _Flat(self)[:] = value
-
-    @property
-    def mT(self) -> Any:
-        return self.swapaxes(-1, -2)
 
 
 class _Flat:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._core import Value
-from gpunum._graph.nodes import BOOL, FLOAT32, INT64, UINT64, supported
-from gpunum._graph.operations import NUMBERS, ufunc_named
-from gpunum._trace.context import current, lift, refuse_if, unsupported
+from gpunum._graph import complex_functions
+from gpunum._graph.nodes import BOOL, FLOAT32, INT64, UINT64, part_dtype, supported
+from gpunum._graph.operations import NUMBERS, operation_of, ufunc_named
+from gpunum._trace.context import current, lift, refuse_if, scalar, unsupported, warn_if_discarding
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from gpunum._graph.nodes import DType
 
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_WEAK = (int, float, complex)
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 _SIMPLE_POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 _OPERATORS = """add:add subtract:sub multiply:mul divide:truediv floor_divide:floordiv remainder:mod
@@ -40,15 +42,17 @@ def _unknown(ufunc: Any) -> TypeError:
 @cache
 def _resolve(ufunc: Any, kinds: tuple[Any, ...], dtype: Any) -> tuple[str, tuple[DType, ...]]:
     """The operation, and the dtypes of its inputs and outputs."""
-    name = ufunc.__name__
-    if ufunc_named(name) is not ufunc:
+    name = operation_of(ufunc)
+    if name is None:
         raise _unknown(ufunc)
     forced = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
     resolved = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), **forced)
     dtypes = tuple(FLOAT32 if each == np.float16 else supported(each) for each in resolved)
+    if any(each.kind == "c" for each in dtypes) and name not in complex_functions.FUNCTIONS:
+        raise unsupported(f"{name} of complex numbers")
     if name == "invert" and dtypes[0] == BOOL:
         name = "logical_not"
-    elif name == "power" and dtypes[0].kind != "f":
+    elif name == "power" and dtypes[0].kind in "biu":
         name = "integer_power"
     return name, dtypes
 
@@ -59,7 +63,9 @@ def resolve_for_c(ufunc: Any, *kinds: Any) -> tuple[Any, ...] | None:
         op, dtypes = _resolve(ufunc, kinds, None)
     except TypeError:
         return None
-    is_special = dtypes[0].kind != "f" and (
+    if op == "power" and dtypes[0].kind == "c":
+        return None
+    is_special = dtypes[0].kind in "biu" and (
         op in ("reciprocal", "integer_power") or (op in _COMPARISONS and dtypes[0] != dtypes[1])
     )
     return None if is_special or ufunc.nout > 1 else (NUMBERS[op], *dtypes)
@@ -77,7 +83,7 @@ def _as_value(operand: Any, dtype: DType) -> Any:
     trace = current()
     if not isinstance(operand, Value):
         is_large = type(operand) is int and abs(operand) >= 2**63
-        return trace.scalar(np.array(operand, dtype) if is_large else operand, dtype)
+        return scalar(trace, np.array(operand, dtype) if is_large else operand, dtype)
     if _kind(operand) is int and dtype.kind in "iu" and dtype != INT64:
         return trace.symbols.derive(trace, dtype.type, operand)
     return operand
@@ -102,10 +108,12 @@ def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
             apply(each, *operands, dtype=dtype) for each in (np.floor_divide, np.remainder)
         )
     op, dtypes = _resolve(ufunc, tuple(map(_kind, operands)), dtype)
-    if op in _COMPARISONS and dtypes[0].kind != "f":
+    if op in _COMPARISONS and dtypes[0].kind in "biu":
         return _compare_integers(ufunc, operands, dtypes)
-    if op == "reciprocal" and dtypes[0].kind != "f":
+    if op == "reciprocal" and dtypes[0].kind in "biu":
         return _integer_reciprocal(cast(operands[0], dtypes[0]))
+    if op == "power" and dtypes[0].kind == "c" and _is_small_integer(given[1]):
+        return _multiplied_out(cast(operands[0], dtypes[0]), int(given[1].real))
     if op == "integer_power":
         _refuse_negative(operands[1])
     result = elementwise(op, dtypes[len(operands)], operands, dtypes)
@@ -124,13 +132,28 @@ def operate(ufunc: Any, first: Any, *second: Any) -> Any:
         return trace.symbols.derive(trace, IN_PYTHON[ufunc], *operands)
     if ufunc is np.power and type(second[0]) in (int, float) and second[0] in _SIMPLE_POWERS:
         first = lift(first)
-        if first.dtype.kind == "f" or (second[0] == 2 and type(second[0]) is int):
+        if first.dtype.kind in "fc" or (second[0] == 2 and type(second[0]) is int):
             ufunc, second = _SIMPLE_POWERS[second[0]], ()
     return apply(ufunc, first, *second)
 
 
 def _is_weak(operand: Any) -> bool:
-    return operand._is_weak if isinstance(operand, Value) else type(operand) in (float, int, bool)
+    return operand._is_weak if isinstance(operand, Value) else type(operand) in (*_WEAK, bool)
+
+
+def _is_small_integer(exponent: Any) -> bool:
+    is_number = issubclass(type(exponent), int | float | complex | np.number)
+    return is_number and abs(exponent) < 100 and exponent == int(exponent.real)
+
+
+def _multiplied_out(z: Any, exponent: int) -> Any:
+    """As NumPy does it, which keeps a power of i exact."""
+    if exponent < 0:
+        return where(z == 0, complex(math.nan, math.nan), 1 / _multiplied_out(z, -exponent))
+    if exponent < 2:
+        return z if exponent else where(z == z, 1, cast(1, z.dtype))
+    rest = _multiplied_out(z * z, exponent // 2)
+    return z * rest if exponent % 2 else rest
 
 
 def _compare_integers(ufunc: Any, operands: list[Any], dtypes: Any) -> Any:
@@ -167,7 +190,7 @@ def _refuse_negative(exponent: Any) -> None:
 
 
 def weak_or_lifted(thing: Any) -> Any:
-    return thing if type(thing) in (int, float) else lift(thing)
+    return thing if type(thing) in _WEAK else lift(thing)
 
 
 def result_type(*things: Any) -> DType:
@@ -181,8 +204,14 @@ def result_type(*things: Any) -> DType:
 
 def cast(thing: Any, dtype: Any) -> Any:
     """A new value, laid out as a ufunc's result would be."""
-    value = lift(thing)
-    return value._copy(supported(np.dtype(dtype)), value._order, True)
+    value, dtype = lift(thing), supported(np.dtype(dtype))
+    warn_if_discarding(value.dtype, dtype)
+    return value._copy(dtype, value._order, True)
+
+
+def paired(real: Any, imag: Any, dtype: DType) -> Any:
+    """The complex numbers with those parts."""
+    return elementwise("complex", dtype, [real, imag], [part_dtype(dtype)] * 2)
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Any:

@@ -17,7 +17,8 @@ from numpy.lib.stride_tricks import as_strided
 from gpunum import _core
 from gpunum._graph import indexing
 from gpunum._graph.nodes import supported
-from gpunum._trace.context import lift, unsupported
+from gpunum._trace.containers import Deferred
+from gpunum._trace.context import lift, unsupported, warn_if_discarding
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -87,6 +88,7 @@ def astype(
     is_in_order = order == "K" or _is_packed(x, _c_or_f(x, order))
     if not copy and x.dtype == dtype and is_in_order:
         return x
+    warn_if_discarding(x.dtype, np.dtype(dtype))
     return x._copy(supported(np.dtype(dtype)), axes_in(x, order), x._is_scalar)
 
 
@@ -98,17 +100,26 @@ def check_cast(source: Any, target: Any, casting: Any = "same_kind") -> None:
         )
 
 
-def _integer(item: Any) -> int:
+def is_index_array(item: Any) -> bool:
+    """Whether one item of a key makes it an advanced index."""
+    if isinstance(item, _core.Value):
+        return not item._is_scalar
+    return isinstance(item, list | tuple | range | Deferred) or getattr(item, "ndim", 0) > 0
+
+
+def has_index_array(key: Any) -> bool:
+    return any(map(is_index_array, key if isinstance(key, tuple) else [key]))
+
+
+def integer(item: Any) -> int:
     is_number = isinstance(item, _core.Value) and item._is_scalar and item._trace.has_segments
-    is_array = isinstance(item, _core.Value | list | tuple) and not is_number
-    is_array = is_array or getattr(item, "ndim", 0) > 0
+    is_array = is_index_array(item) or (isinstance(item, _core.Value) and not is_number)
     if is_array or isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
         raise unsupported(
-            "indexing by a mask, a list or an array",
-            "np.where(mask, x, 0) keeps the shape and can be summed; or index the NumPy array "
-            "that you have before the call, or get after it from gn.to_host.",
+            "indexing by True, False, a mask or an array",
+            "np.where(mask, x, 0) keeps the shape and can be summed; or index before the call.",
         )
-    if (is_number and item.dtype.kind == "f") or not hasattr(item, "__index__"):
+    if (is_number and item.dtype.kind in "fc") or not hasattr(item, "__index__"):
         raise IndexError(f"only integers, slices, ... and None are valid indices, not {item!r}")
     return operator.index(item)
 
@@ -116,7 +127,7 @@ def _integer(item: Any) -> int:
 def _basic_key(key: Any) -> tuple[Any, ...]:
     """The key in the terms that csrc/trace/index.c takes."""
     return tuple(
-        item if item is None or item is Ellipsis or type(item) is slice else _integer(item)
+        item if item is None or item is Ellipsis or type(item) is slice else integer(item)
         for item in (key if isinstance(key, tuple) else [key])
     )
 
@@ -223,10 +234,69 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     return transpose(a, [arrivals[n] if n in arrivals else next(others) for n in range(a.ndim)])
 
 
+def _real(val: Any) -> Any:
+    return val._part(False) if val.dtype.kind == "c" else val
+
+
+def _each(function: Callable[[Any], Any], *arrays: Any) -> Any:
+    made = tuple(
+        function(_ours(x) if isinstance(x, _core.Array) else np.asarray(x)) for x in arrays
+    )
+    return made[0] if len(made) == 1 else made
+
+
+def _at_least_3d(a: Any) -> Any:
+    return a[..., None] if a.ndim == 2 else a if a.ndim > 2 else a.reshape(1, a.size, 1)
+
+
+def _at_least(rank: int, a: Any) -> Any:
+    return a if a.ndim >= rank else a.reshape((1,) * (rank - a.ndim) + a.shape)
+
+
+def _broadcast_arrays(*args: Any) -> Any:
+    shape = np.broadcast_shapes(*map(np.shape, args))
+    return tuple(
+        _each(lambda a: a if a.shape == shape else np.broadcast_to(a, shape), x) for x in args
+    )
+
+
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, writes: bool = False) -> Any:
+    if a.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    if normalize_axis_index(axis1, a.ndim) == normalize_axis_index(axis2, a.ndim):
+        raise ValueError("axis1 and axis2 cannot be the same")
+    a = _moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    shape, strides = (*a.shape[:-2], min(a.shape[-2:])), (*a.strides[:-2], sum(a.strides[-2:]))
+    return a._view(0, shape, strides, not writes)
+
+
+def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    window = as_shape(window_shape)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
+    if len(window) != len(axes) or min(window, default=0) < 0:
+        raise ValueError("window_shape needs one length for each axis, and none that is negative")
+    shape = list(x.shape)
+    for along, length in zip(axes, window, strict=True):
+        if length > shape[along]:
+            raise ValueError("window shape cannot be larger than input array shape")
+        shape[along] -= length - 1
+    return x._view(0, (*shape, *window), (*x.strides, *(x.strides[a] for a in axes)), True)
+
+
+OVERLAPPING: dict[Any, Callable[..., Any]] = {
+    np.diagonal: diagonal,
+    np.lib.stride_tricks.sliding_window_view: _sliding_window_view,
+}
+"""Views that Dask's slices cannot express."""
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.atleast_1d: partial(_each, partial(_at_least, 1)),
+    np.atleast_2d: partial(_each, partial(_at_least, 2)),
+    np.atleast_3d: partial(_each, _at_least_3d),
+    np.broadcast_arrays: _broadcast_arrays,
+    np.matrix_transpose: partial(_swapaxes, axis1=-1, axis2=-2),
     np.astype: astype,
     np.copy: copy,
-    np.real: lambda val: val,
+    np.real: _real,
     np.transpose: transpose,
     np.reshape: reshape,
     np.ravel: ravel,

@@ -9,9 +9,10 @@ import numpy as np
 from gpunum._core import Value
 from gpunum._graph.nodes import BOOL
 from gpunum._trace import views
-from gpunum._trace.context import current, lift, real, unsupported
+from gpunum._trace.containers import holds_value
+from gpunum._trace.context import current, lift, real, unsupported, warn_if_discarding
 from gpunum._trace.kinds import LEND, READ
-from gpunum._trace.ufuncs import cast, where
+from gpunum._trace.ufuncs import cast, paired, where
 
 
 def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
@@ -27,8 +28,15 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
         raise unsupported("a write to an argument", "Start with x = x.copy(), and return x.")
     if result.dtype != target.dtype:
         views.check_cast(result.dtype, target.dtype, casting)
+        warn_if_discarding(result.dtype, target.dtype)
     if result.shape != target.shape:
         result = views.broadcast_to(result, target.shape)
+    if target._which_part:
+        whole = target._part(None)
+        parts = [whole._part(False), whole._part(True)]
+        parts[target._which_part - 1] = result
+        overwrite(whole, paired(*parts, whole.dtype))
+        return target
     if target._write(result):
         return target
     if not trace.has_segments:
@@ -46,7 +54,8 @@ def is_mask(key: Any) -> bool:
 def assigned(value: Any, dtype: Any, rank: int | None = None) -> Any:
     """`value` as it would be after an assignment to an array of that dtype. It may have leading
     axes of length one beyond the array's `rank`."""
-    value = cast(np.array(value, dtype) if type(value) in (int, float) else value, dtype)
+    is_plain = type(value) in (int, float, complex, list) and not holds_value(value)
+    value = cast(np.array(value, dtype) if is_plain else value, dtype)
     extra = 0 if rank is None else max(value.ndim - rank, 0)
     return views.reshape(value, value.shape[extra:]) if set(value.shape[:extra]) == {1} else value
 

@@ -34,6 +34,11 @@ T __ldcs(const T *address, gn_site site = gn_emulation::here()) {
 }
 
 template <class T>
+T __ldcg(const T *address, gn_site site = gn_emulation::here()) {
+    return __ldg(address, site);
+}
+
+template <class T>
 void __stcg(T *address, T value, gn_site site = gn_emulation::here()) {
     *gn_emulation::aligned(address, site) = value;
 }

@@ -146,6 +146,18 @@ inline long double inverse_normal_cdf(long double p) {
     return ROOT_OF_TWO * (p < 0.25 ? -inverse_erfc(2 * p) : inverse_erf(2 * p - 1));
 }
 
+// Where its two factors would leave the range, the continued fraction needs few terms.
+inline long double scaled_erfc(long double x) {
+    if (!(x > 25)) {
+        return __builtin_erfcl(x) * __builtin_expl(x * x);
+    }
+    long double fraction = x;
+    for (int k = 12; k > 0; k--) {
+        fraction = x + k / (2 * fraction);
+    }
+    return 1 / (ROOT_OF_PI * fraction);
+}
+
 // The power series, whose terms are all positive.
 inline long double bessel_i0(long double x) {
     long double sum = 1;
@@ -163,6 +175,7 @@ GN_WIDENED(cbrt, __builtin_cbrtl)
 GN_WIDENED(j0, j0l)
 GN_WIDENED(j1, j1l)
 GN_WIDENED(erfinv, gn_emulation::inverse_erf)
+GN_WIDENED(erfcx, gn_emulation::scaled_erfc)
 GN_WIDENED(normcdf, gn_emulation::normal_cdf)
 GN_WIDENED(normcdfinv, gn_emulation::inverse_normal_cdf)
 GN_WIDENED(cyl_bessel_i0, gn_emulation::bessel_i0)

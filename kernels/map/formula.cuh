@@ -5,6 +5,7 @@
 #include "map/operations.cuh"
 #include "pack.cuh"
 #include "portable/formula.h"
+#include "portable/random.h"
 
 template <class T>
 GN_INLINE T from_bits(gn_bits bits) {
@@ -28,10 +29,34 @@ GN_INLINE gn_bits to_bits(T value) {
     }
 }
 
-// The tables' addresses arrive among the scalars.
+// A table's address arrives among the scalars.
+template <class T>
+GN_INLINE const T *table_at(uint64_t address) {
+    return reinterpret_cast<const T *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
 GN_INLINE double interp(double x, uint64_t xp, uint64_t fp, int64_t count) {
-    const auto table = [](uint64_t address) {
-        return reinterpret_cast<const double *>(address); // NOLINT(performance-no-int-to-ptr)
-    };
-    return gn_interpolate(x, table(xp), table(fp), count);
+    return gn_interpolate(x, table_at<double>(xp), table_at<double>(fp), count);
+}
+
+template <gn_dtype DTYPE>
+GN_INLINE gn_bits element_of(uint64_t table, uint64_t position) {
+    return gn_wrap(DTYPE, __ldg(table_at<typename Storage<DTYPE>::Type>(table) + position));
+}
+
+// It loads in any case, since a branch would keep a thread's loads from overlapping.
+template <gn_dtype DTYPE, class T>
+GN_INLINE T gather(uint64_t position, uint64_t table, uint64_t length, T outside) {
+    const T found = from_bits<T>(element_of<DTYPE>(table, position < length ? position : 0));
+    return position < length ? found : outside;
+}
+
+template <gn_dtype DTYPE, class T>
+GN_INLINE int64_t search(T value, uint64_t table, int64_t length, bool is_right) {
+    int64_t found = 0;
+    for (int64_t span = length + 1; span > 1; span -= span / 2) {
+        const gn_bits element = element_of<DTYPE>(table, found + span / 2 - 1);
+        found += gn_goes_after(DTYPE, to_bits(value), element, is_right) ? span / 2 : 0;
+    }
+    return found;
 }

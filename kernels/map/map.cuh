@@ -3,6 +3,13 @@
 
 #include "map/row.cuh"
 
+// In place of an output: its action gets each element's index, the map's values, and which of those
+// are the element's.
+template <class Action>
+struct Visitor {
+    const Action &action;
+};
+
 // A thread's BATCH elements, as packs of WIDTH that are interleaved with those of its TEAM.
 template <int WIDTH, int BATCH, int TEAM>
 struct MapBatch {
@@ -41,6 +48,16 @@ struct MapBatch {
             }
         }
         return pack;
+    }
+
+    template <class Action, class Values>
+    GN_INLINE void store(const Visitor<Action> &visitor, const Values &values) const {
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            if (exists(i)) {
+                visitor.action(index(i), values, i);
+            }
+        }
     }
 
     template <class Output, class Values>

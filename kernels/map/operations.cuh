@@ -227,3 +227,35 @@ template <class T>
 GN_INLINE T xlogy(T x, T y) {
     return x == 0 && !isnan(y) ? 0 : x * log(y);
 }
+
+template <class T>
+GN_INLINE T xlog1py(T x, T y) {
+    return x == 0 && !isnan(y) ? 0 : x * log1p(y);
+}
+
+// Near one half, the quotient would lose the digits that tell it from one.
+template <class T>
+GN_INLINE T logit(T x) {
+    return x < T(0.25) ? log(x / (1 - x)) : log1p((2 * x - 1) / (1 - x));
+}
+
+template <class T>
+GN_INLINE T log_ndtr(T x) {
+    const T t = x * T(0.7071067811865476);
+    return x < -1 ? log(erfcx(-t) / 2) - x * x / 2 : log1p(-normcdf(-x));
+}
+
+// From 30 on, the asymptotic series has converged within 16 terms.
+template <class T>
+GN_INLINE T i0e(T x) {
+    const T size = fabs(x);
+    if (size < 30) {
+        return cyl_bessel_i0(size) * exp(-size);
+    }
+    const T step = T(0.125) / size;
+    T series = 1;
+    for (int k = 16; k > 0; k--) {
+        series = 1 + series * step * static_cast<T>((2 * k - 1) * (2 * k - 1)) / static_cast<T>(k);
+    }
+    return series * T(0.3989422804014327) / sqrt(size);
+}

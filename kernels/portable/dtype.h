@@ -3,8 +3,8 @@
 
 #include "portable/prelude.h"
 
-// The one table of dtypes: NumPy's name in both cases, the kind and the size. Everything that lists
-// them is made from it, so that none can be left out.
+// The tables of dtypes: NumPy's name in both cases, the kind and the size. Everything that lists
+// them is made from these, so that none can be left out.
 #define GN_DTYPE_TABLE(X)                                                                          \
     X(BOOL, bool, 'b', 1)                                                                          \
     X(INT8, int8, 'i', 1)                                                                          \
@@ -18,22 +18,34 @@
     X(FLOAT32, float32, 'f', 4)                                                                    \
     X(FLOAT64, float64, 'f', 8)
 
+// Arrays can have these too. But a command takes their two parts, so no loop or kernel meets them.
+#define GN_COMPLEX_TABLE(X) X(COMPLEX64, complex64, 'c', 8) X(COMPLEX128, complex128, 'c', 16)
+
 #define GN_DTYPE_MEMBER(NAME, name, kind, size) GN_##NAME,
 typedef enum {
-    GN_DTYPE_TABLE(GN_DTYPE_MEMBER)
+    GN_DTYPE_TABLE(GN_DTYPE_MEMBER) GN_COMPLEX_TABLE(GN_DTYPE_MEMBER)
 } gn_dtype;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): each is a term of one sum
 #define GN_DTYPE_COUNT(NAME, name, kind, size) +1
-// Four bits for each, so that a lookup needs neither memory nor a branch.
-#define GN_DTYPE_SIZE(NAME, name, kind, size) | (uint64_t)(size) << 4 * GN_##NAME
-#define GN_DTYPE_SIZES (0 GN_DTYPE_TABLE(GN_DTYPE_SIZE))
+// Four bits for each size less one, so that a lookup needs neither memory nor a branch.
+#define GN_DTYPE_SIZE(NAME, name, kind, size) | (uint64_t)((size) - 1) << 4 * GN_##NAME
+#define GN_DTYPE_SIZES (0 GN_DTYPE_TABLE(GN_DTYPE_SIZE) GN_COMPLEX_TABLE(GN_DTYPE_SIZE))
 enum {
-    GN_DTYPES = 0 GN_DTYPE_TABLE(GN_DTYPE_COUNT)
+    GN_DTYPES = 0 GN_DTYPE_TABLE(GN_DTYPE_COUNT) GN_COMPLEX_TABLE(GN_DTYPE_COUNT)
 };
 
 GN_INLINE int64_t gn_dtype_size(gn_dtype dtype) {
-    return (int64_t)(GN_DTYPE_SIZES >> 4 * dtype & 15);
+    return (int64_t)(GN_DTYPE_SIZES >> 4 * dtype & 15) + 1;
+}
+
+GN_INLINE bool gn_is_complex(gn_dtype dtype) {
+    return dtype >= GN_COMPLEX64;
+}
+
+// That of a complex number's two parts.
+GN_INLINE gn_dtype gn_part_dtype(gn_dtype dtype) {
+    return dtype == GN_COMPLEX64 ? GN_FLOAT32 : GN_FLOAT64;
 }
 
 GN_INLINE bool gn_is_float(gn_dtype dtype) {

@@ -1,7 +1,7 @@
 // The steps of a formula for which the CPU cannot borrow a loop from NumPy.
 #pragma once
 
-#include "portable/prelude.h"
+#include "portable/dtype.h"
 
 // Wraps. A negative exponent is refused before this runs.
 GN_INLINE gn_bits gn_integer_power(gn_bits base, gn_bits exponent) {
@@ -33,4 +33,20 @@ GN_INLINE double gn_interpolate(double x, const double *xp, const double *fp, in
     // An infinity in the table made a NaN, which the other end may avoid.
     const double from_right = slope * (x - xp[left + 1]) + fp[left + 1];
     return from_right != from_right && fp[left] == fp[left + 1] ? fp[left] : from_right;
+}
+
+// In the order of np.sort, which puts NaN last.
+GN_INLINE bool gn_sorts_before(gn_dtype dtype, gn_bits a, gn_bits b) {
+    if (!gn_is_float(dtype)) {
+        return dtype == GN_UINT64 ? a < b : (int64_t)a < (int64_t)b;
+    }
+    const double x = gn_to_double(dtype, a);
+    const double y = gn_to_double(dtype, b);
+    return (x < y) | ((y != y) & (x == x));
+}
+
+// Whether np.searchsorted puts the value after that element.
+GN_INLINE bool gn_goes_after(gn_dtype dtype, gn_bits value, gn_bits element, bool is_right) {
+    return is_right ? !gn_sorts_before(dtype, value, element)
+                    : gn_sorts_before(dtype, element, value);
 }

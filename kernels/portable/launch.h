@@ -16,7 +16,7 @@ typedef enum {
     GN_SCATTERED,
     GN_PACKED, // adjacent, and every pack is aligned
     GN_REPEATED,
-    GN_COUNTING, // it has no memory: each element is its own reduced index
+    GN_COUNTING, // it has no memory: each element is the number that would be its address
 } gn_packing;
 
 // Division by multiplication (Granlund and Montgomery, 1994), for dividends below 2^63.

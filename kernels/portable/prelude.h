@@ -16,6 +16,7 @@ typedef unsigned long long uint64_t;
 #define GN_INLINE __device__ __forceinline__
 #define GN_OUTLINE inline __device__ __noinline__
 #define GN_CONSTANT __constant__ const
+#define GN_UNROLL _Pragma("unroll")
 #else
 #include <math.h>
 #include <stdbool.h>
@@ -25,6 +26,7 @@ typedef unsigned long long uint64_t;
 #define GN_INLINE static inline __attribute__((always_inline))
 #define GN_OUTLINE static inline
 #define GN_CONSTANT static const
+#define GN_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 // One element of any dtype: an integer extended to 64 bits, or a float's bit pattern.

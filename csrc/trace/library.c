@@ -1,0 +1,110 @@
+#include "trace/library.h"
+
+#include "cuda/backend.h"
+#include "python/device_array.h"
+#include "python/dtype.h"
+#include "python/errors.h"
+#include "python/ndarray.h"
+#include "trace/launch.h"
+#include "trace/real.h"
+#include "trace/segment.h"
+
+// A value that is wanted gets a store, and is never carried.
+static bool store_all(gntr_trace *trace, PyObject *values) {
+    bool is_pending = false;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(values); i++) {
+        gntr_memory *memory = &gntr_root_of((gntr_value *)PyTuple_GET_ITEM(values, i))->memory;
+        is_pending |= memory->node >= 0;
+        memory->is_wanted = true;
+    }
+    const bool ok = (!is_pending || gntr_flush(trace, NULL, false)) && gntr_catch_up(trace);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(values); i++) {
+        gntr_root_of((gntr_value *)PyTuple_GET_ITEM(values, i))->memory.is_wanted = false;
+    }
+    return ok;
+}
+
+static bool can_go_to_gpu(const gntr_value *value, const gntr_store *store) {
+    return store && !value->part && !gntr_is_lent(store) &&
+           (store->copy[GNTR_GPU] || gntr_store_can_upload(store));
+}
+
+static PyObject *arrays_on(gntr_trace *trace, PyObject *values, int device) {
+    PyObject *arrays = PyTuple_New(PyTuple_GET_SIZE(values));
+    for (Py_ssize_t i = 0; arrays && i < PyTuple_GET_SIZE(values); i++) {
+        gntr_value *value = (gntr_value *)PyTuple_GET_ITEM(values, i);
+        gntr_store *store = gntr_root_of(value)->memory.store;
+        if (!can_go_to_gpu(value, store)) {
+            Py_SETREF(arrays, Py_NewRef(Py_None));
+            break;
+        }
+        trace->has_shown_symbols |= store->is_symbolic;
+        PyObject *whole = gntr_store_fetch(store, device);
+        PyObject *array = whole && gnpy_device_array_settle((gnpy_device_array *)whole)
+                              ? gntr_part_in(whole, store, value->offset, &value->view, false)
+                              : NULL;
+        PyTuple_SET_ITEM(arrays, i, array);
+        if (!array) {
+            Py_CLEAR(arrays);
+        }
+    }
+    return arrays;
+}
+
+PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
+    PyObject *values = NULL;
+    double seconds = 0;
+    bool ok = PyArg_ParseTuple(arguments, "O!d", &PyTuple_Type, &values, &seconds);
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(values); i++) {
+        ok = gntr_value_in(self, PyTuple_GET_ITEM(values, i)) != NULL;
+    }
+    int device = GN_CPU;
+    self->seen.library_seconds += seconds;
+    if (!ok || !gntr_choose_device(self, &device)) {
+        return NULL;
+    }
+    if (device == GN_CPU) {
+        Py_RETURN_NONE;
+    }
+    PyObject *arrays = store_all(self, values) ? arrays_on(self, values, device) : NULL;
+    if (!arrays || arrays == Py_None) {
+        return arrays;
+    }
+    self->is_plain = false;
+    self->last_device = device;
+    return Py_BuildValue("NN", PyLong_FromVoidPtr(gn_cuda_stream(device)), arrays);
+}
+
+PyObject *gntr_trace_take_from_gpu(gntr_trace *self, PyObject *arguments) {
+    PyObject *owner = NULL;
+    unsigned long long address = 0;
+    gn_dtype dtype = GN_FLOAT64;
+    PyObject *layout = NULL;
+    gn_view view = {.on_gpu = true};
+    int64_t offset = 0;
+    int is_read_only = false;
+    if (!PyArg_ParseTuple(arguments, "OKO&O!", &owner, &address, gnpy_dtype_converter, &dtype,
+                          &PyTuple_Type, &layout) ||
+        !gnpy_parse_view(layout, &offset, &view, &is_read_only)) {
+        return NULL;
+    }
+    if (self->last_device < 0) {
+        return PyErr_Format(PyExc_ValueError, "the call is not on a GPU");
+    }
+    view.dtype = dtype;
+    view.data = (char *)address; // NOLINT(performance-no-int-to-ptr)
+    PyThreadState *python = PyEval_SaveThread();
+    gn_cuda_note_queued_work(self->last_device);
+    PyEval_RestoreThread(python);
+    self->running_on = self->last_device;
+    // Unlike a DeviceArray of the caller's, it does not tie the call or its results to the GPU.
+    const int resident_on = self->resident_on;
+    PyObject *array = gnpy_device_array_over(&view, self->last_device, owner);
+    gntr_value *value = array ? gntr_value_of_array(self, array, GNTR_OWNED) : NULL;
+    self->resident_on = resident_on;
+    if (value) {
+        value->memory.store->has_crossed = true;
+    }
+    Py_XDECREF(array);
+    return (PyObject *)value;
+}

@@ -1,0 +1,246 @@
+"""`default_rng`: random numbers that are computed where they are used.
+
+Each is a function of the seed and its position in the stream, which kernels/portable/random.h gives.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._copy import empty
+from gpunum._graph.nodes import FLOAT32, FLOAT64, INT64, UINT64, supported
+from gpunum._trace import creation, eager, joins, ufuncs, views
+from gpunum._trace.containers import holds_value
+from gpunum._trace.context import lift, refuse_if
+from gpunum._trace.ufuncs import cast, where
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from numpy.typing import ArrayLike, DTypeLike
+
+    from gpunum._core import Shape
+
+_LOCK = threading.Lock()
+
+
+@cache
+def _checker() -> np.random.Generator:
+    """Its errors for wrong numbers are ours."""
+    return np.random.Generator(np.random.Philox(0))
+
+
+def _are_numbers(*parameters: Any) -> bool:
+    return all(issubclass(type(each), int | float | np.generic) for each in parameters)
+
+
+def _precision(name: str, dtype: Any) -> np.dtype[Any]:
+    if np.dtype(dtype) not in (FLOAT32, FLOAT64):
+        raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for {name}")
+    return np.dtype(dtype)
+
+
+def _float(parameter: Any) -> Any:
+    return float(parameter) if _are_numbers(parameter) else cast(parameter, FLOAT64)
+
+
+def _scale(scale: Any) -> Any:
+    scale = _float(scale)
+    if type(scale) is not float:
+        refuse_if(scale < 0, "scale < 0")
+    elif scale < 0:
+        raise ValueError("scale < 0")
+    return scale
+
+
+class Generator:
+    """The methods have the arguments of `np.random.Generator`'s. Each gives a DeviceArray, where
+    `to_device` would put it; or a number, if there is no size. In a fused function it gives an
+    array like any other."""
+
+    def __init__(self, seed: Any) -> None:
+        self._key = tuple(np.random.Philox(seed).state["state"]["key"])
+        self._state: tuple[int, int | None] = 0, None
+        """The next position; and one whose upper half float32 has not used, as NumPy keeps it."""
+
+    def __repr__(self) -> str:
+        return f"<gpunum generator at position {self._state[0]}>"
+
+    def _positions(self, count: int, in_halves: bool) -> Any:
+        with _LOCK:
+            first, spare = self._state
+            if in_halves:
+                new = count - (spare is not None and count > 0)
+                rest = first + new // 2 if new % 2 else None if count else spare
+                self._state = first + (new + 1) // 2, rest
+            else:
+                self._state = first + count, spare
+        index = cast(joins.iota(count), UINT64)
+        if not in_halves or spare is None:
+            return index + first * (1 + in_halves)
+        return where(index == 0, 2 * spare + 1, index + 2 * first - 1)
+
+    def _stream(self, name: str, count: int, *more: int) -> Any:
+        return self._at(name, self._positions(count, False), *more)
+
+    def _at(self, name: str, positions: Any, *more: int) -> Any:
+        dtype = UINT64 if name in ("bits", "below") else FLOAT64
+        operands = [positions, *self._key, *map(np.uint64, more)]
+        return ufuncs.elementwise(f"random_{name}", dtype, operands, [UINT64] * len(operands))
+
+    def _unit(self, count: int, dtype: np.dtype[Any] = FLOAT64) -> Any:
+        if dtype == FLOAT64:
+            return cast(cast(self._stream("bits", count) >> 11, INT64), FLOAT64) * 2.0**-53
+        halves = self._positions(count, True)
+        word = self._at("bits", halves >> 1) >> ((halves & 1) << 5)
+        return cast(cast(word, np.uint32) >> 8, FLOAT32) * 2.0**-24
+
+    def _draw(
+        self,
+        name: str,
+        make: Callable[[int], Any],
+        then: Callable[..., Any],
+        parameters: tuple[Any, ...],
+        size: Any,
+        dtype: np.dtype[Any],
+        out: Any = None,
+    ) -> Any:
+        """`make` gives so many numbers, and `then` takes them and the parameters."""
+        own = np.broadcast_shapes(*map(np.shape, parameters))
+        shape = (own if out is None else out.shape) if size is None else views.as_shape(size)
+        if np.broadcast_shapes(own, shape) != shape or (
+            out is not None and (out.shape, out.dtype) != (shape, dtype)
+        ):
+            raise ValueError(
+                f"{name}: size, out and the parameters must fit {dtype} of shape {shape}"
+            )
+
+        def traced(*parameters: Any) -> Any:
+            return cast(then(views.reshape(make(math.prod(shape)), shape), *parameters), dtype)
+
+        trace = creation.recording()
+        if trace is not None:
+            trace.has_shown_symbols = True  # a replay would draw the same numbers
+            if trace.is_dry:
+                trace.observer.undo.append(partial(setattr, self, "_state", self._state))
+        is_number = size is None and out is None and not shape
+        if trace is not None and (
+            holds_value((parameters, out)) or not (is_number or trace.is_direct)
+        ):
+            made = traced(*parameters)
+            return made if out is None else np.positive(made, out=out)
+        if out is not None:
+            return eager.run(name, traced, *parameters, out=out)
+        if trace is not None or is_number:
+            made = eager.run(name, traced, *parameters, out=np.empty(shape, dtype))
+            return (made.item() if dtype == FLOAT64 else made[()]) if is_number else made
+        devices = (x.device for x in parameters if isinstance(x, _core.DeviceStorage))
+        return eager.run(
+            name, traced, *parameters, out=empty(shape, dtype, device=next(devices, None))
+        )
+
+    def random(
+        self, size: Shape | None = None, dtype: DTypeLike = np.float64, out: Any = None
+    ) -> Any:
+        """In [0, 1), with the bits of `np.random.Generator(np.random.Philox(seed)).random`."""
+        precision = _precision("random", dtype)
+        make = partial(self._unit, dtype=precision)
+        return self._draw("random", make, lambda unit: unit, (), size, precision, out)
+
+    def uniform(
+        self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Shape | None = None
+    ) -> Any:
+        """In [low, high)."""
+
+        def stretched(unit: Any, low: Any, high: Any) -> Any:
+            return _float(low) + (_float(high) - _float(low)) * unit
+
+        if _are_numbers(low, high):
+            _checker().uniform(low, high)  # type: ignore[arg-type]
+        return self._draw("uniform", self._unit, stretched, (low, high), size, FLOAT64)
+
+    def standard_normal(
+        self, size: Shape | None = None, dtype: DTypeLike = np.float64, out: Any = None
+    ) -> Any:
+        """With mean 0 and standard deviation 1."""
+        precision, make = _precision("standard_normal", dtype), partial(self._stream, "normal")
+        return self._draw("standard_normal", make, lambda z: z, (), size, precision, out)
+
+    def normal(
+        self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Shape | None = None
+    ) -> Any:
+        """With mean `loc` and standard deviation `scale`."""
+
+        def moved(z: Any, loc: Any, scale: Any) -> Any:
+            return _float(loc) + _scale(scale) * z
+
+        return self._draw(
+            "normal", partial(self._stream, "normal"), moved, (loc, scale), size, FLOAT64
+        )
+
+    def exponential(self, scale: ArrayLike = 1.0, size: Shape | None = None) -> Any:
+        """With mean `scale`."""
+        make = partial(self._stream, "exponential")
+        return self._draw(
+            "exponential", make, lambda x, scale: _scale(scale) * x, (scale,), size, FLOAT64
+        )
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Shape | None = None,
+        dtype: DTypeLike = np.int64,
+        endpoint: bool = False,
+    ) -> Any:
+        """From `low` to `high`, which is left out unless `endpoint`; or from 0 to `low`."""
+        low, high = (0, low) if high is None else (low, high)
+        if not _are_numbers(low, high):
+            _checker().integers(1, dtype=dtype)  # type: ignore[arg-type]
+            make, between = (
+                partial(self._stream, "bits"),
+                partial(_between, endpoint, np.dtype(dtype)),
+            )
+            return self._draw(
+                "integers", make, between, (low, high), size, supported(np.dtype(dtype))
+            )
+        _checker().integers(low, high, None, dtype, endpoint)  # type: ignore[arg-type]
+        greatest, start = int(high) - int(low) - (not endpoint), np.uint64(int(low) % 2**64)
+
+        def below(count: int) -> Any:
+            return self._stream("below", count, greatest)
+
+        return self._draw(
+            "integers", below, lambda x: x + start, (), size, supported(np.dtype(dtype))
+        )
+
+
+def _between(endpoint: bool, dtype: np.dtype[Any], bits: Any, low: Any, high: Any) -> Any:
+    """For bounds that are arrays. A remainder favours no value by more than its count in 2^64."""
+    low, high = lift(low), lift(high)
+    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    is_wrong = (
+        (low > high if endpoint else low >= high) | (low < least) | (high > most + (not endpoint))
+    )
+    refuse_if(is_wrong, f"integers: low must be below high, and both within {dtype}")
+    count = cast(high, UINT64) - cast(low, UINT64) + int(endpoint)
+    return cast(low, UINT64) + where(count == 0, bits, bits % count)
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """A generator with `random`, `uniform`, `standard_normal`, `normal`, `exponential` and
+    `integers`. A number depends only on the seed and on how many were drawn before it, whatever
+    the device. In a fused function the numbers are computed where they are used.
+
+    >>> rng = gn.default_rng(1)
+    >>> same = np.random.Generator(np.random.Philox(1))
+    >>> np.array_equal(gn.to_host(rng.random(5)), same.random(5))
+    True
+    """
+    return seed if isinstance(seed, Generator) else Generator(seed)
