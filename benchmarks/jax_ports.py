@@ -133,11 +133,76 @@ def _orbits(
     return kinetic, position, velocity
 
 
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _mandelbrot(unrolled: int, n: int, rounds: int) -> Any:
+    c = jnp.linspace(-2, 0.6, n) + 1j * jnp.linspace(-1.3, 1.3, n)[:, None]
+
+    def step(_: Any, state: Any) -> Any:
+        z, count = state
+        inside = z.real**2 + z.imag**2 <= 4
+        return jnp.where(inside, z * z + c, z), count + inside
+
+    first = (jnp.zeros_like(c), jnp.zeros(c.shape, jnp.int32))
+    return lax.fori_loop(0, rounds, step, first, unroll=unrolled)[1:]
+
+
+@partial(jax.jit, static_argnums=(0, 2, 3))
+def _kmeans(by_product: bool, points: Any, k: int, rounds: int) -> Any:
+    def step(_: Any, state: Any) -> Any:
+        centres = state[0]
+        label = jnp.argmin(jnp.sum(centres**2, axis=1) - 2 * points @ centres.T, axis=1)
+        if by_product:
+            members = jax.nn.one_hot(label, k, dtype=points.dtype)
+            return members.T @ points / members.sum(0)[:, None], label
+        return jax.ops.segment_sum(points, label, k) / jnp.bincount(label, length=k)[:, None], label
+
+    centres, label = lax.fori_loop(0, rounds, step, (points[:k], jnp.zeros(len(points), int)))
+    return centres, jnp.mean((points - centres[label]) ** 2)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _asian_option(key: Any, paths: int, days: int) -> Any:
+    spot, strike, rate, volatility = 100.0, 100.0, 0.05, 0.2
+    noise = jax.random.normal(key, (paths, days))
+    moves = (rate - volatility**2 / 2) / days + volatility / days**0.5 * noise
+    prices = spot * jnp.exp(jnp.cumsum(moves, axis=1))
+    return (jnp.exp(-rate) * jnp.maximum(prices.mean(axis=1) - strike, 0).mean(),)
+
+
+@partial(jax.jit, static_argnums=3)
+def condensate(psi: Any, trap: Any, dt: float, steps: int) -> Any:
+    k = 2 * jnp.pi * jnp.fft.fftfreq(len(psi), 16 / len(psi))
+    drift = jnp.exp(-0.5j * dt * (k**2 + k[:, None] ** 2))
+
+    def step(_: Any, psi: Any) -> Any:
+        psi *= jnp.exp(-1j * dt * (trap + psi.real**2 + psi.imag**2))
+        return jnp.fft.ifft2(drift * jnp.fft.fft2(psi))
+
+    return (jnp.abs(lax.fori_loop(0, steps, step, psi)) ** 2,)
+
+
+@jax.jit
+def climate(temperature: Any, latitude: Any) -> Any:
+    years = temperature.astype(jnp.float64).reshape(-1, 12, *temperature.shape[1:])
+    anomaly = (years - jnp.nanmean(years, axis=0)).reshape(temperature.shape)
+    weight = jnp.cos(jnp.radians(latitude))[:, None]
+    series = jnp.nansum(anomaly * weight, (1, 2)) / jnp.sum(~jnp.isnan(anomaly) * weight, (1, 2))
+    hot = jnp.percentile(jnp.nan_to_num(anomaly), 95, axis=0)
+    counts, _ = jnp.histogram(jnp.nan_to_num(anomaly, nan=99), bins=50, range=(-5, 5))
+    smooth = jnp.convolve(series, jnp.ones(12) / 12, "valid")
+    return smooth, hot, counts, jnp.mean(anomaly, where=anomaly > hot)
+
+
 PORTS = {
     "heat": [heat, heat_by_joins],
     "cavity": [partial(_cavity, False), partial(_cavity, True)],
     "antenna": [antenna],
     "poisson": [poisson],
     "orbits": [partial(_orbits, False), partial(_orbits, True)],
+    "mandelbrot": [partial(_mandelbrot, 1), partial(_mandelbrot, UNROLLED)],
+    "kmeans": [partial(_kmeans, False), partial(_kmeans, True)],
+    "asian_option": [lambda _, *sizes: _asian_option(jax.random.key(0), *sizes)],
+    "condensate": [condensate],
+    "climate": [climate],
 }
 """Each returns the program's results, and then the arguments that it writes to."""

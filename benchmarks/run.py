@@ -11,6 +11,7 @@ from pathlib import Path
 import chart
 import comparison
 import endurance
+import everyday_jobs
 import footprint
 import libraries
 import placement
@@ -20,7 +21,7 @@ import whole_programs
 
 import gpunum as gn
 
-PARTS = ("footprint", "endurance", "tracing", "programs", "peers", "sweep", "auto")
+PARTS = ("footprint", "endurance", "tracing", "programs", "everyday", "peers", "sweep", "auto")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -60,6 +61,8 @@ def main() -> int:
     disagreements: list[str] = []
     if "programs" in arguments.parts:
         whole_programs.report(bool(gpus), disagreements)
+    if "everyday" in arguments.parts:
+        everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "sweep" in arguments.parts and read_rate:
         print()
         disagreements += sweep.report(read_rate, arguments.out / "sweep.tsv")

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 programs = importlib.import_module("programs")
 
+BETTER = "the better of the two"
 # How many times as fast as which peer, with retracing and without.
 TARGETS = {
     "heat": [(True, "CuPy", 15), (False, "JAX", 0.98)],
@@ -33,6 +34,11 @@ TARGETS = {
     "antenna": [(True, "JAX", 1.3)],
     "poisson": [(True, "JAX", 0.8)],
     "orbits": [(True, "JAX", 0.8)],
+    "mandelbrot": [(True, BETTER, 1.5)],
+    "kmeans": [(True, BETTER, 1.5)],
+    "asian_option": [(True, BETTER, 1.5)],
+    "condensate": [(True, BETTER, 0.98)],
+    "climate": [(True, BETTER, 0.98)],
 }
 FIRST_CALL = 1.5  # seconds, with an empty cache
 # NumPy needs minutes for the whole of some, so on the CPU all take fewer steps on the same grids.
@@ -42,6 +48,8 @@ ELEMENT_LOOP = 5  # times NumPy's time
 
 def arguments_of(name: str, last: Any = None) -> tuple[Any, ...]:
     arguments = programs.PROGRAMS[name][1](True)
+    if name == "asian_option":
+        arguments = (gn.default_rng(0), *arguments[1:])
     return arguments if last is None else (*arguments[:-1], last)
 
 
@@ -57,8 +65,11 @@ def timed(call: Callable[..., Any], arguments: Any, turns: int = 3) -> tuple[flo
 
 
 def agree(name: str, ours: list[Any], theirs: list[Any], count: int) -> bool:
-    """Conjugate gradients stop at a tolerance, and so may take a few more rounds or fewer."""
-    tolerance = {"antenna": 1e-3, "poisson": 1e-2}.get(name, 1e-8)
+    """Conjugate gradients stop at a tolerance, and so may take a few more rounds or fewer. Each
+    library has its own random numbers. On the edge of the Mandelbrot set, the last bit decides."""
+    if name == "mandelbrot":
+        return bool(np.mean(ours[0] != theirs[0]) < 1e-3)
+    tolerance = {"antenna": 1e-3, "poisson": 1e-2, "asian_option": 1e-2}.get(name, 1e-8)
     pairs = zip(ours[:count], theirs[:count], strict=True)
     return all(np.abs(a - b).max() <= tolerance * np.abs(b).max() for a, b in pairs)
 
@@ -73,6 +84,8 @@ def with_cupy(function: Any) -> Callable[..., Any]:
 
     def call(*arguments: Any) -> Any:
         placed = [cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in arguments]
+        if function.__name__ == "asian_option":
+            placed[0] = cupy.random.default_rng(0)
         results = same(*placed)
         return tuple(map(cupy.asnumpy, results if isinstance(results, tuple) else [results]))
 
@@ -105,6 +118,7 @@ def on_gpu(name: str, disagreements: list[str]) -> None:
             if not all(agree(name, each, results, count) for _, each in ours.values()):
                 disagreements.append(f"{name} with {peer}")
         print_figure(f"`{name}`, {peer}", 1e3 * best[peer], "ms")
+    best |= {BETTER: min(best.values())} if best else {}
     for retrace, peer, target in TARGETS[name]:
         title = f"`{name}`" + ", retrace=False" * (not retrace)
         print_figure(title, 1e3 * ours[retrace][0], "ms")
@@ -163,7 +177,7 @@ def report(has_gpu: bool, disagreements: list[str]) -> None:
         (seconds,) = in_child("first_call", name)
         print_figure(f"`{name}`, first call", seconds, "s", most=FIRST_CALL)
         on_gpu(name, disagreements)
-    for name in TARGETS:
+    for name in ON_CPU:
         on_cpu(name, disagreements)
     *_, short, before, long, after = in_child("scaling", "512" if has_gpu else "32")
     print_figure("`heat`, a million steps against 100,000", long / short, "x", most=10.5)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core, _exchange
-from gpunum._trace import eager, functions, libraries, ufuncs, views, writes
+from gpunum._trace import eager, functions, libraries, products, ufuncs, views, writes
 from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import EAGER, lift
 from gpunum._trace.methods import ArrayMethods
@@ -29,6 +29,12 @@ def _are_matrices(operands: Any) -> bool:
     return len(operands) > 1 and min(map(np.ndim, operands[:2])) > 1
 
 
+def _is_view(function: Any, arguments: Any, keywords: Any) -> bool:
+    if function is np.einsum:
+        return products.is_view(*arguments, **keywords)
+    return function in _VIEWS or (function is np.imag and np.iscomplexobj(*arguments, *keywords.values()))
+
+
 def _takes_segments(function: Any, arguments: Any, keywords: Any) -> bool:
     if function in (np.dot, np.matmul):
         return _are_matrices(arguments)
@@ -37,7 +43,7 @@ def _takes_segments(function: Any, arguments: Any, keywords: Any) -> bool:
     if function is np.linalg.norm:
         return (arguments[1] if len(arguments) > 1 else keywords.get("ord")) is not None
     if function in functions.FUNCTIONS:
-        return function in functions.IN_SEGMENTS and function not in _VIEWS
+        return function in functions.IN_SEGMENTS
     return functions.name_of(function) in libraries.LISTED
 
 
@@ -108,14 +114,15 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
         is_traced = _any_traced(arguments, keywords)
         if is_traced and any(issubclass(each, _core.Value | Deferred) for each in types):
             return NotImplemented
-        if not is_traced and _takes_segments(function, arguments, keywords):
+        if is_traced or _is_view(function, arguments, keywords):
+            return functions.call(function, arguments, keywords)
+        if _takes_segments(function, arguments, keywords):
             is_first = function in functions.WRITE_TO_FIRST
             target = (
                 next(iter((*arguments, *keywords.values()))) if is_first else keywords.get("out")
             )
             return eager.run_in_segments(function.__name__, function, arguments, keywords, target)
-        is_view = function in _VIEWS or (function is np.imag and self.dtype.kind == "c")
-        if is_traced or is_view or function in functions.DIRECT:
+        if function in functions.DIRECT:
             return functions.call(function, arguments, keywords)
         keywords = dict(keywords)
         out = keywords.pop("out", None)

@@ -179,6 +179,53 @@ CASES |= {f"formula: {name}": formula_case(each) for name, each in FORMULAS.item
 CASES["formula: fastmath"] = formula_case(lambda x: np.exp(x / 3 + x * x) / x, fastmath=True)
 
 
+def scan(ufunc, shape, axis, dtype):
+    def case(xp, put):
+        a = numbers(shape, dtype, holes=ufunc is np.maximum and len(shape) > 1)
+        a = (1 + a / 99).astype(dtype) if ufunc is np.multiply else a
+        if xp is np and dtype == "f4":
+            return ufunc.accumulate(a.astype("f8"), axis)
+        return ufunc.accumulate(put(a), axis)
+
+    return case
+
+
+SCANS = {"of one sequence": ((70_001,), 0), "along": ((37, 1100), 1), "across": ((1030, 70), 0)}
+SCANS |= {"of short rows": ((4201, 12), 1), "of few columns": ((9001, 3), 0)}
+for _ufunc, _dtype in [(np.add, "f4"), (np.add, "i8"), (np.multiply, "f8"), (np.maximum, "f8")]:
+    for _skeleton, (_shape, _axis) in SCANS.items():
+        CASES[f"running {_ufunc.__name__} of {_dtype} {_skeleton}"] = scan(_ufunc, _shape, _axis, _dtype)
+
+
+def scatters(bins):
+    def formula(x, i):
+        last = np.zeros(bins)
+        last[i] = x
+        return np.bincount(i, minlength=bins), np.bincount(i, x, bins), last, last[i], x[i % 3 == 0]
+
+    def case(xp, put):
+        i = np.random.default_rng(1).integers(0, bins, 30_011)
+        return traced(xp, formula)(put(numbers(len(i), "f8")), put(i))
+
+    return case
+
+
+CASES |= {f"scatters to {bins} places": scatters(bins) for bins in (7, 20_000)}
+
+
+@case
+def complex_numbers(xp, put):
+    z = put(numbers((130, 140), "f8") + 1j * numbers((140, 130), "f8").T)
+    made = traced(xp, lambda z: (z * z[0] / z.conj(), z.sum(0), z.T + abs(z[0, 0])))(z)
+    return [part for each in made for part in (each.real, each.imag)]
+
+
+@case
+def random_numbers(xp, put):
+    rng = gn.default_rng(3) if xp is gn else np.random.Generator(np.random.Philox(3))
+    return rng.random(1031), rng.random((3, 77), np.float32)
+
+
 @case
 def adaptive_integrals(xp, put):
     k = np.linspace(1, 300, 21)

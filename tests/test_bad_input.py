@@ -18,7 +18,7 @@ MATRIX = np.ones((3, 4))
         (gn.sum, [MATRIX], {"axis": (1, -1)}, ValueError, "duplicate"),
         (gn.sum, [MATRIX], {"axis": 0}, ValueError, r"out has shape \(3,\).*\(4,\)"),
         (gn.sum, [MATRIX], {"axis": 1, "keepdims": True}, ValueError, "out has shape"),
-        (gn.sum, [MATRIX], {"axis": 1, "dtype": complex}, TypeError, "complex128"),
+        (gn.sum, [MATRIX], {"axis": 1, "dtype": "f2"}, TypeError, "float16"),
         (gn.var, [MATRIX], {"axis": 1, "dtype": int}, TypeError, "float64"),
         (gn.var, [MATRIX], {"axis": 1, "ddof": "1"}, TypeError, "real number"),
         (gn.argmin, [MATRIX], {"axis": 1}, TypeError, "int64 array as out"),
@@ -50,7 +50,7 @@ def test_an_all_nan_slice_leaves_out_untouched(place):
     assert np.all(gn.to_host(out) == 7)
 
 
-@pytest.mark.parametrize("dtype", ["f2", "g", "c16", "O", "U3", "M8[s]", "m8[s]", "i4,f4"])
+@pytest.mark.parametrize("dtype", ["f2", "g", "G", "O", "U3", "M8[s]", "m8[s]", "i4,f4"])
 def test_unsupported_dtypes_are_named(dtype):
     array = np.zeros(3, dtype)
     for call in (

@@ -95,13 +95,12 @@ def test_a_host_array_can_be_updated_from_a_device(device):
 @pytest.mark.parametrize(
     "operation",
     [
-        np.sort,
-        np.cumsum,
-        np.add.accumulate,
+        np.corrcoef,
+        np.hypot.accumulate,
         float,
-        lambda d: d[d > 0],
-        lambda d: d @ d.T,
-        lambda d: np.concatenate([d, d]),
+        lambda d: d[True],
+        lambda d: np.arcsin(d * 1j),
+        lambda d: np.histogram(d, "auto"),
     ],
 )
 def test_what_is_lacking_names_to_host(device, operation):
@@ -112,7 +111,7 @@ def test_what_is_lacking_names_to_host(device, operation):
 def test_mistakes_change_nothing(device):
     resident = gn.arange(6, device=device)
     with pytest.raises(AttributeError, match=r"gn\.to_host"):
-        resident.tolist()
+        resident.tobytes()
     with pytest.raises(TypeError, match="same_kind"):
         resident += 0.5
     with pytest.raises(ValueError, match="broadcast"):

@@ -15,21 +15,20 @@ import gpunum as gn
 
 X = np.arange(6.0)
 STEPS = {
-    "x[array]": lambda x: x[x > 0] * 2,
+    "x[array]": lambda x: x[True] * 2,
     "np.sort": lambda x: np.sort(-x) + x,
-    "x.cumsum": lambda x: x.cumsum() * 2,
-    "np.add.accumulate": lambda x: np.add.accumulate(x),
+    "x.compress": lambda x: x.compress(x > 1) * 2,
+    "np.hypot.accumulate": lambda x: np.hypot.accumulate(x),
     "zetac": lambda x: scipy.special.zetac(x + 2),
     "np.fft.rfft": lambda x: np.fft.rfft(x * 2),
     "np.linalg.eigh": lambda x: np.linalg.eigh(np.outer(x, x)).eigenvalues.max(),
-    "np.where": lambda x: np.where(x),
-    "np.sum": lambda x: np.sum(x, where=x > 1),
-    "np.add": lambda x: np.add(x, 1, out=x, where=x > 1),
+    "np.var": lambda x: np.var(x, mean=2.0),
+    "np.add": lambda x: np.add(x, 1, out=x, casting="unsafe"),
     "np.diff": lambda x: np.diff(x, prepend=0),
-    "np.matmul": lambda x: np.outer(x, x) @ np.outer(x, x),
-    "np.multiply": lambda x: x * 1j,
+    "np.matmul": lambda x: np.tile(x, (96, 16)) @ np.tile(x, (96, 16)),
+    "np.arcsin": lambda x: np.arcsin(x * 1j),
     "x.astype": lambda x: x.astype("f2"),
-    "np.zeros": lambda x: np.zeros(6, complex),
+    "np.zeros": lambda x: np.zeros(6, "f2"),
     "cdf": lambda x: scipy.stats.norm.cdf(x * 2),
     "a NumPy array of it": lambda x: scipy.sparse.eye(6) @ (x + 1),
     "x.flat": lambda x: x.flat[::2],
@@ -54,7 +53,7 @@ def test_each_is_named_with_its_line(what):
     assert line in str(caught.value)
 
 
-@pytest.mark.parametrize("argument", [np.ones(2, complex), np.ma.ones(2), np.array(["a"])])
+@pytest.mark.parametrize("argument", [np.ones(2, "f2"), np.ma.ones(2), np.array(["a"])])
 def test_an_argument_that_cannot_be_traced(argument):
     assert gn.fuse(lambda x, y: x)(argument, X) is argument
     with pytest.raises(TypeError, match="strict=True"):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._trace.kinds import OWNED, REACHED, SHARED
+from gpunum._trace.kinds import ARGUMENT, OWNED, REACHED, SHARED
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -22,6 +22,11 @@ _ADVICE = (
     "A large array that a fused function has used is read only when the function returns, so it "
     "must not change until then. Write w = w * 2, not w *= 2."
 )
+
+
+def is_eager(trace: Trace) -> bool:
+    """Whether it is of one operation, during which no code of the user's runs."""
+    return trace.copied_bytes < 0 or trace.is_one_step
 
 
 def checksum(array: Any) -> int:
@@ -61,11 +66,11 @@ class Captured:
         if isinstance(array, _core.DeviceStorage):
             key: tuple[Any, ...] = (*layout, array.device, array._address)
             if key not in self._on_devices:
-                self._on_devices[key] = trace.array(array, SHARED)
-                if array._is_shared and trace.copied_bytes >= 0:  # we see no write of another's
+                self._on_devices[key] = trace.array(array, ARGUMENT if trace.is_one_step else SHARED)
+                if array._is_shared and not is_eager(trace):  # we see no write of another's
                     self._watch_on_device(array, self._on_devices[key]._store)
             return self._on_devices[key]
-        if trace.copied_bytes < 0:
+        if is_eager(trace):
             return trace.array(array)
         for store in () if trace.is_plain else list(trace.homes or ()):
             is_host = store.is_written and isinstance(store.given, np.ndarray)

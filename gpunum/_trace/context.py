@@ -12,7 +12,7 @@ from gpunum._core import Value
 from gpunum._graph.nodes import BOOL, IndexFailure, Reduce, part_dtype, supported
 from gpunum._graph.operations import NUMBERS
 from gpunum._trace import labels
-from gpunum._trace.captured import captured_by
+from gpunum._trace.captured import captured_by, is_eager
 from gpunum._trace.containers import resolved
 from gpunum._trace.kinds import READ
 
@@ -120,7 +120,7 @@ def is_exact_about_errors(trace: Trace) -> bool:
 def unsupported(what: str, instead: str = "") -> TypeError:
     """The error for something that neither a fused function nor a DeviceArray can do."""
     trace = _core.current_trace()
-    if trace is None or trace.copied_bytes == EAGER:
+    if trace is None or is_eager(trace):
         where, otherwise = "on a DeviceArray", "Copy the array to NumPy with gn.to_host."
     else:
         where = "in a fused function"

@@ -39,11 +39,13 @@ def run_in_segments(
     """For what needs numbers on its way, or writes to a part of `target`."""
     if isinstance(target, _core.DeviceStorage):
         check_not_traced(target)
-    trace = _core.Trace(name, False, EAGER, None, False)
+    trace = _core.Trace(name, False, 0, None, False)
     trace.is_one_step, trace.may_write = True, target is not None
     try:
         with trace:
-            returned = function(*map_leaves(_lifted, arguments), **map_leaves(_lifted, keywords))
+            # A write that is still pending would be dropped with its value.
+            given, named = map_leaves(_lifted, (arguments, keywords))
+            returned = function(*given, **named)
             recording = Recording(trace, returned if target is None else None)
     except BaseException as error:
         abandon(trace, None, error)

@@ -119,11 +119,19 @@ def _labels(term: str, rank: int) -> list[Any]:
     return [*before, *range(-spare, 0), *after]
 
 
+def is_view(subscripts: Any, *operands: Any, dtype: Any = None, **keywords: Any) -> bool:
+    """Whether an `einsum` sums over nothing."""
+    if not isinstance(subscripts, str) or len(operands) != 1 or dtype is not None or keywords.get("out") is not None:
+        return False
+    given, arrow, kept = subscripts.replace(" ", "").replace(".", "").partition("->")
+    return np.ndim(operands[0]) > 0 and (set(given) == set(kept) if arrow else len(set(given)) == len(given))
+
+
 def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = False) -> Any:
     """Without `optimize`, NumPy too takes every term."""
     if not isinstance(subscripts, str):
         raise unsupported("np.einsum with lists for subscripts")
-    operands = list(map(lift, given))
+    operands = list(map(views.ours, given))
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     if len(terms := inputs.split(",")) != len(operands):
         raise ValueError(f"einsum: {subscripts!r} names {len(terms)} arrays, not {len(operands)}")
@@ -135,7 +143,7 @@ def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = Fal
     kept = _labels(output, len(output.replace("...", "")) + spare)
     if len(set(kept)) < len(kept) or not set(kept) <= counts.keys():
         raise ValueError(f"einsum: {output!r} must name labels of the inputs, and each only once")
-    if len(operands) == 1 and len(kept) == len(counts) and kept and dtype is None:
+    if is_view(subscripts, *given, dtype=dtype):
         _lengths(operands, labels, ())
         return _arranged(operands[0], labels[0], kept)
     return contract(operands, labels, kept, dtype, list(counts), may_be_large=not optimize)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gpunum._graph.indexing import Shape
 
 
-def _ours(thing: Any) -> Any:
+def ours(thing: Any) -> Any:
     return thing if isinstance(thing, _core.DeviceStorage) else lift(thing)
 
 
@@ -146,7 +146,7 @@ def subscript(a: Any, key: Any) -> Any:
 
 
 def transpose(a: Any, axes: Any = None) -> Any:
-    a = _ours(a)
+    a = ours(a)
     order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError("axes don't match array")
@@ -157,7 +157,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
 
 
 def broadcast_to(array: Any, shape: Any) -> Any:
-    array, shape = _ours(array), as_shape(shape)
+    array, shape = ours(array), as_shape(shape)
     if min(shape, default=0) < 0 or indexing.broadcast_shapes(array.shape, shape) != shape:
         raise ValueError(f"could not broadcast an array of shape {array.shape} to shape {shape}")
     own = [step * (length != 1) for length, step in zip(array.shape, array.strides, strict=True)]
@@ -174,7 +174,7 @@ def _complete(shape: Shape, size: int) -> Shape:
 
 
 def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
-    a = _ours(a)
+    a = ours(a)
     shape = _complete(as_shape(shape), a.size)
     if order == "K":
         raise unsupported(f"order={order!r}", "Say 'C' or 'F'.")
@@ -194,7 +194,7 @@ def flatten(a: Any, order: Any = "C") -> Any:
 
 
 def ravel(a: Any, order: Any = "C") -> Any:
-    a = _ours(a)
+    a = ours(a)
     return reshape(a, -1, order) if _is_packed(a, _c_or_f(a, order)) else flatten(a, order)
 
 
@@ -240,7 +240,7 @@ def _real(val: Any) -> Any:
 
 def _each(function: Callable[[Any], Any], *arrays: Any) -> Any:
     made = tuple(
-        function(_ours(x) if isinstance(x, _core.Array) else np.asarray(x)) for x in arrays
+        function(ours(x) if isinstance(x, _core.Array) else np.asarray(x)) for x in arrays
     )
     return made[0] if len(made) == 1 else made
 
