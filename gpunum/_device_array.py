@@ -32,7 +32,9 @@ def _are_matrices(operands: Any) -> bool:
 def _is_view(function: Any, arguments: Any, keywords: Any) -> bool:
     if function is np.einsum:
         return products.is_view(*arguments, **keywords)
-    return function in _VIEWS or (function is np.imag and np.iscomplexobj(*arguments, *keywords.values()))
+    return function in _VIEWS or (
+        function is np.imag and np.iscomplexobj(*arguments, *keywords.values())
+    )
 
 
 def _takes_segments(function: Any, arguments: Any, keywords: Any) -> bool:

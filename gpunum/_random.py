@@ -139,7 +139,7 @@ class Generator:
             return eager.run(name, traced, *parameters, out=out)
         if trace is not None or is_number:
             made = eager.run(name, traced, *parameters, out=np.empty(shape, dtype))
-            return (made.item() if dtype == FLOAT64 else made[()]) if is_number else made
+            return (made.item() if dtype.kind == "f" else made[()]) if is_number else made
         devices = (x.device for x in parameters if isinstance(x, _core.DeviceStorage))
         return eager.run(
             name, traced, *parameters, out=empty(shape, dtype, device=next(devices, None))

@@ -1,3 +1,4 @@
+import importlib
 import sys
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--emulate"):
         emulation.emulate_here()
+        importlib.import_module("stand_in_cupy").install()
 
 
 @pytest.hookimpl(trylast=True)  # after -k and -m

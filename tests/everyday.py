@@ -5,6 +5,7 @@ import inspect
 import operator
 
 import numpy as np
+import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
 
 
@@ -87,7 +88,9 @@ GATHERS = {
     "take_modes": lambda a, n: (np.take(a, n, 0, mode="wrap"), np.take(a, n - 9, 1, mode="clip")),
     "take_along_axis": lambda a, u: np.take_along_axis(a, u % 7, 1),
     "searchsorted": lambda y, g: np.searchsorted(np.cumsum(y), g * 99),
-    "searchsorted_ties": lambda n: [np.searchsorted(np.cumsum(n % 2), n, s) for s in ("left", "right")],
+    "searchsorted_ties": lambda n: [
+        np.searchsorted(np.cumsum(n % 2), n, s) for s in ("left", "right")
+    ],
     "digitize": lambda g: (np.digitize(g, [-1, 0, 0.5]), np.digitize(g, [2, 1, 1, -1], True)),
 }
 SCATTERS = {
@@ -137,7 +140,11 @@ MASKS = {
     "changed": write_under_a_changed_mask,
     "where": lambda a, k: [f(a, 1, where=k) for f in (np.sum, np.prod, np.mean, np.var, np.any)],
     "where_nan": lambda g, m: [f(g, where=m & (g != np.inf)) for f in (np.nansum, np.nanstd)],
-    "initial": lambda a, k: (a.max(0, initial=0.5, where=k), a.sum(initial=2), a[:0].min(0, initial=3)),
+    "initial": lambda a, k: (
+        a.max(0, initial=0.5, where=k),
+        a.sum(initial=2),
+        a[:0].min(0, initial=3),
+    ),
     "correction": lambda a: np.std(a, 0, correction=1, keepdims=True),
     "ufunc_where": lambda x, y, m: np.divide(x, y, out=y, where=m),
     "ufunc_reduce": lambda u, k: np.maximum.reduce(u, 1, initial=9, where=k),
@@ -147,7 +154,12 @@ SCANS = {
     "each_axis": lambda c, t: [np.cumsum(c, n) for n in range(3)] + [t.cumsum(1), t.cumsum()],
     "product": lambda a, y: (np.cumprod(a, 0), np.cumprod(y + 0.5)),
     "extremes": lambda g, u: (np.maximum.accumulate(g), np.minimum.accumulate(u, 1)),
-    "integers": lambda u, m: (u.cumsum(0), u.cumprod(1, np.int8), m.cumsum(), np.logical_or.accumulate(m)),
+    "integers": lambda u, m: (
+        u.cumsum(0),
+        u.cumprod(1, np.int8),
+        m.cumsum(),
+        np.logical_or.accumulate(m),
+    ),
     "unsigned": lambda i: np.maximum.accumulate(i.astype(np.uint64)),
     "complex": lambda w: w.cumsum(1),
     "nan": lambda g: np.nancumsum(g[g != np.inf]),
@@ -159,16 +171,28 @@ PRODUCTS = {
     "long": lambda x: x.reshape(3, 100) @ x.reshape(100, 3),
     "integers": lambda u, k: (u.T @ u, k.T @ k),
     "complex": lambda w, z: (w.T @ w, w @ w[0], w[:, 0] @ w, z @ z, np.vdot(z, z), np.vecdot(w, w)),
-    "tensordot": lambda c, a: (np.tensordot(c, a), np.tensordot(c, a, (1, 0)), np.tensordot(a, a, 0)),
+    "tensordot": lambda c, a: (
+        np.tensordot(c, a),
+        np.tensordot(c, a, (1, 0)),
+        np.tensordot(a, a, 0),
+    ),
     "einsum": lambda a, b, c: (np.einsum("ij,jk", a, b), np.einsum("...ij,ij->j...", c, a)),
-    "einsum_of_one": lambda a: (np.einsum("ii", a[:7] * 2), np.einsum("ij->ji", a), np.einsum("ij->", a)),
+    "einsum_of_one": lambda a: (
+        np.einsum("ii", a[:7] * 2),
+        np.einsum("ij->ji", a),
+        np.einsum("ij->", a),
+    ),
     "einsum_of_three": lambda a, b: np.einsum("ij,jk,lk->il", a, b, b),
     "inner": lambda a, t: (np.inner(a, t), np.vdot(a, t), np.kron(a[:2], t[0])),
 }
 REWRITES = {
     "at_least": lambda x: (np.atleast_1d(x[0]), np.atleast_2d(x), np.atleast_3d(x)),
     "broadcast_arrays": lambda a: np.broadcast_arrays(a[:, :1], a[0]),
-    "isclose": lambda g, f: (np.isclose(g, f), np.isclose(g, g, equal_nan=True), np.isclose(f, 1, 0.5)),
+    "isclose": lambda g, f: (
+        np.isclose(g, f),
+        np.isclose(g, g, equal_nan=True),
+        np.isclose(f, 1, 0.5),
+    ),
     "allclose": lambda x, f: (np.allclose(x, f), np.array_equal(x, f), np.array_equal(x, x)),
     "nan_to_num": lambda g, z: (np.nan_to_num(-g), np.nan_to_num(g * z, nan=1, posinf=2, neginf=3)),
     "gradient": lambda a, n: (np.gradient(a, 0.5), np.gradient(n, edge_order=2)),
@@ -176,7 +200,12 @@ REWRITES = {
     "trapezoid": lambda a, x, y: (np.trapezoid(a, dx=0.1, axis=0), np.trapezoid(x, y)),
     "cross": lambda v: (np.cross(v, v[::-1]), np.cross(v.T, v[0], axisa=0, axisc=0)),
     "diag": lambda a: (np.diag(a[0]), np.diag(a[0], -2), np.diag(a * 2, 1), np.diag(a[0], 1)),
-    "diagonal": lambda c, a: (c.diagonal(-1, 2, 1), np.trace(a + 1, 2), np.triu(c, 1), np.tril(a, -2)),
+    "diagonal": lambda c, a: (
+        c.diagonal(-1, 2, 1),
+        np.trace(a + 1, 2),
+        np.triu(c, 1),
+        np.tril(a, -2),
+    ),
     "fill_diagonal": lambda a, t: (np.fill_diagonal(a, 0), np.fill_diagonal(t, [1, 2, 3])),
     "written_diagonal": write_through_a_diagonal,
     "putmask": lambda x, m, y: (np.putmask(x, m, y), np.putmask(y, m, [1, 2])),
@@ -184,19 +213,33 @@ REWRITES = {
     "windows": lambda x, a: (sliding_window_view(x * x, 5).mean(1), sliding_window_view(a, (2, 3))),
     "may_share_memory": lambda x: [np.may_share_memory(x[:9], y) for y in (x[8:], x[9:], x + 1)],
     "tolist": lambda u: (u + 1).tolist(),
+    "frequencies": lambda x: (x * np.fft.fftfreq(300, 0.1), x[:4] * np.fft.rfftfreq(7)),
+    "logsumexp": lambda a, g, f: [scipy.special.logsumexp(x, 0) for x in (a * 999, g[g < 9], f)],
+    "logsumexp_weighted": lambda a, t: scipy.special.logsumexp(a, 1, t * (t > -1), True),
+    "logsumexp_infinite": lambda g: scipy.special.logsumexp(np.stack([g, -abs(g) * np.inf]), 0),
     "shifts": lambda a: (np.fft.fftshift(a), np.fft.ifftshift(a, 1)),
     "joins": lambda a, w: (np.concatenate([a, w]), np.pad(w, 1), np.roll(w, 2, 1)),
 }
 COMPLEX = {
     "numbers": lambda x, f, w: (1j * x, f + 2j, w * 0.5, np.complex128(2) / w, -w == w),
-    "parts": lambda z, w: (z.real, z.imag + 1, np.imag(w), np.angle(z), abs(w), w.conj(), z[3].real),
+    "parts": lambda z, w: (
+        z.real,
+        z.imag + 1,
+        np.imag(w),
+        np.angle(z),
+        abs(w),
+        w.conj(),
+        z[3].real,
+    ),
     "written_parts": scale_parts,
     "powers": lambda z: (z**2, z**3, z**-2, z**0, z**0.5, z**1.7, 2**z, z**z, np.power(z, 7)),
     "casts": lambda z, n: (z.astype(np.complex64), n.astype(complex), z.astype(bool)),
     "totals": lambda z, w: [f(x) for f in (np.sum, np.mean, np.std, np.prod) for x in (z, w)],
     "totals_on_axes": lambda w: (w.sum(0), w.mean(1, keepdims=True), w.var(0), w.prod(1), w.all(0)),
     "extremes": lambda w: [f(np.round(w), 0) for f in (np.min, np.max, np.argmin, np.argmax)],
-    "nan": lambda g, y: [f(np.where(g > 9, 0, g) * 1j + y) for f in (np.nanmean, np.nanmax, np.argmin)],
+    "nan": lambda g, y: [
+        f(np.where(g > 9, 0, g) * 1j + y) for f in (np.nanmean, np.nanmax, np.argmin)
+    ],
     "norm": lambda w: (np.linalg.norm(w), np.linalg.norm(w, 1, 0), np.average(w, 0)),
     "polyval": lambda z, x: (np.polyval([1, 2j, 3], x), np.polyval(z[:4], z)),
     "where": lambda z, m: (np.where(m, z, 0), np.full_like(z, 1j), np.diff(z), np.outer(z[:3], z)),

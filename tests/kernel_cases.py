@@ -194,7 +194,9 @@ SCANS = {"of one sequence": ((70_001,), 0), "along": ((37, 1100), 1), "across": 
 SCANS |= {"of short rows": ((4201, 12), 1), "of few columns": ((9001, 3), 0)}
 for _ufunc, _dtype in [(np.add, "f4"), (np.add, "i8"), (np.multiply, "f8"), (np.maximum, "f8")]:
     for _skeleton, (_shape, _axis) in SCANS.items():
-        CASES[f"running {_ufunc.__name__} of {_dtype} {_skeleton}"] = scan(_ufunc, _shape, _axis, _dtype)
+        CASES[f"running {_ufunc.__name__} of {_dtype} {_skeleton}"] = scan(
+            _ufunc, _shape, _axis, _dtype
+        )
 
 
 def scatters(bins):

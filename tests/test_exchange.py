@@ -62,7 +62,7 @@ def test_bad_interfaces_are_refused(run):
         good = d.__cuda_array_interface__
         address = good["data"][0]
         for change in [
-            {"mask": good}, {"typestr": "<c8"}, {"typestr": ">f8"}, {"data": (address + 1, False)},
+            {"mask": good}, {"typestr": "<f2"}, {"typestr": ">f8"}, {"data": (address + 1, False)},
             {"data": (0, False)}, {"data": (address, True)}, {"strides": (0,)}, {"strides": (8, 8)},
         ]:
             try:

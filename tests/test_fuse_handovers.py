@@ -79,14 +79,14 @@ def caught_by(function, *arguments, **keywords):
 
 
 def test_one_warning_a_line_that_copies_much(device):
-    def sorting(x):
+    def trimming(x):
         for _ in range(3):
-            x = np.sort(x * 2)
-            np.sort(x[:9] * 2)
+            x = np.delete(x * 2, 0)
+            np.delete(x[:9] * 2, 0)
         return x
 
-    caught = caught_by(sorting, np.ones(200_000), device=device)
-    lines = [sorting.__code__.co_firstlineno + 2] * (device == "cuda")
+    caught = caught_by(trimming, np.ones(200_000), device=device)
+    lines = [trimming.__code__.co_firstlineno + 2] * (device == "cuda")
     assert [(each.filename, each.lineno) for each in caught] == [(__file__, n) for n in lines]
     assert issubclass(gn.PerformanceWarning, UserWarning)
 

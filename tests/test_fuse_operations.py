@@ -18,12 +18,13 @@ UFUNCS = sorted(
     - {np.isnat},
     key=lambda ufunc: ufunc.__name__,
 )
-SPECIAL = "erf erfc erfinv ndtr ndtri gamma gammaln expit xlogy j0 j1 i0".split()  # noqa: SIM905
+SPECIAL = """erf erfc erfcx erfinv ndtr ndtri log_ndtr gamma gammaln expit logit xlogy xlog1py j0 j1 i0
+i0e""".split()  # noqa: SIM905
 
 
 def documented_ulps():
     """From the manual's table, for each function: the GPU's bound in float32 and in float64."""
-    manual = (Path(__file__).parents[1] / "docs/fuse.md").read_text()
+    manual = (Path(__file__).parents[1] / "docs/accuracy.md").read_text()
     rows = re.findall(r"^\| (`.*) \| (\d+) \| (\d+) \|$", manual, re.MULTILINE)
     return {
         name: {"float32": int(narrow), "float64": int(wide)}
@@ -112,7 +113,7 @@ def test_special_functions(device, dtype):
         # The manual has the domains. SciPy's gammaln overflows on a subnormal float64.
         size = abs(x.astype(float))
         x = np.where((size < 20) & ((size == 0) | (size > 1e-300)), x, 1)
-    ufuncs = [getattr(scipy.special, name) for name in SPECIAL]
+    ufuncs = [getattr(scipy.special, name) for name in [*SPECIAL, "expm1", "log1p"]]
     compare = assert_identical if device == "cpu" else assert_close
     check(
         Place(device, False),
@@ -155,6 +156,11 @@ EXACT = {
     "gammaln": (mpmath.loggamma, 0.01, 30),
     "expit": (lambda x: 1 / (1 + mpmath.exp(-x)), -30, 30),
     "xlogy": (lambda x, y: x * mpmath.log(y), 0.01, 9),
+    "xlog1py": (lambda x, y: x * mpmath.log1p(y), -0.9, 9),
+    "logit": (lambda p: mpmath.log(p / (1 - p)), 0.001, 0.999),
+    "erfcx": (lambda x: mpmath.exp(x * x) * mpmath.erfc(x), -5, 30),
+    "log_ndtr": (lambda x: mpmath.log(mpmath.ncdf(x)), -40, 3),
+    "i0e": (lambda x: mpmath.besseli(0, x) * mpmath.exp(-abs(x)), -900, 900),
     "j0": (lambda x: mpmath.besselj(0, x), -7.9, 7.9),
     "j1": (lambda x: mpmath.besselj(1, x), -7.9, 7.9),
     "i0": (lambda x: mpmath.besseli(0, x), -20, 20),

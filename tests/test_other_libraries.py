@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.special
 from places import run_script
 
@@ -68,3 +69,33 @@ def test_an_array_that_dlpack_cannot_describe_is_taken_as_numpy_takes_it(device)
 def test_an_arrow_array_with_nulls():
     pyarrow = pytest.importorskip("pyarrow")
     assert gn.nansum(pyarrow.array([1.0, None, 2])) == 3
+
+
+def test_xarray_reduces_on_the_device(device):
+    xarray = pytest.importorskip("xarray")
+    a = np.where(np.eye(4, 5), np.nan, np.arange(20.0).reshape(4, 5))
+    ours, theirs = (
+        xarray.DataArray(x, dims=["x", "y"]) for x in (gn.to_device(a, device=device), a)
+    )
+    for step in [
+        lambda x: x.mean("x"),
+        lambda x: (x - x.mean("y")).std("x"),
+        lambda x: np.exp(x / 9).sum("y"),
+        lambda x: x.where(x > 7).fillna(0).max("x"),
+        lambda x: x.isel(x=[0, 2]).cumsum("y").T,
+    ]:
+        assert isinstance(step(ours).data, gn.DeviceArray)
+        np.testing.assert_allclose(gn.to_host(step(ours).data), step(theirs))
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_scipy_fits_device_data(device, is_fused):
+    def model(x, height, rate):
+        return height * np.exp(-rate * x)
+
+    model = gn.fuse(model) if is_fused else model
+    x = gn.to_device(np.linspace(0, 4, 50), device=device)
+    y = model(x, 2.5, 1.3)
+    np.testing.assert_allclose(scipy.optimize.curve_fit(model, x, y)[0], [2.5, 1.3])
+    found = scipy.optimize.least_squares(lambda p: model(x, *p) - y, [1, 1])
+    np.testing.assert_allclose(found.x, [2.5, 1.3])

@@ -8,7 +8,7 @@ from styles import STYLES
 
 import gpunum as gn
 
-ALL_FUSED = ["heat", "cavity", "antenna", "poisson", "orbits"]
+ALL_FUSED = ["heat", "cavity", "antenna", "poisson", "orbits", "mandelbrot", "kmeans"]
 BRANCHING = {"poisson", "a_line_search", "random_walks", "tiny_vectors", "single_elements"}
 SMALL = {name: (f, lambda make=make: make(False)) for name, (f, make) in PROGRAMS.items()} | STYLES
 

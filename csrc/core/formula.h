@@ -21,7 +21,7 @@ typedef void (*gn_loop)(char **arguments, const intptr_t *count, const intptr_t 
 typedef struct {
     gn_loop loop;
     void *data;
-    int tables;           // whose addresses are its arguments after the first, before their length
+    int tables; // whose addresses are its arguments after the first, before their length
     gn_dtype table_dtype;
     int arguments;
     gn_dtype dtype[GN_MAX_STEP_ARGUMENTS];

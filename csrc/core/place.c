@@ -31,7 +31,8 @@ double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
     const double memory = cost->bytes / fmin(cpu.threads * core_bytes, host_bytes);
     const double instructions = cost->operations / elements_per_vector + cost->scalar_operations;
     const double arithmetic = instructions / (threads * core_vector_operations);
-    return fmax(memory + arithmetic, cost->serial_steps * core_step_seconds) + cost->library_seconds;
+    return fmax(memory + arithmetic, cost->serial_steps * core_step_seconds) +
+           cost->library_seconds;
 }
 
 double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu) {

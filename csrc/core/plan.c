@@ -125,7 +125,8 @@ void gn_plan_copy(gn_copy_plan *copy, const gn_view *lead, const gn_view *from, 
 bool gn_plan_is_transposing(const gn_plan *plan) {
     for (int i = 0; i < plan->inputs; i++) {
         const int64_t across = llabs(gn_walk_step(&plan->input[i].walk[GN_OUTER]));
-        if (!plan->input[i].counting && across != 0 && across < llabs(gn_walk_step(&plan->input[i].walk[GN_INNER]))) {
+        if (!plan->input[i].counting && across != 0 &&
+            across < llabs(gn_walk_step(&plan->input[i].walk[GN_INNER]))) {
             return true;
         }
     }

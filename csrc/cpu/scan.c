@@ -1,5 +1,5 @@
-// Scans, in the order of portable/order.h. A task takes some sequences from end to end. If there are
-// too few for the threads, it takes one chunk of them, once a first round has found the totals.
+// Scans, in the order of portable/order.h. A task takes some sequences from end to end. If there
+// are too few for the threads, it takes one chunk of them, once a first round has found the totals.
 #include "core/pool.h"
 #include "cpu/formula.h"
 #include "cpu/simd.h"
@@ -125,7 +125,8 @@ static gn_status scan_tasks(void *context, gn_tasks *tasks, int seat) {
     for (gn_claim claim = {0, 0}; gn_next_task(tasks, &claim);) {
         const gn_box task = gn_box_piece(&run->plan->whole, run->task, claim.task);
         for (int64_t i = 0; i < task.count[GN_INNER]; i++) {
-            const gn_running chunks = run->phase == GN_SCAN_CHUNK ? *total_of(run, &task, i) : start;
+            const gn_running chunks =
+                run->phase == GN_SCAN_CHUNK ? *total_of(run, &task, i) : start;
             states[i] = (column){{chunks, start}, start};
         }
         gn_box box = task;

@@ -125,7 +125,8 @@ static void gather LOOP_PARAMETERS {
 
 // The values; then the table, its length, and whether to go past equal elements. All take each
 // step together, so that their loads overlap.
-GN_INLINE void search_typed(gn_dtype dtype, char **argument, int64_t *restrict found, int64_t count) {
+GN_INLINE void search_typed(gn_dtype dtype, char **argument, int64_t *restrict found,
+                            int64_t count) {
     const char *values = argument[0];
     const char *table = table_at(argument[1]);
     const bool is_right = *argument[3];
@@ -172,8 +173,8 @@ static void random_below LOOP_PARAMETERS {
     }
 }
 
-GN_INLINE void draw(bool is_normal, const uint64_t *positions, gn_uint128 key, double *restrict result,
-                    int64_t count) {
+GN_INLINE void draw(bool is_normal, const uint64_t *positions, gn_uint128 key,
+                    double *restrict result, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         result[i] = is_normal ? gn_random_normal(positions[i], key)
                               : gn_random_exponential(positions[i], key);
@@ -181,9 +182,11 @@ GN_INLINE void draw(bool is_normal, const uint64_t *positions, gn_uint128 key, d
 }
 
 GN_PER_SIMD_LEVEL(random_normal, LOOP_PARAMETERS,
-                  draw(true, (uint64_t *)argument[0], key_in(argument), (double *)argument[3], *count));
+                  draw(true, (uint64_t *)argument[0], key_in(argument), (double *)argument[3],
+                       *count));
 GN_PER_SIMD_LEVEL(random_exponential, LOOP_PARAMETERS,
-                  draw(false, (uint64_t *)argument[0], key_in(argument), (double *)argument[3], *count));
+                  draw(false, (uint64_t *)argument[0], key_in(argument), (double *)argument[3],
+                       *count));
 GN_PER_SIMD_LEVEL(spread, LOOP_PARAMETERS,
                   GN_WITH_CONSTANT_DTYPE(result_of(data), spread_typed, argument[0], argument[1],
                                          *count));
@@ -204,8 +207,8 @@ __attribute__((constructor)) static void list_pairs(void) {
 }
 
 // `pattern` has a letter for each argument, the result last. Its dtype is: 's', the result's; 'b',
-// bool; 'w', one of eight bytes; 'a', any. It is uniform only if the result is, unless the letter is
-// a capital: then only its first element is read, or its stride is heeded.
+// bool; 'w', one of eight bytes; 'a', any. It is uniform only if the result is, unless the letter
+// is a capital: then only its first element is read, or its stride is heeded.
 static bool takes(const char *pattern, const gn_step *step) {
     const int last = step->arguments - 1;
     bool fits = (int)strlen(pattern) == step->arguments;

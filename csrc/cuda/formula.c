@@ -18,7 +18,8 @@ enum {
 static bool every_input_is_reused(const gn_plan *plan) {
     bool reused = true;
     for (int i = 0; i < plan->inputs; i++) {
-        reused = reused && (plan->input[i].counting || gn_is_broadcast(&plan->input[i], &plan->whole));
+        reused =
+            reused && (plan->input[i].counting || gn_is_broadcast(&plan->input[i], &plan->whole));
     }
     return reused;
 }

@@ -13,8 +13,8 @@ typedef struct {
     const gn_words *operand; // inputs, then outputs
     int shared_bytes;
     int64_t most_blocks; // 0 for no limit
-    int64_t elements;  // of the pass's work that this does
-    bool stops_itself; // it reads the stop flag, and its tiles cannot be launched apart
+    int64_t elements;    // of the pass's work that this does
+    bool stops_itself;   // it reads the stop flag, and its tiles cannot be launched apart
 } gn_launch;
 
 // A kernel cannot be stopped from outside, so a long one is launched and waited for in slices.

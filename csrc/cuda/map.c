@@ -64,7 +64,8 @@ static gn_status launch_map(const gn_pipeline *pipeline, const gn_box *piece,
     gn_launch launch = {.map = run->map->parameters,
                         .operands = pipeline->inputs + pipeline->outputs,
                         .operand = operands,
-                        .most_blocks = run->map->most_blocks, .elements = gn_box_size(piece)};
+                        .most_blocks = run->map->most_blocks,
+                        .elements = gn_box_size(piece)};
     gn_tiling *tiling = &launch.tiling;
     memcpy(tiling->count, piece->count, sizeof tiling->count);
     tiling->backwards = run->backwards;

@@ -55,7 +55,8 @@ static bool is_staged(const gn_pipeline *pipeline, int i) {
 // Returns the slot's bytes.
 static int64_t lay_out_slot(const gn_pipeline *pipeline, const int64_t count[GN_GROUPS],
                             slot_layout *layout) {
-    const int64_t results[GN_GROUPS] = {count[GN_OUTER], pipeline->keeps_reduced ? count[GN_REDUCED] : 1, count[GN_INNER]};
+    const int64_t results[GN_GROUPS] = {
+        count[GN_OUTER], pipeline->keeps_reduced ? count[GN_REDUCED] : 1, count[GN_INNER]};
     layout->bytes = 0;
     layout->input_bytes = 0;
     for (int i = 0; i < pipeline->inputs + pipeline->outputs; i++) {

@@ -16,7 +16,7 @@ struct gn_pipeline {
     const gn_operand *input;
     const gn_operand *output;
     bool skip_outputs;      // the kernel will not write them
-    bool keeps_reduced; // its outputs have all of the box, as a scan's do
+    bool keeps_reduced;     // its outputs have all of the box, as a scan's do
     bool reads_once;        // the kernel loads each of its inputs' cache lines whole, and once
     bool ends_in_one_store; // the kernel has one result, and leaves nothing else for the host
 

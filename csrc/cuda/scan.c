@@ -85,9 +85,10 @@ gn_status gn_cuda_scan(gn_call *call, const gn_plan *plan, const void *arguments
     const gn_scan_job *job = arguments;
     const gn_box *whole = &plan->whole;
     const int64_t length = whole->count[GN_REDUCED];
-    scan_run run = {.values = &job->values,
-                    .is_along = whole->count[GN_INNER] == 1 && length > GN_SCAN_RUN,
-                    .pass = {.carried_inner = whole->count[GN_INNER], .chunk = gn_scan_chunk(length)}};
+    scan_run run = {
+        .values = &job->values,
+        .is_along = whole->count[GN_INNER] == 1 && length > GN_SCAN_RUN,
+        .pass = {.carried_inner = whole->count[GN_INNER], .chunk = gn_scan_chunk(length)}};
     run.pass.chunks = gn_ceil_div(length, run.pass.chunk);
 
     gn_cuda_map map = gn_formula_map(&job->values, plan);

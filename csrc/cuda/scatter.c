@@ -14,8 +14,8 @@ static int64_t blocks_with_totals(const gn_call *call, const gn_plan *plan,
     const int64_t total_bytes = job->pairs.formula->output_dtype[1] == GN_BOOL ? 4 : 8;
     const int64_t elements = gn_box_size(&plan->whole);
     const int64_t multiprocessors = gn_gpu_at(call->device)->info.figures.multiprocessors;
-    const int64_t blocks = gn_min(BLOCKS_PER_MULTIPROCESSOR * multiprocessors,
-                                  elements / (8 * job->how.length));
+    const int64_t blocks =
+        gn_min(BLOCKS_PER_MULTIPROCESSOR * multiprocessors, elements / (8 * job->how.length));
     const int64_t fewest = call->options.max_blocks ? 1 : gn_max(blocks, 1);
     const bool fits = job->how.op == GN_SCATTER_ADD && elements / fewest < INT32_MAX &&
                       job->how.length * total_bytes <= GN_SHARED_TOTAL_BYTES;

@@ -17,17 +17,24 @@ static const struct {
     const char *map;  // its type, with a %s for the job's
     bool reduces;
 } skeletons[] = {
-    [GN_MAP_ELEMENTS] = {"map/map", "    map_elements<%d, %d, %d>(tiling, positions, ", "%s", false},
+    [GN_MAP_ELEMENTS] = {"map/map", "    map_elements<%d, %d, %d>(tiling, positions, ", "%s",
+                         false},
     [GN_MAP_BOXES] = {"map/boxes", "    map_boxes(tiling, ", "%s", false},
-    [GN_REDUCE_SHORT] = {"reduce/short", "    reduce_short<R, %d, %d>(tiling, ending, positions, ", "%s", true},
+    [GN_REDUCE_SHORT] = {"reduce/short", "    reduce_short<R, %d, %d>(tiling, ending, positions, ",
+                         "%s", true},
     [GN_REDUCE_LONG] = {"reduce/long",
-                        "    reduce_long<R, %d, %d, %d, %d>(tiling, ending, positions, ", "%s", true},
+                        "    reduce_long<R, %d, %d, %d, %d>(tiling, ending, positions, ", "%s",
+                        true},
     [GN_REDUCE_DENSE] = {"reduce/dense",
-                         "    reduce_dense<R, %d, %d, %d>(tiling, ending, positions, ", "Dense<%s>", true},
+                         "    reduce_dense<R, %d, %d, %d>(tiling, ending, positions, ", "Dense<%s>",
+                         true},
     [GN_MERGE_PARTIALS] = {"reduce/tree", "    merge_partials<R>(tiling, ending, ", "%s", true},
     [GN_INTEGRATE_BATCH] = {"integrate/adaptive", "    integrate_batch(tiling, ", "%s", false},
-    [GN_SCATTER_ELEMENTS] = {"map/scatter", "    scatter_elements<%d, %d, %d, %d>(tiling, positions, ", "Scattering<%s>", false},
-    [GN_SCAN_SEQUENCES] = {"scan/scan", "    scan_sequences<%d, %d, %d, %d>(tiling, positions, ", "Scanning<%s>", false},
+    [GN_SCATTER_ELEMENTS] = {"map/scatter",
+                             "    scatter_elements<%d, %d, %d, %d>(tiling, positions, ",
+                             "Scattering<%s>", false},
+    [GN_SCAN_SEQUENCES] = {"scan/scan", "    scan_sequences<%d, %d, %d, %d>(tiling, positions, ",
+                           "Scanning<%s>", false},
 };
 
 static bool reduces(const gn_kernel_spec *spec) {

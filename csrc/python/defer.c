@@ -23,7 +23,8 @@ static bool is_dask_array(PyObject *object) {
 // x[mask], in a fused function.
 static bool is_selection(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
-    return PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && PyDict_GetItem(type->tp_dict, selection_mark);
+    return PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
+           PyDict_GetItem(type->tp_dict, selection_mark);
 }
 
 // The module that takes a call with these arguments; GNPY_HOOK_COUNT if all have values.

@@ -7,7 +7,7 @@
 #define GNPY_HOOKS(X)                                                                              \
     X(AXIS_ERROR)                                                                                  \
     X(CHECK_NOT_TRACED)                                                                            \
-    X(COMPLEX_JOBS) \
+    X(COMPLEX_JOBS)                                                                                \
     X(DASK_JOBS)                                                                                   \
     X(DEVICE_ARRAY)                                                                                \
     X(FROM_DLPACK)                                                                                 \

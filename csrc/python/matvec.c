@@ -107,7 +107,9 @@ static PyObject *matvec(PyObject *Py_UNUSED(module), PyObject *const *argument, 
     out.object = NULL;
     if (gnpy_expect_arguments(count, ARGUMENTS) && gnpy_array_from(argument[FIRST], &a) &&
         gnpy_array_from(argument[SECOND], &b) && gnpy_array_for_out(argument[OUT], &out)) {
-        result = gnpy_has_complex(&a, &b, &out, argument[DTYPE]) ? gnpy_complex_job("matvec", argument, count) : multiply(argument, &a, &b, out.object ? &out : NULL);
+        result = gnpy_has_complex(&a, &b, &out, argument[DTYPE])
+                     ? gnpy_complex_job("matvec", argument, count)
+                     : multiply(argument, &a, &b, out.object ? &out : NULL);
     }
     gnpy_array_release(&a);
     gnpy_array_release(&b);

@@ -65,7 +65,10 @@ static PyObject *evaluate(PyObject *const *argument, gnpy_array *p, const gnpy_a
     const int64_t count = p->view.shape[0];
     const int64_t stride = ascending ? -p->view.stride[0] : p->view.stride[0];
     command->poly = (gn_poly_command){
-        .coefficients = {.buffer = buffer, .dtype = p->view.dtype, .offset = ascending ? (1 - count) * stride : 0, .stride = &stride},
+        .coefficients = {.buffer = buffer,
+                         .dtype = p->view.dtype,
+                         .offset = ascending ? (1 - count) * stride : 0,
+                         .stride = &stride},
         .count = count,
         .dtype = dtype,
         .compensated = compensated && gn_is_float(dtype)}; // integers are exact already
@@ -87,7 +90,9 @@ static PyObject *polyval(PyObject *Py_UNUSED(module), PyObject *const *argument,
     out.object = NULL;
     if (gnpy_expect_arguments(count, ARGUMENTS) && gnpy_array_from(argument[COEFFICIENTS], &p) &&
         gnpy_array_from(argument[POINTS], &x) && gnpy_array_for_out(argument[OUT], &out)) {
-        result = gnpy_has_complex(&p, &x, &out, argument[DTYPE]) ? gnpy_complex_job("polyval", argument, count) : evaluate(argument, &p, &x, out.object ? &out : NULL);
+        result = gnpy_has_complex(&p, &x, &out, argument[DTYPE])
+                     ? gnpy_complex_job("polyval", argument, count)
+                     : evaluate(argument, &p, &x, out.object ? &out : NULL);
     }
     gnpy_array_release(&p);
     gnpy_array_release(&x);

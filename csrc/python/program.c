@@ -77,7 +77,8 @@ static void read_formula(gnpy_reader *reader, PyObject *record, gn_command *comm
     command->scalar = gnpy_reader_room(reader, count, sizeof *command->scalar);
     for (int i = 0; command->scalar && i < count; i++) {
         command->scalar[i] = (gn_scalar){.is_address = gnpy_integer_field(scalars[i], "is_address"),
-                                         .index = gnpy_count_field(scalars[i], "number"), .constant = gnpy_integer_field(scalars[i], "bits")};
+                                         .index = gnpy_count_field(scalars[i], "number"),
+                                         .constant = gnpy_integer_field(scalars[i], "bits")};
     }
 }
 
@@ -144,7 +145,8 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
         break;
     case GN_CHECK:
         command->check = (gn_check_command){gnpy_count_field(record, "flag"),
-                                            gnpy_text_field(reader, record, "failure"), gnpy_integer_field(record, "is_index_error")};
+                                            gnpy_text_field(reader, record, "failure"),
+                                            gnpy_integer_field(record, "is_index_error")};
         break;
     case GN_SCAN:
         command->scan = (gn_scan_op)gnpy_count_field(record, "op");

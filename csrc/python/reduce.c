@@ -282,7 +282,9 @@ static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, 
     gnpy_array out;
     out.object = NULL;
     if (gnpy_array_from(argument[ARRAY], &array) && gnpy_array_for_out(argument[OUT], &out)) {
-        result = gnpy_has_complex(&array, &array, &out, argument[DTYPE]) ? gnpy_complex_job("reduce", argument, count) : reduce_array(argument, f, &array, out.object ? &out : NULL);
+        result = gnpy_has_complex(&array, &array, &out, argument[DTYPE])
+                     ? gnpy_complex_job("reduce", argument, count)
+                     : reduce_array(argument, f, &array, out.object ? &out : NULL);
     }
     gnpy_array_release(&array);
     gnpy_array_release(&out);

@@ -20,10 +20,12 @@ typedef struct {
     gn_runner scatter;
 } backend;
 
-static const backend cpu = {gn_cpu_copy,    gn_cpu_formula, gn_cpu_reduce,   gn_cpu_matvec,
-                            gn_cpu_polyval, gn_cpu_arange,  gn_cpu_integrate, gn_cpu_scan, gn_cpu_scatter};
-static const backend cuda = {gn_cuda_copy,    gn_cuda_formula, gn_cuda_reduce,   gn_cuda_matvec,
-                             gn_cuda_polyval, gn_cuda_arange,  gn_cuda_integrate, gn_cuda_scan, gn_cuda_scatter};
+static const backend cpu = {gn_cpu_copy,      gn_cpu_formula, gn_cpu_reduce,
+                            gn_cpu_matvec,    gn_cpu_polyval, gn_cpu_arange,
+                            gn_cpu_integrate, gn_cpu_scan,    gn_cpu_scatter};
+static const backend cuda = {gn_cuda_copy,      gn_cuda_formula, gn_cuda_reduce,
+                             gn_cuda_matvec,    gn_cuda_polyval, gn_cuda_arange,
+                             gn_cuda_integrate, gn_cuda_scan,    gn_cuda_scatter};
 
 typedef struct {
     gn_call *call;

@@ -60,13 +60,14 @@ gn_extent gn_access_extent(const gn_command *command, int number) {
     const bool is_output = number >= command->inputs;
     if (is_output && command->kind == GN_SCATTER) {
         const int64_t size = gn_dtype_size(access->dtype);
-        return access->farthest
-                   ? GN_EVERYWHERE
-                   : gn_extent_of(access->offset, access->dtype, 1, &command->scatter.length, &size);
+        return access->farthest ? GN_EVERYWHERE
+                                : gn_extent_of(access->offset, access->dtype, 1,
+                                               &command->scatter.length, &size);
     }
     int64_t shape[GN_MAX_RANK];
     for (int axis = 0; axis < space->rank; axis++) {
-        shape[axis] = is_output && space->reduced[axis] && command->kind != GN_SCAN ? 1 : space->shape[axis];
+        shape[axis] =
+            is_output && space->reduced[axis] && command->kind != GN_SCAN ? 1 : space->shape[axis];
     }
     const gn_extent plain =
         gn_extent_of(access->offset, access->dtype, space->rank, shape, access->stride);

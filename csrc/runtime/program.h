@@ -30,7 +30,7 @@ typedef enum {
     GN_INTEGRATE, // integrates a formula adaptively
     GN_CHECK,     // fails if a flag is set
     GN_SCAN,      // accumulates a formula's values along the reduced axis, and keeps each result
-    GN_SCATTER,   // puts a formula's second value in its output, at the position that the first gives
+    GN_SCATTER, // puts a formula's second value in its output, at the position that the first gives
 } gn_command_kind;
 
 typedef struct {
@@ -50,7 +50,8 @@ typedef struct {
     double traffic;    // bytes that the commands read and write
     bool by_kernel;    // a kernel writes it, not a copy engine
     bool is_scattered;
-    const struct gn_access *original; // for a table that is a mere copy, and may be used in its place
+    const struct gn_access
+        *original; // for a table that is a mere copy, and may be used in its place
 } gn_buffer;
 
 // How a command reads or writes a buffer.
@@ -69,7 +70,7 @@ typedef struct gn_access {
 // One of a formula's scalars: a number of the run's, the address of a table, or a constant.
 typedef struct {
     bool is_address;
-    int index;       // of the number, or of the buffer; -1 for a constant
+    int index; // of the number, or of the buffer; -1 for a constant
     gn_bits constant;
     int64_t longest; // if the number is the length of a table; found by gn_program_prepare
 } gn_scalar;

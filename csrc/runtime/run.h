@@ -10,7 +10,7 @@ typedef struct {
     bool swapped;
     bool on_gpu;
     bool is_original; // for gn_execute: a table that is not copied, but used where its source lies
-    char *host_copy; // for gn_execute: where a buffer belongs that it keeps in the GPU's mailbox
+    char *host_copy;  // for gn_execute: where a buffer belongs that it keeps in the GPU's mailbox
 } gn_memory;
 
 typedef struct {

@@ -32,8 +32,8 @@ static bool suits_mailbox(const gn_run *run, int index) {
     const gn_buffer *buffer = &run->program->buffer[index];
     const gn_memory *memory = &run->memory[index];
     return run->program->commands > 1 && (buffer->role == GN_RESULT || buffer->role == GN_FLAG) &&
-           buffer->by_kernel && !buffer->is_scattered && !memory->on_gpu && !memory->swapped && !run->in_place &&
-           buffer->touched.begin == 0 && buffer->touched.end == buffer->alignment;
+           buffer->by_kernel && !buffer->is_scattered && !memory->on_gpu && !memory->swapped &&
+           !run->in_place && buffer->touched.begin == 0 && buffer->touched.end == buffer->alignment;
 }
 
 static void use_mailbox(gn_call *call, gn_run *run) {

@@ -72,7 +72,8 @@ static fault check_access(gn_program *program, const gn_command *command, int nu
         return "complex numbers are not taken apart";
     }
     if (buffer->role == GN_COUNTER) {
-        const bool counts = command->kind != GN_INTEGRATE && command->formula && !writes && !access->seams;
+        const bool counts =
+            command->kind != GN_INTEGRATE && command->formula && !writes && !access->seams;
         return counts && access->dtype == GN_INT64 ? NULL : "a counter is used as memory";
     }
     buffer->by_kernel |= writes && (command->kind != GN_MAP || command->formula);
@@ -117,7 +118,8 @@ static fault check_operands(const gn_command *command) {
         command->outputs > GN_MAX_OUTPUTS) {
         return "a command has the wrong number of operands";
     }
-    const bool reduces = command->kind == GN_REDUCE || command->kind == GN_DOT || command->kind == GN_SCAN;
+    const bool reduces =
+        command->kind == GN_REDUCE || command->kind == GN_DOT || command->kind == GN_SCAN;
     for (int axis = 0; axis < command->space.rank; axis++) {
         if (command->space.reduced[axis] && !reduces) {
             return "a command that does not reduce has a reduced axis";
@@ -131,7 +133,8 @@ static gn_dtype dtype_in_place(const gn_command *command, int place) {
     const gn_formula *formula = command->formula;
     if (command->kind != GN_INTEGRATE) {
         const bool is_stored = place < formula->inputs || command->kind == GN_MAP;
-        return is_stored ? command->access[place].dtype : formula->output_dtype[place - formula->inputs];
+        return is_stored ? command->access[place].dtype
+                         : formula->output_dtype[place - formula->inputs];
     }
     const bool is_argument = place > 0 && place < formula->inputs;
     return is_argument ? command->access[place - 1 + GN_LIMITS].dtype : GN_FLOAT64;
@@ -152,7 +155,8 @@ static fault check_step(const gn_command *command, const gn_step *step) {
         if ((is_result && (is_input || is_scalar)) || (is_uniform && step->stride[i])) {
             return "a step writes to an input, or reads many elements where there is one";
         }
-        if (gn_is_complex(step->dtype[i]) || (place < arrays && step->dtype[i] != dtype_in_place(command, place))) {
+        if (gn_is_complex(step->dtype[i]) ||
+            (place < arrays && step->dtype[i] != dtype_in_place(command, place))) {
             return "a step takes an operand for another dtype";
         }
     }

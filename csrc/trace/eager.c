@@ -100,7 +100,8 @@ PyObject *gntr_eager_assign(PyObject *array, const gntr_part *part, PyObject *va
                                  : gntr_value_assigned(trace, value, part->view.dtype);
     }
     // Python warns before it drops an imaginary part.
-    const bool fits = source && gn_is_complex(source->view.dtype) <= gn_is_complex(part->view.dtype);
+    const bool fits =
+        source && gn_is_complex(source->view.dtype) <= gn_is_complex(part->view.dtype);
     PyObject *result = fits ? run(source, target) : NULL;
     if (result) {
         Py_SETREF(result, Py_NewRef(Py_None));

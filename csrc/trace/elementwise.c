@@ -109,7 +109,8 @@ static int64_t node_as(gntr_value *value, gn_dtype dtype) {
 
 // -1 with no exception if it does not fit.
 static int64_t number_as(gntr_trace *trace, gntr_number number, gn_dtype dtype) {
-    const bool fits = gntr_number_convert(&number, gn_is_complex(dtype) ? gn_part_dtype(dtype) : dtype);
+    const bool fits =
+        gntr_number_convert(&number, gn_is_complex(dtype) ? gn_part_dtype(dtype) : dtype);
     const int64_t node = fits ? gntr_record_number(trace, number) : -1;
     return node >= 0 && gn_is_complex(dtype) ? gntr_record_cast(trace, node, dtype) : node;
 }

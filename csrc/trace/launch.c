@@ -112,7 +112,8 @@ static bool place(step *now) {
     const gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name),
                                       .device = trace->device,
                                       .resident_on = trace->resident_on,
-                                      .whole_bytes = now->program ? now->program->program.table_bytes : 0};
+                                      .whole_bytes =
+                                          now->program ? now->program->program.table_bytes : 0};
     if (trace->has_left_gpu) {
         now->call.device = GN_CPU;
         now->call.reason = "the GPU was full or lost";

@@ -18,7 +18,8 @@ enum {
 
 static bool from_numpy_scalar(PyObject *scalar, gntr_number *number) {
     PyArray_Descr *descriptor = PyArray_DescrFromScalar(scalar);
-    const bool ok = descriptor && descriptor->kind != 'c' && gnpy_dtype_from(descriptor, &number->dtype);
+    const bool ok =
+        descriptor && descriptor->kind != 'c' && gnpy_dtype_from(descriptor, &number->dtype);
     Py_XDECREF(descriptor);
     if (!ok) {
         PyErr_Clear();

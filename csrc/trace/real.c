@@ -35,7 +35,7 @@ static bool is_all_of(const gn_view *frame, int64_t offset, const gn_view *view)
 }
 
 PyObject *gntr_part_in(PyObject *array, const gntr_store *store, int64_t offset,
-                         const gn_view *given, bool is_writable) {
+                       const gn_view *given, bool is_writable) {
     gn_view view;
     offset = in_frame(store, offset, given, &view);
     if (!gn_extent_holds(gn_view_extent(&store->frame),

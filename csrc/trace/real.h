@@ -18,7 +18,8 @@ PyObject *gntr_deliver(const gntr_trace *trace, gntr_store *store, int64_t offse
                        const gn_view *view, bool is_scalar, bool is_read_only);
 
 // A view, given in its values' terms, of one of a store's copies.
-PyObject *gntr_part_in(PyObject *array, const gntr_store *store, int64_t offset, const gn_view *given, bool is_writable);
+PyObject *gntr_part_in(PyObject *array, const gntr_store *store, int64_t offset,
+                       const gn_view *given, bool is_writable);
 
 // A copy of a view of a store that is lent.
 PyObject *gntr_snapshot(const gntr_store *store, int64_t offset, const gn_view *view);

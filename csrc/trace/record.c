@@ -118,8 +118,9 @@ static bool are_same(const gntr_trace *trace, int64_t a, int64_t b, int *visits)
     if (a == b || --*visits < 0 || memcmp(&first, &second, offsetof(gntr_head, detail)) != 0) {
         return a == b;
     }
-    bool same = first.kind == GNTR_SCALAR ? gntr_are_same_numbers(trace, first.detail, second.detail)
-                                          : first.detail == second.detail;
+    bool same = first.kind == GNTR_SCALAR
+                    ? gntr_are_same_numbers(trace, first.detail, second.detail)
+                    : first.detail == second.detail;
     const int64_t *words = trace->nodes.words + GNTR_HEAD_WORDS;
     for (int i = 0; same && i < first.length - GNTR_HEAD_WORDS; i++) {
         const bool is_operand = i >= first.rank && i < first.rank + first.operands;

@@ -121,12 +121,12 @@ typedef struct {
     bool has_segments;
     bool is_strict;
     bool is_one_step; // an operation on DeviceArrays, outside any fused function
-    bool may_write;  // as the function's code shows
-    bool is_dry;     // nothing of the caller's is written
-    bool is_plain;   // so far it can still run as one program that writes only to new arrays
-    bool is_direct;  // NumPy does each operation at once
-    bool is_busy;    // a segment is running
-    bool is_handing; // a library is working on real arrays
+    bool may_write;   // as the function's code shows
+    bool is_dry;      // nothing of the caller's is written
+    bool is_plain;    // so far it can still run as one program that writes only to new arrays
+    bool is_direct;   // NumPy does each operation at once
+    bool is_busy;     // a segment is running
+    bool is_handing;  // a library is working on real arrays
     bool has_shown_symbols;
     int64_t fetched; // bytes that were copied from a GPU to be lent
     int64_t segment;

@@ -207,9 +207,9 @@ gntr_value *gntr_value_part(gntr_value *value, gntr_complex_part part) {
     }
     if (value->is_scalar) {
         const int64_t node = gntr_node_of(value);
-        return gntr_value_of_number(
-            value->trace, node < 0 ? -1 : gntr_record_part(value->trace, node, part),
-            gn_part_dtype(whole));
+        return gntr_value_of_number(value->trace,
+                                    node < 0 ? -1 : gntr_record_part(value->trace, node, part),
+                                    gn_part_dtype(whole));
     }
     gntr_value *self = view_of_array(value, 0, &value->view);
     if (self) {
@@ -339,10 +339,9 @@ gntr_value *gntr_value_element(gntr_value *value, int64_t offset, bool moves) {
     memset(&view, 0, offsetof(gn_view, shape));
     view.dtype = value->view.dtype;
     offset += value->offset;
-    const int64_t node =
-        check_within(value, gn_extent_of(offset, view.dtype, 0, NULL, NULL))
-            ? record_in(value, offset, &view, moves || value->moves)
-            : -1;
+    const int64_t node = check_within(value, gn_extent_of(offset, view.dtype, 0, NULL, NULL))
+                             ? record_in(value, offset, &view, moves || value->moves)
+                             : -1;
     return gntr_value_of_number(value->trace, node, view.dtype);
 }
 

@@ -182,7 +182,7 @@ static PyMemberDef members[] = {
 static PyMethodDef methods[] = {
     {"_view", make_view, METH_VARARGS, NULL}, {"_copy", make_copy, METH_VARARGS, NULL},
     {"_write", write_all, METH_O, NULL},      {"_real", make_real, METH_O, NULL},
-    {"_part", make_part, METH_O, NULL}, {"_is_same_as", is_same_as, METH_O, NULL},
+    {"_part", make_part, METH_O, NULL},       {"_is_same_as", is_same_as, METH_O, NULL},
     {"_take_back", take_back, METH_O, NULL},  {NULL, NULL, 0, NULL},
 };
 

@@ -142,13 +142,12 @@ bool gntr_write(gntr_value *target, const gntr_part *part, gntr_value *source, b
     const gn_view *view = part ? &part->view : &target->view;
     const int64_t offset = target->offset + (part ? part->offset : 0);
     if (target->is_read_only || target->is_scalar || root->memory.refuses_writes ||
-        target->part != GNTR_WHOLE ||
-        !broadcasts_to(&source->view, view)) {
+        target->part != GNTR_WHOLE || !broadcasts_to(&source->view, view)) {
         return false;
     }
     // Python ends `x[i] += y` by assigning the view to itself.
-    const bool is_itself = gntr_root_of(source) == root && source->offset == offset && source->part == GNTR_WHOLE &&
-                           is_same_layout(&source->view, view);
+    const bool is_itself = gntr_root_of(source) == root && source->offset == offset &&
+                           source->part == GNTR_WHOLE && is_same_layout(&source->view, view);
     if (is_itself || gn_view_size(view) == 0) {
         return true;
     }

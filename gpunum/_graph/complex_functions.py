@@ -187,7 +187,8 @@ def _hyperbolic(first: str, second: str) -> Callable[[Complex], Complex]:
             choose(size.equals(0), _times_or_zero(turn, size), _times_or_zero(size, turn))
             for size, turn in zip(sizes, turns, strict=True)
         )
-        return Complex(real, imag)
+        has_no_angle = call("isinf", a) & ~call("isfinite", b)
+        return Complex(choose(has_no_angle, math.inf, real), imag)
 
     return function
 

@@ -66,7 +66,9 @@ class Captured:
         if isinstance(array, _core.DeviceStorage):
             key: tuple[Any, ...] = (*layout, array.device, array._address)
             if key not in self._on_devices:
-                self._on_devices[key] = trace.array(array, ARGUMENT if trace.is_one_step else SHARED)
+                self._on_devices[key] = trace.array(
+                    array, ARGUMENT if trace.is_one_step else SHARED
+                )
                 if array._is_shared and not is_eager(trace):  # we see no write of another's
                     self._watch_on_device(array, self._on_devices[key]._store)
             return self._on_devices[key]

@@ -27,7 +27,6 @@ MOST_TERMS = 16  # for each element of the largest array, operand or result
 FEW_TERMS = 1 << 18  # in all, which take less time than to end a segment
 
 
-
 def _lengths(
     operands: Sequence[Any], labels: Sequence[Labels], stretching: Labels
 ) -> dict[Any, int]:
@@ -121,10 +120,17 @@ def _labels(term: str, rank: int) -> list[Any]:
 
 def is_view(subscripts: Any, *operands: Any, dtype: Any = None, **keywords: Any) -> bool:
     """Whether an `einsum` sums over nothing."""
-    if not isinstance(subscripts, str) or len(operands) != 1 or dtype is not None or keywords.get("out") is not None:
+    if (
+        not isinstance(subscripts, str)
+        or len(operands) != 1
+        or dtype is not None
+        or keywords.get("out") is not None
+    ):
         return False
     given, arrow, kept = subscripts.replace(" ", "").replace(".", "").partition("->")
-    return np.ndim(operands[0]) > 0 and (set(given) == set(kept) if arrow else len(set(given)) == len(given))
+    return np.ndim(operands[0]) > 0 and (
+        set(given) == set(kept) if arrow else len(set(given)) == len(given)
+    )
 
 
 def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = False) -> Any:

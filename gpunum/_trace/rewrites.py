@@ -250,17 +250,29 @@ def _shifted(way: int, x: Any, axes: Any = None) -> Any:
     return np.roll(x, [way * (x.shape[axis] // 2) for axis in axes], tuple(axes))
 
 
-def logsumexp(original: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def logsumexp(
+    original: Any, a: Any, axis: Any = None, b: Any = None, keepdims: bool = False
+) -> Any:
     """SciPy's. The largest terms are taken out of the sum, so that log1p keeps the others' digits."""
-    if not holds_value(a):
-        return original(a, axis, keepdims=keepdims)
+    if not holds_value((a, b)):
+        return original(a, axis, b, keepdims)
     a = _inexact(a)
+    if b is not None:
+        a, b = np.broadcast_arrays(where(b == 0, -np.inf, a), _inexact(b))
+        a = cast(a, np.result_type(a.dtype, b.dtype))
     if a.dtype != part_dtype(a.dtype) or not a.size or not a.ndim:
         raise unsupported("this form of logsumexp")
     top = np.max(a, axis, keepdims=True)
-    count = cast(np.count_nonzero(a == top, axis, keepdims=True), a.dtype)
-    rest = np.sum(where(a == top, 0, np.exp(a - top)), axis, keepdims=True)
-    total = where(np.isfinite(top), np.log1p(rest / count) + np.log(count) + top, top)
+    terms = where(a == top, 0, np.exp(a - top))
+    count, rest = (
+        np.sum(cast(x if b is None else x * b, a.dtype), axis, keepdims=True)
+        for x in (a == top, terms)
+    )
+    is_led = abs(rest) < count
+    logarithm = np.log(where(is_led, count, count + rest)) + np.log1p(
+        where(is_led, rest / count, 0)
+    )
+    total = where(np.isfinite(top), logarithm + top, top)
     return total if keepdims else cast(np.squeeze(total, axis), a.dtype)
 
 

@@ -239,9 +239,7 @@ def _real(val: Any) -> Any:
 
 
 def _each(function: Callable[[Any], Any], *arrays: Any) -> Any:
-    made = tuple(
-        function(ours(x) if isinstance(x, _core.Array) else np.asarray(x)) for x in arrays
-    )
+    made = tuple(function(ours(x) if isinstance(x, _core.Array) else np.asarray(x)) for x in arrays)
     return made[0] if len(made) == 1 else made
 
 

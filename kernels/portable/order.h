@@ -12,10 +12,10 @@
 // So any aligned power-of-two run of leaves is a subtree, and a thread, block or chunk may take
 // one. Nothing here depends on gaps, signs of strides, alignment, dtype or the machine.
 //
-// A scan cuts its sequence into chunks of gn_scan_chunk elements, those into leaves of GN_SCAN_LEAF,
-// and those into runs of GN_SCAN_RUN. At each level, totals are added one by one, from the left. A
-// result is `chunks + (leaves + (runs + elements))`, each the total of those before it in the level
-// above, its own element included. So sums of positive numbers never fall.
+// A scan cuts its sequence into chunks of gn_scan_chunk elements, those into leaves of
+// GN_SCAN_LEAF, and those into runs of GN_SCAN_RUN. At each level, totals are added one by one,
+// from the left. A result is `chunks + (leaves + (runs + elements))`, each the total of those
+// before it in the level above, its own element included. So sums of positive numbers never fall.
 #pragma once
 
 #include "portable/prelude.h"

@@ -1,6 +1,6 @@
 // Random numbers as functions of a key and a position, so that any thread can make any of them.
-// The generators are Philox (Salmon, Moraes, Dror and Shaw, 2011), with ten rounds. All arithmetic is
-// spelled out here, which gives the same bits on both back ends.
+// The generators are Philox (Salmon, Moraes, Dror and Shaw, 2011), with ten rounds. All arithmetic
+// is spelled out here, which gives the same bits on both back ends.
 #pragma once
 
 #include "portable/prelude.h"
@@ -89,7 +89,8 @@ GN_INLINE double gn_mantissa_of(uint64_t bits) {
 // log m = 2 atanh((m - 1) / (m + 1)).
 GN_INLINE double gn_exponential_of(uint64_t bits) {
     const uint64_t uniform = gn_double_bits(gn_mantissa_of(bits) - (1 - 0x1p-53));
-    const uint64_t biased = (uniform + gn_double_bits(1) - gn_double_bits(0.7071067811865476)) >> 52;
+    const uint64_t biased =
+        (uniform + gn_double_bits(1) - gn_double_bits(0.7071067811865476)) >> 52;
     const double m = gn_double_of(uniform - (biased << 52) + gn_double_bits(1));
     const double e = gn_double_of(gn_double_bits(0x1p52) | biased) - (0x1p52 + 1023);
     const double s = (m - 1) / (m + 1);

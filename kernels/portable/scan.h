@@ -47,7 +47,8 @@ GN_INLINE bool gn_can_scan(gn_dtype dtype) {
 }
 
 GN_INLINE gn_running gn_scan_of(gn_dtype dtype, gn_bits element) {
-    const gn_running running = {gn_cast(dtype, gn_is_float(dtype) ? GN_FLOAT64 : dtype, element), 0};
+    const gn_running running = {gn_cast(dtype, gn_is_float(dtype) ? GN_FLOAT64 : dtype, element),
+                                0};
     return running;
 }
 
@@ -88,14 +89,15 @@ GN_INLINE gn_running gn_scan_join(gn_scan_op op, gn_dtype dtype, gn_running a, g
     }
     gn_running joined = {op == GN_SCAN_SUM ? a.value + b.value : a.value * b.value, 0};
     if (op == GN_SCAN_MAXIMUM || op == GN_SCAN_MINIMUM) {
-        joined.value = ((int64_t)a.value > (int64_t)b.value) == (op == GN_SCAN_MAXIMUM) ? a.value : b.value;
+        joined.value =
+            ((int64_t)a.value > (int64_t)b.value) == (op == GN_SCAN_MAXIMUM) ? a.value : b.value;
     }
     return joined;
 }
 
 // `runs` and `elements` are the totals so far within the leaf and within the run.
-GN_INLINE gn_bits gn_scan_result(gn_scan_op op, gn_dtype dtype, gn_scan_carry carry, gn_running runs,
-                                 gn_running elements) {
+GN_INLINE gn_bits gn_scan_result(gn_scan_op op, gn_dtype dtype, gn_scan_carry carry,
+                                 gn_running runs, gn_running elements) {
     const gn_running in_leaf = gn_scan_join(op, dtype, runs, elements);
     const gn_running all =
         gn_scan_join(op, dtype, carry.chunks, gn_scan_join(op, dtype, carry.leaves, in_leaf));

@@ -1,6 +1,6 @@
 // The skeleton for scans. A block takes a tile of GN_BLOCK runs at a time: 2^y_shift neighbouring
-// runs of each of its sequences. The values pass through shared memory, so that loads and stores can
-// go ALONG the sequences or across them, whichever lie closer, while each thread scans one run.
+// runs of each of its sequences. The values pass through shared memory, so that loads and stores
+// can go ALONG the sequences or across them, whichever lie closer, while each thread scans one run.
 #pragma once
 
 #include "operand.cuh"
@@ -35,8 +35,8 @@ struct ScanTile {
         return tiling.count[GN_OUTER] * tiling.count[GN_INNER];
     }
 
-    // Which of the tile's elements this thread loads and stores in its `turn`. A thread's run starts
-    // at its own number times GN_SCAN_RUN.
+    // Which of the tile's elements this thread loads and stores in its `turn`. A thread's run
+    // starts at its own number times GN_SCAN_RUN.
     static GN_INLINE int element(int turn) {
         const int thread = static_cast<int>(threadIdx.x);
         return ALONG ? turn * GN_BLOCK + thread : thread * GN_SCAN_RUN + turn;
@@ -88,8 +88,9 @@ GN_INLINE void scan_tile(const ScanTile<ALONG> &tile, typename Storage<DTYPE>::T
     const int run = tile.run_of(static_cast<int>(threadIdx.x));
     const auto joined = [&](gn_running so_far, int level, int other_run) {
         const int thread = static_cast<int>(threadIdx.x) + (other_run - run) * tile.spacing();
-        const gn_running total = {totals[level][0][thread],
-                                  WORDS == 2 ? static_cast<int64_t>(totals[level][WORDS - 1][thread]) : 0};
+        const gn_running total = {
+            totals[level][0][thread],
+            WORDS == 2 ? static_cast<int64_t>(totals[level][WORDS - 1][thread]) : 0};
         return gn_scan_join(OP, DTYPE, so_far, total);
     };
     auto *own = values + tile.slot(static_cast<int>(threadIdx.x) * GN_SCAN_RUN);
@@ -145,8 +146,9 @@ GN_INLINE void scan_sequences(const gn_tiling &tiling, const Positions & /*unuse
     const int thread = static_cast<int>(threadIdx.x);
     for (int64_t next = tiling.first_tile + blockIdx.x; next < tiling.tiles; next += gridDim.x) {
         const int64_t chunk = divide(next, tiling.outer_tiles);
-        ScanTile<ALONG != 0> tile = {
-            tiling, (next - chunk * tiling.outer_tiles.value) << tiling.x_shift, chunk * pass.chunk};
+        ScanTile<ALONG != 0> tile = {tiling,
+                                     (next - chunk * tiling.outer_tiles.value) << tiling.x_shift,
+                                     chunk * pass.chunk};
         const int64_t end =
             pass.phase == GN_SCAN_WHOLE ? length : gn_min(tile.start + pass.chunk, length);
         const Index own = tile.index(thread * GN_SCAN_RUN);
@@ -178,7 +180,8 @@ GN_INLINE void scan_sequences(const gn_tiling &tiling, const Positions & /*unuse
             });
             tile.start += GN_SCAN_RUN << tiling.y_shift;
             if (((pass.begin + tile.start) & (pass.chunk - 1)) == 0) {
-                carry = {gn_scan_join(OP, DTYPE, carry.chunks, carry.leaves), gn_scan_start(OP, DTYPE)};
+                carry = {gn_scan_join(OP, DTYPE, carry.chunks, carry.leaves),
+                         gn_scan_start(OP, DTYPE)};
             }
         }
         if (tile.run_of(thread) == 0 && tile.sequence_of(thread) < tile.sequences()) {

@@ -1,0 +1,171 @@
+"""The steps that go to CuPy on a GPU, against NumPy."""
+
+import importlib.util
+from functools import partial
+
+import numpy as np
+import pytest
+from everyday import arguments_of
+from oracle import assert_same, check_program, outcome
+from places import Place, run_script
+from test_everyday import close
+
+import gpunum as gn
+from gpunum._trace.libraries import LISTED
+
+
+def square(a):
+    return a.T @ a + np.eye(7)
+
+
+def spread(a):
+    return np.tile(a, (9, 14))
+
+
+def rebuilt(left, values, right):
+    """The signs of the vectors are the library's choice."""
+    return (left * values) @ right, values
+
+
+def from_eigenvectors(a):
+    found = np.linalg.eigh(square(a))
+    return rebuilt(found.eigenvectors, found.eigenvalues, found.eigenvectors.T)
+
+
+def on_each_dtype(function):
+    return lambda a, u, w: [function(each) for each in (a, u, w.real, a[::-2, 1:].T)]
+
+
+TRANSFORMS = [name for name in LISTED if name.startswith("np.fft.")]
+CASES = {
+    **{name: on_each_dtype(getattr(np.fft, name[7:])) for name in TRANSFORMS},
+    "np.fft.fft, with options": lambda w: (np.fft.fft(w, 16, 0, "ortho"), np.fft.fft(w, n=4)),
+    "np.linalg.inv": lambda a, w: (np.linalg.inv(square(a)), np.linalg.inv(w[:2, :2])),
+    "np.linalg.inv, of integers": lambda u: np.linalg.inv(u[:7]),
+    "np.linalg.pinv": lambda a: np.linalg.pinv(a),
+    "np.linalg.cholesky": lambda a: np.linalg.cholesky(square(a)),
+    "np.linalg.qr": lambda a: [abs(each) for each in np.linalg.qr(a)],
+    "np.linalg.svd": lambda a: rebuilt(*np.linalg.svd(a, full_matrices=False)),
+    "np.linalg.svd, values": lambda w: np.linalg.svd(w, compute_uv=False),
+    "np.linalg.eigh": from_eigenvectors,
+    "np.linalg.eigvalsh": lambda a: np.linalg.eigvalsh(a[:7], "U"),
+    "np.linalg.matrix_rank": lambda a: np.linalg.matrix_rank(a[:, :2] @ a[:2]),
+    "np.linalg.solve": lambda a, b: [np.linalg.solve(a[:7], each) for each in (b, b[:, 0])],
+    "np.linalg.lstsq": lambda a, t: np.linalg.lstsq(a, t[:, 0]),
+    "np.linalg.det": lambda c, u: (np.linalg.det(c[:, :7]), np.linalg.det(u[:3, :3])),
+    "np.linalg.slogdet": lambda a: np.linalg.slogdet(a[:7]),
+    "np.linalg.norm": lambda a: (np.linalg.norm(a, 2), np.linalg.norm(a, "nuc")),
+    "np.linalg.matrix_power": lambda a: [np.linalg.matrix_power(a[:7], n) for n in (0, 1, 3, -1)],
+    "np.sort": lambda g, t, u, k: (np.sort(g), np.sort(t, 0), np.sort(u, None), np.sort(k)),
+    "np.argsort": lambda g, u: (np.argsort(g, kind="stable"), np.argsort(u, 0, kind="stable")),
+    "np.partition": lambda x: np.partition(x, 7)[7],
+    "np.argpartition": lambda x: np.argpartition(x, 7)[7],
+    "np.unique": lambda n, g: (np.unique(n, True, True, True), np.unique(g)),
+    "np.median": lambda g, u, f: (np.median(g.reshape(60, 5), 1), np.median(u), np.median(f)),
+    "np.percentile": lambda c, f, u: [np.percentile(x, 95, axis=0) for x in (c, f, u)],
+    "np.quantile": lambda g, a: (np.quantile(g, 0.1), np.quantile(a, [0, 0.3], 1, keepdims=True)),
+    "np.matmul": lambda a, w: [spread(x) @ spread(x).T for x in (a, w)],
+    "np.dot": lambda a: np.dot(spread(a).T, spread(a)),
+    "np.tensordot": lambda a: np.tensordot(spread(a), spread(a), (0, 0)),
+    "np.inner": lambda a: np.inner(spread(a), spread(a)),
+    "np.einsum": lambda a: np.einsum("ij,kj", spread(a), spread(a), optimize=True),
+    "np.convolve": lambda g, y: [np.convolve(y[:4], g, mode) for mode in ("full", "same", "valid")],
+    "np.correlate": lambda z: [np.correlate(z, z[:4], mode) for mode in ("full", "same", "valid")],
+}
+# CuPy refuses these, or might differ.
+LEFT_TO_NUMPY = {
+    "integers": lambda n: np.convolve(n, [1, 2]),
+    "nan": lambda g: np.linalg.inv(g[:49].reshape(7, 7) * np.nan),
+    "empty": lambda a: np.sort(a[:0]) + np.median(a[:0]),
+    "out": lambda z: np.fft.fft(z, out=z),
+}
+ERRORS = {
+    "singular": (lambda a: np.linalg.inv(a[:7] * 0), np.linalg.LinAlgError),
+    "singular system": (lambda a: np.linalg.solve(a[:7] * 0, a[0]), np.linalg.LinAlgError),
+    "indefinite": (lambda a: np.linalg.cholesky(-square(a)), np.linalg.LinAlgError),
+    "not square": (lambda a: np.linalg.det(a), np.linalg.LinAlgError),
+    "axis": (lambda a: np.sort(a, 2), np.exceptions.AxisError),
+    "share": (lambda a: np.percentile(a, 101), ValueError),
+    "length": (lambda a: np.fft.fft(a, 0), ValueError),
+    "kth": (lambda x: np.partition(x, 300), ValueError),
+}
+
+
+def test_every_listed_function_has_a_case():
+    assert {name.partition(",")[0] for name in CASES} == set(LISTED)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_as_in_numpy(device, name):
+    with gn.profile() as profile:
+        check_program(Place(device, False), CASES[name], partial(arguments_of, CASES[name]), close)
+    library = "CuPy" if device == "cuda" and importlib.util.find_spec("cupy") else "NumPy"
+    reasons = [call.reason for call in profile.calls if " hands it to " in call.reason]
+    assert reasons
+    assert all(library in reason for reason in reasons)
+
+
+@pytest.mark.parametrize("name", LEFT_TO_NUMPY)
+def test_what_cupy_cannot_do_is_still_right(place, name):
+    check_program(place, LEFT_TO_NUMPY[name], partial(arguments_of, LEFT_TO_NUMPY[name]), close)
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_errors_are_numpys(place, name):
+    function, error = ERRORS[name]
+    with pytest.raises(error):
+        place.call(gn.fuse(function), *arguments_of(function))
+
+
+def test_on_device_arrays(device):
+    if device == "cuda":
+        pytest.importorskip("cupy")
+
+    def steps(a, g):
+        a[0] = np.sort(a[0])
+        return np.fft.ifft2(np.fft.fft2(a) * 2), np.linalg.inv(a[:7]), np.median(g[g < 9])
+
+    plain = arguments_of(steps)
+    given = [gn.to_device(each, device=device) for each in plain]
+    results = steps(*given)
+    assert results[0].device == given[0].device
+    assert_same(results, outcome(steps, plain), close)
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.inv(given[0][:7] * 0)
+
+
+def test_a_result_is_not_its_argument(place):
+    def power_of_one(a):
+        same = np.linalg.matrix_power(a[:7] * 1, 1)
+        ordered = np.sort(a, 0)
+        ordered[0] = 0
+        same += 1
+        return same, ordered
+
+    check_program(place, power_of_one, partial(arguments_of, power_of_one))
+
+
+def test_without_cupy_the_warning_names_its_package(emulate):
+    script = """
+        import sys, warnings
+        sys.modules["cupy"] = None
+        x = np.linspace(1, 0, 200_000)
+        with warnings.catch_warnings(record=True) as caught:
+            ordered = gn.fuse(lambda x: np.sort(x * 2))(x, device="cuda")
+        assert np.array_equal(ordered, 2 * x[::-1])
+        print(*[each.message for each in caught])
+        try:
+            np.sort(gn.to_device(x))
+        except TypeError as error:
+            print(error)
+    """
+    assert emulate(script, STAND_IN_VERSION="13020").count("cupy-cuda13x") == 2
+
+
+def test_only_a_gpu_imports_cupy():
+    script = """
+        import sys
+        gn.fuse(lambda x: np.sort(x * 2))(np.ones(9))
+        print("cupy" in sys.modules)
+    """
+    assert run_script(script) == "False"
