@@ -45,7 +45,7 @@ def cache_problem() -> str | None:
 def find() -> Toolkit:
     """Everything as bytes; an empty path stands for something that is missing."""
     root = Path(__file__).with_name("_kernels")
-    patterns = ["*.cuh", "portable/*.h", "map/*", "reduce/*", "integrate/*"]
+    patterns = ["*.cuh", "portable/*.h", "map/*", "reduce/*", "scan/*", "integrate/*"]
     headers = tuple(
         (os.fsencode(path.relative_to(root)), path.read_bytes())
         for pattern in patterns

@@ -203,7 +203,8 @@ def scatters(bins):
     def formula(x, i):
         last = np.zeros(bins)
         last[i] = x
-        return np.bincount(i, minlength=bins), np.bincount(i, x, bins), last, last[i], x[i % 3 == 0]
+        last[i[:3]] = 2
+        return np.bincount(i, minlength=bins), np.bincount(i, x, bins), last, last[i]
 
     def case(xp, put):
         i = np.random.default_rng(1).integers(0, bins, 30_011)
