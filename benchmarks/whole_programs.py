@@ -66,10 +66,13 @@ def timed(call: Callable[..., Any], arguments: Any, turns: int = 3) -> tuple[flo
 
 def agree(name: str, ours: list[Any], theirs: list[Any], count: int) -> bool:
     """Conjugate gradients stop at a tolerance, and so may take a few more rounds or fewer. Each
-    library has its own random numbers. On the edge of the Mandelbrot set, the last bit decides."""
+    library has its own random numbers. On the edge of the Mandelbrot set, the last bit decides, and
+    so it does on the edge of a histogram's bin."""
     if name == "mandelbrot":
         return bool(np.mean(ours[0] != theirs[0]) < 1e-3)
-    tolerance = {"antenna": 1e-3, "poisson": 1e-2, "asian_option": 1e-2}.get(name, 1e-8)
+    tolerance = {"antenna": 1e-3, "poisson": 1e-2, "asian_option": 1e-2, "climate": 1e-4}.get(
+        name, 1e-8
+    )
     pairs = zip(ours[:count], theirs[:count], strict=True)
     return all(np.abs(a - b).max() <= tolerance * np.abs(b).max() for a, b in pairs)
 

@@ -128,6 +128,13 @@ class Store:
     def snapshot(self) -> Store: ...
     def borrow(self) -> Store: ...
 
+class Masked:
+    _values: Final[Any]
+    _mask: Final[Any]
+    _compacted: Any
+    def __new__(cls, values: Any, mask: tuple[Any, Any, int]) -> Self: ...
+    def _forget(self) -> None: ...
+
 class Value(Array):
     _trace: Final[Trace]
     _base: Final[Value | None]
@@ -139,7 +146,7 @@ class Value(Array):
     _is_read_only: Final[bool]
     _refuses_writes: Final[bool]
     _which_part: Final[int]
-    _version: Final[int | None]
+    _version: Final[int]
     _is_wanted: bool
     def _view(
         self, offset: int, shape: Sequence[int], strides: Sequence[int], read_only: bool = ..., /

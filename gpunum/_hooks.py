@@ -28,10 +28,12 @@ _HOOKS = {
     "REFUSE_MASKED": "gpunum._hooks:refuse_masked",
     "REFUSE_NUMBERS": "gpunum._trace.context:refuse_numbers",
     "RESOLVE_UFUNC": "gpunum._trace.ufuncs:resolve_for_c",
+    "SELECTION": "gpunum._trace.selection:Selection",
     "SHARES_MEMORY": "numpy:shares_memory",
     "SILENCE_SCIPY": "gpunum._hooks:silence_scipy",
     "TRACED": "gpunum._trace.traced:Traced",
     "TRACED_JOBS": "gpunum._trace.jobs:",
+    "WHERE": "gpunum._trace.selection:WHERE",
 }
 
 

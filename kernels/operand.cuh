@@ -57,6 +57,8 @@ struct Operand {
     static constexpr bool REPEATED = PACKING == GN_REPEATED;
     static constexpr bool PACKED = PACKING == GN_PACKED;
     static constexpr bool COUNTING = PACKING == GN_COUNTING;
+    static constexpr bool FIRST_OF_PAIR = PACKING == GN_FIRST_OF_PAIR;
+    static constexpr bool SECOND_OF_PAIR = PACKING == GN_SECOND_OF_PAIR;
     static constexpr int REDUCED_RANK = REDUCED;
     static constexpr int SIZE = Storage<DTYPE>::SIZE;
 
@@ -78,7 +80,7 @@ struct Operand {
     template <int GROUP>
     GN_INLINE char *address(const Index &index) const {
         constexpr int RANK = GROUP == GN_INNER ? INNER : REDUCED;
-        if constexpr (RANK > 1 || PACKING == GN_SCATTERED) {
+        if constexpr (RANK > 1 || PACKING == GN_SCATTERED || FIRST_OF_PAIR) {
             return address(index);
         } else {
             const int64_t along = index.at[GROUP];
@@ -119,7 +121,7 @@ struct Operand {
     template <int WIDTH, int N>
     GN_INLINE void store(const Index &index, const Pack<DTYPE, N> &pack, int first) const {
         // Only a row of one element can have a repeated output.
-        using Chunk = typename Word<(PACKING == GN_PACKED ? WIDTH : 1) * SIZE>::Type;
+        using Chunk = typename Word<(PACKED || FIRST_OF_PAIR ? WIDTH : 1) * SIZE>::Type;
         Chunk chunk;
         memcpy(&chunk, &pack.element[first], sizeof chunk);
         auto *to = reinterpret_cast<Chunk *>(address<GN_INNER>(index));

@@ -114,6 +114,10 @@ SCATTERS = {
     "bincount_many": lambda n: np.bincount(n * 1000),
     "histogram": lambda x, f, n: (np.histogram(x), np.histogram(f, 33), np.histogram(n, 39)),
     "histogram_range": lambda g: np.histogram(np.round(g, 1), 20, (-1, 1)),
+    "histogram_on_edges": lambda n, f: [
+        np.histogram(x, 30, ends)
+        for x, ends in [(n * 0.1, (0.3, 3.3)), (f + 1e5, None), (f.round(1), (-1.5, 1.5))]
+    ],
     "histogram_edges": lambda g, y: np.histogram(g, [-1, 0, 0, 1.2], weights=y),
     "histogram_density": lambda x, m: np.histogram(x[m], 7, density=True),
 }
@@ -136,6 +140,8 @@ MASKS = {
     "totals_of_rows": lambda a, k: (a[k[:, 0]].mean(), a[k[:, 0]].mean(axis=0), len(a[k])),
     "totals_of_others": lambda u, k, w: (u[k].max(), u[k].sum(), np.var(w[k], ddof=1)),
     "integer_powers": lambda i: 2 ** i[i >= 0],
+    "operators": lambda x, m, a, k: (-x[m] < 1 - x[m] ** 0.5, divmod(x[m], 2), a[0] + a[k[:, 0]]),
+    "added_to_a_sum": lambda x, m: (x.sum() + x[m], operator.iadd(x[m] * 2, x[m])),
     "kept": keep_a_selection,
     "changed": write_under_a_changed_mask,
     "where": lambda a, k: [f(a, 1, where=k) for f in (np.sum, np.prod, np.mean, np.var, np.any)],

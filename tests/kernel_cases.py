@@ -191,7 +191,7 @@ def scan(ufunc, shape, axis, dtype):
 
 
 SCANS = {"of one sequence": ((70_001,), 0), "along": ((37, 1100), 1), "across": ((1030, 70), 0)}
-SCANS |= {"of short rows": ((4201, 12), 1), "of few columns": ((9001, 3), 0)}
+SCANS |= {"of short rows": ((4201, 12), 1), "of few columns": ((9001, 19), 0)}
 for _ufunc, _dtype in [(np.add, "f4"), (np.add, "i8"), (np.multiply, "f8"), (np.maximum, "f8")]:
     for _skeleton, (_shape, _axis) in SCANS.items():
         CASES[f"running {_ufunc.__name__} of {_dtype} {_skeleton}"] = scan(
@@ -214,6 +214,15 @@ def scatters(bins):
 
 
 CASES |= {f"scatters to {bins} places": scatters(bins) for bins in (7, 20_000)}
+
+
+@case
+def nearest_centres(xp, put):
+    def formula(points, centres):
+        squares = ((points[:, None] - centres) ** 2).sum(2)
+        return squares.argmin(1), squares.min(1)
+
+    return traced(xp, formula)(put(numbers((65_601, 2), "f8")), put(numbers((19, 2), "f8")))
 
 
 @case

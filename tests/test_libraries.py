@@ -40,6 +40,15 @@ TRANSFORMS = [name for name in LISTED if name.startswith("np.fft.")]
 CASES = {
     **{name: on_each_dtype(getattr(np.fft, name[7:])) for name in TRANSFORMS},
     "np.fft.fft, with options": lambda w: (np.fft.fft(w, 16, 0, "ortho"), np.fft.fft(w, n=4)),
+    "np.fft.fft, complex": lambda w, z, c: [
+        getattr(np.fft, name)(x)
+        for name in ["fft", "ifft", "fft2", "ifft2", "fftn", "ifftn"]
+        for x in (w, w.T, z[None], c * 1j)
+    ],
+    "np.fft.irfft, of no real signal": lambda z, w: [
+        *(f(z, n) for f in (np.fft.irfft, np.fft.hfft) for n in (None, 64, 65, 1024)),
+        *(np.fft.irfftn(w, *each) for each in [(), ((8, 5), (1, 0), "ortho"), ([16], [0])]),
+    ],
     "np.linalg.inv": lambda a, w: (np.linalg.inv(square(a)), np.linalg.inv(w[:2, :2])),
     "np.linalg.inv, of integers": lambda u: np.linalg.inv(u[:7]),
     "np.linalg.pinv": lambda a: np.linalg.pinv(a),

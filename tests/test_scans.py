@@ -6,7 +6,7 @@ from places import assert_identical
 
 import gpunum as gn
 
-RUN, SHORTEST_CHUNK = 16, 4096
+RUN, CHUNK = 16, 4096
 
 
 def totals_before(totals):
@@ -14,7 +14,7 @@ def totals_before(totals):
 
 
 def in_the_documented_order(x):
-    padded = np.concatenate([x, np.zeros(-len(x) % SHORTEST_CHUNK)])
+    padded = np.concatenate([x, np.zeros(-len(x) % CHUNK)])
     so_far = np.cumsum(padded.reshape(-1, RUN, RUN, RUN), -1)
     for level in range(3):
         totals = so_far[(..., *[-1] * (level + 1))]

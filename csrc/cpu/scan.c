@@ -1,5 +1,6 @@
 // Scans, in the order of portable/order.h. A task takes some sequences from end to end. If there
-// are too few for the threads, it takes one chunk of them, once a first round has found the totals.
+// are too few for the threads, it takes some chunks of them, once a first round has found the
+// totals.
 #include "core/pool.h"
 #include "cpu/formula.h"
 #include "cpu/simd.h"
@@ -8,6 +9,7 @@
 
 enum {
     MOST_COLUMNS = 480, // not a power of two, so that a run's rows fall in different cache sets
+    TASK_LENGTH = 16 * GN_SCAN_CHUNK,
 };
 
 typedef struct {
@@ -21,16 +23,14 @@ typedef struct {
     gn_cancel_token *token;
     int64_t task[GN_GROUPS];
     int64_t steps; // of one tile
-    int64_t chunk;
     int64_t chunks;
-    gn_scan_phase phase;
-    gn_running *totals; // of each sequence's chunks
+    bool finds_totals;
+    gn_running *totals; // of each sequence's chunks; or NULL
 } scan_run;
 
 // Scans `count` values, `stride` bytes apart, that begin a run. `end` is the index after it.
-GN_INLINE void scan_one_run(gn_scan_op op, gn_dtype dtype, const scan_run *run, column *state,
-                            const char *values, char *results, int64_t stride, int64_t count,
-                            int64_t end) {
+GN_INLINE void scan_one_run(gn_scan_op op, gn_dtype dtype, column *state, const char *values,
+                            char *results, int64_t stride, int64_t count, int64_t end) {
     const column before = *state;
     const gn_running start = gn_scan_start(op, dtype);
     gn_running elements = start;
@@ -47,9 +47,24 @@ GN_INLINE void scan_one_run(gn_scan_op op, gn_dtype dtype, const scan_run *run, 
         state->carry.leaves = gn_scan_join(op, dtype, state->carry.leaves, state->runs);
         state->runs = start;
     }
-    if ((end & (run->chunk - 1)) == 0) {
-        state->carry.chunks = gn_scan_join(op, dtype, state->carry.chunks, state->carry.leaves);
-        state->carry.leaves = start;
+}
+
+static gn_running *totals_of(const scan_run *run, const gn_box *box, int64_t inner) {
+    const int64_t sequence =
+        box->begin[GN_OUTER] * run->plan->whole.count[GN_INNER] + box->begin[GN_INNER] + inner;
+    return &run->totals[sequence * run->chunks];
+}
+
+// `end` is the index after the chunk.
+static void end_chunk(const scan_run *run, const gn_box *box, column *states, int64_t end) {
+    const gn_dtype dtype = run->plan->output->dtype;
+    for (int64_t i = 0; i < box->count[GN_INNER]; i++) {
+        gn_scan_carry *carry = &states[i].carry;
+        if (run->finds_totals) {
+            totals_of(run, box, i)[end / GN_SCAN_CHUNK - 1] = carry->leaves;
+        }
+        carry->chunks = gn_scan_join(run->job->op, dtype, carry->chunks, carry->leaves);
+        carry->leaves = gn_scan_start(run->job->op, dtype);
     }
 }
 
@@ -65,11 +80,14 @@ GN_INLINE void scan_typed(gn_scan_op op, gn_dtype dtype, const scan_run *run, co
             states[i] = (column){{start, start}, start};
         }
         for (int64_t step = 0; step < length; step += GN_SCAN_RUN) {
+            const int64_t end = box->begin[GN_REDUCED] + step + GN_SCAN_RUN;
             for (int64_t i = 0; i < box->count[GN_INNER]; i++) {
                 const int64_t at = (outer * length + step) * stride + i * size;
-                scan_one_run(op, dtype, run, &states[i], values + at, results ? results + at : NULL,
-                             stride, gn_min(GN_SCAN_RUN, length - step),
-                             box->begin[GN_REDUCED] + step + GN_SCAN_RUN);
+                scan_one_run(op, dtype, &states[i], values + at, results ? results + at : NULL,
+                             stride, gn_min(GN_SCAN_RUN, length - step), end);
+            }
+            if (end % GN_SCAN_CHUNK == 0) {
+                end_chunk(run, box, states, end);
             }
         }
     }
@@ -92,7 +110,7 @@ GN_INLINE void scan_with(gn_scan_op op, const scan_run *run, const gn_box *box, 
 static void scan_tile(const scan_run *run, const gn_box *box, column *states, gn_scratch *scratch) {
     char *values = NULL;
     gn_formula_tile(&run->job->values, run->plan, box, scratch, &values);
-    char *results = run->phase == GN_SCAN_TOTALS ? NULL : scratch->buffer[0];
+    char *results = run->finds_totals ? NULL : scratch->buffer[0];
     if (run->job->op == GN_SCAN_SUM) {
         scan_with(GN_SCAN_SUM, run, box, states, values, results);
     } else if (run->job->op == GN_SCAN_PRODUCT) {
@@ -107,12 +125,6 @@ static void scan_tile(const scan_run *run, const gn_box *box, column *states, gn
     }
 }
 
-static gn_running *total_of(const scan_run *run, const gn_box *task, int64_t inner) {
-    const int64_t sequence =
-        task->begin[GN_OUTER] * run->plan->whole.count[GN_INNER] + task->begin[GN_INNER] + inner;
-    return &run->totals[sequence * run->chunks + task->begin[GN_REDUCED] / run->chunk];
-}
-
 static gn_status scan_tasks(void *context, gn_tasks *tasks, int seat) {
     (void)seat;
     const scan_run *run = context;
@@ -125,8 +137,9 @@ static gn_status scan_tasks(void *context, gn_tasks *tasks, int seat) {
     for (gn_claim claim = {0, 0}; gn_next_task(tasks, &claim);) {
         const gn_box task = gn_box_piece(&run->plan->whole, run->task, claim.task);
         for (int64_t i = 0; i < task.count[GN_INNER]; i++) {
+            const int64_t first = task.begin[GN_REDUCED] / GN_SCAN_CHUNK;
             const gn_running chunks =
-                run->phase == GN_SCAN_CHUNK ? *total_of(run, &task, i) : start;
+                first && !run->finds_totals ? totals_of(run, &task, i)[first] : start;
             states[i] = (column){{chunks, start}, start};
         }
         gn_box box = task;
@@ -136,9 +149,6 @@ static gn_status scan_tasks(void *context, gn_tasks *tasks, int seat) {
             box.count[GN_REDUCED] = gn_min(run->steps, task.count[GN_REDUCED] - done);
             scan_tile(run, &box, states, scratch);
             gn_advance(run->token, gn_box_size(&box) / (run->totals ? 2 : 1));
-        }
-        for (int64_t i = 0; run->phase == GN_SCAN_TOTALS && i < task.count[GN_INNER]; i++) {
-            *total_of(run, &task, i) = states[i].carry.chunks;
         }
     }
     return NULL;
@@ -168,24 +178,23 @@ gn_status gn_cpu_scan(gn_call *call, const gn_plan *plan, const void *arguments)
                     .token = call->token,
                     .task = {gn_max(GN_TILE / (columns * length), 1), length, columns},
                     .steps = GN_TILE / columns / GN_SCAN_RUN * GN_SCAN_RUN,
-                    .chunk = gn_scan_chunk(length)};
-    run.chunks = gn_ceil_div(length, run.chunk);
+                    .chunks = gn_ceil_div(length, GN_SCAN_CHUNK)};
     run.steps = columns * length <= GN_TILE ? length : run.steps;
-    if (run.chunks == 1 || 2 * gn_box_pieces(whole, run.task) > threads) {
+    if (length <= TASK_LENGTH || 2 * gn_box_pieces(whole, run.task) > threads) {
         return gn_pool_run(threads, run.token, gn_box_pieces(whole, run.task), scan_tasks, &run);
     }
     run.task[GN_OUTER] = 1;
-    run.task[GN_REDUCED] = run.chunk;
+    run.task[GN_REDUCED] = TASK_LENGTH;
     run.totals = calloc((size_t)(gn_box_results(whole) * run.chunks), sizeof *run.totals);
     if (!run.totals) {
         return gn_out_of_host_memory();
     }
-    run.phase = GN_SCAN_TOTALS;
+    run.finds_totals = true;
     const int64_t tasks = gn_box_pieces(whole, run.task);
     gn_status status = gn_pool_run(threads, run.token, tasks, scan_tasks, &run);
     if (!status) {
         scan_totals(&run);
-        run.phase = GN_SCAN_CHUNK;
+        run.finds_totals = false;
         status = gn_pool_run(threads, run.token, tasks, scan_tasks, &run);
     }
     free(run.totals);

@@ -176,8 +176,9 @@ static void random_below LOOP_PARAMETERS {
 GN_INLINE void draw(bool is_normal, const uint64_t *positions, gn_uint128 key,
                     double *restrict result, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
-        result[i] = is_normal ? gn_random_normal(positions[i], key)
-                              : gn_random_exponential(positions[i], key);
+        result[i] = is_normal
+                        ? gn_coordinate(gn_random_point(positions[i] / 2, key), positions[i] % 2)
+                        : gn_random_exponential(positions[i], key);
     }
 }
 

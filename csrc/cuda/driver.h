@@ -52,6 +52,7 @@ enum {
     X(cuMemPoolSetAttribute)                                                                       \
     X(cuMemPoolTrimTo)                                                                             \
     X(cuMemcpyDtoHAsync)                                                                           \
+    X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuModuleEnumerateFunctions)                                                                  \
     X(cuModuleGetFunction)                                                                         \

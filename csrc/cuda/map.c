@@ -95,6 +95,24 @@ static int pack_width(const gn_plan *plan, int batch) {
     return width;
 }
 
+// Whether one aligned store can write an element of both.
+static bool are_pairs(const gn_operand *first, const gn_operand *second) {
+    const int64_t size = gn_dtype_size(first->dtype);
+    bool are = first->on_gpu && second->on_gpu && gn_is_float(first->dtype) &&
+               first->dtype == second->dtype && second->data == first->data + size &&
+               (uintptr_t)first->data % (2 * size) == 0;
+    for (int group = 0; are && group < GN_GROUPS; group++) {
+        const gn_walk *a = &first->walk[group];
+        const gn_walk *b = &second->walk[group];
+        are = a->rank == b->rank;
+        for (int axis = 0; are && axis < a->rank; axis++) {
+            are = a->extent[axis] == b->extent[axis] && a->stride[axis] == b->stride[axis] &&
+                  a->stride[axis] % (2 * size) == 0;
+        }
+    }
+    return are;
+}
+
 gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map *map) {
     const int batch = map->most_at_once ? map->most_at_once : GN_BATCH;
 
@@ -109,6 +127,12 @@ gn_status gn_cuda_run_map(gn_call *call, const gn_plan *plan, const gn_cuda_map 
     for (int i = 0; i < plan->inputs + plan->outputs; i++) {
         spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_INNER, width);
         spec.form[i].packing = gn_packing_of(&plan->input[i], &plan->whole, GN_INNER, width);
+    }
+    for (int i = 1; i < plan->outputs; i++) {
+        if (are_pairs(&plan->output[i - 1], &plan->output[i])) {
+            spec.form[plan->inputs + i - 1].packing = GN_FIRST_OF_PAIR;
+            spec.form[plan->inputs + i].packing = GN_SECOND_OF_PAIR;
+        }
     }
 
     gn_pipeline pipeline = gn_pipeline_over(call, plan);

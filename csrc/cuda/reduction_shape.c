@@ -8,6 +8,7 @@ enum {
     MIDDLING_ROW = 512,
     LONG_ROW = 4096,
     MANY_SEQUENCES = 256,
+    SEQUENCES_TO_FILL = 1 << 16, // a GPU, with a thread each
 };
 
 static int packed_width(const gn_plan *plan, int group, bool whole_packs_only) {
@@ -99,9 +100,6 @@ static void choose_packs(gn_reduce_step *step, const gn_box *box) {
         spec->constant[3] = step->share;
         choose_depth(step, at_once);
     }
-    if (gn_is_search(spec->reducer) && plan->positions.rank > 1) {
-        spec->position_rank = plan->positions.rank;
-    }
     for (int i = 0; i < plan->inputs; i++) {
         spec->form[i] = gn_describe(&plan->input[i], &plan->whole, group, packed);
         spec->form[i].reused |= shares_sectors(step);
@@ -146,6 +144,27 @@ static bool prefers_boxes(const gn_reduce_step *step) {
            (adds ? plan->inputs > 1 : !suits_half_warps(inner));
 }
 
+static bool suits_one_thread_each(const gn_reduce_step *step, const gn_box *box) {
+    const gn_plan *plan = step->round->plan;
+    bool suits = !is_built_in(step) && gn_is_exact(step->spec.reducer) && !step->target.base &&
+                 box->count[GN_OUTER] >= SEQUENCES_TO_FILL && box->count[GN_INNER] == 1 &&
+                 box->count[GN_REDUCED] > 0 && box->count[GN_REDUCED] <= LONG_ROW;
+    for (int i = 0; i < plan->inputs; i++) {
+        const gn_operand *input = &plan->input[i];
+        suits = suits && input->on_gpu && gn_is_broadcast(input, &plan->whole);
+    }
+    return suits;
+}
+
+static void choose_serial(gn_reduce_step *step) {
+    const gn_plan *plan = step->round->plan;
+    step->spec.skeleton = GN_REDUCE_SERIAL;
+    for (int i = 0; i < plan->inputs; i++) {
+        step->spec.form[i] = gn_describe(&plan->input[i], &plan->whole, GN_REDUCED, 1);
+        step->spec.form[i].packing = gn_packing_of(&plan->input[i], &plan->whole, GN_REDUCED, 1);
+    }
+}
+
 void gn_choose_reduce_kernel(gn_reduce_step *step, const gn_box *box) {
     const gn_reduce_round *round = step->round;
     const gn_plan *plan = round->plan;
@@ -168,6 +187,13 @@ void gn_choose_reduce_kernel(gn_reduce_step *step, const gn_box *box) {
         return;
     }
     gn_spec_set_map(spec, round->map);
+    if (gn_is_search(spec->reducer) && plan->positions.rank > 1) {
+        spec->position_rank = plan->positions.rank;
+    }
+    if (suits_one_thread_each(step, box)) {
+        choose_serial(step);
+        return;
+    }
     choose_packs(step, box);
     if (is_built_in(step) && prefers_boxes(step) &&
         gn_choose_boxes(plan, box, reduction->reducer, &step->boxes) &&
@@ -203,6 +229,10 @@ void gn_choose_reduce_span(gn_reduce_step *step, const int64_t piece[GN_GROUPS])
         step->span = (int64_t)step->boxes.dense.extent[GN_REDUCED] * step->boxes.dense.turns;
         return;
     }
+    if (step->spec.skeleton == GN_REDUCE_SERIAL) {
+        step->span = LONG_ROW;
+        return;
+    }
     const int64_t leaves_per_thread = step->share == GN_FOUR_LEAVES ? 4 : 1;
     const int64_t depth = step->round->map ? GN_LANE_DEPTH * leaves_per_thread : GN_MERGE_DEPTH;
     const int lanes_per_thread = step->width / step->columns;
@@ -234,6 +264,10 @@ gn_tiling gn_tile_reduce_piece(const gn_reduce_step *step, const int64_t count[G
                         .lane_shift = step->lane_shift};
     if (step->spec.skeleton == GN_REDUCE_SHORT) {
         tiling.tiles = gn_ceil_div(count[GN_OUTER], GN_BLOCK * GN_BATCH / step->spec.constant[1]);
+        return tiling;
+    }
+    if (step->spec.skeleton == GN_REDUCE_SERIAL) {
+        tiling.tiles = gn_ceil_div(count[GN_OUTER], GN_BLOCK);
         return tiling;
     }
     const int64_t threads = gn_ceil_div(count[GN_INNER], step->columns);

@@ -80,6 +80,11 @@ static bool still_holds(const gn_replay *replay, const gn_gpu *gpu, const gn_pla
     for (int i = 0; i < operand_count(plan); i++) {
         holds &= ((uintptr_t)plan->input[i].data - (uintptr_t)replay->data[i]) % WIDEST_LOAD == 0;
     }
+    // Outputs that shared their stores must still be neighbours.
+    for (int i = plan->inputs + 1; i < operand_count(plan); i++) {
+        const uintptr_t gap = (uintptr_t)replay->data[i] - (uintptr_t)replay->data[i - 1];
+        holds &= gap >= WIDEST_LOAD || plan->input[i].data == plan->input[i - 1].data + gap;
+    }
     return holds;
 }
 

@@ -6,8 +6,14 @@
 
 enum {
     LEAF_SHIFT = 4, // of the runs in a leaf
-    // With fewer blocks for each multiprocessor, it is faster to read the values twice.
-    FEWEST_BLOCKS = 2,
+    // With fewer tiles for each multiprocessor, a block takes only one chunk. Across the sequences
+    // that means reading the values twice.
+    FEWEST_ALONG = 16,
+    FEWEST_ACROSS = 2,
+    MOST_AT_ONCE = 8,
+    LIGHT_WEIGHT = 128,
+    LIGHT_BLOCKS = 4, // on a multiprocessor
+    HEAVY_BLOCKS = 2,
 };
 
 typedef struct {
@@ -31,13 +37,19 @@ static gn_tiling tiling_for(const gn_box *piece, bool is_along, int64_t length) 
     return tiling;
 }
 
+static int64_t link_bytes(const gn_box *box, int64_t length) {
+    const int64_t links = 1 + gn_box_results(box) * gn_ceil_div(length, GN_SCAN_CHUNK);
+    return links * (int64_t)sizeof(gn_scan_link);
+}
+
 static gn_status launch_scan(const gn_pipeline *pipeline, const gn_box *piece,
                              const gn_words *operands, CUstream stream) {
     const scan_run *run = pipeline->context;
     gn_scan_pass pass = run->pass;
-    pass.begin = piece->begin[GN_REDUCED];
+    pass.goes_on = piece->begin[GN_REDUCED] > 0;
+    pass.chunks = gn_ceil_div(piece->count[GN_REDUCED], GN_SCAN_CHUNK);
     if (pass.carries) {
-        pass.carries += piece->begin[GN_OUTER] * pass.carried_inner + piece->begin[GN_INNER];
+        pass.carries += piece->begin[GN_OUTER] * pass.all_inner + piece->begin[GN_INNER];
     }
     gn_bits words[gn_wrapped_words(run->values, sizeof pass)];
     gn_wrap_scalars(run->values, &pass, sizeof pass, words);
@@ -45,39 +57,40 @@ static gn_status launch_scan(const gn_pipeline *pipeline, const gn_box *piece,
                         .map = words,
                         .operands = pipeline->inputs + pipeline->outputs,
                         .operand = operands,
-                        .elements = gn_box_size(piece) / (pass.totals ? 2 : 1)};
-    launch.tiling.tiles *= pass.totals ? pass.chunks : 1;
-    return gn_kernel_launch(pipeline->gpu, run->kernel, &launch, stream);
-}
-
-static bool is_resident(const gn_plan *plan) {
-    bool is = true;
-    for (int i = 0; i < plan->inputs + plan->outputs; i++) {
-        is &= plan->input[i].on_gpu; // the outputs follow
+                        .elements = gn_box_size(piece)};
+    gn_status status = NULL;
+    if (pass.links) {
+        launch.tiling.tiles *= pass.chunks;
+        const int64_t bytes = link_bytes(&pipeline->box, piece->count[GN_REDUCED]);
+        status = gn_check(gn_driver.cuMemsetD8Async((CUdeviceptr)pass.links, 0, bytes, stream),
+                          "clearing memory");
     }
-    return is;
+    return status ? status : gn_kernel_launch(pipeline->gpu, run->kernel, &launch, stream);
 }
 
 // Pieces that cut the sequences run in turn, and each leaves its carries for the next.
-static gn_status run_pieces(gn_pipeline *pipeline, scan_run *run, bool in_chunks) {
+static gn_status run_pieces(gn_pipeline *pipeline, scan_run *run) {
+    gn_gpu *gpu = pipeline->gpu;
     const gn_box *whole = &pipeline->box;
-    gn_pipeline_cut(pipeline, GN_SHORTEST_CHUNK);
-    const bool is_cut = pipeline->piece[GN_REDUCED] < whole->count[GN_REDUCED];
+    gn_pipeline_cut(pipeline, GN_SCAN_CHUNK);
+    const int64_t length = pipeline->piece[GN_REDUCED];
+    const bool is_cut = length < whole->count[GN_REDUCED];
     pipeline->streams = is_cut ? 1 : pipeline->streams;
-    const int64_t bytes = in_chunks ? run->pass.chunks * (int64_t)sizeof(gn_running)
-                                    : is_cut * (int64_t)sizeof(gn_scan_carry);
+    const int64_t fewest =
+        (int64_t)(run->is_along ? FEWEST_ALONG : FEWEST_ACROSS) * gpu->info.figures.multiprocessors;
+    const bool is_chained = length > GN_SCAN_CHUNK && pipeline->streams == 1 &&
+                            tiling_for(whole, run->is_along, length).tiles < fewest &&
+                            4 * link_bytes(whole, length) < gn_workspace_left(gpu);
+    const int64_t links = is_chained ? link_bytes(whole, length) : 0;
+    const int64_t carries = is_cut ? gn_box_results(whole) * (int64_t)sizeof(gn_running) : 0;
     gn_workspace room = {NULL, 0};
-    gn_status status =
-        bytes ? gn_workspace_take(pipeline->gpu, bytes * gn_box_results(whole), &room) : NULL;
-    run->pass.totals = in_chunks ? (gn_running *)room.address : NULL;
-    run->pass.carries = is_cut ? (gn_scan_carry *)room.address : NULL;
-    if (!status && in_chunks) {
-        run->pass.phase = GN_SCAN_TOTALS;
+    gn_status status = links + carries ? gn_workspace_take(gpu, links + carries, &room) : NULL;
+    if (!status) {
+        run->pass.links = is_chained ? (gn_scan_link *)room.address : NULL;
+        run->pass.carries = is_cut ? (gn_running *)(room.address + links) : NULL;
         status = gn_pipeline_run(pipeline);
     }
-    run->pass.phase = in_chunks ? GN_SCAN_CHUNK : GN_SCAN_WHOLE;
-    status = status ? status : gn_pipeline_run(pipeline);
-    gn_workspace_release(pipeline->gpu, &room);
+    gn_workspace_release(gpu, &room);
     return status;
 }
 
@@ -85,13 +98,13 @@ gn_status gn_cuda_scan(gn_call *call, const gn_plan *plan, const void *arguments
     const gn_scan_job *job = arguments;
     const gn_box *whole = &plan->whole;
     const int64_t length = whole->count[GN_REDUCED];
-    scan_run run = {
-        .values = &job->values,
-        .is_along = whole->count[GN_INNER] == 1 && length > GN_SCAN_RUN,
-        .pass = {.carried_inner = whole->count[GN_INNER], .chunk = gn_scan_chunk(length)}};
-    run.pass.chunks = gn_ceil_div(length, run.pass.chunk);
+    scan_run run = {.values = &job->values,
+                    .is_along = whole->count[GN_INNER] == 1 && length > GN_SCAN_RUN,
+                    .pass = {.all_inner = whole->count[GN_INNER]}};
 
     gn_cuda_map map = gn_formula_map(&job->values, plan);
+    map.most_at_once = (int)gn_min(map.most_at_once, MOST_AT_ONCE);
+    map.min_blocks = job->values.formula->weight > LIGHT_WEIGHT ? HEAVY_BLOCKS : LIGHT_BLOCKS;
     map.parameter_bytes = gn_wrapped_words(&job->values, sizeof run.pass) * (int)sizeof(gn_bits);
     gn_kernel_spec spec = {
         .skeleton = GN_SCAN_SEQUENCES,
@@ -112,11 +125,8 @@ gn_status gn_cuda_scan(gn_call *call, const gn_plan *plan, const void *arguments
     if (status || pipeline.gpu->wanted) {
         return status;
     }
-    const bool in_chunks = run.pass.chunks > 1 && is_resident(plan) &&
-                           tiling_for(whole, run.is_along, length).tiles <
-                               (int64_t)FEWEST_BLOCKS * pipeline.gpu->info.figures.multiprocessors;
     do {
-        status = run_pieces(&pipeline, &run, in_chunks);
+        status = run_pieces(&pipeline, &run);
     } while (gn_workspace_ration(pipeline.gpu, status));
     return status;
 }

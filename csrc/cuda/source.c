@@ -28,6 +28,8 @@ static const struct {
     [GN_REDUCE_DENSE] = {"reduce/dense",
                          "    reduce_dense<R, %d, %d, %d>(tiling, ending, positions, ", "Dense<%s>",
                          true},
+    [GN_REDUCE_SERIAL] = {"reduce/serial", "    reduce_serial<R>(tiling, ending, positions, ", "%s",
+                          true},
     [GN_MERGE_PARTIALS] = {"reduce/tree", "    merge_partials<R>(tiling, ending, ", "%s", true},
     [GN_INTEGRATE_BATCH] = {"integrate/adaptive", "    integrate_batch(tiling, ", "%s", false},
     [GN_SCATTER_ELEMENTS] = {"map/scatter",
@@ -43,8 +45,8 @@ static bool reduces(const gn_kernel_spec *spec) {
 
 // NOLINTBEGIN(cert-err33-c): the stream remembers a failed write, and is asked once, at the end.
 static void write_operand_type(FILE *text, const gn_operand_form *form) {
-    static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED", "GN_REPEATED",
-                                           "GN_COUNTING"};
+    static const char *const packings[] = {"GN_SCATTERED", "GN_PACKED",        "GN_REPEATED",
+                                           "GN_COUNTING",  "GN_FIRST_OF_PAIR", "GN_SECOND_OF_PAIR"};
     const bool rolled = form->seams[GN_OUTER] + form->seams[GN_INNER] > 0;
     if (rolled) {
         fprintf(text, "Rolled<%d, %d, ", form->seams[GN_OUTER], form->seams[GN_INNER]);

@@ -19,10 +19,12 @@
     X(REFUSE_MASKED)                                                                               \
     X(REFUSE_NUMBERS)                                                                              \
     X(RESOLVE_UFUNC)                                                                               \
+    X(SELECTION)                                                                                   \
     X(SHARES_MEMORY)                                                                               \
     X(SILENCE_SCIPY)                                                                               \
     X(TRACED)                                                                                      \
-    X(TRACED_JOBS)
+    X(TRACED_JOBS)                                                                                 \
+    X(WHERE)
 
 typedef enum {
 #define GNPY_HOOK_MEMBER(name) GNPY_##name,

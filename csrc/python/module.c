@@ -9,6 +9,7 @@
 #include "python/defer.h"
 #include "python/program.h"
 #include "trace/operators.h"
+#include "trace/selection.h"
 #include "trace/trace.h"
 #include "trace/value.h"
 
@@ -33,10 +34,13 @@ PyMODINIT_FUNC PyInit__core(void) {
         gnpy_lend_methods,   gntr_signature_methods, gntr_fingerprint_methods,
         gntr_record_methods, gntr_store_methods,     gntr_trace_methods,
     };
-    PyTypeObject *const types[] = {&gntr_array_type, &gnpy_device_array_type, &gntr_value_type,
-                                   &gntr_trace_type, &gntr_store_type,        &gnpy_program_type};
+    PyTypeObject *const types[] = {&gntr_array_type,    &gnpy_device_array_type, &gntr_value_type,
+                                   &gntr_trace_type,    &gntr_store_type,        &gnpy_program_type,
+                                   &gntr_selection_type};
     gnpy_device_array_type.tp_base = &gntr_array_type;
     gntr_value_type.tp_base = &gntr_array_type;
+    gntr_selection_type.tp_as_number = gntr_array_type.tp_as_number;
+    gntr_selection_type.tp_richcompare = gntr_array_type.tp_richcompare;
     PyObject *module = PyModule_Create(&definition);
     bool ok = module && gnpy_add_errors(module) && gnpy_add_options(module) &&
               gnpy_prepare_borrowing() && gnpy_prepare_deferring(&gntr_value_type) &&

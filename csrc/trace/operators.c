@@ -8,6 +8,7 @@
 #include "trace/elementwise.h"
 #include "trace/real.h"
 #include "trace/rounds.h"
+#include "trace/selection.h"
 #include "trace/trace.h"
 #include "trace/write.h"
 
@@ -39,6 +40,13 @@ static PyObject *first_value(PyObject *const *operands, int count) {
         return operands[0];
     }
     return count == 2 && gntr_is_value(operands[1]) ? operands[1] : NULL;
+}
+
+static PyObject *first_selection(PyObject *const *operands, int count) {
+    if (gntr_is_selection(operands[0])) {
+        return operands[0];
+    }
+    return count == 2 && gntr_is_selection(operands[1]) ? operands[1] : NULL;
 }
 
 typedef enum {
@@ -85,6 +93,11 @@ static PyObject *apply(named_ufunc *named, PyObject *const *operands, int count,
     if (!look_up(named)) {
         return NULL;
     }
+    if (first_selection(operands, count)) {
+        return target || first_value(operands, count)
+                   ? NULL
+                   : gntr_map_selections(named->ufunc, operands, count);
+    }
     return first_value(operands, count)
                ? record(named->ufunc, operands, count, target)
                : gntr_eager_ufunc(named->ufunc, named->name, operands, count, target);
@@ -98,7 +111,8 @@ static PyObject *operate_in_python(named_ufunc *named, PyObject *a, PyObject *b,
     if (in_place) {
         return PyObject_CallMethod(a, "_operate_in_place", "OO", named->ufunc, b);
     }
-    PyObject *self = first_value((PyObject *[]){a, b}, b ? 2 : 1);
+    PyObject *self = first_selection((PyObject *[]){a, b}, b ? 2 : 1);
+    self = self ? self : first_value((PyObject *[]){a, b}, b ? 2 : 1);
     if (!self) {
         self = gnpy_is_device_array(a) ? a : b;
     }
@@ -116,7 +130,8 @@ static named_ufunc *shortcut_for(PyObject *base, PyObject *exponent) {
     static named_ufunc root = {.text = "sqrt"};
     static named_ufunc reciprocal = {.text = "reciprocal"};
     const bool is_int = PyLong_CheckExact(exponent);
-    if (!is_int && !PyFloat_CheckExact(exponent)) {
+    base = gntr_is_selection(base) ? (PyObject *)gntr_selected(base) : base;
+    if (!base || (!is_int && !PyFloat_CheckExact(exponent))) {
         return NULL;
     }
     int overflow = 0;
@@ -256,8 +271,11 @@ static PyObject *subscript_value(gntr_value *value, PyObject *key) {
         }
         how = RECORDED;
     }
+    if (how != RECORDED) {
+        return NULL;
+    }
     gntr_part part;
-    return how == RECORDED && find_part(value, key, &part) ? part_of(value, &part) : NULL;
+    return find_part(value, key, &part) ? part_of(value, &part) : gntr_select(value, key);
 }
 
 static PyObject *subscript(PyObject *self, PyObject *key) {
@@ -277,8 +295,9 @@ static PyObject *assign_to_value(gntr_value *target, PyObject *key, PyObject *gi
         return gntr_direct_assign(target, key, given);
     }
     gntr_part part;
-    const bool done =
-        how == RECORDED && find_part(target, key, &part) && gntr_assign(target, &part, given);
+    const bool done = how == RECORDED &&
+                      (find_part(target, key, &part) ? gntr_assign(target, &part, given)
+                                                     : gntr_assign_selection(target, key, given));
     return done ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -361,3 +361,9 @@ bool gntr_parse_order(PyObject *given, int rank, gn_axis_order *order) {
     }
     return ok;
 }
+
+int64_t gntr_version_of(gntr_value *value) {
+    const gntr_memory *memory = &gntr_root_of(value)->memory;
+    const bool is_open = memory->store && (memory->store->is_pinned || gntr_is_lent(memory->store));
+    return is_open ? -1 : memory->version;
+}

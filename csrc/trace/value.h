@@ -85,6 +85,8 @@ gntr_value *gntr_value_part(gntr_value *value, gntr_complex_part part);
 // A scalar with the value that one element has now.
 gntr_value *gntr_value_element(gntr_value *value, int64_t offset, bool moves);
 
+// It changes whenever the elements may. -1 while other code can change them unseen.
+int64_t gntr_version_of(gntr_value *value);
 // What it holds now; or -1.
 int64_t gntr_node_of(gntr_value *value);
 // The same for all of a root's memory.

@@ -124,11 +124,8 @@ static PyObject *get_refuses_writes(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(gntr_root_of((gntr_value *)self)->memory.refuses_writes);
 }
 
-// It changes whenever the elements may. None while other code can change them unseen.
 static PyObject *get_version(PyObject *self, void *Py_UNUSED(closure)) {
-    const gntr_memory *memory = &gntr_root_of((gntr_value *)self)->memory;
-    const bool is_open = memory->store && (memory->store->is_pinned || gntr_is_lent(memory->store));
-    return is_open ? Py_NewRef(Py_None) : PyLong_FromLongLong(memory->version);
+    return PyLong_FromLongLong(gntr_version_of((gntr_value *)self));
 }
 
 static int set_is_wanted(PyObject *self, PyObject *flag, void *Py_UNUSED(closure)) {

@@ -132,6 +132,8 @@ class _Body:
         self, instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
     ) -> None:
         self.functions: list[str] = []
+        self.memories: list[str] = []
+        """What one element leaves for the next. `lines` finds them."""
         self.scalars = sum(each.op == "scalar" for each in instructions)
         self._statements = _statements(instructions, outputs, fastmath)
         self._outputs = list(outputs)
@@ -189,6 +191,9 @@ class _Body:
                 number = loop.end
             else:
                 form, native, operands, _ = self._statements[number]
+                if form.startswith("Draws()"):
+                    self.memories.append(f"Draws draws{number};")
+                    form = form.replace("Draws()", f"draws{number}")
                 yield f"const {native} v{number} = {form.format(*(f'v{n}' for n in operands))};"
                 number += 1
         for place, output in enumerate(self._outputs):
@@ -236,14 +241,16 @@ def definition(
     result = f"out{len(outputs) - 1}"
     for number in reversed(range(len(outputs) - 1)):
         result = f"several(out{number}, {result})"
+    lines = list(body.lines())
+    declared = [*(f"{pack} out{number};" for number, pack in enumerate(packs)), *body.memories]
     source = _TEMPLATE.format(
         scalars=f"    gn_bits scalar[{body.scalars}];\n\n" if body.scalars else "",
         functions="".join(body.functions),
         parameters=", ".join(
             f"const Pack<{symbol(dtype)}, N> &in{n}" for n, dtype in enumerate(inputs)
         ),
-        packs="\n".join(f"{'':8}{pack} out{number};" for number, pack in enumerate(packs)),
-        body="\n".join(f"{'':12}{line}" for line in body.lines()),
+        packs="\n".join(f"{'':8}{line}" for line in declared),
+        body="\n".join(f"{'':12}{line}" for line in lines),
         result=result,
     )
     name = f"Formula_{hashlib.sha256(source.encode()).hexdigest()[:32]}"

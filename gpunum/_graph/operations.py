@@ -109,9 +109,9 @@ OWN = {
     "interp": Operation(2 * HEAVY, "interp({0}, {1}, {2}, {3})"),
     "gather": Operation(DIVIDING, "gather<{TO}>({0}, {1}, {2}, {3})"),
     "search": Operation(2 * HEAVY, "search<{FROM}>({0}, {1}, {2}, {3})"),
-    "random_bits": Operation(4 * HEAVY, "gn_random_bits({0}, gn_uint128{{{{{1}, {2}}}}})"),
+    "random_bits": Operation(4 * HEAVY, "Draws().bits({0}, {1}, {2})"),
     "random_below": Operation(4 * HEAVY, "gn_random_below({0}, gn_uint128{{{{{1}, {2}}}}}, {3})"),
-    "random_normal": Operation(4 * HEAVY, "gn_random_normal({0}, gn_uint128{{{{{1}, {2}}}}})"),
+    "random_normal": Operation(4 * HEAVY, "Draws().normal({0}, {1}, {2})"),
     "random_exponential": Operation(
         4 * HEAVY, "gn_random_exponential({0}, gn_uint128{{{{{1}, {2}}}}})"
     ),

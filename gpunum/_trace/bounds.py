@@ -30,7 +30,7 @@ _KNOWN: dict[int, _Known] = {}
 
 def _views_of(value: Any) -> dict[Any, Bounds]:
     root, version = value if value._base is None else value._base, value._version
-    if version is None:
+    if version < 0:
         return {}
     key = id(root)
     if key not in _KNOWN or _KNOWN[key].version != version:

@@ -14,6 +14,7 @@ from gpunum._trace import libraries, report
 from gpunum._trace.captured import checksum
 from gpunum._trace.containers import is_traceable, map_items, resolved
 from gpunum._trace.context import real, unsupported
+from gpunum._trace.cupy_link import Refusal
 from gpunum._trace.kinds import LEND, OWNED, READ
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ def hand_over(
         result = (
             libraries.run(trace, what, arguments, keywords) if what in libraries.LISTED else None
         )
-    except libraries.Refusal as refusal:
+    except Refusal as refusal:
         result, advice = None, f"CuPy could not do it: {refusal}."
         if trace.is_one_step and trace.resident_on >= 0:
             _call(trace, function, arguments, keywords, written)  # for NumPy's own error

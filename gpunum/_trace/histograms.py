@@ -55,14 +55,18 @@ def _even_edges(a: Any, mask: Any, count: int, limits: Any) -> Any:
 
 
 def _even_bins(x: Any, edges: Any, table: Any) -> Any:
-    """A guess by arithmetic is off by one at most, which the edges themselves then settle."""
-    last = len(edges) - 2
-    first, width = float(edges[0]), float(edges[-1]) - float(edges[0])
-    guess = cast(
-        np.fmin(np.fmax((cast(x, FLOAT64) - first) * ((last + 1) / width), 0), last), INT64
-    )
-    is_above = (x >= indirect.gather(table, guess + 1)) & (guess < last)
-    return guess + is_above - (x < indirect.gather(table, guess))
+    """Arithmetic finds the bin, except so near an edge that only the edge itself can tell. All other
+    values read the first edge, which stays in the cache."""
+    count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
+    scale = count / (last - first)
+    doubt = 16 * float(np.spacing(abs(edges[[0, -1]]).max())) * scale
+    if not 0 < doubt < 0.25:
+        return indirect.search(table[:-1], x, True) - 1
+    place = np.fmin(np.fmax((cast(x, FLOAT64) - first) * scale, 0), count - 0.5)
+    nearest = np.rint(place)
+    is_near = abs(place - nearest) <= doubt
+    whole = cast(where(is_near, nearest, place), INT64)
+    return whole - (x < indirect.gather(table, where(is_near, whole, 0)))
 
 
 def histogram(
@@ -83,8 +87,6 @@ def histogram(
         numbers = _even_edges(a, mask, operator.index(bins), range)
         edges = current().array(numbers, OWNED)
         a = cast(a, edges.dtype)
-        if not np.isfinite((len(numbers) - 1) / np.ptp(numbers.astype(FLOAT64))):
-            raise unsupported("a histogram with such narrow bins")
         positions = _even_bins(a, numbers, edges)
     else:
         edges = views.copy(lift(bins))

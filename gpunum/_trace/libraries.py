@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import math
 import operator
 import warnings
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64
+from gpunum._trace import cupy_link, fourier
 from gpunum._trace.containers import holds_value, is_array, is_traceable, resolved
 from gpunum._trace.context import lift
+from gpunum._trace.cupy_link import Refusal, inexact
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._core import Trace
-
-
-class Refusal(Exception):
-    """CuPy cannot be trusted to give what NumPy would."""
 
 
 class Listed(NamedTuple):
@@ -52,21 +48,16 @@ def _plain(function: Any, *arguments: Any, **keywords: Any) -> Any:
     return function(*arguments, **keywords)
 
 
-def _inexact(a: Any) -> Any:
-    """CuPy would take a narrow integer for a float32."""
-    return a if a.dtype.kind in "fc" else a.astype(FLOAT64)
-
-
-def _transform(function: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:
-    if not a.size or (a.dtype.kind == "c" and function.__name__.startswith(("rfft", "ihfft"))):
-        raise Refusal("the array is empty, or complex")
-    return function(_inexact(a), *arguments, **keywords)
+def _of_floats(function: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:
+    if not a.size:
+        raise Refusal("the array is empty")
+    return function(inexact(a), *arguments, **keywords)
 
 
 def _factor(function: Any, *arguments: Any, **keywords: Any) -> Any:
     """Only if it is told to does CuPy raise for a singular matrix."""
-    cupy = _cupy()
-    given = [_inexact(each) if isinstance(each, cupy.ndarray) else each for each in arguments]
+    cupy = cupy_link.module()
+    given = [inexact(each) if isinstance(each, cupy.ndarray) else each for each in arguments]
     if not all(cupy.isfinite(each).all() for each in given if isinstance(each, cupy.ndarray)):
         raise Refusal("a matrix holds NaN or an infinity")
     with importlib.import_module("cupyx").errstate(linalg="raise"):
@@ -77,12 +68,16 @@ def _quantile(function: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:
     """CuPy sorts NaN to the end, and then counts it as a number."""
     if not a.size or a.dtype.kind in "bc":
         raise Refusal("the array is empty, or holds no real numbers")
-    result = function(_inexact(a), *arguments, **keywords)
+    result = function(inexact(a), *arguments, **keywords)
     is_median = function.__name__ == "median"
     names = ["axis", "out", "overwrite_input", *["method"] * (not is_median), "keepdims"]
     options = dict(zip(names, arguments[not is_median :], strict=False)) | keywords
-    has_nan = _cupy().isnan(a).any(options.get("axis"), keepdims=options.get("keepdims", False))
-    return _cupy().where(has_nan, np.nan, result)
+    has_nan = (
+        cupy_link.module()
+        .isnan(a)
+        .any(options.get("axis"), keepdims=options.get("keepdims", False))
+    )
+    return cupy_link.module().where(has_nan, np.nan, result)
 
 
 def _convolve(function: Any, a: Any, v: Any, mode: str = "full") -> Any:
@@ -95,7 +90,7 @@ def _convolve(function: Any, a: Any, v: Any, mode: str = "full") -> Any:
         a.ndim != 1
         or not 0 < len(v) <= len(a)
         or dtype.kind not in "fc"
-        or not _cupy().isfinite(v).all()
+        or not cupy_link.module().isfinite(v).all()
     ):
         raise Refusal("the second array is empty, too long or not finite, or both hold integers")
     v = v if function.__name__ == "convolve" else v[::-1].conj()
@@ -106,9 +101,11 @@ def _listed(prefix: str, names: str, *how: Any) -> dict[str, Listed]:
     return {prefix + name: Listed(*how) for name in names.split()}
 
 
-_TRANSFORMS = "fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft"
+_TRANSFORMS = "fft ifft fft2 ifft2 fftn ifftn rfft rfft2 rfftn ihfft"
 LISTED = {
-    **_listed("np.fft.", _TRANSFORMS, _transform, _sorting_seconds),
+    **_listed("np.fft.", _TRANSFORMS, fourier.general, _sorting_seconds),
+    **_listed("np.fft.", "irfft hfft", fourier.to_real, _sorting_seconds),
+    **_listed("np.fft.", "irfft2 irfftn", fourier.to_real_on_axes, _sorting_seconds),
     **_listed(
         "np.linalg.",
         "inv pinv cholesky qr svd eigh eigvalsh matrix_rank",
@@ -116,7 +113,7 @@ LISTED = {
         _factoring_seconds,
     ),
     **_listed("np.linalg.", "solve lstsq", _factor, _factoring_seconds, 2),
-    **_listed("np.linalg.", "det slogdet norm", _transform, _factoring_seconds),
+    **_listed("np.linalg.", "det slogdet norm", _of_floats, _factoring_seconds),
     **_listed("np.linalg.", "matrix_power", _plain, _factoring_seconds),
     **_listed("np.", "sort argsort partition argpartition unique", _plain, _sorting_seconds),
     **_listed("np.", "median percentile quantile", _quantile, _sorting_seconds),
@@ -126,42 +123,11 @@ LISTED = {
 }
 
 
-@cache
-def _is_installed() -> bool:
-    return importlib.util.find_spec("cupy") is not None
-
-
-@cache
-def _cupy() -> Any:
-    return importlib.import_module("cupy")
-
-
 def advice(what: str) -> str:
     """For a step whose arrays would have to leave the GPU."""
-    if what not in LISTED or _is_installed():
+    if what not in LISTED or cupy_link.is_installed():
         return "Move it out of the loop, or write it in functions that fuse."
     return f"With the package cupy-cuda{_core.cuda_versions()[0] // 1000}x, it stays on the GPU."
-
-
-class _Stream(NamedTuple):
-    handle: int
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.handle
-
-
-@cache
-def _stream(handle: int) -> Any:
-    cuda = _cupy().cuda
-    if hasattr(cuda.Stream, "from_external"):  # CuPy 14
-        return cuda.Stream.from_external(_Stream(handle))
-    return cuda.ExternalStream(handle)
-
-
-def _borrowed(array: Any, gpu: int) -> Any:
-    cupy = _cupy()
-    memory = cupy.cuda.UnownedMemory(array._address, array.nbytes, array, gpu)
-    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0), array.strides)
 
 
 def _small(thing: Any) -> Any:
@@ -183,7 +149,7 @@ def _sample(what: str, arguments: Any, keywords: Any) -> Any:
 
 
 def _taken(trace: Trace, given: list[Any], result: Any, like: Any) -> Any:
-    cupy = _cupy()
+    cupy = cupy_link.module()
     if isinstance(result, tuple):
         likes = like if isinstance(like, tuple) else [None] * len(result)
         parts = list(map(partial(_taken, trace, given), result, likes))
@@ -197,48 +163,63 @@ def _taken(trace: Trace, given: list[Any], result: Any, like: Any) -> Any:
     is_given = any(x.data.mem is result.data.mem or x.data.ptr == start for x in given)
     if dtype != result.dtype or is_given or not result.flags.c_contiguous:
         result = result.astype(dtype, order="C")
-    value = trace.take_from_gpu(result, result.data.ptr, dtype, (0, result.shape, result.strides))
+    value = cupy_link.adopted(trace, result)
     return value if value.ndim else value[()]
+
+
+def _lifted_arrays(how: Listed, arguments: list[Any], keywords: Any) -> tuple[slice, list[Any]]:
+    """Which of the arguments are arrays, and their values."""
+    places = slice(how.arrays) if how.arrays else slice(1, None)
+    arrays = [
+        np.asarray(x) if type(x) is list and not holds_value(x) else x for x in arguments[places]
+    ]
+    others = arguments[how.arrays :] if how.arrays else arguments[:1]
+    are_plain = all(isinstance(x, _core.Value) or (is_array(x) and is_traceable(x)) for x in arrays)
+    writes = keywords.get("out") is not None or keywords.get("overwrite_input")
+    if not arrays or not are_plain or writes or holds_value((others, keywords)):
+        raise Refusal("it takes other arguments")
+    return places, [
+        x._copy(x.dtype, None, False) if x._which_part else x for x in map(lift, arrays)
+    ]
+
+
+def _on_gpu(trace: Trace, what: str, values: list[Any], step: Callable[..., Any]) -> Any:
+    """`step` takes the values as DeviceArrays, and then as CuPy's arrays."""
+    lent = trace.lend_on_gpu(tuple(values), LISTED[what].seconds(*values))
+    if lent is None:
+        return None
+    gpu = trace.last_device
+    try:
+        with cupy_link.module().cuda.Device(gpu), cupy_link.stream(lent[0]):
+            return step(lent[1], [cupy_link.borrowed(x, gpu) for x in lent[1]])
+    except Exception as error:  # NumPy will raise what it should, or do better
+        raise Refusal(f"{type(error).__name__}: {error}") from error
+
+
+def _by_plan(trace: Trace, what: str, value: Any) -> Any:
+    def step(_: Any, given: Any) -> Any:
+        result, factor = fourier.by_plan(what, given[0], trace.last_device)
+        return cupy_link.adopted(trace, result), factor
+
+    result, factor = _on_gpu(trace, what, [value], step) or (None, 1)
+    return result if factor == 1 else result * factor
 
 
 def run(trace: Trace, what: str, arguments: Any, keywords: Any) -> Any:
     """None if the call is not on a GPU, or CuPy is not there."""
-    how = LISTED[what]
-    if not _is_installed():
+    if not cupy_link.is_installed():
         return None
+    is_alone = len(arguments) == 1 and not keywords and isinstance(arguments[0], _core.Value)
+    if is_alone and fourier.is_plain(what, arguments[0]):
+        return _by_plan(trace, what, arguments[0])
     arguments = list(map(resolved, arguments))
-    places = range(min(how.arrays, len(arguments))) if how.arrays else range(1, len(arguments))
-    others = [x for place, x in enumerate(arguments) if place not in places], keywords
-    arrays = [
-        np.asarray(arguments[n])
-        if type(arguments[n]) is list and not holds_value(arguments[n])
-        else arguments[n]
-        for n in places
-    ]
-    are_plain = all(isinstance(x, _core.Value) or (is_array(x) and is_traceable(x)) for x in arrays)
-    if (
-        not arrays
-        or not are_plain
-        or holds_value(others)
-        or keywords.get("out") is not None
-        or keywords.get("overwrite_input")
-    ):
-        raise Refusal("it takes other arguments")
-    values = tuple(
-        [x._copy(x.dtype, None, False) if x._which_part else x for x in map(lift, arrays)]
-    )
-    lent = trace.lend_on_gpu(values, how.seconds(*values))
-    if lent is None:
-        return None
-    arguments[places.start : places.stop] = lent[1]
-    is_transform = how.call is _transform and what.startswith("np.fft")
-    like = None if is_transform else _sample(what, arguments, keywords)
-    gpu = trace.last_device
-    try:
-        cupy = _cupy()
-        with cupy.cuda.Device(gpu), _stream(lent[0]):
-            given = arguments[places.start : places.stop] = [_borrowed(x, gpu) for x in lent[1]]
-            function = operator.attrgetter(what.removeprefix("np."))(cupy)
-            return _taken(trace, given, how.call(function, *arguments, **keywords), like)
-    except Exception as error:  # NumPy will raise what it should, or do better
-        raise Refusal(f"{type(error).__name__}: {error}") from error
+    places, values = _lifted_arrays(LISTED[what], arguments, keywords)
+
+    def step(ours: Any, given: Any) -> Any:
+        arguments[places] = ours
+        like = None if what.startswith("np.fft") else _sample(what, arguments, keywords)
+        arguments[places] = given
+        function = operator.attrgetter(what.removeprefix("np."))(cupy_link.module())
+        return _taken(trace, given, LISTED[what].call(function, *arguments, **keywords), like)
+
+    return _on_gpu(trace, what, values, step)

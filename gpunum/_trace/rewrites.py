@@ -229,7 +229,7 @@ def _real_memory(a: Any) -> Any:
     """The caller's array that it is a part of, if there is one."""
     if not isinstance(a, Value):
         return a
-    if a._version is None:
+    if a._version < 0:
         raise unsupported("np.may_share_memory of memory that other code holds")
     return a if a._store is None or a._store.given is None else a._store.given
 

@@ -3,14 +3,14 @@ mask, so arithmetic on it, its reductions and its assignment through the same ma
 
 from __future__ import annotations
 
-import operator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpunum._core import Value, current_trace
+from gpunum._core import Masked, Value, current_trace
 from gpunum._graph.nodes import BOOL
+from gpunum._graph.operations import NUMBERS
 from gpunum._trace import advanced, histograms, indirect, reductions, ufuncs, views, writes
 from gpunum._trace.containers import Deferred, map_items, resolved
 from gpunum._trace.context import real, refuse_if
@@ -19,41 +19,31 @@ from gpunum._trace.kinds import READ
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_NUMBERS = (int, float, complex, bool, np.generic)
+WHERE = NUMBERS["where"]  # for csrc/trace/selection.c
+_SCALARS = (int, float, complex, bool, np.generic)
 _ELEMENTWISE = {np.clip, np.round, np.where, np.nan_to_num, np.angle, np.sinc, np.isclose}
 _TOTALS = "sum prod mean var std min max any all count_nonzero nansum nanmean nanvar nanstd".split()  # noqa: SIM905
 _REDUCTIONS = {getattr(np, name): name for name in _TOTALS} | {np.amin: "min", np.amax: "max"}
 
 
-class _Mask(NamedTuple):
-    snapshot: Any
-    given: Any
-    version: int | None
-
-    def is_still(self, mask: Any) -> bool:
-        is_unchanged = mask is self.given and mask._version == self.version is not None
-        return is_unchanged or bool(self.snapshot._is_same_as(mask))
-
-    def equals(self, other: _Mask) -> bool:
-        is_unchanged = other.given is self.given and other.version == self.version is not None
-        return is_unchanged or bool(self.snapshot._is_same_as(other.snapshot))
-
-    def over(self, values: Any) -> Any:
-        extra = values.ndim - self.snapshot.ndim
-        return self.snapshot[(..., *[None] * extra)] if extra else self.snapshot
+def _over(mask: Any, values: Any) -> Any:
+    extra = values.ndim - mask.ndim
+    return mask[(..., *[None] * extra)] if extra else mask
 
 
-class Selection(Deferred):
+class Selection(Masked, Deferred):
     """It passes for an ndarray. Once it has been compacted it only forwards to that array."""
 
-    __slots__ = ("_compacted", "_mask", "_values")
+    __slots__ = ()
     _is_selection = True  # for csrc/python/defer.c
-    __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, values: Any, mask: _Mask) -> None:
-        self._values: Any = values
-        self._mask: Any = mask
-        self._compacted: Any = None
+    @property
+    def _snapshot(self) -> Any:
+        return self._mask[0]
+
+    def _is_by(self, snapshot: Any, given: Any, version: int) -> bool:
+        is_unchanged = given is self._mask[1] and version == self._mask[2] >= 0
+        return is_unchanged or bool(self._snapshot._is_same_as(snapshot))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -67,12 +57,12 @@ class Selection(Deferred):
 
     def _array(self) -> Any:
         if self._is_lazy():
-            started = indirect.start_compacting(self._values, self._mask.snapshot)
-            self._values = self._mask = None  # or the segment would store them
+            started = indirect.start_compacting(self._values, self._snapshot)
+            self._forget()  # or the segment would store them
             self._compacted = indirect.finish_compacting(*started)
         elif self._values is not None:
-            self._compacted = real(self._values, READ)[real(self._mask.snapshot, READ)]
-            self._values = self._mask = None
+            self._compacted = real(self._values, READ)[real(self._snapshot, READ)]
+            self._forget()
         return self._compacted
 
     @property
@@ -83,7 +73,7 @@ class Selection(Deferred):
     def ndim(self) -> Any:
         if self._values is None:
             return self._compacted.ndim
-        return self._values.ndim - self._mask.snapshot.ndim + 1
+        return self._values.ndim - self._snapshot.ndim + 1
 
     def _lined_up(self, operands: Any) -> list[Any] | None:
         """What to compute with in place of each, if the operation can wait."""
@@ -95,14 +85,14 @@ class Selection(Deferred):
                 fits = each is self or (
                     each._is_lazy()
                     and each._values.ndim == self._values.ndim
-                    and self._mask.equals(each._mask)
+                    and self._is_by(*each._mask)
                 )
             else:
                 is_array = isinstance(each, Value) or type(each) is np.ndarray
                 fits = (
                     each.ndim < self.ndim
                     if is_array
-                    else each is None or isinstance(each, _NUMBERS)
+                    else each is None or isinstance(each, _SCALARS)
                 )
             if not fits:
                 return None
@@ -119,6 +109,18 @@ class Selection(Deferred):
                 return Selection(result, self._mask)
         return plainly(*map(resolved, operands))
 
+    # csrc/trace/operators.c calls these two for what it does not do itself.
+
+    def _operate(self, ufunc: Any, *operands: Any) -> Any:
+        if _may_raise(ufunc, operands):
+            self._array()
+        return self._map(ufuncs.IN_PYTHON[ufunc], ufuncs.IN_PYTHON[ufunc], operands)
+
+    def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
+        values = None if _may_raise(ufunc, (self, other)) else self._lined_up((self, other))
+        ufuncs.in_place(ufunc)(*(values or (self._array(), resolved(other))))
+        return self
+
     def _reduce(self, name: str, along: reductions.Along) -> Any:
         is_whole = along.axis is None or (self.ndim == 1 and along.axis in (0, -1))
         is_extreme = name in ("min", "max")
@@ -127,7 +129,7 @@ class Selection(Deferred):
             is_known and is_whole and not along.keepdims and self._is_lazy() and self._values.size
         ):
             return along.reduce(name, self._array(), along.dtype)
-        mask = self._mask.over(self._values)
+        mask = _over(self._snapshot, self._values)
         if not is_extreme:
             return reductions.masked(name, self._values, mask, along._replace(axis=None))
         refuse_if(
@@ -165,7 +167,7 @@ class Selection(Deferred):
         is_unweighted = len(arguments) < 5 and "weights" not in keywords
         if function is np.histogram and is_first and is_unweighted and self._is_lazy():
             with suppress(TypeError):
-                mask = self._mask.over(self._values)
+                mask = _over(self._snapshot, self._values)
                 return histograms.histogram(self._values, *arguments[1:], **keywords, mask=mask)
         given, named = map_items(resolved, (arguments, keywords))
         return function(*given, **named)
@@ -188,25 +190,6 @@ def _may_raise(ufunc: Any, operands: Any) -> bool:
     )
 
 
-def _operator(ufunc: Any, function: Any, is_reflected: bool) -> Callable[..., Any]:
-    def method(self: Selection, *other: Any) -> Any:
-        operands = (*other, self) if is_reflected else (self, *other)
-        if _may_raise(ufunc, operands):
-            self._array()
-        return self._map(function, function, operands)
-
-    return method
-
-
-def _in_place(ufunc: Any, function: Any) -> Callable[..., Any]:
-    def method(self: Selection, other: Any) -> Any:
-        values = None if _may_raise(ufunc, (self, other)) else self._lined_up((self, other))
-        function(*(values or (self._array(), resolved(other))))
-        return self
-
-    return method
-
-
 def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments, **keywords: function(self._array(), *arguments, **keywords)
 
@@ -215,13 +198,6 @@ def _as_function(function: Any) -> Callable[..., Any]:
     return lambda self, *arguments, **keywords: function(self, *arguments, **keywords)
 
 
-for _ufunc, _function in ufuncs.IN_PYTHON.items():
-    _name = _function.__name__.rstrip("_")
-    setattr(Selection, f"__{_name}__", _operator(_ufunc, _function, False))
-    if hasattr(np.ndarray, f"__r{_name}__") and _name != "shift":
-        setattr(Selection, f"__r{_name}__", _operator(_ufunc, _function, True))
-    if hasattr(np.ndarray, f"__i{_name}__"):
-        setattr(Selection, f"__i{_name}__", _in_place(_ufunc, getattr(operator, f"i{_name}")))
 for _name in ["sum", "prod", "mean", "var", "std", "min", "max", "any", "all"]:
     setattr(Selection, _name, _as_function(getattr(np, _name)))
 _FORWARDED = """len iter getitem setitem contains bool int float complex index repr str format matmul
@@ -251,15 +227,15 @@ def subscript(a: Any, key: Any) -> Any:
         return advanced.subscript(a, key)
     if key.shape != a.shape:
         advanced.check_mask(key, a.shape, 0)
-    mask = _Mask(key._copy(BOOL, key._order, False), key, key._version)
+    mask = (key._copy(BOOL, key._order, False), key, key._version)
     return Selection(a._copy(a.dtype, a._order, False), mask)
 
 
 def assign(a: Any, key: Any, value: Any) -> None:
     is_lazy = type(value) is Selection and value._is_lazy() and value._values.shape == a.shape
-    if is_lazy and _is_leading_mask(a, key) and value._mask.is_still(key):
+    if is_lazy and _is_leading_mask(a, key) and value._is_by(key, key, key._version):
         values = value._values if value.dtype == a.dtype else ufuncs.cast(value._values, a.dtype)
-        chosen = [value._mask.over(a), values, a]
+        chosen = [_over(value._snapshot, a), values, a]
         writes.overwrite(a, ufuncs.elementwise("where", a.dtype, chosen, [BOOL, a.dtype, a.dtype]))
     else:
         advanced.assign(a, key, value)

@@ -171,8 +171,6 @@ class Traced(Value, ArrayMethods):
         return self.dtype.type if self._is_scalar else np.ndarray
 
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
-        if type(operands[-1]) is Selection:
-            return NotImplemented
         is_count = self._is_scalar and self.dtype.kind in "iu" and ufunc is np.multiply
         if is_count and any(type(each) in (list, tuple, str) for each in operands):
             return operator.mul(*(int(self) if each is self else each for each in operands))
@@ -180,7 +178,7 @@ class Traced(Value, ArrayMethods):
         return _attempt(self, f"np.{ufunc.__name__}", record, ufuncs.IN_PYTHON[ufunc], operands, {})
 
     def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
-        plain = getattr(operator, f"__i{ufuncs.IN_PYTHON[ufunc].__name__.rstrip('_')}__")
+        plain = ufuncs.in_place(ufunc)
         record = partial(_record_in_place, ufunc)
         return _attempt(self, f"np.{ufunc.__name__}", record, plain, (self, other), {}, (self,))
 

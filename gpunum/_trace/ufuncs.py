@@ -34,6 +34,11 @@ IN_PYTHON: dict[Any, Callable[..., Any]] = {
 } | {np.divmod: divmod}
 
 
+def in_place(ufunc: Any) -> Any:
+    """Python's operator, as `+=` is for np.add."""
+    return getattr(operator, f"__i{IN_PYTHON[ufunc].__name__.rstrip('_')}__")
+
+
 def _unknown(ufunc: Any) -> TypeError:
     name = ufunc.__name__
     return unsupported(f"the ufunc {name}", f"Use np.{name}." if ufunc_named(name) else "")

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "map/operations.cuh"
+#include "map/random.cuh"
 #include "pack.cuh"
 #include "portable/formula.h"
-#include "portable/random.h"
 
 template <class T>
 GN_INLINE T from_bits(gn_bits bits) {

@@ -61,7 +61,30 @@ struct MapBatch {
     }
 
     template <class Output, class Values>
-    GN_INLINE void store(const Output &output, const Values &all_values) const {
+    GN_INLINE void store(const Output &output, const Values &values) const {
+        if constexpr (Output::FIRST_OF_PAIR) {
+            store_pairs(output, pick<Output::WHICH>(values), pick<Output::WHICH + 1>(values));
+        } else if constexpr (!Output::SECOND_OF_PAIR) {
+            store_packs(output, values);
+        }
+    }
+
+    template <class Output, class First, class Second>
+    GN_INLINE void store_pairs(const Output &output, const First &first,
+                               const Second &second) const {
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            Pack<Output::DTYPE, 2> pair;
+            pair.set(0, first.template get<Output::DTYPE>(i));
+            pair.set(1, second.template get<Output::DTYPE>(i));
+            if (exists(i)) {
+                output.template store<2>(index(i), pair, 0);
+            }
+        }
+    }
+
+    template <class Output, class Values>
+    GN_INLINE void store_packs(const Output &output, const Values &all_values) const {
         const auto values = pick<Output::WHICH>(all_values);
         Pack<Output::DTYPE, BATCH> pack;
 #pragma unroll

@@ -17,6 +17,9 @@ typedef enum {
     GN_PACKED, // adjacent, and every pack is aligned
     GN_REPEATED,
     GN_COUNTING, // it has no memory: each element is the number that would be its address
+    // Two outputs of a map that are the parts of one complex array. The first stores both.
+    GN_FIRST_OF_PAIR,
+    GN_SECOND_OF_PAIR,
 } gn_packing;
 
 // Division by multiplication (Granlund and Montgomery, 1994), for dividends below 2^63.

@@ -12,7 +12,7 @@
 // So any aligned power-of-two run of leaves is a subtree, and a thread, block or chunk may take
 // one. Nothing here depends on gaps, signs of strides, alignment, dtype or the machine.
 //
-// A scan cuts its sequence into chunks of gn_scan_chunk elements, those into leaves of
+// A scan cuts its sequence into chunks of GN_SCAN_CHUNK elements, those into leaves of
 // GN_SCAN_LEAF, and those into runs of GN_SCAN_RUN. At each level, totals are added one by one,
 // from the left. A result is `chunks + (leaves + (runs + elements))`, each the total of those
 // before it in the level above, its own element included. So sums of positive numbers never fall.
@@ -37,17 +37,8 @@ enum {
 enum {
     GN_SCAN_RUN = 16,
     GN_SCAN_LEAF = GN_SCAN_RUN * GN_SCAN_RUN,
-    GN_SHORTEST_CHUNK = GN_SCAN_LEAF * GN_SCAN_RUN,
-    GN_MOST_CHUNKS = 1024,
+    GN_SCAN_CHUNK = GN_SCAN_LEAF * GN_SCAN_RUN,
 };
-
-GN_INLINE int64_t gn_scan_chunk(int64_t length) {
-    int64_t chunk = GN_SHORTEST_CHUNK;
-    while (gn_ceil_div(length, chunk) > GN_MOST_CHUNKS) {
-        chunk *= 2;
-    }
-    return chunk;
-}
 
 // Lanes exist to make neighbours in memory independent of each other. Inner axes do that already,
 // so the more of them there are, the fewer lanes.

@@ -47,10 +47,6 @@ GN_INLINE uint64_t gn_word_of(gn_block block, uint64_t word) {
     return word & 1 ? odd : even;
 }
 
-GN_INLINE uint64_t gn_random_bits(uint64_t position, gn_uint128 key) {
-    return gn_word_of(gn_philox_block(position / 4, key), position % 4);
-}
-
 // 128 bits for one position, by Philox4x32, whose products a GPU and SIMD units have. Half of the
 // key goes into the counter.
 GN_INLINE gn_uint128 gn_wide_bits(uint64_t position, gn_uint128 key) {
@@ -106,10 +102,25 @@ GN_INLINE double gn_random_exponential(uint64_t position, gn_uint128 key) {
     return gn_exponential_of(gn_wide_bits(position, key).low);
 }
 
-// Box and Muller's method. The sine of half a turn has the distribution of a whole one's.
-GN_INLINE double gn_random_normal(uint64_t position, gn_uint128 key) {
-    const gn_uint128 bits = gn_wide_bits(position, key);
-    const double angle = (gn_mantissa_of(bits.high) - 1.5 + 0x1p-53) * 3.141592653589793;
+// A normal point of the plane, by Box and Muller's method. It gives two neighbouring numbers.
+typedef struct {
+    double radius;
+    double angle; // in half turns, from -1/2 to 1/2
+    double side;  // -1 for the other half of the circle, or 1
+} gn_polar;
+
+GN_INLINE gn_polar gn_random_point(uint64_t pair, gn_uint128 key) {
+    const gn_uint128 bits = gn_wide_bits(pair, key);
+    const gn_polar point = {sqrt(2 * gn_exponential_of(bits.low)),
+                            gn_mantissa_of(bits.high) - 1.5 + 0x1p-53,
+                            gn_double_of(gn_double_bits(1) | bits.high << 63)};
+    return point;
+}
+
+// The cosine is the sine of the rest of a quarter turn.
+GN_INLINE double gn_coordinate(gn_polar point, bool is_second) {
+    const double share = is_second ? (0.5 - fabs(point.angle)) * point.side : point.angle;
+    const double angle = share * 3.141592653589793;
     double factorial = 121645100408832000.0; // of 19
     double series = 1 / factorial;
     GN_UNROLL
@@ -117,5 +128,5 @@ GN_INLINE double gn_random_normal(uint64_t position, gn_uint128 key) {
         factorial /= odd * (odd - 1);
         series = fma(series, -(angle * angle), 1 / factorial);
     }
-    return sqrt(2 * gn_exponential_of(bits.low)) * (angle * series);
+    return point.radius * (angle * series);
 }

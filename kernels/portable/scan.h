@@ -25,21 +25,17 @@ typedef struct {
     gn_running leaves;
 } gn_scan_carry;
 
-// What a block of scan/scan.cuh does.
-typedef enum {
-    GN_SCAN_WHOLE,  // it takes its sequences from end to end
-    GN_SCAN_TOTALS, // it finds one chunk's total, for blocks of the next kind
-    GN_SCAN_CHUNK,  // it takes one chunk
-} gn_scan_phase;
+// What one chunk tells the later ones; see scan/chain.cuh.
+typedef struct {
+    uint64_t words[4];
+} gn_scan_link;
 
 typedef struct {
-    gn_running *totals;     // of each sequence's chunks
-    gn_scan_carry *carries; // for sequences that come in several pieces; or NULL
-    int64_t carried_inner;  // the inner indices of all pieces
-    int64_t begin;          // of the piece, along its sequences
-    int64_t chunk;
-    int64_t chunks;
-    int64_t phase;
+    gn_scan_link *links; // a counter, and then each sequence's chunks; or NULL
+    gn_running *carries; // for sequences that come in several pieces; or NULL
+    int64_t all_inner;   // the inner indices of all pieces
+    int64_t chunks;      // in this piece
+    int64_t goes_on;     // it is not the first of its sequences
 } gn_scan_pass;
 
 GN_INLINE bool gn_can_scan(gn_dtype dtype) {

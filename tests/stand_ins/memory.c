@@ -143,6 +143,13 @@ static CUresult download(void *to, const void *from, size_t bytes, CUstream stre
     return queue_copy((copy){to, from, bytes}, false, stream);
 }
 
+static CUresult fill(void *to, unsigned char byte, size_t bytes, CUstream stream) {
+    char *pattern = memset(malloc(bytes), byte, bytes);
+    const CUresult code = upload(to, pattern, bytes, stream);
+    free(pattern);
+    return code;
+}
+
 static CUresult create_pool(void **pool) {
     static char handle;
     const CUresult code = outcome();
@@ -156,6 +163,7 @@ const entry_point memory_functions[] = {
     {"cuMemFreeAsync", (void *)free_on_device},
     {"cuMemHostAlloc", (void *)allocate_pinned},
     {"cuMemFreeHost", (void *)free_pinned},
+    {"cuMemsetD8Async", (void *)fill},
     {"cuMemcpyHtoDAsync", (void *)upload},
     {"cuMemcpyDtoHAsync", (void *)download},
     {NULL, NULL},
