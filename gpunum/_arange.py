@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from gpunum._device_array import DeviceArray
+    from gpunum._types import Device
 
 
 def arange(
@@ -22,7 +23,7 @@ def arange(
     step: Any = None,
     dtype: DTypeLike | None = None,
     *,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> DeviceArray:
     """`np.arange`, bit for bit, filled where `to_device` would put it.
 

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
     from gpunum._core import Shape
     from gpunum._device_array import DeviceArray
+    from gpunum._types import Device
 
 
-def to_device(a: ArrayLike, *, device: str | None = None) -> DeviceArray:
+def to_device(a: ArrayLike, *, device: Device | None = None) -> DeviceArray:
     """Copy `a` to a DeviceArray, keeping the order of its axes in memory.
 
     "auto" takes a GPU if there is one, and else "cpu". A DeviceArray is copied on its own device
@@ -33,14 +34,14 @@ def to_host(a: ArrayLike) -> NDArray[Any]:
 
 
 def empty(
-    shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
+    shape: Shape, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> DeviceArray:
     """A DeviceArray with arbitrary contents, float64 by default, where `to_device` would put it."""
     return _core.create("empty", shape, np.zeros((), np.dtype(dtype)), False, device)
 
 
 def zeros(
-    shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None
+    shape: Shape, dtype: DTypeLike | None = None, *, device: Device | None = None
 ) -> DeviceArray:
     """A DeviceArray of zeros, float64 by default, filled where `to_device` would put it."""
     return _core.create("zeros", shape, np.zeros((), np.dtype(dtype)), True, device)
@@ -51,7 +52,7 @@ def full(
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     *,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> DeviceArray:
     """A DeviceArray of `fill_value`, as `np.full`, filled where `to_device` would put it.
 

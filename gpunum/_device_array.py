@@ -219,8 +219,10 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (_core.to_host(self), self.device)
 
-    def __getattr__(self, name: str) -> Any:
-        lacking = f"a DeviceArray has no attribute {name!r}"
-        if hasattr(np.ndarray, name):
-            lacking += "; copy it to NumPy with gn.to_host"
-        raise AttributeError(lacking)
+    if not TYPE_CHECKING:  # which would take it to have every attribute
+
+        def __getattr__(self, name: str) -> Any:
+            lacking = f"a DeviceArray has no attribute {name!r}"
+            if hasattr(np.ndarray, name):
+                lacking += "; copy it to NumPy with gn.to_host"
+            raise AttributeError(lacking)

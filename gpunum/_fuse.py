@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 import types
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -25,6 +25,17 @@ from gpunum._trace.traced import Traced
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from gpunum._device_array import DeviceArray
+    from gpunum._types import Device
+
+    class _Decorator(Protocol):
+        def __call__(self, f: Callable[P, R], /) -> Fused[P, R]: ...
+
+
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+R = TypeVar("R", covariant=True)
+
 
 def _own_parameters(function: Callable[..., Any]) -> set[str]:
     if isinstance(function, np.ufunc):  # its `out` means what ours does
@@ -35,16 +46,16 @@ def _own_parameters(function: Callable[..., Any]) -> set[str]:
         return set()
 
 
-class Fused:
+class Fused(Generic[P, R]):
     """A fused function. Call it as the original, with `out=` and `device=` if you wish."""
 
     def __init__(
-        self, function: Callable[..., Any], fastmath: bool, retrace: bool, strict: bool = False
+        self, function: Callable[P, R], fastmath: bool, retrace: bool, strict: bool = False
     ) -> None:
         if not callable(function):
             raise TypeError(f"fuse needs a function, not {function!r}; its options are keywords")
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function: Callable[..., Any] = function
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._fastmath = bool(fastmath)
         self._replays = None if retrace else Replays(self._name)
@@ -65,9 +76,23 @@ class Fused:
         how = (self._function, self._fastmath, self._replays is None)
         return Fused, (*how, True) if self._options.strict else how
 
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Fused[P, R]: ...
+    @overload
+    def __get__(
+        self: Fused[Concatenate[Any, Rest], R], instance: object, owner: Any = None
+    ) -> Fused[Rest, R]: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
+    @overload
+    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R: ...
+    @overload
+    def __call__(self, first: DeviceArray, /, *arguments: Any, **keywords: Any) -> Any: ...
+    @overload
+    def __call__(self, /, *arguments: Any, device: Device | None, **keywords: Any) -> R: ...
+    @overload
+    def __call__(self, /, *arguments: Any, out: Any, **keywords: Any) -> R: ...
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         out, device = self._take_ours(keywords) if keywords else (None, None)
         outer = current_trace()
@@ -147,7 +172,7 @@ class Fused:
         result = self._function(*map_leaves(traced, arguments), **map_leaves(traced, keywords))
         return result if out is None else writes.overwrite(out, lift(result))
 
-    def _call(self, arguments: Any, keywords: Any, out: Any, device: str | None) -> Any:
+    def _call(self, arguments: Any, keywords: Any, out: Any, device: Device | None) -> Any:
         if _core.any_dask(arguments) or _core.any_dask(keywords):
             from gpunum import _dask
 
@@ -170,7 +195,7 @@ class Fused:
 class _Method:
     """A fused function with its instance. Python's own bound method would not bind `explain`."""
 
-    def __init__(self, function: Fused, instance: Any) -> None:
+    def __init__(self, function: Fused[..., Any], instance: Any) -> None:
         self.__func__ = function
         self.__self__ = instance
         self.__doc__ = function.__doc__
@@ -201,27 +226,25 @@ class _Method:
 
 @overload
 def fuse(
-    f: Callable[..., Any], *, fastmath: bool = False, retrace: bool = True, strict: bool = False
-) -> Fused: ...
+    f: Callable[P, R], *, fastmath: bool = False, retrace: bool = True, strict: bool = False
+) -> Fused[P, R]: ...
 @overload
-def fuse(
-    *, fastmath: bool = False, retrace: bool = True, strict: bool = False
-) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(*, fastmath: bool = False, retrace: bool = True, strict: bool = False) -> _Decorator: ...
 def fuse(
     f: Any = None, *, fastmath: bool = False, retrace: bool = True, strict: bool = False
 ) -> Any:
     """Run a NumPy function in a few passes with no temporaries, on a GPU or on all cores.
 
     The function is called with stand-ins for its array arguments, which record what is done to
-    them. What cannot be fused is handed to NumPy. The result takes `out=` and `device=`, unless the
-    function has parameters of those names, and has an `explain` method.
+    them. What cannot be fused is handed to CuPy or NumPy. The result takes `out=` and `device=`,
+    unless the function has parameters of those names, and has an `explain` method.
 
     Args:
         fastmath: Lets a GPU contract a multiply and an add, divide by multiplying, and approximate
             float32 division and `exp`. docs/fuse.md has the bounds.
         retrace: If False, the function is called only once for each signature. That is quicker,
             but float arguments have no value then, and later changes to globals are not seen.
-        strict: If True, a step that would be handed to NumPy is a TypeError instead.
+        strict: If True, a step that would be handed over is a TypeError instead.
 
     >>> @gn.fuse
     ... def standardised(x):

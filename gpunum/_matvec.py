@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from gpunum import _core
+from gpunum._types import Device, takes_two
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -12,13 +13,14 @@ if TYPE_CHECKING:
     from gpunum._core import Out
 
 
+@takes_two
 def matvec(
     A: ArrayLike,
     x: ArrayLike,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Matrix times vector, as `np.matvec`: shapes (..., m, n) and (..., n) give (..., m).
 
@@ -31,13 +33,14 @@ def matvec(
     return _core.matvec("matvec", A, x, -1, dtype, out, device)
 
 
+@takes_two
 def vecmat(
     x: ArrayLike,
     A: ArrayLike,
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Vector times matrix, as `np.vecmat`: shapes (..., n) and (..., n, m) give (..., m).
 
@@ -47,6 +50,7 @@ def vecmat(
     return _core.matvec("vecmat", x, A, -1, dtype, out, device)
 
 
+@takes_two
 def vecdot(
     x: ArrayLike,
     y: ArrayLike,
@@ -54,7 +58,7 @@ def vecdot(
     *,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Dot products along `axis`, as `np.vecdot`. The other axes broadcast.
 

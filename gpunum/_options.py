@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from contextlib import AbstractContextManager
 
+    from gpunum._types import Device
+
 SIMD_LEVELS = ("baseline", "avx2", "avx512")
 MAX_THREADS = 1024
 
@@ -36,7 +38,7 @@ _Encoded = tuple[int | None, ...]
 
 def options(
     *,
-    device: str | _Keep | None = _KEEP,
+    device: Device | _Keep | None = _KEEP,
     cpu_threads: int | _Keep | None = _KEEP,
     max_blocks: int | _Keep | None = _KEEP,
     memory_limit: int | _Keep | None = _KEEP,
@@ -55,7 +57,7 @@ def options(
 
 def set_options(
     *,
-    device: str | _Keep | None = _KEEP,
+    device: Device | _Keep | None = _KEEP,
     cpu_threads: int | _Keep | None = _KEEP,
     max_blocks: int | _Keep | None = _KEEP,
     memory_limit: int | _Keep | None = _KEEP,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gpunum import _core
+from gpunum._types import Device, takes_two
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from gpunum._core import Out
 
 
+@takes_two
 def polyval(
     p: ArrayLike,
     x: ArrayLike,
@@ -20,7 +22,7 @@ def polyval(
     compensated: bool = False,
     dtype: DTypeLike | None = None,
     out: Out = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """The polynomial with coefficients `p` at each point of `x`, as `np.polyval`.
 

@@ -1,6 +1,6 @@
 """`default_rng`: random numbers that are computed where they are used.
 
-Each is a function of the seed and its position in the stream, which kernels/portable/random.h gives.
+Each is a function of the seed and its position in the stream; see kernels/portable/random.h.
 """
 
 from __future__ import annotations
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from gpunum._core import Shape
+    from gpunum._device_array import DeviceArray
+
+    Drawn = DeviceArray | Any  # the second is for a number, or a traced array
 
 _LOCK = threading.Lock()
 
@@ -41,9 +44,10 @@ def _are_numbers(*parameters: Any) -> bool:
 
 
 def _precision(name: str, dtype: Any) -> np.dtype[Any]:
-    if np.dtype(dtype) not in (FLOAT32, FLOAT64):
-        raise TypeError(f"Unsupported dtype {np.dtype(dtype)!r} for {name}")
-    return np.dtype(dtype)
+    precision: np.dtype[Any] = np.dtype(dtype)
+    if precision not in (FLOAT32, FLOAT64):
+        raise TypeError(f"Unsupported dtype {precision!r} for {name}")
+    return precision
 
 
 def _float(parameter: Any) -> Any:
@@ -147,7 +151,7 @@ class Generator:
 
     def random(
         self, size: Shape | None = None, dtype: DTypeLike = np.float64, out: Any = None
-    ) -> Any:
+    ) -> Drawn:
         """In [0, 1), with the bits of `np.random.Generator(np.random.Philox(seed)).random`."""
         precision = _precision("random", dtype)
         make = partial(self._unit, dtype=precision)
@@ -155,7 +159,7 @@ class Generator:
 
     def uniform(
         self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Shape | None = None
-    ) -> Any:
+    ) -> Drawn:
         """In [low, high)."""
 
         def stretched(unit: Any, low: Any, high: Any) -> Any:
@@ -167,14 +171,14 @@ class Generator:
 
     def standard_normal(
         self, size: Shape | None = None, dtype: DTypeLike = np.float64, out: Any = None
-    ) -> Any:
+    ) -> Drawn:
         """With mean 0 and standard deviation 1."""
         precision, make = _precision("standard_normal", dtype), partial(self._stream, "normal")
         return self._draw("standard_normal", make, lambda z: z, (), size, precision, out)
 
     def normal(
         self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Shape | None = None
-    ) -> Any:
+    ) -> Drawn:
         """With mean `loc` and standard deviation `scale`."""
 
         def moved(z: Any, loc: Any, scale: Any) -> Any:
@@ -184,7 +188,7 @@ class Generator:
             "normal", partial(self._stream, "normal"), moved, (loc, scale), size, FLOAT64
         )
 
-    def exponential(self, scale: ArrayLike = 1.0, size: Shape | None = None) -> Any:
+    def exponential(self, scale: ArrayLike = 1.0, size: Shape | None = None) -> Drawn:
         """With mean `scale`."""
         make = partial(self._stream, "exponential")
         return self._draw(
@@ -198,11 +202,11 @@ class Generator:
         size: Shape | None = None,
         dtype: DTypeLike = np.int64,
         endpoint: bool = False,
-    ) -> Any:
+    ) -> Drawn:
         """From `low` to `high`, which is left out unless `endpoint`; or from 0 to `low`."""
         low, high = (0, low) if high is None else (low, high)
         if not _are_numbers(low, high):
-            _checker().integers(1, dtype=dtype)  # type: ignore[arg-type]
+            _checker().integers(1, dtype=dtype)
             make, between = (
                 partial(self._stream, "bits"),
                 partial(_between, endpoint, np.dtype(dtype)),
@@ -210,7 +214,7 @@ class Generator:
             return self._draw(
                 "integers", make, between, (low, high), size, supported(np.dtype(dtype))
             )
-        _checker().integers(low, high, None, dtype, endpoint)  # type: ignore[arg-type]
+        _checker().integers(low, high, None, dtype, endpoint)
         greatest, start = int(high) - int(low) - (not endpoint), np.uint64(int(low) % 2**64)
 
         def below(count: int) -> Any:

@@ -1,10 +1,11 @@
-"""Reductions. csrc/python/reduce.c checks their arguments, unless they have `where=` or `initial=`."""
+"""Reductions. csrc/python/reduce.c checks their arguments, but for `where=` and `initial=`."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from gpunum._core import reduce
+from gpunum._types import Device, gives_bool, gives_index, gives_number
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -52,6 +53,7 @@ def spread(
     return reduce_where(name, a, (axis, dtype, keepdims, ddof), where, None, out, device)
 
 
+@gives_number
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -61,7 +63,7 @@ def sum(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Sum of the elements, as `np.sum`.
 
@@ -73,6 +75,7 @@ def sum(
     return total("sum", a, axis, dtype, out, keepdims, initial, where, device)
 
 
+@gives_number
 def prod(
     a: ArrayLike,
     axis: Axes = None,
@@ -82,7 +85,7 @@ def prod(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Product of the elements, as `np.prod`.
 
@@ -94,6 +97,7 @@ def prod(
     return total("prod", a, axis, dtype, out, keepdims, initial, where, device)
 
 
+@gives_number
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -102,12 +106,13 @@ def mean(
     out: Out = None,
     keepdims: bool = False,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Arithmetic mean, as `np.mean`, accumulated in float64."""
     return total("mean", a, axis, dtype, out, keepdims, None, where, device)
 
 
+@gives_number
 def var(
     a: ArrayLike,
     axis: Axes = None,
@@ -118,7 +123,7 @@ def var(
     keepdims: bool = False,
     where: ArrayLike = True,
     correction: float | None = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Variance, as `np.var`, in one pass and in float64. The divisor is `n - ddof`.
 
@@ -128,6 +133,7 @@ def var(
     return spread("var", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
+@gives_number
 def std(
     a: ArrayLike,
     axis: Axes = None,
@@ -138,12 +144,13 @@ def std(
     keepdims: bool = False,
     where: ArrayLike = True,
     correction: float | None = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Standard deviation, as `np.std`: the square root of `var`."""
     return spread("std", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
+@gives_number
 def min(
     a: ArrayLike,
     axis: Axes = None,
@@ -152,12 +159,13 @@ def min(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Smallest element, as `np.min`. NaN propagates, and -0 is less than +0."""
     return total("min", a, axis, None, out, keepdims, initial, where, device)
 
 
+@gives_number
 def max(
     a: ArrayLike,
     axis: Axes = None,
@@ -166,14 +174,14 @@ def max(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Largest element, as `np.max`. NaN propagates, and +0 is greater than -0."""
     return total("max", a, axis, None, out, keepdims, initial, where, device)
 
 
 def minmax(
-    a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, device: str | None = None
+    a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, device: Device | None = None
 ) -> tuple[Any, Any]:
     """`(min, max)` in one pass over the array.
 
@@ -184,30 +192,33 @@ def minmax(
     return low, high
 
 
+@gives_index
 def argmin(
     a: ArrayLike,
     axis: SupportsIndex | None = None,
     *,
     out: Out = None,
     keepdims: bool = False,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Index of the first smallest element, or of the first NaN, as `np.argmin`."""
     return reduce("argmin", a, axis, None, out, keepdims, 0, device)
 
 
+@gives_index
 def argmax(
     a: ArrayLike,
     axis: SupportsIndex | None = None,
     *,
     out: Out = None,
     keepdims: bool = False,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Index of the first largest element, or of the first NaN, as `np.argmax`."""
     return reduce("argmax", a, axis, None, out, keepdims, 0, device)
 
 
+@gives_bool
 def any(
     a: ArrayLike,
     axis: Axes = None,
@@ -215,12 +226,13 @@ def any(
     out: Out = None,
     keepdims: bool = False,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Whether any element is nonzero, as `np.any`."""
     return total("any", a, axis, None, out, keepdims, None, where, device)
 
 
+@gives_bool
 def all(
     a: ArrayLike,
     axis: Axes = None,
@@ -228,19 +240,21 @@ def all(
     out: Out = None,
     keepdims: bool = False,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """Whether every element is nonzero, as `np.all`."""
     return total("all", a, axis, None, out, keepdims, None, where, device)
 
 
+@gives_index
 def count_nonzero(
-    a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, device: str | None = None
+    a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, device: Device | None = None
 ) -> Any:
     """Number of nonzero elements, as `np.count_nonzero`."""
     return reduce("count_nonzero", a, axis, None, None, keepdims, 0, device)
 
 
+@gives_number
 def nansum(
     a: ArrayLike,
     axis: Axes = None,
@@ -250,12 +264,13 @@ def nansum(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`sum` that takes NaN as zero."""
     return total("nansum", a, axis, dtype, out, keepdims, initial, where, device)
 
 
+@gives_number
 def nanmean(
     a: ArrayLike,
     axis: Axes = None,
@@ -264,12 +279,13 @@ def nanmean(
     out: Out = None,
     keepdims: bool = False,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`mean` of the elements that are not NaN; NaN if there are none."""
     return total("nanmean", a, axis, dtype, out, keepdims, None, where, device)
 
 
+@gives_number
 def nanvar(
     a: ArrayLike,
     axis: Axes = None,
@@ -280,12 +296,13 @@ def nanvar(
     keepdims: bool = False,
     where: ArrayLike = True,
     correction: float | None = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`var` of the elements that are not NaN; NaN if there are `ddof` or fewer."""
     return spread("nanvar", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
+@gives_number
 def nanstd(
     a: ArrayLike,
     axis: Axes = None,
@@ -296,12 +313,13 @@ def nanstd(
     keepdims: bool = False,
     where: ArrayLike = True,
     correction: float | None = None,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`std` of the elements that are not NaN; NaN if there are `ddof` or fewer."""
     return spread("nanstd", a, axis, dtype, out, keepdims, ddof, correction, where, device)
 
 
+@gives_number
 def nanmin(
     a: ArrayLike,
     axis: Axes = None,
@@ -310,12 +328,13 @@ def nanmin(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`min` of the elements that are not NaN; NaN if there are none."""
     return total("nanmin", a, axis, None, out, keepdims, initial, where, device)
 
 
+@gives_number
 def nanmax(
     a: ArrayLike,
     axis: Axes = None,
@@ -324,31 +343,33 @@ def nanmax(
     keepdims: bool = False,
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`max` of the elements that are not NaN; NaN if there are none."""
     return total("nanmax", a, axis, None, out, keepdims, initial, where, device)
 
 
+@gives_index
 def nanargmin(
     a: ArrayLike,
     axis: SupportsIndex | None = None,
     *,
     out: Out = None,
     keepdims: bool = False,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`argmin` that passes over NaN. Raises ValueError if a slice holds nothing else."""
     return reduce("nanargmin", a, axis, None, out, keepdims, 0, device)
 
 
+@gives_index
 def nanargmax(
     a: ArrayLike,
     axis: SupportsIndex | None = None,
     *,
     out: Out = None,
     keepdims: bool = False,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Any:
     """`argmax` that passes over NaN. Raises ValueError if a slice holds nothing else."""
     return reduce("nanargmax", a, axis, None, out, keepdims, 0, device)

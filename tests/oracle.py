@@ -46,6 +46,16 @@ def nearly(actual, expected, context):
     np.testing.assert_allclose(actual, expected, tolerance, tolerance * scale, err_msg=context)
 
 
+def close(actual, expected, context):
+    """Unlike `nearly`, it takes infinities."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    if expected.dtype.kind in "fc":
+        is_finite = np.isfinite(expected)
+        np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite], context)
+        actual, expected = np.where(is_finite, actual, 0), np.where(is_finite, expected, 0)
+    nearly(actual, expected, context)
+
+
 def outcome(function, arguments, **keywords):
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -5,8 +5,10 @@ import signal
 import warnings
 from fractions import Fraction
 
+import everyday
 import numpy as np
 import pytest
+from oracle import assert_same, close, outcome
 from places import assert_identical, run_script
 
 import gpunum as gn
@@ -324,3 +326,27 @@ def test_a_write_to_a_dask_argument_is_an_error():
 
     with pytest.raises(TypeError, match=r"write to an argument.*Dask.*x\.copy"):
         gn.fuse(clear)(da.ones(6, chunks=2))
+
+
+def test_complex_numbers():
+    z = RNG.normal(size=(9, 7)) + 1j * RNG.normal(size=(9, 7))
+    lazy = da.from_array(z, 4)
+
+    def formula(z):
+        return abs(np.exp(z) - z.mean(0)) * z.imag
+
+    assert_agrees(gn.fuse(formula)(lazy), formula(z))
+    np.testing.assert_allclose(gn.sum(lazy, 1).compute(), z.sum(1))
+
+
+@pytest.mark.parametrize("name", everyday.CASES)
+def test_everyday_steps_are_right_or_refused(name):
+    function = everyday.CASES[name]
+    plain = everyday.arguments_of(function)
+    try:
+        lazy = gn.fuse(function)(*(da.from_array(x.copy(), (len(x) + 1) // 2) for x in plain))
+    except TypeError as error:
+        refusal = str(error)
+        assert "Dask" in refusal or "cannot" in refusal, refusal
+    else:
+        assert_same(dask.compute(lazy)[0], outcome(function, plain), close)

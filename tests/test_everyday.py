@@ -5,19 +5,9 @@ from functools import partial
 import numpy as np
 import pytest
 from everyday import CASES, arguments_of
-from oracle import assert_same, check_program, nearly, outcome
+from oracle import assert_same, check_program, close, outcome
 
 import gpunum as gn
-
-
-def close(actual, expected, context):
-    """Unlike `nearly`, it takes infinities."""
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    if expected.dtype.kind in "fc":
-        is_finite = np.isfinite(expected)
-        np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite], context)
-        actual, expected = np.where(is_finite, actual, 0), np.where(is_finite, expected, 0)
-    nearly(actual, expected, context)
 
 
 @pytest.mark.parametrize("name", CASES)

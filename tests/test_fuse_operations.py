@@ -18,8 +18,8 @@ UFUNCS = sorted(
     - {np.isnat},
     key=lambda ufunc: ufunc.__name__,
 )
-SPECIAL = """erf erfc erfcx erfinv ndtr ndtri log_ndtr gamma gammaln expit logit xlogy xlog1py j0 j1 i0
-i0e""".split()  # noqa: SIM905
+SPECIAL = """erf erfc erfcx erfinv ndtr ndtri log_ndtr gamma gammaln expit logit xlogy xlog1py j0
+j1 i0 i0e""".split()  # noqa: SIM905
 
 
 def documented_ulps():

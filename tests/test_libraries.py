@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 from everyday import arguments_of
-from oracle import assert_same, check_program, outcome
+from oracle import assert_same, check_program, close, outcome
 from places import Place, run_script
-from test_everyday import close
 
 import gpunum as gn
 from gpunum._trace.libraries import LISTED

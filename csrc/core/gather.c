@@ -88,6 +88,8 @@ GN_INLINE void copy_sized(int64_t size, bool swap, bool cached, char *to, const 
         copy_run(to, from, axis.count * size);
     } else if (axis.to == size && axis.from == 0) {
         copy_elements(size, false, to, from, (copy_axis){axis.count, size, 0}); // vectorises
+    } else if (axis.to == size && axis.from == 2 * size) { // a part of complex numbers
+        copy_elements(size, false, to, from, (copy_axis){axis.count, size, 2 * size});
     } else {
         copy_elements(size, false, to, from, axis);
     }

@@ -16,7 +16,7 @@ _C = TypeVar("_C", bound=Command)
 def formula_of(
     instructions: tuple[Instruction, ...], roots: tuple[int, ...]
 ) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
-    """By now, all that is done to complex numbers is to load them, take them apart and pair them."""
+    """By now, complex numbers are only loaded, taken apart and paired."""
     if not any(each.dtype.kind == "c" for each in instructions):
         return instructions, roots
     made: list[Instruction] = []

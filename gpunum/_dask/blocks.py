@@ -20,17 +20,18 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
     from gpunum._graph.nodes import DType
+    from gpunum._types import Device
 
 
 @dataclass(frozen=True)
 class Place:
     """The call's `device=` and the `gn.options` around it, which hold wherever its chunks run."""
 
-    device: str | None
+    device: Device | None
     overrides: tuple[int | None, ...] | None
 
     @classmethod
-    def of(cls, device: str | None) -> Place:
+    def of(cls, device: Device | None) -> Place:
         if device is not None:
             _core.device_code(device)  # a bad name is raised now
         return cls(device, _core.overrides.get(None))

@@ -54,7 +54,7 @@ def run(small: bool) -> int:
     return int(wrong > 0)
 
 
-def _measure(job: jobs.Job, gpus: list[str]) -> Iterator[Measurement]:
+def _measure(job: jobs.Job, gpus: list[Any]) -> Iterator[Measurement]:
     calls = {"cpu": partial(job.run, *job.operands, device="cpu")}
     for gpu in gpus:
         if job.operands:

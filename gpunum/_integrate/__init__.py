@@ -6,7 +6,7 @@ import math
 import operator
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from numpy.typing import ArrayLike, DTypeLike
+
+    from gpunum._types import Device
 
 DEFAULT_LIMIT = 2000
 MAX_LIMIT = 1_000_000
@@ -71,7 +73,7 @@ def _adaptively(
     atol: float,
     points: Any,
     limit: Any,
-    device: str | None,
+    device: Device | None,
 ) -> Any:
     single = integrand.dtype is FLOAT32
     breaks = () if points is None else _break_points(points)
@@ -105,10 +107,10 @@ def integrate(
     atol: float = 0,
     points: ArrayLike | None = None,
     limit: int | None = None,
-    method: str = "adaptive",
+    method: Literal["adaptive", "left", "midpoint", "trapezoid", "simpson"] = "adaptive",
     n: int | None = None,
     dtype: DTypeLike = np.float64,
-    device: str | None = None,
+    device: Device | None = None,
 ) -> Integral:
     """The integral of `f(x, *args)` from `a` to `b`, which may be infinite or reversed.
 

@@ -15,6 +15,7 @@ from gpunum._trace.ufuncs import multiply_add, where
 
 if TYPE_CHECKING:
     from gpunum._integrate.integrand import Integrand
+    from gpunum._types import Device
 
 RULES = ("left", "midpoint", "trapezoid", "simpson")
 MAX_SLICES = 2**52  # an index must be exact as a float64
@@ -31,7 +32,7 @@ def _term(rule: str, integrand: Integrand, n: int, start: Any, step: Any, b: Any
     return y * where(is_last | (i == 0), 1.0, inside)
 
 
-def by_rule(rule: str, integrand: Integrand, a: Any, b: Any, n: int, device: str | None) -> Any:
+def by_rule(rule: str, integrand: Integrand, a: Any, b: Any, n: int, device: Device | None) -> Any:
     """The values, errors, statuses and evaluations."""
     n += n % 2 if rule == "simpson" else 0
     divisor = {"trapezoid": 2, "simpson": 3}.get(rule, 1)

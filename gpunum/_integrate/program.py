@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import DType, Op
     from gpunum._trace.call import Recording
+    from gpunum._types import Device
 
 _ADAPTIVE_RESULTS = (FLOAT64, FLOAT64, np.dtype(np.int8), INT64)  # as in portable/integrate.h
 
@@ -168,14 +169,20 @@ def _number(trace: _core.Trace, extra: Captured | float) -> Any:
 
 
 def _run(
-    trace: _core.Trace, program: _core.Program, arrays: list[Any], numbers: Any, device: str | None
+    trace: _core.Trace,
+    program: _core.Program,
+    arrays: list[Any],
+    numbers: Any,
+    device: Device | None,
 ) -> tuple[Any, ...]:
     trace.append_numbers(*[_number(trace, each) for each in program.notes], *numbers)
     trace.arrays.extend(arrays)
     return trace.run_program(program, device, None, None)
 
 
-def adapt(recording: Recording, operands: list[Any], settings: Settings, device: str | None) -> Any:
+def adapt(
+    recording: Recording, operands: list[Any], settings: Settings, device: Device | None
+) -> Any:
     """The values, errors, statuses and evaluations. The operands start with the limits, and the
     integrand's first variable is the point."""
     count = len(settings.points)
@@ -184,7 +191,7 @@ def adapt(recording: Recording, operands: list[Any], settings: Settings, device:
     return _run(recording.trace, program, arrays, settings[:3], device)
 
 
-def add_up(recording: Recording, operands: list[Any], points: int, device: str | None) -> Any:
+def add_up(recording: Recording, operands: list[Any], points: int, device: Device | None) -> Any:
     """The sums over the integrand's first variable, which counts the points."""
     program = _summing(_traced(recording, operands), points)
     return _run(recording.trace, program, operands, (), device)[0]

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gpunum._device_array import DeviceArray
+    from gpunum._types import Device
 
 ARCHITECTURE_WITHOUT_GPU = 90
 
 
-def chosen_gpu(device: str | None = None) -> int:
+def chosen_gpu(device: Device | None = None) -> int:
     """The GPU that `device` or the option names, or else the first usable one."""
     code = _options.in_force("device") if device is None else _core.device_code(device)
     return int(_core.require_device(f"cuda:{code}" if code >= 0 else "cuda").partition(":")[2])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gpunum._core import Extents, SharedBytes
     from gpunum._module.code import Code
     from gpunum._module.parameters import Parameters
+    from gpunum._types import Device
 
 
 class Kernel:
@@ -62,7 +63,7 @@ class Kernel:
         """The most that a block can have."""
         return self._functions[chosen_gpu()].max_threads
 
-    def _check(self, device: str | None) -> object:
+    def _check(self, device: Device | None) -> object:
         """The parameters for C. Without a GPU they are unchecked, but then nothing can launch."""
         try:
             gpu = chosen_gpu(device)
@@ -83,7 +84,7 @@ class Kernel:
         grid: Extents | None = None,
         block: Extents | None = None,
         shared: SharedBytes = 0,
-        device: str | None = None,
+        device: Device | None = None,
     ) -> None:
         """Run the kernel, and wait for it.
 
@@ -111,7 +112,7 @@ class Kernel:
         shared: SharedBytes = 0,
         blocks: Sequence[int] = tune.BLOCK_SIZES,
         rtol: float = 0,
-        device: str | None = None,
+        device: Device | None = None,
     ) -> tune.Tuning:
         """Time each block size on copies of the arguments, and keep the fastest for `threads=`.
 

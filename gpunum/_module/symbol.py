@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpunum._device_array import DeviceArray
     from gpunum._module.code import Code
     from gpunum._module.parameters import Parameter
+    from gpunum._types import Device
 
 
 class Symbol:
@@ -49,7 +50,7 @@ class Symbol:
     def __repr__(self) -> str:
         return f"<symbol {self.name}, shape={self.shape}, dtype={self.dtype}>"
 
-    def _bytes(self, device: str | None = None) -> DeviceArray:
+    def _bytes(self, device: Device | None = None) -> DeviceArray:
         variable = _core.find_variable(self._code.on(chosen_gpu(device)), self._mangled)
         assert variable is not None
         return variable
@@ -63,11 +64,11 @@ class Symbol:
             return parameters.from_probe(*answer)[0]
         return parameters.Parameter("untyped")
 
-    def read(self, *, device: str | None = None) -> Any:
+    def read(self, *, device: Device | None = None) -> Any:
         """A copy, as an array or a NumPy scalar. Each GPU has a variable of its own."""
         return self._read(device)[()]
 
-    def _read(self, device: str | None) -> NDArray[Any]:
+    def _read(self, device: Device | None) -> NDArray[Any]:
         return _core.to_host(self._bytes(device)).view(self.dtype).reshape(self.shape)
 
     def write(self, value: ArrayLike) -> None:

@@ -84,7 +84,7 @@ def _width(item: Any) -> int:
 
 def items_of(a: Any, key: Any) -> list[Any]:
     """With a slice for each axis that the key leaves out. An Ellipsis stays, and takes no axis."""
-    items = []
+    items: list[Any] = []
     for item in key if isinstance(key, tuple) else [key]:
         is_plain = item is None or item is Ellipsis or type(item) is slice
         convert = index_array if views.is_index_array(item) else views.integer

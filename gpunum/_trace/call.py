@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from gpunum._core import Trace
     from gpunum._trace.scope import Scope
+    from gpunum._types import Device
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +108,7 @@ class Recording:
         return outs
 
     def run(
-        self, out: Any = None, device: str | None = None, given: Any = None, uploaded: Any = None
+        self, out: Any = None, device: Device | None = None, given: Any = None, uploaded: Any = None
     ) -> Any:
         """As one program."""
         results = self.trace.run(self.results, self.check_outs(out), device, given, uploaded)

@@ -27,6 +27,8 @@ from gpunum._trace.symbols import Symbols
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from gpunum._types import Device
+
 
 class Options(NamedTuple):
     function: Callable[..., Any]
@@ -53,7 +55,7 @@ class Call:
         arguments: Any,
         keywords: Any,
         out: Any,
-        device: str | None,
+        device: Device | None,
         leaves: tuple[Any, ...] | None = None,
     ) -> None:
         self._options = options

@@ -25,6 +25,9 @@ class Deferred:
     def _array(self) -> Any:
         raise NotImplementedError
 
+    def _reduce(self, name: str, along: Any) -> Any:
+        raise NotImplementedError
+
 
 def resolved(thing: Any) -> Any:
     return thing._array() if issubclass(type(thing), Deferred) else thing

@@ -53,8 +53,17 @@ def _total(
     return total(name, a, axis, dtype, out, keepdims, initial, where, None)
 
 
-def _mean(name: str, *arguments: Any, where: Any = True, **keywords: Any) -> Any:
-    return _total(name, *arguments, **keywords, initial=None, where=where)
+def _mean(
+    name: str,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    return _total(name, a, axis, dtype, out, keepdims, None, where)
 
 
 def _spread(
@@ -84,8 +93,16 @@ def _extreme(
     return _total(name, a, axis, None, out, keepdims, initial, where)
 
 
-def _truth(name: str, *arguments: Any, where: Any = True, **keywords: Any) -> Any:
-    return _extreme(name, *arguments, **keywords, initial=None, where=where)
+def _truth(
+    name: str,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    return _total(name, a, axis, None, out, keepdims, None, where)
 
 
 def _choice(name: str, a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:

@@ -55,7 +55,7 @@ def _even_edges(a: Any, mask: Any, count: int, limits: Any) -> Any:
 
 
 def _even_bins(x: Any, edges: Any, table: Any) -> Any:
-    """Arithmetic finds the bin, except so near an edge that only the edge itself can tell. All other
+    """Arithmetic finds the bin, except so near an edge that only the edge can tell. All other
     values read the first edge, which stays in the cache."""
     count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
     scale = count / (last - first)

@@ -1,4 +1,4 @@
-"""Reads and writes at computed positions, which count elements in the order of an array's memory."""
+"""Reads and writes at computed positions, which count elements in the order of memory."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def gather(table: Any, positions: Any) -> Any:
         )
         for each in places
     ]
-    return parts[0] if width == 1 else paired(*parts, table.dtype)
+    return parts[0] if width == 1 else paired(parts[0], parts[1], table.dtype)
 
 
 def search(table: Any, x: Any, is_right: bool) -> Any:

@@ -33,11 +33,11 @@ class Listed(NamedTuple):
 
 
 def _sorting_seconds(a: Any, *others: Any) -> float:
-    return 5e-10 * a.size * math.log2(a.size + 1)
+    return float(5e-10 * a.size * math.log2(a.size + 1))
 
 
 def _factoring_seconds(a: Any, *others: Any) -> float:
-    return 1e-10 * a.size * min(a.shape[-2:], default=1)
+    return float(1e-10 * a.size * min(a.shape[-2:], default=1))
 
 
 def _product_seconds(*arrays: Any) -> float:
@@ -135,7 +135,9 @@ def _small(thing: Any) -> Any:
     if not isinstance(thing, _core.Array):
         return thing
     shape = [min(length, 2) for length in thing.shape]
-    return (np.ones(shape) + (np.eye(*shape[-2:]) if len(shape) > 1 else 0)).astype(thing.dtype)
+    return (np.ones(shape) + (np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0)).astype(
+        thing.dtype
+    )
 
 
 def _sample(what: str, arguments: Any, keywords: Any) -> Any:
@@ -201,7 +203,10 @@ def _by_plan(trace: Trace, what: str, value: Any) -> Any:
         result, factor = fourier.by_plan(what, given[0], trace.last_device)
         return cupy_link.adopted(trace, result), factor
 
-    result, factor = _on_gpu(trace, what, [value], step) or (None, 1)
+    found = _on_gpu(trace, what, [value], step)
+    if found is None:
+        return None
+    result, factor = found
     return result if factor == 1 else result * factor
 
 

@@ -26,8 +26,8 @@ def _part(function: Any) -> property:
     is_imag, otherwise = function is np.imag, _method(function)
 
     def get(self: Any) -> Any:
-        trace = getattr(self, "_trace", None)
-        is_view = trace is None or (trace is current_trace() and not trace.is_direct)
+        trace: Any = getattr(self, "_trace", None)
+        is_view = trace is None or (not trace.is_direct and trace is current_trace())
         return self._part(is_imag) if is_view and self.dtype.kind == "c" else otherwise(self)
 
     def put(self: Any, value: Any) -> None:

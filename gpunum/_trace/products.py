@@ -80,7 +80,7 @@ def contract(
     ]
     is_long = len(summed) == 1 and all(each.shape[-1] > LONGEST for each in factors)
     if len(factors) == 2 and is_long and dtype.kind != "c":
-        total = _core.matvec("vecdot", *factors, -1, dtype, None, None)
+        total = _core.matvec("vecdot", factors[0], factors[1], -1, dtype, None, None)
     else:
         total = math.prod(factors[1:], start=factors[0])
         axes = tuple(range(len(kept), total.ndim))

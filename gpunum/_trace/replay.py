@@ -19,6 +19,7 @@ from gpunum._trace.symbols import with_derived
 if TYPE_CHECKING:
     from gpunum._trace.call import Recording
     from gpunum._trace.script import Script
+    from gpunum._types import Device
 
 MAX_SIGNATURES = 256  # that one function remembers
 
@@ -54,7 +55,7 @@ class Replay:
     def takes(self, leaves: tuple[Any, ...]) -> bool:
         return True
 
-    def run(self, leaves: tuple[Any, ...], out: Any, device: str | None) -> Any:
+    def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
         given = with_derived(leaves, self._recipes) if self._recipes else leaves
         if out is not None:
             return self._recording.run(out, device, given, self._uploaded)

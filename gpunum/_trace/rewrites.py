@@ -253,7 +253,7 @@ def _shifted(way: int, x: Any, axes: Any = None) -> Any:
 def logsumexp(
     original: Any, a: Any, axis: Any = None, b: Any = None, keepdims: bool = False
 ) -> Any:
-    """SciPy's. The largest terms are taken out of the sum, so that log1p keeps the others' digits."""
+    """SciPy's. The largest terms are left out of the sum, so log1p keeps the others' digits."""
     if not holds_value((a, b)):
         return original(a, axis, b, keepdims)
     a = _inexact(a)

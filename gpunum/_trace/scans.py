@@ -83,13 +83,14 @@ def _cumulative(
     return joins.concatenate([joins.filled(shape, ufunc.identity, result.dtype), result], axis or 0)
 
 
+_BY_PREFIX: dict[str, Callable[..., Any]] = {
+    "cum": _running,
+    "nancum": _skipping_nan,
+    "cumulative_": _cumulative,
+}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     getattr(np, f"{prefix}{name}"): partial(function, ufunc)
-    for prefix, function in [
-        ("cum", _running),
-        ("nancum", _skipping_nan),
-        ("cumulative_", _cumulative),
-    ]
+    for prefix, function in _BY_PREFIX.items()
     for name, ufunc in [("sum", np.add), ("prod", np.multiply)]
     if hasattr(np, f"{prefix}{name}")
 }

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gpunum._core import Program, Trace
     from gpunum._trace.call import Recording
     from gpunum._trace.observers import Step
+    from gpunum._types import Device
 
 
 class _Entry(NamedTuple):
@@ -120,7 +121,7 @@ class Script:
             for place in self._written
         )
 
-    def run(self, leaves: tuple[Any, ...], out: Any, device: str | None) -> Any:
+    def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
         trace = _core.Trace(self._name, self._fastmath, 0, device, False)
         arrays = [trace.array(each) for each in leaves if is_array(each)]
         stores = {place: each._store for place, each in enumerate(arrays)}

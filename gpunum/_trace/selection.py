@@ -1,4 +1,4 @@
-"""`x[mask]`, which is compacted only if its own shape is needed. Until then it is all of `x` and the
+"""`x[mask]`, which is compacted only if its shape is needed. Until then it is all of `x` and the
 mask, so arithmetic on it, its reductions and its assignment through the same mask fuse."""
 
 from __future__ import annotations
@@ -52,8 +52,8 @@ class Selection(Masked, Deferred):
     def _is_lazy(self) -> bool:
         if self._values is None:
             return False
-        trace = self._values._trace
-        return trace is current_trace() and not trace.is_direct
+        trace: Any = self._values._trace
+        return not trace.is_direct and trace is current_trace()
 
     def _array(self) -> Any:
         if self._is_lazy():
@@ -168,7 +168,9 @@ class Selection(Masked, Deferred):
         if function is np.histogram and is_first and is_unweighted and self._is_lazy():
             with suppress(TypeError):
                 mask = _over(self._snapshot, self._values)
-                return histograms.histogram(self._values, *arguments[1:], **keywords, mask=mask)
+                return histograms.histogram(
+                    self._values, *arguments[1:], **keywords | {"mask": mask}
+                )
         given, named = map_items(resolved, (arguments, keywords))
         return function(*given, **named)
 
@@ -200,8 +202,8 @@ def _as_function(function: Any) -> Callable[..., Any]:
 
 for _name in ["sum", "prod", "mean", "var", "std", "min", "max", "any", "all"]:
     setattr(Selection, _name, _as_function(getattr(np, _name)))
-_FORWARDED = """len iter getitem setitem contains bool int float complex index repr str format matmul
-rmatmul imatmul copy deepcopy reduce_ex array dlpack dlpack_device"""
+_FORWARDED = """len iter getitem setitem contains bool int float complex index repr str format
+matmul rmatmul imatmul copy deepcopy reduce_ex array dlpack dlpack_device"""
 for _name in _FORWARDED.split():
     setattr(
         Selection,

@@ -35,7 +35,7 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
         whole = target._part(None)
         parts = [whole._part(False), whole._part(True)]
         parts[target._which_part - 1] = result
-        overwrite(whole, paired(*parts, whole.dtype))
+        overwrite(whole, paired(parts[0], parts[1], whole.dtype))
         return target
     if target._write(result):
         return target
