@@ -19,6 +19,9 @@ ONE_OF_EACH_SKELETON = [
     "sum of f4 through shared memory",
     "boxes of rows in words",
     "adaptive integrals",
+    "running multiply of f8 of one sequence",
+    "scatters to 7 places",
+    "nearest centres",
 ]
 
 
@@ -57,7 +60,15 @@ def test_the_cases_reach_every_skeleton_with_every_reducer(emulate, cache, tmp_p
 
     reducing = {"reduce_short", "reduce_long", "reduce_dense", "merge_partials"}
     skeletons = {skeleton for _, skeleton in reached(ONE_OF_EACH_SKELETON)}
-    assert skeletons == {*reducing, "map_elements", "integrate_batch"}
+    assert skeletons == {
+        *reducing,
+        "reduce_serial",
+        "map_elements",
+        "map_boxes",
+        "integrate_batch",
+        "scan_sequences",
+        "scatter_elements",
+    }
     header = (emulation.KERNELS / "portable/reducers.h").read_text()
     reducers = re.findall(r"^ +GN_", header.partition("} gn_reducer;")[0], re.MULTILINE)
     assert reached(list(CASES)) >= {

@@ -189,8 +189,8 @@ def test_errors():
         gn.fuse(lambda n: 2**n)(x).compute()
     with pytest.raises(TypeError, match="store"):
         gn.sum(x, out=np.zeros(()))
-    with pytest.raises(TypeError, match="complex"):
-        gn.sum(x * 1j)
+    with pytest.raises(TypeError, match="float16"):
+        gn.sum(x.astype("f2"))
     with pytest.raises(ValueError, match="unknown device"):
         gn.sum(x, device="gpu")
     with pytest.raises(ValueError, match="one number"):

@@ -47,3 +47,15 @@ def test_a_running_product_overflows_only_where_it_is_too_large(place):
 def test_the_map_before_a_scan_is_fused():
     text = gn.fuse(lambda x: np.cumsum(x * x + 1, 1)).explain(np.ones((9, 99)), device="cpu")
     assert "1 pass, with 0 bytes" in text
+
+
+@pytest.mark.gpu
+@pytest.mark.hardware
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(30_000_001,), (3_000_001, 19)])
+def test_blocks_that_run_at_once_keep_the_order(shape):
+    x = 1 + np.random.default_rng(0).standard_normal(shape) / 1e4
+    both = gn.fuse(lambda x: (np.cumsum(x, 0), np.cumprod(x, 0)))
+    d = gn.to_device(x, device="cuda")
+    for on_gpu, on_cpu in zip(both(d), both(x, device="cpu"), strict=True):
+        assert np.array_equal(gn.to_host(on_gpu), on_cpu)

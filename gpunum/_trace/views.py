@@ -115,10 +115,7 @@ def integer(item: Any) -> int:
     is_number = isinstance(item, _core.Value) and item._is_scalar and item._trace.has_segments
     is_array = is_index_array(item) or (isinstance(item, _core.Value) and not is_number)
     if is_array or isinstance(item, bool) or getattr(item, "dtype", None) == np.bool_:
-        raise unsupported(
-            "indexing by True, False, a mask or an array",
-            "np.where(mask, x, 0) keeps the shape and can be summed; or index before the call.",
-        )
+        raise unsupported("indexing by an array" if is_array else "indexing by True or False")
     if (is_number and item.dtype.kind in "fc") or not hasattr(item, "__index__"):
         raise IndexError(f"only integers, slices, ... and None are valid indices, not {item!r}")
     return operator.index(item)
