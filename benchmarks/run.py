@@ -10,6 +10,7 @@ from pathlib import Path
 
 import chart
 import comparison
+import cubature
 import endurance
 import everyday_jobs
 import footprint
@@ -21,7 +22,17 @@ import whole_programs
 
 import gpunum as gn
 
-PARTS = ("footprint", "endurance", "tracing", "programs", "everyday", "peers", "sweep", "auto")
+PARTS = (
+    "footprint",
+    "endurance",
+    "tracing",
+    "programs",
+    "everyday",
+    "cubature",
+    "peers",
+    "sweep",
+    "auto",
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -63,6 +74,8 @@ def main() -> int:
         whole_programs.report(bool(gpus), disagreements)
     if "everyday" in arguments.parts:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
+    if "cubature" in arguments.parts:
+        cubature.report(bool(gpus), disagreements)
     if "sweep" in arguments.parts and read_rate:
         print()
         disagreements += sweep.report(read_rate, arguments.out / "sweep.tsv")

@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from gpunum._fuse import fuse
     from gpunum._integrate import integrate
     from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
+    from gpunum._integrate.several import integrate_nd
     from gpunum._module import Module
     from gpunum._profile import profile
     from gpunum._random import default_rng
@@ -78,6 +79,7 @@ else:
         "DeviceArray": "_device_array",
         "fuse": "_fuse",
         "integrate": "_integrate",
+        "integrate_nd": "_integrate.several",
         "IntegrationStatus": "_integrate.result",
         "IntegrationWarning": "_integrate.result",
         "Module": "_module",
@@ -121,6 +123,7 @@ __all__ = [
     "full",
     "fuse",
     "integrate",
+    "integrate_nd",
     "matvec",
     "max",
     "mean",

@@ -344,6 +344,9 @@ def check_reduction(
     out: DTypeLike | None,
     /,
 ) -> tuple[np.dtype[Any], bytes]: ...
+def integrate_function(
+    function: Callable[[NDArray[Any]], Any], record: object, table: ArrayLike, a: float, b: float, /
+) -> NDArray[np.int64]: ...
 def make_formula(record: object, /) -> object: ...
 def compile(
     source: str,

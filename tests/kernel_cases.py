@@ -248,6 +248,15 @@ def adaptive_integrals(xp, put):
 
 
 @case
+def cubature(xp, put):
+    k = np.linspace(0.1, 0.9, 5)
+    if xp is np:
+        return np.array([(k * k + (1 - k) ** 2) / 2, k / 2])
+    integrand = lambda x, y, k: (abs(x - k), k * y)  # noqa: E731
+    return gn.integrate_nd(integrand, [(0, 1)] * 2, put(k), rtol=1e-12, method="adaptive").value
+
+
+@case
 def fixed_rules(xp, put):
     k = np.linspace(1, 3, 21)
     if xp is np:

@@ -19,6 +19,7 @@ ONE_OF_EACH_SKELETON = [
     "sum of f4 through shared memory",
     "boxes of rows in words",
     "adaptive integrals",
+    "cubature",
     "running multiply of f8 of one sequence",
     "scatters to 7 places",
     "nearest centres",
@@ -66,6 +67,7 @@ def test_the_cases_reach_every_skeleton_with_every_reducer(emulate, cache, tmp_p
         "map_elements",
         "map_boxes",
         "integrate_batch",
+        "refine_tiles",
         "scan_sequences",
         "scatter_elements",
     }

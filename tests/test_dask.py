@@ -194,7 +194,7 @@ def test_errors():
     with pytest.raises(ValueError, match="unknown device"):
         gn.sum(x, device="gpu")
     with pytest.raises(ValueError, match="one number"):
-        gn.integrate(lambda t: (t, t), 0, x)
+        gn.integrate(lambda t: t * np.ones(2), 0, x)
 
 
 def test_integrals():

@@ -4,12 +4,15 @@
 
 #include "core/jobs.h"
 #include "core/plan.h"
+#include "core/status.h"
+#include "portable/cubature.h"
 #include "portable/integrate.h"
 #include "portable/scan.h"
 #include "portable/scatter.h"
 
 enum {
-    GN_MAX_STEP_ARGUMENTS = 5
+    GN_MAX_STEP_ARGUMENTS = 5,
+    GN_MOST_SAMPLES = 128 * GN_SAMPLES, // of an integrand, that a CPU thread takes at once
 };
 
 // The signature of NumPy's inner loops, which our own steps share.
@@ -64,12 +67,31 @@ typedef struct {
     gn_scattering how;
 } gn_scatter_job;
 
-// The integrand's inputs are the point and then the batch's arguments. All but the point are
-// uniform.
-typedef struct {
+// The integrand's inputs are the point's coordinates and then the batch's arguments, which are
+// uniform. Its outputs are the parts, and then the signature if it has one. With a rule,
+// `how.limit` counts evaluations.
+typedef struct gn_integral_job {
     gn_formula_job integrand;
     gn_integration how;
+    gn_rule rule; // with no dimensions for an integral along a line
+    // In place of the formula, on the CPU. The rows of both arrays are `spacing` apart.
+    gn_status (*call)(const struct gn_integral_job *job, const double *points, double *values,
+                      int64_t count, int64_t spacing);
+    void *function;
 } gn_integral_job;
+
+// `table_length` is that of the rule's.
+static inline bool gn_integral_is_sound(const gn_integration *how, const gn_rule *rule,
+                                        int64_t table_length) {
+    const bool has_parts = how->parts >= 1 && how->parts <= GN_MOST_PARTS &&
+                           (!how->is_complex || how->parts % 2 == 0) && how->switches >= 0 &&
+                           how->switches <= 1 << 24;
+    return has_parts &&
+           (rule->dimensions == 0 ||
+            (rule->dimensions > 0 && rule->dimensions <= GN_MOST_DIMENSIONS && rule->nodes > 0 &&
+             rule->nodes <= GN_MOST_SAMPLES && rule->inner_nodes >= 0 && rule->first_regions > 0 &&
+             !how->switches && gn_rule_length(rule) == table_length));
+}
 
 typedef struct {
     const char *data;

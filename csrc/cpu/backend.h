@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/call.h"
+#include "core/formula.h"
 
 typedef enum {
     GN_SIMD_BASELINE,
@@ -27,3 +28,8 @@ gn_status gn_cpu_scan(gn_call *call, const gn_plan *plan, const void *arguments)
 gn_status gn_cpu_scatter(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_integrate(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_copy(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_cubature(gn_call *call, const gn_plan *plan, const void *arguments);
+
+// One integral of a job that calls a function, on this thread. Each part has four results.
+gn_status gn_cpu_integrate_alone(const gn_integral_job *job, double a, double b, gn_bits *results);
+gn_status gn_cpu_cubature_alone(const gn_integral_job *job, gn_bits *results);

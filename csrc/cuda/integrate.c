@@ -19,6 +19,8 @@ typedef struct {
     gn_integration how;
     char *workspace;
     int64_t warps;
+    int64_t crew;
+    int64_t shared_capacity;
     const volatile int *stop;
     int64_t turns_between_looks;
 } adaptive_head;
@@ -59,6 +61,7 @@ static gn_status get_kernel(gn_gpu *gpu, const gn_plan *plan, const gn_formula *
                        .min_blocks = BLOCKS_PER_MULTIPROCESSOR};
     (void)snprintf(map.type, sizeof map.type, "Adaptive<%s>", formula->cuda_type);
     gn_kernel_spec spec = {.skeleton = GN_INTEGRATE_BATCH,
+                           .constant = {formula->outputs},
                            .position_rank = 1,
                            .inputs = plan->inputs,
                            .outputs = plan->outputs};
@@ -72,12 +75,17 @@ static gn_status get_kernel(gn_gpu *gpu, const gn_plan *plan, const gn_formula *
 
 static gn_status run_batch(gn_call *call, const gn_plan *plan, integral_run *run) {
     gn_gpu *gpu = gn_gpu_at(call->device);
+    const gn_integration *how = &run->head.how;
     const int64_t count = plan->whole.count[GN_INNER];
-    const int64_t bytes = gn_integral_bytes(&run->head.how);
+    const int64_t bytes = gn_integral_bytes(how, gn_panel_capacity(how));
     const int64_t affordable = gn_min(gn_workspace_left(gpu) / 2, MAX_WORKSPACE_BYTES) / bytes;
     const int64_t resident =
         (int64_t)gpu->info.figures.multiprocessors * BLOCKS_PER_MULTIPROCESSOR * WARPS_PER_BLOCK;
     run->head.warps = gn_max(gn_min(gn_min(resident, affordable), count), 1);
+    run->head.shared_capacity =
+        (bytes / GN_CREW - gn_integral_bytes(how, 0) - 128) / gn_panel_bytes(how);
+    const bool can_share = run->head.shared_capacity >= gn_least_capacity(how);
+    run->head.crew = can_share && count >= GN_CREW * run->head.warps ? GN_CREW : 1;
 
     gn_workspace memory = {NULL, 0};
     gn_status status = gn_workspace_take(gpu, run->head.warps * bytes, &memory);
@@ -88,7 +96,8 @@ static gn_status run_batch(gn_call *call, const gn_plan *plan, integral_run *run
         pipeline.context = run;
         gn_pipeline_cut(&pipeline, 1);
         if (call->token && call->token->shown) { // the host sees progress only between pieces
-            const int64_t step = gn_ceil_pow2(gn_max(count / PROGRESS_STEPS, 2 * run->head.warps));
+            const int64_t step =
+                gn_ceil_pow2(gn_max(count / PROGRESS_STEPS, 2L * GN_CREW * run->head.warps));
             pipeline.piece[GN_INNER] = gn_min(pipeline.piece[GN_INNER], step);
         }
         status = gn_pipeline_run(&pipeline);

@@ -15,6 +15,7 @@ typedef enum {
     GN_REDUCE_SERIAL,
     GN_MERGE_PARTIALS,
     GN_INTEGRATE_BATCH,
+    GN_REFINE_TILES,
     GN_SCATTER_ELEMENTS,
     GN_SCAN_SEQUENCES,
 } gn_skeleton;

@@ -86,7 +86,9 @@ static gn_status launch_slices(gn_gpu *gpu, gn_kernel *kernel, const gn_launch *
 gn_status gn_kernel_launch(gn_gpu *gpu, gn_kernel *kernel, const gn_launch *launch,
                            CUstream stream) {
     gn_cancel_token *token = gpu->call->token;
-    if (!launch->stops_itself && gn_expected_seconds(token, launch->elements) > unsliced_seconds) {
+    const double seconds =
+        launch->seconds > 0 ? launch->seconds : gn_expected_seconds(token, launch->elements);
+    if (!launch->stops_itself && seconds > unsliced_seconds) {
         return launch_slices(gpu, kernel, launch, stream);
     }
     gn_advance(token, launch->elements);

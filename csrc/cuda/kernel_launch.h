@@ -14,6 +14,7 @@ typedef struct {
     int shared_bytes;
     int64_t most_blocks; // 0 for no limit
     int64_t elements;    // of the pass's work that this does
+    double seconds;      // about, if its elements do not tell
     bool stops_itself;   // it reads the stop flag, and its tiles cannot be launched apart
 } gn_launch;
 

@@ -32,6 +32,7 @@ extern PyMethodDef gnpy_loaded_methods[];
 extern PyMethodDef gnpy_parameter_methods[];
 extern PyMethodDef gnpy_launch_methods[];
 extern PyMethodDef gnpy_lend_methods[];
+extern PyMethodDef gnpy_integrate_methods[];
 extern PyMethodDef gntr_signature_methods[];
 extern PyMethodDef gntr_fingerprint_methods[];
 extern PyMethodDef gntr_record_methods[];

@@ -113,6 +113,23 @@ static void read_together(gnpy_reader *reader, PyObject *record, gn_together *to
     }
 }
 
+static gn_integrate_command read_integral(PyObject *record, int parts) {
+    return (gn_integrate_command){
+        .rtol = gnpy_count_field(record, "rtol"),
+        .atol = gnpy_count_field(record, "atol"),
+        .limit = gnpy_count_field(record, "limit"),
+        .points = gnpy_count_field(record, "points"),
+        .how = {.single = gnpy_integer_field(record, "single"),
+                .parts = parts,
+                .is_complex = gnpy_integer_field(record, "is_complex") != 0,
+                .switches = gnpy_count_field(record, "switches"),
+                .forgives = gnpy_integer_field(record, "forgives")},
+        .rule = {NULL, gnpy_count_field(record, "dimensions"), gnpy_count_field(record, "nodes"),
+                 gnpy_count_field(record, "inner_nodes"),
+                 gnpy_count_field(record, "first_regions")},
+        .samples = gnpy_float_field(record, "samples")};
+}
+
 static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *command) {
     PyObject *coefficients = NULL;
     switch (command->kind) {
@@ -138,10 +155,7 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
             gnpy_integer_field(record, "compensated")};
         break;
     case GN_INTEGRATE:
-        command->integrate = (gn_integrate_command){
-            gnpy_count_field(record, "rtol"), gnpy_count_field(record, "atol"),
-            gnpy_count_field(record, "limit"), gnpy_count_field(record, "points"),
-            gnpy_integer_field(record, "single")};
+        command->integrate = read_integral(record, command->outputs / GN_INTEGRAL_RESULTS);
         break;
     case GN_CHECK:
         command->check = (gn_check_command){gnpy_count_field(record, "flag"),

@@ -29,7 +29,7 @@ static gn_cost formula_cost(const gn_command *command) {
     const bool rounds =
         command->kind == GN_REDUCE && !gn_is_exact(command->reduce.reduction.reducer);
     const double rule = integrates ? rule_weight : 0;
-    const double samples = integrates ? GN_FIRST_PANELS * GN_SAMPLES : 1;
+    const double samples = integrates ? command->integrate.samples : 1;
     const double each = samples * operations_per_weight;
     gn_cost cost = {.operations = each * ((double)formula->weight + 1 + rule),
                     .float64_operations = each * ((double)formula->float64_weight + rounds + rule),

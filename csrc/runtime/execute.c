@@ -16,16 +16,17 @@ typedef struct {
     gn_runner poly;
     gn_runner arange;
     gn_runner integrate;
+    gn_runner cubature;
     gn_runner scan;
     gn_runner scatter;
 } backend;
 
-static const backend cpu = {gn_cpu_copy,      gn_cpu_formula, gn_cpu_reduce,
-                            gn_cpu_matvec,    gn_cpu_polyval, gn_cpu_arange,
-                            gn_cpu_integrate, gn_cpu_scan,    gn_cpu_scatter};
-static const backend cuda = {gn_cuda_copy,      gn_cuda_formula, gn_cuda_reduce,
-                             gn_cuda_matvec,    gn_cuda_polyval, gn_cuda_arange,
-                             gn_cuda_integrate, gn_cuda_scan,    gn_cuda_scatter};
+static const backend cpu = {gn_cpu_copy,    gn_cpu_formula, gn_cpu_reduce,    gn_cpu_matvec,
+                            gn_cpu_polyval, gn_cpu_arange,  gn_cpu_integrate, gn_cpu_cubature,
+                            gn_cpu_scan,    gn_cpu_scatter};
+static const backend cuda = {gn_cuda_copy,    gn_cuda_formula, gn_cuda_reduce,    gn_cuda_matvec,
+                             gn_cuda_polyval, gn_cuda_arange,  gn_cuda_integrate, gn_cuda_cubature,
+                             gn_cuda_scan,    gn_cuda_scatter};
 
 typedef struct {
     gn_call *call;
@@ -64,16 +65,22 @@ static gn_status run_replayable(const execution *now, gn_command *command, gn_ru
                         : runner(now->call, plan, job);
 }
 
-static gn_integration integration_of(const gn_run *run, const gn_integrate_command *how) {
-    gn_integration integration = {.rtol = gn_double_of(run->numbers[how->rtol]),
-                                  .atol = gn_double_of(run->numbers[how->atol]),
-                                  .limit = (int64_t)run->numbers[how->limit],
-                                  .single = how->single};
-    if (how->points >= 0) {
-        integration.points = (const double *)run->memory[how->points].data;
-        integration.point_count = run->program->buffer[how->points].bytes / (int64_t)sizeof(double);
+static gn_status run_integral(const execution *now, const gn_integrate_command *command,
+                              const gn_plan *plan, gn_formula_job integrand) {
+    const gn_run *run = now->run;
+    gn_integral_job job = {.integrand = integrand, .how = command->how, .rule = command->rule};
+    job.how.rtol = gn_double_of(run->numbers[command->rtol]);
+    job.how.atol = gn_double_of(run->numbers[command->atol]);
+    job.how.limit = (int64_t)run->numbers[command->limit];
+    if (job.rule.dimensions) {
+        job.rule.table = (const double *)run->memory[command->points].data;
+        return now->backend->cubature(now->call, plan, &job);
     }
-    return integration;
+    if (command->points >= 0) {
+        job.how.points = (const double *)run->memory[command->points].data;
+        job.how.point_count = run->program->buffer[command->points].bytes / (int64_t)sizeof(double);
+    }
+    return now->backend->integrate(now->call, plan, &job);
 }
 
 static int scalar_count(const gn_command *command) {
@@ -102,8 +109,7 @@ static gn_status run_formula(const execution *now, gn_command *command, const gn
     if (command->kind != GN_INTEGRATE) {
         return run_replayable(now, command, now->backend->formula, plan, &job, scalars);
     }
-    const gn_integral_job integral = {job, integration_of(run, &command->integrate)};
-    return now->backend->integrate(now->call, plan, &integral);
+    return run_integral(now, &command->integrate, plan, job);
 }
 
 static gn_status run_poly(const execution *now, const gn_poly_command *poly, const gn_plan *plan) {

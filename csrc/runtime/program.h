@@ -48,7 +48,7 @@ typedef struct {
     gn_extent touched;
     int64_t alignment; // that its address must have on a GPU; 0 if none would do
     double traffic;    // bytes that the commands read and write
-    bool by_kernel;    // a kernel writes it, not a copy engine
+    bool by_kernel;    // a kernel writes it, not a copy engine or the host
     bool is_scattered;
     const struct gn_access
         *original; // for a table that is a mere copy, and may be used in its place
@@ -86,8 +86,10 @@ typedef struct {
     int rtol; // these three are the run's numbers
     int atol;
     int limit;
-    int points; // a table; or -1
-    bool single;
+    int points;         // a table of break points, or the rule's; or -1
+    gn_integration how; // but for those four
+    gn_rule rule;       // but for its table
+    double samples;     // that one integral is expected to take
 } gn_integrate_command;
 
 typedef struct {

@@ -85,10 +85,12 @@ int64_t gn_run_subdivisions(const gn_run *run) {
     int64_t most = 0;
     for (int i = 0; i < program->commands; i++) {
         const gn_integrate_command *how = &program->command[i].integrate;
-        if (program->command[i].kind == GN_INTEGRATE) {
+        if (program->command[i].kind == GN_INTEGRATE && how->rule.dimensions) {
+            most = MOST_SUBDIVISIONS;
+        } else if (program->command[i].kind == GN_INTEGRATE) {
             const int64_t bytes = how->points < 0 ? 0 : program->buffer[how->points].bytes;
-            most = gn_max(most,
-                          1 + (int64_t)run->numbers[how->limit] + bytes / (int64_t)sizeof(double));
+            most = gn_max(most, 1 + (int64_t)run->numbers[how->limit] + how->how.switches +
+                                    bytes / (int64_t)sizeof(double));
         }
     }
     return most;
@@ -96,7 +98,8 @@ int64_t gn_run_subdivisions(const gn_run *run) {
 
 static bool numbers_suit(const gn_run *run, const gn_command *command) {
     bool suit = command->kind != GN_INTEGRATE ||
-                run->numbers[command->integrate.limit] <= MOST_SUBDIVISIONS;
+                run->numbers[command->integrate.limit] <=
+                    (command->integrate.rule.dimensions ? INT64_MAX / 2 : MOST_SUBDIVISIONS);
     for (int i = 0; command->formula && i < command->formula->scalars; i++) {
         const gn_scalar *scalar = &command->scalar[i];
         suit &= !scalar->longest || gn_scalar_value(run, scalar) - 1 < (gn_bits)scalar->longest;

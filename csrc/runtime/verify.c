@@ -76,10 +76,20 @@ static fault check_access(gn_program *program, const gn_command *command, int nu
             command->kind != GN_INTEGRATE && command->formula && !writes && !access->seams;
         return counts && access->dtype == GN_INT64 ? NULL : "a counter is used as memory";
     }
-    buffer->by_kernel |= writes && (command->kind != GN_MAP || command->formula);
+    const bool is_cubature = command->kind == GN_INTEGRATE && command->integrate.rule.dimensions;
+    buffer->by_kernel |= writes && !is_cubature && (command->kind != GN_MAP || command->formula);
     buffer->is_scattered |= writes && command->kind == GN_SCATTER;
     note_use(buffer, access, command->space.rank, gn_access_extent(command, number));
     return NULL;
+}
+
+// How many of an integrand's inputs are the point's, and how many of the command's are limits.
+static int coordinates_of(const gn_command *command) {
+    return (int)gn_max(command->integrate.rule.dimensions, 1);
+}
+
+static int limits_of(const gn_command *command) {
+    return command->integrate.rule.dimensions ? 0 : GN_LIMITS;
 }
 
 // The number of inputs and outputs is fixed by the kind, or by the formula.
@@ -101,8 +111,10 @@ static bool has_its_operands(const gn_command *command) {
     case GN_ARANGE:
         return !formula && inputs == 0 && outputs == 1;
     case GN_INTEGRATE:
-        return formula && formula->outputs == 1 && formula->inputs >= 1 &&
-               inputs == formula->inputs - 1 + GN_LIMITS && outputs == GN_INTEGRAL_RESULTS;
+        return formula && formula->inputs >= coordinates_of(command) &&
+               inputs == formula->inputs - coordinates_of(command) + limits_of(command) &&
+               outputs ==
+                   GN_INTEGRAL_RESULTS * (formula->outputs - (command->integrate.how.switches > 0));
     case GN_CHECK:
         return !formula && inputs == 0 && outputs == 0;
     case GN_SCAN:
@@ -136,8 +148,10 @@ static gn_dtype dtype_in_place(const gn_command *command, int place) {
         return is_stored ? command->access[place].dtype
                          : formula->output_dtype[place - formula->inputs];
     }
-    const bool is_argument = place > 0 && place < formula->inputs;
-    return is_argument ? command->access[place - 1 + GN_LIMITS].dtype : GN_FLOAT64;
+    const int argument = place - coordinates_of(command);
+    return argument >= 0 && place < formula->inputs
+               ? command->access[argument + limits_of(command)].dtype
+               : GN_FLOAT64;
 }
 
 static fault check_step(const gn_command *command, const gn_step *step) {
@@ -218,9 +232,12 @@ static fault check_integral(gn_program *program, const gn_command *command) {
     const gn_integrate_command *how = &command->integrate;
     const bool has_numbers = note_number(program, how->rtol) && note_number(program, how->atol) &&
                              note_number(program, how->limit);
-    const uint64_t all_but_the_point = (1ULL << command->formula->inputs) - 2;
-    return has_numbers && (how->points == -1 || has_role(program, how->points, GN_TABLE)) &&
-                   command->formula->uniform_inputs == all_but_the_point
+    const bool has_table = has_role(program, how->points, GN_TABLE);
+    const int64_t length = has_table ? program->buffer[how->points].bytes / 8 : 0;
+    return has_numbers && (how->points == -1 || has_table) &&
+                   gn_integral_is_sound(&how->how, &how->rule, length) &&
+                   command->formula->uniform_inputs ==
+                       (1ULL << command->formula->inputs) - (1ULL << coordinates_of(command))
                ? NULL
                : "an integral lacks its settings, or an argument varies with the point";
 }

@@ -136,6 +136,14 @@ class Integrate(Command):
     limit: int
     points: int
     single: bool
+    is_complex: bool
+    switches: int
+    forgives: bool
+    samples: float
+    dimensions: int = 0
+    nodes: int = 0
+    inner_nodes: int = 0
+    first_regions: int = 0
 
 
 @dataclass(kw_only=True)

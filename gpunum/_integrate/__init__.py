@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import operator
-import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,47 +9,27 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._graph.nodes import FLOAT32, FLOAT64
-from gpunum._integrate import fixed, program
-from gpunum._integrate.integrand import Integrand
-from gpunum._integrate.result import Integral, IntegrationWarning, complaint, integral
-from gpunum._trace.containers import as_operand
+from gpunum._integrate import fixed
+from gpunum._integrate.adaptive import FIRST_SAMPLES, adaptively
+from gpunum._integrate.engine import Settings
+from gpunum._integrate.program import Method
+from gpunum._integrate.solve import check_call, checked_count, checked_limit, solve
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from numpy.typing import ArrayLike, DTypeLike
 
+    from gpunum._graph.nodes import DType
+    from gpunum._integrate.engine import Engine
+    from gpunum._integrate.parts import Outcome
+    from gpunum._integrate.result import Integral
     from gpunum._types import Device
 
 DEFAULT_LIMIT = 2000
 MAX_LIMIT = 1_000_000
 MAX_POINTS = 100_000
-
-
-def _limit(given: Any, finite: bool) -> Any:
-    """A limit of integration as a float, or as an array of float64."""
-    if type(given) is float or type(given) is int:
-        limit: Any = float(given)
-        size = abs(limit)
-    else:
-        limit = _core.as_array(given)
-        limit = limit.astype(FLOAT64, copy=False) if limit.ndim else float(limit)
-        size = max(abs(np.min(limit)), abs(np.max(limit))) if np.size(limit) else 0
-    if math.isnan(size):
-        raise ValueError("integrate: a limit is NaN")
-    if finite and math.isinf(size):
-        raise ValueError("integrate: a fixed rule needs finite limits; use method='adaptive'")
-    return limit
-
-
-def _count(name: str, given: Any, least: int, most: int) -> int:
-    try:
-        count = operator.index(given)
-    except TypeError:
-        raise TypeError(f"integrate: {name} must be an integer, not {given!r}") from None
-    if not least <= count <= most:
-        raise ValueError(f"integrate: {name} must be from {least} to {most:,}, not {count:,}")
-    return count
+_USUAL = Settings(1e-8, 0.0, DEFAULT_LIMIT, (), Method(False, False, FIRST_SAMPLES, 0))
 
 
 def _break_points(given: Any) -> Any:
@@ -65,28 +42,41 @@ def _break_points(given: Any) -> Any:
     return np.unique(points)
 
 
-def _adaptively(
-    integrand: Integrand,
-    a: Any,
-    b: Any,
-    rtol: Any,
-    atol: float,
-    points: Any,
-    limit: Any,
-    device: Device | None,
-) -> Any:
-    single = integrand.dtype is FLOAT32
+def _settings(rtol: Any, atol: float, points: Any, limit: Any, single: bool) -> Settings:
+    if rtol is None and points is None and limit is None and not (atol or single):
+        return _USUAL
     breaks = () if points is None else _break_points(points)
-    settings = program.Settings(
+    return Settings(
         (1e-4 if single else 1e-8) if rtol is None else float(rtol),
         float(atol),
-        DEFAULT_LIMIT if limit is None else _count("limit", limit, 0, MAX_LIMIT),
+        DEFAULT_LIMIT if limit is None else checked_count("integrate: limit", limit, 0, MAX_LIMIT),
         breaks,
-        single,
+        Method(single, False, FIRST_SAMPLES, len(breaks)),
     )
-    recording = integrand.record()
-    a, b = np.array(a) if type(a) is float else a, np.array(b) if type(b) is float else b
-    return program.adapt(recording, [a, b, *integrand.operands], settings, device)
+
+
+def _in_precision(f: Callable[..., Any], dtype: DType, *given: Any) -> Any:
+    is_float = [
+        issubclass(type(x), _core.Value | np.floating) and x.dtype.kind == "f" for x in given
+    ]
+    x, *args = (
+        x.astype(dtype) if casts and x.dtype != dtype else x
+        for x, casts in zip(given, is_float, strict=True)
+    )
+    return f(x.astype(dtype) if type(x) is np.ndarray else x, *args)
+
+
+def _along_a_line(
+    f: Any, dtype: DType, rule: str, how: Any, engine: Engine, operands: list[Any]
+) -> Outcome:
+    """`how` has the adaptive method's settings, or a fixed rule's slices."""
+    a, b, args = checked_limit(operands[0]), checked_limit(operands[1]), operands[2:]
+    f = engine.prepared(f, 1)
+    if args or dtype is not FLOAT64:
+        f = partial(_in_precision, f, dtype)
+    if rule == "adaptive":
+        return adaptively(engine, f, a, b, args, how)
+    return fixed.by_rule(rule, engine, f, a, b, args, how)
 
 
 def _precision(dtype: Any) -> np.dtype[Any]:
@@ -114,8 +104,9 @@ def integrate(
 ) -> Integral:
     """The integral of `f(x, *args)` from `a` to `b`, which may be infinite or reversed.
 
-    `f` is traced as by `fuse`, for one point. `a`, `b` and the arrays in `args` broadcast to a
-    batch. The result has `value`, `error`, `converged`, `status` and `evaluations`, and one
+    `f` is traced as by `fuse`, for one point, or else called on the CPU. It may return a complex
+    number, or a tuple. `a`, `b` and the arrays in `args` broadcast to a batch.
+    The result has `value`, `error`, `converged`, `status` and `evaluations`, and one
     IntegrationWarning counts the failures. docs/integrate.md has the method and its limits.
 
     Args:
@@ -125,7 +116,7 @@ def integrate(
         limit: The most subdivisions of one integral; 2,000 by default.
         method: "adaptive"; or the fixed rule "left", "midpoint", "trapezoid" or "simpson", with `n`
             slices. A fixed rule estimates nothing: `error` is NaN, and `converged` is False.
-        dtype: Of `x` and of float arrays in `args`. Sums and results are always float64.
+        dtype: Of `x` and of float arrays in `args`. Sums are always in float64.
 
     >>> value, error = gn.integrate(lambda x: np.exp(-x * x), -np.inf, np.inf)
     >>> round(value**2, 12)
@@ -133,27 +124,12 @@ def integrate(
     >>> gn.integrate(lambda x, n: x**n, 0, 1, args=(np.arange(3),)).value
     array([1.        , 0.5       , 0.33333333])
     """
-    if not callable(f):
-        raise TypeError(f"integrate: f must be a function, not {f!r}")
-    if not (0 <= atol < math.inf and (rtol is None or 0 <= rtol < math.inf)):
-        raise ValueError(f"integrate: rtol={rtol} and atol={atol} must be finite and not negative")
-    given = args if isinstance(args, tuple) else (args,)
-    if _core.any_dask((a, b, given)):
-        from gpunum._dask import integrals
-
-        how: dict[str, Any] = {"limit": limit, "method": method, "n": n, "dtype": dtype}
-        # The chunks run later, when `f` and `points` may have changed.
-        frozen, batch = integrals.freeze(f, given, _precision(dtype))
-        points = None if points is None else _break_points(points)
-        one_chunk = partial(integrate, frozen, rtol=rtol, atol=atol, points=points, **how)
-        return integrals.split(one_chunk, (a, b, *batch), device)
-    integrand = Integrand(f, [as_operand(each) for each in given], _precision(dtype))
+    check_call("integrate", f, rtol, atol)
+    precision = _precision(dtype)
     if method == "adaptive":
         if n is not None:
             raise ValueError(f"integrate: n is for a fixed rule; give a method of {fixed.RULES}")
-        parts = _adaptively(
-            integrand, _limit(a, False), _limit(b, False), rtol, atol, points, limit, device
-        )
+        how: Any = _settings(rtol, atol, points, limit, precision is FLOAT32)
     elif method not in fixed.RULES:
         raise ValueError(
             f"integrate: method must be 'adaptive' or of {fixed.RULES}, not {method!r}"
@@ -161,9 +137,13 @@ def integrate(
     elif n is None or points is not None or limit is not None:
         raise ValueError(f"integrate: method={method!r} needs n=, and takes no points= or limit=")
     else:
-        slices = _count("n", n, 1, fixed.MAX_SLICES)
-        parts = fixed.by_rule(method, integrand, _limit(a, True), _limit(b, True), slices, device)
-    result = integral(*parts)
-    if text := complaint(result):
-        warnings.warn(text, IntegrationWarning, stacklevel=2)
-    return result
+        how = checked_count("integrate: n", n, 1, fixed.MAX_SLICES)
+    given = (a, b, *args) if isinstance(args, tuple) else (a, b, args)
+    if _core.any_dask(given):
+        from gpunum._dask import integrals
+
+        f = integrals.frozen(f, 1, given[2:], partial(_in_precision, f, precision))
+        return integrals.split(
+            "integrate", partial(_along_a_line, f, precision, method, how), given, device
+        )
+    return solve("integrate", partial(_along_a_line, f, precision, method, how), given, device)

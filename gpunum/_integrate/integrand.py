@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,87 +11,72 @@ import numpy as np
 from gpunum import _core
 from gpunum._graph.decode import decode, numbers_of
 from gpunum._graph.expand import expand
-from gpunum._graph.nodes import FLOAT64, Input, Scalar, Variable, supported
+from gpunum._graph.nodes import FLOAT64, INT64, Input, Result, Scalar, Variable, supported
+from gpunum._integrate.parts import COMPLEX128, Form, NotANumber, form_of, numbers_in
 from gpunum._trace import labels, ufuncs, views
-from gpunum._trace.call import Recording, record
 from gpunum._trace.containers import is_array
 from gpunum._trace.context import COPIED_BYTES, current, lift
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from gpunum._graph.nodes import DType, Node
+    from gpunum._graph.nodes import Node
 
-MAX_BATCH_ARGUMENTS = 40  # a pass has 48 inputs
-_ONE_POINT = (
-    "An integrand gets one point, and one element of each array or list in the tuple args=. Take "
-    "coefficients and tables from the closure."
-)
-_NO_NESTING = (
-    "An integral cannot depend on a traced value. For a double integral, do the inner ones as a "
-    "batch over a grid of the outer variable."
-)
+_REAL_NUMBER = Form()
+
+
+class Untraceable(Exception):
+    """Its cause says why the integrand has no formula."""
+
+
+class Nested(TypeError):
+    """An integral inside an integrand depends on the outer one's point."""
 
 
 class Integrand:
-    """Its variables are its formula's inputs, in order. All but the first have an operand."""
+    """`f(*coordinates, *args)`, traced. Its variables are its formula's inputs, in order, and all
+    but the coordinates have an operand. With no `dimensions`, the one coordinate counts points."""
 
-    def __init__(self, f: Callable[..., Any], args: Sequence[Any], dtype: DType) -> None:
-        self.trace = _core.Trace("integrate", False, COPIED_BYTES)
+    def __init__(
+        self, name: str, f: Callable[..., Any], dimensions: int | None, args: Sequence[Any]
+    ) -> None:
+        trace = self.trace = _core.Trace(name, False, COPIED_BYTES)
         self.operands: list[Any] = []
-        self.dtype = dtype
-        self._f = f
-        self._args = args
-        self._nested = _core.current_trace() is not None
+        self._coordinates = 1 if dimensions is None else dimensions
+        self._is_uniform = dimensions is not None
+        dtype = INT64 if dimensions is None else FLOAT64
+        with trace:
+            point = [trace.add(Variable(n, False), dtype, (), ()) for n in range(self._coordinates)]
+            given = list(map(self._variable, args))
+            try:
+                returned = f(*point, *given)
+            except (Nested, NotANumber):
+                raise
+            except Exception as error:
+                raise Untraceable from error
+            is_plain = isinstance(returned, _core.Value) and returned._trace is trace
+            if is_plain and returned.dtype is FLOAT64 and not returned.ndim:
+                self.form, self.results = _REAL_NUMBER, (returned,)
+            else:
+                self.form, self.results = _as_results(returned)
+            if trace.captured is not None:
+                labels.warn_of_units(trace, labels.depth_of_caller())
 
-    def first_variable(self, dtype: DType) -> Any:
-        return self.trace.add(Variable(0, uniform=False), dtype, (), ())
-
-    def variable(self, operand: Any, uniform: bool) -> Any:
+    def _variable(self, operand: Any) -> Any:
         """What stands for one integral's element of an array. Anything else stands for itself."""
         if not is_array(operand):
             return operand
+        dtype = supported(operand.dtype)
+        if dtype.kind == "c":
+            return ufuncs.paired(self._variable(operand.real), self._variable(operand.imag), dtype)
+        number = self._coordinates + len(self.operands)
         self.operands.append(operand)
-        if len(self.operands) > MAX_BATCH_ARGUMENTS:
-            raise ValueError(f"integrate: a batch can have {MAX_BATCH_ARGUMENTS} arrays at most")
-        variable = Variable(len(self.operands), uniform or not operand.shape)
-        return self.trace.add(variable, supported(operand.dtype), (), ())
+        return self.trace.add(
+            Variable(number, self._is_uniform or not operand.shape), dtype, (), ()
+        )
 
-    def _argument(self, given: Any, uniform: bool) -> Any:
-        argument = self.variable(given, uniform)
-        if argument is not given:
-            return ufuncs.cast(argument, self.dtype) if given.dtype.kind == "f" else argument
-        return self.dtype.type(given) if issubclass(type(given), np.floating) else given
-
-    def at(self, x: Any, uniform_args: bool) -> Any:
-        """Its value as a float64. Call this once, while the trace records."""
-        args = [self._argument(each, uniform_args) for each in self._args]
-        try:
-            returned = self._f(x if self.dtype is FLOAT64 else ufuncs.cast(x, self.dtype), *args)
-        except (TypeError, ValueError, IndexError) as error:
-            if self._nested:
-                error.add_note(_NO_NESTING)
-            elif isinstance(error, IndexError) or any(map(is_array, self._args)):
-                error.add_note(_ONE_POINT)
-            raise
-        y = None if returned is None or isinstance(returned, tuple | list) else lift(returned)
-        if y is None or y.shape:
-            what = type(returned).__name__ if y is None else f"an array of shape {y.shape}"
-            raise ValueError(
-                f"the integrand must return one number, not {what}. For a batch of integrals, put "
-                "arrays in args=."
-            )
-        if y.dtype.kind == "c":
-            raise TypeError("an integrand must be real; integrate its two parts one by one")
-        labels.warn_of_units(self.trace, stacklevel=6)
-        return y if y.dtype is FLOAT64 else ufuncs.cast(y, FLOAT64)
-
-    def record(self) -> Recording:
-        """Traces it for the adaptive method."""
-        return record(self.trace, self.at, self.first_variable(FLOAT64), True)
-
-    def frozen(self) -> Frozen:
-        words, details, *_ = self.trace.key(self.record().results)
+    def frozen(self, is_variable: tuple[bool, ...]) -> Frozen:
+        words, details, *_ = self.trace.key(self.results)
         nodes = expand(decode(words, details), keep_commands=False)
         numbers = numbers_of(nodes, self.trace.numbers)
         constants = {}
@@ -100,27 +86,47 @@ class Integrand:
             elif isinstance(op, Input):
                 part = views.strided(self.trace.arrays[op.array], op.offset, shape, op.strides)
                 constants[number] = np.array(_core.to_host(part))
-        return Frozen(nodes, constants)
+        return Frozen(nodes, constants, self.form.numbers is not None, is_variable)
+
+
+def _as_results(returned: Any) -> tuple[Form, tuple[Any, ...]]:
+    numbers = list(map(lift, numbers_in(returned)))
+    if shapes := [each.shape for each in numbers if each.shape]:
+        raise NotANumber(f"an array of shape {shapes[0]}")
+    form = form_of(returned, numbers)
+    dtype = COMPLEX128 if form.is_complex else FLOAT64
+    return form, tuple([ufuncs.cast(each, dtype) for each in numbers])
 
 
 @dataclass(frozen=True)
 class Frozen:
-    """An integrand as it was when it was traced. Its arguments are only those that were arrays."""
+    """An integrand as it was when it was traced."""
 
     nodes: list[Node]
     constants: dict[int, Any]
     """What each input and scalar held, by its node."""
+    gives_tuple: bool
+    is_variable: tuple[bool, ...]
+    """For each coordinate and argument. The others are among the constants."""
 
-    def __call__(self, *variables: Any) -> Any:
+    def __call__(self, *given: Any) -> Any:
         trace = current()
+        variables = [
+            part
+            for each in map(lift, itertools.compress(given, self.is_variable))
+            for part in ((each.real, each.imag) if each.dtype.kind == "c" else (each,))
+        ]
         made: list[Any] = []
-        for number, (op, dtype, shape, operands) in enumerate(self.nodes[:-1]):
-            if isinstance(op, Variable):
-                made.append(variables[op.number])
+        results = []
+        for number, (op, dtype, shape, operands) in enumerate(self.nodes):
+            if isinstance(op, Result):
+                results.append(made[operands[0]])
+            elif isinstance(op, Variable):
+                made.append(ufuncs.cast(variables[op.number], dtype))
             elif isinstance(op, Scalar):
                 made.append(trace.scalar(self.constants[number], dtype))
             elif isinstance(op, Input):
                 made.append(trace.array(self.constants[number]))
             else:
                 made.append(trace.add(op, dtype, shape, tuple(made[n] for n in operands)))
-        return made[self.nodes[-1].operands[0]]
+        return tuple(results) if self.gives_tuple else results[0]

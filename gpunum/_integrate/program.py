@@ -1,78 +1,113 @@
-"""Runs a traced integrand over its batch, as a program like a fused function's."""
+"""A traced integrand and its batch, as a program like a fused function's."""
 
 from __future__ import annotations
 
 import math
 from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from gpunum import _core
 from gpunum._codegen.formula import formula_of
 from gpunum._compile import commands
 from gpunum._compile.commands import Access, Buffer, Parameter, Role, Space
+from gpunum._compile.schedule import MAX_INPUTS
 from gpunum._graph import indexing
+from gpunum._graph.builder import Builder
 from gpunum._graph.decode import decode
 from gpunum._graph.expand import expand
-from gpunum._graph.nodes import FLOAT64, INT64, Input, Variable, supported
+from gpunum._graph.nodes import FLOAT64, INT64, Input, Node, Result, Variable, supported
 from gpunum._graph.parts import in_parts
+from gpunum._integrate import switches
+from gpunum._integrate.integrand import Untraceable
 from gpunum._integrate.unroll import Captured, Table, Unrolled
 
 if TYPE_CHECKING:
+    from gpunum import _core
+    from gpunum._codegen.formula import Formula
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import DType, Op
-    from gpunum._trace.call import Recording
-    from gpunum._types import Device
+    from gpunum._integrate.parts import Form
 
-_ADAPTIVE_RESULTS = (FLOAT64, FLOAT64, np.dtype(np.int8), INT64)  # as in portable/integrate.h
-
-
-class Settings(NamedTuple):
-    """A gn_integration, of kernels/portable/panels.h."""
-
-    rtol: float
-    atol: float
-    limit: int
-    points: Any
-    """An array of float64, or an empty tuple."""
-    single: bool
+SETTINGS = 3  # numbers: the two tolerances, and the limit
 
 
-class _Traced(NamedTuple):
-    """All that a program depends on, but for its method."""
+class Graph(NamedTuple):
+    """A traced integrand, without its numbers."""
 
     words: bytes
     details: tuple[Op, ...]
     arrays: int
     numbers: int
-    layouts: tuple[tuple[DType, Shape, Shape], ...]
-    """Of the batch's operands."""
+    form: Form
+
+
+class Method(NamedTuple):
+    """What an adaptive program depends on. A gn_rule has the last four."""
+
+    single: bool
+    forgives: bool
+    samples: float
+    """That one integral is expected to take, which only decides where it runs."""
+    table_length: int
+    """Of the break points, or of the rule."""
+    dimensions: int = 0
+    nodes: int = 0
+    inner_nodes: int = 0
+    first_regions: int = 0
+
+
+Layouts = tuple[tuple["DType", "Shape", "Shape"], ...]
+
+
+def _outputs(graph: Graph, parts: range, signs: bool, marks: bool) -> tuple[list[Node], int]:
+    """The nodes, which end with a result for each output; and how many switches to allow for."""
+    nodes = decode(graph.words, graph.details, Variable)
+    built = Builder()
+    numbers: list[int] = []
+    for node in expand(nodes, keep_commands=False):
+        operands = tuple(numbers[each] for each in node.operands)
+        is_result = isinstance(node.op, Result)
+        numbers.append(operands[0] if is_result else built.add(node._replace(operands=operands)))
+    outputs = numbers[-(graph.form.numbers or 1) :]
+    overflows = switches.any_overflow(built) if marks else None
+    signature = switches.signature(built) if signs else None
+    if graph.form.is_complex:
+        outputs = [built.elementwise(x, FLOAT64, z) for z in outputs for x in ("real", "imag")]
+    outputs = outputs[parts.start : parts.stop]
+    if overflows is not None:
+        outputs = [switches.marked(built, each, overflows) for each in outputs]
+    outputs += signature[:1] if signature else []
+    results = [Node(Result(n, (), False), FLOAT64, (), (x,)) for n, x in enumerate(outputs)]
+    return in_parts(built.nodes + results), signature[1] if signature else 0
+
+
+@lru_cache(maxsize=256)
+def _formula(graph: Graph, parts: range, signs: bool, marks: bool) -> tuple[Formula, Unrolled, int]:
+    nodes, count = _outputs(graph, parts, signs, marks)
+    try:
+        unrolled = Unrolled(nodes)
+    except (TypeError, ValueError) as error:
+        if count:  # the signature may be what made it too long
+            return _formula(graph, parts, False, marks)
+        raise Untraceable from error
+    return formula_of(tuple(unrolled.instructions), unrolled.outputs, False), unrolled, count
 
 
 class _Builder(commands.ProgramBuilder):
-    """The trace's arrays are followed by the operands, and then by what the method adds. Its
-    numbers are followed by the extras, and then by what the method adds."""
+    """The trace's arrays are followed by the operands, and then by the method's table. Its numbers
+    are followed by the settings, and then by the extras, which are the program's notes."""
 
-    def __init__(self, traced: _Traced, added_arrays: int, results: tuple[DType, ...]) -> None:
+    def __init__(
+        self, graph: Graph, layouts: Layouts, has_table: bool, results: tuple[DType, ...]
+    ) -> None:
         super().__init__()
-        unrolled = Unrolled(expand(in_parts(decode(traced.words, traced.details, Variable)), False))
-        self.formula = formula_of(tuple(unrolled.instructions), (unrolled.output,), False)
-        self.shape: Shape = reduce(indexing.broadcast_shapes, [x[1] for x in traced.layouts], ())
-        self.buffers += [Buffer(Role.UNUSED) for _ in range(traced.arrays)]
-        self.inputs = [self._operand(*layout) for layout in traced.layouts]
-        self.added = [self.add_buffer(Buffer(Role.ARGUMENT)) for _ in range(added_arrays)]
-        self.outputs = [self._result(dtype) for dtype in results]
+        self._graph = graph
+        self.shape: Shape = reduce(indexing.broadcast_shapes, [x[1] for x in layouts], ())
+        self.buffers += [Buffer(Role.UNUSED) for _ in range(graph.arrays)]
+        self.inputs = [self._operand(*layout) for layout in layouts]
+        self.own_table = self.add_buffer(Buffer(Role.ARGUMENT)) if has_table else -1
+        self._results = [self._result(dtype) for dtype in results]
+        self._tables: dict[Table, int] = {}
         self.extras: list[Captured | float] = []
-        self.scalars: list[Parameter] = []
-        for source in unrolled.scalars:
-            if isinstance(source, Table):
-                self.scalars.append(Parameter(True, self.table(source)))
-            elif isinstance(source, int):
-                self.scalars.append(Parameter(False, source))
-            else:
-                self.scalars.append(Parameter(False, traced.numbers + len(self.extras)))
-                self.extras.append(source)
 
     def _operand(self, dtype: DType, shape: Shape, strides: Shape) -> Access:
         reading = indexing.broadcast_map(shape, self.shape)
@@ -80,118 +115,103 @@ class _Builder(commands.ProgramBuilder):
         return Access(self.add_buffer(Buffer(Role.ARGUMENT)), supported(dtype), 0, steps)
 
     def _result(self, dtype: DType) -> Access:
-        strides = indexing.packed_strides(self.shape, tuple(range(len(self.shape))), dtype.itemsize)
-        buffer = Buffer(Role.RESULT, dtype=dtype, shape=self.shape, strides=strides)
-        return Access(self.add_buffer(buffer), dtype, 0, strides)
+        shape = self._graph.form.shape(self.shape)
+        strides = indexing.packed_strides(shape, tuple(range(len(shape))), dtype.itemsize)
+        buffer = Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides)
+        return Access(self.add_buffer(buffer), dtype, 0, strides[len(shape) - len(self.shape) :])
+
+    def outputs(self, part: int) -> list[Access]:
+        """Both parts of a complex number write its error, its status and its evaluations."""
+        number, which = divmod(part, 1 + self._graph.form.is_complex)
+        before = number * math.prod(self.shape)
+        value, *rest = (x._replace(offset=before * x.dtype.itemsize) for x in self._results)
+        return [value._replace(dtype=FLOAT64, offset=value.offset + 8 * which), *rest]
 
     def table(self, table: Table) -> int:
         """Copies an array to where the kernels are, as float64, and returns its buffer there."""
         source, dtype, length = table
-        self.buffers[source.array].role = Role.ARGUMENT
-        buffer = self.add_buffer(Buffer(Role.TABLE, FLOAT64.itemsize * length))
-        copy = commands.Map(
-            space=Space((length,), (0,), (False,)),
-            inputs=(Access(source.array, dtype, source.offset, source.strides),),
-            outputs=(Access(buffer, FLOAT64, 0, (FLOAT64.itemsize,)),),
-        )
-        self.commands.append(copy)
-        return buffer
+        if table not in self._tables:
+            self.buffers[source.array].role = Role.ARGUMENT
+            self._tables[table] = self.add_buffer(Buffer(Role.TABLE, FLOAT64.itemsize * length))
+            copy = commands.Map(
+                space=Space((length,), (0,), (False,)),
+                inputs=(Access(source.array, dtype, source.offset, source.strides),),
+                outputs=(Access(self._tables[table], FLOAT64, 0, (FLOAT64.itemsize,)),),
+            )
+            self.commands.append(copy)
+        return self._tables[table]
 
     def space(self, summed: Shape = ()) -> Space:
         shape = self.shape + summed
-        if len(shape) > indexing.MAX_RANK or math.prod(shape) >= 2**62:
+        if len(shape) >= indexing.MAX_RANK or math.prod(shape) >= 2**62:
             raise ValueError(
                 f"integrate: a batch of shape {self.shape} is too big; check how it broadcasts"
             )
         reduced = (False,) * len(self.shape) + (True,) * len(summed)
         return Space(shape, tuple(range(len(shape))), reduced, len(self.shape) * len(summed))
 
-    def finish_with(self, command: commands.Command) -> _core.Program:
-        """Its notes are the extras."""
-        command.formula, command.scalars = self.formula, tuple(self.scalars)
+    def add(self, command: commands.Command, formula: Formula, unrolled: Unrolled) -> None:
+        scalars = []
+        for source in unrolled.scalars:
+            if isinstance(source, Table):
+                scalars.append(Parameter(True, self.table(source)))
+            elif isinstance(source, int):
+                scalars.append(Parameter(False, source))
+            else:
+                scalars.append(Parameter(False, self._graph.numbers + SETTINGS + len(self.extras)))
+                self.extras.append(source)
+        command.formula, command.scalars = formula, tuple(scalars)
         if 0 not in self.shape:
             self.commands.append(command)
-        return self.finish(self.extras)
 
 
 @lru_cache(maxsize=256)
-def _adaptive(traced: _Traced, point_count: int, single: bool) -> _core.Program:
-    builder = _Builder(traced, point_count > 0, _ADAPTIVE_RESULTS)
-    points = -1
-    if point_count:
-        source = Input(builder.added[0], 0, (FLOAT64.itemsize,))
-        points = builder.table(Table(source, FLOAT64, point_count))
-    first = traced.numbers + len(builder.extras)
-    command = commands.Integrate(
-        space=builder.space(),
-        inputs=tuple(builder.inputs),
-        outputs=tuple(builder.outputs),
-        rtol=first,
-        atol=first + 1,
-        limit=first + 2,
-        points=points,
-        single=single,
-    )
-    return builder.finish_with(command)
+def adaptive(graph: Graph, layouts: Layouts, method: Method) -> _core.Program:
+    """Along a line, the operands start with the limits."""
+    if len(layouts) + method.dimensions > MAX_INPUTS:
+        raise ValueError(
+            f"integrate_nd: the variables and the batch's arrays can be {MAX_INPUTS} at most"
+        )
+    builder = _Builder(graph, layouts, method.table_length > 0, graph.form.dtypes)
+    table = -1
+    if method.table_length:
+        source = Input(builder.own_table, 0, (FLOAT64.itemsize,))
+        table = builder.table(Table(source, FLOAT64, method.table_length))
+    how = method._asdict()
+    del how["table_length"]
+    for parts in graph.form.groups():
+        formula, unrolled, count = _formula(graph, parts, not method.dimensions, method.forgives)
+        command = commands.Integrate(
+            space=builder.space(),
+            inputs=tuple(builder.inputs),
+            outputs=tuple(access for part in parts for access in builder.outputs(part)),
+            rtol=graph.numbers,
+            atol=graph.numbers + 1,
+            limit=graph.numbers + 2,
+            points=table,
+            is_complex=graph.form.is_complex,
+            switches=count,
+            **how,
+        )
+        builder.add(command, formula, unrolled)
+    return builder.finish(builder.extras)
 
 
 @lru_cache(maxsize=256)
-def _summing(traced: _Traced, points: int) -> _core.Program:
-    builder = _Builder(traced, 0, (FLOAT64,))
-    counter = Access(builder.add_buffer(Buffer(Role.COUNTER)), INT64, 0, (0,) * len(builder.shape))
-    command = commands.Reduce(
-        space=builder.space((points,)),
-        inputs=(
-            counter._replace(strides=(*counter.strides, 1)),
-            *(x._replace(strides=(*x.strides, 0)) for x in builder.inputs),
-        ),
-        outputs=tuple(x._replace(strides=(*x.strides, 0)) for x in builder.outputs),
-        name="sum",
-        dtype=FLOAT64,
-    )
-    return builder.finish_with(command)
-
-
-def _traced(recording: Recording, operands: list[Any]) -> _Traced:
-    trace = recording.trace
-    words, details, arrays, _ = trace.key(recording.results)
-    layouts = tuple([(each.dtype, each.shape, each.strides) for each in operands])
-    return _Traced(words, details, arrays, trace.number_count, layouts)
-
-
-def _number(trace: _core.Trace, extra: Captured | float) -> Any:
-    if isinstance(extra, float):
-        return extra
-    array = trace.arrays[extra.array]
-    if isinstance(array, np.ndarray):
-        return _core.element(array, extra.offset)
-    return array._view(extra.offset, (), ())[()]
-
-
-def _run(
-    trace: _core.Trace,
-    program: _core.Program,
-    arrays: list[Any],
-    numbers: Any,
-    device: Device | None,
-) -> tuple[Any, ...]:
-    trace.append_numbers(*[_number(trace, each) for each in program.notes], *numbers)
-    trace.arrays.extend(arrays)
-    return trace.run_program(program, device, None, None)
-
-
-def adapt(
-    recording: Recording, operands: list[Any], settings: Settings, device: Device | None
-) -> Any:
-    """The values, errors, statuses and evaluations. The operands start with the limits, and the
-    integrand's first variable is the point."""
-    count = len(settings.points)
-    program = _adaptive(_traced(recording, operands), count, settings.single)
-    arrays = [*operands, settings.points] if count else operands
-    return _run(recording.trace, program, arrays, settings[:3], device)
-
-
-def add_up(recording: Recording, operands: list[Any], points: int, device: Device | None) -> Any:
+def summing(graph: Graph, layouts: Layouts, points: int) -> _core.Program:
     """The sums over the integrand's first variable, which counts the points."""
-    program = _summing(_traced(recording, operands), points)
-    return _run(recording.trace, program, operands, (), device)[0]
+    builder = _Builder(graph, layouts, False, graph.form.dtypes[:1])
+    counter = Access(builder.add_buffer(Buffer(Role.COUNTER)), INT64, 0, (0,) * len(builder.shape))
+    for parts in graph.form.groups(1):
+        command = commands.Reduce(
+            space=builder.space((points,)),
+            inputs=(
+                counter._replace(strides=(*counter.strides, 1)),
+                *(x._replace(strides=(*x.strides, 0)) for x in builder.inputs),
+            ),
+            outputs=tuple(x._replace(strides=(*x.strides, 0)) for x in builder.outputs(parts[0])),
+            name="sum",
+            dtype=FLOAT64,
+        )
+        builder.add(command, *_formula(graph, parts, False, False)[:2])
+    return builder.finish(builder.extras)

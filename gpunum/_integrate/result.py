@@ -23,7 +23,7 @@ class IntegrationStatus(enum.IntEnum):
 
     __module__ = "gpunum"
 
-    # As in kernels/portable/integrate.h.
+    # As in kernels/portable/integral.h.
     CONVERGED = 0
     SUBDIVISION_LIMIT = 1
     ROUND_OFF = 2
@@ -47,6 +47,14 @@ _ADVICE = {
         "overflows"
     ),
 }
+_IN_SEVERAL = {
+    IntegrationStatus.SUBDIVISION_LIMIT: (
+        "ran out of evaluations: raise max_evaluations=, loosen rtol=, or set atol= if it may be zero"
+    ),
+    IntegrationStatus.ROUND_OFF: (
+        "stopped at round-off: loosen rtol=, set atol=, or check that the integral is finite"
+    ),
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +70,9 @@ class Integral:
     def __float__(self) -> float:
         return float(self.value)
 
+    def __complex__(self) -> complex:
+        return complex(self.value)
+
     def __iter__(self) -> Iterator[Any]:
         return iter((self.value, self.error))
 
@@ -73,15 +84,16 @@ def integral(value: Any, error: Any, status: Any, evaluations: Any) -> Integral:
     return Integral(value, error, number == 0, IntegrationStatus(number), int(evaluations))
 
 
-def complaint(result: Integral) -> str | None:
+def complaint(result: Integral, name: str) -> str | None:
     """The text of the warning that the result calls for, if any."""
+    known = _ADVICE if name == "integrate" else _ADVICE | _IN_SEVERAL
     if isinstance(result.status, IntegrationStatus):
-        advice = _ADVICE.get(result.status)
+        advice = known.get(result.status)
         return advice and f"the integral {advice}."
     if np.all(result.converged):
         return None
     counts = {
-        text: int(np.count_nonzero(result.status == int(each))) for each, text in _ADVICE.items()
+        text: int(np.count_nonzero(result.status == int(each))) for each, text in known.items()
     }
     if not (failures := sum(counts.values())):
         return None

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,12 +20,15 @@ from gpunum._graph.nodes import (
     Constant,
     Elementwise,
     Input,
+    Iota,
     Pack,
     Reduce,
+    Result,
     Roll,
     Scalar,
     Variable,
     View,
+    part_dtype,
 )
 
 if TYPE_CHECKING:
@@ -53,6 +55,13 @@ class Element(NamedTuple):
 
     number: int
     at: Shape
+
+
+class _Pending(NamedTuple):
+    element: Element
+    wanted: list[Element]
+    made: list[Any]
+    """For as many of those as are done; of a reduction, its totals so far."""
 
 
 class Captured(NamedTuple):
@@ -117,53 +126,58 @@ def _indices(node: Node, shape: Shape, at: Shape) -> Iterator[Shape]:
 
 
 class Unrolled:
-    """The graph's variables are its inputs, and the graph ends with its one result."""
+    """The graph's variables are its inputs, and the graph ends with its results."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.instructions: list[Instruction] = []
         self.scalars: list[Source] = []
         self._nodes = nodes
-        made: dict[Element, int] = {}
+        self._operations = 0
+        self._made: dict[Element, Any] = {}
+        """An instruction for each; or two, for a complex number."""
         for number, (op, dtype, _, _) in enumerate(nodes):
             if isinstance(op, Variable):
                 self.instructions.append(Instruction("input", dtype, (), op.uniform))
-                made[Element(number, ())] = len(self.instructions) - 1
-        result = nodes[-1].operands[0]
-        checks = [number for number, node in enumerate(nodes) if node.is_check]
-        for element, operands in reversed(self._needed([result, *checks]).items()):
-            if element not in made:
-                made[element] = self._make(element, [made[each] for each in operands])
-        self.output = made[Element(result, ())]
-        for check in checks:  # what a fused function would raise for spoils one integral
-            spoilt = self._scalar(math.nan, FLOAT64)
-            self.output = self._compute(
-                "where", FLOAT64, made[Element(check, ())], spoilt, self.output
-            )
+                self._made[Element(number, ())] = len(self.instructions) - 1
+        outputs = [self._work_out(x.operands[0]) for x in nodes if isinstance(x.op, Result)]
+        for number, node in enumerate(nodes):
+            if node.is_check:  # what a fused function would raise for spoils one integral
+                fails, spoilt = self._work_out(number), self._scalar(math.nan, FLOAT64)
+                outputs = [self._compute("where", FLOAT64, fails, spoilt, x) for x in outputs]
+        self.outputs = tuple(outputs)
         _check_size(len(self.scalars), MAX_NUMBERS, "numbers")
 
-    def _needed(self, roots: list[int]) -> dict[Element, list[Element]]:
-        """Each element that they depend on, last first, with its operands."""
-        wanted: dict[int, dict[Shape, None]] = defaultdict(dict, {n: {(): None} for n in roots})
-        needed: dict[Element, list[Element]] = {}
-        operations = 0
-        for number in reversed(range(max(roots) + 1)):
-            node = self._nodes[number]
-            for at in wanted.pop(number, ()):
-                operands = needed[Element(number, at)] = [
-                    Element(operand, index)
-                    for operand in node.operands
-                    for index in _indices(node, self._nodes[operand].shape, at)
-                ]
-                for operand in operands:
-                    wanted[operand.number][operand.at] = None
-                operations += len(operands) if isinstance(node.op, Reduce) else bool(operands)
-                _check_size(operations, MAX_OPERATIONS, "operations")
-        return needed
-
-    def _make(self, element: Element, operands: list[int]) -> int:
+    def _operands(self, element: Element) -> list[Element]:
         node = self._nodes[element.number]
-        if node.dtype.kind == "c":
-            raise _refusal("an array or an argument of complex numbers", "Pass its two parts.")
+        operands = [
+            Element(operand, index)
+            for operand in node.operands
+            for index in _indices(node, self._nodes[operand].shape, element.at)
+        ]
+        self._operations += len(operands) if isinstance(node.op, Reduce) else bool(operands)
+        _check_size(self._operations, MAX_OPERATIONS, "operations")
+        return operands
+
+    def _work_out(self, root: int) -> int:
+        """Depth first, and a sum takes in each term as soon as it is there. So the terms repeat
+        like the rounds of a loop, which is what the CUDA source makes of them."""
+        first = Element(root, ())
+        stack = [] if first in self._made else [_Pending(first, self._operands(first), [])]
+        while stack:
+            element, wanted, made = stack[-1]
+            op = self._nodes[element.number].op
+            if len(made) == len(wanted):
+                self._made[element] = self._make(stack.pop().element, made)
+            elif (operand := wanted[len(made)]) not in self._made:
+                stack.append(_Pending(operand, self._operands(operand), []))
+            elif isinstance(op, Reduce):
+                made.append(self._combine(op, made[-1] if made else None, self._made[operand]))
+            else:
+                made.append(self._made[operand])
+        return int(self._made[first])
+
+    def _make(self, element: Element, operands: list[Any]) -> Any:
+        node = self._nodes[element.number]
         match node.op:
             case Constant(bits=bits):
                 value = np.frombuffer(np.int64(bits).tobytes(), node.dtype)[0]
@@ -172,11 +186,22 @@ class Unrolled:
                 return self._scalar(number, node.dtype)
             case Input(array, offset, strides):
                 offset += sum(map(int.__mul__, strides, element.at))
-                return self._scalar(Captured(array, offset), node.dtype)
+                part = part_dtype(node.dtype)
+                places = range(offset, offset + node.dtype.itemsize, part.itemsize)
+                parts = [self._scalar(Captured(array, each), part) for each in places]
+                return parts if node.dtype.kind == "c" else parts[0]
+            case Iota():
+                return self._compute(
+                    "cast", node.dtype, self._scalar(float(element.at[0]), FLOAT64)
+                )
             case Address():
                 return self._scalar(self._table(self._nodes[node.operands[0]]), node.dtype)
             case Reduce():
-                return self._compute("cast", node.dtype, self._reduce(node.op, operands))
+                return self._compute("cast", node.dtype, self._total(node.op, operands))
+            case Elementwise("complex"):
+                return operands
+            case Elementwise("real" | "imag" as name):
+                return operands[0][name == "imag"]
             case Elementwise(name):
                 return self._compute(name, node.dtype, *operands)
         return operands[0]  # of a node that only moves elements
@@ -193,15 +218,16 @@ class Unrolled:
         self.instructions.append(Instruction(op, dtype, operands, uniform))
         return len(self.instructions) - 1
 
-    def _reduce(self, how: Reduce, terms: list[int]) -> int:
-        name = how.name
-        wide = FLOAT64 if name == "mean" or how.dtype.kind == "f" else how.dtype
-        total = self._compute("cast", wide, terms[0])
-        for term in terms[1:]:
-            total = self._compute(_COMBINERS[name], wide, total, self._compute("cast", wide, term))
-        if name == "mean":
-            total = self._compute("divide", wide, total, self._scalar(float(len(terms)), wide))
-        return total
+    def _combine(self, how: Reduce, total: int | None, term: int) -> int:
+        wide = FLOAT64 if how.name == "mean" or how.dtype.kind == "f" else how.dtype
+        term = self._compute("cast", wide, term)
+        return term if total is None else self._compute(_COMBINERS[how.name], wide, total, term)
+
+    def _total(self, how: Reduce, totals: list[int]) -> int:
+        if how.name != "mean":
+            return totals[-1]
+        count = self._scalar(float(len(totals)), FLOAT64)
+        return self._compute("divide", FLOAT64, totals[-1], count)
 
     def _table(self, pack: Node) -> Table:
         source = self._nodes[pack.operands[0]]

@@ -76,7 +76,7 @@ def matter(trace: _core.Trace, results: tuple[Any, ...]) -> bool:
 def depth_of_caller() -> int:
     """The `stacklevel` of the first frame that is not gpunum's."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__package__") in ("gpunum", __package__):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "gpunum":
         frame, level = frame.f_back, level + 1
     return level
 

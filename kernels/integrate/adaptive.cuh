@@ -1,8 +1,9 @@
-// The skeleton for adaptive integrals. A warp takes one at a time: its lanes measure a panel each,
-// and its first lane does the bookkeeping of portable/integrate.h.
+// The skeleton for adaptive integrals. A warp takes a crew of them at a time: its first lanes each
+// do one's bookkeeping, of portable/integrate.h, and all lanes measure their panels. The crew
+// shares one integral's workspace, and one that outgrows its share is done again, alone.
 #pragma once
 
-#include "operand.cuh"
+#include "integrate/samples.cuh"
 #include "portable/integrate.h"
 
 // csrc/cuda/integrate.c writes these bytes.
@@ -11,6 +12,8 @@ struct Adaptive {
     gn_integration how;
     char *workspace; // gn_integral_bytes for each warp that works
     int64_t warps;
+    int64_t crew;
+    int64_t shared_capacity;
     const volatile int *stop; // set by the host when the call should stop
     int64_t turns_between_looks;
     Integrand integrand;
@@ -32,88 +35,125 @@ struct Lookout {
     }
 };
 
-template <class Input>
-GN_INLINE auto load_one(const Input &input, const Index &index) {
-    Pack<Input::DTYPE, 1> pack;
-    input.template load<1, GN_INNER>(index, pack, 0);
-    return pack;
-}
+struct Crew {
+    char *workspace;
+    int64_t capacity;
+    int64_t bytes; // of each
+    int64_t first; // of the batch
+    int count;
+
+    GN_INLINE gn_integral *integral(int which) const {
+        return reinterpret_cast<gn_integral *>(workspace + which * bytes);
+    }
+};
 
 template <class Output>
-GN_INLINE void store_result(const Output &output, const Index &index, const gn_integral *integral) {
+GN_INLINE void store_result(const Output &output, int64_t member, const gn_integral *integral,
+                            const gn_integration &how) {
     Pack<Output::DTYPE, 1> result;
-    result.set(0, gn_integral_result(integral, Output::WHICH));
-    output.template store<1>(index, result, 0);
+    result.set(0, gn_integral_result(integral, &how, Output::WHICH));
+    output.template store<1>({{0, 0, member}}, result, 0);
 }
 
-template <class Integrand, class... Arguments>
-GN_INLINE void measure_panel(gn_panel *stored, bool single, const Integrand &integrand,
-                             const Arguments &...arguments) {
-    __shared__ double values[GN_SAMPLES][GN_BLOCK];
-    gn_panel panel = *stored;
+// Shared memory has room for the samples of one output.
+template <int OUTPUTS, class Integrand, class... Arguments>
+GN_INLINE void measure_panel(const gn_integration &how, const gn_panels &list, int number,
+                             const Integrand &integrand, const Arguments &...arguments) {
+    constexpr int STRIDE = OUTPUTS == 1 ? GN_BLOCK : 1;
+    __shared__ double shared[GN_SAMPLES * STRIDE];
+    double local[GN_SAMPLES * OUTPUTS];
+    double *samples = OUTPUTS == 1 ? &shared[threadIdx.x] : local;
+    const gn_panel panel = list.panel[number];
 #pragma unroll 1
     for (int sample = 0; sample < GN_SAMPLES; sample++) {
-        const Pack<GN_FLOAT64, 1> x = {{gn_double_bits(gn_sample_point(single, &panel, sample))}};
-        const double f = gn_double_of(integrand(x, arguments...).get(0));
-        values[sample][threadIdx.x] = gn_sample_value(single, &panel, sample, f);
+        const double x = gn_sample_point(how.single, &panel, sample);
+        unpack<OUTPUTS>(integrand(as_point(x), arguments...), &samples[sample * STRIDE],
+                        GN_SAMPLES);
     }
-    gn_measure(single, &panel, &values[0][threadIdx.x], GN_BLOCK);
-    *stored = panel;
+    gn_take_samples(&how, &list, number, samples, STRIDE, GN_SAMPLES);
 }
 
 // False if the call was stopped.
-template <class Integrand, class... Arguments>
-GN_INLINE bool integrate_one(gn_integral *integral, const gn_integration &how, Lookout &lookout,
-                             double a, double b, const Integrand &integrand,
-                             const Arguments &...arguments) {
+template <int OUTPUTS, class Integrand, class... Inputs>
+GN_INLINE bool integrate_crew(const Crew &crew, const gn_integration &how, Lookout &lookout,
+                              const Integrand &integrand, const Inputs &...inputs) {
     const int lane = static_cast<int>(threadIdx.x % WARP);
-    if (lane == 0) {
-        gn_integral_begin(integral, &how, a, b);
-    }
     for (;;) {
         __syncwarp();
-        const gn_panels &list = integral->list;
-        const int fresh = list.fresh_count;
+        const int own = lane < crew.count ? crew.integral(lane)->list.fresh_count : 0;
+        int counts[GN_CREW];
+        int fresh = 0;
+#pragma unroll
+        for (int i = 0; i < GN_CREW; i++) {
+            counts[i] = __shfl_sync(~0U, own, i);
+            fresh += counts[i];
+        }
 #pragma unroll 1
         for (int first = 0; first < fresh; first += WARP) {
             if (lookout.must_stop()) {
                 return false;
             }
-            if (first + lane < fresh) {
-                measure_panel(&list.panel[list.fresh[first + lane]], how.single, integrand,
-                              arguments...);
+            int which = 0;
+            int at = first + lane;
+#pragma unroll
+            for (int i = 0; i < GN_CREW; i++) {
+                const bool is_past = which == i && at >= counts[i];
+                at -= is_past ? counts[i] : 0;
+                which += is_past;
+            }
+            if (which < GN_CREW) {
+                const gn_panels &list = crew.integral(which)->list;
+                measure_panel<OUTPUTS>(how, list, list.fresh[at], integrand,
+                                       load_one(inputs, crew.first + which)...);
             }
         }
         __syncwarp();
         if (fresh == 0) {
             return true;
         }
-        if (lane == 0) {
-            gn_integral_advance(integral, &how);
+        if (own > 0) {
+            gn_integral_advance(crew.integral(lane), &how);
         }
     }
 }
 
-template <class Integrand, class Outputs, class Low, class High, class... Inputs>
+template <int OUTPUTS, class Integrand, class Outputs, class Low, class High, class... Inputs>
 GN_INLINE void integrate_batch(const gn_tiling &tiling, const Adaptive<Integrand> &job,
                                const Outputs &outputs, const Low &low, const High &high,
                                const Inputs &...inputs) {
     constexpr int64_t PER_BLOCK = GN_BLOCK / WARP;
     const int64_t warps = gn_min(job.warps, gridDim.x * PER_BLOCK);
     const int64_t warp = blockIdx.x * PER_BLOCK + threadIdx.x / WARP;
+    const int lane = static_cast<int>(threadIdx.x % WARP);
     const gn_integration how = job.how;
-    auto *integral =
-        reinterpret_cast<gn_integral *>(job.workspace + warp * gn_integral_bytes(&how));
+    const int64_t whole = gn_panel_capacity(&how);
+    char *workspace = job.workspace + warp * gn_integral_bytes(&how, whole);
     Lookout lookout = {job.stop, static_cast<int>(job.turns_between_looks), 0};
-    for (int64_t number = warp; warp < warps && number < tiling.count[GN_INNER]; number += warps) {
-        const Index index = {{0, 0, number}};
-        if (!integrate_one(integral, how, lookout, gn_double_of(load_one(low, index).get(0)),
-                           gn_double_of(load_one(high, index).get(0)), job.integrand,
-                           load_one(inputs, index)...)) {
+    int64_t first = warp * job.crew;
+    unsigned cramped = 0; // a bit for each of the crew that is yet to be done alone
+    while (warp < warps && first < tiling.count[GN_INNER]) {
+        const int64_t capacity = cramped || job.crew == 1 ? whole : job.shared_capacity;
+        const int64_t count = cramped ? 1 : gn_min(job.crew, tiling.count[GN_INNER] - first);
+        const Crew crew = {workspace, capacity, gn_integral_bytes(&how, capacity),
+                           first + (cramped ? __ffs(static_cast<int>(cramped)) - 1 : 0),
+                           static_cast<int>(count)};
+        const int64_t member = crew.first + lane;
+        if (lane < count) {
+            gn_integral_begin(crew.integral(lane), &how, capacity,
+                              gn_double_of(load_one(low, member).get(0)),
+                              gn_double_of(load_one(high, member).get(0)));
+        }
+        if (!integrate_crew<OUTPUTS>(crew, how, lookout, job.integrand, inputs...)) {
             return;
         }
-        if (threadIdx.x % WARP == 0) {
-            outputs([&](const auto &output) { store_result(output, index, integral); });
+        if (lane < count) {
+            outputs([&](const auto &output) {
+                store_result(output, member, crew.integral(lane), how);
+            });
         }
+        const bool is_cramped =
+            lane < count && capacity != whole && crew.integral(lane)->list.is_cramped;
+        cramped = (cramped & (cramped - 1)) | __ballot_sync(~0U, is_cramped);
+        first += cramped ? 0 : warps * job.crew;
     }
 }

@@ -2,99 +2,12 @@
 //
 //     gn_integral_begin(integral, ...);
 //     while (integral->list.fresh_count > 0) {
-//         gn_measure each fresh panel, in any order or all at once;
+//         gn_take_samples of each fresh panel, in any order or all at once;
 //         gn_integral_advance(integral, how);
 //     }
 #pragma once
 
-#include "portable/panels.h"
-#include "portable/tail.h"
-
-// gpunum/_integrate/result.py has the same numbers.
-typedef enum {
-    GN_CONVERGED,
-    GN_SUBDIVISION_LIMIT,
-    GN_ROUND_OFF,
-    GN_DIVERGENT,
-    GN_NON_FINITE,
-} gn_outcome;
-
-// The operands of a batch. The integrand's own arguments follow the limits.
-enum {
-    GN_LIMITS = 2
-};
-enum {
-    GN_VALUE,
-    GN_ERROR,
-    GN_OUTCOME,
-    GN_EVALUATIONS,
-    GN_INTEGRAL_RESULTS
-};
-
-enum {
-    GN_SEARCHED_PANELS = 750 // before samples that are all zero are believed
-};
-
-// Its panels follow it in memory.
-typedef struct {
-    gn_panels list;
-    double low;
-    double high;
-    double sign;
-    int64_t subdivisions;
-    int searches;
-    gn_outcome outcome;
-    gn_estimate estimate;
-    int64_t evaluations;
-    gn_tail tail;
-} gn_integral;
-
-GN_INLINE int64_t gn_integral_bytes(const gn_integration *how) {
-    const int64_t each = sizeof(gn_panel) + sizeof(int32_t);
-    return gn_ceil_div((int64_t)sizeof(gn_integral) + gn_panel_capacity(how) * each, 128) * 128;
-}
-
-GN_INLINE gn_bits gn_integral_result(const gn_integral *integral, int which) {
-    switch (which) {
-    case GN_VALUE:
-        return gn_double_bits(integral->sign * integral->estimate.value);
-    case GN_ERROR:
-        return gn_double_bits(integral->estimate.error);
-    case GN_OUTCOME:
-        return integral->outcome;
-    default:
-        return (gn_bits)integral->evaluations;
-    }
-}
-
-GN_INLINE void gn_stop(gn_integral *integral, gn_outcome outcome, double value, double error) {
-    integral->outcome = outcome;
-    integral->estimate.value = value;
-    integral->estimate.error = error;
-}
-
-// `integral` has gn_integral_bytes. Neither limit is NaN.
-GN_INLINE void gn_integral_begin(gn_integral *integral, const gn_integration *how, double a,
-                                 double b) {
-    gn_panels *list = &integral->list;
-    list->capacity = (int)gn_panel_capacity(how);
-    list->panel = (gn_panel *)(integral + 1);
-    list->fresh = (int32_t *)(list->panel + list->capacity);
-    list->fresh_count = 0;
-    list->found_count = 0;
-    integral->low = fmin(a, b);
-    integral->high = fmax(a, b);
-    integral->sign = b < a ? -1 : 1;
-    integral->subdivisions = 0;
-    integral->searches = 0;
-    integral->evaluations = 0;
-    if (a == b) {
-        gn_stop(integral, GN_CONVERGED, 0, 0);
-        return;
-    }
-    gn_stop(integral, GN_ROUND_OFF, 0, GN_INFINITY); // stands if no number lies between the limits
-    gn_lay_panels(list, how, integral->low, integral->high);
-}
+#include "portable/integral.h"
 
 typedef struct {
     double value;
@@ -104,15 +17,21 @@ typedef struct {
     double worst_rough_error;
     int rough_count;
     int worst_condition;
+    double hidden; // the most that a probe has found
+    // Of the complex number, if it is a part of one.
+    double whole_size;
+    double whole_magnitude;
 } gn_tally;
 
-GN_INLINE gn_tally gn_tally_panels(const gn_panels *list) {
-    gn_tally tally = {0, 0, 0, 0, 0, 0, GN_ROUGH};
+GN_INLINE gn_tally gn_tally_panels(const gn_panel *panels, int count) {
+    gn_tally tally = {0, 0, 0, 0, 0, 0, GN_ROUGH, 0, 0, 0};
     double lost = 0; // Kahan's compensation
-    const gn_panel *panels = list->panel;
-    const int count = list->count;
     for (int i = 0; i < count; i++) {
         const gn_panel *panel = &panels[i];
+        if (panel->opening == GN_PROBE) {
+            tally.hidden = fmax(tally.hidden, panel->noise);
+            continue;
+        }
         const double term = panel->value - lost;
         const double sum = tally.value + term;
         lost = (sum - tally.value) - term;
@@ -130,10 +49,12 @@ GN_INLINE gn_tally gn_tally_panels(const gn_panels *list) {
 }
 
 // Makes a break point of each singular one, and starts again. False if there are too many.
-GN_OUTLINE bool gn_break_at_singularities(gn_integral *integral, const gn_integration *how) {
+GN_OUTLINE bool gn_break_at_singularities(gn_integral *integral, const gn_integration *how,
+                                          int part) {
     gn_panels *list = &integral->list;
     const int known = list->found_count;
-    for (const gn_panel *panel = list->panel; panel < list->panel + list->count; panel++) {
+    const gn_panel *panels = gn_panels_of(list, part);
+    for (const gn_panel *panel = panels; panel < panels + list->count; panel++) {
         bool is_new = panel->condition == GN_SINGULAR;
         for (int i = 0; is_new && i < list->found_count; i++) {
             is_new = list->found[i] != panel->value;
@@ -146,22 +67,31 @@ GN_OUTLINE bool gn_break_at_singularities(gn_integral *integral, const gn_integr
         }
     }
     if (list->found_count > known) {
-        gn_lay_panels(list, how, integral->low, integral->high);
+        gn_start_again(integral, how);
     }
     return list->fresh_count > 0;
 }
 
-GN_INLINE bool gn_may_subdivide(const gn_integral *integral, const gn_integration *how) {
-    return integral->subdivisions < how->limit &&
-           integral->list.count + GN_RINGS_AT_ONCE <= integral->list.capacity;
+GN_INLINE bool gn_may_subdivide(gn_integral *integral, const gn_integration *how) {
+    gn_panels *list = &integral->list;
+    const bool has_room = list->count + GN_RINGS_AT_ONCE <= list->capacity;
+    list->is_cramped |= !has_room;
+    return has_room && integral->subdivisions < how->limit;
 }
 
-// Splits the rough panels whose error is at least `threshold`.
-GN_OUTLINE void gn_subdivide(gn_integral *integral, const gn_integration *how, double threshold) {
+// Splits the panels that are rough for a part, with an error of at least its threshold.
+GN_OUTLINE void gn_subdivide(gn_integral *integral, const gn_integration *how,
+                             const double *thresholds) {
     gn_panels *list = &integral->list;
     const int count = list->count;
     for (int i = 0; i < count && gn_may_subdivide(integral, how); i++) {
-        if (list->panel[i].condition == GN_ROUGH && list->panel[i].error >= threshold) {
+        bool is_wanted = false;
+        for (int part = 0; part < list->parts; part++) {
+            const gn_panel *panel = &gn_panels_of(list, part)[i];
+            is_wanted |= panel->opening != GN_PROBE && panel->condition == GN_ROUGH &&
+                         panel->error >= thresholds[part];
+        }
+        if (is_wanted) {
             gn_split(list, how->single, i);
             integral->subdivisions++;
         }
@@ -169,42 +99,76 @@ GN_OUTLINE void gn_subdivide(gn_integral *integral, const gn_integration *how, d
 }
 
 // For when every sample is zero: splits all panels, a few times, and then only those that lead to a
-// finite open edge, for as long as they can be split.
-GN_OUTLINE void gn_search(gn_integral *integral, const gn_integration *how) {
+// finite open edge, for as long as they can be split. False if that was cut short.
+GN_OUTLINE bool gn_search(gn_integral *integral, const gn_integration *how) {
     gn_panels *list = &integral->list;
     const int count = list->count;
     const bool everywhere = integral->searches++ == 0 || count < GN_SEARCHED_PANELS;
-    gn_stop(integral, GN_CONVERGED, 0, 0);
     for (int i = 0; i < count; i++) {
         const gn_panel *panel = &list->panel[i];
-        const bool wanted = everywhere || (panel->opening != GN_CLOSED && panel->reach == 0);
-        if (!wanted || !gn_can_split(how->single, panel)) {
+        const bool wanted = everywhere || (gn_is_open(panel) && panel->reach == 0);
+        if (!wanted || panel->opening == GN_PROBE || !gn_can_split(how->single, panel)) {
             continue;
         }
         if (!gn_may_subdivide(integral, how)) {
-            gn_stop(integral, GN_SUBDIVISION_LIMIT, 0, GN_INFINITY);
-            return;
+            return false;
         }
         gn_split(list, how->single, i);
         integral->subdivisions++;
     }
+    return true;
 }
 
-GN_INLINE double gn_tolerance(const gn_integration *how, double value) {
-    return fmax(how->atol, how->rtol * fabs(value));
+// Follows the probes that matter to a part, until that gives something to measure. False if it was
+// cut short.
+GN_OUTLINE bool gn_follow_probes(gn_integral *integral, const gn_integration *how, int part,
+                                 double negligible) {
+    gn_panels *list = &integral->list;
+    const gn_panel *panels = gn_panels_of(list, part);
+    for (int i = 0; i < list->count && !list->fresh_count; i++) {
+        if (!gn_probe_matters(panels, &panels[i], negligible)) {
+            continue;
+        }
+        if (!gn_may_subdivide(integral, how)) {
+            return false;
+        }
+        integral->subdivisions++;
+        integral->dive_limit = gn_limit_of(integral, &panels[-panels[i].end - 1]);
+        integral->dive_begin = list->count;
+        gn_follow_probe(list, how->single, i, gn_probed_distance(&panels[i]));
+        integral->dive_end = list->count;
+        list->is_cramped |= list->count == list->capacity;
+    }
+    return true;
+}
+
+// After a dive's rings have been measured. If they are noise, starts again without its probes.
+GN_OUTLINE bool gn_undo_dive(gn_integral *integral, const gn_integration *how) {
+    bool is_noise = false;
+    for (int part = 0; part < how->parts; part++) {
+        is_noise |= gn_rings_are_noise(gn_panels_of(&integral->list, part) + integral->dive_begin,
+                                       integral->dive_end - integral->dive_begin);
+    }
+    if (is_noise) {
+        integral->noisy_limits |= integral->dive_limit;
+        gn_start_again(integral, how);
+    }
+    integral->dive_limit = 0;
+    return is_noise;
 }
 
 // Improves `total` by extrapolating at each open edge. False if the integral diverges at one.
-GN_OUTLINE bool gn_add_tails(gn_integral *integral, const gn_integration *how, gn_estimate *total) {
-    const gn_panels *list = &integral->list;
+GN_OUTLINE bool gn_add_tails(gn_integral *integral, const gn_integration *how, int part,
+                             double tolerance, gn_estimate *total) {
+    const gn_panel *panels = gn_panels_of(&integral->list, part);
+    const int count = integral->list.count;
     gn_tail *tail = &integral->tail;
-    const double tolerance = gn_tolerance(how, total->value);
     const bool needs_help = total->error > tolerance;
-    for (const gn_panel *open = list->panel; open < list->panel + list->count; open++) {
-        if (open->opening == GN_CLOSED || open->ring < GN_RINGS_AT_ONCE) {
+    for (const gn_panel *open = panels; open < panels + count; open++) {
+        if (!gn_is_open(open) || open->ring < GN_RINGS_AT_ONCE) {
             continue;
         }
-        gn_collect_tail(tail, how->single, open, list->panel, list->count);
+        gn_collect_tail(tail, how->single, open, panels, count);
         if (open->reach != 0 && open->magnitude == 0 && gn_tail_breaks_off(tail, tolerance)) {
             return false;
         }
@@ -224,50 +188,116 @@ GN_OUTLINE bool gn_add_tails(gn_integral *integral, const gn_integration *how, g
     return true;
 }
 
-// Says what has become of an integral that will be split no further.
-GN_INLINE void gn_conclude(gn_integral *integral, const gn_integration *how, const gn_tally *tally,
-                           bool cut_short) {
+GN_INLINE bool gn_is_spoilt(const gn_tally *tally) {
+    return tally->worst_condition >= GN_SINGULAR || !gn_is_finite(tally->magnitude);
+}
+
+// Says what has become of a part that will be split no further.
+GN_INLINE void gn_conclude(gn_integral *integral, const gn_integration *how, int part,
+                           const gn_tally *tally, bool cut_short) {
     gn_estimate total = {tally->value, tally->error};
-    if (integral->subdivisions > 0 && !gn_add_tails(integral, how, &total)) {
-        gn_stop(integral, GN_DIVERGENT, tally->value, GN_INFINITY);
+    const bool overflows = tally->worst_condition == GN_OVERFLOWS;
+    if (gn_is_spoilt(tally) || (overflows && tally->whole_magnitude == 0)) {
+        gn_stop(integral, part, GN_NON_FINITE, GN_NAN, GN_INFINITY);
         return;
     }
+    const bool diverges =
+        integral->subdivisions > 0 &&
+        !gn_add_tails(integral, how, part, gn_tolerance(how, tally->whole_size), &total);
     // No relative tolerance can be met by zero.
-    const double round_off = (how->single ? 0x1p-15 : 0x1p-35) * tally->magnitude;
+    const double round_off = (how->single ? 0x1p-15 : 0x1p-35) * tally->whole_magnitude;
     const bool cancels =
         !cut_short && fabs(total.value) <= 4 * total.error && total.error <= round_off;
-    const bool met = total.error <= gn_tolerance(how, total.value) || cancels;
-    const gn_outcome failure = cut_short ? GN_SUBDIVISION_LIMIT : GN_ROUND_OFF;
-    gn_stop(integral, met ? GN_CONVERGED : failure, total.value, total.error);
+    const double size = how->is_complex ? fmax(fabs(total.value), tally->whole_size) : total.value;
+    const bool met = !diverges && (total.error <= gn_tolerance(how, size) || cancels);
+    if (overflows && !met) {
+        gn_stop(integral, part, GN_NON_FINITE, GN_NAN, GN_INFINITY);
+    } else if (diverges) {
+        gn_stop(integral, part, GN_DIVERGENT, tally->value, GN_INFINITY);
+    } else {
+        const gn_outcome failure = cut_short ? GN_SUBDIVISION_LIMIT : GN_ROUND_OFF;
+        gn_stop(integral, part, met ? GN_CONVERGED : failure, total.value, total.error);
+    }
+}
+
+// A lone sample from the foot of a peak is within any `atol`, but says nothing of the peak.
+GN_INLINE double gn_strict_tolerance(const gn_integration *how, const gn_tally *tally) {
+    return fmin(gn_tolerance(how, tally->whole_size), tally->whole_magnitude / 64);
+}
+
+// What is left of the tolerance is for rounding and extrapolation.
+GN_INLINE double gn_goal(const gn_integration *how, const gn_tally *tally) {
+    return fmax(gn_strict_tolerance(how, tally) / 8,
+                gn_epsilon(how->single) * tally->whole_magnitude);
+}
+
+// The error from which a part's panels are split; or NaN if it needs none to be.
+GN_INLINE double gn_threshold(const gn_integration *how, const gn_tally *tally) {
+    const double goal = gn_goal(how, tally);
+    if (gn_is_spoilt(tally) || tally->error <= gn_strict_tolerance(how, tally) ||
+        tally->rough_error <= goal) {
+        return GN_NAN;
+    }
+    const double worst = tally->worst_rough_error;
+    return fmin(fmax(goal / tally->rough_count, worst / 16), worst);
+}
+
+GN_INLINE void gn_tally_parts(const gn_panels *list, bool is_complex, gn_tally *tallies) {
+    for (int part = 0; part < list->parts; part++) {
+        tallies[part] = gn_tally_panels(gn_panels_of(list, part), list->count);
+    }
+    for (int part = 0; part < list->parts; part++) {
+        const gn_tally *other = &tallies[part ^ is_complex];
+        tallies[part].whole_size = fmax(fabs(tallies[part].value), fabs(other->value));
+        tallies[part].whole_magnitude = fmax(tallies[part].magnitude, other->magnitude);
+    }
+}
+
+// For a part whose panels are good enough: looks for what they may have missed. False if that was
+// cut short.
+GN_INLINE bool gn_look_further(gn_integral *integral, const gn_integration *how, int part,
+                               const gn_tally *tally) {
+    const double negligible = gn_goal(how, tally);
+    if (tally->hidden > negligible && !gn_follow_probes(integral, how, part, negligible)) {
+        return false;
+    }
+    const bool is_zero = tally->whole_magnitude == 0 && tally->error == 0;
+    return !is_zero || integral->list.fresh_count || gn_search(integral, how);
 }
 
 // Takes in the fresh panels' measurements. Either the integral ends, or there are new fresh panels.
 GN_INLINE void gn_integral_advance(gn_integral *integral, const gn_integration *how) {
     gn_panels *list = &integral->list;
     integral->evaluations += (int64_t)GN_SAMPLES * list->fresh_count;
+    if (how->switches && gn_follow_switches(list)) {
+        return;
+    }
     list->fresh_count = 0;
-    const gn_tally tally = gn_tally_panels(list);
-    if (tally.worst_condition == GN_SINGULAR && gn_break_at_singularities(integral, how)) {
+    if (integral->dive_limit && gn_undo_dive(integral, how)) {
         return;
     }
-    if (tally.worst_condition >= GN_SINGULAR || !gn_is_finite(tally.magnitude)) {
-        gn_stop(integral, GN_NON_FINITE, GN_NAN, GN_INFINITY);
-        return;
+    gn_tally tallies[GN_MOST_PARTS];
+    gn_tally_parts(list, how->is_complex, tallies);
+    double thresholds[GN_MOST_PARTS];
+    bool is_rough = false;
+    for (int part = 0; part < list->parts; part++) {
+        if (tallies[part].worst_condition == GN_SINGULAR &&
+            gn_break_at_singularities(integral, how, part)) {
+            return;
+        }
+        thresholds[part] = gn_threshold(how, &tallies[part]);
+        is_rough |= thresholds[part] >= 0;
     }
-    if (tally.magnitude == 0 && tally.error == 0) {
-        gn_search(integral, how);
-        return;
+    if (is_rough) {
+        gn_subdivide(integral, how, thresholds);
     }
-    // A lone sample from the foot of a peak is within any `atol`, but says nothing of the peak.
-    const double tolerance = fmin(gn_tolerance(how, tally.value), tally.magnitude / 64);
-    // What is left of the tolerance is for rounding and extrapolation.
-    const double goal = fmax(tolerance / 8, gn_epsilon(how->single) * tally.magnitude);
-    if (tally.error <= tolerance || tally.rough_error <= goal) {
-        gn_conclude(integral, how, &tally, false);
-    } else if (!gn_may_subdivide(integral, how)) {
-        gn_conclude(integral, how, &tally, true);
-    } else {
-        const double worst = tally.worst_rough_error;
-        gn_subdivide(integral, how, fmin(fmax(goal / tally.rough_count, worst / 16), worst));
+    for (int part = 0; part < list->parts && !list->fresh_count; part++) {
+        const gn_tally *tally = &tallies[part];
+        const bool cut_short = thresholds[part] >= 0;
+        if (!cut_short && !gn_is_spoilt(tally) && !gn_look_further(integral, how, part, tally)) {
+            gn_stop(integral, part, GN_SUBDIVISION_LIMIT, tally->value, GN_INFINITY);
+        } else if (!list->fresh_count) {
+            gn_conclude(integral, how, part, tally, cut_short);
+        }
     }
 }

@@ -6,6 +6,7 @@
 enum {
     GN_NODES = 21,
     GN_SAMPLES = GN_NODES + 2, // the low edge, the nodes, and the high edge
+    GN_PROBE_STEP = 5,         // octaves from one of a probe's samples to the next
 };
 
 // For a panel from 0 to 1. The two null rules give zero for polynomials up to degrees 19 and 18:
@@ -66,6 +67,7 @@ GN_CONSTANT gn_node gn_nodes[GN_NODES] = {
 typedef enum {
     GN_ROUGH,      // splitting it would help
     GN_SETTLED,    // its error is rounding, or it is too narrow to split
+    GN_OVERFLOWS,  // some samples count as zero; see portable/measure.h
     GN_SINGULAR,   // the integrand is not finite at one point, which `value` then holds
     GN_NOT_FINITE, // at several
 } gn_condition;
@@ -75,6 +77,8 @@ typedef enum {
     GN_CLOSED,
     GN_OPEN_LOW,
     GN_OPEN_HIGH,
+    GN_PROBE,   // see portable/probes.h
+    GN_LOCATOR, // see portable/switches.h
 } gn_opening;
 
 typedef struct {
@@ -114,6 +118,14 @@ GN_INLINE bool gn_has_middle(bool single, double low, double high) {
     return gn_rounded(single, low) < middle && middle < gn_rounded(single, high);
 }
 
+GN_INLINE bool gn_is_open(const gn_panel *panel) {
+    return panel->opening == GN_OPEN_LOW || panel->opening == GN_OPEN_HIGH;
+}
+
+GN_INLINE int gn_most_rings(bool single, const gn_panel *open) {
+    return (single ? 24 : 80) * (open->reach == 0 ? 3 : 1);
+}
+
 // An open panel stays wide enough for its nodes to keep off the open edge. At zero, and so at
 // infinity, it stops short of where ordinary integrands overflow.
 GN_INLINE bool gn_can_split(bool single, const gn_panel *panel) {
@@ -121,18 +133,47 @@ GN_INLINE bool gn_can_split(bool single, const gn_panel *panel) {
         return gn_has_middle(single, panel->low, panel->high);
     }
     const double width = panel->high - panel->low;
-    const int most_rings = (single ? 24 : 80) * (panel->reach == 0 ? 3 : 1);
     const bool at_zero = panel->low == 0 || panel->high == 0;
+    const double narrowest = panel->reach == 0 ? 0x1p-1000 : 0x1p-490;
     return width >= 512 * gn_resolution(single, panel->low, panel->high) &&
-           width > (single ? 0x1p-110 : 0x1p-1000) && (!at_zero || panel->ring < most_rings);
+           width > (single ? 0x1p-110 : narrowest) &&
+           (!at_zero || panel->ring < gn_most_rings(single, panel));
 }
 
 GN_INLINE double gn_node_place(const gn_panel *panel, int node) {
     return fma(panel->high - panel->low, gn_nodes[node].at, panel->low);
 }
 
+GN_INLINE double gn_power_of_half(int exponent) {
+    return gn_double_of((gn_bits)(1023 - exponent) << 52);
+}
+
+// How near a probe goes to an edge. At zero, that is as far as a square stays a number.
+GN_INLINE double gn_nearest(bool single, double edge) {
+    return fmax(2 * gn_resolution(single, edge, edge), single ? 0x1p-60 : 0x1p-500);
+}
+
+GN_INLINE double gn_probe_place(bool single, const gn_panel *probe, int sample) {
+    const double distance = fabs(probe->high) * gn_power_of_half(GN_PROBE_STEP * sample);
+    return probe->low + copysign(fmax(distance, gn_nearest(single, probe->low)), probe->high);
+}
+
+// Evenly among the numbers that there are, so that a bracket at zero closes as soon as any.
+GN_INLINE double gn_locator_place(const gn_panel *locator, int sample) {
+    const int64_t first = (int64_t)gn_double_bits(fabs(locator->value));
+    const int64_t numbers = (int64_t)gn_double_bits(fabs(locator->noise)) - first;
+    const int64_t gaps = GN_SAMPLES - 1;
+    const double size =
+        gn_double_of((gn_bits)(first + numbers / gaps * sample + numbers % gaps * sample / gaps));
+    return locator->low < 0 ? -size : size;
+}
+
 // Where a sample lies in the panel. One that would fall on an open edge takes the other edge.
 GN_INLINE double gn_sample_place(bool single, const gn_panel *panel, int sample) {
+    if (panel->opening >= GN_PROBE) {
+        return panel->opening == GN_PROBE ? gn_probe_place(single, panel, sample)
+                                          : gn_locator_place(panel, sample);
+    }
     double place = sample == 0 ? panel->low : panel->high;
     if (sample > 0 && sample <= GN_NODES) {
         place = gn_node_place(panel, sample - 1);

@@ -9,6 +9,7 @@ enum {
     GN_PACK = 4,                    // elements in one wide load
     GN_MERGE_DEPTH = 8,             // partial states that one thread merges
     GN_BATCH = 16,                  // elements a thread of a map or a short reduction takes at once
+    GN_CREW = 4, // adaptive integrals that a warp takes at once, if there are many
 };
 
 // How an operand's neighbours lie along the direction in which a thread loads a pack.

@@ -9,6 +9,7 @@ enum {
     GN_RINGS_AT_ONCE = 4,   // that splitting an open panel makes
     GN_MOST_FOUND = 64,     // singular points that become break points
     GN_SPARE_PANELS = 1024, // beyond one for each subdivision: for the first ones, and for rings
+    GN_MOST_PARTS = 4,      // real numbers that are integrated on the same points
 };
 
 // What a call asks for.
@@ -19,20 +20,37 @@ typedef struct {
     int64_t point_count;
     const double *points; // rising
     int64_t single;       // whether the integrand computes in float32
+    int64_t parts;
+    int64_t is_complex; // each two parts are one number
+    int64_t switches;   // that may be located; 0 if the integrand has no signature
+    int64_t forgives;   // the integrand marks its overflows
 } gn_integration;
 
+// Each part has its own list, with the same edges. A locator is only in the first.
 typedef struct {
     gn_panel *panel;
     int32_t *fresh; // the numbers of the panels that wait to be measured
     int capacity;
     int count;
     int fresh_count;
+    int parts;
+    int switches_left;
+    bool is_cramped; // the capacity has kept a panel from being split
     int found_count;
     double found[GN_MOST_FOUND];
 } gn_panels;
 
 GN_INLINE int64_t gn_panel_capacity(const gn_integration *how) {
-    return how->limit + 3 * how->point_count + GN_SPARE_PANELS;
+    return how->limit + how->switches + 3 * how->point_count + GN_SPARE_PANELS;
+}
+
+// The most that a list can start with.
+GN_INLINE int64_t gn_least_capacity(const gn_integration *how) {
+    return 3 * how->point_count + GN_SPARE_PANELS / 2;
+}
+
+GN_INLINE gn_panel *gn_panels_of(const gn_panels *list, int part) {
+    return list->panel + (int64_t)part * list->capacity;
 }
 
 GN_INLINE gn_panel gn_new_panel(double low, double high, double reach) {
@@ -107,8 +125,8 @@ GN_INLINE double gn_reach(const gn_panels *list, const gn_integration *how, doub
     return 2 * side * farthest;
 }
 
-// Starts the list again, for `a` below `b`. Zero is always an edge: much happens there, and in a
-// wide range it would be missed.
+// Starts the first part's list again, for `a` below `b`. Zero is always an edge: much happens
+// there, and in a wide range it would be missed.
 GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double a, double b) {
     const double first = gn_is_finite(a) ? a : gn_reach(list, how, a, b);
     const double last = gn_is_finite(b) ? b : gn_reach(list, how, b, a);
@@ -142,30 +160,42 @@ GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double
     if (last != b) {
         gn_cover_far(list, last);
     }
-    for (int i = 0; i < list->count; i++) {
-        list->fresh[i] = i;
-    }
-    list->fresh_count = list->count;
 }
 
-// Halves a panel. An open one is halved several times, each time nearer to its open edge.
-GN_INLINE void gn_split(gn_panels *list, bool single, int number) {
-    gn_panel kept = list->panel[number];
-    const bool keeps_high = kept.opening == GN_OPEN_HIGH;
-    const int halvings = kept.opening == GN_CLOSED ? 1 : GN_RINGS_AT_ONCE;
-    kept.error = kept.opening == GN_CLOSED ? kept.error : GN_INFINITY;
-    for (int i = 0; i < halvings && gn_can_split(single, &kept); i++) {
-        const double middle = gn_middle(single, kept.low, kept.high);
-        gn_panel cut = kept;
-        cut.opening = GN_CLOSED;
-        cut.low = keeps_high ? kept.low : middle;
-        cut.high = keeps_high ? middle : kept.high;
-        kept.low = keeps_high ? middle : kept.low;
-        kept.high = keeps_high ? kept.high : middle;
-        kept.ring = (int16_t)(kept.ring + (kept.opening != GN_CLOSED));
-        list->fresh[list->fresh_count++] = list->count;
-        list->panel[list->count++] = cut;
+// Returns the half that is further from an open edge, or else the upper one.
+GN_INLINE gn_panel gn_cut_off(bool single, gn_panel *kept) {
+    const double middle = gn_middle(single, kept->low, kept->high);
+    gn_panel cut = *kept;
+    cut.opening = GN_CLOSED;
+    if (kept->opening == GN_OPEN_HIGH) {
+        cut.high = middle;
+        kept->low = middle;
+    } else {
+        cut.low = middle;
+        kept->high = middle;
+    }
+    return cut;
+}
+
+// An open panel is halved each time nearer to its open edge.
+GN_INLINE void gn_halve(gn_panels *list, bool single, int number, int halvings) {
+    int made = 0;
+    for (int part = 0; part < list->parts; part++) {
+        gn_panel *panels = gn_panels_of(list, part);
+        gn_panel kept = panels[number];
+        kept.error = kept.opening == GN_CLOSED ? kept.error : GN_INFINITY;
+        for (made = 0; made < halvings && gn_can_split(single, &kept); made++) {
+            panels[list->count + made] = gn_cut_off(single, &kept);
+            kept.ring = (int16_t)(kept.ring + (kept.opening != GN_CLOSED));
+        }
+        panels[number] = kept;
+    }
+    for (; made > 0; made--) {
+        list->fresh[list->fresh_count++] = list->count++;
     }
     list->fresh[list->fresh_count++] = number;
-    list->panel[number] = kept;
+}
+
+GN_INLINE void gn_split(gn_panels *list, bool single, int number) {
+    gn_halve(list, single, number, gn_is_open(&list->panel[number]) ? GN_RINGS_AT_ONCE : 1);
 }

@@ -1,0 +1,111 @@
+// Where the integrand's formula switches: a comparison, `abs`, `maximum`, `floor` or the like.
+// gpunum/_integrate/switches.py adds an output to the formula, its signature, which changes at
+// each.
+//
+// A closed panel whose samples differ in it becomes a locator. That samples a bracket, which it
+// keeps in `value` and `noise`, until the bracket's ends are neighbouring numbers. The panel is
+// then cut there, and each side's edge has that side's value.
+#pragma once
+
+#include "portable/panels.h"
+
+enum {
+    GN_FEW_SWITCHES = 4 // towards an infinity, more than these in a panel may never end
+};
+
+typedef struct {
+    int count;
+    int before; // the sample before the change that is nearest to the middle
+} gn_changes;
+
+GN_INLINE gn_changes gn_find_changes(const double *signatures, int stride, int first, int last) {
+    gn_changes changes = {0, -GN_SAMPLES};
+    const int middle = GN_NODES / 2;
+    for (int sample = first; sample < last; sample++) {
+        const double a = signatures[(int64_t)sample * stride];
+        const double b = signatures[(int64_t)(sample + 1) * stride];
+        if (a < b || a > b) {
+            changes.count++;
+            changes.before = sample + changes.before < 2 * middle ? sample : changes.before;
+        }
+    }
+    return changes;
+}
+
+GN_INLINE void gn_bracket(bool single, gn_panel *panel, int before) {
+    const double low = gn_sample_place(single, panel, before);
+    panel->noise = gn_sample_place(single, panel, before + 1);
+    panel->value = low;
+    panel->opening = GN_LOCATOR;
+}
+
+// After a panel of any kind has been measured.
+GN_OUTLINE void gn_note_switches(bool single, gn_panel *panel, const double *signatures,
+                                 int stride) {
+    const gn_changes changes = gn_find_changes(signatures, stride, panel->opening == GN_OPEN_LOW,
+                                               GN_SAMPLES - 1 - (panel->opening == GN_OPEN_HIGH));
+    const bool are_many = changes.count > GN_FEW_SWITCHES;
+    if (panel->opening == GN_LOCATOR) {
+        gn_bracket(single, panel, (int)gn_max(changes.before, 0));
+    } else if (!changes.count || (are_many && (panel->reach != 0 || panel->opening == GN_PROBE))) {
+        return;
+    } else if (panel->opening == GN_PROBE) {
+        panel->noise = GN_INFINITY;
+        panel->ring = (int16_t)(changes.before + 1);
+        panel->condition = GN_ROUGH;
+    } else if (panel->condition >= GN_SINGULAR || !gn_can_split(single, panel)) {
+        return;
+    } else if (panel->opening == GN_CLOSED) {
+        gn_bracket(single, panel, changes.before);
+    } else { // its rings will hold them
+        panel->error = GN_INFINITY;
+        panel->condition = GN_ROUGH;
+    }
+}
+
+// A side that would be empty is left out.
+GN_INLINE void gn_cut_at_switch(gn_panels *list, int number) {
+    const gn_panel found = list->panel[number];
+    const bool has_left = found.value > found.low;
+    const bool has_right = found.noise < found.high;
+    const bool has_room = list->switches_left > 0 && list->count < list->capacity;
+    list->switches_left = has_room ? list->switches_left - 1 : 0;
+    list->is_cramped |= list->count == list->capacity;
+    for (int part = 0; part < list->parts; part++) {
+        gn_panel *panels = gn_panels_of(list, part);
+        gn_panel *panel = &panels[number];
+        panel->opening = GN_CLOSED;
+        panel->error = GN_INFINITY;
+        if (has_room && has_left && has_right) {
+            panels[list->count] = *panel;
+            panels[list->count].low = found.noise;
+        }
+        if (has_room && has_left) {
+            panel->high = found.value;
+        } else if (has_room && has_right) {
+            panel->low = found.noise;
+        }
+    }
+    list->count += has_room && has_left && has_right;
+}
+
+// Leaves as fresh the locators that go on, and the panels that others have become. False if none.
+GN_OUTLINE bool gn_follow_switches(gn_panels *list) {
+    const int measured = list->fresh_count;
+    const int count = list->count;
+    list->fresh_count = 0;
+    for (int i = 0; i < measured; i++) {
+        const int number = list->fresh[i];
+        const gn_panel *panel = &list->panel[number];
+        if (panel->opening == GN_LOCATOR) {
+            list->fresh[list->fresh_count++] = number;
+            if (!gn_has_middle(false, panel->value, panel->noise) || !list->switches_left) {
+                gn_cut_at_switch(list, number);
+            }
+        }
+    }
+    for (int number = count; number < list->count; number++) {
+        list->fresh[list->fresh_count++] = number;
+    }
+    return list->fresh_count > 0;
+}
