@@ -35,7 +35,7 @@ class Route(enum.Enum):
 BEST_PEER = "the best peer"
 CPU_PEERS = "PyTorch and numexpr"
 PINNED_COPY = "a pinned copy"
-DEADLINES = {"30 ms": 30e-3, "10 ms": 10e-3, "15 us": 15e-6, "1 us": 1e-6}
+DEADLINES = {"12 ms": 12e-3, "10 ms": 10e-3, "15 us": 15e-6, "1 us": 1e-6}
 LEVEL = 0.98  # with the best peer, but for noise
 
 
@@ -109,7 +109,7 @@ ON_CPU = [
     (formulas.tiny(retrace=False), {"numpy": 1 / 1.5}),
     (integrals.sweep(10_000, "quad_vec"), {"scipy": 10}),
     (integrals.sweep(10_000, "quad"), {"scipy": 200}),
-    (integrals.ONE, {"scipy": 1 / 5}),
+    (integrals.ONE, {"scipy": 0.98}),
 ]
 ROWS = [
     *(Row(job, Route.RESIDENT, targets) for job, targets in RESIDENT),
@@ -120,6 +120,6 @@ ROWS = [
     Row(formulas.WAVE, Route.THROUGH_GPU, {BEST_PEER: 7}),
     Row(kernels.IN_AND_OUT, Route.SELF_SERVED, {"cupy": 4}),
     Row(integrals.PI, Route.THROUGH_GPU, {"jax": 1.5}),
-    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, {"30 ms": 1}),
+    Row(integrals.sweep(1_000_000, None), Route.THROUGH_GPU, {"12 ms": 1}),
     *(Row(job, Route.CPU, targets) for job, targets in ON_CPU),
 ]

@@ -106,14 +106,17 @@ GN_OUTLINE void gn_start_again(gn_integral *integral, const gn_integration *how)
     gn_panels *list = &integral->list;
     gn_lay_panels(list, how, integral->low, integral->high);
     const int count = list->count;
+    GN_ROLLED
     for (int i = 0; i < count; i++) {
         const gn_panel *panel = &list->panel[i];
         if (gn_is_open(panel) && (gn_limit_of(integral, panel) & ~integral->noisy_limits)) {
             gn_lay_probes(list, how->single, i);
         }
     }
+    GN_ROLLED
     for (int i = 0; i < list->count; i++) {
         list->fresh[i] = i;
+        GN_ROLLED
         for (int part = 1; part < list->parts; part++) {
             gn_panels_of(list, part)[i] = list->panel[i];
         }
@@ -142,6 +145,7 @@ GN_INLINE void gn_integral_begin(gn_integral *integral, const gn_integration *ho
     integral->noisy_limits = 0;
     integral->evaluations = 0;
     // These stand if no number lies between the limits.
+    GN_ROLLED
     for (int part = 0; part < list->parts; part++) {
         gn_stop(integral, part, a == b ? GN_CONVERGED : GN_ROUND_OFF, 0, a == b ? 0 : GN_INFINITY);
     }

@@ -193,8 +193,8 @@ GN_INLINE bool gn_is_spoilt(const gn_tally *tally) {
 }
 
 // Says what has become of a part that will be split no further.
-GN_INLINE void gn_conclude(gn_integral *integral, const gn_integration *how, int part,
-                           const gn_tally *tally, bool cut_short) {
+GN_OUTLINE void gn_conclude(gn_integral *integral, const gn_integration *how, int part,
+                            const gn_tally *tally, bool cut_short) {
     gn_estimate total = {tally->value, tally->error};
     const bool overflows = tally->worst_condition == GN_OVERFLOWS;
     if (gn_is_spoilt(tally) || (overflows && tally->whole_magnitude == 0)) {

@@ -73,6 +73,7 @@ GN_INLINE void gn_cover(gn_panels *list, bool single, double low, double high, d
     const double outer = gn_double_of(gn_double_bits(step) & ~0ULL << 44);
     gn_panel *panel = &list->panel[list->count];
     double edge = low;
+    GN_ROLLED
     for (int i = 0; i < pieces - 1; i++) {
         const double next =
             i == pieces - 2 ? high - outer : low + (i == 0 ? outer : (i + 1) * step);
@@ -88,6 +89,7 @@ GN_INLINE void gn_cover(gn_panels *list, bool single, double low, double high, d
 GN_INLINE void gn_cover_far(gn_panels *list, double reach) {
     double octave = 1;
     double high = 1;
+    GN_ROLLED
     for (int i = 1; i < GN_FAR_PANELS; i++) {
         const double low = high - octave / 8;
         list->panel[list->count++] = gn_new_panel(low, high, reach);
@@ -105,6 +107,7 @@ GN_INLINE double gn_next_break(const gn_panels *list, const gn_integration *how,
         ++*point;
     }
     double next = *point < how->point_count ? how->points[*point] : GN_INFINITY;
+    GN_ROLLED
     for (int i = 0; i < list->found_count; i++) {
         next = list->found[i] > x ? fmin(next, list->found[i]) : next;
     }
@@ -116,6 +119,7 @@ GN_INLINE double gn_reach(const gn_panels *list, const gn_integration *how, doub
                           double other_limit) {
     const double side = infinity < 0 ? -1 : 1;
     double farthest = fmax(0.5, side * other_limit);
+    GN_ROLLED
     for (int i = 0; i < list->found_count; i++) {
         farthest = fmax(farthest, side * list->found[i]);
     }
@@ -178,18 +182,21 @@ GN_INLINE gn_panel gn_cut_off(bool single, gn_panel *kept) {
 }
 
 // An open panel is halved each time nearer to its open edge.
-GN_INLINE void gn_halve(gn_panels *list, bool single, int number, int halvings) {
+GN_OUTLINE void gn_halve(gn_panels *list, bool single, int number, int halvings) {
     int made = 0;
+    GN_ROLLED
     for (int part = 0; part < list->parts; part++) {
         gn_panel *panels = gn_panels_of(list, part);
         gn_panel kept = panels[number];
         kept.error = kept.opening == GN_CLOSED ? kept.error : GN_INFINITY;
+        GN_ROLLED
         for (made = 0; made < halvings && gn_can_split(single, &kept); made++) {
             panels[list->count + made] = gn_cut_off(single, &kept);
             kept.ring = (int16_t)(kept.ring + (kept.opening != GN_CLOSED));
         }
         panels[number] = kept;
     }
+    GN_ROLLED
     for (; made > 0; made--) {
         list->fresh[list->fresh_count++] = list->count++;
     }

@@ -17,6 +17,7 @@ typedef unsigned long long uint64_t;
 #define GN_OUTLINE inline __device__ __noinline__
 #define GN_CONSTANT __constant__ const
 #define GN_UNROLL _Pragma("unroll")
+#define GN_ROLLED _Pragma("unroll 1") // for a cold loop, which would only add to the compile time
 #else
 #include <math.h>
 #include <stdbool.h>
@@ -27,6 +28,7 @@ typedef unsigned long long uint64_t;
 #define GN_OUTLINE static inline
 #define GN_CONSTANT static const
 #define GN_UNROLL _Pragma("GCC unroll 16")
+#define GN_ROLLED
 #endif
 
 // One element of any dtype: an integer extended to 64 bits, or a float's bit pattern.

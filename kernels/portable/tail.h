@@ -44,11 +44,13 @@ GN_INLINE void gn_collect_tail(gn_tail *tail, bool single, const gn_panel *open,
     tail->rough_error = 0;
     tail->plain.value = open->value;
     tail->plain.error = open->error;
+    GN_ROLLED
     for (int j = 0; j < tail->rings; j++) {
         tail->value[j] = 0;
         tail->magnitude[j] = 0;
         tail->noise[j] = 0;
     }
+    GN_ROLLED
     for (const gn_panel *panel = panels; panel < panels + count; panel++) {
         const int j = panel->ring - (open->ring - tail->rings);
         if (panel->end == open->end && panel != open && j >= 0) {
@@ -85,6 +87,7 @@ GN_INLINE bool gn_tail_breaks_off(const gn_tail *tail, double negligible) {
 // Columns 0 and 1: the partial sums, and the reciprocals of their steps.
 GN_INLINE void gn_start_table(gn_epsilon_table *table, const gn_tail *tail, double shake) {
     double sum = 0;
+    GN_ROLLED
     for (int j = 0; j + 1 < tail->rings; j++) {
         sum += tail->value[j];
         table->older[j] = sum;
@@ -93,6 +96,7 @@ GN_INLINE void gn_start_table(gn_epsilon_table *table, const gn_tail *tail, doub
 }
 
 GN_INLINE void gn_next_column(gn_epsilon_table *table, int length) {
+    GN_ROLLED
     for (int j = 0; j < length; j++) {
         const double entry = table->older[j + 1] + 1 / (table->newer[j + 1] - table->newer[j]);
         table->older[j] = table->newer[j];
@@ -119,6 +123,7 @@ GN_INLINE double gn_late_departure(const gn_tail *tail, double limit) {
     const int length = tail->rings - 2;
     double middle = 0;
     double late = 0;
+    GN_ROLLED
     for (int k = length / 3; k < length; k++) {
         if (k <= 2 * length / 3) {
             middle = fmax(middle, fabs(tail->simplest[k].value - limit));
@@ -134,6 +139,7 @@ GN_INLINE gn_estimate gn_judge_entry(const gn_tail *tail, int j, int column) {
     entry.error = entry.error < tail->simplest[j].error ? tail->simplest[j].error : entry.error;
     double drift = gn_late_departure(tail, entry.value);
     double noise = 0;
+    GN_ROLLED
     for (int k = j + 1; k < tail->rings - column; k++) {
         // Once noise has swamped a column, it repeats the one before, and only looks steady.
         gn_estimate witness = gn_entry(tail, k, column);
@@ -149,6 +155,7 @@ GN_INLINE gn_estimate gn_judge_entry(const gn_tail *tail, int j, int column) {
 // The better of the plain sum and the extrapolated one.
 GN_INLINE gn_estimate gn_extrapolate(gn_tail *tail) {
     gn_estimate best = tail->plain;
+    GN_ROLLED
     for (int j = 0; j < tail->rings; j++) {
         tail->noise_so_far[j] = tail->noise[j] + (j > 0 ? tail->noise_so_far[j - 1] : 0);
         if (tail->noise[j] > tail->magnitude[j] / 4) {
@@ -157,14 +164,17 @@ GN_INLINE gn_estimate gn_extrapolate(gn_tail *tail) {
     }
     gn_start_table(&tail->table, tail, 0);
     gn_start_table(&tail->shaken, tail, 1);
+    GN_ROLLED
     for (int column = 2; column <= 2 * GN_TAIL_ORDERS; column++) {
         const int length = tail->rings - column;
         gn_next_column(&tail->table, length);
         gn_next_column(&tail->shaken, length);
+        GN_ROLLED
         for (int j = 0; column == 2 && j < length; j++) {
             tail->simplest[j] = gn_entry(tail, j, column);
         }
         const int witnesses = (int)gn_max(length / 3, 3);
+        GN_ROLLED
         for (int j = 0; column % 2 == 0 && j < length - witnesses; j++) {
             const gn_estimate entry = gn_judge_entry(tail, j, column);
             best = entry.error < best.error ? entry : best;
