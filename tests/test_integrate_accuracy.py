@@ -179,6 +179,18 @@ def test_the_narrowest_peaks_that_the_manual_promises():
     c = np.random.default_rng(0).uniform(0.001, 0.999, 2000)
     for background, width in [(1, 2e-4), (0, 2e-6)]:
         peaks = gn.integrate(
-            lambda x, c, b, w: b + exp(-0.5 * ((x - c) / w) ** 2), 0, 1, (c, background, width)
+            lambda x, c, b, w: b + exp((x - c) * (c - x) / (2 * w * w)),
+            0,
+            1,
+            (c, background, width),
         )
         np.testing.assert_allclose(peaks.value, background + width * sqrt(2 * pi), 1e-8)
+
+
+def test_a_layer_of_any_width_at_a_limit():
+    width = np.geomspace(1e-140, 0.01, 1500)
+    for mass in (1, 1e-6):
+        near = gn.integrate(lambda x, w, m: cos(x) + m / w * exp(-x / w), 0, 1, (width, mass))
+        far = gn.integrate(lambda x, w, m: exp(-x) + m * w * exp(-x * w), 0, inf, (width, mass))
+        np.testing.assert_allclose(near.value, sin(1) + mass, 1e-8)
+        np.testing.assert_allclose(far.value, 1 + mass, 1e-8)

@@ -1,7 +1,5 @@
 #include "core/cubature.h"
 
-#include "core/gather.h"
-
 #include <stdlib.h>
 
 enum {
@@ -49,12 +47,14 @@ gn_cubature_room gn_cubature_room_for(const gn_integral_job *job, int64_t member
     return (gn_cubature_room){regions, tiles, gn_min(at_once, tiles)};
 }
 
+// A word's low bytes come first.
 void gn_read_member(const gn_plan *plan, int64_t member, gn_bits *words) {
     const gn_box one = {.begin = {0, 0, member}, .count = {1, 1, 1}};
     for (int i = 0; i < plan->inputs; i++) {
         const int64_t size = gn_dtype_size(plan->input[i].dtype);
-        words[i] = 0;
-        gn_gather(&plan->input[i], &one, (char *)&words[i], (int64_t[]){size, size, size});
+        gn_bits word = 0;
+        memcpy(&word, gn_operand_at(&plan->input[i], &one), (size_t)size);
+        words[i] = plan->input[i].swapped ? __builtin_bswap64(word) >> (64 - 8 * size) : word;
     }
 }
 
@@ -66,9 +66,8 @@ static void deliver(const group *self, int64_t number, const gn_verdict *verdict
                                    ? (gn_bits)self->members[number].evaluations
                                    : gn_verdict_result(verdicts, self->wanted->is_complex, i);
         if (plan) {
-            const int64_t size = gn_dtype_size(plan->output[i].dtype);
-            gn_scatter(&plan->output[i], &one, (const char *)&result,
-                       (int64_t[]){size, size, size});
+            memcpy(gn_operand_at(&plan->output[i], &one), &result,
+                   (size_t)gn_dtype_size(plan->output[i].dtype));
         } else {
             self->how->results[i] = result;
         }

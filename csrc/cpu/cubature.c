@@ -150,6 +150,7 @@ static gn_status run_in_arenas(gn_cubature how, int64_t members, int threads) {
     how.room = gn_cubature_room_for(how.job, members, INT64_MAX);
     const int64_t length =
         how.room.regions * gn_region_length(how.job->rule.dimensions, how.job->how.parts);
+    // NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): there is room for some regions.
     double *memory = malloc(2 * length * sizeof *memory);
     if (!memory) {
         return gn_out_of_host_memory();

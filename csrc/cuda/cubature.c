@@ -126,7 +126,8 @@ static gn_status run_in_workspace(cubature_run *run, gn_cubature *how) {
     const int64_t arena =
         how->room.regions * gn_region_length(job->rule.dimensions, job->how.parts);
     const int64_t arguments = how->room.members * how->plan->inputs;
-    const int64_t tile_bytes = sizeof(gn_tile_order) + job->how.parts * sizeof(gn_tile_tally);
+    const int64_t tile_bytes =
+        (int64_t)(sizeof(gn_tile_order) + job->how.parts * sizeof(gn_tile_tally));
     gn_workspace memory = {NULL, 0};
     gn_status status = gn_workspace_take(
         run->gpu, (2 * arena + arguments) * 8 + how->room.tiles * tile_bytes, &memory);

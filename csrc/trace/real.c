@@ -225,10 +225,10 @@ static bool stays_direct(gntr_trace *trace, int64_t elements) {
 
 static PyObject *on_host(gntr_value *value, gntr_access access) {
     const gntr_store *store = gntr_root_of(value)->memory.store;
-    return value->is_weak ||
-                   (value->trace->token && store && store->is_pinned && store->copy[GNTR_GPU])
-               ? NULL
-               : gntr_real(value, access);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every value has a trace.
+    const bool is_running = value->trace->token;
+    const bool stays_on_gpu = is_running && store && store->is_pinned && store->copy[GNTR_GPU];
+    return value->is_weak || stays_on_gpu ? NULL : gntr_real(value, access);
 }
 
 PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int count,

@@ -50,7 +50,7 @@ class Engine:
         self.device = device
 
     def prepared(self, f: Callable[..., Any], coordinates: int) -> Callable[..., Any]:
-        """One of the user's functions, in a form that can be given what this engine's points are."""
+        """One of the user's functions, in a form that takes this engine's points."""
         return f
 
     def adapt(

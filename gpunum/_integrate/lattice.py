@@ -1,5 +1,5 @@
-"""Randomised quasi-Monte Carlo over the unit cube: copies of one lattice, each shifted at random and
-folded by the tent map. Their spread gives the error, and each round doubles their points."""
+"""Randomised quasi-Monte Carlo over the unit cube: copies of one lattice, each shifted at random
+and folded by the tent map. Their spread gives the error, and each round doubles their points."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def by_lattice(engine: Engine, f: Any, args: Any, count: int, how: Settings, see
     def sums_of(is_active: Any, points: int, is_between: bool) -> Any:
         step = 2**64 // points
         term = partial(_term, f, mixers, step % 2**64, step // 2 * is_between)
-        spread = np.broadcast_to(keys, (copies, np.count_nonzero(is_active)))
+        spread = np.broadcast_to(keys, (copies, int(is_active.sum())))
         return _core.to_host(engine.add_up(term, (spread, *members_of(args, is_active)), points))
 
     is_active, points = np.ones(count, bool), min(FIRST_POINTS, most_points // 2)

@@ -83,7 +83,8 @@ def _by_octaves(
     past_points = 2 * np.max(side * (np.array(how.table)[:, None] - origin), 0, initial=0)
     width = side * np.maximum(past_points, FIRST_WIDTH)
     total, noise, _, evaluations = engine.adapt(f, (origin, origin + width), args, how).on_host()
-    sums, noises = [], []
+    sums: list[Any] = []
+    noises: list[Any] = []
     is_active = np.ones(len(origin), bool)
     oscillates = np.zeros(total.shape, bool)
     while is_active.any() and len(sums) < MOST_OCTAVES:

@@ -49,7 +49,8 @@ _ADVICE = {
 }
 _IN_SEVERAL = {
     IntegrationStatus.SUBDIVISION_LIMIT: (
-        "ran out of evaluations: raise max_evaluations=, loosen rtol=, or set atol= if it may be zero"
+        "ran out of evaluations: raise max_evaluations=, loosen rtol=, "
+        "or set atol= if it may be zero"
     ),
     IntegrationStatus.ROUND_OFF: (
         "stopped at round-off: loosen rtol=, set atol=, or check that the integral is finite"

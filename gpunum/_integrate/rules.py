@@ -1,8 +1,8 @@
 """The cubature rules, as the tables that kernels/portable/cubature.h reads.
 
 Each has nodes just inside its faces, with no weight in the integral. What they hold is compared
-with the polynomial through the other nodes on their line. That gives each axis an error, and finds a
-jump that lies beyond the outermost node.
+with the polynomial through the other nodes on their line. That gives each axis an error, and finds
+a jump that lies beyond the outermost node.
 """
 
 from __future__ import annotations

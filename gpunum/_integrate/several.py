@@ -42,7 +42,7 @@ def _retry(outcome: Outcome, args: Any, method: Callable[[Any, int], Outcome], a
     chosen = (outcome.status != Status.CONVERGED).reshape(-1, count).any(0)
     if chosen.any():
         before = Outcome(*(each[..., chosen] for each in outcome))
-        after = method(members_of(args, chosen), np.count_nonzero(chosen))
+        after = method(members_of(args, chosen), int(chosen.sum()))
         # A rule's nodes come far nearer to a pole, or into a corner, than a lattice's points.
         is_better = (after.error < before.error) & (before.status == Status.SUBDIVISION_LIMIT)
         outcome.put(chosen, after, is_better | (not adds))
@@ -167,9 +167,9 @@ def integrate_nd(
 
     Args:
         limits: A (low, high) pair for each variable, outermost first. Each end is a number, which
-            may be infinite; an array, for a batch; or a function of the earlier variables and `args`.
-        rtol, atol: The error must be within the larger of `atol` and `rtol * abs(value)`. By default
-            `rtol` is 1e-8 in two dimensions, 1e-6 in three, 1e-4 up to five, and else 1e-3.
+            may be infinite; an array, for a batch; or a function of earlier variables and `args`.
+        rtol, atol: The error must be within the larger of `atol` and `rtol * abs(value)`. By
+            default `rtol` is 1e-8 in two dimensions, 1e-6 in three, 1e-4 up to five, and else 1e-3.
         method: "adaptive" halves regions, in up to 10 dimensions. "qmc" is randomised quasi-Monte
             Carlo, in up to 100. "auto" chooses, and tries the other if the first stalls.
         max_evaluations: For one integral; 2**28 by default, or 2**23 if `f` cannot be traced.
@@ -185,7 +185,7 @@ def integrate_nd(
     ends = _ends(limits, method)
     limit = 0
     if max_evaluations is not None:
-        is_whole = isinstance(max_evaluations, float) and max_evaluations.is_integer()
+        is_whole = isinstance(max_evaluations, float) and max_evaluations % 1 == 0
         limit = checked_count(
             "integrate_nd: max_evaluations",
             int(max_evaluations) if is_whole else max_evaluations,

@@ -119,8 +119,10 @@ def _on_gpu(trace: Trace, given: list[Any]) -> list[Any] | None:
     size = math.prod(np.broadcast_shapes(*(each.shape for each in batch.values())))
     whole = tuple(x._copy(x.dtype, None, False) if x._which_part else x for x in batch.values())
     lent = trace.lend_on_gpu(whole, SECONDS_EACH * size / in_force("cpu_threads"))
-    arrays = dict(zip(batch, lent[1], strict=True)) if lent else None
-    return arrays and [arrays[n] if n in arrays else _real(x) for n, x in enumerate(given)]
+    if not lent:
+        return None
+    arrays = dict(zip(batch, lent[1], strict=True))
+    return [arrays[n] if n in arrays else _real(x) for n, x in enumerate(given)]
 
 
 def _real(thing: Any) -> Any:

@@ -47,9 +47,13 @@ def _bends(nodes: list[Node]) -> list[int]:
     return bends
 
 
+def _is_square(name: str | None, operands: tuple[int, ...]) -> bool:
+    return name == "square" or (name == "multiply" and operands[0] == operands[1])
+
+
 def _has_a_root_to_find(nodes: list[Node], bends: list[int], base: int) -> bool:
-    """The square of a straight line has a peak or a dip where the line crosses zero. But zero itself
-    is always an edge."""
+    """The square of a straight line has a peak or a dip where the line crosses zero. But zero
+    itself is always an edge."""
     while (op := nodes[base].op) != Elementwise("add") and op != Elementwise("subtract"):
         if bends[base] != STRAIGHT or isinstance(op, Variable):
             return False
@@ -77,9 +81,8 @@ def _states(graph: Builder, bends: list[int], number: int) -> Iterator[int]:
     elif name == "interp":
         x, knots, _, count = operands
         yield graph.elementwise("search", INT64, x, knots, count, graph.constant(1, BOOL))
-    elif name == "square" or (name == "multiply" and operands[0] == operands[1]):
-        if _has_a_root_to_find(graph.nodes, bends, operands[0]):
-            yield is_negative(operands[0])
+    elif _is_square(name, operands) and _has_a_root_to_find(graph.nodes, bends, operands[0]):
+        yield is_negative(operands[0])
 
 
 def _reduced(graph: Builder, name: str, number: int) -> int:

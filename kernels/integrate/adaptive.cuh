@@ -47,6 +47,42 @@ struct Crew {
     }
 };
 
+struct Turn {
+    int which; // of the crew
+    int at;    // in its list of fresh panels
+};
+
+// Those of a whole crew. All lanes make it together, each from the count of its own integral.
+struct FreshPanels {
+    int counts[GN_CREW];
+    int total = 0;
+    bool are_alike = true;
+
+    GN_INLINE explicit FreshPanels(int own) {
+#pragma unroll
+        for (int i = 0; i < GN_CREW; i++) {
+            counts[i] = __shfl_sync(~0U, own, i);
+            total += counts[i];
+            are_alike &= counts[i] == counts[0];
+        }
+    }
+
+    GN_INLINE Turn turn(int number) const {
+        // Taken in turns, their probes come together, and hold up fewer other lanes.
+        if (are_alike) {
+            return {number % GN_CREW, number / GN_CREW};
+        }
+        Turn turn = {0, number};
+#pragma unroll
+        for (int i = 0; i < GN_CREW; i++) {
+            const bool is_past = turn.which == i && turn.at >= counts[i];
+            turn.at -= is_past ? counts[i] : 0;
+            turn.which += is_past;
+        }
+        return turn;
+    }
+};
+
 template <class Output>
 GN_INLINE void store_result(const Output &output, int64_t member, const gn_integral *integral,
                             const gn_integration &how) {
@@ -81,34 +117,21 @@ GN_INLINE bool integrate_crew(const Crew &crew, const gn_integration &how, Looko
     for (;;) {
         __syncwarp();
         const int own = lane < crew.count ? crew.integral(lane)->list.fresh_count : 0;
-        int counts[GN_CREW];
-        int fresh = 0;
-#pragma unroll
-        for (int i = 0; i < GN_CREW; i++) {
-            counts[i] = __shfl_sync(~0U, own, i);
-            fresh += counts[i];
-        }
+        const FreshPanels fresh(own);
 #pragma unroll 1
-        for (int first = 0; first < fresh; first += WARP) {
+        for (int first = 0; first < fresh.total; first += WARP) {
             if (lookout.must_stop()) {
                 return false;
             }
-            int which = 0;
-            int at = first + lane;
-#pragma unroll
-            for (int i = 0; i < GN_CREW; i++) {
-                const bool is_past = which == i && at >= counts[i];
-                at -= is_past ? counts[i] : 0;
-                which += is_past;
-            }
-            if (which < GN_CREW) {
-                const gn_panels &list = crew.integral(which)->list;
-                measure_panel<OUTPUTS>(how, list, list.fresh[at], integrand,
-                                       load_one(inputs, crew.first + which)...);
+            if (first + lane < fresh.total) {
+                const Turn turn = fresh.turn(first + lane);
+                const gn_panels &list = crew.integral(turn.which)->list;
+                measure_panel<OUTPUTS>(how, list, list.fresh[turn.at], integrand,
+                                       load_one(inputs, crew.first + turn.which)...);
             }
         }
         __syncwarp();
-        if (fresh == 0) {
+        if (fresh.total == 0) {
             return true;
         }
         if (own > 0) {

@@ -93,35 +93,25 @@ GN_INLINE void gn_stop(gn_integral *integral, int part, gn_outcome outcome, doub
     integral->verdict[part] = verdict;
 }
 
-// Which limit an open panel leads to: 1 for the low one, 2 for the high one, and 0 for neither.
-GN_INLINE int gn_limit_of(const gn_integral *integral, const gn_panel *open) {
-    if (open->reach != 0) {
-        return open->reach < 0 ? 1 : 2;
-    }
-    return open->opening == GN_OPEN_LOW ? open->low == integral->low
-                                        : 2 * (open->high == integral->high);
-}
-
 GN_OUTLINE void gn_start_again(gn_integral *integral, const gn_integration *how) {
     gn_panels *list = &integral->list;
     gn_lay_panels(list, how, integral->low, integral->high);
+    GN_ROLLED
+    for (int limit = 0; limit < 2; limit++) {
+        if (list->at_limit[limit] >= 0 && !(integral->noisy_limits >> limit & 1)) {
+            gn_lay_probes(list, how->single, list->at_limit[limit]);
+        }
+    }
     const int count = list->count;
-    GN_ROLLED
+    int32_t *fresh = list->fresh;
     for (int i = 0; i < count; i++) {
-        const gn_panel *panel = &list->panel[i];
-        if (gn_is_open(panel) && (gn_limit_of(integral, panel) & ~integral->noisy_limits)) {
-            gn_lay_probes(list, how->single, i);
-        }
+        fresh[i] = i;
     }
     GN_ROLLED
-    for (int i = 0; i < list->count; i++) {
-        list->fresh[i] = i;
-        GN_ROLLED
-        for (int part = 1; part < list->parts; part++) {
-            gn_panels_of(list, part)[i] = list->panel[i];
-        }
+    for (int i = count; i < count * list->parts; i++) {
+        gn_panels_of(list, i / count)[i % count] = list->panel[i % count];
     }
-    list->fresh_count = list->count;
+    list->fresh_count = count;
     list->switches_left = (int)how->switches;
     integral->dive_limit = 0;
 }

@@ -28,10 +28,9 @@ GN_INLINE gn_tally gn_tally_panels(const gn_panel *panels, int count) {
     double lost = 0; // Kahan's compensation
     for (int i = 0; i < count; i++) {
         const gn_panel *panel = &panels[i];
-        if (panel->opening == GN_PROBE) {
-            tally.hidden = fmax(tally.hidden, panel->noise);
-            continue;
-        }
+        const double noise = panel->noise;
+        const bool probes = panel->opening == GN_PROBE; // its other figures are zero
+        tally.hidden = probes && noise > tally.hidden ? noise : tally.hidden;
         const double term = panel->value - lost;
         const double sum = tally.value + term;
         lost = (sum - tally.value) - term;
@@ -42,7 +41,7 @@ GN_INLINE gn_tally gn_tally_panels(const gn_panel *panels, int count) {
         tally.rough_error += rough_error;
         tally.worst_rough_error =
             rough_error > tally.worst_rough_error ? rough_error : tally.worst_rough_error;
-        tally.rough_count += panel->condition == GN_ROUGH;
+        tally.rough_count += panel->condition == GN_ROUGH && !probes;
         tally.worst_condition = (int)gn_max(tally.worst_condition, panel->condition);
     }
     return tally;
@@ -84,17 +83,25 @@ GN_OUTLINE void gn_subdivide(gn_integral *integral, const gn_integration *how,
                              const double *thresholds) {
     gn_panels *list = &integral->list;
     const int count = list->count;
-    for (int i = 0; i < count && gn_may_subdivide(integral, how); i++) {
+    const int parts = list->parts;
+    const int64_t capacity = list->capacity;
+    const gn_panel *panels = list->panel;
+    for (int i = 0; i < count; i++) {
         bool is_wanted = false;
-        for (int part = 0; part < list->parts; part++) {
-            const gn_panel *panel = &gn_panels_of(list, part)[i];
-            is_wanted |= panel->opening != GN_PROBE && panel->condition == GN_ROUGH &&
-                         panel->error >= thresholds[part];
+        GN_ROLLED
+        for (int part = 0; part < parts; part++) {
+            const gn_panel *panel = &panels[part * capacity + i];
+            is_wanted |= (panel->opening != GN_PROBE) & (panel->condition == GN_ROUGH) &
+                         (panel->error >= thresholds[part]);
         }
-        if (is_wanted) {
-            gn_split(list, how->single, i);
-            integral->subdivisions++;
+        if (!is_wanted) {
+            continue;
         }
+        if (!gn_may_subdivide(integral, how)) {
+            return;
+        }
+        gn_split(list, how->single, i);
+        integral->subdivisions++;
     }
 }
 
@@ -133,7 +140,7 @@ GN_OUTLINE bool gn_follow_probes(gn_integral *integral, const gn_integration *ho
             return false;
         }
         integral->subdivisions++;
-        integral->dive_limit = gn_limit_of(integral, &panels[-panels[i].end - 1]);
+        integral->dive_limit = -panels[i].end - 1 == list->at_limit[0] ? 1 : 2;
         integral->dive_begin = list->count;
         gn_follow_probe(list, how->single, i, gn_probed_distance(&panels[i]));
         integral->dive_end = list->count;

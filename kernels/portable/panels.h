@@ -36,6 +36,7 @@ typedef struct {
     int parts;
     int switches_left;
     bool is_cramped; // the capacity has kept a panel from being split
+    int at_limit[2]; // the open panel at the low one and at the high one; or -1
     int found_count;
     double found[GN_MOST_FOUND];
 } gn_panels;
@@ -135,6 +136,8 @@ GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double
     const double first = gn_is_finite(a) ? a : gn_reach(list, how, a, b);
     const double last = gn_is_finite(b) ? b : gn_reach(list, how, b, a);
     list->count = 0;
+    list->at_limit[0] = -1;
+    list->at_limit[1] = -1;
     int64_t point = 0;
     bool low_is_open = first == a;
     double low = first;
@@ -151,18 +154,22 @@ GN_OUTLINE void gn_lay_panels(gn_panels *list, const gn_integration *how, double
         }
         if (is_covered && low_is_open) {
             gn_open(list->panel, begin, GN_OPEN_LOW);
+            list->at_limit[0] = low == a ? begin : list->at_limit[0];
         }
         if (is_covered && high_is_open) {
             gn_open(list->panel, list->count - 1, GN_OPEN_HIGH);
+            list->at_limit[1] = high == b ? list->count - 1 : -1;
         }
         low = high;
         low_is_open = high_is_open || !is_covered;
     }
     if (first != a) {
         gn_cover_far(list, first);
+        list->at_limit[0] = list->count - 1;
     }
     if (last != b) {
         gn_cover_far(list, last);
+        list->at_limit[1] = list->count - 1;
     }
 }
 

@@ -12,11 +12,12 @@ enum {
     GN_PROBE_OCTAVES = GN_PROBE_STEP * (GN_SAMPLES - 2), // neighbouring probes share two samples
     GN_MOST_PROBES = 16,                                 // for one edge
     GN_NOISY_RINGS = 4,
+    GN_UNSEEN = 512,   // the first node is a 460th of a panel from its edge
+    GN_MOST_BEND = 64, // as that of a wave with two periods in the panel
 };
 
-// The first node is a 460th of the panel from its edge.
 GN_INLINE double gn_unseen(const gn_panel *open) {
-    return (open->high - open->low) / 512;
+    return (open->high - open->low) / GN_UNSEEN;
 }
 
 // It takes three samples to tell anything.
@@ -40,19 +41,24 @@ GN_INLINE void gn_lay_probes(gn_panels *list, bool single, int number) {
                       GN_SETTLED};
     const double nearest = gn_shortest_probe(single, probe.low);
     double distance = gn_unseen(&open);
-    for (int laid = 0; laid < GN_MOST_PROBES && distance > nearest; laid++) {
+    gn_panel *probes = &list->panel[list->count];
+    int laid = 0;
+    GN_ROLLED
+    for (; laid < GN_MOST_PROBES && distance > nearest; laid++) {
         probe.high = is_low ? distance : -distance;
-        list->panel[list->count++] = probe;
+        probes[laid] = probe;
         distance *= gn_power_of_half(GN_PROBE_OCTAVES);
     }
+    list->count += laid;
 }
 
-// A smooth function is a straight line at these distances, so what departs from one may be hidden
-// mass. The probe is GN_ROUGH if the mass then falls off; at a pole, or where the integrand has
-// overflowed to zero, it does not.
+// What the open panel can resolve is almost a straight line at these distances, so what bends more
+// may be hidden mass. The probe is GN_ROUGH if the mass then falls off; at a pole, or where the
+// integrand has overflowed to zero, it does not.
 GN_INLINE void gn_measure_probe(bool single, gn_panel *probe, const double *values, int stride) {
     const double ratio = 1 << GN_PROBE_STEP;
     double distance = fabs(probe->high);
+    double share = 1.0 / GN_UNSEEN; // of the open panel's width
     double outer = values[0];
     double own = values[stride];
     probe->noise = 0;
@@ -61,7 +67,11 @@ GN_INLINE void gn_measure_probe(bool single, gn_panel *probe, const double *valu
     for (int sample = 1; sample < GN_SAMPLES - 1 && distance >= last; sample++) {
         const double inner = values[(int64_t)(sample + 1) * stride];
         distance *= 1 / ratio;
-        const double hidden = fabs(own - fma(outer - inner, 1 / (ratio + 1), inner)) * distance;
+        share *= 1 / ratio;
+        const double bend = fabs(own - fma(outer - inner, 1 / (ratio + 1), inner));
+        const double resolved =
+            GN_MOST_BEND * share * fma(fabs(own), ratio * share, fabs(outer - own));
+        const double hidden = (bend - resolved) * distance;
         if (hidden > probe->noise && gn_is_finite(hidden)) {
             probe->noise = hidden;
             probe->ring = (int16_t)sample;
@@ -101,8 +111,9 @@ GN_OUTLINE void gn_dive(gn_panels *list, bool single, int number, double width) 
             panel->ring = (int16_t)(panel->ring - (panel->end == open.end ? shift : 0));
         }
     }
-    if (halvings > 0) {
-        gn_halve(list, single, number, halvings);
+    // A panel that the limit had stopped goes on, even if it is narrow enough already.
+    if (halvings > 0 || shift > 0) {
+        gn_halve(list, single, number, (int)gn_max(halvings, 1));
     }
 }
 

@@ -43,8 +43,8 @@ GN_INLINE bool gn_can_scan(gn_dtype dtype) {
 }
 
 GN_INLINE gn_running gn_scan_of(gn_dtype dtype, gn_bits element) {
-    const gn_running running = {gn_cast(dtype, gn_is_float(dtype) ? GN_FLOAT64 : dtype, element),
-                                0};
+    const gn_running running = {
+        gn_is_float(dtype) ? gn_cast(dtype, GN_FLOAT64, element) : gn_wrap(dtype, element), 0};
     return running;
 }
 

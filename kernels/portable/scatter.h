@@ -1,5 +1,5 @@
 // What a scatter does with each value. None of these depends on the order of the threads, so sums
-// of floats are made from sums of integers, in gpunum/_trace/scatters.py.
+// of floats are made from sums of integers, in gpunum/_trace/indirect.py.
 #pragma once
 
 #include "portable/prelude.h"

@@ -47,9 +47,12 @@ GN_OUTLINE void gn_note_switches(bool single, gn_panel *panel, const double *sig
     const bool are_many = changes.count > GN_FEW_SWITCHES;
     if (panel->opening == GN_LOCATOR) {
         gn_bracket(single, panel, (int)gn_max(changes.before, 0));
-    } else if (!changes.count || (are_many && (panel->reach != 0 || panel->opening == GN_PROBE))) {
         return;
-    } else if (panel->opening == GN_PROBE) {
+    }
+    if (!changes.count || (are_many && (panel->reach != 0 || panel->opening == GN_PROBE))) {
+        return;
+    }
+    if (panel->opening == GN_PROBE) {
         panel->noise = GN_INFINITY;
         panel->ring = (int16_t)(changes.before + 1);
         panel->condition = GN_ROUGH;

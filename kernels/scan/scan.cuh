@@ -11,6 +11,18 @@ struct Scanning {
 };
 
 // A thread maps AT_ONCE elements side by side.
+template <bool INTERLEAVED, int AT_ONCE, class Tile, class Value, class Map, class... Inputs>
+GN_INLINE void fill_tile(const Tile &tile, Value *values, const Map &map, const Inputs &...inputs) {
+#pragma unroll 1
+    for (int turn = 0; turn < GN_SCAN_RUN; turn += AT_ONCE) {
+        const auto mapped = map(tile.template load<INTERLEAVED, AT_ONCE>(inputs, turn)...);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            values[tile.template slot<INTERLEAVED>(turn + i)] = mapped.element[i];
+        }
+    }
+}
+
 template <int OP_, int DTYPE_, int AT_ONCE, int ALONG, class Positions, class Map, class Outputs,
           class... Inputs>
 GN_INLINE void scan_sequences(const gn_tiling &tiling, const Positions & /*unused*/,
@@ -23,17 +35,6 @@ GN_INLINE void scan_sequences(const gn_tiling &tiling, const Positions & /*unuse
     __shared__ typename Storage<DTYPE>::Type values[GN_BLOCK * (GN_SCAN_RUN + 1)];
     const gn_scan_pass &pass = scanning.pass;
     const gn_running nothing = gn_scan_start(OP, DTYPE);
-    const auto fill = [&](const ScanTile<ALONG != 0> &tile) {
-#pragma unroll 1
-        for (int turn = 0; turn < GN_SCAN_RUN; turn += AT_ONCE) {
-            const auto mapped =
-                scanning.map(tile.template load<INTERLEAVED, AT_ONCE>(inputs, turn)...);
-#pragma unroll
-            for (int i = 0; i < AT_ONCE; i++) {
-                values[tile.template slot<INTERLEAVED>(turn + i)] = mapped.element[i];
-            }
-        }
-    };
     for (int64_t next = tiling.first_tile + blockIdx.x; next < tiling.tiles; next += gridDim.x) {
         const int64_t number = pass.links ? take_ticket(pass.links) : next;
         const int64_t chunk = divide(number, tiling.outer_tiles);
@@ -49,7 +50,7 @@ GN_INLINE void scan_sequences(const gn_tiling &tiling, const Positions & /*unuse
         for (bool writes = !pass.links; at < end;) {
             // A tile that is the whole chunk is still there for the second time.
             if (!(writes && pass.links && tile.span() == GN_SCAN_CHUNK)) {
-                fill(tile);
+                fill_tile<INTERLEAVED, AT_ONCE>(tile, values, scanning.map, inputs...);
                 __syncthreads();
             }
             scan_tile<OP, DTYPE>(tile, values, writes, carry);
