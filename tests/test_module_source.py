@@ -136,19 +136,13 @@ def test_the_toolkits_headers_can_be_included():
 
 
 def test_a_compile_error_has_the_users_file_and_line(tmp_path):
-    (tmp_path / "bad header.h").write_text("\n\nint missing_semicolon")
+    (tmp_path / "bad header.h").write_text("\n\n__device__ int z = 1 +;")
     (tmp_path / "my kernel.cu").write_text('\n__device__ int x = y;\n#include "bad header.h"')
     with pytest.raises(gn.CompileError, match=r"my kernel\.cu did not compile") as caught:
         gn.Module.load(tmp_path / "my kernel.cu")
     for text in (caught.value.log, str(caught.value)):
         assert 'my kernel.cu(2): error: identifier "y" is undefined' in text
         assert "bad header.h(3)" in text
-
-
-@pytest.mark.parametrize("host", ["int main() { k<<<1, 1>>>(0); }", "#include <iostream>"])
-def test_host_code_gets_advice(host):
-    with pytest.raises(gn.CompileError, match=r"host code.*Remove.*nvcc -cubin"):
-        gn.Module.from_source(KERNEL + host)
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,34 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+// These two keep what nvcc has compiled in the same cache.
+static PyObject *read_cache(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *folder = NULL;
+    const char *key = NULL;
+    gn_image image = {NULL, 0};
+    if (!PyArg_ParseTuple(arguments, "ys", &folder, &key)) {
+        return NULL;
+    }
+    if (!gn_cache_read(folder, key, &image)) {
+        Py_RETURN_NONE;
+    }
+    PyObject *result = PyBytes_FromStringAndSize(image.data, (Py_ssize_t)image.size);
+    free(image.data);
+    return result;
+}
+
+static PyObject *write_cache(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *folder = NULL;
+    const char *key = NULL;
+    char *data = NULL;
+    Py_ssize_t size = 0;
+    if (!PyArg_ParseTuple(arguments, "ysy#", &folder, &key, &data, &size)) {
+        return NULL;
+    }
+    gn_cache_write(folder, key, &(gn_image){data, (size_t)size});
+    Py_RETURN_NONE;
+}
+
 // A damaged binary's names need not be UTF-8.
 static PyObject *text_of(gn_span span) {
     return PyUnicode_DecodeUTF8(span.begin, (Py_ssize_t)gn_span_length(span), "replace");
@@ -134,6 +162,8 @@ static PyObject *parse_signature(PyObject *Py_UNUSED(module), PyObject *argument
 
 PyMethodDef gnpy_compile_methods[] = {
     {"compile", compile, METH_VARARGS, NULL},
+    {"read_cache", read_cache, METH_VARARGS, NULL},
+    {"write_cache", write_cache, METH_VARARGS, NULL},
     {"read_image", read_image, METH_O, NULL},
     {"demangle", demangle, METH_O, NULL},
     {"parse_signature", parse_signature, METH_O, NULL},

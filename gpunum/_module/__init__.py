@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gpunum._module import lookup
 from gpunum._module.code import Code, Image, gpu_if_any
 from gpunum._module.kernel import Kernel
-from gpunum._module.source import Source, decode
+from gpunum._module.source import Source, decode, printable
 from gpunum._module.symbol import Symbol
 
 if TYPE_CHECKING:
@@ -39,10 +39,9 @@ class Module:
     @classmethod
     def _of(cls, title: str, content: Source | Image) -> Module:
         module = cls.__new__(cls)
-        module._code = Code(title, content, {}, {})
         # So that what is wrong with the code is raised here, and not by some later launch.
         gpu = gpu_if_any()
-        module._code.image(gpu)
+        module._code = Code.compiled_for(gpu, title, content)
         if gpu is not None:
             module._code.on(gpu)
         return module
@@ -52,7 +51,7 @@ class Module:
         """Compile CUDA C++. `#include "name"` looks in the current folder, then in those of -I.
 
         Args:
-            options: NVRTC's, such as "-DTILE=16", "-I/some/folder" or "--use_fast_math".
+            options: The compiler's, such as "-DTILE=16", "-I/some/folder" or "--use_fast_math".
         """
         if not isinstance(text, str):
             raise TypeError(f"the source is a string, not {text!r:.80}; Module.load reads a file")
@@ -71,6 +70,8 @@ class Module:
         data = file.read_bytes()
         if suffix in (".cu", ".cuh"):
             text = decode(title, data)
+            if not text.strip():
+                raise ValueError(f"{printable(title)} is empty. Has it been saved?")
             return cls._of(title, Source.of(title, text, file.absolute().parent, options))
         if options:
             raise ValueError(f"{title} is compiled already, so it takes no options")

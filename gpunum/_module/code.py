@@ -107,6 +107,15 @@ class Code:
         self._modules: dict[int, object] = {}
         self._replaced: list[object] = []  # a variable may still point into one
 
+    @classmethod
+    def compiled_for(cls, gpu: int | None, title: str, content: Source | Image) -> Code:
+        code = cls(title, content, {}, {})
+        if isinstance(content, Source):
+            architecture = architecture_of(gpu)
+            code.content, data = content.with_its_compiler(architecture)
+            code._images[architecture] = Image.of(code.title, data)
+        return code
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Code, (self.title, self.content, dict(self.instances), dict(self.written))
 

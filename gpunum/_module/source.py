@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum import _core
+from gpunum._module import nvcc
 from gpunum._version import __version__
 
 if TYPE_CHECKING:
@@ -20,13 +21,15 @@ INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)(?:"([^"\n]+)"|<([^>\n]+)>)'
 COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w|__has_include", re.MULTILINE)
 COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 KERNEL = r"__global__[\w\s]*?\b(\w+)\s*\("
-HOST_CODE = re.compile(
-    r"host (functions|variables) are not allowed|"
-    r'open source file "(iostream|[fs]stream|vector|string|chrono|c?time|unistd|sys/|thrust/)'
+DIAGNOSTIC = re.compile(r"^(?=\S.*?\b(?:error|warning|remark)\b[ #\w-]*:)", re.MULTILINE)
+ERROR = re.compile(r".*?\berror\b[ #\w-]*:")
+ERRORS_SHOWN = 5
+BEYOND_NVRTC = re.compile(
+    r"host (functions|variables) are not allowed|cannot open source file|is undefined"
 )
-HOST_CODE_ADVICE = (
-    "It holds host code, such as main, and gpunum compiles only device code. Remove that, mark "
-    "the functions that kernels call with __device__, or load the output of `nvcc -cubin`."
+NVCC_ADVICE = (
+    " If it holds host code, such as main, or uses the toolkit's headers, it needs nvcc: "
+    'pip install "gpunum[nvcc]".'
 )
 
 
@@ -114,6 +117,7 @@ class Source(NamedTuple):
     options: tuple[str, ...]
     reads_files: bool
     """It may include files that are not among the headers, so it is never cached."""
+    needs_nvcc: bool = False
 
     @classmethod
     def of(cls, title: str, text: str, beside: Path, options: Sequence[str]) -> Source:
@@ -129,33 +133,33 @@ class Source(NamedTuple):
             return cls(title, _titled(title, text), {}, (f"-I{beside}", *others), True)
         return cls(title, _titled(title, renamed), headers.texts, tuple(others), False)
 
+    def with_its_compiler(self, architecture: int) -> tuple[Source, bytes]:
+        """Compiles it for the first time. NVRTC is the faster, and nvcc takes more."""
+        if not nvcc.has_compiled(self, architecture):
+            try:
+                return self, self.compile(architecture, ())[0]
+            except _core.CompileError:
+                if nvcc.path() is None:
+                    raise
+        whole = self._replace(needs_nvcc=True)
+        return whole, whole.compile(architecture, ())[0]
+
     def compile(self, architecture: int, expressions: Sequence[str]) -> tuple[bytes, list[str]]:
         """A cubin or PTX, and the expressions' mangled names."""
-        texts = [self.text, *self.headers.values()]
-        needs_system = self.reads_files or any(map(INCLUDE.search, texts))
+        compiler = nvcc.compile if self.needs_nvcc else _with_nvrtc
         try:
-            result = _core.compile(
-                self.text,
-                tuple(self.headers),
-                tuple(self.headers.values()),
-                self.options + (_system_options() if needs_system else ()),
-                tuple(expressions),
-                architecture,
-                self.reads_files,
-            )
+            result = compiler(self, architecture, expressions)
         except _core.CompileError as error:
-            advice = f" {HOST_CODE_ADVICE}" if HOST_CODE.search(error.log) else ""
-            error.args = (f"{self.title} did not compile.{advice}\n{error.log.rstrip()}",)
+            advice = NVCC_ADVICE if BEYOND_NVRTC.search(error.log) and not nvcc.path() else ""
+            error.args = (f"{self.title} did not compile.{advice}\n{_first_errors(error.log)}",)
             raise
         image, _, names = result.rpartition(b"\0")
         return image, names.decode().splitlines()
 
     def probe(self, architecture: int, function_type: str) -> tuple[str, list[int]] | None:
         """The type's parameter list, and the numbers of kernels/user/probe.cuh."""
-        probing = self._replace(
-            text=_probe_text() + self.text,
-            options=(*self.options, "--fdevice-syntax-only"),
-        )
+        shortcut = () if self.needs_nvcc else ("--fdevice-syntax-only",)
+        probing = self._replace(text=_probe_text() + self.text, options=self.options + shortcut)
         questions = [f"gn_probe<{function_type}>", f"gn_probe<gn_facts<{function_type}>::gn_list>"]
         try:
             _, (types, facts) = probing.compile(architecture, questions)
@@ -180,6 +184,28 @@ class Source(NamedTuple):
 
     def declared_templates(self) -> list[str]:
         return re.findall(r"\btemplate\s*<[^;{]*?" + KERNEL, self._bare_text())
+
+
+def _with_nvrtc(source: Source, architecture: int, expressions: Sequence[str]) -> bytes:
+    texts = [source.text, *source.headers.values()]
+    needs_system = source.reads_files or any(map(INCLUDE.search, texts))
+    return _core.compile(
+        source.text,
+        tuple(source.headers),
+        tuple(source.headers.values()),
+        source.options + (_system_options() if needs_system else ()),
+        tuple(expressions),
+        architecture,
+        source.reads_files,
+    )
+
+
+def _first_errors(log: str) -> str:
+    """Without the warnings before them, or the errors that most likely follow from them."""
+    errors = list(filter(ERROR.match, DIAGNOSTIC.split(log))) or [log]
+    rest = len(errors) - ERRORS_SHOWN
+    more = f"\n\nThe exception's .log has {rest} more." if rest > 0 else ""
+    return "".join(errors[:ERRORS_SHOWN]).rstrip() + more
 
 
 @functools.cache
