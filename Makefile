@@ -13,7 +13,7 @@ LINTERS := $(VENV)/.gpunum-linters
 EXTENSION := $(wildcard csrc/*/*.[ch] kernels/portable/*.h)
 KERNELS := $(wildcard kernels/*.cuh kernels/*/*.cuh)
 LIBC := $(wildcard kernels/user/libc/*)
-EMULATOR := $(wildcard kernels/emulation/*.[ch])
+EMULATOR := $(shell find kernels/emulation -name '*.[ch]')
 TEST_C := $(wildcard tests/stand_ins/*.[ch] tests/*.cu)
 ALL_C := $(EXTENSION) $(KERNELS) $(LIBC) $(EMULATOR) $(TEST_C)
 

@@ -51,7 +51,7 @@ def launcher(folder):
     def launch(name, out, grid=(1, 1, 1), block=(64, 1, 1), order=(FORWARD, 0), shared=0):
         kernel = ctypes.addressof(ctypes.c_char.in_dll(library, f"gn_emulated_{name}"))
         pointer = ctypes.pointer(ctypes.c_void_p(out.ctypes.data))
-        complaint = ctypes.create_string_buffer(512)
+        complaint = ctypes.create_string_buffer(1024)
         asked = Launch(kernel, ctypes.addressof(pointer), grid, block, shared, *order)
         if not emulate(ctypes.byref(asked), complaint):
             raise KernelError(complaint.value.decode())

@@ -164,7 +164,6 @@ def test_shared_memory_above_48_kib():
         ({"grid": (1, 65536), "block": 1}, "limit is 65535"),
         ({"threads": 10**30}, "limit is"),
         ({"threads": 1, "shared": 1 << 20}, r"1048576 bytes of shared memory.* limit"),
-        ({"threads": 1, "device": "cpu"}, "cannot run on the CPU"),
     ],
 )
 def test_a_launch_past_a_limit_names_it(module, launch, words):

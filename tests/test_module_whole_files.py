@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.hardware, pytest.mark.slow]
 
 PROGRAM = """
 #include <cuda.h>
+#include <cstdio>
 #include <vector>
 #include "point.h"
 
@@ -27,8 +28,11 @@ __global__ void unbounded(float* x) { *x = INFINITY; }
 }
 template <class T> __global__ void fill(T* x, T value) { x[threadIdx.x] = value + shift; }
 
+int noisy = printf("a constructor ran");
+
 int main() {
     std::vector<float> host(4);
+    cudaMemset(nullptr, 0, 0);
     unbounded<<<1, 1>>>(host.data());
 }
 """
@@ -57,17 +61,18 @@ def test_a_program_loads_with_its_types(program):
 
 
 @needs_nvcc
-@pytest.mark.gpu
-def test_a_programs_kernels_run(program):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_programs_kernels_run_and_its_host_code_does_not(program, device, capfd):
     module = gn.Module.load(program)
     unbounded = module.kernel("unbounded")
     module.symbol("shift").write(2)
     points, x = np.array([(1, 7), (3, 8)], POINT), np.zeros(3, np.float32)
-    module.kernel("move")(points, 2, grid=1, block=2)
-    module.kernel("fill<float>")(x, 0.5, grid=1, block=3)
-    unbounded(x, grid=1, block=1)
+    module.kernel("move")(points, 2, grid=1, block=2, device=device)
+    module.kernel("fill<float>")(x, 0.5, grid=1, block=3, device=device)
+    unbounded(x, grid=1, block=1, device=device)
     assert points.tolist() == [(3, 7), (5, 8)]
     assert x.tolist() == [np.inf, 2.5, 2.5]
+    assert capfd.readouterr().out == ""
 
 
 @needs_nvcc

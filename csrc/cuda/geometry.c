@@ -5,10 +5,8 @@
 #include <inttypes.h>
 
 // These are the same on every GPU that CUDA 12 supports.
-enum {
-    MOST_THREADS = 1024
-};
-static const int64_t block_limit[GN_DIMENSIONS] = {MOST_THREADS, MOST_THREADS, 64};
+static const int64_t block_limit[GN_DIMENSIONS] = {GN_MOST_BLOCK_THREADS, GN_MOST_BLOCK_THREADS,
+                                                   64};
 static const int64_t grid_limit[GN_DIMENSIONS] = {INT32_MAX, 65535, 65535};
 
 int gn_block_size_at(const gn_function *function, int index) {
@@ -18,8 +16,14 @@ int gn_block_size_at(const gn_function *function, int index) {
     return index == 0 ? function->most_threads : 0;
 }
 
+// The emulator allows what an H100 does.
+static int shared_limit(const gn_function *function) {
+    return function->device == GN_CPU ? 227 << 10
+                                      : gn_cuda_gpu_info(function->device)->shared_per_block;
+}
+
 static int64_t dynamic_shared_limit(const gn_function *function) {
-    return gn_cuda_gpu_info(function->device)->shared_per_block - function->shared_bytes;
+    return shared_limit(function) - function->shared_bytes;
 }
 
 gn_status gn_choose_block_size(gn_function *function, const int64_t shared[GN_BLOCK_SIZES]) {
@@ -98,7 +102,7 @@ gn_status gn_check_geometry(const gn_function *function, const char *name,
                        "%s: the block has %" PRId64 " threads, and the limit is %d%s. Use more "
                        "blocks, or pass threads= alone.",
                        name, gn_block_threads(geometry), function->most_threads,
-                       function->most_threads < MOST_THREADS
+                       function->most_threads < GN_MOST_BLOCK_THREADS
                            ? ", from the kernel's registers or its __launch_bounds__"
                            : "");
     }
@@ -106,8 +110,7 @@ gn_status gn_check_geometry(const gn_function *function, const char *name,
         return gn_fail(GN_ERROR_VALUE,
                        "%s: the launch asks for %" PRId64 " bytes of shared memory beside the "
                        "kernel's own %d, and the GPU's limit for a block is %d.",
-                       name, geometry->shared, function->shared_bytes,
-                       gn_cuda_gpu_info(function->device)->shared_per_block);
+                       name, geometry->shared, function->shared_bytes, shared_limit(function));
     }
     return NULL;
 }

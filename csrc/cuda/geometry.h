@@ -5,7 +5,8 @@
 
 enum {
     GN_DIMENSIONS = 3,
-    GN_WARP = 32
+    GN_WARP = 32,
+    GN_MOST_BLOCK_THREADS = 1024,
 };
 
 typedef struct {

@@ -3,13 +3,15 @@
 
 #include "cuda/backend.h"
 #include "python/devices.h"
+#include "python/emulate.h"
 #include "python/errors.h"
 #include "python/loaded.h"
 #include "python/options.h"
 
 enum {
     SIGNATURE,
-    FUNCTIONS, // gives a tuple for a GPU's index, whose first item is from _core.find_function
+    FUNCTIONS, // gives a tuple for a GPU's index, whose first item is from _core.find_function.
+               // Its method `emulate` runs the kernel on the CPU
     VALUES,
     THREADS,
     GRID,
@@ -18,6 +20,10 @@ enum {
     DEVICE,
     BLOCK_SIZE, // for threads= without block=; 0 chooses by occupancy
     ARGUMENTS
+};
+
+enum {
+    EMULATED_BLOCK = 256
 };
 
 // Numbers too large for an int64 are clipped, and then meet the GPU's limits like any other.
@@ -78,6 +84,9 @@ static bool shared_for(PyObject *shared, int64_t block_size, int64_t *bytes) {
 }
 
 static int choose_block_size(gn_function *function, PyObject *shared) {
+    if (function->device == GN_CPU) {
+        return EMULATED_BLOCK;
+    }
     int64_t bytes[GN_BLOCK_SIZES] = {0};
     for (int i = 0; i < GN_BLOCK_SIZES && gn_block_size_at(function, i); i++) {
         if (!shared_for(shared, gn_block_size_at(function, i), &bytes[i])) {
@@ -105,46 +114,61 @@ static bool settle_geometry(PyObject *const *argument, const int64_t *threads,
            gnpy_succeeded(gn_check_geometry(function, job->name, geometry));
 }
 
-static bool place_on_gpu(const gnpy_placement *placement, gn_call *call) {
-    if (!gnpy_place(placement, NULL, call)) {
+// The emulator runs only where the CPU was asked for.
+static bool place(const gnpy_placement *placement, gn_call *call) {
+    int wanted = call->options.device;
+    if (!gnpy_place(placement, NULL, call) || !gnpy_parse_device(placement->device, &wanted)) {
         return false;
     }
-    int any = GN_ANY_GPU;
-    if (call->device == GN_CPU && gnpy_resolve_device(&any)) {
-        PyErr_Format(PyExc_ValueError,
-                     "%s: a CUDA kernel cannot run on the CPU, which was chosen because %s. Pass "
-                     "device=\"cuda\", and arrays that are NumPy's or on the GPU.",
-                     placement->name, call->reason);
+    if (call->device == GN_CPU && wanted != GN_CPU) {
+        PyErr_Format(
+            PyExc_ValueError,
+            "%s: a DeviceArray is on the CPU. Move it to the GPU with gn.to_device, or pass "
+            "device=\"cpu\" to emulate the kernel.",
+            placement->name);
+        return false;
     }
-    return call->device != GN_CPU;
+    return true;
+}
+
+static bool is_empty(const gn_geometry *geometry) {
+    return geometry->grid[0] == 0 || geometry->grid[1] == 0 || geometry->grid[2] == 0;
 }
 
 static bool run(gn_call *call, const gn_launch_job *job) {
-    const int64_t *grid = job->geometry.grid;
-    if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0) {
-        return true;
-    }
     PyThreadState *python = PyEval_SaveThread();
     gn_status status = gn_cuda_run(call, gn_cuda_launch, NULL, job);
     PyEval_RestoreThread(python);
     return gnpy_succeeded(status);
 }
 
-static bool launch_with(PyObject *const *argument, gnpy_arguments *arguments, gn_call *call) {
-    int64_t threads[GN_DIMENSIONS];
-    gn_launch_job *job = &arguments->job;
-    if (!parse_geometry(argument, threads, &job->geometry) ||
-        !place_on_gpu(&arguments->placement, call)) {
-        return false;
-    }
+static bool launch_on_gpu(PyObject *const *argument, const int64_t *threads, gn_launch_job *job,
+                          gn_call *call) {
     PyObject *index = PyLong_FromLong(call->device);
     PyObject *found = index ? PyObject_GetItem(argument[FUNCTIONS], index) : NULL;
     gn_function *function = found ? gnpy_function_in(PyTuple_GetItem(found, 0)) : NULL;
     job->function = function;
-    const bool ok = function && settle_geometry(argument, threads, function, job) && run(call, job);
+    const bool ok = function && settle_geometry(argument, threads, function, job) &&
+                    (is_empty(&job->geometry) || run(call, job));
     Py_XDECREF(found);
     Py_XDECREF(index);
     return ok;
+}
+
+static bool launch_with(PyObject *const *argument, const gnpy_signature *signature,
+                        gnpy_arguments *arguments, gn_call *call) {
+    int64_t threads[GN_DIMENSIONS];
+    gn_launch_job *job = &arguments->job;
+    if (!parse_geometry(argument, threads, &job->geometry) || !place(&arguments->placement, call)) {
+        return false;
+    }
+    if (call->device != GN_CPU) {
+        return launch_on_gpu(argument, threads, job, call);
+    }
+    gn_function emulated = {.device = GN_CPU, .most_threads = GN_MOST_BLOCK_THREADS};
+    return settle_geometry(argument, threads, &emulated, job) &&
+           (is_empty(&job->geometry) ||
+            gnpy_emulate(argument[FUNCTIONS], signature, argument[VALUES], arguments));
 }
 
 // Returns the threads in a block.
@@ -163,7 +187,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *argument, 
                                               .resident_on = GN_AUTO,
                                               .needs_gpu = true}};
     const bool ok = gnpy_marshal(signature, argument[VALUES], &arguments) &&
-                    launch_with(argument, &arguments, &call) &&
+                    launch_with(argument, signature, &arguments, &call) &&
                     gnpy_call_record(&call, recorder, signature->name, started, arguments.bytes);
     gnpy_arguments_release(&arguments);
     Py_XDECREF(recorder);

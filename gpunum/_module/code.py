@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -9,15 +10,28 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from gpunum import _core, _devices, _options
+from gpunum._module import emulate
 from gpunum._module.source import Source, printable
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from numpy.typing import NDArray
 
     from gpunum._device_array import DeviceArray
     from gpunum._types import Device
 
 ARCHITECTURE_WITHOUT_GPU = 90
+
+
+def readable(mangled: str) -> str:
+    """nvcc puts what is private to a file in a namespace of its own."""
+    return re.sub(r"(\(anonymous namespace\)|\b_INTERNAL_\w+)::", "", _core.demangle(mangled)[0])
+
+
+def asks_for_cpu(device: Device | None) -> bool:
+    code = _options.in_force("device") if device is None else _core.device_code(device)
+    return bool(code == _core.device_code("cpu"))
 
 
 def chosen_gpu(device: Device | None = None) -> int:
@@ -27,7 +41,7 @@ def chosen_gpu(device: Device | None = None) -> int:
 
 
 def gpu_if_any() -> int | None:
-    if _options.in_force("device") == _core.device_code("cpu"):
+    if asks_for_cpu(None):
         return None
     try:
         return chosen_gpu()
@@ -84,6 +98,9 @@ class Functions(dict[int, Function]):
             self[gpu] = Function(*_core.find_function(self.code.on(gpu), self.mangled))
             return self[gpu]
 
+    def emulate(self, geometry: emulate.Geometry, arguments: Sequence[emulate.Argument]) -> None:
+        self.code.emulate(self.mangled, geometry, arguments)
+
 
 class Code:
     """It is compiled and loaded for a GPU when that first needs it."""
@@ -106,6 +123,9 @@ class Code:
         self._images: dict[int, Image] = {}
         self._modules: dict[int, object] = {}
         self._replaced: list[object] = []  # a variable may still point into one
+        self._programs: dict[str, emulate.Program] = {}
+        self._changed_on_cpu: dict[str, NDArray[np.uint8]] = {}  # by emulated kernels
+        self.was_emulated = False
 
     @classmethod
     def compiled_for(cls, gpu: int | None, title: str, content: Source | Image) -> Code:
@@ -159,6 +179,42 @@ class Code:
             for module in self._modules.values():
                 _core.copy_into(_core.find_variable(module, name), data)
             self.written[name] = data
+            self._changed_on_cpu.pop(name, None)
+
+    def emulate(
+        self, mangled: str, geometry: emulate.Geometry, arguments: Sequence[emulate.Argument]
+    ) -> dict[str, emulate.Variable]:
+        """Runs a kernel on the CPU, or none if it has no name. Returns the variables after it."""
+        source = self.source_to_emulate()
+        with self.lock:
+            image = next(iter(self._images.values()), None) or self.image(None)
+            names = sorted(each for each in image.variables if source.declares(readable(each)))
+            if mangled not in self._programs:
+                kernel = self._expression(mangled, image) if mangled else "__threadfence"
+                self._programs[mangled] = emulate.Program(
+                    source, kernel, list(map(readable, names))
+                )
+            before = list(map((self.written | self._changed_on_cpu).get, names))
+            title = readable(mangled) if mangled else self.title
+            results = self._programs[mangled].run(title, geometry, arguments, before)
+            after = dict(zip(names, results, strict=True))
+            self._changed_on_cpu |= {
+                name: each.data for name, each in after.items() if each.changed
+            }
+            self.was_emulated |= bool(mangled)
+            return after
+
+    def source_to_emulate(self) -> Source:
+        if isinstance(self.content, Source):
+            return self.content
+        raise ValueError(
+            f'{self.title} is compiled already, and device="cpu" needs its source. Load that.'
+        )
+
+    def _expression(self, mangled: str, image: Image) -> str:
+        name = {value: key for key, value in self.instances.items()}.get(mangled, readable(mangled))
+        is_overloaded = sum(readable(each) == name for each in image.kernels) > 1
+        return f"(void (*)({_core.demangle(mangled)[1]})){name}" if is_overloaded else name
 
     def instantiate(self, source: Source, template: str) -> str:
         """Builds the module again with one more kernel, so that all share its variables."""

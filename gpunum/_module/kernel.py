@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpunum import _core
 from gpunum._module import parameters, tune
-from gpunum._module.code import Functions, chosen_gpu
+from gpunum._module.code import Functions, asks_for_cpu, chosen_gpu
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -64,11 +64,13 @@ class Kernel:
         return self._functions[chosen_gpu()].max_threads
 
     def _check(self, device: Device | None) -> object:
-        """The parameters for C. Without a GPU they are unchecked, but then nothing can launch."""
+        """The parameters for C. Only a GPU's driver can confirm their sizes."""
+        if self._known is None and asks_for_cpu(device):
+            self._functions.code.source_to_emulate()
         try:
             gpu = chosen_gpu(device)
         except _core.NoDeviceError:
-            if self._known is None or _core.list_gpus():
+            if self._known is None or (_core.list_gpus() and not asks_for_cpu(device)):
                 raise
             return parameters.for_marshalling(self.name, self._known)
         sized = parameters.with_sizes(self.name, self._known, self._functions[gpu].parameter_sizes)
@@ -96,14 +98,19 @@ class Kernel:
             grid: The blocks, instead of `threads`.
             block: The threads in a block. With `threads` it defaults to the best for occupancy.
             shared: Bytes of dynamic shared memory, or a function from a block's threads to them.
+            device: "cpu" emulates the kernel, and checks its accesses and barriers.
         """
         checked = self._checked or self._check(device)
         if self._prints:
             sys.stdout.flush()  # so that what Python printed first comes first
         size = self._block_size
-        _core.launch(
-            checked, self._functions, arguments, threads, grid, block, shared, device, size
-        )
+        try:
+            _core.launch(
+                checked, self._functions, arguments, threads, grid, block, shared, device, size
+            )
+        except _core.NoDeviceError as error:
+            error.args = (f'{error} To emulate the kernel on the CPU, pass device="cpu".',)
+            raise
 
     def tune(
         self,
@@ -124,6 +131,8 @@ class Kernel:
         """
         arguments = tuple(map(_core.adopt, arguments))
         resident = [each.device for each in arguments if isinstance(each, _core.DeviceStorage)]
+        if asks_for_cpu(resident[0] if resident else device):
+            raise ValueError(f"{self.name}: tuning times a GPU, so it cannot run on the CPU")
         gpu = chosen_gpu(resident[0] if resident else device)
         checked, functions = self._checked or self._check(device), self._functions
 

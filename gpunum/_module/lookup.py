@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gpunum import _core
 from gpunum._module import parameters
-from gpunum._module.code import architecture_of, gpu_if_any
+from gpunum._module.code import architecture_of, gpu_if_any, readable
 from gpunum._module.parameters import Kind
 from gpunum._module.source import Source
 
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 
 # A name goes into source, where it must not be able to end an expression or start a comment.
 NAME = re.compile(r"[\w$]+(::[\w$]+)*(<[\w:<>,*&+\-.()\[\] ]*>)?")
-
-
-def readable(mangled: str) -> str:
-    return _core.demangle(mangled)[0].replace("(anonymous namespace)::", "")
 
 
 def named(name: str, mangled_names: Iterable[str]) -> list[str]:

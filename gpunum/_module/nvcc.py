@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
+import functools
 import re
-import subprocess
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cuda.pathfinder import find_nvidia_binary_utility
 
-from gpunum import _core, _toolkit
+from gpunum._module import programs
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from pathlib import Path
 
     from gpunum._module.source import Source
 
@@ -29,39 +27,28 @@ def path() -> str | None:
     return find_nvidia_binary_utility("nvcc")
 
 
-def _cache_entry(
-    source: Source, architecture: int, expressions: Sequence[str]
-) -> tuple[bytes, str] | None:
-    """The folder and the key, unless this compilation is not cached."""
-    compiler = path()
-    if compiler is None or source.reads_files or _toolkit.cache_problem():
-        return None
-    edition = compiler, Path(compiler).stat().st_mtime_ns
+def _job(source: Source, architecture: int, expressions: Sequence[str]) -> object:
     job = source.text, source.headers, source.options, architecture, tuple(expressions)
-    return os.fsencode(_toolkit.cache_folder()), ascii((edition, job))
+    return None if source.reads_files else job
 
 
 def has_compiled(source: Source, architecture: int) -> bool:
-    entry = _cache_entry(source, architecture, ())
-    return entry is not None and _core.read_cache(*entry) is not None
+    compiler = path()
+    return bool(compiler and programs.look_up(compiler, _job(source, architecture, ())))
 
 
 def compile(source: Source, architecture: int, expressions: Sequence[str]) -> bytes:
     """As `_core.compile` gives them: a cubin, a NUL, and a line for each expression's name."""
-    entry = _cache_entry(source, architecture, expressions)
-    if entry and (cached := _core.read_cache(*entry)):
-        return cached
-    with tempfile.TemporaryDirectory(prefix="gpunum-") as folder:
-        result = _build(Path(folder), source, architecture, expressions)
-    if entry:
-        _core.write_cache(*entry, result)
-    return result
-
-
-def _build(folder: Path, source: Source, architecture: int, expressions: Sequence[str]) -> bytes:
     compiler = path()
     if compiler is None:
-        raise _refusal('This source needs nvcc, which `pip install "gpunum[nvcc]"` installs.')
+        raise programs.refusal('It needs nvcc, which `pip install "gpunum[nvcc]"` installs.')
+    build = functools.partial(_build, compiler, source, architecture, expressions)
+    return programs.cached(compiler, _job(source, architecture, expressions), build)
+
+
+def _build(
+    compiler: str, source: Source, architecture: int, expressions: Sequence[str], folder: Path
+) -> bytes:
     naming = "".join(NAMING.format(number=i, expression=each) for i, each in enumerate(expressions))
     for name, text in {**source.headers, "source.cu": source.text + naming}.items():
         (folder / name).write_text(text, encoding="utf-8")
@@ -72,24 +59,9 @@ def _build(folder: Path, source: Source, architecture: int, expressions: Sequenc
         f"-o={folder}/source.cubin",
         f"{folder}/source.cu",
     ]
-    run = subprocess.run(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if run.returncode:
-        raise _refusal(run.stdout.replace(f"{folder}/", ""))
+    programs.run(command, folder)
     found = dict(NAMED.findall((folder / "source.ptx").read_text(errors="replace")))
     if len(found) != len(expressions):
-        raise _refusal(f"{expressions[-1]} is no kernel.")
+        raise programs.refusal(f"{expressions[-1]} is no kernel.")
     names = "".join(f"{found[str(number)]}\n" for number in range(len(expressions)))
     return (folder / "source.cubin").read_bytes() + b"\0" + names.encode()
-
-
-def _refusal(log: str) -> _core.CompileError:
-    error = _core.CompileError(log)
-    error.log = log
-    return error

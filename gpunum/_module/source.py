@@ -68,12 +68,17 @@ def _include_folders(options: Sequence[str]) -> tuple[list[Path], list[str]]:
 
 
 @functools.cache
-def _system_options() -> tuple[str, ...]:
-    """The toolkit's headers, then the stand-ins for the C library's."""
+def toolkit_folders() -> tuple[Path, ...]:
     from cuda.pathfinder import find_nvidia_header_directory
 
     found = filter(None, map(find_nvidia_header_directory, ("cudart", "cccl", "nvcc")))
-    folders = [*dict.fromkeys(map(Path, found)), SUPPORT / "libc"]
+    return tuple(dict.fromkeys(map(Path, found)))
+
+
+@functools.cache
+def _system_options() -> tuple[str, ...]:
+    """The toolkit's headers, then the stand-ins for the C library's."""
+    folders = [*toolkit_folders(), SUPPORT / "libc"]
     # An upgrade changes this, and with it the cache's key.
     edition = "_".join(str(folder.stat().st_mtime_ns) for folder in folders)
     return (*(f"-I{folder}" for folder in folders), f"-DGPUNUM_HEADERS={__version__}_{edition}")
@@ -151,7 +156,7 @@ class Source(NamedTuple):
             result = compiler(self, architecture, expressions)
         except _core.CompileError as error:
             advice = NVCC_ADVICE if BEYOND_NVRTC.search(error.log) and not nvcc.path() else ""
-            error.args = (f"{self.title} did not compile.{advice}\n{_first_errors(error.log)}",)
+            error.args = (f"{self.title} did not compile.{advice}\n{first_errors(error.log)}",)
             raise
         image, _, names = result.rpartition(b"\0")
         return image, names.decode().splitlines()
@@ -173,7 +178,11 @@ class Source(NamedTuple):
         text = COMMENT_OR_STRING.sub(" ", "\n".join([*self.headers.values(), self.text]))
         return re.sub(r"__\w+__\s*\([^()]*\)", " ", text)
 
-    # The next three read the text without the preprocessor, so they serve only for messages.
+    def declares(self, name: str) -> bool:
+        """False for the toolkit's variables, and for those inside functions or templates."""
+        return all(map(self.mentions, name.split("::")))
+
+    # The next three read the text without the preprocessor, so they may miss what a macro makes.
 
     def mentions(self, word: str) -> bool:
         return self.reads_files or word in re.findall(r"[\w$]+", self._bare_text())
@@ -200,7 +209,7 @@ def _with_nvrtc(source: Source, architecture: int, expressions: Sequence[str]) -
     )
 
 
-def _first_errors(log: str) -> str:
+def first_errors(log: str) -> str:
     """Without the warnings before them, or the errors that most likely follow from them."""
     errors = list(filter(ERROR.match, DIAGNOSTIC.split(log))) or [log]
     rest = len(errors) - ERRORS_SHOWN

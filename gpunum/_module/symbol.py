@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._module import lookup, parameters
-from gpunum._module.code import architecture_of, chosen_gpu
+from gpunum._module import emulate, lookup, parameters
+from gpunum._module.code import architecture_of, asks_for_cpu, chosen_gpu, readable
 from gpunum._module.parameters import Kind
 from gpunum._module.source import Source
 
@@ -26,15 +26,15 @@ class Symbol:
     """Get one from `Module.symbol`. Index it and assign to it as to a NumPy array."""
 
     def __init__(self, code: Code, name: str, dtype: DTypeLike | None) -> None:
-        gpu = chosen_gpu()
+        self._code = code
+        gpu = self._gpu(None)
         names = code.image(gpu).variables
         self.name = name
-        self._code = code
         self._mangled = (lookup.named(name, names) or [name])[0]
-        if _core.find_variable(code.on(gpu), self._mangled) is None:
-            listing = ", ".join(sorted(map(lookup.readable, names))) or "none that can be listed"
+        if (data := self._bytes(gpu)) is None:
+            listing = ", ".join(sorted(map(readable, names))) or "none that can be listed"
             raise ValueError(f"{code.title} has no variable {name!r}. It has: {listing}.")
-        size = self._bytes().size
+        size = data.size
         declared = self._declaration(gpu)
         self._constant = declared.constant
         own, self.shape = _layout(declared, size)
@@ -50,14 +50,26 @@ class Symbol:
     def __repr__(self) -> str:
         return f"<symbol {self.name}, shape={self.shape}, dtype={self.dtype}>"
 
-    def _bytes(self, device: Device | None = None) -> DeviceArray:
-        variable = _core.find_variable(self._code.on(chosen_gpu(device)), self._mangled)
-        assert variable is not None
-        return variable
+    def _gpu(self, device: Device | None) -> int | None:
+        """None for the emulator's copy."""
+        if asks_for_cpu(device) and (device is not None or self._code.was_emulated):
+            return None
+        try:
+            return chosen_gpu(device)
+        except _core.NoDeviceError:
+            if device is None and isinstance(self._code.content, Source):
+                return None
+            raise
 
-    def _declaration(self, gpu: int) -> Parameter:
+    def _bytes(self, gpu: int | None) -> DeviceArray | NDArray[np.uint8] | None:
+        if gpu is not None:
+            return _core.find_variable(self._code.on(gpu), self._mangled)
+        found = self._code.emulate("", emulate.NOTHING, ()).get(self._mangled)
+        return None if found is None else found.data.copy()
+
+    def _declaration(self, gpu: int | None) -> Parameter:
         """As a pointer to it."""
-        source, name = self._code.content, lookup.readable(self._mangled)
+        source, name = self._code.content, readable(self._mangled)
         if isinstance(source, Source) and (
             answer := source.probe(architecture_of(gpu), f"void(decltype({name})*)")
         ):
@@ -65,11 +77,13 @@ class Symbol:
         return parameters.Parameter("untyped")
 
     def read(self, *, device: Device | None = None) -> Any:
-        """A copy, as an array or a NumPy scalar. Each GPU has a variable of its own."""
+        """A copy, as an array or a NumPy scalar. Each device has a variable of its own."""
         return self._read(device)[()]
 
     def _read(self, device: Device | None) -> NDArray[Any]:
-        return _core.to_host(self._bytes(device)).view(self.dtype).reshape(self.shape)
+        data = self._bytes(self._gpu(device))
+        assert data is not None
+        return _core.to_host(data).view(self.dtype).reshape(self.shape)
 
     def write(self, value: ArrayLike) -> None:
         """Set all of it, on every GPU. A number that does not fit is an error."""

@@ -1,6 +1,15 @@
 // CUDA's atomic functions. Each returns the old value.
 #pragma once
 
+#include "emulation/threads.h"
+
+#ifdef GN_USERS_KERNEL
+extern "C" void gn_check_write(const volatile void *address, unsigned long bytes);
+#else
+inline void gn_check_write(const volatile void * /*address*/, unsigned long /*bytes*/) {
+}
+#endif
+
 namespace gn_emulation {
 
 template <class T>
@@ -12,9 +21,10 @@ struct Identity {
 template <class T>
 using Same = typename Identity<T>::Type;
 
-// Really atomic, since the host may read pinned memory meanwhile.
+// Really atomic, since the host or another block may come between.
 template <class T, class Change>
-T update(T *address, const Change &change) {
+GN_UNWATCHED T update(T *address, const Change &change) {
+    gn_check_write(address, sizeof *address);
     T old;
     __atomic_load(address, &old, __ATOMIC_RELAXED);
     T changed = change(old);
@@ -49,17 +59,17 @@ T atomicMax(T *address, gn_emulation::Same<T> value) {
 
 template <class T>
 T atomicAnd(T *address, gn_emulation::Same<T> value) {
-    return __atomic_fetch_and(address, value, __ATOMIC_RELAXED);
+    return gn_emulation::update(address, [=](T old) -> T { return old & value; });
 }
 
 template <class T>
 T atomicOr(T *address, gn_emulation::Same<T> value) {
-    return __atomic_fetch_or(address, value, __ATOMIC_RELAXED);
+    return gn_emulation::update(address, [=](T old) -> T { return old | value; });
 }
 
 template <class T>
 T atomicXor(T *address, gn_emulation::Same<T> value) {
-    return __atomic_fetch_xor(address, value, __ATOMIC_RELAXED);
+    return gn_emulation::update(address, [=](T old) -> T { return old ^ value; });
 }
 
 template <class T>

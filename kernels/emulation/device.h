@@ -21,35 +21,10 @@
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 #include "emulation/atomics.h"
+#include "emulation/entry.h"
 #include "emulation/intrinsics.h"
 #include "emulation/maths.h"
 #include "emulation/threads.h"
-
-namespace gn_emulation {
-
-template <auto KERNEL, class Signature = decltype(KERNEL)>
-struct Entry;
-
-template <auto KERNEL, class... Parameters>
-struct Entry<KERNEL, void (*)(Parameters...)> {
-    static constexpr int COUNT = sizeof...(Parameters);
-    static constexpr unsigned long BYTES[] = {sizeof(Parameters)..., 0};
-
-    template <int... INDEX>
-    static void run(void *const *arguments) {
-        if constexpr (sizeof...(INDEX) < COUNT) {
-            run<INDEX..., sizeof...(INDEX)>(arguments);
-        } else {
-            KERNEL(*static_cast<const Parameters *>(arguments[INDEX])...);
-        }
-    }
-
-    static constexpr gn_emulated_kernel named(const char *name) noexcept {
-        return {name, run<>, &running, COUNT, BYTES};
-    }
-};
-
-} // namespace gn_emulation
 
 #define GN_EMULATE(name)                                                                           \
     extern "C" __attribute__((visibility("default")))                                              \

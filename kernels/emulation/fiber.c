@@ -10,13 +10,12 @@
 
 enum {
     GUARD_BYTES = 64 << 10,
-    STACK_BYTES = 1 << 20, // twice a GPU thread's most local memory; only what is touched counts
 };
 
 // Stacks live as long as the process.
 static bool provide_stack(gn_fiber *fiber) {
     if (!fiber->stack) {
-        char *memory = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE,
+        char *memory = mmap(NULL, GUARD_BYTES + GN_STACK_BYTES, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
         if (memory == MAP_FAILED) {
             return false;
@@ -25,7 +24,7 @@ static bool provide_stack(gn_fiber *fiber) {
         fiber->stack = memory + GUARD_BYTES;
     }
 #ifdef __SANITIZE_ADDRESS__
-    ASAN_UNPOISON_MEMORY_REGION(fiber->stack, STACK_BYTES); // abandoned frames left their marks
+    ASAN_UNPOISON_MEMORY_REGION(fiber->stack, GN_STACK_BYTES); // abandoned frames left their marks
 #endif
     return true;
 }
@@ -62,7 +61,7 @@ bool gn_fiber_start(gn_fiber *fiber, void (*function)(void)) {
         return false;
     }
     // The function finds the stack as a call would have left it, with no caller.
-    uintptr_t *top = (uintptr_t *)(fiber->stack + STACK_BYTES);
+    uintptr_t *top = (uintptr_t *)(fiber->stack + GN_STACK_BYTES);
     top[-1] = 0;
     top[-2] = (uintptr_t)function;
     fiber->context = top - 2 - SAVED_REGISTERS;
@@ -77,7 +76,7 @@ bool gn_fiber_start(gn_fiber *fiber, void (*function)(void)) {
     if (!provide_stack(fiber) || getcontext(&fiber->context) != 0) {
         return false;
     }
-    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = STACK_BYTES};
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = GN_STACK_BYTES};
     makecontext(&fiber->context, function, 0);
     return true;
 }

@@ -3,6 +3,10 @@
 
 #include <stdbool.h>
 
+enum {
+    GN_STACK_BYTES = 1 << 20 // twice a GPU thread's most local memory; only what is touched counts
+};
+
 #ifdef __x86_64__
 typedef void *gn_fiber_context; // the stack pointer, below the saved registers
 #else

@@ -43,7 +43,7 @@ typedef struct {
     void (*fail)(const char *complaint, gn_site site);
 } gn_running_thread;
 
-// GN_EMULATE(name) exports one of these, as gn_emulated_<name>.
+// A library of kernels exports one of these for each.
 typedef struct {
     const char *name;
     void (*run)(void *const *arguments); // one thread
@@ -51,3 +51,9 @@ typedef struct {
     int parameters;
     const unsigned long *parameter_bytes;
 } gn_emulated_kernel;
+
+// A user's __device__ or __constant__ variable. A list of them ends with a null address.
+typedef struct {
+    const volatile void *address;
+    unsigned long bytes;
+} gn_emulated_variable;

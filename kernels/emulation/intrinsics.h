@@ -2,12 +2,9 @@
 #pragma once
 
 #include "emulation/threads.h"
+#include "emulation/vectors.h"
 
 extern "C" void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes) noexcept;
-
-struct alignas(16) uint4 {
-    unsigned x, y, z, w;
-};
 
 namespace gn_emulation {
 

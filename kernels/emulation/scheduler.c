@@ -10,7 +10,6 @@
 enum {
     MOST_WARPS = GN_MOST_THREADS / GN_WARP_LANES,
     SHARED_ALIGNMENT = 1024,
-    JUNK = 0xa7, // in shared memory that nothing has written
 };
 
 typedef struct {
@@ -81,10 +80,13 @@ static bool failed(void) {
 static void complain(int culprit, const char *what, gn_site site) {
     const gn_xyz own = threads[culprit].index;
     const gn_xyz block = launch->kernel->running->block;
-    (void)snprintf(complaint, GN_COMPLAINT_BYTES,
-                   "%s: thread (%u, %u, %u) of block (%u, %u, %u) %s at %s:%d",
-                   launch->kernel->name, own.x, own.y, own.z, block.x, block.y, block.z, what,
-                   site.file, site.line);
+    const int length =
+        snprintf(complaint, GN_COMPLAINT_BYTES, "%s: thread (%u, %u, %u) of block (%u, %u, %u) %s",
+                 launch->kernel->name, own.x, own.y, own.z, block.x, block.y, block.z, what);
+    if (site.file && length < GN_COMPLAINT_BYTES) {
+        (void)snprintf(complaint + length, GN_COMPLAINT_BYTES - length, " at %s:%d", site.file,
+                       site.line);
+    }
 }
 
 // The next three run on a thread's fiber.
@@ -228,7 +230,7 @@ static bool pass_barrier(void) {
 static void run_block(uint64_t number) {
     gn_running_thread *running = launch->kernel->running;
     running->block = place_in(launch->grid_size, number);
-    memset(running->dynamic_shared, JUNK, launch->shared_bytes);
+    memset(running->dynamic_shared, GN_JUNK, launch->shared_bytes);
     for (int i = 0; i < warp_count; i++) {
         const int lanes = thread_count - i * GN_WARP_LANES;
         const unsigned all = lanes < GN_WARP_LANES ? (1U << lanes) - 1 : ~0U;
@@ -244,7 +246,7 @@ static void run_block(uint64_t number) {
     } while (!failed() && pass_barrier());
 }
 
-static void run_grid(void *shared) {
+static void prepare(void *shared) {
     const gn_xyz grid = launch->grid_size;
     const gn_xyz block = launch->block_size;
     *launch->kernel->running = (gn_running_thread){.block_size = block,
@@ -259,6 +261,10 @@ static void run_grid(void *shared) {
     for (int i = 0; i < thread_count; i++) {
         threads[i] = (thread){.index = place_in(block, i)};
     }
+}
+
+static void run_grid(void) {
+    const gn_xyz grid = launch->grid_size;
     const uint64_t blocks = (uint64_t)grid.x * grid.y * grid.z;
     const permutation order = permute(blocks);
     for (uint64_t i = 0; i <= order.mask && !failed(); i++) {
@@ -283,8 +289,25 @@ bool gn_emulate(const gn_emulated_launch *given, char text[GN_COMPLAINT_BYTES]) 
     pthread_mutex_lock(&lock);
     launch = given;
     complaint = text;
-    run_grid(shared);
+    prepare(shared);
+    run_grid();
     pthread_mutex_unlock(&lock);
     free(shared);
     return text[0] == '\0';
+}
+
+bool gn_emulate_blocks(const gn_emulated_launch *given, void *shared, bool (*next)(uint64_t *block),
+                       char text[GN_COMPLAINT_BYTES]) {
+    text[0] = '\0';
+    launch = given;
+    complaint = text;
+    prepare(shared);
+    for (uint64_t block = 0; !failed() && next(&block);) {
+        run_block(block);
+    }
+    return !failed();
+}
+
+char *gn_running_stack(void) {
+    return threads[current].fiber->stack;
 }

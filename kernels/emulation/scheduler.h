@@ -29,9 +29,17 @@ typedef struct {
 } gn_emulated_launch;
 
 enum {
-    GN_COMPLAINT_BYTES = 512
+    GN_COMPLAINT_BYTES = 1024,
+    GN_JUNK = 0xa7, // in shared memory that nothing has written
 };
 
 // False if the kernel broke a rule of CUDA's. The complaint then names the kernel, the thread, the
 // block and the line. Launches from several threads take turns.
 bool gn_emulate(const gn_emulated_launch *launch, char complaint[GN_COMPLAINT_BYTES]);
+
+// For a process that runs one launch, and shares it with others: `next` hands out the blocks.
+bool gn_emulate_blocks(const gn_emulated_launch *launch, void *shared,
+                       bool (*next)(uint64_t *block), char complaint[GN_COMPLAINT_BYTES]);
+
+// The low end of the running thread's.
+char *gn_running_stack(void);

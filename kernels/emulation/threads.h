@@ -3,9 +3,18 @@
 
 #include "emulation/interface.h"
 
+// In a user's kernel the compiler reports each access to runner/accesses.c, but none of these.
+#define GN_UNWATCHED __attribute__((no_sanitize("thread")))
+
 namespace gn_emulation {
 
+#ifdef GN_USERS_KERNEL
+// Its variables are shared between processes, and this one must not be.
+extern "C" gn_running_thread gn_runners_thread;
+inline constexpr gn_running_thread &running = gn_runners_thread;
+#else
 inline gn_running_thread running;
+#endif
 
 // As a default argument, this is the line of the call.
 constexpr gn_site here(const char *file = __builtin_FILE(), int line = __builtin_LINE()) {
@@ -113,10 +122,11 @@ T __shfl_xor_sync(unsigned mask, T value, int bits, int width = warpSize,
     return gn_emulation::shuffle(mask, value, from, from <= last, site);
 }
 
-// Threads take turns on one core, so each sees all that was written before.
+// A block's threads take turns on one core, so each sees all that the others wrote before.
 inline void __threadfence_block() {
 }
 
-inline void __threadfence() {
+GN_UNWATCHED inline void __threadfence() {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -42,8 +42,12 @@ struct Link {
 };
 
 // Blocks take their tiles in the order in which they start, so none waits for one that has not.
-GN_INLINE int64_t take_ticket(gn_scan_link *counter) {
+// Without a chain, any order does.
+GN_INLINE int64_t take_ticket(gn_scan_link *counter, int64_t otherwise) {
     __shared__ int64_t ticket;
+    if (!counter) {
+        return otherwise;
+    }
     if (threadIdx.x == 0) {
         ticket = static_cast<int64_t>(
             atomicAdd(reinterpret_cast<unsigned long long *>(counter->words), 1ULL));

@@ -36,7 +36,7 @@ GN_INLINE void scan_sequences(const gn_tiling &tiling, const Positions & /*unuse
     const gn_scan_pass &pass = scanning.pass;
     const gn_running nothing = gn_scan_start(OP, DTYPE);
     for (int64_t next = tiling.first_tile + blockIdx.x; next < tiling.tiles; next += gridDim.x) {
-        const int64_t number = pass.links ? take_ticket(pass.links) : next;
+        const int64_t number = take_ticket(pass.links, next);
         const int64_t chunk = divide(number, tiling.outer_tiles);
         ScanTile<ALONG != 0> tile(tiling, (number - chunk * tiling.outer_tiles.value)
                                               << tiling.x_shift);

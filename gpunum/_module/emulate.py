@@ -1,0 +1,178 @@
+"""Runs a user's kernel on the CPU, in kernels/emulation/runner/, on copies of its arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import math
+import mmap
+import os
+import re
+import struct
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._module import host_build
+from gpunum._options import in_force
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from numpy.typing import NDArray
+
+    from gpunum._module.source import Source
+
+    # These come from csrc/python/emulate.c.
+    Geometry = tuple[Sequence[int], Sequence[int], int]  # the grid, the block and shared bytes
+    Argument = bytes | tuple[NDArray[Any] | memoryview, bool]
+
+ALIGNMENT = 256  # as cudaMalloc's
+GAP = 1 << 28  # between arrays, so that a stray access misses the others. It takes no memory
+NOTHING = (0, 0, 0), (1, 1, 1), 0
+
+
+class Variable(NamedTuple):
+    data: NDArray[np.uint8]
+    changed: bool
+
+
+class _Copy(NamedTuple):
+    offset: int
+    array: NDArray[Any]
+    written: bool
+
+    def within(self, memory: mmap.mmap) -> NDArray[Any]:
+        dtype = self.array.dtype.newbyteorder("=")
+        return np.ndarray(self.array.shape, dtype, memory, self.offset)
+
+
+def _rounded(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def _lay_out(arguments: Sequence[Argument], end: int) -> tuple[list[_Copy], int]:
+    """A copy for each argument, from `end` on. Views of one DeviceArray overlap as they did."""
+    copies: dict[int, _Copy] = {}
+    resident: list[tuple[int, int, NDArray[np.uint8], bool]] = []
+    offsets: dict[int, int] = {}
+    for number, each in enumerate(arguments):
+        if isinstance(each, bytes):
+            copies[number] = _Copy(_rounded(end), np.frombuffer(each, np.uint8), False)
+            end = _rounded(end) + len(each)
+        elif isinstance(each[0], memoryview):
+            view = np.frombuffer(each[0], np.uint8)
+            resident.append((view.ctypes.data, number, view, each[1]))
+        else:
+            if id(each[0]) not in offsets:
+                offsets[id(each[0])] = _rounded(end + GAP)
+                end = offsets[id(each[0])] + each[0].nbytes + GAP
+            copies[number] = _Copy(offsets[id(each[0])], each[0], each[1])
+    shift = reached = 0
+    for address, number, view, written in sorted(resident):
+        if address >= reached:
+            shift = _rounded(end + GAP - address)
+        copies[number] = _Copy(address + shift, view, written)
+        reached = max(reached, address + view.nbytes)
+        end = reached + shift + GAP
+    return [copies[number] for number in range(len(arguments))], end
+
+
+@contextlib.contextmanager
+def _file_in_memory(data: bytes) -> Iterator[int]:
+    """Unlike the cache's folder, it can always be executed."""
+    with os.fdopen(os.memfd_create("gpunum"), "r+b") as file:
+        file.write(data)
+        file.flush()
+        yield file.fileno()
+
+
+def _path(file: int) -> str:
+    return f"/proc/self/fd/{file}"
+
+
+class Program:
+    """One kernel, or none, with the module's variables."""
+
+    def __init__(self, source: Source, kernel: str, variables: Sequence[str]) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            runner = pool.submit(host_build.runner)
+            self._library = host_build.library(source, kernel, variables)
+            self._runner = runner.result()
+        self._titles = {_title(text) for text in (source.text, *source.headers.values())}
+
+    def run(
+        self,
+        name: str,
+        geometry: Geometry,
+        arguments: Sequence[Argument],
+        variables: Sequence[NDArray[np.uint8] | None],
+    ) -> list[Variable]:
+        """A variable that is None has its initial value."""
+        grid, block, shared = geometry
+        workers = min(in_force("cpu_threads"), math.prod(grid))
+        header = [0, 0, *grid, *block, shared, workers, len(arguments)]
+        copies, size = _lay_out(arguments, 8 * (len(header) + 3 * len(arguments)))
+        for argument, copy in zip(arguments, copies, strict=True):
+            header += [not isinstance(argument, bytes), copy.offset, copy.array.nbytes]
+        given = [b"" if each is None else each.tobytes() for each in variables]
+        with _file_in_memory(struct.pack(f"{len(header)}q", *header)) as job:
+            os.ftruncate(job, size)
+            memory = mmap.mmap(job, size)
+            for copy in copies:
+                copy.within(memory)[...] = copy.array
+            self._start(name, job, b"".join(struct.pack("q", len(each)) + each for each in given))
+            for copy in copies:
+                if copy.written:
+                    copy.array[...] = copy.within(memory)
+            results = io.BytesIO(os.pread(job, os.fstat(job).st_size - size, size))
+        return [_read_variable(results) for _ in variables]
+
+    def _start(self, name: str, job: int, variables: bytes) -> None:
+        with _file_in_memory(self._runner) as runner, _file_in_memory(self._library) as library:
+            # In a session of its own it gets no Ctrl-C, and `run` kills it instead.
+            finished = subprocess.run(
+                ["gpunum", _path(library), _path(job)],
+                executable=_path(runner),
+                input=variables,
+                capture_output=True,
+                pass_fds=(runner, library, job),
+                env={},
+                start_new_session=True,
+            )
+            sys.stdout.write(finished.stdout.decode(errors="replace"))
+            if finished.returncode:
+                complaint, _, calls = finished.stderr.decode(errors="replace").partition("\0")
+                where = self._line_of(library, calls.split()) if calls else ""
+                cause = complaint.removeprefix("gpunum").strip() or ": the emulator was killed"
+                raise _core.CudaError(f"{name}{cause}{where}".rstrip(","))
+
+    def _line_of(self, library: int, calls: Sequence[str]) -> str:
+        """The innermost that is the user's."""
+        lines = subprocess.run(
+            ["addr2line", "--inlines", f"--exe={_path(library)}", *calls],
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            pass_fds=(library,),
+        ).stdout
+        for path, line in re.findall(r"^(.*):([1-9]\d*)", lines, re.MULTILINE):
+            if titles := [
+                each for each in self._titles if f"/{path}".endswith("/" + each.lstrip("/"))
+            ]:
+                return f" at {max(titles, key=len)}:{line}"
+        return ""
+
+
+def _title(text: str) -> str:
+    """From the #line directive at its start."""
+    return re.sub(r"\\(\d{3})", lambda found: chr(int(found[1], 8)), text.split('"', 2)[1])
+
+
+def _read_variable(results: io.BytesIO) -> Variable:
+    size, changed = struct.unpack("2q", results.read(16))
+    return Variable(np.frombuffer(results.read(size), np.uint8), bool(changed))

@@ -1,0 +1,59 @@
+"""Runs the compilers that are programs of their own, and caches what they make."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpunum import _core, _toolkit
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+
+def refusal(log: str) -> _core.CompileError:
+    error = _core.CompileError(log)
+    error.log = log
+    return error
+
+
+def run(command: Sequence[str | Path], folder: Path) -> str:
+    """Returns its output, in which the files of `folder` have their short names."""
+    finished = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    )
+    log = finished.stdout.replace(f"{folder}/", "")
+    if finished.returncode:
+        raise refusal(log)
+    return log
+
+
+def _entry(compiler: str, job: object) -> tuple[bytes, str] | None:
+    if job is None or _toolkit.cache_problem():
+        return None
+    key = compiler, Path(compiler).stat().st_mtime_ns, job
+    return os.fsencode(_toolkit.cache_folder()), ascii(key)
+
+
+def look_up(compiler: str, job: object) -> bytes | None:
+    entry = _entry(compiler, job)
+    return _core.read_cache(*entry) if entry else None
+
+
+def cached(compiler: str, job: object, build: Callable[[Path], bytes]) -> bytes:
+    """`build` gets an empty folder. `job` names all that it depends on; None is never cached."""
+    if found := look_up(compiler, job):
+        return found
+    with tempfile.TemporaryDirectory(prefix="gpunum-") as folder:
+        result = build(Path(folder))
+    if entry := _entry(compiler, job):
+        _core.write_cache(*entry, result)
+    return result

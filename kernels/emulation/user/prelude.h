@@ -1,0 +1,46 @@
+// What nvcc predefines, for the host's C++ compiler. It goes before a user's source, which
+// gpunum/_module/host_build.py makes into a library for runner/runner.c.
+#pragma once
+
+#define GN_USERS_KERNEL 1
+
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): these names are CUDA's
+#define __host__
+#define __device__
+#define __global__
+#define __constant__
+#define __managed__
+#define __grid_constant__
+// Each worker has its own. The alignment leaves a gap after every variable, which has 48 KiB at
+// most.
+#define __shared__ thread_local __attribute__((aligned(65536)))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __align__(n) __attribute__((aligned(n)))
+#define __launch_bounds__(...)
+
+// What these headers of the toolkit declare is defined here.
+#define __VECTOR_TYPES_H__
+#define __VECTOR_FUNCTIONS_H__
+#define __DEVICE_LAUNCH_PARAMETERS_H__
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+// The user's words are renamed to these, since other headers must not see them defined.
+#define GN_CUDACC 1
+#define GN_CUDA_ARCH 750
+#define GN_NOINLINE __attribute__((noinline))
+#define GN_INLINE_PTX(...)                                                                         \
+    gn_emulation::running.fail("runs inline PTX, which cannot be emulated,", gn_emulation::here())
+
+#include "emulation/atomics.h"
+#include "emulation/entry.h"
+#include "emulation/intrinsics.h"
+#include "emulation/user/bits.h"
+#include "emulation/user/functions.h"
+
+extern "C" char gn_dynamic_shared[];
