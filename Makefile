@@ -121,6 +121,8 @@ lint: $(LINTERS)
 	    sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- -std=gnu11 -D_GNU_SOURCE $(INCLUDES) $(ANALYZER)'
 	$(VENV)/bin/clang-tidy --quiet --config-file=kernels/.clang-tidy $(KERNELS) $(filter %.cu,$(ALL_C)) -- \
 	    -x c++-header -std=c++17 -Ikernels -include emulation/device.h $(ANALYZER)
+	$(VENV)/bin/clang-tidy --quiet --config-file=kernels/.clang-tidy kernels/emulation/user/cooperative_groups/reduce.h -- \
+	    -x c++-header -std=c++17 -Ikernels -include emulation/user/prelude.h $(ANALYZER)
 
 format: $(LINTERS)
 	$(VENV)/bin/ruff format

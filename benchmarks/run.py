@@ -11,6 +11,7 @@ from pathlib import Path
 import chart
 import comparison
 import cubature
+import emulated_kernels
 import endurance
 import everyday_jobs
 import footprint
@@ -29,6 +30,7 @@ PARTS = (
     "programs",
     "everyday",
     "cubature",
+    "emulation",
     "peers",
     "sweep",
     "auto",
@@ -76,6 +78,8 @@ def main() -> int:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "cubature" in arguments.parts:
         cubature.report(bool(gpus), disagreements)
+    if "emulation" in arguments.parts:
+        emulated_kernels.report(disagreements)
     if "sweep" in arguments.parts and read_rate:
         print()
         disagreements += sweep.report(read_rate, arguments.out / "sweep.tsv")

@@ -76,7 +76,9 @@ def buggy(tmp_path_factory):
     path = tmp_path_factory.mktemp("my kernels") / "b\xe4d one.cu"
     path.write_text(BUGGY, encoding="utf-8")
     kernel = gn.Module.load(path).kernel("buggy")
-    return lambda bug, x: kernel(bug, x, np.int32([0]), 128, grid=2, block=64, shared=32, device="cpu")
+    return lambda bug, x: kernel(
+        bug, x, np.int32([0]), 128, grid=2, block=64, shared=32, device="cpu"
+    )
 
 
 @pytest.fixture(scope="module")

@@ -23,12 +23,15 @@ KERNELS = SUPPORT.parent
 EMULATOR = KERNELS / "emulation"
 COMMON = ["-w", "-pipe", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", f"-I{KERNELS}"]
 CHECKS = "thread,bounds,alignment,integer-divide-by-zero,shift-exponent,float-cast-overflow"
+LINE_NUMBERS = ["-gdwarf-4", "-g1"]  # with version 5, addr2line may name the wrong file
 AS_ON_A_GPU = ["-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"]
 # With these and the linker's script, host code is dropped, and no static object is constructed.
 ONLY_THE_KERNEL = ["-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"]
 SCRIPT = "SECTIONS { /DISCARD/ : { *(.init_array*) *(.fini_array*) } } INSERT AFTER .text;"
 WRAPPED = ["memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam", "__assert_fail"]
-MACRO_OPTION = re.compile(r"(?:(?P<defines>-D|--define-macro)|-U|--undefine-macro)[= ]?(?P<macro>.*)")
+MACRO_OPTION = re.compile(
+    r"(?:(?P<defines>-D|--define-macro)|-U|--undefine-macro)[= ]?(?P<macro>.*)"
+)
 # The other options only tune the code for a GPU. The emulator itself needs C++17.
 KEPT_OPTION = re.compile(r"-I|--?std=c\+\+2")
 
@@ -132,11 +135,15 @@ def _build(compiler: list[str], source: Source, ending: str, folder: Path) -> by
         (folder / name).write_text(REWRITTEN.sub(_rewritten, text), encoding="utf-8")
     (folder / "script").write_text(SCRIPT)
     is_clang = "clang" in programs.run([*compiler, "--version"], folder)
-    flags = ["-std=c++17", "-O1", "-g1", "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
+    flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
     for setting in ("tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"):
         flags += ["-mllvm", f"-{setting}"] if is_clang else ["--param", setting]
+    flags += ["-mllvm", "-tsan-instrument-atomics=0"] * is_clang  # they check for themselves
     flags += [*COMMON, *AS_ON_A_GPU, *ONLY_THE_KERNEL, f"-I{EMULATOR / 'user'}"]
-    flags += [*filter(KEPT_OPTION.match, source.options), *(f"-I{each}" for each in toolkit_folders())]
+    flags += [
+        *filter(KEPT_OPTION.match, source.options),
+        *(f"-I{each}" for each in toolkit_folders()),
+    ]
     flags += [f"-idirafter{SUPPORT / 'libc'}", "-include", "emulation/user/prelude.h"]
     flags += ["-include", "cuda_runtime.h"] * source.needs_nvcc
     linking = [

@@ -54,16 +54,17 @@ def _known_parameters(code: Code, mangled: str, overloaded: bool) -> Parameters 
     _, listed = _core.demangle(mangled)
     known = None if listed is None else parameters.parse(listed)
     source = code.content
-    if not isinstance(source, Source) or overloaded:
+    if not isinstance(source, Source):
         return known
     name = readable(mangled)
     if known is None or any(each.kind == Kind.STRUCT for each in known):
         as_asked = {value: key for key, value in code.instances.items()}.get(mangled, name)
-        if answer := source.probe(architecture_of(gpu_if_any()), f"decltype({as_asked})"):
+        function_type = f"void({listed})" if overloaded else f"decltype({as_asked})"
+        if answer := source.probe(architecture_of(gpu_if_any()), function_type):
             known = parameters.from_probe(*answer)
     stem = name.partition("<")[0].rpartition(":")[2]
     declarations = {text for each, text in source.declared_kernels() if each == stem}
-    if known is None or len(declarations) != 1:
+    if known is None or overloaded or len(declarations) != 1:
         return known
     return parameters.with_names(known, *declarations)
 

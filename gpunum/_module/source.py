@@ -24,9 +24,6 @@ KERNEL = r"__global__[\w\s]*?\b(\w+)\s*\("
 DIAGNOSTIC = re.compile(r"^(?=\S.*?\b(?:error|warning|remark)\b[ #\w-]*:)", re.MULTILINE)
 ERROR = re.compile(r".*?\berror\b[ #\w-]*:")
 ERRORS_SHOWN = 5
-BEYOND_NVRTC = re.compile(
-    r"host (functions|variables) are not allowed|cannot open source file|is undefined"
-)
 NVCC_ADVICE = (
     " If it holds host code, such as main, or uses the toolkit's headers, it needs nvcc: "
     'pip install "gpunum[nvcc]".'
@@ -155,7 +152,7 @@ class Source(NamedTuple):
         try:
             result = compiler(self, architecture, expressions)
         except _core.CompileError as error:
-            advice = NVCC_ADVICE if BEYOND_NVRTC.search(error.log) and not nvcc.path() else ""
+            advice = "" if nvcc.path() else NVCC_ADVICE
             error.args = (f"{self.title} did not compile.{advice}\n{first_errors(error.log)}",)
             raise
         image, _, names = result.rpartition(b"\0")
@@ -169,7 +166,7 @@ class Source(NamedTuple):
         try:
             _, (types, facts) = probing.compile(architecture, questions)
         except _core.CompileError:
-            return None  # it cannot be named from outside, as when it is overloaded
+            return None  # it cannot be named from outside
         listed = _core.demangle(types)[0].partition("(")[2].rpartition(")")[0]
         return listed, [int(number) for number in re.findall(r"Ly(\d+)E", facts)]
 

@@ -26,6 +26,8 @@
 #include "emulation/maths.h"
 #include "emulation/threads.h"
 
+extern "C" void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes) noexcept;
+
 #define GN_EMULATE(name)                                                                           \
     extern "C" __attribute__((visibility("default")))                                              \
     const gn_emulated_kernel gn_emulated_##name = gn_emulation::Entry<name>::named(#name)

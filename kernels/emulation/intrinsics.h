@@ -4,8 +4,6 @@
 #include "emulation/threads.h"
 #include "emulation/vectors.h"
 
-extern "C" void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes) noexcept;
-
 namespace gn_emulation {
 
 // A GPU faults on an address that is not a multiple of the size, where a CPU would carry on.

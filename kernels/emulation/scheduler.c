@@ -232,7 +232,7 @@ static void run_block(uint64_t number) {
     running->block = place_in(launch->grid_size, number);
     memset(running->dynamic_shared, GN_JUNK, launch->shared_bytes);
     for (int i = 0; i < warp_count; i++) {
-        const int lanes = thread_count - i * GN_WARP_LANES;
+        const unsigned lanes = thread_count - i * GN_WARP_LANES;
         const unsigned all = lanes < GN_WARP_LANES ? (1U << lanes) - 1 : ~0U;
         warps[i] = (warp){.alive = all, .ready = all};
     }

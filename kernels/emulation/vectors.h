@@ -31,7 +31,20 @@
         T x, y, z;                                                                                 \
     };                                                                                             \
     GN_VECTORS_OF_1_2_4(name, T)
+// CUDA 13 has these for four numbers of eight bytes.
+#define GN_WIDE_VECTORS(name, T)                                                                   \
+    using name##4_16a = gn_emulation::Four<T, 16>;                                                 \
+    using name##4_32a = gn_emulation::Four<T, 32>;
 // NOLINTEND(bugprone-macro-parentheses)
+
+namespace gn_emulation {
+
+template <class T, int ALIGNMENT>
+struct alignas(ALIGNMENT) Four {
+    T x, y, z, w;
+};
+
+} // namespace gn_emulation
 
 GN_VECTORS(char, signed char)
 GN_VECTORS(uchar, unsigned char)
@@ -45,7 +58,13 @@ GN_VECTORS(longlong, long long)
 GN_VECTORS(ulonglong, unsigned long long)
 GN_VECTORS(float, float)
 GN_VECTORS(double, double)
+GN_WIDE_VECTORS(long, long)
+GN_WIDE_VECTORS(ulong, unsigned long)
+GN_WIDE_VECTORS(longlong, long long)
+GN_WIDE_VECTORS(ulonglong, unsigned long long)
+GN_WIDE_VECTORS(double, double)
 
+#undef GN_WIDE_VECTORS
 #undef GN_VECTORS
 #undef GN_VECTORS_OF_1_2_4
 

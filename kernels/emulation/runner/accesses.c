@@ -29,7 +29,8 @@ __attribute__((noinline)) static void look_up(uintptr_t address, size_t bytes, c
         gn_describe_stray(address, place, sizeof place);
         gn_fault("%s %zu bytes at %s,", verb, bytes, place);
     } else if (region->kind == GN_UNLISTED) {
-        gn_fault("uses a static variable inside a function, or a template's, which cannot be emulated,");
+        gn_fault(
+            "uses a static variable inside a function, or a template's, which cannot be emulated,");
     } else {
         *last = *region;
     }

@@ -41,7 +41,8 @@ static bool is_written(const layout *library, const Elf64_Shdr *section) {
 static void add_symbols(const layout *library, const Elf64_Shdr *table) {
     const Elf64_Sym *symbols = (const Elf64_Sym *)(library->file + table->sh_offset);
     const char *names = library->file + library->sections[table->sh_link].sh_offset;
-    for (const Elf64_Sym *each = symbols; each < symbols + table->sh_size / sizeof *each; each++) {
+    const size_t count = table->sh_size / sizeof *symbols;
+    for (const Elf64_Sym *each = symbols; each < symbols + count; each++) {
         const int type = ELF64_ST_TYPE(each->st_info);
         const char *name = names + each->st_name;
         if (each->st_shndx == SHN_UNDEF || each->st_shndx >= SHN_LORESERVE) {
@@ -53,8 +54,7 @@ static void add_symbols(const layout *library, const Elf64_Shdr *table) {
             gn_add_region(library->thread_locals + each->st_value, each->st_size,
                           is_guard ? GN_OTHER_MEMORY : GN_STATIC_SHARED);
         } else if (type == STT_OBJECT && is_written(library, &library->sections[each->st_shndx])) {
-            gn_add_region(library->loaded + each->st_value, each->st_size,
-                          GN_UNLISTED);
+            gn_add_region(library->loaded + each->st_value, each->st_size, GN_UNLISTED);
         }
     }
 }
@@ -64,7 +64,7 @@ gn_library gn_open_library(const char *path) {
     struct link_map *map = NULL;
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, (void *)&map) != 0) {
         const char *cause = dlerror();
-        errx(EXIT_FAILURE, "it uses what cannot be emulated: %s", cause + strcspn(cause, " "));
+        errx(EXIT_FAILURE, "it uses what cannot be emulated:%s", cause + strcspn(cause, " "));
     }
     const gn_emulated_variable *variables = dlsym(handle, "gn_variables");
     // A search finds these before the same ones from the table of symbols.
@@ -72,8 +72,9 @@ gn_library gn_open_library(const char *path) {
         gn_add_region((const void *)each->address, each->bytes, GN_VARIABLE);
     }
     const int descriptor = open(path, O_RDONLY);
-    const char *file =
-        mmap(NULL, lseek(descriptor, 0, SEEK_END), PROT_READ, MAP_PRIVATE, descriptor, 0);
+    const char *file = descriptor < 0 ? MAP_FAILED
+                                      : mmap(NULL, lseek(descriptor, 0, SEEK_END), PROT_READ,
+                                             MAP_PRIVATE, descriptor, 0);
     if (file == MAP_FAILED) {
         err(EXIT_FAILURE, "the emulator cannot read the compiled kernel");
     }
@@ -82,8 +83,10 @@ gn_library gn_open_library(const char *path) {
     layout library = {file, sections, file + sections[header->e_shstrndx].sh_offset,
                       (char *)map->l_addr, NULL}; // NOLINT(performance-no-int-to-ptr)
     // Asking for one thread-local variable allocates them all.
-    (void)dlsym(handle, "gn_thread_local");
-    dlinfo(handle, RTLD_DI_TLS_DATA, (void *)&library.thread_locals);
+    if (!dlsym(handle, "gn_thread_local") ||
+        dlinfo(handle, RTLD_DI_TLS_DATA, (void *)&library.thread_locals) != 0) {
+        errx(EXIT_FAILURE, "the emulator cannot find the kernel's shared memory");
+    }
     for (const Elf64_Shdr *each = sections; each < sections + header->e_shnum; each++) {
         const bool is_loaded =
             (each->sh_flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC && each->sh_size;

@@ -95,7 +95,7 @@ static bool write_variables(const gn_emulated_variable *variables, const char *b
         ok = fwrite(facts, sizeof facts, 1, file) == 1 && fwrite(now, each->bytes, 1, file) == 1;
         before += each->bytes;
     }
-    return fclose(file) == 0 && ok;
+    return ok;
 }
 
 // In order, so that a block which waits for an earlier one never waits for long.
@@ -168,5 +168,5 @@ int main(int count, char **words) {
     char *before = read_variables(library.variables);
     const bool ok = run_workers(&library) && write_variables(library.variables, before, file);
     free(before);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    return fclose(file) == 0 && ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

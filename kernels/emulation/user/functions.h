@@ -91,12 +91,12 @@ inline float fdividef(float a, float b) {
 // As in CUDA, a NaN loses. The overloads keep std::min and std::max from being chosen instead.
 template <class A, class B, class T = gn_emulation::Common<A, B>>
 T min(A a, B b) {
-    return static_cast<T>(b) < static_cast<T>(a) || a != a ? b : a;
+    return static_cast<T>(b) < static_cast<T>(a) || isnan(static_cast<double>(a)) ? b : a;
 }
 
 template <class A, class B, class T = gn_emulation::Common<A, B>>
 T max(A a, B b) {
-    return static_cast<T>(b) > static_cast<T>(a) || a != a ? b : a;
+    return static_cast<T>(b) > static_cast<T>(a) || isnan(static_cast<double>(a)) ? b : a;
 }
 
 inline float min(float a, float b) {
