@@ -20,6 +20,8 @@ TEXTS = {
 
 @pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if ">>>" in text])
 def test_examples(name):
+    if "import dask" in TEXTS[name]:
+        pytest.importorskip("dask.array")
     examples = doctest.DocTestParser().get_doctest(TEXTS[name], {"np": np, "gn": gn}, name, name, 0)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
 

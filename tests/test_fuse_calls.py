@@ -122,7 +122,8 @@ def test_without_retracing_each_signature_is_traced_once(place):
 
 @pytest.mark.gpu
 def test_without_retracing_captured_arrays_are_uploaded_once():
-    f = gn.fuse(lambda x: x + np.ones(6) + np.ones(6), retrace=False)
+    captured = np.ones(6)
+    f = gn.fuse(lambda x: x + captured + captured, retrace=False)
     with gn.profile() as report:
         results = [f(X, device="cuda") for _ in range(3)]
     assert [call.name for call in report.calls].count("to_device") == 1
@@ -298,3 +299,13 @@ def test_scipy_is_not_imported():
     assert (
         run_script("import sys; gn.fuse(np.exp)([1.0]); print('scipy' in sys.modules)") == "False"
     )
+
+
+@both_modes
+def test_a_tensor_with_gradients_is_refused(retrace):
+    class Tensor:
+        requires_grad = True
+        __dlpack__ = __dlpack_device__ = None
+
+    with pytest.raises(TypeError, match="detach"):
+        gn.fuse(np.exp, retrace=retrace)(Tensor())

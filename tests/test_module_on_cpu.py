@@ -175,7 +175,7 @@ def test_what_only_a_gpu_has_is_refused():
 def test_a_binary_is_refused(tmp_path, linkage):
     module = gn.Module.load(nvcc(tmp_path, "ptx", POLYNOMIAL.replace("LINKAGE", linkage)))
     with pytest.raises(ValueError, match="needs its source"):
-        module.kernel("polynomial")(None, 0, 1.0, None, threads=1, device="cpu")
+        module.kernel("polynomial")(None, np.int32(0), np.float32(1), None, threads=1, device="cpu")
 
 
 def test_without_a_compiler_the_error_says_so(monkeypatch):

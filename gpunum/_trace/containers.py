@@ -65,7 +65,8 @@ def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
         try:
             return _core.as_array(leaf)
         except TypeError:
-            if not is_lenient:
+            # NumPy would refuse a tensor with gradients too, in words that help less.
+            if not is_lenient or getattr(leaf, "requires_grad", None) is True:
                 raise
             return leaf
     return _core.adopt(leaf)
