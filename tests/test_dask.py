@@ -217,7 +217,7 @@ def test_an_integrand_is_what_it_was_at_the_call(method, dtype):
     grid = np.linspace(0, 1, table.size)
 
     def integrand(t, scale, a):
-        return t * a * k * scale["by"] * np.interp(t, grid, table)
+        return t * a * k * scale["by"] * np.interp(a / 2, grid, table)
 
     lazy = []
     for k in (2, 4, 6):  # noqa: B007 - the integrand reads it
