@@ -261,4 +261,6 @@ def fixed_rules(xp, put):
     k = np.linspace(1, 3, 21)
     if xp is np:
         return k**4 / 4
-    return gn.integrate(lambda x, k: k * k * k * k * x * x * x, 0, 1, put(k), method="simpson", n=5002).value
+    return gn.integrate(
+        lambda x, k: k * k * k * k * x * x * x, 0, 1, put(k), method="simpson", n=5002
+    ).value
