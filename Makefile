@@ -10,6 +10,7 @@ PYTEST := $(RUN) -P -m pytest -q -n auto --maxprocesses 16 $(PYTEST_FLAGS)
 INSTALLED := $(VENV)/.gpunum-installed
 PLOTTING := $(VENV)/.gpunum-plotting
 LINTERS := $(VENV)/.gpunum-linters
+PACKAGING := $(VENV)/.gpunum-packaging
 EXTENSION := $(wildcard csrc/*/*.[ch] kernels/portable/*.h)
 KERNELS := $(wildcard kernels/*.cuh kernels/*/*.cuh)
 LIBC := $(wildcard kernels/user/libc/*)
@@ -18,7 +19,7 @@ TEST_C := $(wildcard tests/stand_ins/*.[ch] tests/*.cu)
 ALL_C := $(EXTENSION) $(KERNELS) $(LIBC) $(EMULATOR) $(TEST_C)
 
 .PHONY: demo test test-emulated test-sanitized test-races test-compilers test-gpu-sanitized \
-    test-gpu-memcheck test-gpu-racecheck test-package notebooks bench lint format clean
+    test-gpu-memcheck test-gpu-racecheck test-package wheel notebooks bench lint format clean
 
 demo: $(INSTALLED)
 	$(RUN) -m gpunum demo
@@ -106,8 +107,15 @@ test-gpu-memcheck: $(INSTALLED)
 test-gpu-racecheck: $(INSTALLED)
 	$(call sanitized-on-gpu,racecheck) -m "not slow" tests/test_kernels.py
 
-test-package: $(LINTERS)
-	tools/check_package.sh $(RUN)
+# The wheel is built from the sdist. auditwheel names it for the oldest glibc that can load it.
+wheel: $(PACKAGING)
+	rm -rf dist build/unchecked
+	$(RUN) -m build --quiet --outdir build/unchecked
+	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --wheel-dir dist build/unchecked/*.whl
+	mv build/unchecked/*.tar.gz dist
+
+test-package: wheel
+	tools/check_package.sh $(RUN) dist/*.whl
 
 INCLUDES = -Icsrc -Ikernels $(shell $(RUN) tools/include_flags.py)
 # At its default the analyzer spends minutes on the paths through the always-inline loops.
@@ -141,6 +149,11 @@ $(INSTALLED): pyproject.toml setup.py $(EXTENSION) | $(RUN)
 $(LINTERS): pyproject.toml | $(INSTALLED)
 	$(RUN) -m pip install -q "pip>=25.1"
 	$(RUN) -m pip install -q --group lint
+	touch $@
+
+$(PACKAGING): pyproject.toml | $(RUN)
+	$(RUN) -m pip install -q "pip>=25.1"
+	$(RUN) -m pip install -q --group packaging
 	touch $@
 
 $(PLOTTING): pyproject.toml | $(INSTALLED)
