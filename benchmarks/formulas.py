@@ -70,18 +70,21 @@ def _by(
     return function
 
 
-def _wave_by(library: Library) -> Any:
-    if library.name == "cupy":
-        return library.module.fuse(kernel_name="wave")(lambda x: wave(library.module, x))
-    return _compiled(wave, library)
+def _wave(fastmath: bool) -> Job:
+    def function(library: Library) -> Any:
+        if library.name == "cupy":
+            return library.module.fuse(kernel_name="wave")(lambda x: wave(library.module, x))
+        return _compiled(wave, library, fastmath=fastmath)
+
+    return Job(
+        "exp(-x\\*x)\\*cos(7\\*x)+2\\*x, float64" + ", fastmath" * fastmath,
+        lambda: (numbers("float64"),),
+        function,
+        expression="exp(-x*x)*cos(7*x)+2*x",
+    )
 
 
-WAVE = Job(
-    "exp(-x\\*x)\\*cos(7\\*x)+2\\*x, float64",
-    lambda: (numbers("float64"),),
-    _wave_by,
-    expression="exp(-x*x)*cos(7*x)+2*x",
-)
+WAVE, FAST_WAVE = _wave(fastmath=False), _wave(fastmath=True)
 DENSITY = Job(
     "density, 1e5 x 1e5",
     lambda: tuple(np.random.default_rng(0).normal(size=(2, POINTS))),

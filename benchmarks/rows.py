@@ -88,7 +88,7 @@ RESIDENT = [
     (jobs.polyval(32), {BEST_PEER: LEVEL}),
     (formulas.WAVE, {BEST_PEER: LEVEL}),
     *(
-        (formulas.relaxation(n, fastmath), {BEST_PEER: LEVEL if fastmath else 0.5})
+        (formulas.relaxation(n, fastmath), {BEST_PEER: LEVEL if fastmath else 0.8})
         for n in (200, 8192)
         for fastmath in (True, False)
     ),
@@ -104,6 +104,7 @@ ON_CPU = [
     (jobs.matvec(SQUARE, "int32"), {CPU_PEERS: 1, "numpy": 3}),
     (jobs.polyval(32), {CPU_PEERS: 1, "numpy": 15}),
     (formulas.WAVE, {CPU_PEERS: 1, "numexpr": 2}),
+    (formulas.FAST_WAVE, {"torch": 1}),
     (formulas.relaxation(2048, fastmath=False), {CPU_PEERS: 1, "numpy": 40}),
     (formulas.tiny(retrace=True), {"numpy": 1 / 1.5}),
     (formulas.tiny(retrace=False), {"numpy": 1 / 1.5}),

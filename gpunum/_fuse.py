@@ -241,7 +241,8 @@ def fuse(
 
     Args:
         fastmath: Lets a GPU contract a multiply and an add, divide by multiplying, and approximate
-            float32 division and `exp`. docs/fuse.md has the bounds.
+            float32 division and `exp`. The CPU takes `sin`, `exp` and the like from a SIMD library.
+            docs/accuracy.md has the bounds.
         retrace: If False, the function is called only once for each signature. That is quicker,
             but float arguments have no value then, and later changes to globals are not seen.
         strict: If True, a step that would be handed over is a TypeError instead.

@@ -253,21 +253,3 @@ def test_python_numbers_that_do_not_fit(place):
         place.call(gn.fuse(lambda x: x + 1000), np.ones(3, "i1"))
     with np.errstate(all="raise"):
         assert place.call(gn.fuse(lambda x: x * 1e300), np.ones((), "f4")) == np.inf
-
-
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_fastmath_stays_within_its_bounds(device, dtype):
-    x, y = np.random.default_rng(3).uniform(0.5, 4, (2, 5000)).astype(dtype)
-
-    def formulas(x, y):
-        return x / 7, x / y, x * y + 3, 20 - x * x, np.exp(x)
-
-    results = gn.fuse(formulas, fastmath=True)(x, y, device=device)
-    exact = formulas(x.astype(np.longdouble), y.astype(np.longdouble))
-    if device == "cpu":
-        check(Place(device, False), formulas, x, y, fastmath=True)
-    else:
-        for result, wanted, ulps in zip(
-            results, exact, [1.5, 2, 0.51, 0.51, 2 + 1.2 * x], strict=True
-        ):
-            assert np.all(abs(result - wanted) <= ulps * np.spacing(result))

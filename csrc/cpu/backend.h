@@ -10,7 +10,9 @@ typedef enum {
     GN_SIMD_AVX512,
 } gn_simd;
 
-// Uses the best level that the processor has, up to `cap`. Call it before any job.
+gn_simd gn_simd_best(void); // that the processor has
+
+// Uses the best level up to `cap`. Call it before any job.
 void gn_simd_choose(gn_simd cap);
 extern gn_simd gn_simd_level;
 

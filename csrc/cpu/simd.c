@@ -2,7 +2,7 @@
 
 gn_simd gn_simd_level = GN_SIMD_BASELINE;
 
-static gn_simd best_supported(void) {
+gn_simd gn_simd_best(void) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __builtin_cpu_supports("bmi2")) {
@@ -16,6 +16,6 @@ static gn_simd best_supported(void) {
 }
 
 void gn_simd_choose(gn_simd cap) {
-    const gn_simd best = best_supported();
+    const gn_simd best = gn_simd_best();
     gn_simd_level = best < cap ? best : cap;
 }

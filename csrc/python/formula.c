@@ -20,7 +20,7 @@ static void destroy(PyObject *capsule) {
 }
 
 // The loop is a ufunc, or the name of one of ours.
-static bool read_step(gnpy_reader *reader, PyObject *record, gn_step *step) {
+static bool read_step(gnpy_reader *reader, PyObject *record, bool fastmath, gn_step *step) {
     PyObject *loop = gnpy_field(reader, record, "loop");
     PyObject *const *arguments = gnpy_items_field(reader, record, "arguments", &step->arguments);
     const int count = step->arguments;
@@ -35,7 +35,7 @@ static bool read_step(gnpy_reader *reader, PyObject *record, gn_step *step) {
         step->stride[i] = uniform ? 0 : gn_dtype_size(step->dtype[i]);
     }
     if (PyErr_Occurred() || !PyUnicode_Check(loop)) {
-        return !PyErr_Occurred() && gnpy_borrow_loop(loop, step);
+        return !PyErr_Occurred() && gnpy_borrow_loop(loop, fastmath, step);
     }
     const char *name = PyUnicode_AsUTF8(loop);
     return gnpy_reader_expect(name && gn_own_step(name, step), "a step does not suit its loop");
@@ -68,8 +68,9 @@ static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
     for (int i = 0; ok && i < formula->outputs; i++) {
         formula->output_dtype[i] = gnpy_dtype_field(outputs[i], "dtype");
     }
+    const bool fastmath = gnpy_integer_field(record, "fastmath");
     for (int i = 0; ok && i < count; i++) {
-        ok = read_step(reader, steps[i], &formula->step[i]);
+        ok = read_step(reader, steps[i], fastmath, &formula->step[i]);
     }
     return PyErr_Occurred() ? NULL : formula;
 }

@@ -2,6 +2,7 @@
 #include "python/ufunc_loop.h"
 
 #include "cpu/sine.h"
+#include "cpu/vector_math.h"
 #include "python/dtype.h"
 
 #define NO_IMPORT_UFUNC
@@ -17,7 +18,7 @@ static bool takes(const PyUFuncObject *ufunc, int loop, const gn_dtype *dtypes) 
     return same;
 }
 
-bool gnpy_borrow_loop(PyObject *ufunc, gn_step *step) {
+bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_step *step) {
     const gn_dtype *dtypes = step->dtype;
     const PyUFuncObject *fields = (const PyUFuncObject *)ufunc;
     const bool is_ufunc = strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") == 0;
@@ -28,6 +29,9 @@ bool gnpy_borrow_loop(PyObject *ufunc, gn_step *step) {
             step->data = fields->data ? fields->data[i] : NULL;
             if (dtypes[0] == GN_FLOAT64) {
                 gn_quicken_sine(fields->name, step);
+            }
+            if (fastmath) {
+                gn_use_vector_math(fields->name, step);
             }
             return true;
         }

@@ -36,6 +36,7 @@ class _Record(NamedTuple):
     scalars: int
     registers: int
     steps: tuple[Step, ...]
+    fastmath: bool
     weight: int
     float64_weight: int
     scalar_weight: int
@@ -69,6 +70,7 @@ def formula_of(
         scalars=tape.counts["scalar"],
         registers=tape.counts["register"],
         steps=tape.steps(),
+        fastmath=fastmath,
         weight=sum(_weight(each.op, fastmath) for each in varying),
         float64_weight=sum(
             _weight(each.op, fastmath) for each in varying if _uses_float64(each, instructions)
