@@ -19,6 +19,30 @@ enum {
 typedef void (*gn_loop)(char **arguments, const intptr_t *count, const intptr_t *strides,
                         void *data);
 
+// What a link of a chain does to its accumulator; see cpu/chain.h.
+typedef enum {
+    GN_LINK_NONE,
+    GN_LINK_LOAD,
+    GN_LINK_STORE,
+    GN_LINK_ADD,
+    GN_LINK_SUBTRACT,
+    GN_LINK_SUBTRACT_FROM,
+    GN_LINK_MULTIPLY,
+    GN_LINK_DIVIDE,
+    GN_LINK_DIVIDE_INTO,
+    GN_LINK_SQUARE,
+    GN_LINK_ROOT,
+    GN_LINK_NEGATE,
+    GN_LINK_ABSOLUTE,
+} gn_link_op;
+
+typedef struct {
+    gn_link_op op;
+    int place; // of its operand
+    bool is_uniform;
+    uint64_t input; // the operand's bit, if it is an input
+} gn_link;
+
 // One loop over a strip of elements. Its arguments are numbered places: first the formula's inputs,
 // then its outputs, its scalars and its registers.
 typedef struct {
@@ -30,6 +54,11 @@ typedef struct {
     gn_dtype dtype[GN_MAX_STEP_ARGUMENTS];
     int place[GN_MAX_STEP_ARGUMENTS];
     intptr_t stride[GN_MAX_STEP_ARGUMENTS]; // zero for a value that is the same for all elements
+
+    gn_link_op link_op;
+    int chained; // steps in the chain that begins here, whose links run in place of their loops
+    int links;
+    const gn_link *link;
 } gn_step;
 
 typedef struct {
@@ -37,7 +66,12 @@ typedef struct {
     int outputs;
     int scalars;
     int registers;
-    uint64_t uniform_inputs; // a bit for each
+    uint64_t uniform_inputs;                        // a bit for each
+    int64_t stride[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // at which the steps take each of those
+    uint64_t chained_inputs;                        // that only chains read
+    // For each output, the inputs that are still read once it is written, and so cannot be in its
+    // place.
+    uint64_t still_read[GN_MAX_OUTPUTS];
     gn_dtype output_dtype[GN_MAX_OUTPUTS];
     int64_t weight;         // about the multiply-adds that one element costs
     int64_t float64_weight; // that of the steps that take or give float64
@@ -46,6 +80,7 @@ typedef struct {
     const char *cuda_type; // a map for the kernel skeletons; the name is a hash of its definition
     const char *cuda_definition;
 
+    int calls; // of chains and of loops, for one strip
     int steps;
     gn_step step[];
 } gn_formula;

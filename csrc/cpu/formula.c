@@ -1,4 +1,5 @@
-// A formula as a map for the CPU's skeletons. A tile's inputs are made packed for the tape.
+// A formula as a map for the CPU's skeletons. It hands a tile to the tape as rows, which are used
+// where they lie if they can be, and otherwise packed.
 #include "cpu/formula.h"
 
 #include "core/gather.h"
@@ -9,7 +10,10 @@
 
 enum {
     TILE_BYTES = GN_TILE * 8 + GN_BUFFER_GAP,
-    SHORTEST_ROW = 128, // for which a run of the tape costs less than packing it with others
+    // A row is run by itself, and not packed with others, if it has this many elements, and if
+    // each of the tape's calls then does this many operations on average.
+    SHORTEST_ROW = 32,
+    LEAST_WORK = 128,
 };
 
 static const gn_box one_element = {.count = {1, 1, 1}};
@@ -73,25 +77,121 @@ static char *fetch_packed(const gn_operand *operand, const gn_box *box, char *bu
     return in_place ? in_place : buffer;
 }
 
+typedef struct {
+    const gn_formula *formula;
+    const gn_plan *plan;
+    const gn_box *box;
+    const gn_scratch *scratch;
+    gn_box first_row; // or the whole box, if it is taken as one row
+    int64_t length;
+    int along;
+    int across;
+    gn_rows rows;
+} tile;
+
+static bool is_uniform(const tile *t, int input) {
+    return t->formula->uniform_inputs >> input & 1;
+}
+
+static bool rows_pay(const tile *t, int arrays) {
+    const int64_t *count = t->box->count;
+    if (count[t->along] < SHORTEST_ROW ||
+        count[t->along] * t->formula->steps < (int64_t)LEAST_WORK * t->formula->calls ||
+        count[t->along] * count[t->across] != gn_box_size(t->box)) {
+        return false;
+    }
+    for (int i = 0; i < arrays; i++) {
+        if (!is_uniform(t, i) && !packed_in_place(&t->plan->input[i], t->box)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// `arrays` counts the inputs, and the outputs too if they are written where they belong.
+static void begin_tile(tile *t, const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
+                       const gn_scratch *scratch, int arrays) {
+    t->formula = job->formula;
+    t->plan = plan;
+    t->box = box;
+    t->scratch = scratch;
+    t->along = gn_fastest_group(box);
+    t->across = t->along == GN_INNER && box->count[GN_OUTER] == 1 ? GN_REDUCED : GN_OUTER;
+    t->first_row = *box;
+    t->rows.count = 1;
+    t->rows.repeated = 0;
+    if (box->count[t->across] > 1 && rows_pay(t, arrays)) {
+        t->first_row.count[t->across] = 1;
+        t->rows.count = box->count[t->across];
+    }
+    t->length = gn_box_size(&t->first_row);
+}
+
+static void set_rows(tile *t, int place, char *start, int64_t stride) {
+    t->rows.start[place] = start;
+    t->rows.stride[place] = stride;
+}
+
+static void set_packed(tile *t, int place, char *start) {
+    set_rows(t, place, start, t->length * t->formula->stride[place]);
+}
+
+// `part` is the first row, or its first element. False if the others do not lie evenly after it.
+static bool set_in_place(tile *t, int place, const gn_box *part) {
+    const gn_operand *operand = &t->plan->input[place]; // the outputs follow
+    const gn_walk *across = &operand->walk[t->across];
+    const bool is_even =
+        t->rows.count == 1 || (gn_walk_step(across) % gn_dtype_size(operand->dtype) == 0 &&
+                               gn_walk_run(across, t->box->begin[t->across]) >= t->rows.count);
+    set_rows(t, place, is_even ? packed_in_place(operand, part) : NULL, gn_walk_step(across));
+    return t->rows.start[place] != NULL;
+}
+
+// A column that is broadcast along the rows, which a chain can take as a number for each.
+static bool set_repeated(tile *t, int input) {
+    const gn_walk *along = &t->plan->input[input].walk[t->along];
+    const bool repeats = t->formula->chained_inputs >> input & 1 &&
+                         t->length == t->box->count[t->along] && gn_walk_step(along) == 0 &&
+                         gn_walk_run(along, t->box->begin[t->along]) >= t->length;
+    gn_box first = t->first_row;
+    first.count[t->along] = 1;
+    if (!repeats || !set_in_place(t, input, &first)) {
+        return false;
+    }
+    t->rows.repeated |= (uint64_t)1 << input;
+    return true;
+}
+
+static void run_tile(tile *t, const gn_formula_job *job) {
+    if (t->length == 0) {
+        return;
+    }
+    for (int i = 0; i < t->formula->inputs; i++) {
+        const gn_operand *input = &t->plan->input[i];
+        char *buffer = tile_buffer(t->scratch, i);
+        if (is_uniform(t, i)) {
+            set_rows(t, i, fetch_packed(input, &one_element, buffer), 0);
+        } else if (set_repeated(t, i) || set_in_place(t, i, &t->first_row)) {
+            continue;
+        } else if (input->walk[t->across].rank == 0) {
+            set_rows(t, i, fetch_packed(input, &t->first_row, buffer), 0);
+        } else {
+            set_packed(t, i, fetch_packed(input, t->box, buffer));
+        }
+    }
+    char *registers = tile_buffer(t->scratch, t->formula->inputs + t->formula->outputs);
+    gn_run_tape(job, &t->rows, t->length, registers, t->scratch->token);
+}
+
 // Writes the box's values of each output, packed, to its `target`.
 static void run_tape(const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
                      char *const *target, const gn_scratch *scratch) {
-    const gn_formula *formula = job->formula;
-    const int64_t size = gn_box_size(box);
-    if (size == 0) {
-        return;
+    tile t;
+    begin_tile(&t, job, plan, box, scratch, plan->inputs);
+    for (int i = 0; i < job->formula->outputs; i++) {
+        set_packed(&t, plan->inputs + i, target[i]);
     }
-    const int arrays = formula->inputs + formula->outputs;
-    char *place[GN_MAX_INPUTS + GN_MAX_OUTPUTS];
-    for (int i = 0; i < formula->inputs; i++) {
-        const bool uniform = formula->uniform_inputs >> i & 1;
-        place[i] =
-            fetch_packed(&plan->input[i], uniform ? &one_element : box, tile_buffer(scratch, i));
-    }
-    for (int i = 0; i < formula->outputs; i++) {
-        place[formula->inputs + i] = target[i];
-    }
-    gn_run_tape(job, place, size, tile_buffer(scratch, arrays), scratch->token);
+    run_tile(&t, job);
 }
 
 void gn_formula_tile(const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
@@ -115,49 +215,34 @@ static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layo
     return gn_packed_values(room, box, map->dtype);
 }
 
-// Runs the tape on each row where it lies, if they all lie as it needs them.
-static bool write_rows(const gn_formula_job *job, const gn_plan *plan, const gn_box *box,
-                       const gn_scratch *scratch) {
-    const int arrays = plan->inputs + plan->outputs;
-    gn_box row = *box;
-    row.count[GN_OUTER] = 1;
-    char *place[GN_MAX_INPUTS + GN_MAX_OUTPUTS];
-    for (int i = 0; i < arrays; i++) {
-        const gn_operand *operand = &plan->input[i]; // the outputs follow
-        const gn_walk *outer = &operand->walk[GN_OUTER];
-        const bool uniform = i < plan->inputs && job->formula->uniform_inputs >> i & 1;
-        place[i] = packed_in_place(operand, uniform ? &one_element : &row);
-        if (!place[i] || gn_walk_step(outer) % gn_dtype_size(operand->dtype) != 0 ||
-            (outer->rank > 1 && gn_walk_run(outer, box->begin[GN_OUTER]) < box->count[GN_OUTER])) {
-            return false;
+static bool would_spoil_an_input(const gn_formula *formula, const gn_plan *plan, int output) {
+    for (int i = 0; i < plan->inputs; i++) {
+        if (formula->still_read[output] >> i & 1 &&
+            plan->input[i].data == plan->output[output].data) {
+            return true;
         }
     }
-    for (int64_t done = 0; done < box->count[GN_OUTER]; done++) {
-        gn_run_tape(job, place, box->count[GN_INNER], tile_buffer(scratch, arrays), scratch->token);
-        for (int i = 0; i < arrays; i++) {
-            place[i] += gn_walk_step(&plan->input[i].walk[GN_OUTER]);
-        }
-    }
-    return true;
+    return false;
 }
 
 static void write_tile(const gn_cpu_map *map, const gn_box *box, bool in_place,
                        gn_scratch *scratch) {
     const gn_formula_job *job = map->arguments;
     const gn_plan *plan = map->plan;
-    const bool has_long_rows = box->count[GN_OUTER] > 1 && box->count[GN_INNER] >= SHORTEST_ROW;
-    if (has_long_rows && !in_place && write_rows(job, plan, box, scratch)) {
-        return;
-    }
-    char *target[GN_MAX_OUTPUTS] = {NULL};
+    tile t;
+    begin_tile(&t, job, plan, box, scratch, plan->inputs + plan->outputs);
     for (int i = 0; i < plan->outputs; i++) {
-        char *direct = in_place ? NULL : packed_in_place(&plan->output[i], box);
-        target[i] = direct ? direct : tile_buffer(scratch, plan->inputs + i);
+        const int place = plan->inputs + i;
+        if ((in_place && would_spoil_an_input(job->formula, plan, i)) ||
+            !set_in_place(&t, place, &t.first_row)) {
+            set_packed(&t, place, tile_buffer(scratch, place));
+        }
     }
-    run_tape(job, plan, box, target, scratch);
-    for (int i = 0; i < plan->outputs; i++) {
-        if (target[i] == tile_buffer(scratch, plan->inputs + i)) {
-            gn_deliver(&plan->output[i], box, plan->output[i].dtype, target[i], scratch);
+    run_tile(&t, job);
+    for (int i = 0; i < plan->outputs && !gn_is_cancelled(scratch->token); i++) {
+        const char *buffer = tile_buffer(scratch, plan->inputs + i);
+        if (t.rows.start[plan->inputs + i] == buffer) {
+            gn_deliver(&plan->output[i], box, plan->output[i].dtype, buffer, scratch);
         }
     }
 }

@@ -1,6 +1,5 @@
 #include "cpu/sampler.h"
 
-#include "cpu/tape.h"
 #include "cpu/tile.h"
 
 #include <stdlib.h>
@@ -29,14 +28,15 @@ bool gn_sampler_begin(gn_sampler *self, const gn_integral_job *job, gn_cancel_to
     self->extra = memory + row_bytes;
     self->registers = self->extra + extra_bytes;
     self->token = token;
+    self->arrays = (gn_rows){.count = 1};
     const gn_formula *formula = job->integrand.formula;
     const gn_bits *arguments = self->given + (job->rule.dimensions ? 0 : GN_LIMITS);
     for (int64_t i = 0; formula && i < formula->inputs; i++) {
-        self->arrays[i] = i < coordinates ? (char *)(self->points + i * GN_SAMPLER_ROW)
-                                          : (char *)&arguments[i - coordinates];
+        self->arrays.start[i] = i < coordinates ? (char *)(self->points + i * GN_SAMPLER_ROW)
+                                                : (char *)&arguments[i - coordinates];
     }
     for (int64_t i = 0; formula && i < formula->outputs; i++) {
-        self->arrays[formula->inputs + i] = (char *)(self->values + i * GN_SAMPLER_ROW);
+        self->arrays.start[formula->inputs + i] = (char *)(self->values + i * GN_SAMPLER_ROW);
     }
     return true;
 }
@@ -52,6 +52,6 @@ gn_status gn_sample(const gn_sampler *self, int64_t count) {
     if (job->call) {
         return job->call(job, self->points, self->values, count, GN_SAMPLER_ROW);
     }
-    gn_run_tape(&job->integrand, self->arrays, count, self->registers, self->token);
+    gn_run_tape(&job->integrand, &self->arrays, count, self->registers, self->token);
     return gn_check_cancelled(self->token);
 }

@@ -3,6 +3,7 @@
 
 #include "core/cancel_token.h"
 #include "core/formula.h"
+#include "cpu/tape.h"
 
 enum {
     GN_SAMPLER_ROW = GN_MOST_SAMPLES + 8, // the rows do not touch
@@ -15,7 +16,7 @@ typedef struct {
     double *values; // and for each of the integrand's outputs
     char *extra;    // as much as was asked for
     gn_bits given[GN_MAX_INPUTS];
-    char *arrays[GN_MAX_INPUTS + GN_MAX_OUTPUTS];
+    gn_rows arrays;
     char *registers;
     const gn_cancel_token *token;
 } gn_sampler;

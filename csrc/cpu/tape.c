@@ -1,5 +1,8 @@
 #include "cpu/tape.h"
 
+#include "cpu/backend.h"
+#include "cpu/chain.h"
+
 #include <assert.h>
 
 enum {
@@ -11,33 +14,51 @@ int64_t gn_register_bytes(const gn_formula *formula) {
     return (int64_t)formula->registers * REGISTER_BYTES;
 }
 
-void gn_run_tape(const gn_formula_job *job, char *const *arrays, int64_t size, char *registers,
+static void run_loop(const gn_step *step, char *const *place, int64_t size) {
+    assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
+    char *argument[GN_MAX_STEP_ARGUMENTS];
+    for (int i = 0; i < step->arguments; i++) {
+        argument[i] = place[step->place[i]];
+    }
+    const intptr_t count = step->stride[step->arguments - 1] ? size : 1;
+    step->loop(argument, &count, step->stride, step->data);
+}
+
+static void run_strip(const gn_formula *formula, char *const *place, uint64_t repeated,
+                      int64_t size, const gn_cancel_token *token) {
+    const gn_step *end = formula->step + formula->steps;
+    for (const gn_step *step = formula->step; step < end && !gn_is_cancelled(token);
+         step += gn_max(step->chained, 1)) {
+        if (!step->chained) {
+            run_loop(step, place, size);
+#ifdef __x86_64__
+        } else if (gn_simd_level == GN_SIMD_AVX512) {
+            gn_run_chain_avx512(step, place, repeated, size);
+        } else {
+            gn_run_chain_avx2(step, place, repeated, size);
+#endif
+        }
+    }
+}
+
+void gn_run_tape(const gn_formula_job *job, const gn_rows *rows, int64_t length, char *registers,
                  const gn_cancel_token *token) {
     const gn_formula *formula = job->formula;
-    const int array_count = formula->inputs + formula->outputs;
-    char *place[array_count + formula->scalars + formula->registers];
-    memcpy((void *)place, (const void *)arrays, (size_t)array_count * sizeof *place);
+    const int arrays = formula->inputs + formula->outputs;
+    char *place[arrays + formula->scalars + formula->registers];
     for (int i = 0; i < formula->scalars; i++) {
-        place[array_count + i] = (char *)&job->scalars[i];
+        place[arrays + i] = (char *)&job->scalars[i];
     }
     for (int i = 0; i < formula->registers; i++) {
-        place[array_count + formula->scalars + i] = registers + (int64_t)i * REGISTER_BYTES;
+        place[arrays + formula->scalars + i] = registers + (int64_t)i * REGISTER_BYTES;
     }
-
-    for (int64_t done = 0; done < size; done += STRIP) {
-        for (const gn_step *step = formula->step; step < formula->step + formula->steps; step++) {
-            if (gn_is_cancelled(token)) {
-                return;
+    for (int64_t row = 0; row < rows->count; row++) {
+        for (int64_t done = 0; done < length; done += STRIP) {
+            for (int i = 0; i < arrays; i++) {
+                const int64_t skipped = rows->repeated >> i & 1 ? 0 : done * formula->stride[i];
+                place[i] = rows->start[i] + row * rows->stride[i] + skipped;
             }
-            assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
-            char *argument[GN_MAX_STEP_ARGUMENTS];
-            for (int i = 0; i < step->arguments; i++) {
-                const bool moves = step->place[i] < array_count;
-                argument[i] = place[step->place[i]] + (moves ? done * step->stride[i] : 0);
-            }
-            const intptr_t count =
-                step->stride[step->arguments - 1] ? gn_min(STRIP, size - done) : 1;
-            step->loop(argument, &count, step->stride, step->data);
+            run_strip(formula, place, rows->repeated, gn_min(STRIP, length - done), token);
         }
     }
 }

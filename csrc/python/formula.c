@@ -1,6 +1,7 @@
 // Builds a gn_formula from the Tape of gpunum/_codegen/tape.py.
 #include "python/formula.h"
 
+#include "cpu/chain.h"
 #include "cpu/steps.h"
 #include "python/fields.h"
 #include "python/ufunc_loop.h"
@@ -41,6 +42,14 @@ static bool read_step(gnpy_reader *reader, PyObject *record, bool fastmath, gn_s
     return gnpy_reader_expect(name && gn_own_step(name, step), "a step does not suit its loop");
 }
 
+static void note_strides(gn_formula *formula, const gn_step *step) {
+    for (int i = 0; i < step->arguments; i++) {
+        if (step->place[i] >= 0 && step->place[i] < formula->inputs + formula->outputs) {
+            formula->stride[step->place[i]] = step->stride[i];
+        }
+    }
+}
+
 static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
     int count = 0;
     PyObject *const *steps = gnpy_items_field(reader, record, "steps", &count);
@@ -71,8 +80,18 @@ static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
     const bool fastmath = gnpy_integer_field(record, "fastmath");
     for (int i = 0; ok && i < count; i++) {
         ok = read_step(reader, steps[i], fastmath, &formula->step[i]);
+        if (ok) {
+            note_strides(formula, &formula->step[i]);
+        }
     }
-    return PyErr_Occurred() ? NULL : formula;
+    gn_link *links = PyErr_Occurred()
+                         ? NULL
+                         : gnpy_reader_room(reader, count, GN_LINKS_PER_STEP * sizeof *links);
+    if (!links) {
+        return NULL;
+    }
+    gn_find_chains(formula, links);
+    return formula;
 }
 
 static PyObject *make_formula(PyObject *Py_UNUSED(module), PyObject *record) {

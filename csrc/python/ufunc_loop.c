@@ -1,6 +1,7 @@
 // The one use of PyUFuncObject's fields, which NumPy does not promise to keep.
 #include "python/ufunc_loop.h"
 
+#include "cpu/chain.h"
 #include "cpu/sine.h"
 #include "cpu/vector_math.h"
 #include "python/dtype.h"
@@ -27,6 +28,7 @@ bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_step *step) {
         if (takes(fields, i, dtypes) && fields->functions[i]) {
             step->loop = fields->functions[i];
             step->data = fields->data ? fields->data[i] : NULL;
+            step->link_op = gn_link_op_named(fields->name);
             if (dtypes[0] == GN_FLOAT64) {
                 gn_quicken_sine(fields->name, step);
             }

@@ -26,6 +26,23 @@ class Step(NamedTuple):
 Place = tuple[str, int]
 
 
+def _in_order(instructions: tuple[Instruction, ...]) -> list[int]:
+    """Those that compute something. One that needs no register waits for its first reader, which
+    saves a register, and lets a chain pass its value on."""
+    order: list[int] = []
+    waiting: dict[int, None] = {}
+    for number, instruction in enumerate(instructions):
+        if any(instructions[each].operands for each in instruction.operands):
+            for each in instruction.operands:
+                if each in waiting:
+                    del waiting[each]
+                    order.append(each)
+            order.append(number)
+        elif instruction.operands:
+            waiting[number] = None
+    return [*order, *waiting]
+
+
 class Tape:
     """Gives each instruction's value a place, and reuses a register after its last reader."""
 
@@ -34,16 +51,20 @@ class Tape:
         self.counts["output"] = len(outputs)
         self._steps: list[tuple[Any, list[tuple[Place, DType, bool]]]] = []
         self._instructions = instructions
-        self._places: list[Place] = []
+        self._places = {
+            number: self._new(each.op)
+            for number, each in enumerate(instructions)
+            if not each.operands
+        }
         self._free: list[Place] = []
-        last_reader = {each: n for n, step in enumerate(instructions) for each in step.operands}
-        for number, instruction in enumerate(instructions):
-            if not instruction.operands:
-                self._places.append(self._new(instruction.op))
-            elif number in outputs and not instruction.uniform:
-                self._compute(instruction, ("output", outputs.index(number)))
-            else:
-                self._compute(instruction, self._register())
+        order = _in_order(instructions)
+        last_reader = {each: number for number in order for each in instructions[number].operands}
+        for number in order:
+            instruction = instructions[number]
+            is_output = number in outputs and not instruction.uniform
+            target = ("output", outputs.index(number)) if is_output else self._register()
+            self._compute(instruction, target)
+            self._places[number] = target
             for operand in set(instruction.operands) - set(outputs):
                 if last_reader[operand] == number and self._places[operand][0] == "register":
                     self._free.append(self._places[operand])
@@ -92,7 +113,6 @@ class Tape:
             other_dtype = loop.resolve_dtypes((arguments[0][1], None, None))[1 + other]
             results.insert(other, (borrowed[-1], other_dtype, uniform))
         self._steps.append((loop, arguments + results))
-        self._places.append(target)
         self._free += borrowed
 
     def steps(self) -> tuple[Step, ...]:

@@ -1,0 +1,144 @@
+// Turns runs of a tape's steps into the links of chains.
+#include "cpu/backend.h"
+#include "cpu/chain.h"
+
+enum {
+    LONGEST_CHAIN = 256 // steps; checking one takes the square of its length
+};
+
+gn_link_op gn_link_op_named(const char *ufunc) {
+    static const char *const names[] = {
+        [GN_LINK_ADD] = "add",           [GN_LINK_SUBTRACT] = "subtract",
+        [GN_LINK_MULTIPLY] = "multiply", [GN_LINK_DIVIDE] = "divide",
+        [GN_LINK_NEGATE] = "negative",   [GN_LINK_ABSOLUTE] = "absolute",
+        [GN_LINK_SQUARE] = "square",     [GN_LINK_ROOT] = "sqrt",
+    };
+    ufunc = strcmp(ufunc, "fabs") == 0 ? "absolute" : ufunc;
+    for (size_t op = 0; op < sizeof names / sizeof *names; op++) {
+        if (names[op] && strcmp(ufunc, names[op]) == 0) {
+            return (gn_link_op)op;
+        }
+    }
+    return GN_LINK_NONE;
+}
+
+static int result_place(const gn_step *step) {
+    return step->place[step->arguments - 1];
+}
+
+static int times_read(const gn_step *step, int place) {
+    int times = 0;
+    for (int i = 0; i < step->arguments - 1; i++) {
+        times += step->place[i] == place;
+    }
+    return times;
+}
+
+static uint64_t input_bit(const gn_formula *formula, int place) {
+    return place >= 0 && place < formula->inputs ? (uint64_t)1 << place : 0;
+}
+
+static bool can_be_chained(const gn_step *step) {
+    return step->link_op != GN_LINK_NONE && gn_is_float(step->dtype[0]) &&
+           step->stride[step->arguments - 1] && gn_simd_level != GN_SIMD_BASELINE;
+}
+
+static bool can_follow(const gn_step *first, const gn_step *step) {
+    bool can =
+        can_be_chained(step) && step->dtype[0] == first->dtype[0] && step - first < LONGEST_CHAIN;
+    // Each block reads a uniform value again, so its register must last to the end of the chain.
+    for (const gn_step *earlier = first; can && earlier <= step; earlier++) {
+        for (int i = 0; i < earlier->arguments - 1; i++) {
+            can = can && (earlier->stride[i] || earlier->place[i] != result_place(step));
+        }
+    }
+    return can;
+}
+
+// The next step of a chain takes one operand from the accumulator. Other readers need it in memory.
+static bool must_be_stored(const gn_formula *formula, const gn_step *step, bool has_next) {
+    const int place = result_place(step);
+    if (place < formula->inputs + formula->outputs) {
+        return true;
+    }
+    for (const gn_step *later = step + 1; later < formula->step + formula->steps; later++) {
+        if (times_read(later, place) > (has_next && later == step + 1)) {
+            return true;
+        }
+        if (result_place(later) == place) {
+            break;
+        }
+    }
+    return false;
+}
+
+static gn_link link_to(const gn_formula *formula, gn_link_op op, const gn_step *step, int operand) {
+    const int place = step->place[operand];
+    return (gn_link){op, place, !step->stride[operand], input_bit(formula, place)};
+}
+
+static gn_link_op with_operands_swapped(gn_link_op op) {
+    if (op == GN_LINK_SUBTRACT) {
+        return GN_LINK_SUBTRACT_FROM;
+    }
+    return op == GN_LINK_DIVIDE ? GN_LINK_DIVIDE_INTO : op;
+}
+
+// Returns the end of what it wrote.
+static gn_link *write_links(const gn_formula *formula, const gn_step *first, const gn_step *end,
+                            gn_link *link) {
+    for (const gn_step *step = first; step < end; step++) {
+        const int last = step->arguments - 2;
+        const bool has_first = step > first && step->place[0] == result_place(step - 1);
+        const bool has_last = step > first && step->place[last] == result_place(step - 1);
+        if (!has_first && !has_last) {
+            *link++ = link_to(formula, GN_LINK_LOAD, step, 0);
+        }
+        *link++ = has_last && !has_first
+                      ? link_to(formula, with_operands_swapped(step->link_op), step, 0)
+                      : link_to(formula, step->link_op, step, last);
+        if (must_be_stored(formula, step, step + 1 < end)) {
+            *link++ = link_to(formula, GN_LINK_STORE, step, last + 1);
+        }
+    }
+    return link;
+}
+
+static void note_how_inputs_are_read(gn_formula *formula) {
+    uint64_t read_later = 0;
+    uint64_t read_by_loops = 0;
+    for (int number = formula->steps - 1; number >= 0; number--) {
+        const gn_step *step = &formula->step[number];
+        uint64_t read = 0;
+        for (int i = 0; i < step->arguments; i++) {
+            read |= input_bit(formula, step->place[i]);
+        }
+        const uint64_t by_loop = can_be_chained(step) ? 0 : read;
+        for (int i = 0; i < step->arguments; i++) {
+            const int64_t output = (int64_t)step->place[i] - formula->inputs;
+            const bool is_written = i == step->arguments - 1 || !can_be_chained(step);
+            if (is_written && output >= 0 && output < formula->outputs) {
+                formula->still_read[output] |= read_later | by_loop;
+            }
+        }
+        read_later |= read;
+        read_by_loops |= by_loop;
+    }
+    formula->chained_inputs = read_later & ~read_by_loops;
+}
+
+void gn_find_chains(gn_formula *formula, gn_link *links) {
+    const gn_step *last = formula->step + formula->steps;
+    for (gn_step *first = formula->step; first < last; first += gn_max(first->chained, 1)) {
+        const gn_step *end = first;
+        while (end < last && can_follow(first, end)) {
+            end++;
+        }
+        formula->calls++;
+        first->chained = (int)(end - first);
+        first->link = links;
+        links = write_links(formula, first, end, links);
+        first->links = (int)(links - first->link);
+    }
+    note_how_inputs_are_read(formula);
+}
