@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import jobs
 import numpy as np
+from figures import milliseconds
 from libraries import SETTLING_SECONDS
 from rows import BEST_PEER, CPU_PEERS, DEADLINES, PINNED_COPY, ROWS, Route, Row
 
@@ -101,12 +102,6 @@ def verdict(row: Row, seconds: dict[str, float], link_rate: float | None) -> lis
         ratio = rivals.get(rival, 0) / seconds["gpunum"]
         figures.append(f"{ratio:.2f}x" + " (missed)" * (ratio < factor) if ratio else "-")
     return ["; ".join(figures), "; ".join(targets)]
-
-
-def milliseconds(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:,.0f}"
 
 
 def table(

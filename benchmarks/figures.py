@@ -1,4 +1,4 @@
-"""Prints one measured figure beside its target."""
+"""Prints measured figures, alone beside their targets or in a table."""
 
 import math
 
@@ -12,3 +12,17 @@ def print_figure(
     space = "" if unit in ("%", "x") else " "
     aside = f" (target {target}{missed})" if has_target else ""
     print(f"- {title}: {value:.4g}{space}{unit}{aside}", flush=True)
+
+
+def milliseconds(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:,.0f}"
+
+
+def print_table(head: list[str], rows: list[list[str]]) -> list[str]:
+    """In Markdown, whose lines it returns."""
+    rule = [":--", *["--:"] * (len(head) - 1)]
+    lines = [f"| {' | '.join(cells)} |" for cells in [head, rule, *rows]]
+    print("", *lines, "", sep="\n", flush=True)
+    return lines

@@ -1,5 +1,5 @@
-"""Prints the figures and tables of docs/performance.md, and draws its chart. Exits with 1 if any
-results disagree."""
+"""Prints the figures of docs/performance.md beside their targets, and draws the chart. Exits with 1
+if any results disagree."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ PARTS = (
     "endurance",
     "tracing",
     "programs",
+    "cpu-programs",
+    "loops",
     "everyday",
     "cubature",
     "emulation",
@@ -72,8 +74,15 @@ def main() -> int:
         tracing.report(bool(gpus))
 
     disagreements: list[str] = []
-    if "programs" in arguments.parts:
-        whole_programs.report(bool(gpus), disagreements)
+    tables = []
+    if "programs" in arguments.parts and gpus:
+        tables += whole_programs.report_gpu(disagreements)
+    if "cpu-programs" in arguments.parts:
+        tables += whole_programs.report_cpu(disagreements)
+    if tables:
+        chart.draw(tables, arguments.out / "speed.svg")
+    if "loops" in arguments.parts:
+        whole_programs.report_loops(bool(gpus))
     if "everyday" in arguments.parts:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "cubature" in arguments.parts:
@@ -88,11 +97,8 @@ def main() -> int:
         placement.report(bool(gpus), arguments.out / "auto.tsv")
     if "peers" in arguments.parts:
         print()
-        lines = []
         for cells in comparison.table(on_cpu, on_gpu, arguments.jobs, link_rate, disagreements):
-            lines.append(f"| {' | '.join(cells)} |")
-            print(lines[-1], flush=True)
-        chart.draw(lines, arguments.out / "speed.svg")
+            print(f"| {' | '.join(cells)} |", flush=True)
     print(
         "", *[f"DISAGREEMENT: {each}" for each in disagreements] or ["All results agree."], sep="\n"
     )

@@ -1,56 +1,61 @@
-"""The programs of tests/programs.py, from NumPy arrays to NumPy arrays, beside CuPy and JAX."""
+"""The programs of tests/programs.py, from NumPy arrays to NumPy arrays, beside other libraries."""
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-import types
 import warnings
-from pathlib import Path
+from importlib.util import find_spec
+from statistics import geometric_mean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from figures import print_figure
+from figures import milliseconds, print_figure, print_table
+from program_peers import programs, with_cupy, with_jax, with_torch
 
 import gpunum as gn
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-programs = importlib.import_module("programs")
+Times = dict[str, float]
+"""One program's seconds, by the column of its table."""
 
-BETTER = "the better of the two"
-# How many times as fast as which peer, with retracing and without.
+ONCE, FIRST = "`retrace=False`", "First call"
+TORCH = "`torch.compile`"
+OURS_ON_CPU, JAX_ON_CPU = "gpunum on the CPU", "JAX on the CPU"
+BETTER = "the better of CuPy and JAX"
+# Which of gpunum's times must be how many times as fast as which other. None may lose to CuPy.
 TARGETS = {
-    "heat": [(True, "CuPy", 15), (False, "JAX", 0.98)],
-    "cavity": [(True, "CuPy", 15), (False, "JAX", 0.98)],
-    "antenna": [(True, "JAX", 1.3)],
-    "poisson": [(True, "JAX", 0.8)],
-    "orbits": [(True, "JAX", 0.8)],
-    "mandelbrot": [(True, BETTER, 1.5)],
-    "kmeans": [(True, BETTER, 1.5)],
-    "asian_option": [(True, BETTER, 1.5)],
-    "condensate": [(True, BETTER, 0.98)],
-    "climate": [(True, BETTER, 0.98)],
+    "heat": [("gpunum", "CuPy", 15), (ONCE, "JAX", 0.98)],
+    "cavity": [("gpunum", "CuPy", 15), (ONCE, "JAX", 0.98)],
+    "antenna": [("gpunum", "JAX", 1.3)],
+    "poisson": [("gpunum", "JAX", 0.8)],
+    "orbits": [("gpunum", "JAX", 0.8)],
+    "mandelbrot": [("gpunum", BETTER, 1.5)],
+    "kmeans": [("gpunum", BETTER, 1.5)],
+    "asian_option": [("gpunum", BETTER, 1.5)],
+    "condensate": [("gpunum", BETTER, 0.98)],
+    "climate": [("gpunum", BETTER, 0.98)],
 }
-FIRST_CALL = 1.5  # seconds, with an empty cache
-# NumPy needs minutes for the whole of some, so on the CPU all take fewer steps on the same grids.
-ON_CPU = {"heat": 500, "cavity": 20, "antenna": 30, "poisson": None, "orbits": 1}
+MEAN_TARGETS = {"JAX": 1, "CuPy": 6}
+FIRST_CALL, MEAN_FIRST_CALL = 1.5, 0.8  # seconds, with an empty cache
+# Against NumPy, on fewer than 16 cores and on more. No program may lose to it.
+CPU_TARGETS = dict.fromkeys(["heat", "antenna", "poisson", "orbits"], (2, 10)) | {"cavity": (2, 3)}
+MEAN_CPU_TARGET = 3
+TORCH_SECONDS = 60  # to compile a program and run it three times
 ELEMENT_LOOP = 5  # times NumPy's time
 
 
-def arguments_of(name: str, last: Any = None) -> tuple[Any, ...]:
+def arguments_of(name: str) -> tuple[Any, ...]:
     arguments = programs.PROGRAMS[name][1](True)
     if name == "asian_option":
         arguments = (gn.default_rng(0), *arguments[1:])
-    return arguments if last is None else (*arguments[:-1], last)
+    return arguments
 
 
 def timed(call: Callable[..., Any], arguments: Any, turns: int = 3) -> tuple[float, list[Any]]:
@@ -77,82 +82,131 @@ def agree(name: str, ours: list[Any], theirs: list[Any], count: int) -> bool:
     return all(np.abs(a - b).max() <= tolerance * np.abs(b).max() for a, b in pairs)
 
 
-def with_cupy(function: Any) -> Callable[..., Any]:
-    import cupy
-
-    names = {**vars(programs), "np": cupy}
-    if function.__name__ == "antenna":  # its source is a number on the host
-        names["np"] = types.SimpleNamespace(**{**vars(cupy), "sin": np.sin})
-    same = types.FunctionType(function.__code__, names, None, function.__defaults__)
-
-    def call(*arguments: Any) -> Any:
-        placed = [cupy.asarray(x) if isinstance(x, np.ndarray) else x for x in arguments]
-        if function.__name__ == "asian_option":
-            placed[0] = cupy.random.default_rng(0)
-        results = same(*placed)
-        return tuple(map(cupy.asnumpy, results if isinstance(results, tuple) else [results]))
-
-    return call
+def best_of(
+    name: str, ways: list[Callable[..., Any]], turns: int, ours: list[list[Any]]
+) -> tuple[float, bool]:
+    """Another library's time, and whether its results agree with each of ours."""
+    arguments = arguments_of(name)
+    runs = [timed(way, arguments, turns) for way in ways]
+    agrees = all(
+        agree(name, each, theirs, len(theirs) - len(arguments))
+        for _, theirs in runs
+        for each in ours
+    )
+    return min(seconds for seconds, _ in runs), agrees
 
 
-def peers_of(name: str) -> dict[str, list[Callable[..., Any]]]:
-    peers = {}
-    if importlib.util.find_spec("cupy"):
-        peers["CuPy"] = [with_cupy(programs.PROGRAMS[name][0])]
-    if importlib.util.find_spec("jax"):
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        ports = importlib.import_module("jax_ports").PORTS[name]
-        peers["JAX"] = [lambda *x, port=port: tuple(map(np.asarray, port(*x))) for port in ports]
-    return peers
-
-
-def on_gpu(name: str, disagreements: list[str]) -> None:
-    function, arguments = programs.PROGRAMS[name][0], arguments_of(name)
-    ours = {
-        retrace: timed(gn.fuse(function, retrace=retrace), arguments, 5)
-        for retrace, _, _ in TARGETS[name]
-    }
-    best = {}
-    for peer, ways in peers_of(name).items():
-        for way in ways:
-            seconds, results = timed(way, arguments, 2 if peer == "CuPy" else 4)
-            best[peer] = min(seconds, best.get(peer, seconds))
-            count = len(results) - len(arguments)
-            if not all(agree(name, each, results, count) for _, each in ours.values()):
-                disagreements.append(f"{name} with {peer}")
-        print_figure(f"`{name}`, {peer}", 1e3 * best[peer], "ms")
-    best |= {BETTER: min(best.values())} if best else {}
-    for retrace, peer, target in TARGETS[name]:
-        title = f"`{name}`" + ", retrace=False" * (not retrace)
-        print_figure(title, 1e3 * ours[retrace][0], "ms")
-        if peer in best:
-            print_figure(
-                f"{title}, against {peer}", best[peer] / ours[retrace][0], "x", least=target
-            )
-
-
-def on_cpu(name: str, disagreements: list[str]) -> None:
-    function, arguments = programs.PROGRAMS[name][0], arguments_of(name, ON_CPU[name])
-    if name == "poisson":  # with a load that has no mean, it takes fewer rounds
-        arguments = (arguments[0] - 0.5, 0.3)
-    cores = len(os.sched_getaffinity(0))
-    plain, expected = timed(function, arguments, 1)
-    with gn.options(device="cpu"):
-        fused, results = timed(gn.fuse(function), arguments, 2)
-    if not agree(name, results, expected, len(expected) - len(arguments)):
-        disagreements.append(f"{name} on the CPU")
-    target = 2 if cores < 16 else 3 if name == "cavity" else 10
-    print_figure(f"`{name}` on {cores} cores, against NumPy", plain / fused, "x", least=target)
-
-
-def in_child(*arguments: str) -> list[float]:
+def in_child(*arguments: str, seconds: float | None = None) -> list[float]:
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, *arguments]
         environment = {**os.environ, "GPUNUM_CACHE_DIR": cache}
         printed = subprocess.run(
-            command, env=environment, capture_output=True, text=True, check=True
+            command, env=environment, capture_output=True, text=True, check=True, timeout=seconds
         )
     return [float(word) for word in printed.stdout.split()]
+
+
+def torch_compile(name: str, device: str) -> None:
+    ours = timed(gn.fuse(programs.PROGRAMS[name][0]), arguments_of(name), 1)[1]
+    seconds, agrees = best_of(name, [with_torch(name, device)], 3, [ours])
+    print(seconds, int(agrees))
+
+
+def torch_times(name: str, device: str) -> Times:
+    """In a process of its own, since it unrolls every loop and may never finish. That, an error
+    or a wrong result leaves its cell empty."""
+    try:
+        seconds, agrees = in_child("torch_compile", name, device, seconds=TORCH_SECONDS)
+    except (subprocess.TimeoutExpired, subprocess.CalledProcessError) as error:
+        is_late = isinstance(error, subprocess.TimeoutExpired)
+        print(f"- `{name}`, {TORCH}:", f"over {TORCH_SECONDS} s" if is_late else "an error")
+        return {}
+    if not agrees:
+        print(f"- `{name}`, {TORCH}: another result")
+    return {TORCH: seconds} if agrees else {}
+
+
+def on_gpu(name: str, disagreements: list[str]) -> Times:
+    function, arguments = programs.PROGRAMS[name][0], arguments_of(name)
+    runs = {
+        column: timed(gn.fuse(function, retrace=column != ONCE), arguments, 5)
+        for column, _, _ in TARGETS[name]
+    }
+    times = {column: seconds for column, (seconds, _) in runs.items()}
+    others = {"CuPy": ([with_cupy(name)], 2)} if find_spec("cupy") else {}
+    others |= {"JAX": (with_jax(name, "gpu"), 4)} if find_spec("jax") else {}
+    for other, (ways, turns) in others.items():
+        times[other], agrees = best_of(name, ways, turns, [each for _, each in runs.values()])
+        disagreements += [] if agrees else [f"{name} with {other}"]
+    (times[FIRST],) = in_child("first_call", name)
+    return times | (torch_times(name, "cuda") if find_spec("torch") else {})
+
+
+def on_cpu(name: str, disagreements: list[str]) -> Times:
+    function = programs.PROGRAMS[name][0]
+    with gn.options(device="cpu"):
+        seconds, ours = timed(gn.fuse(function), arguments_of(name), 2)
+    times = {OURS_ON_CPU: seconds}
+
+    def in_numpy(*arguments: Any) -> Any:
+        if name == "asian_option":
+            arguments = (np.random.default_rng(0), *arguments[1:])
+        return function(*arguments)
+
+    others = {"NumPy": ([in_numpy], 1)}
+    others |= {JAX_ON_CPU: (with_jax(name, "cpu"), 2)} if find_spec("jax") else {}
+    for other, (ways, turns) in others.items():
+        times[other], agrees = best_of(name, ways, turns, [ours])
+        disagreements += [] if agrees else [f"{name} on the CPU, with {other}"]
+    return times
+
+
+def table_of(times: dict[str, Times], columns: list[str]) -> list[str]:
+    rows = [
+        [f"`{name}`", *(milliseconds(each.get(column)) for column in columns)]
+        for name, each in times.items()
+    ]
+    return print_table(["Program (times in ms)", *columns], rows)
+
+
+def print_speeds(times: dict[str, Times], ours: str, other: str, **targets: float) -> None:
+    """`targets` may be for the `mean` and for the `lowest`."""
+    speeds = [each[other] / each[ours] for each in times.values() if other in each]
+    for figure, of in {"mean": geometric_mean, "lowest": min}.items() if speeds else ():
+        least = targets.get(figure, -np.inf)
+        print_figure(f"{ours} against {other}, the {figure}", of(speeds), "x", least=least)
+
+
+def report_gpu(disagreements: list[str]) -> list[str]:
+    """Returns the lines of its table."""
+    times = {name: on_gpu(name, disagreements) for name in TARGETS}
+    lines = table_of(times, ["gpunum", ONCE, "CuPy", TORCH, "JAX", FIRST])
+    for name, each in times.items():
+        others = {other: each[other] for other in MEAN_TARGETS if other in each}
+        others |= {BETTER: min(others.values())} if others else {}
+        for ours, other, target in TARGETS[name]:
+            if other in others:
+                speed = others[other] / each[ours]
+                print_figure(f"`{name}`, {ours} against {other}", speed, "x", least=target)
+        print_figure(f"`{name}`, first call", each[FIRST], "s", most=FIRST_CALL)
+    print_speeds(times, "gpunum", "JAX", mean=MEAN_TARGETS["JAX"])
+    print_speeds(times, "gpunum", "CuPy", mean=MEAN_TARGETS["CuPy"], lowest=1)
+    first = geometric_mean(each[FIRST] for each in times.values())
+    print_figure("First call, the mean", first, "s", most=MEAN_FIRST_CALL)
+    return lines
+
+
+def report_cpu(disagreements: list[str]) -> list[str]:
+    """Returns the lines of its table."""
+    times = {name: on_cpu(name, disagreements) for name in TARGETS}
+    lines = table_of(times, [OURS_ON_CPU, "NumPy", JAX_ON_CPU])
+    has_many_cores = len(os.sched_getaffinity(0)) >= 16
+    for name, targets in CPU_TARGETS.items():
+        speed = times[name]["NumPy"] / times[name][OURS_ON_CPU]
+        print_figure(f"`{name}` against NumPy", speed, "x", least=targets[has_many_cores])
+    print_speeds(times, OURS_ON_CPU, "NumPy", mean=MEAN_CPU_TARGET, lowest=1)
+    print_speeds(times, OURS_ON_CPU, JAX_ON_CPU, mean=0.98 if has_many_cores else -np.inf)
+    return lines
 
 
 def first_call(name: str) -> None:
@@ -175,13 +229,7 @@ def cholesky(a: Any) -> None:
         a[i, i] = np.sqrt(a[i, i] - np.dot(a[i, :i], a[i, :i]))
 
 
-def report(has_gpu: bool, disagreements: list[str]) -> None:
-    for name in TARGETS if has_gpu else ():
-        (seconds,) = in_child("first_call", name)
-        print_figure(f"`{name}`, first call", seconds, "s", most=FIRST_CALL)
-        on_gpu(name, disagreements)
-    for name in ON_CPU:
-        on_cpu(name, disagreements)
+def report_loops(has_gpu: bool) -> None:
     *_, short, before, long, after = in_child("scaling", "512" if has_gpu else "32")
     print_figure("`heat`, a million steps against 100,000", long / short, "x", most=10.5)
     print_figure("The same, more memory", after - before, "MiB", most=1)
@@ -192,4 +240,5 @@ def report(has_gpu: bool, disagreements: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    {"first_call": first_call, "scaling": scaling}[sys.argv[1]](sys.argv[2])
+    jobs = {"first_call": first_call, "scaling": scaling, "torch_compile": torch_compile}
+    jobs[sys.argv[1]](*sys.argv[2:])

@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 import scipy.special
 from formulas import in_numpy
-from places import assert_identical
-from places import run_script
+from places import assert_identical, run_script
 from test_fuse_operations import EXACT, samples
 
 import gpunum as gn
 
-FROM_LIBMVEC = """exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan arcsin arccos arctan sinh cosh
-tanh arcsinh arccosh arctanh erf erfc power arctan2 hypot""".split()  # noqa: SIM905
+FROM_LIBMVEC = """exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan arcsin arccos arctan sinh
+cosh tanh arcsinh arccosh arctanh erf erfc power arctan2 hypot""".split()  # noqa: SIM905
 ULPS = 4
 
 

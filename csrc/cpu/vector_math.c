@@ -69,7 +69,7 @@ static vectors padded(const library_function *f, const char *elements, int64_t c
 static void vector_loop(char **argument, const intptr_t *count, const intptr_t *stride,
                         void *data) {
     const library_function *f = data;
-    char room[3][WIDEST];
+    char room[3][WIDEST] = {{0}};
     vectors operand[2] = {{NULL, 0}, {NULL, 0}};
     for (int i = 0; i < f->operands; i++) {
         operand[i] = stride[i] ? (vectors){argument[i], f->lanes * f->size}
@@ -98,8 +98,9 @@ static library_function look_up(const char *name, gn_dtype dtype, int operands) 
     library_function f = {NULL, operands, size, (16 << level) / size};
     if (library && level != GN_SIMD_BASELINE) {
         char symbol[32];
-        snprintf(symbol, sizeof symbol, "_ZGV%cN%d%s_%s%s", level == GN_SIMD_AVX512 ? 'e' : 'd',
-                 (int)f.lanes, operands == 1 ? "v" : "vv", name, dtype == GN_FLOAT32 ? "f" : "");
+        (void)snprintf(symbol, sizeof symbol, "_ZGV%cN%d%s_%s%s",
+                       level == GN_SIMD_AVX512 ? 'e' : 'd', (int)f.lanes,
+                       operands == 1 ? "v" : "vv", name, dtype == GN_FLOAT32 ? "f" : "");
         f.address = dlsym(library, symbol);
     }
     return f;
