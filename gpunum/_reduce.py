@@ -5,52 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from gpunum._core import reduce
+from gpunum._trace.totals import spread, total
 from gpunum._types import Device, gives_bool, gives_index, gives_number
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from gpunum._core import Axes, Out
-
-
-def total(
-    name: str,
-    a: Any,
-    axis: Any,
-    dtype: Any,
-    out: Any,
-    keepdims: bool,
-    initial: Any,
-    where: Any,
-    device: Any,
-) -> Any:
-    if where is True and initial is None:
-        return reduce(name, a, axis, dtype, out, keepdims, 0, device)
-    from gpunum._trace.composite import reduce_where
-
-    return reduce_where(name, a, (axis, dtype, keepdims, 0), where, initial, out, device)
-
-
-def spread(
-    name: str,
-    a: Any,
-    axis: Any,
-    dtype: Any,
-    out: Any,
-    keepdims: bool,
-    ddof: float,
-    correction: Any,
-    where: Any,
-    device: Any,
-) -> Any:
-    if correction is not None and ddof != 0:
-        raise ValueError("ddof and correction can't be provided simultaneously.")
-    ddof = ddof if correction is None else correction
-    if where is True:
-        return reduce(name, a, axis, dtype, out, keepdims, ddof, device)
-    from gpunum._trace.composite import reduce_where
-
-    return reduce_where(name, a, (axis, dtype, keepdims, ddof), where, None, out, device)
 
 
 @gives_number

@@ -12,10 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from gpunum import _core
 from gpunum._core import Value
-from gpunum._graph.nodes import BOOL, FLOAT64, part_dtype
+from gpunum._graph.nodes import BOOL, FLOAT64, Roll, part_dtype
 from gpunum._trace import indirect, joins, ufuncs, views, writes
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import lift, number_of, unsupported
+from gpunum._trace.context import current, lift, number_of, refuse_if, unsupported
 from gpunum._trace.ufuncs import cast, paired, where
 
 if TYPE_CHECKING:
@@ -29,6 +29,66 @@ def along(a: Any, axis: int, item: Any) -> Any:
 def _inexact(a: Any) -> Any:
     a = lift(a)
     return a if a.dtype.kind in "fc" else cast(a, FLOAT64)
+
+
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a = lift(a)
+    if axis is None:
+        return views.reshape(_roll(views.reshape(a, -1), shift, 0), a.shape)
+    shifts = [0] * a.ndim
+    for steps, along in np.broadcast(shift, axis):
+        shifts[normalize_axis_index(along, a.ndim)] += int(steps)
+    return current().add(Roll(tuple(shifts)), a.dtype, a.shape, (a,), views.axes_in(a, "K"))
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    if n < 0 or a.ndim == 0:
+        raise ValueError("diff needs an array with a dimension, and an order that is not negative")
+    for _ in range(n):
+        later, earlier = along(a, axis, slice(1, None)), along(a, axis, slice(-1))
+        a = later != earlier if writes.is_mask(a) else later - earlier
+    return a
+
+
+def outer(ufunc: Any, a: Any, b: Any, **keywords: Any) -> Any:
+    a, b = lift(a), lift(b)
+    return ufunc(views.reshape(a, a.shape + (1,) * b.ndim), b, **keywords)
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    a = lift(a)
+    if weights is None:
+        return np.mean(a, axis, keepdims=keepdims)
+    weights = lift(weights)
+    if weights.shape != a.shape:
+        if axis is None:
+            raise TypeError("Axis must be specified when shapes of a and weights differ.")
+        axes = normalize_axis_tuple(axis, a.ndim)
+        if weights.shape != tuple(a.shape[each] for each in axes):
+            raise ValueError(
+                "Shape of weights must be consistent with shape of a along specified axis."
+            )
+        spread = [length if each in axes else 1 for each, length in enumerate(a.shape)]
+        weights = views.reshape(views.transpose(weights, np.argsort(axes).tolist()), spread)
+    dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind in "fc" else FLOAT64)
+    total = np.sum(weights, axis, dtype, keepdims=keepdims)
+    refuse_if(total == 0, "average: the weights sum to zero, and cannot be normalized")
+    return np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = x if x.dtype.kind in "fc" else cast(x, FLOAT64)
+    reduced = x.ndim if axis is None else len(normalize_axis_tuple(axis, x.ndim))
+    how: dict[str, Any] = {"axis": axis, "keepdims": keepdims}
+    if ord is None or (ord, reduced) in [(2, 1), ("fro", 2)]:
+        return np.sqrt(np.sum(x * x if x.dtype.kind == "f" else x.real**2 + x.imag**2, **how))
+    if reduced != 1 or isinstance(ord, str):
+        raise unsupported(f"a norm of order {ord!r} over {reduced} axes")
+    if ord in (math.inf, -math.inf):
+        return (np.max if ord > 0 else np.min)(abs(x), **how)
+    if ord in (0, 1):
+        return np.sum(abs(x) if ord else cast(x != 0, part_dtype(x.dtype)), **how)
+    return np.sum(abs(x) ** float(ord), **how) ** (1 / float(ord))
 
 
 def _angle(z: Any, deg: bool = False) -> Any:
@@ -277,6 +337,14 @@ def logsumexp(
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.roll: _roll,
+    np.diff: _diff,
+    np.outer: lambda a, b: outer(np.multiply, views.reshape(a, -1), views.reshape(b, -1)),
+    np.average: _average,
+    np.ptp: lambda a, axis=None, *, keepdims=False: (
+        np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+    ),
+    np.linalg.norm: _norm,
     np.angle: _angle,
     np.isclose: _isclose,
     np.nan_to_num: _nan_to_num,
