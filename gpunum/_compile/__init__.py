@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from gpunum import _core
     from gpunum._graph.nodes import Op
 
+MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is tried
+
 
 @lru_cache(maxsize=512)
 def program_for(
@@ -25,4 +27,10 @@ def program_for(
     """csrc/trace/submit.c calls this with a trace's key."""
     nodes = expand(in_parts(assemble(decode(words, details))), keep_commands=True)
     nodes = inline_short_sums(nodes)
-    return lower(schedule(nodes), arrays, fastmath)
+    program = lower(schedule(nodes), arrays, fastmath)
+    # A pass runs as late as it can, which fuses most. But a running total of a loop's arrays then
+    # keeps every one of them until the end, where NumPy would keep one.
+    if (room := program.notes.temporary_bytes) > MUCH_MEMORY:
+        in_order = lower(schedule(nodes, keeps_order=True), arrays, fastmath)
+        return in_order if 2 * in_order.notes.temporary_bytes <= room else program
+    return program

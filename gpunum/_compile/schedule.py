@@ -51,6 +51,8 @@ REPEATED_ACROSS_PASSES = 48  # ...that several passes read
 REPEATED_ON_LINES = 400  # ...that the boundary lines of one write read
 REPEATED_IF_EXPANDED = 2000  # ...that is larger than all it is made from, as pairwise distances are
 
+LONGEST_DELAY = 4  # stages by which a schedule that keeps the order may put a node off
+
 PARAMETERS = Scalar | Address
 ALWAYS_STORED = Reduce | Scan | Pack | Dot | Polynomial | Assemble
 
@@ -86,17 +88,17 @@ class Pass:
     """The Assemble of which it writes one part."""
 
 
-def schedule(nodes: list[Node]) -> Schedule:
+def schedule(nodes: list[Node], keeps_order: bool = False) -> Schedule:
     """Half-way through a long formula, many values are open that all come from a few inputs. So the
     first try does not count inputs, and only if a pass ends up with too many does the second."""
-    hopeful = Schedule(nodes, counts_inputs=False)
+    hopeful = Schedule(nodes, keeps_order, counts_inputs=False)
     if all(each.inputs * hopeful.width <= MAX_INPUTS for each in hopeful.passes):
         return hopeful
-    return Schedule(nodes, counts_inputs=True)
+    return Schedule(nodes, keeps_order, counts_inputs=True)
 
 
 class Schedule:
-    def __init__(self, nodes: list[Node], counts_inputs: bool) -> None:
+    def __init__(self, nodes: list[Node], keeps_order: bool, counts_inputs: bool) -> None:
         self.nodes = nodes
         self.result_in = {n: node.op for n, node in enumerate(nodes) if isinstance(node.op, Result)}
         """For a node, the result that it is stored in."""
@@ -106,6 +108,8 @@ class Schedule:
         self.width = 2 if any(node.dtype.kind == "c" for node in nodes) else 1
         """The most operands of a command that one node may become."""
         self._counts_inputs = counts_inputs
+        self._keeps_order = keeps_order
+        self._highest_stage = 0
         self._overwriting: dict[int, int] = {}
         """For a tenant, the version of it that the sweep has met."""
         self._versions_read = self._find_versions_read()
@@ -160,6 +164,10 @@ class Schedule:
             if is_late and share * self.nodes[number].size < array.size:
                 return True
         return False
+
+    def _is_overdue(self, stage: int) -> bool:
+        """Whether a pass of that stage runs long after the node that the sweep has reached."""
+        return self._keeps_order and stage < self._highest_stage - LONGEST_DELAY
 
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
@@ -247,6 +255,8 @@ class Schedule:
             return False
         if self._expanded[number]:
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
+        if any(self._is_overdue(reader.stage) for reader in reads):
+            return False
         broadcast = any(indexing.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
         times = len(readers)
@@ -269,6 +279,8 @@ class Schedule:
         writes = (self.stored_by[each].stage for each in self._overwriters(number))
         needed = max([self._needed_by_stage.get(number, -1), *writes])
         stage = max([needed, *(each.stage for each, _ in readers)])
+        if self._is_overdue(stage):
+            stage = self._highest_stage - 1
         first = [(each, at) for each, at in readers if each.stage == stage]
         if isinstance(node.op, Assemble):
             writer = self._piece_passes(number, node.op, stage + 1)
@@ -390,6 +402,7 @@ class Schedule:
     def _new_pass(self, shape: Shape, stage: int, is_map: bool) -> Pass:
         if math.prod(shape) >= 1 << 62:
             raise ValueError(f"a formula over shape {shape} is too big; check how it broadcasts")
+        self._highest_stage = max(self._highest_stage, stage)
         self._passes.append(Pass(shape, stage, is_map))
         return self._passes[-1]
 
