@@ -1,4 +1,4 @@
-"""Numerical jobs on NumPy arrays, on an NVIDIA GPU or on all of the CPU's cores.
+"""Runs NumPy programs, under `@gn.fuse`, on an NVIDIA GPU or on all of the CPU's cores.
 
 >>> import numpy as np
 >>> import gpunum as gn

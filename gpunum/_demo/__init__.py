@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 HEADING = ["job", "device", "time", "GB/s", "vs NumPy", "difference", "vs CPU", "check"]
 NOTES = """\
-Times are warm medians; the relaxation's are the mean of 100 calls. A "+copies" row starts and ends
-in NumPy arrays; on the other GPU rows the data stays there. The difference is from the reference:
-for the polynomials, float64, relative to sum(|c| |x|**k); for NIST's table, in mV; for the
-relaxation, NumPy, relative to a row's size; for the heat equation, NumPy; for pi, the error.
+Times are warm medians. The relaxation is 50 element-wise steps with branches, and its time is the
+mean of 100 calls. A "+copies" row starts and ends in NumPy arrays; on the other GPU rows the data
+stays there. The difference is from the reference: for the polynomials, float64, relative to
+sum(|c| |x|**k); for NIST's table, in mV; for the relaxation, NumPy, relative to a row's size; for
+the heat equation, NumPy; for pi, the error.
 "vs CPU" is the largest CPU-GPU difference."""
 
 
