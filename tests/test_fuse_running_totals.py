@@ -1,4 +1,4 @@
-"""A running total of a loop's arrays must not keep them all."""
+"""A running total of a loop's arrays, or samples of them, must not keep them all."""
 
 import sys
 
@@ -39,7 +39,27 @@ def energies(u):
     return each
 
 
-PROGRAMS = [intensity, peak, energies]
+def snapshots(u):
+    each = []
+    for _ in range(STEPS):
+        u = 0.5 * (np.roll(u, 1) + np.roll(u, -1))
+        each.append(u[::100].copy())
+    return each
+
+
+def probes(u):
+    seen = np.zeros((STEPS, 5))
+    for t in range(STEPS):
+        u = 0.5 * (np.roll(u, 1) + np.roll(u, -1))
+        seen[t] = u[:5]
+    return seen
+
+
+def series(u):
+    return sum(np.cumsum(u + k) / k for k in range(1, STEPS))
+
+
+PROGRAMS = [intensity, peak, energies, snapshots, probes, series]
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

@@ -165,9 +165,14 @@ class Schedule:
                 return True
         return False
 
-    def _is_overdue(self, stage: int) -> bool:
-        """Whether a pass of that stage runs long after the node that the sweep has reached."""
-        return self._keeps_order and stage < self._highest_stage - LONGEST_DELAY
+    def _is_overdue(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+        """Whether computing it in line would keep its operands for long, to save little."""
+        node, oldest = self.nodes[number], self._highest_stage - LONGEST_DELAY
+        if not self._keeps_order or all(each.stage >= oldest for each, _ in readers):
+            return False
+        if isinstance(node.op, View | Slice):
+            return 2 * node.size < self.nodes[node.operands[0]].size
+        return not self._expanded[number]
 
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
@@ -179,6 +184,7 @@ class Schedule:
             isinstance(op, ALWAYS_STORED)
             or number in self._needed_by_stage
             or not self._can_inline(number, readers)
+            or self._is_overdue(number, readers)
             or (self._overwriting and self._would_force_a_copy(number, readers))
         ):
             self._store(number, readers)
@@ -255,8 +261,6 @@ class Schedule:
             return False
         if self._expanded[number]:
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
-        if any(self._is_overdue(reader.stage) for reader in reads):
-            return False
         broadcast = any(indexing.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
         times = len(readers)
@@ -279,8 +283,7 @@ class Schedule:
         writes = (self.stored_by[each].stage for each in self._overwriters(number))
         needed = max([self._needed_by_stage.get(number, -1), *writes])
         stage = max([needed, *(each.stage for each, _ in readers)])
-        if self._is_overdue(stage):
-            stage = self._highest_stage - 1
+        stage = self._highest_stage if self._keeps_order else stage
         first = [(each, at) for each, at in readers if each.stage == stage]
         if isinstance(node.op, Assemble):
             writer = self._piece_passes(number, node.op, stage + 1)
