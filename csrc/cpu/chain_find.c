@@ -2,6 +2,8 @@
 #include "cpu/backend.h"
 #include "cpu/chain.h"
 
+#include <assert.h>
+
 enum {
     LONGEST_CHAIN = 256 // steps; checking one takes the square of its length
 };
@@ -22,8 +24,13 @@ gn_link_op gn_link_op_named(const char *ufunc) {
     return GN_LINK_NONE;
 }
 
+static int result_of(const gn_step *step) {
+    assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
+    return step->arguments - 1;
+}
+
 static int result_place(const gn_step *step) {
-    return step->place[step->arguments - 1];
+    return step->place[result_of(step)];
 }
 
 static int times_read(const gn_step *step, int place) {
@@ -40,7 +47,7 @@ static uint64_t input_bit(const gn_formula *formula, int place) {
 
 static bool can_be_chained(const gn_step *step) {
     return step->link_op != GN_LINK_NONE && gn_is_float(step->dtype[0]) &&
-           step->stride[step->arguments - 1] && gn_simd_level != GN_SIMD_BASELINE;
+           step->stride[result_of(step)] && gn_simd_level != GN_SIMD_BASELINE;
 }
 
 static bool can_follow(const gn_step *first, const gn_step *step) {
@@ -88,7 +95,7 @@ static gn_link_op with_operands_swapped(gn_link_op op) {
 static gn_link *write_links(const gn_formula *formula, const gn_step *first, const gn_step *end,
                             gn_link *link) {
     for (const gn_step *step = first; step < end; step++) {
-        const int last = step->arguments - 2;
+        const int last = result_of(step) == 1 ? 0 : 1; // of its one or two operands
         const bool has_first = step > first && step->place[0] == result_place(step - 1);
         const bool has_last = step > first && step->place[last] == result_place(step - 1);
         if (!has_first && !has_last) {

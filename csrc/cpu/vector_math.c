@@ -24,7 +24,7 @@ GN_TARGET_AVX2 static void call_256(void *function, const vectors *operand, int 
         vector_256 a;
         vector_256 b;
         memcpy(&a, operand[0].data + i * operand[0].stride, sizeof a);
-        memcpy(&b, operand[operands - 1].data + i * operand[operands - 1].stride, sizeof b);
+        memcpy(&b, operand[1].data + i * operand[1].stride, sizeof b);
         a = operands == 1 ? ((vector_256 (*)(vector_256))function)(a)
                           : ((vector_256 (*)(vector_256, vector_256))function)(a, b);
         memcpy(result + i * sizeof a, &a, sizeof a);
@@ -37,7 +37,7 @@ GN_TARGET_AVX512 static void call_512(void *function, const vectors *operand, in
         vector_512 a;
         vector_512 b;
         memcpy(&a, operand[0].data + i * operand[0].stride, sizeof a);
-        memcpy(&b, operand[operands - 1].data + i * operand[operands - 1].stride, sizeof b);
+        memcpy(&b, operand[1].data + i * operand[1].stride, sizeof b);
         a = operands == 1 ? ((vector_512 (*)(vector_512))function)(a)
                           : ((vector_512 (*)(vector_512, vector_512))function)(a, b);
         memcpy(result + i * sizeof a, &a, sizeof a);
@@ -70,10 +70,11 @@ static void vector_loop(char **argument, const intptr_t *count, const intptr_t *
                         void *data) {
     const library_function *f = data;
     char room[3][WIDEST] = {{0}};
-    vectors operand[2] = {{NULL, 0}, {NULL, 0}};
-    for (int i = 0; i < f->operands; i++) {
-        operand[i] = stride[i] ? (vectors){argument[i], f->lanes * f->size}
-                               : padded(f, argument[i], 1, room[i]);
+    const int which[2] = {0, f->operands - 1}; // a function of one operand ignores the second
+    vectors operand[2];
+    for (int i = 0; i < 2; i++) {
+        operand[i] = stride[which[i]] ? (vectors){argument[which[i]], f->lanes * f->size}
+                                      : padded(f, argument[which[i]], 1, room[i]);
     }
     const int64_t left = *count % f->lanes;
     const int64_t done = (*count - left) * f->size;
@@ -81,8 +82,10 @@ static void vector_loop(char **argument, const intptr_t *count, const intptr_t *
     if (left == 0) {
         return;
     }
-    for (int i = 0; i < f->operands; i++) {
-        operand[i] = stride[i] ? padded(f, argument[i] + done, left, room[i]) : operand[i];
+    for (int i = 0; i < 2; i++) {
+        if (stride[which[i]]) {
+            operand[i] = padded(f, argument[which[i]] + done, left, room[i]);
+        }
     }
     call(f, operand, room[2], 1);
     memcpy(argument[f->operands] + done, room[2], (size_t)(left * f->size));
