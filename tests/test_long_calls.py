@@ -168,6 +168,7 @@ def test_ctrl_c_is_heard_while_kernels_compile(run, tmp_path):
 
         x = gn.empty(100, device="cuda")
         passes = int(gn.fuse(unlike).explain(x).splitlines()[1].split()[0])
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=interrupt).start()
         try:
             with gn.options(cpu_threads=1):

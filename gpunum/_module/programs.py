@@ -24,6 +24,8 @@ def run(command: Sequence[str | Path], folder: Path) -> str:
     """Returns its output, in which the files of `folder` have their short names."""
     finished = subprocess.run(
         command,
+        # What is preloaded is meant for Python, and nvcc crashes under a sanitizer's library.
+        env={name: value for name, value in os.environ.items() if name != "LD_PRELOAD"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
