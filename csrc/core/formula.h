@@ -67,7 +67,7 @@ typedef struct {
     int scalars;
     int registers;
     uint64_t uniform_inputs;                        // a bit for each
-    int64_t stride[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // at which the steps take each of those
+    int64_t stride[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // along a strip, of each input and output
     uint64_t chained_inputs;                        // that only chains read
     // For each output, the inputs that are still read once it is written, and so cannot be in its
     // place.

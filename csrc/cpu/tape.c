@@ -10,6 +10,16 @@ enum {
     REGISTER_BYTES = STRIP * 8 + GN_BUFFER_GAP,
 };
 
+// The baseline has no chains.
+static void (*const run_chain[GN_SIMD_AVX512 + 1])(const gn_step *, char *const *, uint64_t,
+                                                   int64_t) = {
+    [GN_SIMD_BASELINE] = NULL,
+#ifdef __x86_64__
+    [GN_SIMD_AVX2] = gn_run_chain_avx2,
+    [GN_SIMD_AVX512] = gn_run_chain_avx512,
+#endif
+};
+
 int64_t gn_register_bytes(const gn_formula *formula) {
     return (int64_t)formula->registers * REGISTER_BYTES;
 }
@@ -29,14 +39,10 @@ static void run_strip(const gn_formula *formula, char *const *place, uint64_t re
     const gn_step *end = formula->step + formula->steps;
     for (const gn_step *step = formula->step; step < end && !gn_is_cancelled(token);
          step += gn_max(step->chained, 1)) {
-        if (!step->chained) {
-            run_loop(step, place, size);
-#ifdef __x86_64__
-        } else if (gn_simd_level == GN_SIMD_AVX512) {
-            gn_run_chain_avx512(step, place, repeated, size);
+        if (step->chained) {
+            run_chain[gn_simd_level](step, place, repeated, size);
         } else {
-            gn_run_chain_avx2(step, place, repeated, size);
-#endif
+            run_loop(step, place, size);
         }
     }
 }
