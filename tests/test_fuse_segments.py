@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import math
 import pickle
 import signal
@@ -274,22 +275,25 @@ def test_a_loop_is_traced_once(device):
 
 def test_ctrl_c_leaves_whole_steps(device):
     def count(u):
-        while True:
+        for step in itertools.count(1):
             u[1:] += 1
             u[0] = u[1]
+            # Reading a value runs the steps so far, so a slow start cannot use up the time.
+            if step == 1000:
+                assert u[0, 0] == step
+                signal.setitimer(signal.ITIMER_REAL, 0.3)
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
     u = np.zeros((40, 40))
     before = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.3)
     try:
         with pytest.raises(KeyboardInterrupt):
             gn.fuse(count)(u, device=device)
     finally:
         signal.signal(signal.SIGALRM, before)
-    assert u[1, 0] > 0
+    assert u[1, 0] >= 1000
     assert (u[1:] == u[1, 0]).all()
     assert u[1, 0] - u[0, 0] in (0, 1)
 
