@@ -24,7 +24,7 @@ Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Extents: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 SharedBytes: TypeAlias = SupportsIndex | Callable[[int], SupportsIndex]
 Recorder: TypeAlias = Callable[[str, str, float, int, tuple[float, ...], str, int, int], None]
-Toolkit: TypeAlias = tuple[bytes, bytes, tuple[tuple[bytes, bytes], ...]]
+Toolkit: TypeAlias = tuple[bytes, bytes, tuple[tuple[bytes, bytes], ...], tuple[bytes, ...]]
 
 class Error(Exception): ...
 class NoDeviceError(Error): ...

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
+from gpunum import _core
+
 if TYPE_CHECKING:
     from gpunum._core import Toolkit
+
+# Importing the extension would import NumPy, which takes longer than most compilations.
+_SERVE = (
+    "import ctypes, os, sys;"
+    "ctypes.CDLL(sys.argv[1]).gn_serve_compilations(os.fsencode(sys.argv[2]))"
+)
 
 
 def nvrtc_path() -> str | None:
@@ -42,6 +51,14 @@ def cache_problem() -> str | None:
     return None
 
 
+def _server_command(nvrtc: str) -> tuple[bytes, ...]:
+    """Empty where Python is part of another program, which this would start again."""
+    if not Path(sys.executable or "").name.startswith("python"):
+        return ()
+    words = sys.executable, "-I", "-S", "-c", _SERVE, _core.__file__, nvrtc
+    return tuple(map(os.fsencode, words))
+
+
 def find() -> Toolkit:
     """Everything as bytes; an empty path stands for something that is missing."""
     root = Path(__file__).with_name("_kernels")
@@ -52,4 +69,5 @@ def find() -> Toolkit:
         for path in sorted(root.glob(pattern))
     )
     cache = "" if cache_problem() else cache_folder()
-    return os.fsencode(nvrtc_path() or ""), os.fsencode(cache), headers
+    nvrtc = nvrtc_path() or ""
+    return os.fsencode(nvrtc), os.fsencode(cache), headers, _server_command(nvrtc)

@@ -30,6 +30,7 @@ typedef struct {
     int header_count;
     const char *const *header_names;
     const char *const *header_texts;
+    char *const *server_command; // that starts a compile server, ending in NULL; or NULL
 } gn_toolkit;
 
 // Call it once, before gn_cuda_check_usable.

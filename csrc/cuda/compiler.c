@@ -1,9 +1,12 @@
 #include "cuda/compiler.h"
 
+#include "cuda/servers.h"
+
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // Declared here because nvrtc.h comes only with the large NVRTC wheel, which building can do
 // without.
@@ -223,6 +226,61 @@ static gn_status run_nvrtc(const gn_compilation *job, const char *target, gn_ima
     return status;
 }
 
+// What a server is sent: these, then the options, the headers' names, and their texts.
+enum {
+    TARGET,
+    SOURCE,
+    FILE_NAME,
+    OPTION_COUNT,
+    FIRST_OPTION
+};
+
+static bool answer(const char *const *texts, int count, gn_image *result) {
+    const int options = (int)strtol(texts[OPTION_COUNT], NULL, 10);
+    const int headers = (count - FIRST_OPTION - options) / 2;
+    const gn_compilation job = {.source = texts[SOURCE],
+                                .file_name = texts[FILE_NAME],
+                                .options = {options, texts + FIRST_OPTION},
+                                .header_names = {headers, texts + count - 2L * headers},
+                                .header_texts = texts + count - headers};
+    gn_status status = run_nvrtc(&job, texts[TARGET], result);
+    const bool ok = !status;
+    gn_status_free(status);
+    return ok;
+}
+
+void gn_serve_compilations(const char *nvrtc_path) {
+    gn_cuda_use_toolkit(&(gn_toolkit){.nvrtc_path = nvrtc_path});
+    if (nvrtc_version) {
+        gn_serve(answer);
+    }
+    _exit(0);
+}
+
+static const char **append(const char **end, const char *const *texts, int count) {
+    memcpy((void *)end, (const void *)texts, (size_t)count * sizeof *texts);
+    return end + count;
+}
+
+// If a server fails, compiling here either works or says why not.
+static gn_status run_anywhere(const gn_compilation *job, const char *target, gn_image *result) {
+    if (!job->is_self_contained || !toolkit.server_command) {
+        return run_nvrtc(job, target, result);
+    }
+    const int headers = job->header_names.count;
+    char option_count[16];
+    (void)snprintf(option_count, sizeof option_count, "%d", job->options.count);
+    const char *first[FIRST_OPTION] = {target, job->source, job->file_name, option_count};
+    const char *texts[FIRST_OPTION + job->options.count + 2 * headers];
+    const char **end = append(texts, first, FIRST_OPTION);
+    end = append(end, job->options.text, job->options.count);
+    end = append(end, job->header_names.text, headers);
+    end = append(end, job->header_texts, headers);
+    return gn_ask_server(toolkit.server_command, texts, (int)(end - texts), result)
+               ? NULL
+               : run_nvrtc(job, target, result);
+}
+
 void gn_compiler_quiesce(void) {
     const struct timespec deadline = gn_deadline(exit_wait_seconds);
     pthread_rwlock_timedwrlock(&running, &deadline);
@@ -247,7 +305,7 @@ gn_status gn_compile(const gn_compilation *compilation, gn_image *result) {
     (void)snprintf(target, sizeof target, "--gpu-architecture=%s_%d", is_native ? "sm" : "compute",
                    architecture);
     if (compilation->uncached || !toolkit.cache_directory) {
-        return run_nvrtc(compilation, target, result);
+        return run_anywhere(compilation, target, result);
     }
     uint64_t hash = gn_hash_texts(compilation->headers_hash, compilation->options);
     hash = gn_hash_texts(hash, compilation->expressions);
@@ -258,7 +316,7 @@ gn_status gn_compile(const gn_compilation *compilation, gn_image *result) {
     }
     gn_status status = NULL;
     if (!gn_cache_read(toolkit.cache_directory, key, result)) {
-        status = run_nvrtc(compilation, target, result);
+        status = run_anywhere(compilation, target, result);
         if (!status) {
             gn_cache_write(toolkit.cache_directory, key, result);
         }
@@ -297,6 +355,7 @@ gn_status gn_compile_built_in(const char *source, const gn_gpu_info *gpu, gn_ima
         .options = {(int)(sizeof options / sizeof *options) - !as_ptx, options},
         .architecture = architecture,
         .as_ptx = as_ptx,
+        .is_self_contained = true,
     };
     return gn_compile(&compilation, result);
 }

@@ -21,6 +21,7 @@ typedef struct {
     int architecture;     // of the GPU, as 10 * major + minor
     bool as_ptx;          // even if NVRTC could make a cubin for it
     bool uncached;
+    bool is_self_contained; // it reads no file and has no expressions, so a server can do it
 } gn_compilation;
 
 uint64_t gn_hash_texts(uint64_t hash, gn_texts texts);
@@ -40,6 +41,9 @@ int gn_most_parameter_bytes(const gn_gpu_info *gpu);
 
 // Whether such a kernel can wait by itself for the one before it.
 bool gn_kernels_can_wait(const gn_gpu_info *gpu);
+
+// The whole life of a compile server. gpunum/_toolkit.py has the command that calls this.
+__attribute__((visibility("default"), noreturn)) void gn_serve_compilations(const char *nvrtc_path);
 
 // Waits for the compilations that are running, and blocks all later ones.
 void gn_compiler_quiesce(void);

@@ -5,6 +5,7 @@
 
 enum {
     MAX_INDEX_DIGITS = 6,
+    MAX_COMMAND_WORDS = 8,
     MAX_HEADERS = 128
 };
 
@@ -55,14 +56,18 @@ PyObject *gnpy_device_name(int device) {
     return device == GN_CPU ? PyUnicode_FromString("cpu") : PyUnicode_FromFormat("cuda:%d", device);
 }
 
-// `found` is (NVRTC's path, the cache folder, ((header name, text), ...)), all as bytes.
+// `found` is (NVRTC's path, the cache folder, ((header name, text), ...), a server's command), all
+// as bytes.
 static bool hand_over_toolkit(PyObject *found) {
     static const char *names[MAX_HEADERS];
     static const char *texts[MAX_HEADERS];
+    static char *command[MAX_COMMAND_WORDS + 1];
     const char *nvrtc = NULL;
     const char *cache = NULL;
     PyObject *headers = NULL;
-    if (!PyArg_ParseTuple(found, "yyO!", &nvrtc, &cache, &PyTuple_Type, &headers)) {
+    PyObject *words = NULL;
+    if (!PyArg_ParseTuple(found, "yyO!O!", &nvrtc, &cache, &PyTuple_Type, &headers, &PyTuple_Type,
+                          &words)) {
         return false;
     }
     const int count = (int)gn_min(PyTuple_GET_SIZE(headers), MAX_HEADERS);
@@ -71,8 +76,14 @@ static bool hand_over_toolkit(PyObject *found) {
             return false;
         }
     }
-    gn_cuda_use_toolkit(
-        &(gn_toolkit){*nvrtc ? nvrtc : NULL, *cache ? cache : NULL, count, names, texts});
+    for (int i = 0; i < gn_min(PyTuple_GET_SIZE(words), MAX_COMMAND_WORDS); i++) {
+        command[i] = PyBytes_AsString(PyTuple_GET_ITEM(words, i));
+        if (!command[i]) {
+            return false;
+        }
+    }
+    gn_cuda_use_toolkit(&(gn_toolkit){*nvrtc ? nvrtc : NULL, *cache ? cache : NULL, count, names,
+                                      texts, *command ? command : NULL});
     toolkit_found = Py_NewRef(found);
     return true;
 }
