@@ -232,6 +232,20 @@ def test_division_by_a_scalar_is_exact(device, dtype):
         )
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_many_divisions_by_scalars_are_exact(device, dtype):
+    def shrink(x, divisor):
+        for _ in range(10):
+            x = x / divisor / 3
+        return x
+
+    any_bits = np.frombuffer(np.random.default_rng(4).bytes(80_000), dtype)
+    x = np.concatenate([any_bits, samples(np.dtype(dtype))[0]])
+    for divisor in np.array([0.3, -100, 0.01, 1e20, 0, np.inf], dtype):
+        actual = gn.fuse(shrink)(x, divisor, device=device)
+        assert_identical(actual, in_numpy(shrink, x, divisor), divisor)
+
+
 def test_powers(place):
     assert place.call(gn.fuse(lambda x: 0.5 * x**3 + 1), np.array(3_000_000, "f8")) == 1.35e19
     x = np.array([-np.inf, -3, -0.0, 0.1, 7], "f4")

@@ -8,7 +8,7 @@
 // A thread works on several elements at once, to keep loads in flight. These bound the code and the
 // registers that it may spend on that.
 enum {
-    UNROLLED_WEIGHT = 1024,
+    UNROLLED_WEIGHT = 1200,
     UNROLLED_BYTES = 256,
     CACHED_BYTES = 32, // of values, where no load has to wait for memory
     // Left to itself, the compiler either spills a reduction's constants or fills the registers.

@@ -7,8 +7,9 @@ in a long one the rounds of a loop become a loop again, and then heavy operation
 from __future__ import annotations
 
 import hashlib
+import re
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._codegen import loops
@@ -27,27 +28,25 @@ if TYPE_CHECKING:
 SKELETON_SECONDS = 0.15
 SECONDS_PER_WEIGHT = 0.0005
 MOST_WEIGHT_IN_FULL = 3000
+MANY_DIVISIONS = 16  # from here on, one branch for them all repays a second copy of the formula
 
 _TYPES = {"bool": "bool", "float32": "float", "float64": "double"}
 _APPROXIMATE_FLOAT32 = {"divide": "__fdividef({0}, {1})", "exp": "__expf({0})"}
-_TEMPLATE = """\
-struct NAME {{
-{scalars}{functions}    template <int N>
-    GN_INLINE auto operator()({parameters}) const {{
-{packs}
-#pragma unroll
+_METHOD = """\
+    template <int N>
+    {head}({parameters}) const {{
+{declarations}
+#pragma {unroll}
         for (int i = 0; i < N; i++) {{
 {body}
         }}
         return {result};
     }}
-}};
 """
 _FUNCTION = """\
     static __device__ __noinline__ {type} f{number}({parameters}) {{
         return {expression};
     }}
-
 """
 
 
@@ -232,27 +231,56 @@ class _Body:
         yield "}"
 
 
+def _indented(lines: Sequence[str], spaces: int) -> str:
+    return "\n".join(" " * spaces + line for line in lines)
+
+
+def _methods(inputs: list[str], declared: list[str], lines: list[str], result: str) -> list[str]:
+    """A branch after each division costs as much as the division. So where there are many, all
+    are taken on trust, and if one did not hold, the formula is computed again."""
+    usual = partial(
+        _METHOD.format,
+        head="GN_INLINE auto operator()",
+        parameters=", ".join(f"const {pack} &in{n}" for n, pack in enumerate(inputs)),
+        declarations=_indented(declared, 8),
+        unroll="unroll",
+        body=_indented(lines, 12),
+        result=result,
+    )
+    hopeful, divisions = re.subn(
+        r"divide_by_uniform\((.*)\);", r"divide_hopefully(\1, holds);", _indented(lines, 12)
+    )
+    if divisions < MANY_DIVISIONS:
+        return [usual()]
+    names = [f"in{n}" for n in range(len(inputs))]
+    return [
+        usual(
+            head="__device__ __noinline__ auto carefully",
+            parameters=", ".join(map(" ".join, zip(inputs, names, strict=True))),
+            unroll="unroll 1",
+        ),
+        usual(
+            declarations=_indented([*declared, "bool holds = true;"], 8),
+            body=hopeful,
+            result=f"holds ? {result} : NAME(*this).carefully<N>({', '.join(names)})",
+        ),
+    ]
+
+
 def definition(
     instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
 ) -> Definition:
     body = _Body(instructions, outputs, fastmath)
-    inputs = [each.dtype for each in instructions if each.op == "input"]
+    inputs = [f"Pack<{symbol(each.dtype)}, N>" for each in instructions if each.op == "input"]
     packs = [f"Pack<{symbol(instructions[each].dtype)}, N>" for each in outputs]
     result = f"out{len(outputs) - 1}"
     for number in reversed(range(len(outputs) - 1)):
         result = f"several(out{number}, {result})"
     lines = list(body.lines())
     declared = [*(f"{pack} out{number};" for number, pack in enumerate(packs)), *body.memories]
-    source = _TEMPLATE.format(
-        scalars=f"    gn_bits scalar[{body.scalars}];\n\n" if body.scalars else "",
-        functions="".join(body.functions),
-        parameters=", ".join(
-            f"const Pack<{symbol(dtype)}, N> &in{n}" for n, dtype in enumerate(inputs)
-        ),
-        packs="\n".join(f"{'':8}{line}" for line in declared),
-        body="\n".join(f"{'':12}{line}" for line in lines),
-        result=result,
-    )
+    members = [f"    gn_bits scalar[{body.scalars}];\n"] if body.scalars else []
+    members += [*body.functions, *_methods(inputs, declared, lines, result)]
+    source = "struct NAME {\n" + "\n".join(members) + "};\n"
     name = f"Formula_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     seconds = SKELETON_SECONDS + SECONDS_PER_WEIGHT * body.weight()
     return Definition(name, source.replace("NAME", name), seconds)

@@ -96,12 +96,20 @@ __device__ __noinline__ T rare_divide(T a, T b) {
 // Exactly a / b, for a `b` whose reciprocal many elements share (Brisebarre, Muller and Raina,
 // 2004, algorithm 1). It holds unless a step overflows, which leaves a NaN, or underflows.
 template <class T>
-GN_INLINE T divide_by_uniform(T a, T b) {
+GN_INLINE T divide_hopefully(T a, T b, bool &holds) {
     const bool moderate = fabs(b) >= static_cast<T>(0x1p-32) && fabs(b) <= static_cast<T>(0x1p32);
     const T reciprocal = 1 / (moderate ? b : static_cast<T>(GN_NAN));
     const T nearly = a * reciprocal;
     const T quotient = fma(fma(-b, nearly, a), reciprocal, nearly);
-    return fabs(quotient) >= static_cast<T>(0x1p-64) ? quotient : rare_divide(a, b);
+    holds &= fabs(quotient) >= static_cast<T>(0x1p-64);
+    return quotient;
+}
+
+template <class T>
+GN_INLINE T divide_by_uniform(T a, T b) {
+    bool holds = true;
+    const T quotient = divide_hopefully(a, b, holds);
+    return holds ? quotient : rare_divide(a, b);
 }
 
 __device__ __noinline__ inline double rare_power(double x, double y) {
