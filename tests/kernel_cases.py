@@ -225,6 +225,28 @@ def nearest_centres(xp, put):
     return traced(xp, formula)(put(numbers((65_601, 2), "f8")), put(numbers((19, 2), "f8")))
 
 
+def joined_sums(shape, axis, dtype):
+    def formula(x, w):
+        weighted = x * w
+        sums = [(weighted * x**n).sum(axis) for n in (1, 2)]
+        return weighted.sum(axis), *sums, (x + 1).mean(axis), (x * x).mean(axis)
+
+    def case(xp, put):
+        x, w = np.random.default_rng(2).random((2, *shape), dtype)
+        x, w = (x.astype("f8"), w.astype("f8")) if xp is np else (put(x), put(w))
+        return traced(xp, formula)(x, w)
+
+    return case
+
+
+CASES |= {
+    "joined sums along": joined_sums((600_001,), 0, "f4"),
+    "joined sums of rows": joined_sums((5, 1032), 1, "f8"),
+    "joined sums short": joined_sums((4201, 12), 1, "f8"),
+    "joined sums across": joined_sums((1030, 8), 0, "f4"),
+}
+
+
 @case
 def complex_numbers(xp, put):
     z = put(numbers((130, 140), "f8") + 1j * numbers((140, 130), "f8").T)

@@ -23,6 +23,7 @@ ONE_OF_EACH_SKELETON = [
     "running multiply of f8 of one sequence",
     "scatters to 7 places",
     "nearest centres",
+    "joined sums of rows",
 ]
 
 
@@ -176,13 +177,39 @@ def test_a_gpu_newer_than_nvrtc_gets_ptx(run, cache):
 def test_compile_error_carries_the_log(run):
     assert "on purpose" in run("""
         from gpunum import _core, _toolkit
-        nvrtc, cache, _ = _toolkit.find()
-        _core.set_toolkit_finder(lambda: (nvrtc, cache, ((b"map/map.cuh", b"#error on purpose"),)))
+        nvrtc, cache, _, server = _toolkit.find()
+        headers = ((b"map/map.cuh", b"#error on purpose"),)
+        _core.set_toolkit_finder(lambda: (nvrtc, cache, headers, server))
         try:
             gn.zeros(3, device="cuda")
         except gn.CompileError as error:
             print(error.log)
     """)
+
+
+# NVRTC loads this library when it first compiles.
+HAS_COMPILED_HERE = "print('nvrtc-builtins' in open('/proc/self/maps').read())"
+
+
+@pytest.mark.slow
+def test_servers_compile_and_leave_no_child_behind(run, cache):
+    printed = run(f"""
+        import os
+        gn.zeros(3, device="cuda"), gn.arange(3, device="cuda")
+        {HAS_COMPILED_HERE}
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            print("no child")
+    """)
+    assert (printed, len(list(cache.iterdir()))) == ("False\nno child", 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("executable", ["/missing/python", "/bin/false"])
+def test_without_a_server_the_process_compiles_by_itself(run, executable):
+    script = f"import sys; sys.executable = {executable!r}; gn.zeros(3, device='cuda');"
+    assert run(script + HAS_COMPILED_HERE) == "True"
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ typedef struct {
     gn_dtype element; // what the map yields
     gn_dtype result;  // a result is rounded or wrapped to this, then cast to its output's dtype
     double ddof;
+    int sums; // if the map has several values, each with an output and the first statistic; or 0
 } gn_reduction;
 
 typedef struct {

@@ -53,6 +53,7 @@ typedef struct {
     gn_dtype element;
     gn_dtype result;
     gn_statistic statistic[GN_MAX_STATISTICS];
+    int sums; // as in gn_reduction
     int inputs;
     int outputs;
     int min_blocks; // on a multiprocessor, which sets the registers; 0 leaves it to the compiler

@@ -55,7 +55,8 @@ static gn_status launch_reduction(const gn_pipeline *pipeline, const gn_box *pie
 }
 
 static int64_t state_bytes(const gn_reduce_round *round) {
-    return gn_state_words(round->reduction->reducer) * (int64_t)sizeof(uint64_t);
+    const int64_t words = gn_max(gn_state_words(round->reduction->reducer), round->reduction->sums);
+    return words * (int64_t)sizeof(uint64_t);
 }
 
 static gn_status take_table(const gn_reduce_round *round, const gn_box *box, int64_t subtrees,

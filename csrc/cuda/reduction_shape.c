@@ -9,6 +9,8 @@ enum {
     LONG_ROW = 4096,
     MANY_SEQUENCES = 256,
     SEQUENCES_TO_FILL = 1 << 16, // a GPU, with a thread each
+    FEWEST_TO_SPREAD = 1 << 19,
+    FEWEST_TO_FILL = 1 << 22,
 };
 
 static int packed_width(const gn_plan *plan, int group, bool whole_packs_only) {
@@ -72,6 +74,12 @@ static void choose_depth(gn_reduce_step *step, int at_once) {
     }
 }
 
+// A thread with packs takes 128 elements. Shorter reductions are over too soon for that to matter.
+static bool packs_leave_gpu_idle(const gn_reduce_step *step) {
+    const int64_t elements = gn_box_size(&step->round->plan->whole);
+    return !is_built_in(step) && elements >= FEWEST_TO_SPREAD && elements < FEWEST_TO_FILL;
+}
+
 static void choose_packs(gn_reduce_step *step, const gn_box *box) {
     const gn_plan *plan = step->round->plan;
     const gn_cuda_map *map = step->round->map;
@@ -85,7 +93,8 @@ static void choose_packs(gn_reduce_step *step, const gn_box *box) {
     const bool spurns_packs = unpacked == GN_FOUR_LEAVES &&
                               gn_state_words(spec->reducer) == GN_STATE_WORDS &&
                               gn_dtype_size(plan->input->dtype) == 4;
-    const bool can_pack = is_short || (!one_lane && !spurns_packs && at_once >= GN_PACK);
+    const bool can_pack = is_short || (!one_lane && !spurns_packs && at_once >= GN_PACK &&
+                                       !packs_leave_gpu_idle(step));
     const int packed = can_pack ? packed_width(plan, group, is_short || group == GN_INNER) : 1;
 
     step->share = packed > 1 ? GN_ONE_PACK : unpacked;
@@ -175,10 +184,13 @@ void gn_choose_reduce_kernel(gn_reduce_step *step, const gn_box *box) {
                              .reducer = reduction->reducer,
                              .element = reduction->element,
                              .result = reduction->result,
+                             .sums = reduction->sums,
                              .inputs = round->map ? plan->inputs : 0,
                              .outputs = plan->outputs};
-    for (int i = 0; i < plan->outputs; i++) {
+    for (int i = 0; i < (reduction->sums ? 1 : plan->outputs); i++) {
         spec->statistic[i] = reduction->statistic[i];
+    }
+    for (int i = 0; i < plan->outputs; i++) {
         spec->form[spec->inputs + i] = gn_describe(&plan->output[i], &plan->whole, GN_INNER, 1);
         spec->form[spec->inputs + i].reused = false;
     }

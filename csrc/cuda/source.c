@@ -72,7 +72,7 @@ static void write_parameters(FILE *text, const gn_kernel_spec *spec, const char 
     }
     for (int i = 0; i < spec->outputs; i++) {
         fprintf(text, "%s\n    const Output<%d, ", between,
-                reduces(spec) ? (int)spec->statistic[i] : i);
+                reduces(spec) && !spec->sums ? (int)spec->statistic[i] : i);
         write_operand_type(text, &spec->form[spec->inputs + i]);
         fprintf(text, "> output%d", i);
     }
@@ -109,7 +109,10 @@ static void write_head_with_block(FILE *text, const gn_kernel_spec *spec, int bl
 }
 
 static void write_body(FILE *text, const gn_kernel_spec *spec) {
-    if (reduces(spec)) {
+    if (spec->sums) {
+        fprintf(text, "    using R = Sums<gn_statistic(%d), %d, %s, %s>;\n", (int)*spec->statistic,
+                spec->sums, gn_dtype_symbol(spec->element), gn_dtype_symbol(spec->result));
+    } else if (reduces(spec)) {
         fprintf(text, "    using R = Reducer<gn_reducer(%d), %d, %s, %s>;\n", (int)spec->reducer,
                 gn_state_words(spec->reducer), gn_dtype_symbol(spec->element),
                 gn_dtype_symbol(spec->result));
@@ -138,6 +141,7 @@ char *gn_kernel_source(const gn_kernel_spec *spec, const char *definition, int b
     if (spec->map_header) {
         fprintf(text, "#include \"%s\"\n", spec->map_header);
     }
+    fputs(spec->sums ? "#include \"reduce/sums.cuh\"\n" : "", text);
     fputs(definition ? definition : "", text);
     if (block_bytes) {
         write_head_with_block(text, spec, block_bytes);

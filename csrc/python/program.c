@@ -90,6 +90,8 @@ static void read_reduction(gnpy_reader *reader, PyObject *record, gn_command *co
         const gn_dtype input =
             command->formula ? command->formula->output_dtype[0] : command->access[0].dtype;
         gnpy_describe_reduction(name, input, dtype, &command->space, &command->reduce);
+        command->reduce.reduction.sums =
+            command->formula && command->outputs > 1 ? command->outputs : 0;
     }
 }
 
@@ -143,6 +145,7 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
         break;
     case GN_REDUCE:
         read_reduction(reader, record, command);
+        read_joined(reader, record, command);
         break;
     case GN_DOT:
         command->reduce = gn_dot_job(gnpy_dtype_field(record, "dtype"));

@@ -44,7 +44,7 @@ static void add_cost(gn_cost *total, const gn_command *command) {
 static gn_status prepare_joined(gn_program *program, int first) {
     const gn_command *box = &program->command[first];
     gn_command *joined = box->joined;
-    if (box->boxes < 1 || box->boxes > program->commands - first || joined->kind != GN_MAP) {
+    if (box->boxes < 1 || box->boxes > program->commands - first || joined->kind != box->kind) {
         return gn_invalid_program("commands are joined that do not exist");
     }
     gn_status status = gn_verify_command(program, joined);
@@ -77,6 +77,9 @@ static gn_status prepare_command(gn_program *program, int number) {
     gn_status status = gn_verify_command(program, command);
     if (status) {
         return status;
+    }
+    if (command->kind == GN_REDUCE && command->reduce.reduction.sums) {
+        return gn_invalid_program("sums are joined that the CPU would have to run");
     }
     command->cost = gn_command_cost(command, program->buffer);
     add_cost(&program->cost, command);

@@ -123,7 +123,7 @@ typedef struct gn_command {
         gn_scattering scatter;
     };
     // Rolls cut a map into boxes, each a command of its own. The first may offer them all as one,
-    // with seams, which saves a GPU the launches.
+    // with seams, which saves a GPU the launches. So may the first of a few sums.
     struct gn_command *joined;
     int boxes;
     gn_together together;

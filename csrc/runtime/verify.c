@@ -102,7 +102,8 @@ static bool has_its_operands(const gn_command *command) {
         return formula ? inputs == formula->inputs && outputs == formula->outputs
                        : inputs == 1 && outputs == 1;
     case GN_REDUCE:
-        return formula ? inputs == formula->inputs && formula->outputs == 1 && outputs == 1
+        return formula ? inputs == formula->inputs && outputs == formula->outputs &&
+                             outputs == gn_max(command->reduce.reduction.sums, 1)
                        : inputs == 1 && outputs >= 1 && outputs <= GN_MAX_STATISTICS;
     case GN_DOT:
         return !formula && inputs == 2 && outputs == 1;
@@ -242,6 +243,16 @@ static fault check_integral(gn_program *program, const gn_command *command) {
                : "an integral lacks its settings, or an argument varies with the point";
 }
 
+static fault check_sums(const gn_command *command) {
+    const gn_reduction *reduction = &command->reduce.reduction;
+    bool fit = !reduction->sums ||
+               (reduction->reducer == GN_FLOAT_SUM && reduction->sums <= GN_STATE_WORDS);
+    for (int i = 1; fit && i < reduction->sums; i++) {
+        fit = command->formula->output_dtype[i] == command->formula->output_dtype[0];
+    }
+    return fit ? NULL : "reductions are joined that are no sums of one dtype";
+}
+
 static fault check_scan(const gn_command *command) {
     const gn_dtype dtype = command->access[command->inputs].dtype;
     return command->scan <= GN_SCAN_MINIMUM && gn_can_scan(dtype) &&
@@ -285,6 +296,8 @@ static fault check_particulars(gn_program *program, const gn_command *command) {
     switch (command->kind) {
     case GN_MAP:
         return command->is_optional ? check_optional(program, command) : NULL;
+    case GN_REDUCE:
+        return check_sums(command);
     case GN_SCAN:
         return check_scan(command);
     case GN_SCATTER:

@@ -25,6 +25,8 @@ class Formula:
     operations: int
     compile_seconds: float
     calls_scipy: bool
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[int, ...]
 
 
 class _Record(NamedTuple):
@@ -86,4 +88,6 @@ def formula_of(
         len(computed),
         definition.compile_seconds,
         calls_scipy=any(each.op in SCIPY for each in computed),
+        instructions=instructions,
+        outputs=outputs,
     )

@@ -111,6 +111,8 @@ class Reduce(Command):
     name: str
     dtype: DType
     ddof: float = 0
+    joined: Reduce | None = None
+    boxes: int = 0
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ from gpunum._compile.commands import Access, Parameter, Role, Space
 from gpunum._compile.explain import Notes, Summary
 from gpunum._compile.memory import Memory, spare_table_copies
 from gpunum._compile.schedule import Read
+from gpunum._compile.sums import join_sums
 from gpunum._graph import indexing, regions
 from gpunum._graph.nodes import (
     BOOL,
@@ -121,6 +122,7 @@ class _Lowering:
                 check.is_index_error = isinstance(check.failure, IndexFailure)
                 self.program.commands.append(check)
         spare_table_copies(self.program)
+        join_sums(self.program.commands, fastmath)
 
     def _output(
         self, number: int, writer: Pass, order: Shape, reads: Sequence[Access] = ()

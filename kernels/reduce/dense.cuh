@@ -269,8 +269,8 @@ GN_INLINE void reduce_split(const gn_tiling &tiling, const Index &place, const g
     }
     const Sequence merged = Sequence::numbered(thread, dense);
     if (merged.is_in(box)) {
-        R::end(ending, outputs, merged.index(box, place.at[GN_REDUCED]),
-               R::EXACT ? state : subtrees.root());
+        end_subtree<R>(ending, outputs, merged.index(box, place.at[GN_REDUCED]),
+                       R::EXACT ? state : subtrees.root());
     }
 }
 

@@ -79,8 +79,8 @@ GN_INLINE auto reduce_lanes(Index index, int64_t length, int lane_shift, const P
             for (int i = 0; i < WIDTH && (step == 0 || step < steps); i++) {
                 const int64_t at =
                     index.at[GN_REDUCED] + ((done + step) << lane_shift) + i % ALONG * APART;
-                states.at[i] = R::add_uncounted(states.at[i], values.template get<R::ELEMENT>(i),
-                                                positions, at, step == 0 && done == 0);
+                states.at[i] = R::add_uncounted(states.at[i], R::element(values, i), positions, at,
+                                                step == 0 && done == 0);
             }
         }
     };
@@ -94,13 +94,17 @@ GN_INLINE auto reduce_lanes(Index index, int64_t length, int lane_shift, const P
     }
 
     // The sequence may end inside a pack.
-#pragma unroll
+#pragma unroll 1
     for (int i = 0; i < ALONG - 1; i++) {
         const Index last = index.plus<GN_REDUCED>((whole_steps << lane_shift) + i * APART);
         if (whole_steps < GN_LANE_DEPTH && last.at[GN_REDUCED] < length) {
             const auto value = map(load_one<GROUP>(inputs, last)...);
-            states.at[i] = R::add(states.at[i], value.template get<R::ELEMENT>(0), positions,
-                                  last.at[GN_REDUCED]);
+#pragma unroll
+            for (int lane = 0; lane < ALONG - 1; lane++) { // states.at[i] would leave the registers
+                const gn_state added =
+                    R::add(states.at[lane], R::element(value, 0), positions, last.at[GN_REDUCED]);
+                states.at[lane] = lane == i ? added : states.at[lane];
+            }
         }
     }
     return states;

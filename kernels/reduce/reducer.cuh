@@ -22,6 +22,11 @@ struct Reducer {
         return gn_merge(REDUCER, left, right);
     }
 
+    template <class Values>
+    static GN_INLINE gn_bits element(const Values &values, int i) {
+        return values.template get<ELEMENT>(i);
+    }
+
     template <class Positions>
     static GN_INLINE gn_state add(const gn_state &state, gn_bits element,
                                   const Positions &positions, int64_t index) {
@@ -75,10 +80,9 @@ struct Reducer {
         }
     }
 
-    template <class Output>
+    template <gn_statistic STATISTIC, class Output>
     static GN_INLINE void finish_one(const gn_ending &ending, const Output &output,
                                      const Index &index, const gn_state &state) {
-        constexpr auto STATISTIC = static_cast<gn_statistic>(Output::WHICH);
         const gn_bits exact =
             gn_finish(REDUCER, STATISTIC, ELEMENT, RESULT, state, ending.length, ending.ddof);
         const gn_dtype exact_dtype = gn_finished_dtype(REDUCER, STATISTIC, ELEMENT);
@@ -93,20 +97,27 @@ struct Reducer {
         if (gn_found_only_nan(REDUCER, state)) {
             *ending.found_only_nan = 1;
         }
-        outputs([&](const auto &output) { finish_one(ending, output, index, state); });
+        outputs([&](const auto &output) { finish_output(ending, output, index, state); });
     }
 
-    // The reduced part of the index numbers the subtree that the state is of.
-    template <class Outputs>
-    static GN_INLINE void end(const gn_ending &ending, const Outputs &outputs, const Index &index,
-                              const gn_state &state) {
-        if (ending.partials.base) {
-            write(state, partial(ending.partials, index));
-        } else {
-            finish(ending, outputs, {{index.at[GN_OUTER], 0, index.at[GN_INNER]}}, state);
-        }
+    template <int WHICH, class Operand>
+    static GN_INLINE void finish_output(const gn_ending &ending,
+                                        const Output<WHICH, Operand> &output, const Index &index,
+                                        const gn_state &state) {
+        finish_one<static_cast<gn_statistic>(WHICH)>(ending, output, index, state);
     }
 };
+
+// The reduced part of the index numbers the subtree that the state is of.
+template <class R, class Outputs>
+GN_INLINE void end_subtree(const gn_ending &ending, const Outputs &outputs, const Index &index,
+                           const gn_state &state) {
+    if (ending.partials.base) {
+        R::write(state, R::partial(ending.partials, index));
+    } else {
+        R::finish(ending, outputs, {{index.at[GN_OUTER], 0, index.at[GN_INNER]}}, state);
+    }
+}
 
 // Subtrees vary slowest, so blocks that run together share what is broadcast over results.
 GN_INLINE Index place_of_tile(const gn_tiling &tiling, int64_t tile) {

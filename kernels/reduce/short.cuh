@@ -80,7 +80,7 @@ GN_INLINE void reduce_short(const gn_tiling &tiling, const gn_ending &ending,
 #pragma unroll
             for (int i = 0; i < CAPACITY; i++) {
                 if (i / WIDTH * WIDTH < length) {
-                    state = R::add(state, values.template get<R::ELEMENT>(i), positions, i);
+                    state = R::add(state, R::element(values, i), positions, i);
                 }
             }
             const int64_t outer = first + row * GN_BLOCK + T::row_of(T::member());

@@ -71,7 +71,7 @@ GN_INLINE void reduce_tiles(const gn_tiling &tiling, const gn_ending &ending,
 
 #pragma unroll
         for (int c = 0; c < COLUMNS && exists && y == 0; c++) {
-            R::end(ending, outputs, {{outer, subtree, inner + c}}, states.at[c]);
+            end_subtree<R>(ending, outputs, {{outer, subtree, inner + c}}, states.at[c]);
         }
     }
 }
