@@ -9,14 +9,16 @@ enum {
         32 // slots for each record, past which it is quicker to grow them again than to clear
 };
 
+#define MIXER 0x9E3779B97F4A7C15
+
 static uint32_t hash_of(const char *record, int64_t length) {
     uint64_t hash = 0;
     for (int64_t i = 0; i < length; i++) {
         uint64_t word = 0;
         memcpy(&word, record + i * sizeof word, sizeof word);
-        hash = (hash ^ word ^ hash >> 29) * 0x9E3779B97F4A7C15;
+        hash = (hash << 23 | hash >> 41) + word * MIXER; // no product waits for another
     }
-    return (uint32_t)(hash >> 32);
+    return (uint32_t)((hash ^ hash >> 32) * MIXER >> 32);
 }
 
 int64_t gntr_append(gntr_table *table, const void *record, int64_t length) {

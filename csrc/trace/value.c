@@ -25,10 +25,33 @@ static gntr_memory *memory_of(gntr_value *value) {
     return &gntr_root_of(value)->memory;
 }
 
+// A value is too large for Python's own lists of free blocks, and most live for one operation.
+static gntr_value *spare[GNTR_SPARE_VALUES + 1];
+static int spares;
+
+void gntr_value_free(gntr_value *value) {
+    if (spares < GNTR_SPARE_VALUES) {
+        spare[spares++] = value;
+    } else {
+        Py_TYPE(value)->tp_free(value);
+    }
+}
+
+// The garbage collector does not see a spare one, and could find no cycle through it anyway.
+static gntr_value *allocate(PyTypeObject *type) {
+    if (spares == 0) {
+        return (gntr_value *)type->tp_alloc(type, 0);
+    }
+    gntr_value *self = spare[--spares];
+    memset(&self->view, 0, offsetof(gn_view, shape));
+    memset(&self->offset, 0, sizeof *self - offsetof(gntr_value, offset));
+    return (gntr_value *)PyObject_Init((PyObject *)self, type);
+}
+
 // Its strides and its memory are left to the caller.
 static gntr_value *create(gntr_trace *trace, gn_dtype dtype, int rank, const int64_t *shape) {
     PyTypeObject *type = (PyTypeObject *)gnpy_hook(GNPY_TRACED);
-    gntr_value *self = type ? (gntr_value *)type->tp_alloc(type, 0) : NULL;
+    gntr_value *self = type ? allocate(type) : NULL;
     if (self) {
         self->trace = (gntr_trace *)Py_NewRef(trace);
         self->node = -1;
@@ -95,6 +118,7 @@ gntr_value *gntr_value_of_number(gntr_trace *trace, int64_t node, gn_dtype dtype
     gn_view view;
     view.dtype = dtype;
     view.rank = 0;
+    view.shape[0] = 0; // or GCC takes the shape for uninitialised
     return gntr_value_new(trace, node, &view, &no_axes);
 }
 

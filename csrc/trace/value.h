@@ -55,6 +55,15 @@ static inline bool gntr_is_value(PyObject *object) {
     return Py_TYPE(object)->tp_base == &gntr_value_type;
 }
 
+#ifdef GN_SANITIZED
+#define GNTR_SPARE_VALUES 0 // so that a use after free shows
+#else
+#define GNTR_SPARE_VALUES 32
+#endif
+
+// In place of tp_free.
+void gntr_value_free(gntr_value *value);
+
 // Raises TypeError unless it is one of that trace's.
 gntr_value *gntr_value_in(const gntr_trace *trace, PyObject *object);
 // The error for a value that is used outside its trace. Returns NULL.

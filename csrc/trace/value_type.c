@@ -152,7 +152,7 @@ static void deallocate(PyObject *object) {
     Py_XDECREF(self->outcome);
     Py_XDECREF(self->base);
     Py_XDECREF(self->trace);
-    Py_TYPE(object)->tp_free(object);
+    gntr_value_free(self);
 }
 
 static PyGetSetDef properties[] = {

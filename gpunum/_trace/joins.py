@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import operator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from gpunum._core import Value
+from gpunum._graph.indexing import packed_strides
 from gpunum._graph.nodes import INT64, Iota, supported
 from gpunum._trace import views, writes
 from gpunum._trace.context import current, lift, unsupported
@@ -145,8 +148,29 @@ def _borders(mode: str, before: int, length: int, after: int) -> list[tuple[int,
     }[mode]
 
 
+@lru_cache(maxsize=64)
+def _border_plan(shape: Shape, itemsize: int, width: int) -> tuple[Shape, Shape, int, Shape]:
+    """The padded shape, strides that repeat one number, and the offset and strides of the inside."""
+    padded = tuple(length + 2 * width for length in shape)
+    strides = packed_strides(padded, tuple(range(len(shape))), itemsize)
+    return padded, (0,) * len(shape), width * sum(strides), strides
+
+
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
-    array = lift(array)
+    """A solver may add a border of zeros at every step, so that takes the shortest way."""
+    trace = current()
+    is_usual = type(pad_width) is int and mode == "constant" and constant_values is None
+    if is_usual and isinstance(array, Value) and array._trace is trace and pad_width >= 0:
+        shape, dtype = array.shape, array.dtype
+        if shape and array.size and dtype.kind != "c" and array._order == tuple(range(len(shape))):
+            outer, repeated, start, strides = _border_plan(shape, dtype.itemsize, pad_width)
+            padded = trace.scalar(0, dtype)._view(0, outer, repeated)._copy(dtype, None, False)
+            if padded._view(start, shape, strides)._write(array):
+                return padded
+    return _any_pad(lift(array), pad_width, mode, constant_values)
+
+
+def _any_pad(array: Any, pad_width: Any, mode: Any, constant_values: Any) -> Any:
     modes = ("constant", "edge", "wrap", "reflect", "symmetric")
     is_filled = constant_values is not None
     if mode not in modes or not array.size or not array.ndim or (is_filled and mode != "constant"):
