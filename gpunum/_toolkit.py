@@ -22,13 +22,17 @@ _SERVE = (
 )
 
 
-def nvrtc_path() -> str | None:
-    if chosen := os.environ.get("_GPUNUM_NVRTC"):  # private: the tests emulate kernels with it
+def library_path(name: str) -> str | None:
+    if chosen := os.environ.get(f"_GPUNUM_{name.upper()}"):  # private: the tests have stand-ins
         return chosen
     try:
-        return load_nvidia_dynamic_lib("nvrtc").abs_path
+        return load_nvidia_dynamic_lib(name).abs_path
     except (RuntimeError, OSError):
         return None
+
+
+def nvrtc_path() -> str | None:
+    return library_path("nvrtc")
 
 
 def cache_folder() -> Path:

@@ -52,7 +52,7 @@ def _build(target):
     command += [path for path in SOURCES if path.suffix == ".c"]
     with tempfile.TemporaryDirectory(dir=target) as draft:
         library, alias = Path(draft, "libcuda.so.1"), Path(draft, "libnvidia-ml.so.1")
-        linking = ["-Wl,-soname,libcuda.so.1,-Bsymbolic", "-ldl"]
+        linking = ["-Wl,-soname,libcuda.so.1,-Bsymbolic", "-ldl", "-lm"]
         subprocess.run([*command, *linking, "-o", library], check=True)
         alias.symlink_to(library.name)
         for made in (alias, library):
@@ -70,6 +70,7 @@ def emulator_variables():
     return {
         **driver_variables(),
         "_GPUNUM_NVRTC": str(folder() / "libcuda.so.1"),
+        "_GPUNUM_CUFFT": str(folder() / "libcuda.so.1"),
         "STAND_IN_COMPILER": shlex.join(KERNEL_COMPILER) + ' -o "$1"',
         "XDG_CACHE_HOME": str(folder()),
     }

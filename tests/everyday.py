@@ -217,6 +217,12 @@ REWRITES = {
     "putmask": lambda x, m, y: (np.putmask(x, m, y), np.putmask(y, m, [1, 2])),
     "copyto": lambda a, t, k: (np.copyto(a, t[0], where=k), np.copyto(t, 1)),
     "windows": lambda x, a: (sliding_window_view(x * x, 5).mean(1), sliding_window_view(a, (2, 3))),
+    "convolve": lambda g, f, y: [
+        np.convolve(*pair, mode)
+        for pair in [(g, y[:4]), (y[:5], f), (f[:6], f[:6]), (y, 1 / (y[:3] * [1, 0, 1]))]
+        for mode in ("full", "same", "valid")
+    ],
+    "correlate": lambda x, n: [np.correlate(n, x[:4], "same"), np.correlate(x, [1, 2, 3])],
     "may_share_memory": lambda x: [np.may_share_memory(x[:9], y) for y in (x[8:], x[9:], x + 1)],
     "tolist": lambda u: (u + 1).tolist(),
     "frequencies": lambda x: (x * np.fft.fftfreq(300, 0.1), x[:4] * np.fft.rfftfreq(7)),

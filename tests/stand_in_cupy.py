@@ -54,14 +54,6 @@ class _Stream(contextlib.nullcontext):
         assert ctypes.CDLL("libcuda.so.1").finish_all_streams() == 0
 
 
-def _plan(_, axes):
-    def fft(a, out, direction):
-        transform, norm = (np.fft.fftn, "backward") if direction < 0 else (np.fft.ifftn, "forward")
-        out[...] = transform(a, None, axes, norm)
-
-    return SimpleNamespace(fft=fft)
-
-
 def install():
     cupy = _Functions(np)
     cupy.__spec__, cupy.ndarray = __spec__, ndarray
@@ -74,5 +66,4 @@ def install():
     )
     sys.modules["cupy"] = cupy
     sys.modules["cupyx"] = SimpleNamespace(errstate=lambda **_: contextlib.nullcontext())
-    sys.modules["cupyx.scipy.fft"] = SimpleNamespace(get_fft_plan=_plan)
     sys.modules["cupyx.scipy.signal"] = _Functions(scipy.signal)

@@ -1,4 +1,4 @@
-"""The steps that go to CuPy on a GPU, against NumPy."""
+"""The steps that go to CuPy or cuFFT on a GPU, against NumPy."""
 
 import importlib.util
 from functools import partial
@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from everyday import arguments_of
 from oracle import assert_same, check_program, close, outcome
-from places import Place, run_script
+from places import Place, assert_identical, run_script
 
 import gpunum as gn
+from gpunum._trace import fourier
 from gpunum._trace.libraries import LISTED
 
 
@@ -77,7 +78,9 @@ CASES = {
     "np.tensordot": lambda a: np.tensordot(spread(a), spread(a), (0, 0)),
     "np.inner": lambda a: np.inner(spread(a), spread(a)),
     "np.einsum": lambda a: np.einsum("ij,kj", spread(a), spread(a), optimize=True),
-    "np.convolve": lambda g, y: [np.convolve(y[:4], g, mode) for mode in ("full", "same", "valid")],
+    "np.convolve": lambda g, y: [
+        np.convolve(y[:20], g, mode) for mode in ("full", "same", "valid")
+    ],
     "np.correlate": lambda z: [np.correlate(z, z[:4], mode) for mode in ("full", "same", "valid")],
 }
 # CuPy refuses these, or might differ.
@@ -110,7 +113,34 @@ def test_as_in_numpy(device, name):
     library = "CuPy" if device == "cuda" and importlib.util.find_spec("cupy") else "NumPy"
     reasons = [call.reason for call in profile.calls if " hands it to " in call.reason]
     assert reasons
-    assert all(library in reason for reason in reasons)
+    has_cufft = device == "cuda" and name.startswith("np.fft") and fourier.has_cufft()
+    assert all(library in reason or (has_cufft and "cuFFT" in reason) for reason in reasons)
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "fft2", "ifft2", "fftn", "ifftn"])
+@pytest.mark.parametrize("dtype", ["f4", "c8", "c16"])
+def test_transforms_on_several_threads_have_numpys_bits(name, dtype):
+    a = np.random.default_rng(0).random((3, 190, 175)).astype(dtype)
+    a += a[::-1] * (1j if a.dtype.kind == "c" else 1)
+    with gn.options(device="cpu", cpu_threads=3):
+        actual = gn.fuse(lambda a: getattr(np.fft, name)(a))(a)
+    assert_identical(actual, getattr(np.fft, name)(a))
+
+
+@pytest.mark.parametrize("code", [0, 8])
+def test_complex_transforms_need_no_cupy_and_survive_a_refusal(emulate, code):
+    script = """
+        import sys
+        sys.modules["cupy"] = None
+        def spectra(z):
+            return [np.fft.ifft(np.fft.fft(z[:n]) * 2) for n in range(20, 32)]
+        z = np.exp(1j * np.arange(32.0))
+        with gn.profile() as profile:
+            for each in gn.fuse(spectra)(z, device="cuda"):
+                np.testing.assert_allclose(each, 2 * z[: len(each)], 1e-12)
+        print({x.device for x in profile.calls if " hands it to " in x.reason})
+    """
+    assert emulate(script, STAND_IN_CUFFT_CODE=str(code)) == str({"cpu" if code else "cuda:0"})
 
 
 @pytest.mark.parametrize("name", LEFT_TO_NUMPY)

@@ -82,8 +82,15 @@ gn_status gn_cuda_take_temporary(gn_call *call, int64_t bytes, bool required, ch
 void gn_cuda_release_temporary(gn_call *call, int64_t bytes, char *address);
 // One of a few words of pinned memory, which kernels can write and the host can read; or NULL.
 char *gn_cuda_mailbox(gn_call *call, int number);
+// Every byte of such a word is this until a kernel writes it, if the host is to watch for that.
+enum {
+    GN_UNWRITTEN = 0xa5
+};
 // Waits for the kernels so far, and fails if one of them searched a slice that was all NaN.
 gn_status gn_cuda_finish_work(gn_call *call);
+// Rehearses the call, and keeps the kernels that it lacks for the next compilation. Returns how
+// many are kept by now.
+int gn_cuda_foresee(gn_call *call);
 // Does what the runner would: from `*kept` if that still holds, and else by recording it anew.
 // `scalars` are the parameters of the runner's map, which may change from run to run.
 struct gn_replay;

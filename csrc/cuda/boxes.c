@@ -82,7 +82,7 @@ gn_status gn_cuda_boxes(gn_call *call, const gn_boxes_job *job) {
     spec.position_rank = 1;
     gn_kernel *kernel = NULL;
     gn_status status = gn_kernel_get(gpu, &spec, job->cuda_definition, &kernel);
-    if (status || gpu->wanted) {
+    if (status || gpu->rehearses) {
         return status;
     }
     gpu->stream_busy = true;

@@ -1,8 +1,8 @@
 #include "cuda/compiler.h"
 
+#include "core/symbols.h"
 #include "cuda/servers.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,11 +50,8 @@ static int architecture_count;
 // Private: with _GPUNUM_PTX=75, a new GPU runs gpunum's kernels as they are built for compute_75.
 static int forced_ptx;
 
-static bool load_functions(void *library) {
-    const struct {
-        const char *name;
-        void *slot;
-    } wanted[] = {
+static bool load_functions(const char *path) {
+    const gn_symbol wanted[] = {
         {"nvrtcVersion", (void *)&nvrtc.version},
         {"nvrtcGetNumSupportedArchs", (void *)&nvrtc.count_architectures},
         {"nvrtcGetSupportedArchs", (void *)&nvrtc.list_architectures},
@@ -71,14 +68,7 @@ static bool load_functions(void *library) {
         {"nvrtcGetPTXSize", (void *)&nvrtc.ptx_size},
         {"nvrtcGetPTX", (void *)&nvrtc.ptx},
     };
-    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
-        void *function = dlsym(library, wanted[i].name);
-        if (!function) {
-            return false;
-        }
-        memcpy(wanted[i].slot, (const void *)&function, sizeof function);
-    }
-    return true;
+    return gn_load_symbols(path, wanted, sizeof wanted / sizeof *wanted);
 }
 
 uint64_t gn_hash_texts(uint64_t hash, gn_texts texts) {
@@ -94,10 +84,9 @@ void gn_cuda_use_toolkit(const gn_toolkit *given) {
     forced_ptx = forced ? (int)strtol(forced, NULL, 10) : 0;
     headers_hash =
         gn_hash_texts(GN_HASH_SEED, (gn_texts){given->header_count, given->header_texts});
-    void *library = toolkit.nvrtc_path ? dlopen(toolkit.nvrtc_path, RTLD_NOW) : NULL;
     int major = 0;
     int minor = 0;
-    if (library && load_functions(library) && nvrtc.version(&major, &minor) == 0 &&
+    if (load_functions(toolkit.nvrtc_path) && nvrtc.version(&major, &minor) == 0 &&
         nvrtc.count_architectures(&architecture_count) == 0 &&
         architecture_count <= MAX_ARCHITECTURES && nvrtc.list_architectures(architectures) == 0) {
         nvrtc_version = 1000 * major + 10 * minor;

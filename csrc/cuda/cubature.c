@@ -155,7 +155,7 @@ gn_status gn_cuda_cubature(gn_call *call, const gn_plan *plan, const void *argum
         .job = job, .plan = plan, .token = call->token, .run_round = run_round, .context = &run};
     run.how = &how;
     gn_status status = get_kernel(run.gpu, plan, job, &run.kernel);
-    if (status || run.gpu->wanted) {
+    if (status || run.gpu->rehearses) {
         return status;
     }
     do {

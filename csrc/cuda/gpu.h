@@ -62,10 +62,12 @@ typedef struct gn_gpu {
     gn_transfer_stream transfer[GN_MAX_TRANSFER_STREAMS];
     struct gn_kernel *kernels[GN_KERNEL_BUCKETS];
     gn_bits *mailbox;
+    struct gn_fourier_plans *fourier_plans;
     int64_t epoch; // it ends when a kernel or the scratch is freed, and all replays with it
     struct gn_replay *recording; // NULL also once the command has done what cannot be replayed
     struct gn_graph_builder *building; // likewise
-    struct gn_wanted *wanted; // set during a rehearsal, which notes its kernels here and runs none
+    struct gn_wanted *missing;         // the kernels for the next compilation; or NULL
+    bool rehearses;                    // so kernels are only added to those, and none runs
     int kernel_count;
     int64_t kernel_uses; // a clock, which says which kernel was used longest ago
 } gn_gpu;

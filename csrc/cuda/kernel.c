@@ -67,8 +67,11 @@ static gn_kernel *find_loaded(gn_gpu *gpu, const gn_kernel_spec *spec) {
 }
 
 // False if memory is short.
-static bool want(const gn_gpu *gpu, gn_wanted *wanted, const gn_kernel_spec *spec,
-                 const char *definition) {
+static bool want(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition) {
+    gn_wanted *wanted = gpu->missing = gpu->missing ? gpu->missing : calloc(1, sizeof *wanted);
+    if (!wanted) {
+        return false;
+    }
     bool is_listed = wanted->count == MOST_AT_ONCE; // the rest wait for the next rehearsal
     for (int i = 0; i < wanted->count && !is_listed; i++) {
         is_listed = memcmp(&wanted->kernel[i]->spec, spec, spec_bytes(spec)) == 0;
@@ -112,7 +115,8 @@ static gn_status load(gn_gpu *gpu, gn_kernel *kernel, const gn_image *image) {
     return gn_check(code, "loading a kernel");
 }
 
-static gn_status compile_and_load(gn_gpu *gpu, const gn_wanted *wanted) {
+static gn_status compile_and_load(gn_gpu *gpu) {
+    gn_wanted *wanted = gpu->missing;
     gn_image images[MOST_AT_ONCE] = {{NULL, 0}};
     gn_status status =
         gn_compile_batch(gpu->call, &gpu->info, wanted->source, wanted->count, images);
@@ -123,42 +127,40 @@ static gn_status compile_and_load(gn_gpu *gpu, const gn_wanted *wanted) {
         }
         free(images[i].data);
     }
+    wanted->count = 0;
     return status;
 }
 
-// Asks the rest of the call which kernels it will need, and leaves it as it was.
-static void rehearse(gn_gpu *gpu, gn_wanted *wanted) {
-    gn_call *call = gpu->call;
+int gn_cuda_foresee(gn_call *call) {
+    gn_gpu *gpu = gn_gpu_at(call->device);
     const gn_options options = call->options;
     const int maps_run = gpu->maps_run;
-    gpu->wanted = wanted;
+    gpu->rehearses = true;
     call->rehearse(call->rehearsal);
-    gpu->wanted = NULL;
+    gpu->rehearses = false;
     gpu->maps_run = maps_run;
     call->options = options;
+    return gpu->missing ? gpu->missing->count : 0;
 }
 
 gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition,
                         gn_kernel **kernel) {
-    *kernel = find_loaded(gpu, spec);
-    if (*kernel) {
-        return NULL;
+    gn_status status = NULL;
+    // It takes a second turn only if the list was full.
+    while (!status && !(*kernel = find_loaded(gpu, spec))) {
+        if (!want(gpu, spec, definition)) {
+            return gn_out_of_host_memory();
+        }
+        if (gpu->rehearses) {
+            return NULL;
+        }
+        const double since = gn_clock(gpu->call);
+        if (gpu->call->rehearse) {
+            gn_cuda_foresee(gpu->call);
+        }
+        status = compile_and_load(gpu);
+        gn_charge(gpu->call, GN_STAGE_COMPILE, since);
     }
-    if (gpu->wanted) {
-        return want(gpu, gpu->wanted, spec, definition) ? NULL : gn_out_of_host_memory();
-    }
-    const double since = gn_clock(gpu->call);
-    gn_wanted wanted;
-    wanted.count = 0;
-    if (!want(gpu, &wanted, spec, definition)) {
-        return gn_out_of_host_memory();
-    }
-    if (gpu->call->rehearse) {
-        rehearse(gpu, &wanted);
-    }
-    gn_status status = compile_and_load(gpu, &wanted);
-    gn_charge(gpu->call, GN_STAGE_COMPILE, since);
-    *kernel = find_loaded(gpu, spec);
     return status;
 }
 

@@ -1,5 +1,6 @@
 #include "cuda/memory.h"
 
+#include "cuda/fourier.h"
 #include "portable/launch.h"
 
 #include <inttypes.h>
@@ -173,7 +174,7 @@ gn_status gn_workspace_take(gn_gpu *gpu, int64_t bytes, gn_workspace *workspace)
     }
     const double since = gn_clock(gpu->call);
     gn_status status = NULL;
-    if (gpu->wanted) {
+    if (gpu->rehearses) {
         workspace->address = &rehearsed;
     } else if (!take_scratch(gpu, bytes, &workspace->address)) {
         gpu->recording = NULL; // the next run may get another address
@@ -256,6 +257,7 @@ static gn_status release_caches_of(gn_gpu *gpu) {
     }
     gpu->epoch++;
     status = gn_check(trim_pool(gpu), "releasing device memory");
+    gn_release_fourier_plans(gpu);
     pthread_mutex_unlock(&gpu->lock);
     gn_gpu_leave();
     return status;

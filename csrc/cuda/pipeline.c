@@ -332,7 +332,7 @@ static gn_status run_polled(const pipeline_run *run) {
 
 gn_status gn_pipeline_run(const gn_pipeline *pipeline) {
     gn_gpu *gpu = pipeline->gpu;
-    if (gpu->wanted) {
+    if (gpu->rehearses) {
         return NULL;
     }
     slot_layout largest;

@@ -98,7 +98,7 @@ static gn_status reduce_halves(const gn_reduce_round *round, const gn_box *box,
     second.begin[group] += cut;
     second.count[group] -= cut;
     // A rehearsal would take as many turns as there are boxes, and the halves are much alike.
-    const bool does_both = !gn_gpu_at(round->call->device)->wanted;
+    const bool does_both = !gn_gpu_at(round->call->device)->rehearses;
     if (group != GN_REDUCED) {
         const gn_partials later =
             shifted(target, group == GN_OUTER ? cut : 0, 0, group == GN_INNER ? cut : 0);

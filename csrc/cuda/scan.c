@@ -122,7 +122,7 @@ gn_status gn_cuda_scan(gn_call *call, const gn_plan *plan, const void *arguments
     pipeline.context = &run;
     pipeline.keeps_reduced = true;
     gn_status status = gn_kernel_get(pipeline.gpu, &spec, map.definition, &run.kernel);
-    if (status || pipeline.gpu->wanted) {
+    if (status || pipeline.gpu->rehearses) {
         return status;
     }
     do {

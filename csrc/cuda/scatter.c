@@ -28,7 +28,7 @@ static gn_status scatter_to(gn_call *call, const gn_plan *plan, const gn_scatter
     const bool claims = job->how.op == GN_SCATTER_LAST;
     gn_workspace room = {NULL, 0};
     gn_status status =
-        claims && !gpu->wanted ? gn_workspace_take(gpu, job->how.length * 8, &room) : NULL;
+        claims && !gpu->rehearses ? gn_workspace_take(gpu, job->how.length * 8, &room) : NULL;
     gn_scatter_target target = {base, job->how.length, (int64_t *)room.address,
                                 claims ? GN_CLEAR_CLAIMS : GN_STORE_CLAIMED};
     gn_bits words[gn_wrapped_words(&job->pairs, sizeof target)];
@@ -61,7 +61,7 @@ gn_status gn_cuda_scatter(gn_call *call, const gn_plan *plan, const void *argume
     if (job->how.length == 0 || gn_box_size(&plan->whole) == 0) {
         return NULL;
     }
-    if (target->on_gpu || gpu->wanted) {
+    if (target->on_gpu || gpu->rehearses) {
         return scatter_to(call, plan, job, target->data);
     }
     const gn_view on_host = {.data = target->data,

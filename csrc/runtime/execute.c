@@ -35,7 +35,8 @@ typedef struct {
     int threads;
     bool replays;
     bool rehearses;
-    int next; // the command that is running
+    int next;      // the command that is running
+    int *foreseen; // as in gn_foresee_kernels
 } execution;
 
 static char *address_of(const gn_run *run, const gn_access *access) {
@@ -284,14 +285,6 @@ static gn_status run_repeatable(execution *now) {
                              &(gn_graph_job){key, words, run_all, now});
 }
 
-static bool gives_the_host_something(const gn_run *run) {
-    bool gives = run->program->may_fail;
-    for (int i = run->program->arguments; i < run->program->buffers; i++) {
-        gives |= run->memory[i].host_copy != NULL;
-    }
-    return gives;
-}
-
 static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *context) {
     (void)unused;
     execution now = *(const execution *)context;
@@ -303,7 +296,7 @@ static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *
     call->rehearsal = NULL;
     call->options.cpu_threads = now.threads;
     call->leaves_running = call->leaves_running && !status && !call->token && !call->profiling &&
-                           !gives_the_host_something(now.run);
+                           !now.run->program->may_fail && gn_watch_mailbox(now.run);
     if (call->device != GN_CPU && !call->leaves_running) {
         status = gn_first_failure(status, gn_cuda_finish_work(call));
     }
@@ -311,6 +304,38 @@ static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *
         gn_temporaries_deliver(call, now.run);
     }
     gn_temporaries_release(call, now.run);
+    return status;
+}
+
+static gn_status foresee(gn_call *call, const gn_plan *unused, const void *context) {
+    (void)unused;
+    const execution *now = context;
+    gn_status status = gn_temporaries_take(call, now->run);
+    if (!status) {
+        call->rehearse = rehearse;
+        call->rehearsal = now;
+        *now->foreseen = gn_cuda_foresee(call);
+        call->rehearse = NULL;
+        call->rehearsal = NULL;
+    }
+    gn_temporaries_release(call, now->run);
+    call->leaves_running = true;
+    return status;
+}
+
+gn_status gn_foresee_kernels(gn_call *call, gn_run *run, int *count) {
+    // Kernels depend on addresses only by their alignment, and no rehearsal touches memory.
+    const gn_program *program = run->program;
+    for (int i = 0; i < program->arguments + program->results; i++) {
+        run->memory[i].data = (char *)((i + 1L) << 40); // NOLINT(performance-no-int-to-ptr)
+    }
+    const execution now = {.call = call,
+                           .run = run,
+                           .backend = &cuda,
+                           .threads = call->options.cpu_threads,
+                           .foreseen = count};
+    gn_status status = gn_cuda_run(call, foresee, NULL, &now);
+    memset(run->memory, 0, (size_t)program->buffers * sizeof *run->memory);
     return status;
 }
 

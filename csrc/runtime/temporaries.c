@@ -2,6 +2,7 @@
 
 #include "cuda/backend.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -9,6 +10,8 @@ enum {
     LINE_BYTES = 64,
     HUGE_PAGE_BYTES = 2 << 20,
 };
+
+static const double most_watched_seconds = 200e-6;
 
 // Large ones ask for huge pages, as NumPy's arrays do, since each fresh page costs a fault.
 static char *allocate_on_host(int64_t bytes) {
@@ -41,6 +44,7 @@ static void use_mailbox(gn_call *call, gn_run *run) {
     for (int i = run->program->arguments; i < run->program->buffers; i++) {
         char *slot = suits_mailbox(run, i) ? gn_cuda_mailbox(call, used++) : NULL;
         if (slot) {
+            memset(slot, GN_UNWRITTEN, sizeof(gn_bits));
             run->memory[i] =
                 (gn_memory){.data = slot, .on_gpu = true, .host_copy = run->memory[i].data};
         }
@@ -90,6 +94,28 @@ gn_status gn_temporaries_take(gn_call *call, gn_run *run) {
     }
     call->seconds[GN_STAGE_ALLOCATE] = allocating + gn_clock(call) - since;
     return status;
+}
+
+// A number that happens to look unwritten is merely waited for in the slow way.
+static bool has_arrived(const char *slot) {
+    const gn_bits unwritten = GN_UNWRITTEN * 0x0101010101010101U;
+    return atomic_load_explicit((const _Atomic gn_bits *)slot, memory_order_acquire) != unwritten;
+}
+
+bool gn_watch_mailbox(const gn_run *run) {
+    double deadline = 0;
+    bool ok = true;
+    for (int i = run->program->arguments; ok && i < run->program->buffers; i++) {
+        const gn_buffer *buffer = &run->program->buffer[i];
+        if (run->memory[i].host_copy) {
+            deadline = deadline > 0 ? deadline : gn_now() + most_watched_seconds;
+            ok = buffer->traffic == (double)buffer->touched.end; // one store, and no other access
+            while (ok && !has_arrived(run->memory[i].data)) {
+                ok = gn_now() < deadline;
+            }
+        }
+    }
+    return ok;
 }
 
 void gn_temporaries_deliver(gn_call *call, const gn_run *run) {

@@ -7,5 +7,9 @@
 gn_status gn_temporaries_take(gn_call *call, gn_run *run);
 void gn_temporaries_release(gn_call *call, gn_run *run);
 
-// After the GPU's work has ended: copies the results in its mailbox to where they belong.
+// Once they are written: copies the results in the GPU's mailbox to where they belong.
 void gn_temporaries_deliver(gn_call *call, const gn_run *run);
+
+// Returns once the GPU has written all of those, which may be long before its work ends. False if
+// that takes long, or cannot be told.
+bool gn_watch_mailbox(const gn_run *run);

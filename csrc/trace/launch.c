@@ -14,7 +14,7 @@
 #include "python/run.h"
 #include "runtime/execute.h"
 #include "trace/number.h"
-#include "trace/store.h"
+#include "trace/step.h"
 
 // An array that the last segment goes through no more often than this is streamed.
 static const double streamed_passes = 1.5;
@@ -26,26 +26,6 @@ static const double brief_seconds = 0.1;
 // The host's wait for a number costs about this many launches.
 static const double launches_per_wait = 4;
 
-typedef struct {
-    gntr_trace *trace;
-    gnpy_program *program;
-    PyObject *inputs;
-    PyObject *outputs;
-    const char *number_words;
-    Py_ssize_t number_bytes;
-    const char *for_host;
-    int is_last;
-
-    gn_call call;
-    PyObject *recorder;
-    gn_run run;
-    PyObject *arrays; // a list, with the one that each argument and result is bound to; or None
-} step;
-
-static gntr_store *store_at(PyObject *stores, int number) {
-    return (gntr_store *)PyTuple_GET_ITEM(stores, number);
-}
-
 static bool are_stores(PyObject *stores, int count) {
     bool are = PyTuple_GET_SIZE(stores) == count;
     for (int i = 0; are && i < count; i++) {
@@ -54,8 +34,8 @@ static bool are_stores(PyObject *stores, int count) {
     return are;
 }
 
-static bool read_step(step *now, gntr_trace *trace, PyObject *tuple) {
-    *now = (step){.trace = trace};
+static bool read_step(gntr_launching *now, gntr_trace *trace, PyObject *tuple) {
+    *now = (gntr_launching){.trace = trace};
     Py_ssize_t flags = 0;
     if (!PyTuple_Check(tuple)) {
         PyErr_BadArgument();
@@ -80,7 +60,7 @@ static bool is_used(const gn_buffer *buffer) {
 }
 
 // What would cross the link is counted wherever the call runs, so that the choice does not swing.
-static void count_work(const step *now) {
+static void count_work(const gntr_launching *now) {
     const gn_program *program = &now->program->program;
     gn_cost *seen = &now->trace->seen;
     seen->bytes += program->cost.bytes;
@@ -95,19 +75,19 @@ static void count_work(const step *now) {
     seen->launches += program->launches +
                       launches_per_wait * (memchr(now->for_host, 1, program->results) != NULL);
     for (int i = 0; i < program->arguments; i++) {
-        gntr_store *store = store_at(now->inputs, i);
+        gntr_store *store = gntr_store_at(now->inputs, i);
         if (is_used(&program->buffer[i]) && !store->has_crossed) {
             seen->local_bytes -= (double)gn_view_bytes(&store->frame);
             store->has_crossed = true;
         }
     }
     for (int i = 0; i < program->results; i++) {
-        store_at(now->outputs, i)->has_crossed = true;
+        gntr_store_at(now->outputs, i)->has_crossed = true;
         seen->local_bytes -= now->is_last ? program->buffer[program->arguments + i].traffic : 0;
     }
 }
 
-static bool place(step *now) {
+static bool place(gntr_launching *now) {
     gntr_trace *trace = now->trace;
     const gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->name),
                                       .device = trace->device,
@@ -116,6 +96,7 @@ static bool place(step *now) {
                                           now->program ? now->program->program.table_bytes : 0};
     if (trace->has_left_gpu) {
         now->call.device = GN_CPU;
+        now->call.optional_gpu = false;
         now->call.reason = "the GPU was full or lost";
         return true;
     }
@@ -123,7 +104,7 @@ static bool place(step *now) {
 }
 
 bool gntr_choose_device(gntr_trace *trace, int *device) {
-    step now = {.trace = trace};
+    gntr_launching now = {.trace = trace};
     const bool ok = gnpy_call_begin(&now.call, &now.recorder) && place(&now);
     Py_XDECREF(now.recorder);
     *device = now.call.device;
@@ -131,7 +112,7 @@ bool gntr_choose_device(gntr_trace *trace, int *device) {
 }
 
 bool gntr_foresee_step(gntr_trace *trace, PyObject *tuple, PyObject **answer) {
-    step now;
+    gntr_launching now;
     bool ok = read_step(&now, trace, tuple);
     if (ok && !answer) {
         count_work(&now);
@@ -146,8 +127,8 @@ bool gntr_foresee_step(gntr_trace *trace, PyObject *tuple, PyObject **answer) {
     return ok;
 }
 
-static bool belongs_on_gpu(const step *now, const gn_buffer *buffer, const gn_view *layout,
-                           bool is_passing) {
+static bool belongs_on_gpu(const gntr_launching *now, const gn_buffer *buffer,
+                           const gn_view *layout, bool is_passing) {
     const double bytes = (double)gn_view_bytes(layout);
     if (now->call.device == GN_CPU || (is_passing && buffer->traffic <= streamed_passes * bytes)) {
         return false;
@@ -168,7 +149,7 @@ static bool forgive_full_gpu(void) {
     return is_full;
 }
 
-static bool bind(step *now, int buffer, PyObject *object) {
+static bool bind(gntr_launching *now, int buffer, PyObject *object) {
     gnpy_array array;
     array.object = object;
     if (!gnpy_array_describe(&array) ||
@@ -181,9 +162,9 @@ static bool bind(step *now, int buffer, PyObject *object) {
            gnpy_succeeded(gn_run_bind(&now->run, buffer, memory, gn_view_extent(view)));
 }
 
-static bool bind_argument(step *now, int number) {
+static bool bind_argument(gntr_launching *now, int number) {
     const gn_buffer *buffer = &now->program->program.buffer[number];
-    gntr_store *store = store_at(now->inputs, number);
+    gntr_store *store = gntr_store_at(now->inputs, number);
     const int device = now->call.device;
     const gnpy_device_array *there = (gnpy_device_array *)store->copy[GNTR_GPU];
     if (!there && gntr_store_can_upload(store) &&
@@ -209,7 +190,21 @@ static void describe_result(const gn_buffer *buffer, gn_view *view) {
     }
 }
 
-static bool bind_result(step *now, int result) {
+bool gntr_will_be_on_gpu(const gntr_launching *now, int buffer) {
+    const gn_program *program = &now->program->program;
+    const gn_buffer *wanted = &program->buffer[buffer];
+    if (buffer < program->arguments) {
+        const gntr_store *store = gntr_store_at(now->inputs, buffer);
+        return store->copy[GNTR_GPU] || store->awaited ||
+               (gntr_store_can_upload(store) &&
+                belongs_on_gpu(now, wanted, &store->frame, now->is_last));
+    }
+    gn_view layout;
+    describe_result(wanted, &layout);
+    return belongs_on_gpu(now, wanted, &layout, now->for_host[buffer - program->arguments]);
+}
+
+static bool bind_result(gntr_launching *now, int result) {
     const gn_program *program = &now->program->program;
     const int number = program->arguments + result;
     const gn_buffer *buffer = &program->buffer[number];
@@ -234,7 +229,7 @@ static gn_status execute(gn_call *call, void *run) {
     return gn_execute(call, run);
 }
 
-static bool bind_and_run(step *now) {
+static bool bind_and_run(gntr_launching *now) {
     gn_program *program = &now->program->program;
     bool ok = true;
     bool overwrites = false;
@@ -277,7 +272,7 @@ static bool bind_and_run(step *now) {
 }
 
 static bool run_or_fall_back(void *context) {
-    step *now = context;
+    gntr_launching *now = context;
     if (bind_and_run(now)) {
         return true;
     }
@@ -294,10 +289,10 @@ void gntr_set_frames(PyObject *object, PyObject *const *outputs) {
     }
 }
 
-static void deliver(const step *now) {
+static void deliver(const gntr_launching *now) {
     const gn_program *program = &now->program->program;
     for (int i = 0; i < program->results; i++) {
-        gntr_store *store = store_at(now->outputs, i);
+        gntr_store *store = gntr_store_at(now->outputs, i);
         PyObject *array = PyList_GET_ITEM(now->arrays, program->arguments + i);
         gntr_store_hold(store, PyArray_Check(array) ? GNTR_HOST : GNTR_GPU, array);
         store->awaited -= store->awaited > 0;
@@ -310,8 +305,10 @@ static void deliver(const step *now) {
     }
 }
 
-static bool compute(step *now, PyObject *given) {
-    gntr_trace *trace = now->trace;
+bool gntr_launch_begin(gntr_launching *now, gntr_trace *trace, PyObject *step, PyObject *given) {
+    if (!read_step(now, trace, step)) {
+        return false;
+    }
     gn_program *program = &now->program->program;
     const gntr_table words = {.words = (int64_t *)now->number_words,
                               .used = now->number_bytes / (Py_ssize_t)sizeof(int64_t)};
@@ -327,23 +324,32 @@ static bool compute(step *now, PyObject *given) {
     } else {
         count_work(now);
     }
-    const double started = gn_clock(&now->call);
-    const bool ok = now->arrays && gntr_gather_numbers(&words, given, numbers) &&
-                    gnpy_succeeded(gn_run_check_numbers(&now->run)) && place(now) &&
-                    gnpy_run_quietly(now->program->calls_scipy, run_or_fall_back, now);
-    if (ok) {
-        deliver(now);
-    }
-    PyMem_Free(numbers);
-    PyMem_Free(now->run.memory);
-    return ok && gnpy_call_record(&now->call, now->recorder, PyUnicode_AsUTF8(trace->name), started,
-                                  (int64_t)fmin(program->cost.bytes, 0x1p62));
+    now->started = gn_clock(&now->call);
+    return now->arrays && gntr_gather_numbers(&words, given, numbers) &&
+           gnpy_succeeded(gn_run_check_numbers(&now->run)) && place(now);
 }
 
-bool gntr_launch(gntr_trace *trace, PyObject *tuple, PyObject *given) {
-    step now;
-    const bool ok = read_step(&now, trace, tuple) && compute(&now, given);
-    Py_XDECREF(now.arrays);
-    Py_XDECREF(now.recorder);
+bool gntr_launch_run(gntr_launching *now) {
+    // The GPU may have been given up since the step was placed.
+    if ((now->trace->has_left_gpu && !place(now)) ||
+        !gnpy_run_quietly(now->program->calls_scipy, run_or_fall_back, now)) {
+        return false;
+    }
+    deliver(now);
+    return gnpy_call_record(&now->call, now->recorder, PyUnicode_AsUTF8(now->trace->name),
+                            now->started, (int64_t)fmin(now->program->program.cost.bytes, 0x1p62));
+}
+
+void gntr_launch_end(gntr_launching *now) {
+    PyMem_Free((void *)now->run.numbers);
+    PyMem_Free(now->run.memory);
+    Py_XDECREF(now->arrays);
+    Py_XDECREF(now->recorder);
+}
+
+bool gntr_launch(gntr_trace *trace, PyObject *step, PyObject *given) {
+    gntr_launching now;
+    const bool ok = gntr_launch_begin(&now, trace, step, given) && gntr_launch_run(&now);
+    gntr_launch_end(&now);
     return ok;
 }

@@ -51,15 +51,23 @@ static PyObject *arrays_on(gntr_trace *trace, PyObject *values, int device) {
     return arrays;
 }
 
+PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *numpy_seconds) {
+    const double seconds = PyFloat_AsDouble(numpy_seconds);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    self->seen.library_seconds += seconds;
+    int device = GN_CPU;
+    return gntr_choose_device(self, &device) ? PyBool_FromLong(device != GN_CPU) : NULL;
+}
+
 PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
     PyObject *values = NULL;
-    double seconds = 0;
-    bool ok = PyArg_ParseTuple(arguments, "O!d", &PyTuple_Type, &values, &seconds);
+    bool ok = PyArg_ParseTuple(arguments, "O!", &PyTuple_Type, &values);
     for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(values); i++) {
         ok = gntr_value_in(self, PyTuple_GET_ITEM(values, i)) != NULL;
     }
     int device = GN_CPU;
-    self->seen.library_seconds += seconds;
     if (!ok || !gntr_choose_device(self, &device)) {
         return NULL;
     }

@@ -3,8 +3,10 @@
 
 #include "trace/record.h"
 
-// (values, the seconds that NumPy would take) Counts the step towards "auto"'s choice. If the call
-// is then on a GPU, it returns the stream and a DeviceArray for each value; and else None.
+// Counts a step that would take NumPy so many seconds. Returns whether the call is then on a GPU.
+PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *numpy_seconds);
+
+// (values) Returns the stream and a DeviceArray for each value; or None if they cannot be on a GPU.
 PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments);
 
 // (owner, address, dtype, (0, shape, strides)) A value for a packed array that such a step makes.

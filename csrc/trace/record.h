@@ -101,6 +101,14 @@ typedef struct {
     int64_t elements_read;
 } gntr_rounds;
 
+// backlog.c keeps this.
+typedef struct {
+    struct gntr_task *first;
+    struct gntr_task *last;
+    int tasks;
+    double seconds;
+} gntr_backlog;
+
 typedef struct {
     PyObject_HEAD
     PyObject *name;
@@ -132,6 +140,7 @@ typedef struct {
     int64_t segment;
     gntr_tally tally;
     gntr_rounds rounds;
+    gntr_backlog backlog;
     struct gntr_value *pending; // the roots whose memory is a node, the newest first
     PyObject *homes;            // a list of the stores of the caller's arrays; or NULL
     PyObject *observer;         // it takes each segment, and launches it when it likes; or NULL

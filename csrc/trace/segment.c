@@ -4,6 +4,8 @@
 #include "python/errors.h"
 #include "python/hooks.h"
 #include "python/options.h"
+#include "trace/ahead.h"
+#include "trace/backlog.h"
 #include "trace/carry.h"
 #include "trace/fingerprint.h"
 #include "trace/launch.h"
@@ -127,7 +129,7 @@ static bool launch(const segment *now, PyObject *program) {
         }
         ok = gnpy_went_well(PyObject_CallMethod(trace->observer, "take", "OO", trace, step));
     } else if (ok) {
-        ok = gntr_launch(trace, step, NULL);
+        ok = gntr_launch_in_turn(trace, step, !now->needed && !now->is_last);
     }
     if (ok) {
         gntr_set_frames(program, PySequence_Fast_ITEMS(now->outputs));
@@ -231,8 +233,10 @@ bool gntr_catch_up(gntr_trace *trace) {
     if (trace->failure) {
         return raise_failure(trace);
     }
-    const bool ok = !trace->observer ||
-                    gnpy_went_well(PyObject_CallMethod(trace->observer, "catch_up", "(O)", trace));
+    const bool ok =
+        gntr_work_off(trace) &&
+        (!trace->observer ||
+         gnpy_went_well(PyObject_CallMethod(trace->observer, "catch_up", "(O)", trace)));
     if (!ok) {
         remember_failure(trace);
     }
@@ -272,7 +276,8 @@ bool gntr_finish(gntr_trace *trace, bool hurries) {
     PyObject *error = NULL;
     PyObject *traceback = NULL;
     PyErr_Fetch(&type, &error, &traceback);
-    const bool is_home = bring_home(trace);
+    // Even after a failure, the caller's arrays get what had been handed to the GPU before it.
+    const bool is_home = gntr_work_off(trace) && bring_home(trace);
     if (!ok) {
         PyErr_Restore(type, error, traceback);
     }

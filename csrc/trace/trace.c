@@ -4,8 +4,10 @@
 #include "python/dtype.h"
 #include "python/errors.h"
 #include "python/ndarray.h"
+#include "trace/backlog.h"
 #include "trace/elementwise.h"
 #include "trace/fingerprint.h"
+#include "trace/fourier.h"
 #include "trace/library.h"
 #include "trace/number.h"
 #include "trace/rounds.h"
@@ -38,6 +40,7 @@ static PyObject *current_trace(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 }
 
 PyMethodDef gntr_trace_methods[] = {{"current_trace", current_trace, METH_NOARGS, NULL},
+                                    {"use_cufft", gntr_use_cufft, METH_O, NULL},
                                     {NULL, NULL, 0, NULL}};
 
 static gntr_trace *create(PyObject *name, bool fastmath, double copied_bytes) {
@@ -89,6 +92,7 @@ static void deallocate(PyObject *object) {
     gntr_table_free(&self->nodes);
     gntr_table_free(&self->numbers);
     gntr_rounds_free(&self->rounds);
+    gntr_drop_backlog(self);
     PyObject *const held[] = {self->name,     self->arrays,  self->stores,    self->details,
                               self->captured, self->symbols, self->handovers, self->homes,
                               self->observer, self->failure, self->device,    self->token,
@@ -357,7 +361,9 @@ static PyMethodDef methods[] = {
     METHOD("count_in", gntr_trace_count_in, METH_VARARGS),
     METHOD("place", gntr_trace_place, METH_O),
     METHOD("deliver", gntr_trace_deliver, METH_VARARGS),
+    METHOD("goes_to_gpu", gntr_trace_goes_to_gpu, METH_O),
     METHOD("lend_on_gpu", gntr_trace_lend_on_gpu, METH_VARARGS),
+    METHOD("fourier", gntr_trace_fourier, METH_VARARGS),
     METHOD("take_from_gpu", gntr_trace_take_from_gpu, METH_VARARGS),
     METHOD("forget", gntr_trace_forget, METH_NOARGS),
     {NULL, NULL, 0, NULL},

@@ -126,9 +126,12 @@ class Schedule:
         for number in reversed(range(len(nodes))):
             if number in self._readers or number in self._needed_by_stage:
                 self._visit(number)
-        self.passes = sorted(
-            (each for each in self._passes if each.outputs), key=lambda each: -each.stage
-        )
+        self.passes = sorted((each for each in self._passes if each.outputs), key=self._turn)
+
+    def _turn(self, each: Pass) -> tuple[int, bool]:
+        """A number that the host waits for comes early, so that it can go on meanwhile."""
+        results = map(self.result_in.get, each.outputs if each.is_map and not each.shape else ())
+        return -each.stage, all(result is None or result.is_kept for result in results)
 
     def tenant(self, number: int) -> int:
         """What a stored node's memory is known by. All inputs from one array have the same."""

@@ -1,54 +1,89 @@
-"""NumPy's Fourier transforms, by CuPy's."""
+"""NumPy's Fourier transforms: by cuFFT or CuPy on a GPU, and on several threads on the CPU."""
 
 from __future__ import annotations
 
-import importlib
 import math
-import threading
-from typing import Any
+import os
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from gpunum import _core
+from gpunum._options import in_force
 from gpunum._trace import cupy_link
 from gpunum._trace.cupy_link import Refusal
 
-FORWARD, INVERSE = -1, 1  # as cuFFT has them
-MOST_PLANS = 8
-# How many of the last axes each takes by default, where 0 is all of them; and its direction.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gpunum._core import Trace
+
+ELEMENTS_PER_THREAD = 1 << 15  # fewer would not repay starting it
+# How many of the last axes each takes by default, where 0 is all; and whether it is an inverse.
 COMPLEX = {
-    f"np.fft.{prefix}fft{suffix}": (axes, direction)
-    for prefix, direction in [("", FORWARD), ("i", INVERSE)]
+    f"np.fft.{prefix}fft{suffix}": (axes, bool(prefix))
+    for prefix in ["", "i"]
     for suffix, axes in [("", 1), ("2", 2), ("n", 0)]
 }
 
 
-class _Plans(threading.local):
-    def __init__(self) -> None:
-        self.known: dict[Any, Any] = {}
-
-
-_PLANS = _Plans()
-
-
-def is_plain(what: str, a: Any) -> bool:
-    """Whether `by_plan` can take it."""
-    if what not in COMPLEX or a.dtype.kind != "c" or not a.size:
+def is_plain(what: str, arguments: Any, keywords: Any) -> bool:
+    """Whether it is a complex transform of floats with no options, as `by_cufft` takes it."""
+    if what not in COMPLEX or len(arguments) != 1 or keywords:
         return False
-    return bool(0 < (COMPLEX[what][0] or a.ndim) <= min(a.ndim, 3))
+    (a,) = arguments
+    if not isinstance(a, _core.Value) or a.dtype.kind not in "fc" or not a.size:
+        return False
+    return 0 < (COMPLEX[what][0] or a.ndim) <= min(a.ndim, 3)
 
 
-def by_plan(what: str, a: Any, gpu: int) -> tuple[Any, float]:
-    """The transform, and a factor that it still lacks. CuPy's functions spend longer on their
-    arguments than a GPU does on a million points."""
-    count, direction = COMPLEX[what][0] or a.ndim, COMPLEX[what][1]
-    a = a if a.flags.c_contiguous else a.copy("C")
-    plans, key = _PLANS.known, (gpu, a.shape, a.dtype, count)
-    if key not in plans:
-        if len(plans) == MOST_PLANS:
-            del plans[next(iter(plans))]
-        axes = tuple(range(a.ndim - count, a.ndim))
-        plans[key] = importlib.import_module("cupyx.scipy.fft").get_fft_plan(a, axes=axes)
-    result = cupy_link.module().empty(a.shape, a.dtype)
-    plans[key].fft(a, result, direction)
-    return result, 1 / math.prod(a.shape[-count:]) if direction == INVERSE else 1
+@cache
+def has_cufft() -> bool:
+    # Imported late: cuda-pathfinder takes long to import, and only a GPU needs it.
+    from gpunum._toolkit import library_path
+
+    path = library_path("cufft")
+    return path is not None and _core.use_cufft(os.fsencode(path))
+
+
+def by_cufft(trace: Trace, what: str, a: Any) -> Any:
+    count, is_inverse = COMPLEX[what][0] or a.ndim, COMPLEX[what][1]
+    if a.dtype.kind == "f":
+        a = a._copy(np.result_type(a.dtype, np.complex64), None, False)
+    try:
+        try:
+            result = trace.fourier(a, count, is_inverse)
+        except BufferError:
+            result = trace.fourier(a._copy(a.dtype, None, False), count, is_inverse)
+    except _core.CudaError as error:
+        raise Refusal(str(error)) from error
+    return result * (1 / math.prod(a.shape[-count:])) if is_inverse else result
+
+
+def on_threads(what: str, plain: Callable[[Any], Any], a: Any) -> Any:
+    """NumPy's own steps, and so its bits: one axis after another, from the last."""
+    threads = min(in_force("cpu_threads"), a.size // ELEMENTS_PER_THREAD)
+    if threads < 2 or a.ndim < 2 or not a.flags.c_contiguous:
+        return plain(a)
+    # Imported late, since most calls never get here.
+    from concurrent.futures import ThreadPoolExecutor
+
+    count, is_inverse = COMPLEX[what][0] or a.ndim, COMPLEX[what][1]
+    result = np.empty(a.shape, np.result_type(a.dtype, np.complex64))
+    errors = np.geterr()  # which a new thread does not inherit
+
+    def transform(axis: int, source: Any, target: Any) -> None:
+        with np.errstate(**errors):
+            (np.fft.ifft if is_inverse else np.fft.fft)(source, axis=axis, out=target)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for axis in reversed(range(a.ndim - count, a.ndim)):
+            across = max(set(range(a.ndim)) - {axis}, key=a.shape.__getitem__)
+            parts = [np.array_split(x, min(threads, a.shape[across]), across) for x in (a, result)]
+            list(pool.map(partial(transform, axis), *parts))
+            a = result
+    return result
 
 
 def general(function: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -4,13 +4,14 @@ that the user called, on NumPy arrays."""
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
-from gpunum._trace import libraries, report
+from gpunum._trace import fourier, libraries, report
 from gpunum._trace.captured import checksum
 from gpunum._trace.containers import is_traceable, map_items, resolved
 from gpunum._trace.context import real, unsupported
@@ -132,22 +133,23 @@ def hand_over(
     if trace.is_direct or trace.is_handing:  # it is part of a step that has been reported
         return _call(trace, function, arguments, keywords, written)
     report.check_not_strict(trace, what)
-    started, advice = time.perf_counter(), ""
+    started, advice, library, result = time.perf_counter(), "", "NumPy", None
     try:
-        result = (
-            libraries.run(trace, what, arguments, keywords) if what in libraries.LISTED else None
-        )
+        if what in libraries.LISTED:
+            library, result = libraries.run(trace, what, arguments, keywords)
     except Refusal as refusal:
-        result, advice = None, f"CuPy could not do it: {refusal}."
+        advice = f"The GPU's library could not do it: {refusal}."
         if trace.is_one_step and trace.resident_on >= 0:
             _call(trace, function, arguments, keywords, written)  # for NumPy's own error
     if result is not None:
-        report.note_on_gpu(trace, what, time.perf_counter() - started)
+        report.note_on_gpu(trace, what, library, time.perf_counter() - started)
         return result
     if trace.is_one_step and trace.resident_on >= 0:
         raise unsupported(
             what, f"{advice or libraries.advice(what)} Or copy the array to NumPy with gn.to_host."
         )
+    if fourier.is_plain(what, arguments, keywords):
+        function = partial(fourier.on_threads, what, function)
     tally, fetched = report.announce(trace, what), trace.fetched
     result = _call(trace, function, arguments, keywords, written)
     seconds = time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""The steps that go to CuPy if the call is on a GPU: on our stream, and with no copy."""
+"""The steps that go to CuPy or cuFFT if the call is on a GPU: on our stream, and with no copy."""
 
 from __future__ import annotations
 
@@ -185,46 +185,32 @@ def _lifted_arrays(how: Listed, arguments: list[Any], keywords: Any) -> tuple[sl
     ]
 
 
-def _on_gpu(trace: Trace, what: str, values: list[Any], step: Callable[..., Any]) -> Any:
-    """`step` takes the values as DeviceArrays, and then as CuPy's arrays."""
-    lent = trace.lend_on_gpu(tuple(values), LISTED[what].seconds(*values))
+def _by_cupy(trace: Trace, what: str, arguments: Any, keywords: Any, is_counted: bool) -> Any:
+    arguments = list(map(resolved, arguments))
+    places, values = _lifted_arrays(LISTED[what], arguments, keywords)
+    is_on_gpu = is_counted or trace.goes_to_gpu(LISTED[what].seconds(*values))
+    lent = trace.lend_on_gpu(tuple(values)) if is_on_gpu else None
     if lent is None:
         return None
-    gpu = trace.last_device
+    (stream, ours), gpu = lent, trace.last_device
     try:
-        with cupy_link.module().cuda.Device(gpu), cupy_link.stream(lent[0]):
-            return step(lent[1], [cupy_link.borrowed(x, gpu) for x in lent[1]])
+        with cupy_link.module().cuda.Device(gpu), cupy_link.stream(stream):
+            arguments[places] = ours
+            like = None if what.startswith("np.fft") else _sample(what, arguments, keywords)
+            given = arguments[places] = [cupy_link.borrowed(x, gpu) for x in ours]
+            function = operator.attrgetter(what.removeprefix("np."))(cupy_link.module())
+            return _taken(trace, given, LISTED[what].call(function, *arguments, **keywords), like)
     except Exception as error:  # NumPy will raise what it should, or do better
         raise Refusal(f"{type(error).__name__}: {error}") from error
 
 
-def _by_plan(trace: Trace, what: str, value: Any) -> Any:
-    def step(_: Any, given: Any) -> Any:
-        result, factor = fourier.by_plan(what, given[0], trace.last_device)
-        return cupy_link.adopted(trace, result), factor
-
-    found = _on_gpu(trace, what, [value], step)
-    if found is None:
-        return None
-    result, factor = found
-    return result if factor == 1 else result * factor
-
-
-def run(trace: Trace, what: str, arguments: Any, keywords: Any) -> Any:
-    """None if the call is not on a GPU, or CuPy is not there."""
+def run(trace: Trace, what: str, arguments: Any, keywords: Any) -> tuple[str, Any]:
+    """The library and its result, which is None if the call is not on a GPU or that is missing."""
+    is_plain = fourier.is_plain(what, arguments, keywords)
+    if is_plain and not trace.goes_to_gpu(LISTED[what].seconds(*arguments)):
+        return "NumPy", None
+    if is_plain and fourier.has_cufft():
+        return "cuFFT", fourier.by_cufft(trace, what, lift(arguments[0]))
     if not cupy_link.is_installed():
-        return None
-    is_alone = len(arguments) == 1 and not keywords and isinstance(arguments[0], _core.Value)
-    if is_alone and fourier.is_plain(what, arguments[0]):
-        return _by_plan(trace, what, arguments[0])
-    arguments = list(map(resolved, arguments))
-    places, values = _lifted_arrays(LISTED[what], arguments, keywords)
-
-    def step(ours: Any, given: Any) -> Any:
-        arguments[places] = ours
-        like = None if what.startswith("np.fft") else _sample(what, arguments, keywords)
-        arguments[places] = given
-        function = operator.attrgetter(what.removeprefix("np."))(cupy_link.module())
-        return _taken(trace, given, LISTED[what].call(function, *arguments, **keywords), like)
-
-    return _on_gpu(trace, what, values, step)
+        return "NumPy", None
+    return "CuPy", _by_cupy(trace, what, arguments, keywords, is_plain)

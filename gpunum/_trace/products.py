@@ -1,11 +1,12 @@
-"""Matrix products and `einsum`, as a map and a sum. That reads its operands once for each term, so
-a large product of floats is left to a library."""
+"""Matrix products, `einsum` and convolutions, as a map and a sum. That reads its operands once for
+each term, so a large product of floats is left to a library."""
 
 from __future__ import annotations
 
 import math
 import string
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gpunum._graph.nodes import BOOL, supported
 from gpunum._graph.short_sums import LONGEST
 from gpunum._trace import views
 from gpunum._trace.context import lift, unsupported
+from gpunum._trace.joins import filled
 from gpunum._trace.ufuncs import cast
 
 if TYPE_CHECKING:
@@ -175,10 +177,37 @@ def _kron(a: Any, b: Any) -> Any:
     return views.reshape(a * b, [m * n for m, n in zip(first, second, strict=True)])
 
 
+def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    """With a short filter, as a sum of shifted copies of the signal."""
+    a, v = lift(a), lift(v)
+    dtype = np.result_type(a.dtype, v.dtype)
+    if not (a.ndim == v.ndim == 1 and 0 < len(v) <= min(len(a), MOST_TERMS) and dtype.kind == "f"):
+        raise unsupported("this convolution or correlation")
+    reach = len(v) - 1
+    borders = {"valid": (0, 0), "same": (len(v) // 2, reach // 2), "full": (reach, reach)}
+    if not isinstance(mode, str) or mode not in borders:
+        raise unsupported(f"the mode {mode!r}")
+    windows = partial(np.lib.stride_tricks.sliding_window_view, window_shape=len(v))
+    if mode == "valid":
+        return np.sum(windows(cast(a, dtype)) * v, 1)
+    # An infinite weight must not meet the zeros of the border.
+    exists = windows(np.pad(filled(a.shape, 1, BOOL), borders[mode]))
+    return np.sum(np.where(exists, windows(np.pad(cast(a, dtype), borders[mode])) * v, 0), 1)
+
+
+def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    a, v = lift(a), lift(v)
+    if a.ndim != 1 or v.ndim != 1:
+        raise unsupported("a convolution of other than vectors")
+    return _correlate(v, a[::-1], mode) if len(v) > len(a) else _correlate(a, v[::-1], mode)
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.tensordot: tensordot,
     np.einsum: _einsum,
     np.inner: _inner,
     np.vdot: _vdot,
     np.kron: _kron,
+    np.convolve: _convolve,
+    np.correlate: _correlate,
 }

@@ -115,11 +115,11 @@ def account(
         _warn(trace, _users_frame(), text)
 
 
-def note_on_gpu(trace: Trace, what: str, seconds: float) -> None:
-    """After a step of CuPy's, which has only been queued in that time."""
+def note_on_gpu(trace: Trace, what: str, library: str, seconds: float) -> None:
+    """After a step of CuPy's or cuFFT's, which has only been queued in that time."""
     if trace.is_dry:
-        announce(trace, what, library="CuPy")
-    _record(trace, what, "CuPy", f"cuda:{trace.last_device}", seconds)
+        announce(trace, what, library=library)
+    _record(trace, what, library, f"cuda:{trace.last_device}", seconds)
 
 
 def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
