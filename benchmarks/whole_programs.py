@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from statistics import geometric_mean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import torch_compile
 from figures import milliseconds, print_figure, print_table
-from program_peers import programs, with_cupy, with_jax, with_torch
+from program_peers import programs, with_cupy, with_jax
+from program_runs import Outcome, agree, arguments_of, best_of, in_numpy, timed
 
 import gpunum as gn
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 Times = dict[str, float]
 """One program's seconds, by the column of its table."""
@@ -47,83 +47,17 @@ FIRST_CALL, MEAN_FIRST_CALL = 1.5, 0.8  # seconds, with an empty cache
 # Against NumPy, on fewer than 16 cores and on more. No program may lose to it.
 CPU_TARGETS = dict.fromkeys(["heat", "antenna", "poisson", "orbits"], (2, 10)) | {"cavity": (2, 3)}
 MEAN_CPU_TARGET = 3
-TORCH_SECONDS = 60  # to compile a program and run it three times
 ELEMENT_LOOP = 5  # times NumPy's time
 
 
-def arguments_of(name: str) -> tuple[Any, ...]:
-    arguments = programs.PROGRAMS[name][1](True)
-    if name == "asian_option":
-        arguments = (gn.default_rng(0), *arguments[1:])
-    return arguments
-
-
-def timed(call: Callable[..., Any], arguments: Any, turns: int = 3) -> tuple[float, list[Any]]:
-    """The best time, and the last results with the arguments after them."""
-    times = []
-    for _ in range(turns):
-        fresh = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
-        start = time.perf_counter()
-        results = call(*fresh)
-        times.append(time.perf_counter() - start)
-    return min(times), [*(results if isinstance(results, tuple) else [results]), *fresh]
-
-
-def agree(name: str, ours: list[Any], theirs: list[Any], count: int) -> bool:
-    """Conjugate gradients stop at a tolerance, and so may take a few more rounds or fewer. Each
-    library has its own random numbers. On the edge of the Mandelbrot set, the last bit decides, and
-    so it does on the edge of a histogram's bin."""
-    if name == "mandelbrot":
-        return bool(np.mean(ours[0] != theirs[0]) < 1e-3)
-    tolerance = {"antenna": 1e-3, "poisson": 1e-2, "asian_option": 1e-2, "climate": 1e-4}.get(
-        name, 1e-8
-    )
-    pairs = zip(ours[:count], theirs[:count], strict=True)
-    return all(np.abs(a - b).max() <= tolerance * np.abs(b).max() for a, b in pairs)
-
-
-def best_of(
-    name: str, ways: list[Callable[..., Any]], turns: int, ours: list[list[Any]]
-) -> tuple[float, bool]:
-    """Another library's time, and whether its results agree with each of ours."""
-    arguments = arguments_of(name)
-    runs = [timed(way, arguments, turns) for way in ways]
-    agrees = all(
-        agree(name, each, theirs, len(theirs) - len(arguments))
-        for _, theirs in runs
-        for each in ours
-    )
-    return min(seconds for seconds, _ in runs), agrees
-
-
-def in_child(*arguments: str, seconds: float | None = None) -> list[float]:
+def in_child(*arguments: str) -> list[float]:
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, *arguments]
-        environment = {**os.environ, "GPUNUM_CACHE_DIR": cache}
+        environment = {**os.environ, "GPUNUM_CACHE_DIR": cache, "CUPY_CACHE_DIR": cache}
         printed = subprocess.run(
-            command, env=environment, capture_output=True, text=True, check=True, timeout=seconds
+            command, env=environment, capture_output=True, text=True, check=True
         )
     return [float(word) for word in printed.stdout.split()]
-
-
-def torch_compile(name: str, device: str) -> None:
-    ours = timed(gn.fuse(programs.PROGRAMS[name][0]), arguments_of(name), 1)[1]
-    seconds, agrees = best_of(name, [with_torch(name, device)], 3, [ours])
-    print(seconds, int(agrees))
-
-
-def torch_times(name: str, device: str) -> Times:
-    """In a process of its own, since it unrolls every loop and may never finish. That, an error
-    or a wrong result leaves its cell empty."""
-    try:
-        seconds, agrees = in_child("torch_compile", name, device, seconds=TORCH_SECONDS)
-    except (subprocess.TimeoutExpired, subprocess.CalledProcessError) as error:
-        is_late = isinstance(error, subprocess.TimeoutExpired)
-        print(f"- `{name}`, {TORCH}:", f"over {TORCH_SECONDS} s" if is_late else "an error")
-        return {}
-    if not agrees:
-        print(f"- `{name}`, {TORCH}: another result")
-    return {TORCH: seconds} if agrees else {}
 
 
 def on_gpu(name: str, disagreements: list[str]) -> Times:
@@ -139,25 +73,17 @@ def on_gpu(name: str, disagreements: list[str]) -> Times:
         times[other], agrees = best_of(name, ways, turns, [each for _, each in runs.values()])
         disagreements += [] if agrees else [f"{name} with {other}"]
     (times[FIRST],) = in_child("first_call", name)
-    return times | (torch_times(name, "cuda") if find_spec("torch") else {})
+    return times
 
 
-def on_cpu(name: str, disagreements: list[str]) -> Times:
-    function = programs.PROGRAMS[name][0]
+def on_cpu(name: str, numpy: tuple[float, Outcome], disagreements: list[str]) -> Times:
     with gn.options(device="cpu"):
-        seconds, ours = timed(gn.fuse(function), arguments_of(name), 2)
-    times = {OURS_ON_CPU: seconds}
-
-    def in_numpy(*arguments: Any) -> Any:
-        if name == "asian_option":
-            arguments = (np.random.default_rng(0), *arguments[1:])
-        return function(*arguments)
-
-    others = {"NumPy": ([in_numpy], 1)}
-    others |= {JAX_ON_CPU: (with_jax(name, "cpu"), 2)} if find_spec("jax") else {}
-    for other, (ways, turns) in others.items():
-        times[other], agrees = best_of(name, ways, turns, [ours])
-        disagreements += [] if agrees else [f"{name} on the CPU, with {other}"]
+        seconds, ours = timed(gn.fuse(programs.PROGRAMS[name][0]), arguments_of(name), 2)
+    times = {OURS_ON_CPU: seconds, "NumPy": numpy[0]}
+    disagreements += [] if agree(name, ours, numpy[1]) else [f"{name} on the CPU, with NumPy"]
+    if find_spec("jax"):
+        times[JAX_ON_CPU], agrees = best_of(name, with_jax(name, "cpu"), 2, [ours])
+        disagreements += [] if agrees else [f"{name} on the CPU, with JAX"]
     return times
 
 
@@ -180,6 +106,8 @@ def print_speeds(times: dict[str, Times], ours: str, other: str, **targets: floa
 def report_gpu(disagreements: list[str]) -> list[str]:
     """Returns the lines of its table."""
     times = {name: on_gpu(name, disagreements) for name in TARGETS}
+    for name, seconds in torch_compile.times(TARGETS if find_spec("torch") else ()).items():
+        times[name][TORCH] = seconds
     lines = table_of(times, ["gpunum", ONCE, "CuPy", TORCH, "JAX", FIRST])
     for name, each in times.items():
         others = {other: each[other] for other in MEAN_TARGETS if other in each}
@@ -198,9 +126,13 @@ def report_gpu(disagreements: list[str]) -> list[str]:
 
 def report_cpu(disagreements: list[str]) -> list[str]:
     """Returns the lines of its table."""
-    times = {name: on_cpu(name, disagreements) for name in TARGETS}
+    # NumPy takes minutes, nearly all on one core.
+    cores = len(os.sched_getaffinity(0))
+    with ProcessPoolExecutor(max(cores // 4, 1), multiprocessing.get_context("spawn")) as pool:
+        numpy = dict(zip(TARGETS, pool.map(in_numpy, TARGETS), strict=True))
+    times = {name: on_cpu(name, numpy[name], disagreements) for name in TARGETS}
     lines = table_of(times, [OURS_ON_CPU, "NumPy", JAX_ON_CPU])
-    has_many_cores = len(os.sched_getaffinity(0)) >= 16
+    has_many_cores = cores >= 16
     for name, targets in CPU_TARGETS.items():
         speed = times[name]["NumPy"] / times[name][OURS_ON_CPU]
         print_figure(f"`{name}` against NumPy", speed, "x", least=targets[has_many_cores])
@@ -240,5 +172,5 @@ def report_loops(has_gpu: bool) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {"first_call": first_call, "scaling": scaling, "torch_compile": torch_compile}
+    jobs = {"first_call": first_call, "scaling": scaling}
     jobs[sys.argv[1]](*sys.argv[2:])

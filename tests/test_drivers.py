@@ -219,7 +219,8 @@ def test_kernels_are_unloaded_least_recently_used_first(emulate, tmp_path):
         from stand_in import driver
         folder = Path({str(tmp_path)!r})
         os.environ["GPUNUM_CACHE_DIR"] = str(folder / "cache")
-        os.environ["STAND_IN_COMPILER"] += f' && cp "$1" {{folder}}/first'
+        compiler, first = os.environ["STAND_IN_COMPILER"], folder / "first"
+        os.environ["STAND_IN_COMPILER"] = f'cp {{first}} "$1" || ({{compiler}} && cp "$1" {{first}})'
         d = gn.to_device([1.0, 2.0], device="cuda")
 
         def loads(number):
@@ -234,7 +235,6 @@ def test_kernels_are_unloaded_least_recently_used_first(emulate, tmp_path):
             return profile.calls[0].stages["compile"] > 0
 
         assert loads(0)
-        os.environ["STAND_IN_COMPILER"] = f'cp {{folder}}/first "$1"'
         for number in range(1, 1100):
             assert loads(number) and not loads(0)
         assert driver.modules == 1024

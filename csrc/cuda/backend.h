@@ -88,8 +88,8 @@ enum {
 };
 // Waits for the kernels so far, and fails if one of them searched a slice that was all NaN.
 gn_status gn_cuda_finish_work(gn_call *call);
-// Rehearses the call, and keeps the kernels that it lacks for the next compilation. Returns how
-// many are kept by now.
+// Rehearses the call, and begins to compile the kernels that it lacks. Returns how many have been
+// begun and not yet loaded.
 int gn_cuda_foresee(gn_call *call);
 // Does what the runner would: from `*kept` if that still holds, and else by recording it anew.
 // `scalars` are the parameters of the runner's map, which may change from run to run.

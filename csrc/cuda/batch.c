@@ -16,20 +16,20 @@ typedef struct {
 } item;
 
 // On the heap, since its threads may outlive a cancelled call.
-typedef struct {
+struct gn_batch {
     pthread_mutex_t lock; // guards all that follows
     pthread_cond_t changed;
-    int references;
+    int references; // the caller's, and one for each thread
     int begun;
     int ended;
     gn_status failure; // once it is set, nothing more is begun
     const gn_gpu_info *gpu;
     int count;
-    item item[];
-} batch;
+    item item[GN_MOST_IN_BATCH];
+};
 
 // With the lock held, which it releases.
-static void leave(batch *all) {
+static void leave(gn_batch *all) {
     const bool is_last = --all->references == 0;
     pthread_mutex_unlock(&all->lock);
     if (is_last) {
@@ -43,7 +43,7 @@ static void leave(batch *all) {
 }
 
 static void *compile_some(void *context) {
-    batch *all = context;
+    gn_batch *all = context;
     pthread_mutex_lock(&all->lock);
     while (!all->failure && all->begun < all->count) {
         item *own = &all->item[all->begun++];
@@ -58,48 +58,44 @@ static void *compile_some(void *context) {
     return NULL;
 }
 
-// A call that can be cancelled must stay free to notice that. Any other takes a share of the work.
-static void set_to_work(batch *all, const gn_call *call) {
-    const int threads = (int)gn_min(gn_min(all->count, call->options.cpu_threads), MOST_THREADS);
-    pthread_mutex_lock(&all->lock);
-    int started = 0;
-    while (started < threads - !call->token && gn_start_thread(compile_some, all)) {
-        started++;
+gn_batch *gn_batch_new(const gn_gpu_info *gpu) {
+    gn_batch *all = calloc(1, sizeof *all);
+    if (all) {
+        pthread_mutex_init(&all->lock, NULL);
+        pthread_cond_init(&all->changed, NULL);
+        all->references = 1;
+        all->gpu = gpu;
     }
-    const bool helps = !call->token || started == 0;
-    all->references += started + helps;
-    pthread_mutex_unlock(&all->lock);
-    if (helps) {
-        compile_some(all);
-    }
+    return all;
 }
 
-gn_status gn_compile_batch(const gn_call *call, const gn_gpu_info *gpu, char *const *sources,
-                           int count, gn_image *images) {
-    batch *all = calloc(1, sizeof *all + (size_t)count * sizeof(item));
-    if (!all) {
-        for (int i = 0; i < count; i++) {
-            free(sources[i]);
-        }
-        return gn_out_of_host_memory();
-    }
-    *all = (batch){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 1, 0, 0, NULL, gpu, count};
-    for (int i = 0; i < count; i++) {
-        all->item[i].source = sources[i];
-    }
-    set_to_work(all, call);
-
-    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this thread still has its reference
+void gn_batch_add(gn_batch *all, char *source, int threads) {
     pthread_mutex_lock(&all->lock);
-    while (all->ended < count && !all->failure && !gn_is_cancelled(call->token)) {
+    all->item[all->count++].source = source;
+    if (all->references <= gn_min(threads, MOST_THREADS)) {
+        all->references += gn_start_thread(compile_some, all);
+    }
+    pthread_mutex_unlock(&all->lock);
+}
+
+gn_status gn_batch_finish(gn_batch *all, const gn_cancel_token *token, gn_image *images) {
+    pthread_mutex_lock(&all->lock);
+    if (all->references == 1) { // what is left, if anything, is so because no thread would start
+        all->references++;
+        pthread_mutex_unlock(&all->lock);
+        compile_some(all);
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): this thread still has its reference
+        pthread_mutex_lock(&all->lock);
+    }
+    while (all->ended < all->count && !all->failure && !gn_is_cancelled(token)) {
         const struct timespec deadline = gn_deadline(cancel_check_seconds);
         pthread_cond_timedwait(&all->changed, &all->lock, &deadline);
     }
     gn_status status = all->failure;
-    status = status || all->ended == count ? status : gn_check_cancelled(call->token);
+    status = status || all->ended == all->count ? status : gn_check_cancelled(token);
     all->failure = NULL;
-    all->begun = count;
-    for (int i = 0; !status && i < count; i++) {
+    all->begun = all->count;
+    for (int i = 0; !status && i < all->count; i++) {
         images[i] = all->item[i].image;
         all->item[i].image.data = NULL;
     }

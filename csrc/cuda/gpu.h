@@ -66,7 +66,7 @@ typedef struct gn_gpu {
     int64_t epoch; // it ends when a kernel or the scratch is freed, and all replays with it
     struct gn_replay *recording; // NULL also once the command has done what cannot be replayed
     struct gn_graph_builder *building; // likewise
-    struct gn_wanted *missing;         // the kernels for the next compilation; or NULL
+    struct gn_wanted *missing;         // the kernels that are being compiled; or NULL
     bool rehearses;                    // so kernels are only added to those, and none runs
     int kernel_count;
     int64_t kernel_uses; // a clock, which says which kernel was used longest ago

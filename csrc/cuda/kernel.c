@@ -7,14 +7,13 @@
 
 enum {
     MOST_LOADED = 1024, // each takes about 80 KB
-    MOST_AT_ONCE = 256,
 };
 
-// The kernels that a call lacks, with their sources.
+// The kernels that are being compiled.
 typedef struct gn_wanted {
     int count;
-    gn_kernel *kernel[MOST_AT_ONCE];
-    char *source[MOST_AT_ONCE];
+    gn_kernel *kernel[GN_MOST_IN_BATCH];
+    gn_batch *batch; // with their sources; NULL while there are none
 } gn_wanted;
 
 void gn_spec_set_map(gn_kernel_spec *spec, const gn_cuda_map *map) {
@@ -72,7 +71,7 @@ static bool want(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition
     if (!wanted) {
         return false;
     }
-    bool is_listed = wanted->count == MOST_AT_ONCE; // the rest wait for the next rehearsal
+    bool is_listed = wanted->count == GN_MOST_IN_BATCH; // the rest wait for the next rehearsal
     for (int i = 0; i < wanted->count && !is_listed; i++) {
         is_listed = memcmp(&wanted->kernel[i]->spec, spec, spec_bytes(spec)) == 0;
     }
@@ -88,12 +87,14 @@ static bool want(gn_gpu *gpu, const gn_kernel_spec *spec, const char *definition
     kernel->in_memory = kernel->parameter_bytes > gn_most_parameter_bytes(&gpu->info);
     char *source =
         gn_kernel_source(spec, definition, kernel->in_memory ? kernel->parameter_bytes : 0);
-    if (!source) {
+    wanted->batch = wanted->batch || !source ? wanted->batch : gn_batch_new(&gpu->info);
+    if (!source || !wanted->batch) {
+        free(source);
         free(kernel);
         return false;
     }
-    wanted->kernel[wanted->count] = kernel;
-    wanted->source[wanted->count++] = source;
+    wanted->kernel[wanted->count++] = kernel;
+    gn_batch_add(wanted->batch, source, gpu->call->options.cpu_threads);
     return true;
 }
 
@@ -115,11 +116,11 @@ static gn_status load(gn_gpu *gpu, gn_kernel *kernel, const gn_image *image) {
     return gn_check(code, "loading a kernel");
 }
 
-static gn_status compile_and_load(gn_gpu *gpu) {
+static gn_status wait_and_load(gn_gpu *gpu) {
     gn_wanted *wanted = gpu->missing;
-    gn_image images[MOST_AT_ONCE] = {{NULL, 0}};
+    gn_image images[GN_MOST_IN_BATCH] = {{NULL, 0}};
     gn_status status =
-        gn_compile_batch(gpu->call, &gpu->info, wanted->source, wanted->count, images);
+        gn_batch_finish(wanted->batch, gpu->call->token, images);
     for (int i = 0; i < wanted->count; i++) {
         status = status ? status : load(gpu, wanted->kernel[i], &images[i]);
         if (status) {
@@ -128,6 +129,7 @@ static gn_status compile_and_load(gn_gpu *gpu) {
         free(images[i].data);
     }
     wanted->count = 0;
+    wanted->batch = NULL;
     return status;
 }
 
@@ -158,7 +160,7 @@ gn_status gn_kernel_get(gn_gpu *gpu, const gn_kernel_spec *spec, const char *def
         if (gpu->call->rehearse) {
             gn_cuda_foresee(gpu->call);
         }
-        status = compile_and_load(gpu);
+        status = wait_and_load(gpu);
         gn_charge(gpu->call, GN_STAGE_COMPILE, since);
     }
     return status;

@@ -35,7 +35,7 @@ static bool is_in_backlog(const gntr_launching *now) {
     return false;
 }
 
-// Returns how many kernels the GPU then means to compile. A failure is left for the launch to meet.
+// Returns how many kernels are then on their way. A failure is left for the launch to meet.
 static int foresee_kernels(gntr_launching *now) {
     const gn_program *program = &now->program->program;
     for (int i = 0; i < program->arguments + program->results; i++) {

@@ -150,7 +150,7 @@ def _borders(mode: str, before: int, length: int, after: int) -> list[tuple[int,
 
 @lru_cache(maxsize=64)
 def _border_plan(shape: Shape, itemsize: int, width: int) -> tuple[Shape, Shape, int, Shape]:
-    """The padded shape, strides that repeat one number, and the offset and strides of the inside."""
+    """The padded shape, strides that repeat one number, and where the inside lies."""
     padded = tuple(length + 2 * width for length in shape)
     strides = packed_strides(padded, tuple(range(len(shape))), itemsize)
     return padded, (0,) * len(shape), width * sum(strides), strides

@@ -105,6 +105,17 @@ static CUresult free_pinned(char *address) {
     return code;
 }
 
+void answer_with_zeros(void) {
+    const size_t mailbox_bytes = 4096;
+    const uint64_t unwritten = 0xa5a5a5a5a5a5a5a5;
+    for (int i = 0; i < MOST_PINNED; i++) {
+        uint64_t *word = (uint64_t *)pinned[i].start;
+        for (size_t n = 0; pinned[i].bytes == mailbox_bytes && n < mailbox_bytes / 8; n++) {
+            word[n] = word[n] == unwritten ? 0 : word[n];
+        }
+    }
+}
+
 void revoke_pinned_memory(void) {
     for (int i = 0; i < MOST_PINNED; i++) {
         mprotect(pinned[i].start, pinned[i].bytes, PROT_NONE);

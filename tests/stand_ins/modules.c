@@ -143,8 +143,12 @@ static CUresult launch_kernel(void *function, unsigned grid_x, unsigned grid_y, 
                               unsigned shared_bytes, CUstream stream, void **arguments) {
     const CUresult code = outcome();
     stand_in.launches++;
-    if (code || function == &idle) {
+    if (code) {
         return code;
+    }
+    if (function == &idle) {
+        answer_with_zeros();
+        return CUDA_SUCCESS;
     }
     return queue_launch((gn_emulated_launch){.kernel = function,
                                              .arguments = arguments,

@@ -55,3 +55,5 @@ CUresult finish_all_streams(void);
 
 // As when the context is reset: the pinned memory can no longer be touched.
 void revoke_pinned_memory(void);
+// For a kernel that does nothing: each number that the host awaits in its mailbox becomes zero.
+void answer_with_zeros(void);
