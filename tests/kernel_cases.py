@@ -228,7 +228,7 @@ def nearest_centres(xp, put):
 def joined_sums(shape, axis, dtype):
     def formula(x, w):
         weighted = x * w
-        sums = [(weighted * x**n).sum(axis) for n in (1, 2)]
+        sums = (weighted * x).sum(axis), (weighted * x * x).sum(axis)
         return weighted.sum(axis), *sums, (x + 1).mean(axis), (x * x).mean(axis)
 
     def case(xp, put):

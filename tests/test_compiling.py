@@ -187,29 +187,34 @@ def test_compile_error_carries_the_log(run):
     """)
 
 
-# NVRTC loads this library when it first compiles.
-HAS_COMPILED_HERE = "print('nvrtc-builtins' in open('/proc/self/maps').read())"
-
-
-@pytest.mark.slow
-def test_servers_compile_and_leave_no_child_behind(run, cache):
-    printed = run(f"""
-        import os
-        gn.zeros(3, device="cuda"), gn.arange(3, device="cuda")
-        {HAS_COMPILED_HERE}
+def with_servers_counted(script):
+    """A server's socket stays open only if it has answered."""
+    return f"""
+        import os, pathlib, sys
+        def sockets():
+            return sum(each.is_socket() for each in pathlib.Path("/proc/self/fd").iterdir())
+        before = sockets()
+        {script}
+        print("servers" if sockets() > before else "no server")
         try:
             os.waitpid(-1, os.WNOHANG)
         except ChildProcessError:
             print("no child")
-    """)
-    assert (printed, len(list(cache.iterdir()))) == ("False\nno child", 2)
+    """
+
+
+@pytest.mark.slow
+def test_servers_compile_and_leave_no_child_behind(run, cache):
+    printed = run(with_servers_counted("gn.zeros(3, device='cuda'), gn.arange(3, device='cuda')"))
+    assert (printed, len(list(cache.iterdir()))) == ("servers\nno child", 2)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("executable", ["/missing/python", "/bin/false"])
-def test_without_a_server_the_process_compiles_by_itself(run, executable):
-    script = f"import sys; sys.executable = {executable!r}; gn.zeros(3, device='cuda');"
-    assert run(script + HAS_COMPILED_HERE) == "True"
+def test_without_a_server_the_process_compiles_by_itself(run, cache, executable):
+    script = f"sys.executable = {executable!r}; gn.zeros(3, device='cuda')"
+    printed = run(with_servers_counted(script))
+    assert (printed, len(list(cache.iterdir()))) == ("no server\nno child", 1)
 
 
 @pytest.mark.slow

@@ -119,8 +119,7 @@ static gn_status load(gn_gpu *gpu, gn_kernel *kernel, const gn_image *image) {
 static gn_status wait_and_load(gn_gpu *gpu) {
     gn_wanted *wanted = gpu->missing;
     gn_image images[GN_MOST_IN_BATCH] = {{NULL, 0}};
-    gn_status status =
-        gn_batch_finish(wanted->batch, gpu->call->token, images);
+    gn_status status = gn_batch_finish(wanted->batch, gpu->call->token, images);
     for (int i = 0; i < wanted->count; i++) {
         status = status ? status : load(gpu, wanted->kernel[i], &images[i]);
         if (status) {

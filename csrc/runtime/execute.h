@@ -10,6 +10,6 @@ gn_status gn_execute(gn_call *call, gn_run *run);
 // Frees what runs of the program have left in it.
 void gn_program_forget_runs(gn_program *program);
 
-// Has the call's GPU begin to compile the kernels that it lacks for a run. That is not bound yet, and
-// says only which arrays will be on the GPU. `*count` is as from gn_cuda_foresee.
+// Has the call's GPU begin to compile the kernels that it lacks for a run. That is not bound yet,
+// and says only which arrays will be on the GPU. `*count` is as from gn_cuda_foresee.
 gn_status gn_foresee_kernels(gn_call *call, gn_run *run, int *count);
