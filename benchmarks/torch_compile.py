@@ -42,7 +42,7 @@ def _stop(child: subprocess.Popen[str]) -> None:
 
 def _answer(child: subprocess.Popen[str], deadline: float) -> str:
     if select.select([child.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
-        return child.stdout.readline().strip() or "an error"
+        return child.stdout.readline().strip() or "a crash"
     _stop(child)
     return f"over {LIMIT} s"
 
@@ -79,4 +79,8 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    try:
+        main(sys.argv[1])
+    except Exception as error:
+        print(repr(error)[:200], flush=True)
+        raise

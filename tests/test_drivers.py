@@ -220,7 +220,8 @@ def test_kernels_are_unloaded_least_recently_used_first(emulate, tmp_path):
         folder = Path({str(tmp_path)!r})
         os.environ["GPUNUM_CACHE_DIR"] = str(folder / "cache")
         compiler, first = os.environ["STAND_IN_COMPILER"], folder / "first"
-        os.environ["STAND_IN_COMPILER"] = f'cp {{first}} "$1" || ({{compiler}} && cp "$1" {{first}})'
+        only_once = f'cp {{first}} "$1" || ({{compiler}} && cp "$1" {{first}})'
+        os.environ["STAND_IN_COMPILER"] = only_once
         d = gn.to_device([1.0, 2.0], device="cuda")
 
         def loads(number):

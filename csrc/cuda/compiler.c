@@ -246,8 +246,8 @@ void gn_serve_compilations(const char *nvrtc_path) {
     _exit(0);
 }
 
-static const char **append(const char **end, const char *const *texts, int count) {
-    memcpy((void *)end, (const void *)texts, (size_t)count * sizeof *texts);
+static const char **append(const char **end, const char *const *more, int count) {
+    memcpy((void *)end, (const void *)more, (size_t)count * sizeof *more);
     return end + count;
 }
 
