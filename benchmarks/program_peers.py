@@ -52,16 +52,22 @@ def with_jax(name: str, platform: str) -> list[Callable[..., Any]]:
     return [partial(call, port) for port in jax_ports.PORTS[name]]
 
 
-def with_torch(name: str, device: str) -> Callable[..., Any]:
-    """The same source under torch.compile, which traces NumPy's functions."""
+def with_torch(name: str) -> Callable[..., Any]:
+    """The same source under torch.compile, which traces NumPy's functions. It makes the GPU this
+    process's default, since version 2.11 cannot trace them under `torch.device`."""
     import torch
 
-    compiled = torch.compile(programs.PROGRAMS[name][0])
+    torch.set_default_tensor_type(torch.cuda.FloatTensor)
+    compiled = torch.compile(torch.compiler.wrap_numpy(programs.PROGRAMS[name][0]))
 
     def call(*arguments: Any) -> Any:
+        placed = [torch.from_numpy(x).cuda() if isinstance(x, np.ndarray) else x for x in arguments]
         if name == "asian_option":
-            arguments = (np.random.default_rng(0), *arguments[1:])
-        with torch.device(device):
-            return compiled(*arguments)
+            placed[0] = np.random.default_rng(0)
+        results = compiled(*placed)
+        return tuple(
+            torch.as_tensor(each).numpy(force=True)
+            for each in (results if isinstance(results, tuple) else [results])
+        )
 
     return call

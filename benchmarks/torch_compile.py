@@ -69,7 +69,7 @@ def times(names: Iterable[str]) -> dict[str, float]:
 
 
 def main(name: str) -> None:
-    compiled = with_torch(name, "cuda")
+    compiled = with_torch(name)
     timed(compiled, arguments_of(name), 1)
     print("compiled", flush=True)
     input()
