@@ -182,9 +182,25 @@ GN_INLINE void draw(bool is_normal, const uint64_t *positions, gn_uint128 key,
     }
 }
 
+// Neighbouring positions share a point, which is most of the work.
+GN_INLINE void draw_normal(const uint64_t *positions, gn_uint128 key, double *restrict result,
+                           int64_t count) {
+    uint64_t strays = positions[0] % 2;
+    for (int64_t i = 0; i < count; i++) {
+        strays |= positions[i] - positions[0] - (uint64_t)i;
+    }
+    const int64_t pairs = strays ? 0 : count / 2;
+    for (int64_t i = 0; i < pairs; i++) {
+        const gn_polar point = gn_random_point(positions[0] / 2 + (uint64_t)i, key);
+        result[2 * i] = gn_coordinate(point, false);
+        result[2 * i + 1] = gn_coordinate(point, true);
+    }
+    draw(true, positions + 2 * pairs, key, result + 2 * pairs, count - 2 * pairs);
+}
+
 GN_PER_SIMD_LEVEL(random_normal, LOOP_PARAMETERS,
-                  draw(true, (uint64_t *)argument[0], key_in(argument), (double *)argument[3],
-                       *count));
+                  draw_normal((uint64_t *)argument[0], key_in(argument), (double *)argument[3],
+                              *count));
 GN_PER_SIMD_LEVEL(random_exponential, LOOP_PARAMETERS,
                   draw(false, (uint64_t *)argument[0], key_in(argument), (double *)argument[3],
                        *count));
