@@ -1,5 +1,7 @@
 """Runs of float arithmetic on the CPU, which stay in registers and must keep NumPy's bits."""
 
+import itertools
+
 import numpy as np
 import pytest
 from formulas import in_numpy
@@ -67,6 +69,31 @@ def test_simd_levels(level):
             check_random(seed)
     """
     run_script(script, GPUNUM_SIMD=level)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, a, b: (x / 3 + a * b - np.square(a) - b * a + np.square(b),),
+        lambda x, a, b: (a * b - x / 3, a * x + x / 7),
+        lambda x, a, b: ((total := x / 3) + a * b, total),
+        lambda x, a, b: (((total := x / 3) - a * b) / total,),
+        lambda x, a, b: ((x / 3 + (product := a * b)) / product,),
+        lambda x, a, b: ((total := x / 3) + total * a - b * b,),
+    ],
+)
+def test_a_product_is_rounded_before_it_is_added(formula, dtype):
+    rng = np.random.default_rng(0)
+    for length in (5, 29, 301):
+        x, *factors = (
+            rng.uniform(1, 2, shape).astype(dtype)
+            for shape in [(3, length), (3, length), (3, 1), (length,), ()]
+        )
+        for a, b in itertools.product(factors, repeat=2):
+            results = gn.fuse(formula)(x, a, b, device="cpu")
+            for result, right in zip(results, formula(x, a, b), strict=True):
+                assert_identical(result, right)
 
 
 def test_a_number_outlasts_the_chain_that_reads_it():

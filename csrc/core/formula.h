@@ -34,6 +34,9 @@ typedef enum {
     GN_LINK_ROOT,
     GN_LINK_NEGATE,
     GN_LINK_ABSOLUTE,
+    // These take two links, one for each factor.
+    GN_LINK_ADD_PRODUCT,
+    GN_LINK_SUBTRACT_PRODUCT,
 } gn_link_op;
 
 typedef struct {

@@ -62,14 +62,14 @@ static bool can_follow(const gn_step *first, const gn_step *step) {
     return can;
 }
 
-// The next step of a chain takes one operand from the accumulator. Other readers need it in memory.
-static bool must_be_stored(const gn_formula *formula, const gn_step *step, bool has_next) {
+// `next`, which may be NULL, takes one operand from a register. Other readers need it in memory.
+static bool must_be_stored(const gn_formula *formula, const gn_step *step, const gn_step *next) {
     const int place = result_place(step);
     if (place < formula->inputs + formula->outputs) {
         return true;
     }
     for (const gn_step *later = step + 1; later < formula->step + formula->steps; later++) {
-        if (times_read(later, place) > (has_next && later == step + 1)) {
+        if (times_read(later, place) > (later == next)) {
             return true;
         }
         if (result_place(later) == place) {
@@ -91,22 +91,66 @@ static gn_link_op with_operands_swapped(gn_link_op op) {
     return op == GN_LINK_DIVIDE ? GN_LINK_DIVIDE_INTO : op;
 }
 
-// Returns the end of what it wrote.
+// Of its one or two.
+static int last_operand(const gn_step *step) {
+    return result_of(step) - 1;
+}
+
+// Whether the next two steps only add a product to the result of `total`, or subtract it.
+static bool is_followed_by_product(const gn_formula *formula, const gn_step *total,
+                                   const gn_step *end) {
+    if (end - total < 3) {
+        return false;
+    }
+    const gn_step *product = total + 1;
+    const gn_step *sum = total + 2;
+    const int place = result_place(total);
+    return (product->link_op == GN_LINK_MULTIPLY || product->link_op == GN_LINK_SQUARE) &&
+           (sum->link_op == GN_LINK_ADD ||
+            (sum->link_op == GN_LINK_SUBTRACT && sum->place[0] == place)) &&
+           times_read(product, place) == 0 && times_read(sum, place) == 1 &&
+           times_read(sum, result_place(product)) == 1 && result_place(product) != place &&
+           !must_be_stored(formula, product, sum);
+}
+
+// These return the end of what they wrote.
+static gn_link *write_product(const gn_formula *formula, const gn_step *product, gn_link *link) {
+    const bool adds = product[1].link_op == GN_LINK_ADD;
+    *link++ = link_to(formula, adds ? GN_LINK_ADD_PRODUCT : GN_LINK_SUBTRACT_PRODUCT, product, 0);
+    *link++ = link_to(formula, GN_LINK_NONE, product, last_operand(product));
+    return link;
+}
+
+// `held` is the place whose value the accumulator has, or -1.
+static gn_link *write_step(const gn_formula *formula, const gn_step *step, int held,
+                           gn_link *link) {
+    const int last = last_operand(step);
+    if (step->place[0] != held && step->place[last] == held) {
+        *link++ = link_to(formula, with_operands_swapped(step->link_op), step, 0);
+        return link;
+    }
+    if (step->place[0] != held) {
+        *link++ = link_to(formula, GN_LINK_LOAD, step, 0);
+    }
+    *link++ = link_to(formula, step->link_op, step, last);
+    return link;
+}
+
 static gn_link *write_links(const gn_formula *formula, const gn_step *first, const gn_step *end,
                             gn_link *link) {
-    for (const gn_step *step = first; step < end; step++) {
-        const int last = result_of(step) == 1 ? 0 : 1; // of its one or two operands
-        const bool has_first = step > first && step->place[0] == result_place(step - 1);
-        const bool has_last = step > first && step->place[last] == result_place(step - 1);
-        if (!has_first && !has_last) {
-            *link++ = link_to(formula, GN_LINK_LOAD, step, 0);
+    link = write_step(formula, first, -1, link);
+    for (const gn_step *step = first; step < end;) {
+        const bool has_product = is_followed_by_product(formula, step, end);
+        const gn_step *next = step + 1 + has_product;
+        if (must_be_stored(formula, step, next < end ? next : NULL)) {
+            *link++ = link_to(formula, GN_LINK_STORE, step, result_of(step));
         }
-        *link++ = has_last && !has_first
-                      ? link_to(formula, with_operands_swapped(step->link_op), step, 0)
-                      : link_to(formula, step->link_op, step, last);
-        if (must_be_stored(formula, step, step + 1 < end)) {
-            *link++ = link_to(formula, GN_LINK_STORE, step, last + 1);
+        if (has_product) {
+            link = write_product(formula, step + 1, link);
+        } else if (next < end) {
+            link = write_step(formula, next, result_place(step), link);
         }
+        step = next;
     }
     return link;
 }
@@ -144,7 +188,7 @@ void gn_find_chains(gn_formula *formula, gn_link *links) {
         formula->calls++;
         first->chained = (int)(end - first);
         first->link = links;
-        links = write_links(formula, first, end, links);
+        links = end > first ? write_links(formula, first, end, links) : links;
         first->links = (int)(links - first->link);
     }
     note_how_inputs_are_read(formula);

@@ -84,6 +84,18 @@ TARGET GN_INLINE void apply(gn_link_op op, const gn_link *link, const block *at,
     }
 }
 
+// The product is rounded before it is added.
+TARGET GN_INLINE void apply_product(gn_link_op op, const gn_link *factors, const block *at,
+                                    vector *accumulator) {
+    vector product[BLOCK_VECTORS] = {{0}};
+    apply(GN_LINK_LOAD, &factors[0], at, product);
+    apply(GN_LINK_MULTIPLY, &factors[1], at, product);
+#pragma GCC unroll BLOCK_VECTORS
+    for (int i = 0; i < at->vectors; i++) {
+        accumulator[i] = combine(at->dtype, op, accumulator[i], product[i]);
+    }
+}
+
 TARGET GN_INLINE void store_block(const gn_link *link, const block *at, const vector *accumulator) {
     char *result = at->place[link->place] + at->offset;
 #pragma GCC unroll BLOCK_VECTORS
@@ -134,6 +146,12 @@ TARGET GN_INLINE void run_block(const gn_link *link, const gn_link *end, const b
             break;
         case GN_LINK_ABSOLUTE:
             apply_alone(GN_LINK_ABSOLUTE, at, accumulator);
+            break;
+        case GN_LINK_ADD_PRODUCT:
+            apply_product(GN_LINK_ADD, link++, at, accumulator);
+            break;
+        case GN_LINK_SUBTRACT_PRODUCT:
+            apply_product(GN_LINK_SUBTRACT, link++, at, accumulator);
             break;
         default:
             store_block(link, at, accumulator);
