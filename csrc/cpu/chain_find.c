@@ -93,7 +93,7 @@ static gn_link_op with_operands_swapped(gn_link_op op) {
 
 // Of its one or two.
 static int last_operand(const gn_step *step) {
-    return result_of(step) - 1;
+    return result_of(step) == 1 ? 0 : 1;
 }
 
 // Whether the next two steps only add a product to the result of `total`, or subtract it.
