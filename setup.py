@@ -35,8 +35,13 @@ if sanitizers := os.environ.get("GPUNUM_SANITIZE"):
     LINK_FLAGS += [f"-fsanitize={sanitizers}"]
 else:
     COMPILE_FLAGS += ["-O3", "-g0"]
-# A second, narrower vector loop for the remainder would double the build time for no gain.
-GCC_FLAGS = ["--param=vect-epilogues-nomask=0"]
+GCC_FLAGS = [
+    # A second, narrower vector loop for the remainder would double the build time for no gain.
+    "--param=vect-epilogues-nomask=0",
+    # -O3 implies this. Without it GCC 12 leaves out vzeroupper, and on Intel's CPUs the scalar code
+    # that follows an AVX function is many times slower.
+    "-fexpensive-optimizations",
+]
 
 
 def cuda_headers() -> str:
