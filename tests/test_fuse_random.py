@@ -114,6 +114,7 @@ def check_seed(place, seed):
 @pytest.mark.parametrize(
     "batch", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 4)) for n in range(16)]
 )
+@pytest.mark.filterwarnings("ignore:overflow encountered in scalar")  # NumPy does those itself
 def test_random_formulas(place, batch):
     count = 40 if place.device == "cpu" else 4  # a GPU compiles each
     for seed in range(

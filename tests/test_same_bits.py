@@ -104,3 +104,26 @@ def test_the_order_is_the_documented_one(place, inner):
     for length in (2, 16, 17, 64, 65, 513, 4096, 4097, 33_000):
         columns = rng.normal(size=(length, inner))
         assert_identical(place.call(gn.sum, columns, axis=0), documented_sum(columns), length)
+
+
+@pytest.mark.parametrize("inner", [1, 5, 700])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_that_share_their_work_keep_that_order(place, inner, dtype):
+    """They are more than one command can take."""
+
+    def terms(x, w):
+        weighted = x * w
+        return weighted, weighted * x, weighted - w, x / w, x + w, x - w
+
+    @gn.fuse
+    def sums(x, w):
+        return tuple(each.sum(0, dtype) for each in terms(x, w))
+
+    rng = np.random.default_rng(5)
+    for length in (3, 65, 4097, 300_000 // inner):
+        x, w = rng.normal(size=(length, inner)), rng.normal(size=(length, 1))
+        with gn.options(cpu_threads=3):
+            results = place.call(sums, x, w)
+        for result, columns in zip(results, terms(x, w), strict=True):
+            expected = documented_sum(columns.astype(dtype).astype("f8")).astype(dtype)
+            assert_identical(result, expected, length)

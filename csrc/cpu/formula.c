@@ -206,13 +206,21 @@ static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layo
                                char *room, gn_scratch *scratch) {
     (void)layout;
     const gn_formula_job *job = map->arguments;
-    const gn_dtype dtype = job->formula->output_dtype[0];
-    char *computed[GN_MAX_OUTPUTS] = {dtype == map->dtype ? room : scratch->buffer[1]};
-    run_tape(job, map->plan, box, computed, scratch);
-    if (computed[0] != room) {
-        gn_cast_run(dtype, map->dtype, computed[0], room, gn_box_size(box));
+    const gn_formula *formula = job->formula;
+    const gn_dtype dtype = formula->output_dtype[0];
+    const int64_t bytes = gn_box_size(box) * gn_dtype_size(map->dtype);
+    // The terms of joined sums would not fit `room`, so they go after the registers.
+    char *values = job->reduction->sums ? scratch->extra + gn_formula_bytes(formula) : room;
+    char *computed[GN_MAX_OUTPUTS];
+    for (int i = 0; i < formula->outputs; i++) {
+        computed[i] =
+            dtype == map->dtype ? values + i * bytes : tile_buffer(scratch, formula->inputs + i);
     }
-    return gn_packed_values(room, box, map->dtype);
+    run_tape(job, map->plan, box, computed, scratch);
+    for (int i = 0; dtype != map->dtype && i < formula->outputs; i++) {
+        gn_cast_run(dtype, map->dtype, computed[i], values + i * bytes, gn_box_size(box));
+    }
+    return gn_packed_values(values, box, map->dtype);
 }
 
 static bool would_spoil_an_input(const gn_formula *formula, const gn_plan *plan, int output) {
@@ -258,5 +266,6 @@ gn_status gn_cpu_formula(gn_call *call, const gn_plan *plan, const void *argumen
         return gn_cpu_run_tiles(call, &map, write_tile);
     }
     map.dtype = gn_cpu_element_dtype(job->reduction);
+    map.extra_bytes += (int64_t)job->reduction->sums * TILE_BYTES;
     return gn_cpu_run_reduction(call, &map, job->reduction);
 }

@@ -22,6 +22,7 @@ typedef struct {
     const gn_reduction *reduction;
     gn_cancel_token *token;
     bool in_runs; // each sequence lies along memory and its order is free, so it needs no lanes
+    int stacked;  // boxes of values that the map yields for each box: one, or one for each sum
     int64_t lanes;
     int64_t leaf;
     int64_t task[GN_GROUPS];
@@ -81,41 +82,53 @@ static void reduce_leaf(const reduce_run *run, const gn_box *box, gn_states *int
     const gn_values values =
         map->yield(map, box, gn_reduce_layout(plan), scratch->buffer[0], scratch);
     const gn_ends one_end = run->reduction->statistic[0] == GN_HIGHEST ? GN_HIGH_END : GN_LOW_END;
+    gn_box stack = *box;
+    stack.count[GN_OUTER] *= run->stacked;
     const gn_leaf leaf = {
         .dtype = map->dtype,
         .values = values,
-        .box = box,
+        .box = &stack,
         .lanes = run->lanes,
         .ends = plan->outputs > 1 ? GN_BOTH_ENDS : one_end,
         .in_runs = run->in_runs,
-        .from_memory = values.data != scratch->buffer[0] && gn_outgrows_cache(plan),
+        .from_memory =
+            run->stacked == 1 && values.data != scratch->buffer[0] && gn_outgrows_cache(plan),
         .positions = &plan->positions,
         .states = states,
     };
     gn_reduce_leaf(reducer, &leaf);
     for (int64_t lanes = run->lanes / 2; lanes >= 1; lanes /= 2) {
         gn_states *merged = states == into ? &scratch->spare : into;
-        gn_states_merge_neighbours(reducer, merged, states, box->count[GN_OUTER] * lanes,
+        gn_states_merge_neighbours(reducer, merged, states, stack.count[GN_OUTER] * lanes,
                                    box->count[GN_INNER]);
         states = merged;
     }
 }
 
+static tree empty_tree(const reduce_run *run, const gn_box *box, gn_scratch *scratch) {
+    return (tree){run->reduction->reducer, scratch->level, 0, 0,
+                  gn_box_results(box) * run->stacked};
+}
+
 static gn_status write_results(const reduce_run *run, gn_box box, gn_scratch *scratch) {
     const gn_plan *plan = run->map->plan;
     const gn_reduction *reduction = run->reduction;
-    const int64_t results = gn_box_results(&box);
+    const int64_t results = gn_box_results(&box) * run->stacked;
+    const int64_t output_bytes = gn_box_results(&box) * gn_dtype_size(reduction->result);
     if (gn_states_found_only_nan(reduction->reducer, &scratch->level[0], results)) {
         return gn_only_nan_failure();
     }
     box.count[GN_REDUCED] = 1;
-    for (int i = 0; i < plan->outputs; i++) {
+    for (int i = 0; i < plan->outputs; i += run->stacked) {
         const gn_statistic statistic = reduction->statistic[i];
         gn_states_finish(reduction, statistic, &scratch->level[0], results,
                          plan->whole.count[GN_REDUCED], scratch->buffer[0]);
         gn_cast_run(gn_finished_dtype(reduction->reducer, statistic, reduction->element),
                     reduction->result, scratch->buffer[0], scratch->buffer[1], results);
-        gn_deliver(&plan->output[i], &box, reduction->result, scratch->buffer[1], scratch);
+        for (int each = 0; each < run->stacked; each++) {
+            gn_deliver(&plan->output[i + each], &box, reduction->result,
+                       scratch->buffer[1] + each * output_bytes, scratch);
+        }
     }
     return NULL;
 }
@@ -137,7 +150,7 @@ static gn_status reduce_tasks(void *context, gn_tasks *tasks, int seat) {
     gn_status status = scratch ? NULL : gn_out_of_host_memory();
     for (gn_claim claim = {0, 0}; !status && gn_next_task(tasks, &claim);) {
         const gn_box box = gn_box_piece(&run->map->plan->whole, run->task, claim.task);
-        tree t = {run->reduction->reducer, scratch->level, 0, 0, gn_box_results(&box)};
+        tree t = empty_tree(run, &box, scratch);
         const int64_t end = box.begin[GN_REDUCED] + box.count[GN_REDUCED];
         gn_box leaf = box;
         do { // an empty sequence is one empty leaf
@@ -165,7 +178,7 @@ static gn_status merge_partials(const reduce_run *run, int64_t tasks) {
     for (int64_t task = 0; !status && task < tasks; task++) {
         const gn_box box = gn_box_piece(whole, run->task, task);
         if (box.begin[GN_REDUCED] == 0) {
-            tree t = {run->reduction->reducer, scratch->level, 0, 0, gn_box_results(&box)};
+            tree t = empty_tree(run, &box, scratch);
             for (int64_t split = 0; split < run->splits; split++) {
                 move_partial(run, task + split * inner_tasks, &t.stack[t.height], t.results, false);
                 tree_push(&t);
@@ -180,7 +193,7 @@ static gn_status merge_partials(const reduce_run *run, int64_t tasks) {
 static void choose_tasks(reduce_run *run, int threads) {
     const int64_t *whole = run->map->plan->whole.count;
     const int64_t rows = gn_max(gn_min(whole[GN_REDUCED], run->leaf), 1);
-    const int64_t slots = run->map->reduce_leaf ? 1 : run->lanes; // for each result
+    const int64_t slots = run->map->reduce_leaf ? 1 : run->lanes * run->stacked; // for each result
     const int64_t results = gn_min(GN_TILE_SLOTS / slots, run->map->tile_size / rows);
     run->task[GN_INNER] = gn_min(whole[GN_INNER], results);
     // A long sequence is best read straight through, so it gets a task to itself.
@@ -209,6 +222,7 @@ gn_status gn_cpu_run_reduction(const gn_call *call, const gn_cpu_map *map,
                                const gn_reduction *reduction) {
     const gn_plan *plan = map->plan;
     reduce_run run = {.map = map, .reduction = reduction, .token = call->token};
+    run.stacked = (int)gn_max(reduction->sums, 1);
     run.in_runs = gn_is_exact(reduction->reducer) && plan->whole.count[GN_INNER] == 1 &&
                   (plan->lanes > 1 || plan->positions.rank > 1);
     run.lanes = run.in_runs ? 1 : plan->lanes;
@@ -217,8 +231,8 @@ gn_status gn_cpu_run_reduction(const gn_call *call, const gn_cpu_map *map,
 
     const int64_t tasks = gn_box_pieces(&plan->whole, run.task);
     if (run.splits > 1) {
-        run.task_words =
-            run.task[GN_OUTER] * run.task[GN_INNER] * gn_state_words(reduction->reducer);
+        run.task_words = run.task[GN_OUTER] * run.task[GN_INNER] * run.stacked *
+                         gn_state_words(reduction->reducer);
         run.partials = malloc((size_t)(tasks * run.task_words) * sizeof *run.partials);
         if (!run.partials) {
             return gn_out_of_host_memory();

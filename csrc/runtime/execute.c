@@ -219,7 +219,15 @@ static void begin_progress(const execution *now, const gn_command *first, int co
     }
 }
 
-// Runs the next command, or on a GPU several at once, and moves past all that it covered.
+// Only a GPU follows seams, and only in arrays that are there. A result that is also an argument
+// would need the commands in their order.
+static bool runs_joined(const execution *now, const gn_command *command) {
+    const bool on_cpu = now->call->device == GN_CPU;
+    return command->joined && !now->run->in_place &&
+           (on_cpu ? command->kind == GN_REDUCE : is_on_gpu(now, command->joined, 1));
+}
+
+// Runs the next command, or several at once, and moves past all that it covered.
 static gn_status run_next(execution *now) {
     gn_command *command = &now->run->program->command[now->next];
     int count = command->together.boxes;
@@ -227,19 +235,15 @@ static gn_status run_next(execution *now) {
     if (count && is_on_gpu(now, command, count)) {
         begin_progress(now, command, count);
         status = run_together(now, command);
-    } else if (command->joined && !now->run->in_place && is_on_gpu(now, command->joined, 1)) {
-        // A result that is also an argument would need the boxes in their order.
-        count = command->boxes;
-        begin_progress(now, command, count);
-        status = run_command(now, command->joined);
     } else {
+        gn_command *chosen = runs_joined(now, command) ? command->joined : command;
         const gn_cpu_figures figures = {now->threads, gn_simd_vector_bytes()};
         if (now->call->device == GN_CPU) {
-            now->call->options.cpu_threads = gn_useful_threads(&command->cost, figures);
+            now->call->options.cpu_threads = gn_useful_threads(&chosen->cost, figures);
         }
-        count = 1;
+        count = chosen == command ? 1 : command->boxes;
         begin_progress(now, command, count);
-        status = now->rehearses && command->kind == GN_CHECK ? NULL : run_command(now, command);
+        status = now->rehearses && command->kind == GN_CHECK ? NULL : run_command(now, chosen);
     }
     now->next += count;
     return status;

@@ -79,7 +79,7 @@ static gn_status prepare_command(gn_program *program, int number) {
         return status;
     }
     if (command->kind == GN_REDUCE && command->reduce.reduction.sums) {
-        return gn_invalid_program("sums are joined that the CPU would have to run");
+        return gn_invalid_program("joined sums lack a command for each, which streaming needs");
     }
     command->cost = gn_command_cost(command, program->buffer);
     add_cost(&program->cost, command);

@@ -1,4 +1,4 @@
-"""Offers a GPU several sums over the same arrays as one command, which does their shared work once.
+"""Offers several sums over the same arrays as one command, which does their shared work once.
 The three components of a force are such sums, and so are those of a weighted mean."""
 
 from __future__ import annotations
