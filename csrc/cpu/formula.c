@@ -211,7 +211,7 @@ static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layo
     const int64_t bytes = gn_box_size(box) * gn_dtype_size(map->dtype);
     // The terms of joined sums would not fit `room`, so they go after the registers.
     char *values = job->reduction->sums ? scratch->extra + gn_formula_bytes(formula) : room;
-    char *computed[GN_MAX_OUTPUTS];
+    char *computed[GN_MAX_OUTPUTS] = {NULL};
     for (int i = 0; i < formula->outputs; i++) {
         computed[i] =
             dtype == map->dtype ? values + i * bytes : tile_buffer(scratch, formula->inputs + i);

@@ -119,14 +119,14 @@ static gn_status write_results(const reduce_run *run, gn_box box, gn_scratch *sc
         return gn_only_nan_failure();
     }
     box.count[GN_REDUCED] = 1;
-    for (int i = 0; i < plan->outputs; i += run->stacked) {
+    for (int i = 0; i < plan->outputs / run->stacked; i++) {
         const gn_statistic statistic = reduction->statistic[i];
         gn_states_finish(reduction, statistic, &scratch->level[0], results,
                          plan->whole.count[GN_REDUCED], scratch->buffer[0]);
         gn_cast_run(gn_finished_dtype(reduction->reducer, statistic, reduction->element),
                     reduction->result, scratch->buffer[0], scratch->buffer[1], results);
         for (int each = 0; each < run->stacked; each++) {
-            gn_deliver(&plan->output[i + each], &box, reduction->result,
+            gn_deliver(&plan->output[i * run->stacked + each], &box, reduction->result,
                        scratch->buffer[1] + each * output_bytes, scratch);
         }
     }
