@@ -7,6 +7,7 @@ import statistics
 import time
 import timeit
 from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import footprint
@@ -33,6 +34,22 @@ ENDLESS: list[Callable[[], Any]] = [
 ]
 
 
+def _rebinding(run: Any) -> None:
+    while True:
+        run.u = run.u + 1
+
+
+def _waving(run: Any) -> None:
+    while True:
+        run.u += np.sin(run.u)
+
+
+def _diffusing(run: Any) -> None:
+    while True:
+        run.u[1:-1] += 0.1 * (run.u[2:] - 2 * run.u[1:-1] + run.u[:-2])
+        run.total = run.u.sum()
+
+
 def _seconds(call: Callable[[], Any], repeat: int) -> float:
     call()
     return statistics.median(timeit.repeat(call, number=1, repeat=repeat))
@@ -56,6 +73,17 @@ def stopping(device: str) -> None:
             _seconds_to_stop(call, 0.1)  # compiles
             waits += [_seconds_to_stop(call, after) for after in (0.13, 0.25)]
     print_figure(f"Longest wait after Ctrl-C on {device}", max(waits), "s", most=0.2)
+
+
+def stopping_loops(device: str) -> None:
+    """They must first finish the steps that they have taken."""
+    waits = []
+    for loop in (_rebinding, _waving, _diffusing):
+        for size in (1000, 100_000, 10_000_000):
+            call = partial(gn.fuse(loop), SimpleNamespace(u=np.ones(size)), device=device)
+            _seconds_to_stop(call, 0.3 if device == "cpu" else 2)  # compiles
+            waits += [_seconds_to_stop(call, after) for after in (0.13, 0.25, 0.6)]
+    print_figure(f"Longest wait after Ctrl-C in a loop on {device}", max(waits), "s", most=0.3)
 
 
 def borrowing(peers: list[Library]) -> None:
@@ -96,8 +124,10 @@ def scaling() -> None:
 
 def report(on_gpu: list[Library]) -> None:
     stopping("cpu")
+    stopping_loops("cpu")
     if on_gpu:
         stopping("cuda")
+        stopping_loops("cuda")
         borrowing(on_gpu)
         streaming()
         scaling()

@@ -132,6 +132,7 @@ class Store:
 class Masked:
     _values: Final[Any]
     _mask: Final[Any]
+    _started: Any
     _compacted: Any
     def __new__(cls, values: Any, mask: tuple[Any, Any, int]) -> Self: ...
     def _forget(self) -> None: ...
@@ -148,6 +149,7 @@ class Value(Array):
     _refuses_writes: Final[bool]
     _which_part: Final[int]
     _version: Final[int]
+    _is_pending: Final[bool]
     _is_wanted: bool
     def _view(
         self, offset: int, shape: Sequence[int], strides: Sequence[int], read_only: bool = ..., /
@@ -178,6 +180,12 @@ class Trace:
     symbols: Any
     handovers: Any
     observer: Any
+    bar: Any
+    left_behind: Callable[[], list[Any]] | None
+    stores: Final[list[Store]]
+    opener: Final[int]
+    is_interrupted: bool
+    has_left_gpu: bool
     homes: Final[list[Store] | None]
     segment: Final[int]
     resident_on: Final[int]
@@ -200,7 +208,10 @@ class Trace:
     def is_only(self, results: tuple[Value, ...], /) -> bool: ...
     def step(self, elements: int, /) -> bool: ...
     def flush(self) -> None: ...
-    def finish(self, hurries: bool, /) -> None: ...
+    def freeze(self, must: bool, /) -> None: ...
+    def finish(self) -> None: ...
+    def give_up(self) -> None: ...
+    def choose_device(self) -> None: ...
     def pin(self, store: Store, /) -> None: ...
     def launch(
         self, step: tuple[Any, ...], given: tuple[Any, ...] | None, times: int, /
@@ -211,7 +222,7 @@ class Trace:
     def fourier(self, a: Value, axes: int, is_inverse: bool, /) -> Any: ...
     def goes_to_gpu(self, numpy_seconds: float, /) -> bool: ...
     def lend_on_gpu(
-        self, values: tuple[Value, ...], /
+        self, values: tuple[Value, ...], numpy_seconds: float, /
     ) -> tuple[int, tuple[DeviceArray, ...]] | None: ...
     def take_from_gpu(
         self, owner: object, address: int, dtype: DTypeLike, view: tuple[Any, ...], /

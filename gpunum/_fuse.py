@@ -13,11 +13,12 @@ import numpy as np
 from gpunum import _core
 from gpunum._core import Trace, current_trace
 from gpunum._trace import labels, writes
-from gpunum._trace.call import Recording, abandon, conclude, is_called_by, release
+from gpunum._trace.call import Recording, conclude, is_called_by
 from gpunum._trace.captured import captured_by
 from gpunum._trace.careful import Call, Options
 from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves
 from gpunum._trace.context import COPIED_BYTES, current, lift
+from gpunum._trace.ending import abandon, release
 from gpunum._trace.reach import Reach
 from gpunum._trace.replay import Replays
 from gpunum._trace.traced import Traced
@@ -115,20 +116,18 @@ class Fused(Generic[P, R]):
         try:
             with trace:
                 returned = self._function(*traced)
-                if type(returned) is not Traced or trace.captured is not None:
+                is_ours = type(returned) is Traced and returned._trace is trace
+                if not is_ours or trace.captured is not None or not trace.is_only((returned,)):
                     returned = Recording(trace, returned)
+            if type(returned) is Traced:
+                return trace.run((returned,), None, device)[0]
+            result = conclude(returned, None, None, device, lambda: self._function(*arguments))
         except BaseException as error:
+            returned = None  # or it would be computed
             abandon(trace, None, error)
             raise
-        if type(returned) is Traced and returned._trace is trace and trace.is_only((returned,)):
-            return trace.run((returned,), None, device)[0]
-        if type(returned) is Traced:
-            with trace:
-                returned = Recording(trace, returned)
-        try:
-            return conclude(returned, None, None, device, lambda: self._function(*arguments))
-        finally:
-            release(trace)
+        release(trace)
+        return result
 
     @functools.cached_property
     def _is_formula(self) -> bool:

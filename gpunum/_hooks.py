@@ -33,6 +33,7 @@ _HOOKS = {
     "SILENCE_SCIPY": "gpunum._hooks:silence_scipy",
     "TRACED": "gpunum._trace.traced:Traced",
     "TRACED_JOBS": "gpunum._trace.jobs:",
+    "WEIGHTS": "gpunum._graph.operations:WEIGHTS",
     "WHERE": "gpunum._trace.selection:WHERE",
 }
 

@@ -103,5 +103,5 @@ def test_bad_arguments():
         f(gn.zeros(2, device="cpu"), device="cuda")
     with pytest.raises(TypeError, match="needs a function"):
         gn.fuse(True)
-    with pytest.raises(ValueError, match="weights sum to zero"):
+    with pytest.raises(ZeroDivisionError, match="Weights sum to zero"):
         gn.fuse(lambda x: np.average(x, weights=x * 0))(X)

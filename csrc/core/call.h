@@ -41,6 +41,7 @@ typedef struct {
     bool is_segment;
     bool leaves_running;
     double expected_seconds;
+    atomic_int launches;   // of kernels, so far
     atomic_bool delivered; // a GPU's results have reached host memory
     // If set, this goes through the call's remaining work, so that a GPU can find all the kernels
     // that it lacks and compile them side by side.

@@ -35,6 +35,10 @@ double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
            cost->library_seconds;
 }
 
+double gn_launch_seconds(const gn_cost *cost) {
+    return cost->launches * launch_seconds;
+}
+
 double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu) {
     const double operations =
         cost->operations + cost->float64_operations * (gpu.float64_slowdown - 1);
@@ -54,7 +58,7 @@ double gn_compile_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
 
 static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
     const double excess = fmax(gn_compile_seconds(cost, cpu) - usual_compile_seconds, 0);
-    return gpu_call_seconds + cost->launches * launch_seconds + excess / calls_to_repay +
+    return gpu_call_seconds + gn_launch_seconds(cost) + excess / calls_to_repay +
            fmax(gn_transfer_seconds(cost, cpu, gpu), gn_kernel_seconds(cost, gpu));
 }
 

@@ -31,6 +31,7 @@ typedef struct {
 } gn_gpu_figures;
 
 double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu);
+double gn_launch_seconds(const gn_cost *cost);
 // On a GPU these two overlap.
 double gn_kernel_seconds(const gn_cost *cost, gn_gpu_figures gpu);
 double gn_transfer_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu);

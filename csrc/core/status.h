@@ -10,6 +10,7 @@ typedef enum {
     GN_ERROR_DEVICE_LOST,
     GN_ERROR_STOPPED,
     GN_ERROR_INDEX,
+    GN_ERROR_ZERO_DIVISION,
     GN_ERROR_VALUE,
 } gn_error_kind;
 

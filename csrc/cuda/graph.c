@@ -64,6 +64,7 @@ CUresult gn_start_kernel(gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks, 
             kernel->spec.skeleton == GN_MAP_BOXES && gn_kernels_can_wait(&gpu->info);
         gpu->building = add_node(builder, &node, waits_itself) ? NULL : builder;
     }
+    gpu->call->launches++;
     return gn_driver.cuLaunchKernel(kernel->function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes,
                                     stream, (void **)parameters, NULL);
 }

@@ -48,5 +48,33 @@ static inline bool gnpy_expect_arguments(Py_ssize_t given, Py_ssize_t wanted) {
     return given == wanted;
 }
 
+// An exception that is set aside, while work that must not be skipped is done.
+typedef struct {
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+} gnpy_exception;
+
+static inline gnpy_exception gnpy_set_aside(void) {
+    gnpy_exception held;
+    PyErr_Fetch(&held.type, &held.value, &held.traceback);
+    PyErr_NormalizeException(&held.type, &held.value, &held.traceback);
+    return held;
+}
+
+// Raises it again, in place of any later one. Returns whether there is no exception.
+static inline bool gnpy_take_up(gnpy_exception held) {
+    if (held.type) {
+        PyErr_Restore(held.type, held.value, held.traceback);
+    }
+    return !PyErr_Occurred();
+}
+
+static inline void gnpy_drop(gnpy_exception held) {
+    Py_XDECREF(held.type);
+    Py_XDECREF(held.value);
+    Py_XDECREF(held.traceback);
+}
+
 #define GNPY_FASTCALL(name, function)                                                              \
     {name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL}

@@ -29,6 +29,7 @@ bool gnpy_add_errors(PyObject *module) {
     exception_for[GN_ERROR_HOST_MEMORY] = PyExc_MemoryError;
     exception_for[GN_ERROR_STOPPED] = PyExc_SystemExit;
     exception_for[GN_ERROR_INDEX] = PyExc_IndexError;
+    exception_for[GN_ERROR_ZERO_DIVISION] = PyExc_ZeroDivisionError;
     exception_for[GN_ERROR_VALUE] = PyExc_ValueError;
     exception_for[GN_ERROR_CUDA] = cuda;
     exception_for[GN_ERROR_NO_DEVICE] =
@@ -86,16 +87,9 @@ bool gnpy_succeeded(gn_status status) {
 }
 
 bool gnpy_clean_up(PyObject *function, PyObject *argument, bool ok) {
-    PyObject *type = NULL;
-    PyObject *value = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyObject *result = PyObject_CallFunctionObjArgs(function, argument, NULL);
-    Py_XDECREF(result);
-    if (type) {
-        PyErr_Restore(type, value, traceback);
-    }
-    return ok && result;
+    const gnpy_exception held = gnpy_set_aside();
+    Py_XDECREF(PyObject_CallFunctionObjArgs(function, argument, NULL));
+    return gnpy_take_up(held) && ok;
 }
 
 bool gnpy_gpu_was_full_or_lost(void) {
@@ -104,19 +98,14 @@ bool gnpy_gpu_was_full_or_lost(void) {
 }
 
 bool gnpy_warn_of_outage(void) {
-    PyObject *type = NULL;
-    PyObject *error = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &error, &traceback);
+    const gnpy_exception outage = gnpy_set_aside();
     const bool ok =
         outage_reported ||
         PyErr_WarnFormat(PyExc_RuntimeWarning, 2,
                          "gpunum runs on the CPU for as long as the GPU cannot be used: %S",
-                         error) == 0;
+                         outage.value) == 0;
     outage_reported = ok;
-    Py_XDECREF(traceback);
-    Py_XDECREF(error);
-    Py_XDECREF(type);
+    gnpy_drop(outage);
     return ok;
 }
 

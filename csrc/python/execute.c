@@ -181,6 +181,7 @@ static bool run_program(execution *now) {
                                              .cost = &cost,
                                              .subdivisions = gn_run_subdivisions(&now->run),
                                              .may_compile = is_new_there,
+                                             .is_owed = now->run.in_place,
                                              .function = execute,
                                              .context = &now->run});
 }
@@ -253,6 +254,7 @@ static bool copy_to_out(const execution *now, PyObject *result, PyObject *out) {
            bind(&run, 1, &to.view) &&
            gnpy_run(&call, &(gnpy_work){.name = now->request->name,
                                         .cost = &copy.program.cost,
+                                        .is_owed = true,
                                         .function = execute,
                                         .context = &run});
 }

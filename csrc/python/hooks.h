@@ -24,6 +24,7 @@
     X(SILENCE_SCIPY)                                                                               \
     X(TRACED)                                                                                      \
     X(TRACED_JOBS)                                                                                 \
+    X(WEIGHTS)                                                                                     \
     X(WHERE)
 
 typedef enum {

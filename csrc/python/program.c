@@ -115,6 +115,15 @@ static void read_together(gnpy_reader *reader, PyObject *record, gn_together *to
     }
 }
 
+static gn_error_kind read_error_kind(PyObject *record) {
+    PyObject *type = PyErr_Occurred() ? NULL : PyObject_GetAttrString(record, "error");
+    Py_XDECREF(type); // only its identity is needed
+    if (type == PyExc_IndexError) {
+        return GN_ERROR_INDEX;
+    }
+    return type == PyExc_ZeroDivisionError ? GN_ERROR_ZERO_DIVISION : GN_ERROR_VALUE;
+}
+
 static gn_integrate_command read_integral(PyObject *record, int parts) {
     return (gn_integrate_command){
         .rtol = gnpy_count_field(record, "rtol"),
@@ -161,9 +170,9 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
         command->integrate = read_integral(record, command->outputs / GN_INTEGRAL_RESULTS);
         break;
     case GN_CHECK:
-        command->check = (gn_check_command){gnpy_count_field(record, "flag"),
-                                            gnpy_text_field(reader, record, "failure"),
-                                            gnpy_integer_field(record, "is_index_error")};
+        command->check =
+            (gn_check_command){gnpy_count_field(record, "flag"),
+                               gnpy_text_field(reader, record, "failure"), read_error_kind(record)};
         break;
     case GN_SCAN:
         command->scan = (gn_scan_op)gnpy_count_field(record, "op");

@@ -17,6 +17,7 @@ static const double brief_host_seconds = 2e-3;
 static const double brief_kernel_seconds = 10e-3;
 static const double brief_compile_seconds = 0.3;
 static const double look_seconds = 40e-3;
+static const double silent_seconds = 0.3; // after Ctrl-C
 // An adaptive integral's cost is that of its first panels, and counts once more for each so many
 // subdivisions that it may take. Taking them all then stays within ten times the estimate.
 static const double subdivisions_per_cost = 250;
@@ -26,7 +27,8 @@ typedef struct {
     const gnpy_work *work;
     gn_cancel_token token;
     gn_worker *worker;
-    PyObject *bar; // from gpunum/_progress.py; or NULL
+    PyObject *bar;            // from gpunum/_progress.py; or NULL
+    gnpy_exception interrupt; // that waits for the end
 } long_call;
 
 // Returns whether the call needs a cancel token, and sets that up.
@@ -73,14 +75,37 @@ static bool show(const long_call *run, double progress) {
 
 // Returns, with the GIL, when the work has ended or an exception says that it should.
 static bool look_on(long_call *run) {
-    bool ok = true;
-    for (bool ended = false; ok && !ended;) {
+    bool is_interrupted = run->work->is_interrupted;
+    double speaks_at = is_interrupted ? gn_now() + silent_seconds : INFINITY;
+    for (;;) {
         PyThreadState *python = PyEval_SaveThread();
-        ended = gn_worker_wait(run->worker, look_seconds);
+        const bool ended = gn_worker_wait(run->worker, look_seconds);
         PyEval_RestoreThread(python);
-        ok = ended || (PyErr_CheckSignals() == 0 && show(run, gn_progress(&run->token)));
+        if (ended) {
+            return true;
+        }
+        if (PyErr_CheckSignals() < 0 || !show(run, gn_progress(&run->token))) {
+            if (is_interrupted || !run->work->is_owed) {
+                return false;
+            }
+            run->interrupt = gnpy_set_aside();
+            is_interrupted = true;
+            speaks_at = gn_now() + silent_seconds;
+        } else if (gn_now() > speaks_at) {
+            PySys_FormatStderr("gpunum is finishing the steps that %s has taken. Press Ctrl-C "
+                               "again to abandon them.\n",
+                               run->work->name);
+            speaks_at = INFINITY;
+        }
     }
-    return ok;
+}
+
+static void note_abandoned(const char *name) {
+    const gnpy_exception second = gnpy_set_aside();
+    Py_XDECREF(PyObject_CallMethod(
+        second.value, "add_note", "N",
+        PyUnicode_FromFormat("%s was abandoned, so what it wrote may be half-written.", name)));
+    gnpy_take_up(second);
 }
 
 static bool run_here(gn_call *call, const gnpy_work *work) {
@@ -104,11 +129,20 @@ static bool run_on_worker(long_call *run) {
     ended = look_on(run);
     pthread_cleanup_pop(false);
     if (ended) {
-        return gnpy_succeeded(gn_worker_finish(run->worker));
+        gn_status status = gn_worker_finish(run->worker);
+        if (!status) {
+            return gnpy_take_up(run->interrupt);
+        }
+        gnpy_drop(run->interrupt); // a failure matters more
+        return gnpy_succeeded(status);
     }
     PyThreadState *python = PyEval_SaveThread();
     abandon(run);
     PyEval_RestoreThread(python);
+    gnpy_drop(run->interrupt);
+    if (run->work->is_owed) {
+        note_abandoned(run->work->name);
+    }
     return false;
 }
 
@@ -116,7 +150,7 @@ static bool run_anywhere(gn_call *call, const gnpy_work *work) {
     long_call run = {.call = call,
                      .work = work,
                      .token = {.shown = call->options.progress, .lock = PTHREAD_MUTEX_INITIALIZER}};
-    if (work->must_finish || !is_long(call, work, &run.token)) {
+    if (work->is_brief || !is_long(call, work, &run.token)) {
         return run_here(call, work);
     }
     run.bar = run.token.shown ? gnpy_call_hook(GNPY_PROGRESS_BAR, "(s)", work->name) : NULL;

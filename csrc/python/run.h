@@ -13,7 +13,9 @@ typedef struct {
     const gn_cost *cost;
     int64_t subdivisions; // that each of its adaptive integrals may take; 0 if it has none
     bool may_compile;     // it has not run on this GPU before
-    bool must_finish;     // it is short, and overwrites what it reads
+    bool is_brief;        // so it is not worth watching for signals
+    bool is_owed;         // stopping it would lose data, so the first Ctrl-C waits for its end
+    bool is_interrupted;  // that first one has been
     gn_status (*function)(gn_call *call, void *context);
     void *context;
 } gnpy_work;

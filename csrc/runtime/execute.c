@@ -131,8 +131,10 @@ static gn_status run_poly(const execution *now, const gn_poly_command *poly, con
 static gn_status run_check(const execution *now, const gn_check_command *check) {
     gn_status status = now->call->device == GN_CPU ? NULL : gn_cuda_finish_work(now->call);
     const bool failed = !status && *now->run->memory[check->flag].data;
-    const gn_error_kind kind = check->is_index_error ? GN_ERROR_INDEX : GN_ERROR_VALUE;
-    return failed ? gn_fail(kind, "%s", check->failure) : status;
+    if (failed && !now->run->failed_check) {
+        now->run->failed_check = check;
+    }
+    return failed && !now->call->is_segment ? gn_report_check(now->run) : status;
 }
 
 static gn_status run_command(const execution *now, gn_command *command) {
@@ -259,11 +261,34 @@ static void rehearse(const void *context) {
     }
 }
 
+static bool overwrites(const gn_program *program, int commands) {
+    for (const gn_command *each = program->command; each < program->command + commands; each++) {
+        for (int i = each->inputs; i < each->inputs + each->outputs; i++) {
+            if (program->buffer[each->access[i].buffer].role == GN_UPDATED) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+// A command gets its memory and its kernels before it copies anything.
+static bool has_begun(const gn_call *call, int earlier_launches, gn_status failure) {
+    return call->launches != earlier_launches ||
+           (failure->kind != GN_ERROR_DEVICE_MEMORY && failure->kind != GN_ERROR_COMPILE);
+}
+
 static gn_status run_all(void *context) {
     execution *now = context;
     gn_status status = NULL;
     while (!status && now->next < now->run->program->commands) {
+        const int first = now->next;
+        const int launches = now->call->launches;
         status = run_next(now);
+        if (status) {
+            const int begun = has_begun(now->call, launches, status) ? now->next : first;
+            now->run->has_overwritten = overwrites(now->run->program, begun);
+        }
     }
     return status;
 }
@@ -295,6 +320,7 @@ static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *
     call->rehearse = rehearse;
     call->rehearsal = &now;
     gn_status status = gn_temporaries_take(call, now.run);
+    now.run->has_overwritten = !status; // unless a failure shows how far it came
     status = status ? status : run_repeatable(&now);
     call->rehearse = NULL;
     call->rehearsal = NULL;
@@ -353,6 +379,8 @@ static bool owns_replays(gn_program *program, int device) {
 gn_status gn_execute(gn_call *call, gn_run *run) {
     execution now = {
         .call = call, .run = run, .backend = &cpu, .threads = call->options.cpu_threads};
+    run->failed_check = NULL;
+    run->has_overwritten = false;
     if (run->program->commands == 0) {
         return NULL;
     }

@@ -95,7 +95,7 @@ typedef struct {
 typedef struct {
     int flag;
     const char *failure; // the text of the error
-    bool is_index_error; // and not a ValueError
+    gn_error_kind kind;
 } gn_check_command;
 
 // The kernel with which a GPU takes this map and the next few, which are the boxes of one write.

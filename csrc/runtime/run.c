@@ -121,3 +121,8 @@ gn_status gn_run_check_numbers(const gn_run *run) {
     }
     return suit ? NULL : gn_invalid_program("a number is missing, or out of range");
 }
+
+gn_status gn_report_check(const gn_run *run) {
+    const gn_check_command *check = run->failed_check;
+    return check ? gn_fail(check->kind, "%s", check->failure) : NULL;
+}

@@ -19,6 +19,11 @@ typedef struct {
     const gn_bits *numbers;
     int number_count;
     bool in_place; // a result is also an argument
+
+    // Set by gn_execute. A segment runs to its end in spite of a check, since the steps before that
+    // must still take effect.
+    const gn_check_command *failed_check;
+    bool has_overwritten; // an updated argument may no longer hold what it did
 } gn_run;
 
 static inline gn_bits gn_scalar_value(const gn_run *run, const gn_scalar *scalar) {
@@ -40,3 +45,5 @@ bool gn_run_clobbers(gn_run *run, int buffer);
 int64_t gn_run_subdivisions(const gn_run *run);
 // Fails if a number is outside what the program allows.
 gn_status gn_run_check_numbers(const gn_run *run);
+// The error of its first check that failed, if one did.
+gn_status gn_report_check(const gn_run *run);

@@ -3,6 +3,8 @@
 #include "cuda/backend.h"
 #include "runtime/execute.h"
 #include "trace/backlog.h"
+#include "trace/launch.h"
+#include "trace/pending.h"
 #include "trace/step.h"
 
 enum {
@@ -16,7 +18,11 @@ typedef struct {
 } waiting_step;
 
 static bool run(gntr_task *task) {
-    return gntr_launch_run(&((waiting_step *)task)->launching);
+    gntr_launching *now = &((waiting_step *)task)->launching;
+    now->started = gn_clock(&now->call);
+    const bool ok = gntr_launch_run(now);
+    task->has_run = now->has_run;
+    return ok;
 }
 
 static void discard(gntr_task *task) {
@@ -72,24 +78,27 @@ static bool should_wait(gntr_launching *now, bool can_wait, bool *is_enough) {
     return can_wait && (is_behind || kernels > 0) && !program->may_fail && secure_inputs(now);
 }
 
-bool gntr_launch_in_turn(gntr_trace *trace, PyObject *step, bool can_wait) {
+bool gntr_launch_in_turn(gntr_trace *trace, PyObject *step, bool can_wait, bool *is_taken) {
     gntr_launching now;
     bool is_enough = false;
-    bool ok = gntr_launch_begin(&now, trace, step, NULL);
-    waiting_step *waiting =
-        ok && should_wait(&now, can_wait, &is_enough) ? PyMem_Malloc(sizeof *waiting) : NULL;
+    bool ok =
+        gntr_launch_begin(&now, trace, step, NULL) && (trace->observer || gntr_launch_place(&now));
+    const bool waits = ok && (trace->observer ? can_wait : should_wait(&now, can_wait, &is_enough));
+    waiting_step *waiting = waits ? PyMem_Malloc(sizeof *waiting) : NULL;
     if (!waiting) {
         ok = ok && gntr_work_off(trace) && gntr_launch_run(&now);
+        *is_taken = now.has_run;
         gntr_launch_end(&now);
         return ok;
     }
-    *waiting = (waiting_step){{run, discard, NULL}, Py_NewRef(step), now};
+    *is_taken = true;
+    *waiting = (waiting_step){{.run = run, .discard = discard}, Py_NewRef(step), now};
     for (int i = 0; i < now.program->program.results; i++) {
         gntr_store_at(now.outputs, i)->awaited++;
     }
-    trace->last_device = now.call.device;
-    gn_cost cost = now.program->program.cost;
-    cost.local_bytes = cost.bytes;
-    const double seconds = gn_kernel_seconds(&cost, gn_cuda_gpu_info(now.call.device)->figures);
-    return (gntr_put_off(trace, &waiting->task, seconds) && !is_enough) || gntr_work_off(trace);
+    gntr_set_frames((PyObject *)now.program, PySequence_Fast_ITEMS(now.outputs));
+    trace->last_device = now.is_placed ? now.call.device : trace->last_device;
+    const double seconds = gntr_seconds_of(trace, &now.program->program.cost);
+    const bool has_room = gntr_put_off(trace, &waiting->task, seconds) && !is_enough;
+    return has_room || trace->is_dry || gntr_work_off(trace);
 }

@@ -1,11 +1,10 @@
 #include "trace/backlog.h"
 
+#include "trace/pending.h"
+
 enum {
     MOST_TASKS = 1024
 };
-
-// Working it off cannot be interrupted.
-static const double most_seconds = 0.3;
 
 bool gntr_put_off(gntr_trace *trace, gntr_task *task, double seconds) {
     gntr_backlog *backlog = &trace->backlog;
@@ -13,30 +12,40 @@ bool gntr_put_off(gntr_trace *trace, gntr_task *task, double seconds) {
     *(backlog->first ? &backlog->last->next : &backlog->first) = task;
     backlog->last = task;
     backlog->seconds += seconds;
-    return ++backlog->tasks < MOST_TASKS && backlog->seconds < most_seconds;
+    return ++backlog->tasks < MOST_TASKS && backlog->seconds < gntr_brief_seconds;
 }
 
-static bool clear(gntr_trace *trace, bool runs) {
-    gntr_task *task = trace->backlog.first;
-    trace->backlog = (gntr_backlog){.first = NULL};
+// The task is out of the list while it runs, since a failure may drop that.
+bool gntr_work_off(gntr_trace *trace) {
+    gntr_backlog *backlog = &trace->backlog;
     const bool was_busy = trace->is_busy;
     trace->is_busy = true;
-    while (task) {
-        gntr_task *next = task->next;
-        runs = runs && task->run(task);
-        task->discard(task);
-        task = next;
+    bool ok = true;
+    while (ok && backlog->first) {
+        gntr_task *task = backlog->first;
+        backlog->first = task->next;
+        ok = task->run(task);
+        if (task->has_run || trace->failure) {
+            task->discard(task);
+        } else {
+            backlog->first = task;
+        }
+    }
+    if (!backlog->first) {
+        *backlog = (gntr_backlog){.first = NULL};
     }
     trace->is_busy = was_busy;
-    return runs;
-}
-
-bool gntr_work_off(gntr_trace *trace) {
-    return !gntr_has_backlog(trace) || clear(trace, true);
+    return ok;
 }
 
 void gntr_drop_backlog(gntr_trace *trace) {
-    clear(trace, false);
+    gntr_task *task = trace->backlog.first;
+    trace->backlog = (gntr_backlog){.first = NULL};
+    while (task) {
+        gntr_task *next = task->next;
+        task->discard(task);
+        task = next;
+    }
 }
 
 bool gntr_secure(gntr_store *store, int device) {

@@ -8,6 +8,7 @@ typedef struct gntr_task {
     bool (*run)(struct gntr_task *task);
     void (*discard)(struct gntr_task *task); // whether or not it has run
     struct gntr_task *next;
+    bool has_run; // which it may have, though an exception followed
 } gntr_task;
 
 static inline bool gntr_has_backlog(const gntr_trace *trace) {
@@ -17,7 +18,7 @@ static inline bool gntr_has_backlog(const gntr_trace *trace) {
 // Takes over the task, which should take a GPU about so long. Returns whether there is room for
 // another.
 bool gntr_put_off(gntr_trace *trace, gntr_task *task, double seconds);
-// Runs the tasks in their order. Those after one that fails are dropped.
+// Runs the tasks in their order. After an exception, those that have not run stay.
 bool gntr_work_off(gntr_trace *trace);
 void gntr_drop_backlog(gntr_trace *trace);
 

@@ -101,6 +101,11 @@ static bool should_carry(const gntr_carry *carry, const gntr_value *root) {
            (is_number || memory->carries < MOST_CARRIES || elements > MOST_STORED_ELEMENTS);
 }
 
+static bool is_asked_for(const gntr_value *root, const gntr_value *needed) {
+    const gntr_memory *memory = &root->memory;
+    return needed ? root == needed : memory->is_wanted || (memory->store && memory->store->home);
+}
+
 bool gntr_plan_carry(gntr_carry *carry, const gntr_value *needed, PyObject *stored) {
     gntr_trace *trace = carry->trace;
     carry->facts = PyMem_New(facts, trace->nodes.used + 1);
@@ -111,6 +116,9 @@ bool gntr_plan_carry(gntr_carry *carry, const gntr_value *needed, PyObject *stor
     measure(carry);
     bool ok = true;
     for (gntr_value *root = trace->pending; ok && root; root = root->memory.next) {
+        if (trace->is_frozen && !is_asked_for(root, needed)) {
+            continue;
+        }
         const bool carries = root != needed && should_carry(carry, root);
         ok = PyList_Append(carries ? carry->carried : stored, (PyObject *)root) == 0 &&
              (!carries || plan_sources(carry, root->memory.node));

@@ -4,6 +4,7 @@
 #include "python/hooks.h"
 #include "python/ndarray.h"
 #include "trace/number.h"
+#include "trace/pending.h"
 
 enum {
     MOST_INPUTS = 2,
@@ -92,7 +93,9 @@ static gntr_value *record(gntr_trace *trace, int operation, gn_dtype dtype, cons
     for (int axis = 0; axis < result.rank; axis++) {
         elements *= (double)result.shape[axis];
     }
-    gntr_tally_work(trace, elements);
+    if (!gntr_tally_operation(trace, operation, dtype, elements)) {
+        return NULL;
+    }
     gntr_node node;
     gntr_node_begin(&node, GNTR_ELEMENTWISE, &result, count, operation);
     for (int i = 0; i < count; i++) {

@@ -8,6 +8,7 @@
 #include "python/options.h"
 #include "trace/backlog.h"
 #include "trace/launch.h"
+#include "trace/pending.h"
 #include "trace/segment.h"
 #include "trace/value.h"
 
@@ -46,8 +47,9 @@ static bool run(gntr_task *task) {
     if (ok) {
         now->job.input = input->view.data;
         now->job.output = output.view.data;
-        ok = submit(now);
+        ok = gntr_make_room(now->trace, now->call.expected_seconds) && submit(now);
     }
+    task->has_run = ok;
     if (ok) {
         gntr_store_hold(now->output, GNTR_GPU, output.object);
         now->output->awaited--;
@@ -160,7 +162,7 @@ PyObject *gntr_trace_fourier(gntr_trace *self, PyObject *arguments) {
     if (!now) {
         return PyErr_NoMemory();
     }
-    now->task = (gntr_task){run, discard, NULL};
+    now->task = (gntr_task){.run = run, .discard = discard};
     now->trace = self;
     now->job = (gn_fourier_job){.shape = shape_of(view, axes), .is_inverse = is_inverse};
     PyObject *recorder = NULL;

@@ -13,7 +13,9 @@
 #include "python/program.h"
 #include "python/run.h"
 #include "runtime/execute.h"
+#include "trace/failure.h"
 #include "trace/number.h"
+#include "trace/pending.h"
 #include "trace/step.h"
 
 // An array that the last segment goes through no more often than this is streamed.
@@ -21,8 +23,11 @@ static const double streamed_passes = 1.5;
 // Of a GPU's memory, and of memory_limit. The rest is for temporaries and staging.
 static const double share_of_memory = 0.6;
 static const double share_of_limit = 0.25;
-// A segment that takes less is never stopped half-way, which would leave an array half-written.
-static const double brief_seconds = 0.1;
+// A segment that the caller can see would have to start over after Ctrl-C. That pays only for a
+// long one, of which the caller may see little.
+static const double owed_seconds = 2;
+// About the least that a GPU's kernel takes to compile.
+static const double compile_seconds = 0.25;
 // The host's wait for a number costs about this many launches.
 static const double launches_per_wait = 4;
 
@@ -103,6 +108,26 @@ static bool place(gntr_launching *now) {
     return placement.name && gnpy_place(&placement, &trace->seen, &now->call);
 }
 
+// After Ctrl-C, the steps that are left end in the middle of a round, and a GPU would first have to
+// compile kernels for that.
+static bool is_sooner_on_cpu(const gntr_launching *now) {
+    const gn_program *program = &now->program->program;
+    const gn_cpu_figures cpu = {now->call.options.cpu_threads, gn_simd_vector_bytes()};
+    return now->trace->is_interrupted && program->gpu == GN_CPU &&
+           gn_cpu_seconds(&program->cost, cpu) < compile_seconds;
+}
+
+bool gntr_launch_place(gntr_launching *now) {
+    if (is_sooner_on_cpu(now)) {
+        now->call.device = GN_CPU;
+        now->call.reason = "the call was interrupted";
+        now->is_placed = true;
+    } else {
+        now->is_placed = place(now);
+    }
+    return now->is_placed;
+}
+
 bool gntr_choose_device(gntr_trace *trace, int *device) {
     gntr_launching now = {.trace = trace};
     const bool ok = gnpy_call_begin(&now.call, &now.recorder) && place(&now);
@@ -175,8 +200,10 @@ static bool bind_argument(gntr_launching *now, int number) {
         }
     }
     const gntr_side side = there && there->device == device ? GNTR_GPU : GNTR_HOST;
+    // The other side's copy stays until the run has ended, in case that fails.
+    store->is_watched &= buffer->role != GN_UPDATED;
     return (side == GNTR_GPU || gntr_store_fetch(store, GN_CPU)) &&
-           (buffer->role != GN_UPDATED || gntr_store_own(store, side)) &&
+           (buffer->role != GN_UPDATED || !store->is_borrowed || gntr_store_own(store, side)) &&
            bind(now, number, store->copy[side]);
 }
 
@@ -225,22 +252,28 @@ static bool bind_result(gntr_launching *now, int result) {
     return ok;
 }
 
-static gn_status execute(gn_call *call, void *run) {
-    return gn_execute(call, run);
+static gn_status execute(gn_call *call, void *context) {
+    gntr_launching *now = context;
+    gn_status status = gn_execute(call, &now->run);
+    now->has_run = !status;
+    return status;
 }
 
 static bool bind_and_run(gntr_launching *now) {
     gn_program *program = &now->program->program;
     bool ok = true;
     bool overwrites = false;
+    bool is_seen = now->trace->has_left_values;
     for (int i = 0; ok && i < program->arguments; i++) {
         ok = !is_used(&program->buffer[i]) || bind_argument(now, i);
         overwrites |= program->buffer[i].role == GN_UPDATED;
     }
     for (int i = 0; ok && i < program->results; i++) {
         ok = bind_result(now, i);
+        is_seen |= gntr_store_at(now->outputs, i)->home != NULL;
     }
     if (!ok || program->commands == 0) {
+        now->has_run = ok;
         return ok;
     }
     gn_call *call = &now->call;
@@ -251,7 +284,6 @@ static bool bind_and_run(gntr_launching *now) {
         cost.local_bytes += is_local ? program->buffer[i].traffic : 0;
     }
     call->is_segment = true;
-    call->optional_gpu &= !overwrites; // the CPU could not start over
     call->leaves_running = call->device != GN_CPU && !now->is_last;
     const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
     call->expected_seconds = gn_cpu_seconds(&cost, cpu);
@@ -259,25 +291,49 @@ static bool bind_and_run(gntr_launching *now) {
         const gn_gpu_figures gpu = gn_cuda_gpu_info(call->device)->figures;
         call->expected_seconds =
             gn_kernel_seconds(&cost, gpu) + gn_transfer_seconds(&cost, cpu, gpu);
+        cost.launches = program->launches;
+        if (!gntr_make_room(now->trace, call->expected_seconds + gn_launch_seconds(&cost))) {
+            return false;
+        }
     }
     const bool may_compile = call->device != GN_CPU && program->gpu != call->device;
     call->options.progress &= now->is_last && now->trace->segment == 0; // else the call has one bar
+    const double seconds = may_compile && !overwrites ? INFINITY : call->expected_seconds;
     return gnpy_run(call, &(gnpy_work){.name = PyUnicode_AsUTF8(now->trace->name),
                                        .cost = &cost,
                                        .may_compile = may_compile,
-                                       .must_finish = call->expected_seconds < brief_seconds &&
-                                                      (overwrites || !may_compile),
+                                       .is_brief = seconds < gntr_brief_seconds,
+                                       .is_owed = overwrites || (is_seen && seconds < owed_seconds),
+                                       .is_interrupted = now->trace->is_interrupted,
                                        .function = execute,
-                                       .context = &now->run});
+                                       .context = now});
+}
+
+// After a run that did not end. False if it has overwritten the only copy of an array.
+static bool can_start_over(gntr_launching *now) {
+    const gn_program *program = &now->program->program;
+    bool can = true;
+    for (int i = 0; now->run.has_overwritten && i < program->arguments; i++) {
+        const gntr_side side = now->run.memory[i].on_gpu ? GNTR_GPU : GNTR_HOST;
+        can &= program->buffer[i].role != GN_UPDATED ||
+               gntr_store_drop(gntr_store_at(now->inputs, i), side);
+    }
+    now->run.has_overwritten = false;
+    if (!can) {
+        gntr_lose_record(now->trace);
+    }
+    return can;
 }
 
 static bool run_or_fall_back(void *context) {
     gntr_launching *now = context;
-    if (bind_and_run(now)) {
-        return true;
+    while (!bind_and_run(now)) {
+        if (now->has_run || !can_start_over(now) || !gnpy_fall_back(&now->call)) {
+            return false;
+        }
+        now->trace->has_left_gpu = true;
     }
-    now->trace->has_left_gpu = gnpy_fall_back(&now->call);
-    return now->trace->has_left_gpu && bind_and_run(now);
+    return true;
 }
 
 void gntr_set_frames(PyObject *object, PyObject *const *outputs) {
@@ -326,18 +382,21 @@ bool gntr_launch_begin(gntr_launching *now, gntr_trace *trace, PyObject *step, P
     }
     now->started = gn_clock(&now->call);
     return now->arrays && gntr_gather_numbers(&words, given, numbers) &&
-           gnpy_succeeded(gn_run_check_numbers(&now->run)) && place(now);
+           gnpy_succeeded(gn_run_check_numbers(&now->run));
 }
 
 bool gntr_launch_run(gntr_launching *now) {
+    const gntr_trace *trace = now->trace;
     // The GPU may have been given up since the step was placed.
-    if ((now->trace->has_left_gpu && !place(now)) ||
-        !gnpy_run_quietly(now->program->calls_scipy, run_or_fall_back, now)) {
-        return false;
+    const bool ok = ((now->is_placed && !trace->has_left_gpu) || gntr_launch_place(now)) &&
+                    gnpy_run_quietly(now->program->calls_scipy, run_or_fall_back, now);
+    if (now->has_run) {
+        deliver(now);
     }
-    deliver(now);
-    return gnpy_call_record(&now->call, now->recorder, PyUnicode_AsUTF8(now->trace->name),
-                            now->started, (int64_t)fmin(now->program->program.cost.bytes, 0x1p62));
+    return ok && gnpy_succeeded(gn_report_check(&now->run)) &&
+           gnpy_call_record(&now->call, now->recorder, PyUnicode_AsUTF8(trace->name), now->started,
+                            (int64_t)fmin(now->program->program.cost.bytes, 0x1p62)) &&
+           (!trace->bar || gnpy_went_well(PyObject_CallMethod(trace->bar, "advance", NULL)));
 }
 
 void gntr_launch_end(gntr_launching *now) {

@@ -6,8 +6,12 @@
 #include "python/errors.h"
 #include "python/ndarray.h"
 #include "trace/launch.h"
+#include "trace/pending.h"
 #include "trace/real.h"
 #include "trace/segment.h"
+
+// At least, as a rule. It only bounds the work that a GPU is given ahead.
+static const double gpu_speedup = 20;
 
 // A value that is wanted gets a store, and is never carried.
 static bool store_all(gntr_trace *trace, PyObject *values) {
@@ -63,7 +67,8 @@ PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *numpy_seconds) {
 
 PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
     PyObject *values = NULL;
-    bool ok = PyArg_ParseTuple(arguments, "O!", &PyTuple_Type, &values);
+    double numpy_seconds = 0;
+    bool ok = PyArg_ParseTuple(arguments, "O!d", &PyTuple_Type, &values, &numpy_seconds);
     for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(values); i++) {
         ok = gntr_value_in(self, PyTuple_GET_ITEM(values, i)) != NULL;
     }
@@ -74,7 +79,8 @@ PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
     if (device == GN_CPU) {
         Py_RETURN_NONE;
     }
-    PyObject *arrays = store_all(self, values) ? arrays_on(self, values, device) : NULL;
+    ok = store_all(self, values) && gntr_make_room(self, numpy_seconds / gpu_speedup);
+    PyObject *arrays = ok ? arrays_on(self, values, device) : NULL;
     if (!arrays || arrays == Py_None) {
         return arrays;
     }

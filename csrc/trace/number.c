@@ -160,7 +160,8 @@ bool gntr_are_same_numbers(const gntr_trace *trace, int64_t a, int64_t b) {
 
 PyObject *gntr_constant_at(const gntr_trace *trace, int64_t node) {
     const gntr_head head = gntr_head_of(trace, node);
-    if (head.kind != GNTR_SCALAR || gntr_is_parameter(trace, head.detail)) {
+    const bool can_change = trace->symbols != NULL;
+    if (head.kind != GNTR_SCALAR || (can_change && gntr_is_parameter(trace, head.detail))) {
         return NULL;
     }
     entry found = entry_at(&trace->numbers, head.detail);

@@ -29,7 +29,8 @@ int64_t gntr_record_offset(gntr_trace *trace, int64_t *offset, const gn_view *vi
 int64_t gntr_record_again(gntr_trace *trace, const gntr_table *numbers, int64_t index);
 
 bool gntr_is_parameter(const gntr_trace *trace, int64_t index);
-// A NumPy scalar if the node is a number but no parameter. Otherwise NULL, with no exception.
+// A NumPy scalar if the node is a number, and during the call no parameter. Otherwise NULL, with no
+// exception.
 PyObject *gntr_constant_at(const gntr_trace *trace, int64_t node);
 
 // The instruction of the user's code that is running. `known` is a code that was the user's before.

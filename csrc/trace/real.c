@@ -174,8 +174,8 @@ PyObject *gntr_real(gntr_value *value, gntr_access access) {
                    ? gntr_part_in(store->given, store, value->offset, &value->view, false)
                    : gntr_raise_escaped();
     }
-    if (value->is_scalar && root->memory.node >= 0 && !root->memory.is_wanted &&
-        trace->has_segments) {
+    if (value->is_scalar && root->memory.node >= 0 && trace->has_segments &&
+        (!root->memory.is_wanted || value->is_weak)) {
         PyObject *number = gntr_constant_at(trace, root->memory.node);
         if (number || PyErr_Occurred()) {
             return number;

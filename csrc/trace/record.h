@@ -68,12 +68,16 @@ typedef struct {
 
 // Of the segment that is being recorded.
 typedef struct {
-    double work;    // elements of all its operations
-    double largest; // elements of one
-    int64_t passes; // nodes that are likely to end one
+    double work;   // elements of all its operations
+    double weight; // the same, each times about the multiply-adds that it costs
+    double float64_weight;
+    double scalar_weight; // more, in loops that have no SIMD
+    double largest;       // elements of one
+    int64_t passes;       // nodes that are likely to end one
     int64_t updates;
     int64_t checks;
-    int64_t held_bytes; // of arrays that only the record may be keeping alive
+    int64_t held_bytes;    // of arrays that only the record may be keeping alive
+    double unseen_seconds; // that were pending when the caller could last see none of it
 } gntr_tally;
 
 // rounds.c keeps this.
@@ -95,7 +99,8 @@ typedef struct {
     double debt; // seconds of scheduling that NumPy's would not have made up for
 
     int slowness;
-    int returns; // from being direct
+    bool turns_direct; // before the user's next step
+    int returns;       // from being direct
     int64_t large_work;
     int64_t direct_operations;
     int64_t elements_read;
@@ -136,20 +141,26 @@ typedef struct {
     bool is_busy;     // a segment is running
     bool is_handing;  // a library is working on real arrays
     bool has_shown_symbols;
-    int64_t fetched; // bytes that were copied from a GPU to be lent
+    bool has_left_values; // where the caller can reach them
+    bool is_interrupted;  // by Ctrl-C, so what is left should be done soon
+    bool is_frozen;       // as freeze.h describes
+    int64_t fetched;      // bytes that were copied from a GPU to be lent
     int64_t segment;
     gntr_tally tally;
     gntr_rounds rounds;
     gntr_backlog backlog;
     struct gntr_value *pending; // the roots whose memory is a node, the newest first
     PyObject *homes;            // a list of the stores of the caller's arrays; or NULL
-    PyObject *observer;         // it takes each segment, and launches it when it likes; or NULL
-    PyObject *failure;          // the class and arguments of what a segment raised; or NULL
+    PyObject *left_behind;      // it lists the values that the caller can reach; or NULL
+    PyObject *observer;         // it is shown each segment, which then waits if it can; or NULL
+    PyObject *bar;              // it counts the launches; or NULL
+    PyObject *failure;          // the class and arguments of what lost the record; or NULL
 
     PyObject *device; // the argument
     int resident_on;  // as in gnpy_placement
     int last_device;
-    int running_on; // a GPU that has not been waited for; or GN_CPU
+    int running_on;        // a GPU that has not been waited for; or GN_CPU
+    double queued_seconds; // of the work that it has been given since
     bool has_left_gpu;
     gn_cost seen; // of all segments so far
     int64_t steps_foreseen;
@@ -159,6 +170,7 @@ typedef struct {
     PyObject *outer;
     const PyThreadState *thread;
     const PyObject *context;
+    uintptr_t opener; // the frame that opened it, if it has segments
 } gntr_trace;
 
 // It runs as soon as one operation is recorded, so nothing can change meanwhile.

@@ -2,6 +2,7 @@
 
 #include "python/hooks.h"
 #include "trace/number.h"
+#include "trace/pending.h"
 #include "trace/segment.h"
 
 enum {
@@ -28,11 +29,12 @@ enum {
     WARNED_AT = 1000,
 };
 
-// About what Python takes to schedule a node, and NumPy to do an operation or an element of one.
-static const double scheduling_seconds = 100e-6;
+// About what NumPy takes to do an operation, or an element of one.
 static const double operation_seconds = 0.5e-6;
 static const double element_seconds = 1e-9;
 static const double free_scheduling_seconds = 0.5;
+// Less is brief on any device.
+static const double little_weight = 1e7;
 
 typedef struct {
     int64_t last; // the step at which it was last reached; or the lowest offset
@@ -67,10 +69,16 @@ static bool is_long(const gntr_trace *trace) {
            nodes >= MOST_NODES - LONGEST_ROUND || trace->tally.held_bytes > MOST_HELD_BYTES;
 }
 
+// Whether Ctrl-C would wait for more than a brief segment. -1 after a failure.
+static int is_late(gntr_trace *trace, double seconds) {
+    return seconds > gntr_brief_seconds ? gntr_is_seen(trace, seconds) : false;
+}
+
 // The anchor is the site that comes back most seldom: the head of the outermost loop. Cutting only
 // there makes the segments of that loop alike. A round that is too long for one segment is cut at
 // its head as well as in its inner loops, which then start alike each time.
-static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
+// -1 after a failure.
+static int is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     gntr_rounds *rounds = &trace->rounds;
     history *site = history_of(rounds, 0);
     if (!site) {
@@ -89,16 +97,21 @@ static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
                             (trace->nodes.records > LONGEST_ROUND && is_long(trace));
     const bool is_better = 2 * period > 3 * rounds->period ||
                            (jumped_back && !rounds->anchor_jumps_back && period >= rounds->period);
-    if (!period || !(is_anchor || is_overdue || is_better)) {
+    if (!period) {
         return false;
+    }
+    const double seconds = trace->tally.weight > little_weight ? gntr_running_seconds(trace) : 0;
+    if (!(is_anchor || is_overdue || is_better)) {
+        return jumped_back && seconds > 2 * gntr_brief_seconds ? is_late(trace, seconds) : false;
     }
     rounds->anchor = rounds->at;
     rounds->anchor_jumps_back = jumped_back;
     rounds->anchor_step = rounds->steps;
     rounds->period = period;
-    return is_long(trace);
+    return is_long(trace) ? true : is_late(trace, fmax(seconds, gntr_scheduling_seconds(trace)));
 }
 
+// A step that is written in simpler ones must find traced values to its end, so Python may decline.
 static bool go_direct(gntr_trace *trace, gntr_slowness kind) {
     gntr_rounds *rounds = &trace->rounds;
     rounds->tiny_streak = 0;
@@ -106,8 +119,10 @@ static bool go_direct(gntr_trace *trace, gntr_slowness kind) {
         return true;
     }
     rounds->slowness = kind;
-    if (!gnpy_went_well(gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, kind, Py_False))) {
-        return false;
+    PyObject *is_time = gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, kind, Py_False);
+    rounds->turns_direct = is_time == Py_False;
+    if (!gnpy_went_well(is_time) || rounds->turns_direct) {
+        return rounds->turns_direct;
     }
     trace->is_direct = true;
     rounds->large_work = 0;
@@ -126,8 +141,12 @@ static bool is_tiny_loop(const gntr_trace *trace) {
 
 bool gntr_step(gntr_trace *trace) {
     gntr_rounds *rounds = &trace->rounds;
-    if (!trace->has_segments || ++rounds->steps < UNTRACKED_STEPS) {
+    if (!trace->has_segments ||
+        (++rounds->steps < UNTRACKED_STEPS && trace->tally.weight < little_weight)) {
         return true;
+    }
+    if (rounds->turns_direct) {
+        return go_direct(trace, (gntr_slowness)rounds->slowness);
     }
     if (is_tiny_loop(trace) && !trace->is_strict) {
         return gntr_flush(trace, NULL, false) && go_direct(trace, GNTR_TINY_ARRAYS);
@@ -137,9 +156,12 @@ bool gntr_step(gntr_trace *trace) {
     const bool is_same_code = rounds->at.code == before.code;
     const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
     const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
-    const bool cuts = (may_begin_round && is_time_to_cut(trace, jumped_back)) ||
-                      trace->nodes.records >= MOST_NODES;
-    return !cuts || gntr_flush(trace, NULL, false);
+    const int cuts = may_begin_round ? is_time_to_cut(trace, jumped_back) : false;
+    if (cuts < 0 || (!cuts && trace->nodes.records < MOST_NODES)) {
+        return cuts == 0;
+    }
+    // A Ctrl-C that came meanwhile is best heard now, while nothing is pending.
+    return gntr_flush(trace, NULL, false) && PyErr_CheckSignals() == 0;
 }
 
 // One line may serve several arrays, so each shape has a history of its own.
@@ -193,7 +215,7 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
     }
     const bool is_new = rounds->programs.records > known && (tally->updates || is_needed);
     rounds->programs_seen += is_new;
-    rounds->debt += is_new * nodes * scheduling_seconds - nodes * operation_seconds -
+    rounds->debt += is_new * gntr_scheduling_seconds(trace) - nodes * operation_seconds -
                     tally->work * element_seconds;
     rounds->debt = fmax(rounds->debt, 0);
     if (rounds->programs_seen > FREE_PROGRAMS && rounds->debt > free_scheduling_seconds) {

@@ -2,6 +2,7 @@
 
 #include "python/dtype.h"
 #include "python/ndarray.h"
+#include "trace/freeze.h"
 #include "trace/launch.h"
 #include "trace/real.h"
 #include "trace/rounds.h"
@@ -88,28 +89,22 @@ PyObject *gntr_trace_run_program(gntr_trace *self, PyObject *const *argument, Py
     return gntr_run_program(&submission, argument[0]);
 }
 
-// A formula's results are new arrays, also if they share memory. After writes to parts they are
-// views, as NumPy's are.
+// One program's results are new arrays that can be written, and that share no memory.
 static bool is_only_returned(const gntr_value *root, PyObject *results) {
-    PyObject *const *each = PySequence_Fast_ITEMS(results);
-    bool is_returned = false;
-    int uses = 0;
-    int views = 0;
+    const gntr_value *returned = NULL;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(results); i++) {
-        Py_ssize_t first = 0;
-        while (each[first] != each[i]) {
-            first++;
+        const gntr_value *value = (gntr_value *)PyTuple_GET_ITEM(results, i);
+        if (value == root || value->base == root) {
+            if (value->is_read_only || (returned && !root->is_scalar)) {
+                return false;
+            }
+            returned = value;
         }
-        const gntr_value *value = (gntr_value *)each[i];
-        is_returned |= value == root;
-        uses += value == root || value->base == root;
-        views += value->base == root && first == i;
     }
-    if (uses == 0) {
+    if (!returned) {
         return root->is_scalar && gntr_head_of(root->trace, root->memory.node).kind == GNTR_SCALAR;
     }
-    return root->memory.views == views && (is_returned || Py_REFCNT(root) == views) &&
-           (uses == 1 || !root->trace->tally.updates);
+    return returned == root ? root->memory.views == 0 : Py_REFCNT(root) == 1;
 }
 
 PyObject *gntr_trace_is_only(gntr_trace *self, PyObject *results) {
@@ -147,8 +142,23 @@ PyObject *gntr_trace_flush(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     return none_if(gntr_flush(self, NULL, false) && gntr_catch_up(self));
 }
 
-PyObject *gntr_trace_finish(gntr_trace *self, PyObject *hurries) {
-    return none_if(gntr_finish(self, hurries == Py_True));
+PyObject *gntr_trace_freeze(gntr_trace *self, PyObject *must) {
+    return none_if(gntr_freeze(self, must == Py_True));
+}
+
+PyObject *gntr_trace_finish(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
+    return none_if(gntr_finish(self));
+}
+
+PyObject *gntr_trace_give_up(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
+    return none_if(gntr_give_up(self));
+}
+
+PyObject *gntr_trace_choose_device(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
+    int device = GN_CPU;
+    const bool ok = gntr_choose_device(self, &device);
+    self->last_device = ok ? device : self->last_device;
+    return none_if(ok);
 }
 
 PyObject *gntr_trace_pin(gntr_trace *self, PyObject *store) {
@@ -210,7 +220,7 @@ PyObject *gntr_trace_forget(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     Py_CLEAR(self->observer);
     Py_CLEAR(self->handovers);
     Py_CLEAR(self->symbols);
-    // What is carried beyond the last segment still reads its stores.
-    return none_if(!self->is_plain || !self->stores ||
-                   PyList_SetSlice(self->stores, 0, PY_SSIZE_T_MAX, NULL) == 0);
+    Py_CLEAR(self->bar);
+    Py_CLEAR(self->left_behind);
+    Py_RETURN_NONE;
 }

@@ -14,10 +14,14 @@ PyObject *gntr_trace_is_only(gntr_trace *self, PyObject *results);
 // Before an operation on so many elements that Python records. False if NumPy should do it instead.
 PyObject *gntr_trace_step(gntr_trace *self, PyObject *elements);
 PyObject *gntr_trace_flush(gntr_trace *self, PyObject *nothing);
-PyObject *gntr_trace_finish(gntr_trace *self, PyObject *hurries);
+PyObject *gntr_trace_freeze(gntr_trace *self, PyObject *must);
+PyObject *gntr_trace_finish(gntr_trace *self, PyObject *nothing);
+PyObject *gntr_trace_give_up(gntr_trace *self, PyObject *nothing);
+// Before the function is called, so that a device that cannot be used is an error before any work.
+PyObject *gntr_trace_choose_device(gntr_trace *self, PyObject *nothing);
 PyObject *gntr_trace_pin(gntr_trace *self, PyObject *store);
 
-// For an observer, which is given steps as launch.h describes them.
+// For a script, which an observer has made of steps as launch.h describes them.
 PyObject *gntr_trace_launch(gntr_trace *self, PyObject *arguments);
 PyObject *gntr_trace_count_in(gntr_trace *self, PyObject *arguments);
 PyObject *gntr_trace_place(gntr_trace *self, PyObject *step);

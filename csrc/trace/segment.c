@@ -1,22 +1,17 @@
 #include "trace/segment.h"
 
-#include "cuda/backend.h"
-#include "python/errors.h"
 #include "python/hooks.h"
-#include "python/options.h"
 #include "trace/ahead.h"
 #include "trace/backlog.h"
 #include "trace/carry.h"
-#include "trace/fingerprint.h"
-#include "trace/launch.h"
+#include "trace/failure.h"
 #include "trace/number.h"
+#include "trace/pending.h"
 #include "trace/rounds.h"
 #include "trace/submit.h"
 
-// Elements of operations that take about a tenth of a second.
-static const double brief_work_per_thread = 1e8;
-static const double brief_work_on_gpu = 1e11;
-// A long segment can be interrupted, so it leaves intact any array that is cheap to copy.
+// A long segment can be stopped, so it leaves intact any array that is cheap to copy.
+static const double long_seconds = 0.25;
 static const double work_per_copied_element = 32;
 
 typedef struct {
@@ -30,19 +25,9 @@ typedef struct {
     PyObject *for_host; // a bytearray that says which of them the host will want
 } segment;
 
-static bool takes_long(const gntr_trace *trace) {
-    gn_call call;
-    PyObject *recorder = NULL;
-    const bool known = gnpy_call_begin(&call, &recorder);
-    Py_XDECREF(recorder);
-    PyErr_Clear();
-    const double on_cpu = brief_work_per_thread * (known ? call.options.cpu_threads : 1);
-    return trace->tally.work > (trace->last_device >= 0 ? brief_work_on_gpu : on_cpu);
-}
-
 static bool can_overwrite(const segment *now, const gntr_store *store, const gn_view *layout) {
     const gn_view *frame = &store->frame;
-    bool fits = frame->rank == layout->rank && !frame->swapped &&
+    bool fits = !now->trace->is_frozen && frame->rank == layout->rank && !frame->swapped &&
                 (store->is_repacked || !store->has_gaps) &&
                 (store->home || store->is_borrowed || store->segment == now->trace->segment) &&
                 (intptr_t)frame->data % gn_dtype_size(frame->dtype) == 0;
@@ -114,7 +99,7 @@ static PyObject *key_of(segment *now) {
     return key;
 }
 
-static bool launch(const segment *now, PyObject *program) {
+static bool launch(const segment *now, PyObject *program, bool *is_taken) {
     gntr_trace *trace = now->trace;
     const gntr_table *numbers = &trace->numbers;
     PyObject *step = Py_BuildValue(
@@ -122,45 +107,31 @@ static bool launch(const segment *now, PyObject *program) {
         numbers->words ? (const char *)numbers->words : "",
         numbers->used * (Py_ssize_t)sizeof(int64_t), PyByteArray_AS_STRING(now->for_host),
         PyByteArray_GET_SIZE(now->for_host), now->is_last ? Py_True : Py_False);
-    bool ok = step != NULL;
-    if (ok && trace->observer) {
-        for (Py_ssize_t i = 0; i < PyList_GET_SIZE(now->outputs); i++) {
-            ((gntr_store *)PyList_GET_ITEM(now->outputs, i))->awaited++;
-        }
-        ok = gnpy_went_well(PyObject_CallMethod(trace->observer, "take", "OO", trace, step));
-    } else if (ok) {
-        ok = gntr_launch_in_turn(trace, step, !now->needed && !now->is_last);
-    }
-    if (ok) {
-        gntr_set_frames(program, PySequence_Fast_ITEMS(now->outputs));
-    }
+    const bool can_wait = !now->needed && (!now->is_last || trace->is_dry);
+    const bool ok = step &&
+                    (!trace->observer || gnpy_went_well(PyObject_CallMethod(trace->observer, "take",
+                                                                            "OO", trace, step))) &&
+                    gntr_launch_in_turn(trace, step, can_wait, is_taken);
     Py_XDECREF(step);
     return ok;
 }
 
-// Each array goes back to what its store holds, which is how it stood when the segment began.
-static void drop_pending(gntr_trace *trace) {
-    while (trace->pending) {
-        gntr_settle(trace->pending);
+// The segment has run or been put off, so this is done whatever exception followed.
+static bool start_afresh(segment *now, PyObject *key) {
+    gntr_trace *trace = now->trace;
+    const gnpy_exception earlier = gnpy_set_aside();
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(now->roots); i++) {
+        gntr_settle((gntr_value *)PyList_GET_ITEM(now->roots, i));
     }
-}
-
-// The user's code may catch the exception, but nothing can be computed after it.
-static void remember_failure(gntr_trace *trace) {
-    PyObject *type = NULL;
-    PyObject *error = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    drop_pending(trace);
-    Py_XSETREF(trace->failure, Py_BuildValue("ON", type, PyObject_GetAttrString(error, "args")));
-    PyErr_Restore(type, error, traceback);
-}
-
-static bool check_unchanged(gntr_trace *trace) {
-    return gntr_check_watched(trace) &&
-           (!trace->captured ||
-            gnpy_went_well(PyObject_CallMethod(trace->captured, "let_go", NULL)));
+    if (key && trace->token && !earlier.type) {
+        gntr_note_segment(trace, PyTuple_GET_ITEM(key, 0), now->needed);
+    }
+    const gnpy_exception later = gnpy_set_aside();
+    if (!trace->is_frozen && !trace->failure && !gntr_begin_segment(&now->carry)) {
+        gntr_lose_record(trace);
+    }
+    gnpy_take_up(later);
+    return gnpy_take_up(earlier);
 }
 
 static bool run(segment *now) {
@@ -168,52 +139,35 @@ static bool run(segment *now) {
     if (!gntr_plan_carry(&now->carry, now->needed, now->roots)) {
         return false;
     }
-    PyObject *key = NULL;
-    bool ok = true;
-    if (PyList_GET_SIZE(now->roots) || now->carry.sources || trace->tally.checks) {
-        key = key_of(now);
-        PyObject *finder = key ? gnpy_hook(GNPY_PROGRAM) : NULL;
-        PyObject *program = finder ? PyObject_Call(finder, key, NULL) : NULL;
-        if (!program) {
-            Py_XDECREF(key);
-            return false;
-        }
-        ok = check_unchanged(trace) && launch(now, program);
-        Py_DECREF(program);
+    if (!PyList_GET_SIZE(now->roots) && !now->carry.sources &&
+        (!trace->tally.checks || trace->is_frozen)) {
+        return start_afresh(now, NULL);
     }
-    if (!ok) {
-        Py_XDECREF(key);
-        remember_failure(trace);
-        return false;
+    PyObject *key = key_of(now);
+    PyObject *finder = key ? gnpy_hook(GNPY_PROGRAM) : NULL;
+    PyObject *program = finder ? PyObject_Call(finder, key, NULL) : NULL;
+    bool is_taken = false;
+    if (!program || !gntr_check_unchanged(trace) || !launch(now, program, &is_taken)) {
+        trace->has_shown_symbols = true; // an observer may be shown the segment twice
     }
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(now->roots); i++) {
-        gntr_settle((gntr_value *)PyList_GET_ITEM(now->roots, i));
-    }
-    ok = !key || !trace->token || gntr_note_segment(trace, PyTuple_GET_ITEM(key, 0), now->needed);
+    const bool ok = is_taken && start_afresh(now, key);
+    Py_XDECREF(program);
     Py_XDECREF(key);
-    if (!gntr_begin_segment(&now->carry)) {
-        remember_failure(trace);
-        return false;
-    }
     return ok;
 }
 
-static bool raise_failure(const gntr_trace *trace) {
-    PyErr_SetObject(PyTuple_GET_ITEM(trace->failure, 0), PyTuple_GET_ITEM(trace->failure, 1));
-    return false;
+static bool can_run(const gntr_trace *trace) {
+    return trace->is_busy ? gntr_raise_escaped() != NULL : gntr_check_not_lost(trace);
 }
 
 bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last) {
-    if (trace->failure) {
-        return raise_failure(trace);
-    }
-    if (trace->is_busy) {
-        return gntr_raise_escaped();
+    if (!can_run(trace)) {
+        return false;
     }
     segment now = {.trace = trace,
                    .needed = needed,
                    .is_last = is_last,
-                   .is_long = takes_long(trace),
+                   .is_long = gntr_running_seconds(trace) > long_seconds,
                    .carry = {.trace = trace},
                    .roots = PyList_New(0),
                    .outputs = PyList_New(0),
@@ -230,17 +184,8 @@ bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last) {
 }
 
 bool gntr_catch_up(gntr_trace *trace) {
-    if (trace->failure) {
-        return raise_failure(trace);
-    }
-    const bool ok =
-        gntr_work_off(trace) &&
-        (!trace->observer ||
-         gnpy_went_well(PyObject_CallMethod(trace->observer, "catch_up", "(O)", trace)));
-    if (!ok) {
-        remember_failure(trace);
-    }
-    return ok;
+    return gntr_has_backlog(trace) ? can_run(trace) && gntr_work_off(trace)
+                                   : gntr_check_not_lost(trace);
 }
 
 bool gntr_write_back(gntr_trace *trace, gntr_store *store) {
@@ -251,36 +196,36 @@ bool gntr_write_back(gntr_trace *trace, gntr_store *store) {
     return ok;
 }
 
+// One array that is lost with its GPU does not keep the others back.
 static bool bring_home(gntr_trace *trace) {
-    bool ok = true;
-    for (Py_ssize_t i = 0; ok && trace->homes && i < PyList_GET_SIZE(trace->homes); i++) {
-        ok = gntr_write_back(trace, (gntr_store *)PyList_GET_ITEM(trace->homes, i));
+    gnpy_exception first = {NULL, NULL, NULL};
+    for (Py_ssize_t i = 0; trace->homes && i < PyList_GET_SIZE(trace->homes); i++) {
+        if (!gntr_write_back(trace, (gntr_store *)PyList_GET_ITEM(trace->homes, i))) {
+            const bool is_failure = PyErr_ExceptionMatches(PyExc_Exception);
+            gnpy_take_up(first);
+            if (!is_failure) {
+                return false;
+            }
+            first = gnpy_set_aside();
+        }
     }
-    if (ok && trace->running_on >= 0) {
-        PyThreadState *python = PyEval_SaveThread();
-        gn_status status = gn_cuda_wait_for_allocations(trace->running_on);
-        PyEval_RestoreThread(python);
-        ok = gnpy_succeeded(status);
-    }
-    return ok;
+    return gnpy_take_up(first) && gntr_wait_for_gpu(trace);
 }
 
-bool gntr_finish(gntr_trace *trace, bool hurries) {
-    if (hurries && !trace->failure && takes_long(trace)) {
-        PyErr_SetString(PyExc_RuntimeError, "the fused call that made this array was interrupted");
-        remember_failure(trace);
-        PyErr_Clear();
+bool gntr_finish(gntr_trace *trace) {
+    return gntr_flush(trace, NULL, true) && (trace->is_dry || gntr_catch_up(trace)) &&
+           bring_home(trace);
+}
+
+bool gntr_give_up(gntr_trace *trace) {
+    if (!trace->is_frozen) {
+        gntr_lose_record(trace);
     }
-    const bool ok = gntr_flush(trace, NULL, true) && (trace->is_dry || gntr_catch_up(trace));
-    PyObject *type = NULL;
-    PyObject *error = NULL;
-    PyObject *traceback = NULL;
-    PyErr_Fetch(&type, &error, &traceback);
-    // Even after a failure, the caller's arrays get what had been handed to the GPU before it.
-    const bool is_home = gntr_work_off(trace) && bring_home(trace);
-    if (!ok) {
-        PyErr_Restore(type, error, traceback);
+    for (gntr_value *root = trace->pending, *next = NULL; root; root = next) {
+        next = root->memory.next;
+        if (root->memory.store && root->memory.store->home) {
+            gntr_settle(root);
+        }
     }
-    Py_CLEAR(trace->homes);
-    return ok && is_home;
+    return bring_home(trace);
 }

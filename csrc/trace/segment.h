@@ -5,11 +5,14 @@
 #include "trace/value.h"
 
 // Gives each array that is pending, and that Python can still reach, its numbers in a store.
-// `needed` is the root whose numbers the host waits for; or NULL.
+// `needed` is the root whose numbers the host waits for; or NULL. A frozen trace computes only that
+// one, or else those that are the caller's or are wanted.
 bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last);
-// Runs the segments that the trace's observer has put off.
+// Runs the segments that have been put off.
 bool gntr_catch_up(gntr_trace *trace);
 bool gntr_write_back(gntr_trace *trace, gntr_store *store);
-// Runs what is left, and brings the caller's arrays up to date, also after a failure. If it
-// `hurries`, a segment that would take long is dropped instead.
-bool gntr_finish(gntr_trace *trace, bool hurries);
+// Runs what is left, and brings the caller's arrays up to date. After a failure it can be tried
+// again.
+bool gntr_finish(gntr_trace *trace);
+// Instead: the caller's arrays get what has been computed so far.
+bool gntr_give_up(gntr_trace *trace);

@@ -134,6 +134,7 @@ static PyObject *forget(PyObject *object, PyObject *Py_UNUSED(none)) {
 
 static void deallocate(PyObject *object) {
     Py_DECREF(forget(object, NULL));
+    Py_XDECREF(((gntr_selection *)object)->started);
     Py_XDECREF(((gntr_selection *)object)->compacted);
     Py_TYPE(object)->tp_free(object);
 }
@@ -141,6 +142,7 @@ static void deallocate(PyObject *object) {
 static PyMemberDef members[] = {
     {"_values", T_OBJECT, offsetof(gntr_selection, values), READONLY, NULL},
     {"_mask", T_OBJECT, offsetof(gntr_selection, mask), READONLY, NULL},
+    {"_started", T_OBJECT, offsetof(gntr_selection, started), 0, NULL},
     {"_compacted", T_OBJECT, offsetof(gntr_selection, compacted), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };

@@ -19,12 +19,15 @@ typedef struct {
     PyObject *recorder;
     double started;
     gn_run run;
+    bool is_placed;
+    bool has_run;
     PyObject *arrays; // a list, with the one that each argument and result is bound to; or None
 } gntr_launching;
 
-// Reads the step, which must outlive `now`, and chooses its device. Whether or not that succeeds,
-// `now` must then be ended.
+// Reads the step, which must outlive `now`. Whether or not that succeeds, `now` must then be ended.
 bool gntr_launch_begin(gntr_launching *now, gntr_trace *trace, PyObject *step, PyObject *given);
+bool gntr_launch_place(gntr_launching *now);
+// It places the step, unless that has been done. Unless it has run, it can be tried again.
 bool gntr_launch_run(gntr_launching *now);
 void gntr_launch_end(gntr_launching *now);
 

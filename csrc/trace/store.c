@@ -112,6 +112,10 @@ static PyObject *view_of(PyObject *array, int64_t offset, const gn_view *view) {
                                                          view->rank, view->shape, view->stride);
 }
 
+static int device_of(PyObject *array) {
+    return PyArray_Check(array) ? GN_CPU : ((gnpy_device_array *)array)->device;
+}
+
 static PyObject *copy_to(PyObject *array, int device) {
     if (device != GN_CPU) {
         return gnpy_to_device(array, device);
@@ -175,14 +179,50 @@ PyObject *gntr_store_fetch(gntr_store *store, int device) {
 
 bool gntr_store_own(gntr_store *store, gntr_side side) {
     PyObject *copy = store->copy[side];
-    const int device = side == GNTR_HOST ? GN_CPU : ((gnpy_device_array *)copy)->device;
-    PyObject *own = store->is_borrowed ? copy_with_gaps(copy, device) : Py_NewRef(copy);
+    PyObject *own = store->is_borrowed ? copy_with_gaps(copy, device_of(copy)) : Py_NewRef(copy);
     if (own) {
         gntr_store_hold(store, side, own);
         store->is_watched = false;
         Py_DECREF(own);
     }
     return own != NULL;
+}
+
+bool gntr_store_drop(gntr_store *store, gntr_side side) {
+    const bool has_other = store->copy[side == GNTR_HOST ? GNTR_GPU : GNTR_HOST];
+    if (has_other) {
+        set_copy(store, side, NULL);
+    }
+    return has_other;
+}
+
+bool gntr_store_is_private(const gntr_store *store, gntr_side side) {
+    return store->copy[side] && store->copy[side] != store->home && !store->is_borrowed &&
+           (side == GNTR_GPU || !gntr_is_lent(store));
+}
+
+gntr_side gntr_store_safest_side(const gntr_store *store) {
+    const bool is_host = gntr_store_is_private(store, GNTR_HOST) || !store->copy[GNTR_GPU];
+    return is_host ? GNTR_HOST : GNTR_GPU;
+}
+
+gntr_store *gntr_store_twin(gntr_store *store) {
+    const gntr_side side = gntr_store_safest_side(store);
+    PyObject *array = store->copy[side];
+    if (!array) {
+        return (gntr_store *)lost();
+    }
+    const bool is_shared = gntr_store_is_private(store, side);
+    array = is_shared ? Py_NewRef(array) : copy_with_gaps(array, device_of(array));
+    gntr_store *twin = array ? gntr_store_new() : NULL;
+    if (twin) {
+        set_copy(twin, side, array);
+        gn_view_copy(&twin->frame, &store->frame);
+        twin->is_read = true;
+        store->is_borrowed |= is_shared;
+    }
+    Py_XDECREF(array);
+    return twin;
 }
 
 bool gntr_store_write_back(gntr_store *store) {

@@ -60,6 +60,16 @@ PyObject *gntr_store_fetch(gntr_store *store, int device);
 bool gntr_store_can_upload(const gntr_store *store);
 // Before that side's copy is written.
 bool gntr_store_own(gntr_store *store, gntr_side side);
+// After that side's copy was half-written. False if no other holds the numbers.
+bool gntr_store_drop(gntr_store *store, gntr_side side);
+
+// Whether it has a copy on that side, which no other code can change.
+bool gntr_store_is_private(const gntr_store *store, gntr_side side);
+// The side with such a copy if there is one, and else the side with any.
+gntr_side gntr_store_safest_side(const gntr_store *store);
+// A store with the same numbers for good. Both may share an array that neither then writes.
+gntr_store *gntr_store_twin(gntr_store *store);
+
 // Brings its home up to date.
 bool gntr_store_write_back(gntr_store *store);
 // Borrowed. The host's copy is then the home, if that is on the host.

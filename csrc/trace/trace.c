@@ -6,10 +6,11 @@
 #include "python/ndarray.h"
 #include "trace/backlog.h"
 #include "trace/elementwise.h"
-#include "trace/fingerprint.h"
+#include "trace/failure.h"
 #include "trace/fourier.h"
 #include "trace/library.h"
 #include "trace/number.h"
+#include "trace/pending.h"
 #include "trace/rounds.h"
 #include "trace/running.h"
 
@@ -93,10 +94,10 @@ static void deallocate(PyObject *object) {
     gntr_table_free(&self->numbers);
     gntr_rounds_free(&self->rounds);
     gntr_drop_backlog(self);
-    PyObject *const held[] = {self->name,     self->arrays,  self->stores,    self->details,
-                              self->captured, self->symbols, self->handovers, self->homes,
-                              self->observer, self->failure, self->device,    self->token,
-                              self->outer};
+    PyObject *const held[] = {self->name,     self->arrays,  self->stores,     self->details,
+                              self->captured, self->symbols, self->handovers,  self->homes,
+                              self->observer, self->failure, self->device,     self->token,
+                              self->outer,    self->bar,     self->left_behind};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) {
         Py_XDECREF(held[i]);
     }
@@ -116,6 +117,7 @@ static PyObject *open_trace(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     self->outer = outer;
     self->thread = PyThreadState_Get();
     self->context = self->thread->context;
+    self->opener = self->has_segments ? (uintptr_t)PyEval_GetFrame() : 0;
     gnpy_open_traces += !gntr_is_eager(self);
     return Py_NewRef(self);
 }
@@ -129,12 +131,12 @@ static PyObject *close_trace(gntr_trace *self, PyObject *const *argument, Py_ssi
     Py_CLEAR(self->token);
     Py_CLEAR(self->outer);
     gnpy_open_traces -= !gntr_is_eager(self);
-    if (ok && self->captured) {
-        PyObject *closed = PyObject_CallMethod(self->captured, "close", "(O)", argument[1]);
-        ok = closed != NULL;
-        Py_XDECREF(closed);
+    const bool is_sound = !ok || argument[1] != Py_None || gntr_check_unchanged(self);
+    const gnpy_exception held = gnpy_set_aside();
+    if (self->captured) {
+        Py_XDECREF(PyObject_CallMethod(self->captured, "close", "(O)", argument[1]));
     }
-    return ok && (argument[1] != Py_None || gntr_check_watched(self)) ? Py_NewRef(Py_None) : NULL;
+    return gnpy_take_up(held) && is_sound ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *get_is_here(PyObject *object, void *Py_UNUSED(closure)) {
@@ -310,9 +312,7 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     gntr_node_begin(&node, GNTR_OTHER, &view, count, number);
     for (int i = 0; i < count; i++) {
         gntr_node_add(&node, operands[i]->node);
-        const double elements = (double)gn_view_size(&operands[i]->view);
-        self->tally.work += elements;
-        self->tally.largest = fmax(self->tally.largest, elements);
+        gntr_tally_operand(self, &operands[i]->view);
     }
     self->tally.checks += is_check;
     gntr_value *value = gntr_value_new(self, gntr_record(self, &node), &view, &order);
@@ -355,7 +355,10 @@ static PyMethodDef methods[] = {
     METHOD("is_only", gntr_trace_is_only, METH_O),
     METHOD("step", gntr_trace_step, METH_O),
     METHOD("flush", gntr_trace_flush, METH_NOARGS),
-    METHOD("finish", gntr_trace_finish, METH_O),
+    METHOD("freeze", gntr_trace_freeze, METH_O),
+    METHOD("finish", gntr_trace_finish, METH_NOARGS),
+    METHOD("give_up", gntr_trace_give_up, METH_NOARGS),
+    METHOD("choose_device", gntr_trace_choose_device, METH_NOARGS),
     METHOD("pin", gntr_trace_pin, METH_O),
     METHOD("launch", gntr_trace_launch, METH_VARARGS),
     METHOD("count_in", gntr_trace_count_in, METH_VARARGS),
@@ -391,6 +394,12 @@ static PyMemberDef members[] = {
     {"symbols", T_OBJECT, offsetof(gntr_trace, symbols), 0, NULL},
     {"handovers", T_OBJECT, offsetof(gntr_trace, handovers), 0, NULL},
     {"observer", T_OBJECT, offsetof(gntr_trace, observer), 0, NULL},
+    {"bar", T_OBJECT, offsetof(gntr_trace, bar), 0, NULL},
+    {"left_behind", T_OBJECT, offsetof(gntr_trace, left_behind), 0, NULL},
+    {"stores", T_OBJECT, offsetof(gntr_trace, stores), READONLY, NULL},
+    {"opener", T_ULONG, offsetof(gntr_trace, opener), READONLY, NULL},
+    {"is_interrupted", T_BOOL, offsetof(gntr_trace, is_interrupted), 0, NULL},
+    {"has_left_gpu", T_BOOL, offsetof(gntr_trace, has_left_gpu), 0, NULL},
     {"homes", T_OBJECT, offsetof(gntr_trace, homes), READONLY, NULL},
     {"segment", T_LONGLONG, offsetof(gntr_trace, segment), READONLY, NULL},
     {"resident_on", T_INT, offsetof(gntr_trace, resident_on), READONLY, NULL},

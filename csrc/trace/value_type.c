@@ -128,6 +128,10 @@ static PyObject *get_version(PyObject *self, void *Py_UNUSED(closure)) {
     return PyLong_FromLongLong(gntr_version_of((gntr_value *)self));
 }
 
+static PyObject *get_is_pending(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(gntr_root_of((gntr_value *)self)->memory.node >= 0);
+}
+
 static int set_is_wanted(PyObject *self, PyObject *flag, void *Py_UNUSED(closure)) {
     gntr_root_of((gntr_value *)self)->memory.is_wanted = flag == Py_True;
     return 0;
@@ -160,6 +164,7 @@ static PyGetSetDef properties[] = {
     {"_version", get_version, NULL, NULL, NULL},
     {"_store", get_store, NULL, NULL, NULL},
     {"_refuses_writes", get_refuses_writes, NULL, NULL, NULL},
+    {"_is_pending", get_is_pending, NULL, NULL, NULL},
     {"_is_wanted", NULL, set_is_wanted, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };

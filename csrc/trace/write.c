@@ -57,6 +57,11 @@ bool gntr_prepare_write(gntr_trace *trace, gntr_store *store) {
     if (store->is_written) {
         return true;
     }
+    // The code may not have shown this write. It must not happen if an earlier step was in error.
+    trace->may_write |= store->home != NULL;
+    if (store->home && trace->tally.checks && !gntr_flush(trace, NULL, false)) {
+        return false;
+    }
     trace->is_plain &= !store->home && !store->is_borrowed;
     const bool ok = (!store->home || pin_overlapping(trace, store, true)) &&
                     (!store->has_gaps || gntr_is_nested(&store->layout) || gntr_pin(trace, store));

@@ -153,7 +153,7 @@ class Check(Command):
     kind = Kind.CHECK
     flag: int
     failure: str
-    is_index_error: bool = False
+    error: type[Exception]
 
 
 @dataclass(kw_only=True)

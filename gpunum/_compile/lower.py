@@ -22,7 +22,6 @@ from gpunum._graph.nodes import (
     Constant,
     Dot,
     Elementwise,
-    IndexFailure,
     Input,
     Iota,
     Pack,
@@ -118,8 +117,8 @@ class _Lowering:
             self._memory.release_after(each)
         for number, node in enumerate(self._nodes):
             if isinstance(node.op, Reduce) and node.op.failure:
-                check = commands.Check(flag=self._memory.of[number].buffer, failure=node.op.failure)
-                check.is_index_error = isinstance(check.failure, IndexFailure)
+                flag, (text, error) = self._memory.of[number].buffer, node.op.failure
+                check = commands.Check(flag=flag, failure=text, error=error)
                 self.program.commands.append(check)
         spare_table_copies(self.program)
         join_sums(self.program.commands, fastmath)

@@ -84,7 +84,7 @@ def _finish(states: Any, axis: Any, keepdims: bool, *, state: State, dtype: DTyp
         with np.errstate(all="ignore"):
             result = state.finish(_merge(states, axis, True, state=state))
     if how.failure and result.any():
-        raise ValueError(how.failure)
+        raise how.failure.error(how.failure.text)
     with np.errstate(all="ignore"):
         result = np.asarray(result).astype(how.dtype).astype(dtype, copy=False)
     return (result if keepdims else result.squeeze(how.axes))[()]

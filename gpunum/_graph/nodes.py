@@ -50,10 +50,11 @@ class ScatterOp(IntEnum):
     RAISE = 3
 
 
-class IndexFailure(str):
-    """The text of a check that fails with IndexError."""
+class Failure(NamedTuple):
+    """What a check raises: a ValueError, an IndexError or a ZeroDivisionError."""
 
-    __slots__ = ()
+    text: str
+    error: type[Exception]
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,7 +187,7 @@ class Reduce:
     dtype: DType
     """That it computes in. The node's may be narrower."""
     ddof: float = 0
-    failure: str | None = None
+    failure: Failure | None = None
     """If given, the node is a check: a true result is an error with this text."""
 
 

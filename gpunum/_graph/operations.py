@@ -161,6 +161,14 @@ def scalar_weight(name: str, dtype: np.dtype[Any]) -> int:
     return OPERATIONS[name].weight if name in _SCALAR_LOOPS else 0
 
 
+# For csrc/trace/pending.c: each operation's weight, and its scalar weight in float64.
+WEIGHTS = bytes(
+    weight
+    for name, operation in OPERATIONS.items()
+    for weight in (operation.weight, scalar_weight(name, np.dtype(np.float64)))
+)
+
+
 def inline_weight(name: str, dtype: np.dtype[Any]) -> int:
     """What the operation adds to a kernel's compile time if it is written out in full."""
     if name in ("floor_divide", "remainder", "fmod") and dtype.kind == "f":

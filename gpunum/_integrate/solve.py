@@ -119,7 +119,7 @@ def _on_gpu(trace: Trace, given: list[Any]) -> list[Any] | None:
     size = math.prod(np.broadcast_shapes(*(each.shape for each in batch.values())))
     whole = tuple(x._copy(x.dtype, None, False) if x._which_part else x for x in batch.values())
     seconds = SECONDS_EACH * size / in_force("cpu_threads")
-    lent = trace.lend_on_gpu(whole) if trace.goes_to_gpu(seconds) else None
+    lent = trace.lend_on_gpu(whole, seconds) if trace.goes_to_gpu(seconds) else None
     if not lent:
         return None
     arrays = dict(zip(batch, lent[1], strict=True))

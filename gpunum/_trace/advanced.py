@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gpunum import _core
 from gpunum._graph import indexing
-from gpunum._graph.nodes import BOOL, INT64, IndexFailure, ScatterOp, supported
+from gpunum._graph.nodes import BOOL, INT64, ScatterOp, supported
 from gpunum._trace import bounds, indirect, joins, ufuncs, views, writes
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import is_exact_about_errors, lift, refuse_if, unsupported
+from gpunum._trace.context import lift, refuse_if, unsupported, waits_for_errors
 from gpunum._trace.ufuncs import cast, where
 
 if TYPE_CHECKING:
@@ -52,16 +52,19 @@ def _outside(index: Any, axis: int, length: int) -> str:
     return f"{index} is out of bounds for axis {axis} with size {length}"
 
 
-def _checked(index: Any, axis: int, length: int, size: int) -> Any:
-    """As int64, from zero on. One that is wrong leads outside the array's `size`."""
+def _checked(index: Any, axis: int, length: int) -> Any:
+    """As int64, from zero on."""
     known = bounds.known(index)
     if known is None or known.low < -length or known.high >= length:
-        known = bounds.measure(index) if is_exact_about_errors(index._trace) or not length else None
-    index = cast(index, INT64)
+        known = bounds.measure(index) if waits_for_errors(index._trace) or not length else None
     if known is None:
-        is_outside = (index < -length) | (index >= length)
-        refuse_if(is_outside, IndexFailure(_outside("an index", axis, length)))
-        return where(is_outside, -size, where(index < 0, index + length, index))
+        wide = cast(index, INT64)
+        refuse_if(
+            (wide < -length) | (wide >= length), _outside("an index", axis, length), IndexError
+        )
+        # Nothing that follows a failed check is seen, so a loop need not check it again.
+        known = bounds.remember(index, bounds.Bounds(-length, length - 1))
+    index = cast(index, INT64)
     if known.low < -length or known.high >= length:
         wrong = known.high if known.high >= length else known.low
         raise IndexError(_outside(f"index {wrong}", axis, length))
@@ -161,7 +164,7 @@ def locate(a: Any, items: list[Any]) -> Places:
     shape = (*(n for n, _ in walks[:first]), *common, *(n for n, _ in walks[first:]))
     own = range(first, first + len(common))
     layout = (*own, *(each for each in range(len(shape)) if each not in own))
-    terms = [_checked(x, n, a.shape[n], a.size) * steps[n] for x, n in arrays if math.prod(common)]
+    terms = [_checked(x, n, a.shape[n]) * steps[n] for x, n in arrays if math.prod(common)]
     if not math.prod(shape):
         return Places(joins.filled(shape, 0, INT64), order, layout, True)
     positions = sum(terms[1:], terms[0])

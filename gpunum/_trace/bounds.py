@@ -49,6 +49,11 @@ def note(value: Any, low: int, high: int) -> Any:
     return value
 
 
+def remember(value: Any, found: Bounds) -> Bounds:
+    _views_of(value)[_layout(value)] = found
+    return found
+
+
 def known(value: Any) -> Bounds | None:
     of_views = _views_of(value)
     return of_views.get(_layout(value)) or of_views.get(None)
@@ -60,5 +65,4 @@ def measure(value: Any) -> Bounds:
     if found.high >= 2**63:  # so one pass is enough where none is negative
         ends = np.min(cast(value, INT64)), np.max(cast(value, INT64))
         found = Bounds(*map(number_of, ends))
-    _views_of(value)[_layout(value)] = found
-    return found
+    return remember(value, found)

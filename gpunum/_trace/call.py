@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -126,7 +125,7 @@ class Recording:
             is_untouched = (
                 store and not store.is_written and (store.given is not None or store.is_borrowed)
             )
-            if is_untouched or result._is_read_only:
+            if is_untouched:
                 result = result._copy(result.dtype, result._order, True)
             elif (
                 not result.ndim
@@ -137,6 +136,12 @@ class Recording:
             result._is_wanted = True
             results.append(result)
         self.results = tuple(results)
+
+    def detach_results(self) -> bool:
+        """For a replay, which must keep no argument alive, as a view of one would. False if the
+        function has left a result somewhere else too."""
+        self.results = tuple(x._copy(x.dtype, x._order, True) for x in self.results)
+        return self.is_one_program()
 
     def without_numbers(self) -> Recording:
         """For a script, which needs only the results' dtypes, shapes and nesting."""
@@ -172,28 +177,6 @@ def record(
         return Recording(trace, function(*arguments, **keywords))
 
 
-def abandon(trace: Trace, scope: Scope | None, error: BaseException) -> None:
-    """After an exception: what the function did before it must show, as it would in NumPy."""
-    try:
-        if scope:
-            scope.note(error)
-            scope.restore()
-        # A function that never writes leaves nothing behind but the locals in its traceback.
-        if trace.has_segments and not trace.is_dry and (trace.may_write or not trace.is_plain):
-            with suppress(Exception):  # the first exception is the one that counts
-                trace.finish(not isinstance(error, Exception))
-                if scope:
-                    scope.settle()
-    finally:
-        release(trace)
-
-
-def release(trace: Trace) -> None:
-    if trace.observer is not None:
-        trace.observer.close()
-    trace.forget()
-
-
 def without_labels(name: str, returned: Any) -> Recording:
     numbers = replace(returned, np.asarray, lambda x, _: labels.has_own_meaning(x))
     return record(_core.Trace(name, False, EAGER), lambda: numbers)
@@ -209,7 +192,7 @@ def conclude(
         if labelled := labels.labelled_in(trace):
             labels.warn_of_dropping(trace.name, labelled, labels.depth_of_caller())
         recording.keep_results()
-        trace.finish(False)
+        trace.finish()
         return deliver(recording, scope, out)
     if labels.matter(trace, recording.results):
         try:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpunum._compile.explain import Explanation, explain
 from gpunum._core import Trace
-from gpunum._options import in_force
 from gpunum._trace import labels, report
-from gpunum._trace.call import Recording, abandon, conclude, deliver, release, without_labels
+from gpunum._trace.call import Recording, conclude, deliver, without_labels
 from gpunum._trace.code import facts_of
 from gpunum._trace.containers import is_array, is_traceable, map_leaves
 from gpunum._trace.context import COPIED_BYTES
-from gpunum._trace.observers import Observer, Plan
+from gpunum._trace.ending import abandon, release
+from gpunum._trace.observers import Plan, show_progress
 from gpunum._trace.reach import Reach
 from gpunum._trace.replay import Replay
 from gpunum._trace.scope import Scope
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._types import Device
+
+T = TypeVar("T")
 
 
 class Options(NamedTuple):
@@ -99,21 +101,16 @@ class Call:
     def _record(self) -> Recording:
         trace, scope = self.trace, self.scope
         trace.symbols = None if self._leaves is None else Symbols(self._leaves)
-        try:
-            with trace:
-                arguments, keywords = self._stand_ins()
-                for store in self._stores if isinstance(trace.observer, Recorder) else ():
-                    trace.observer.add(store)
-                scope.enter()
-                recording = Recording(
-                    trace,
-                    self._options.function(*arguments, **keywords),
-                    scope,
-                    self._out is not None,
-                )
-        except BaseException as error:
-            abandon(trace, scope, error)
-            raise
+        with trace:
+            arguments, keywords = self._stand_ins()
+            if trace.has_segments:
+                trace.choose_device()
+            for store in self._stores if isinstance(trace.observer, Recorder) else ():
+                trace.observer.add(store)
+            scope.enter()
+            recording = Recording(
+                trace, self._options.function(*arguments, **keywords), scope, self._out is not None
+            )
         scope.restore()
         return recording
 
@@ -127,76 +124,85 @@ class Call:
         except (TypeError, AttributeError):
             if self.trace.has_segments or self._options.strict:
                 raise
+        self.scope.restore()
         return None
 
+    def _guarded(self, work: Callable[[], T]) -> T:
+        try:
+            done = work()
+        except BaseException as error:
+            abandon(self.trace, self.scope, error)
+            raise
+        release(self.trace)
+        return done
+
     def run(self) -> Any:
-        if self.trace.observer is None and in_force("progress"):
-            self.trace.observer = Observer(self._options.name, shows_progress=True)
+        return self._guarded(self._run)
+
+    def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
+        """The result, and what gives it again if anything can."""
+        return self._guarded(self._run_and_keep)
+
+    def explain(self) -> Explanation:
+        self.trace.is_dry = True
+        plan = self.trace.observer = Plan()
+        try:
+            return self._guarded(lambda: self._explain(plan))
+        finally:
+            plan.close()
+
+    def _run(self) -> Any:
+        show_progress(self.trace)
         recording = self._record_or_leave()
         if recording is None:
             what = "all work on labelled arrays"
             report.account(self.trace, what, report.announce(self.trace, what), 0, 0.0)
             return without_labels(self.trace.name, self._plainly()).run(self._out, self._device)
-        try:
-            return self._finish(recording)
-        finally:
-            release(self.trace)
+        return self._finish(recording)
 
     def _finish(self, recording: Recording) -> Any:
         return conclude(recording, self.scope, self._out, self._device, self._plainly)
 
-    def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
-        """The result, and what gives it again if anything can."""
+    def _run_and_keep(self) -> tuple[Any, Replay | Script | None]:
         assert self._leaves is not None
         trace = self.trace
         if not trace.has_segments:
-            return self.run(), None
+            return self._run(), None
+        show_progress(trace)
         random_numbers = RandomNumbers(self._options.function, *self._leaves)
-        recorder = trace.observer = Recorder(trace.name)
+        recorder = trace.observer = Recorder()
         recording = self._record()
         recipes = trace.symbols.recipes
-        try:
-            is_new_each_time = (
-                trace.has_shown_symbols or labels.labelled_in(trace) or random_numbers.were_drawn()
-            )
-            if is_new_each_time:
-                recorder.is_wanted = False
+        if trace.has_shown_symbols or labels.labelled_in(trace) or random_numbers.were_drawn():
+            recorder.is_wanted = False
+            return self._finish(recording), None
+        if recording.is_one_program():
+            has_left_values = self.scope.reach.may_write and self.scope.holds_values()
+            if has_left_values or not recording.detach_results():
                 return self._finish(recording), None
-            if recording.is_one_program():
-                if self.scope.reach.may_write and self.scope.holds_values():
-                    return self._finish(recording), None
-                replay = Replay(recording, len(self._stores), recipes)
-                return replay.run(self._leaves, self._out, self._device), replay
-            recording.keep_results()
-            trace.finish(False)
-            script = Script(recorder, recording, self._stores, recipes)
-            result = deliver(recording, self.scope, self._out)
-            can_keep = not self.scope.has_left_marks and script.takes(self._leaves)
-            return result, script if can_keep and not any(
-                x.is_pinned for x in self._stores
-            ) else None
-        finally:
-            release(trace)
+            replay = Replay(recording, len(self._stores), recipes)
+            return replay.run(self._leaves, self._out, self._device), replay
+        recording.keep_results()
+        trace.finish()
+        script = Script(recorder, recording, self._stores, recipes)
+        result = deliver(recording, self.scope, self._out)
+        can_keep = not self.scope.has_left_marks and script.takes(self._leaves)
+        return result, script if can_keep and not any(x.is_pinned for x in self._stores) else None
 
-    def explain(self) -> Explanation:
+    def _explain(self, plan: Plan) -> Explanation:
         trace, name = self.trace, self._options.name
-        trace.is_dry = True
-        plan = trace.observer = Plan(name)
         recording = self._record_or_leave()
-        try:
-            is_one = recording is not None and recording.is_one_program()
-            if recording is None or (is_one and labels.matter(trace, recording.results)):
-                return Explanation(f"{name} runs as the plain function, for its arrays' labels.")
-            outs = recording.check_outs(self._out)
-            if is_one:
-                program, place = trace.foresee(recording.results, outs, self._device, None)
-                plan.programs[program] = 1
-            else:
-                recording.keep_results()
-                trace.finish(False)
-                place = trace.place(plan.last) if plan.last else ("cpu", "NumPy does all of it")
-            segments = [(each.notes, times) for each, times in plan.programs.items()]
-            steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
-            return explain(name, segments, steps, *place)
-        finally:
-            release(trace)
+        is_one = recording is not None and recording.is_one_program()
+        if recording is None or (is_one and labels.matter(trace, recording.results)):
+            return Explanation(f"{name} runs as the plain function, for its arrays' labels.")
+        outs = recording.check_outs(self._out)
+        if is_one:
+            program, place = trace.foresee(recording.results, outs, self._device, None)
+            plan.programs[program] = 1
+        else:
+            recording.keep_results()
+            trace.finish()
+            place = trace.place(plan.last) if plan.last else ("cpu", "NumPy does all of it")
+        segments = [(each.notes, times) for each, times in plan.programs.items()]
+        steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
+        return explain(name, segments, steps, *place)

@@ -24,7 +24,6 @@ class Facts(NamedTuple):
     names: frozenset[str]
     """Of globals and attributes."""
     may_write: bool
-    """Or catch an exception, which must then be raised at its own line."""
     has_loops: bool
     lists: frozenset[str]
     """The local names on which it calls a list's methods."""
@@ -35,9 +34,15 @@ def is_library(file: str) -> bool:
     return file.startswith((*_LIBRARIES, "<frozen")) or f"-packages{os.sep}" in file
 
 
+@lru_cache(maxsize=4096)
+def has_handler(code: types.CodeType) -> bool:
+    """Whether it has an `except`, a `finally` or a `with`."""
+    return dis.opmap["PUSH_EXC_INFO"] in code.co_code[::2]
+
+
 def _writes(step: dis.Instruction) -> bool:
     is_in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
-    return is_in_place or step.opname in _WRITING or step.opname == "CHECK_EXC_MATCH"
+    return is_in_place or step.opname in _WRITING
 
 
 @lru_cache(maxsize=4096)

@@ -25,6 +25,10 @@ class Deferred:
     def _array(self) -> Any:
         raise NotImplementedError
 
+    def _parts(self) -> list[Any]:
+        """The values that it is made of."""
+        raise NotImplementedError
+
     def _reduce(self, name: str, along: Any) -> Any:
         raise NotImplementedError
 

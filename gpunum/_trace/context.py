@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -9,14 +10,17 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
-from gpunum._graph.nodes import BOOL, IndexFailure, Reduce, part_dtype, supported
+from gpunum._graph.nodes import BOOL, Failure, Reduce, part_dtype, supported
 from gpunum._graph.operations import NUMBERS
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by, is_eager
+from gpunum._trace.code import has_handler
 from gpunum._trace.containers import resolved
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
+    from types import FrameType
+
     from gpunum._core import Trace
     from gpunum._graph.nodes import DType
 
@@ -53,7 +57,8 @@ def real(value: Any, access: int) -> Any:
     if value._is_weak and trace.symbols is not None:
         trace.has_shown_symbols = True
         return trace.symbols.given[value._position]
-    return value._real(access)
+    found = value._real(access)
+    return found.item() if value._is_weak else found
 
 
 def current() -> Trace:
@@ -101,20 +106,40 @@ def warn_if_discarding(source: DType, target: DType) -> None:
         warnings.warn(text, np.exceptions.ComplexWarning, labels.depth_of_caller())
 
 
-def refuse_if(condition: Any, failure: str) -> None:
-    """Make the call raise if any element of `condition` turns out true. A function
-    that writes must stop at this very line, and so waits for the answer."""
+def refuse_if(condition: Any, text: str, error: type[Exception] = ValueError) -> None:
+    """Make the call raise if any element of `condition` turns out true."""
     trace = current()
-    if is_exact_about_errors(trace):
-        if condition.any():
-            raise (IndexError if isinstance(failure, IndexFailure) else ValueError)(failure)
+    if waits_for_errors(trace):
+        if number_of(condition.any()):
+            raise error(text)
         return
-    check = Reduce("any", tuple(range(condition.ndim)), BOOL, failure=failure)
+    check = Reduce("any", tuple(range(condition.ndim)), BOOL, failure=Failure(text, error))
     trace.add(check, BOOL, (), (condition,), None, True)
+    if is_exact_about_errors(trace):  # a replay then stops here too
+        trace.flush()
+
+
+def _can_catch(trace: Trace) -> bool:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and id(frame) != trace.opener:
+        is_ours = frame.f_globals.get("__name__", "").partition(".")[0] == "gpunum"
+        if not is_ours and has_handler(frame.f_code):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def is_exact_about_errors(trace: Trace) -> bool:
-    return trace.has_segments and trace.may_write and trace.symbols is None
+    """Whether the function must stop at the very line of an error in its data. Otherwise nothing
+    can tell that it went on, and the check is one more pass of its segment."""
+    return trace.has_segments and (trace.may_write or _can_catch(trace))
+
+
+def waits_for_errors(trace: Trace) -> bool:
+    """For the numbers that show such an error, which rules out a replay."""
+    if trace.symbols is None:
+        return is_exact_about_errors(trace)
+    return trace.has_segments and _can_catch(trace)
 
 
 def unsupported(what: str, instead: str = "") -> TypeError:

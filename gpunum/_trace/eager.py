@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from gpunum import _core
 from gpunum._trace import labels, views
-from gpunum._trace.call import Recording, abandon, conclude, record, release
+from gpunum._trace.call import Recording, conclude, record
 from gpunum._trace.containers import map_leaves
 from gpunum._trace.context import EAGER, check_not_traced, lift
+from gpunum._trace.ending import abandon, release
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -41,17 +42,19 @@ def run_in_segments(
         check_not_traced(target)
     trace = _core.Trace(name, False, 0, None, False)
     trace.is_one_step, trace.may_write = True, target is not None
-    try:
+
+    def run() -> Any:
         with trace:
-            # A write that is still pending would be dropped with its value.
             given, named = map_leaves(_lifted, (arguments, keywords))
             returned = function(*given, **named)
             recording = Recording(trace, returned if target is None else None)
+        result = conclude(recording, None, None, None, lambda: None)
+        return result if target is None or returned is None else target
+
+    try:
+        result = run()
     except BaseException as error:
         abandon(trace, None, error)
         raise
-    try:
-        result = conclude(recording, None, None, None, lambda: None)
-    finally:
-        release(trace)
-    return result if target is None or returned is None else target
+    release(trace)
+    return result

@@ -189,7 +189,7 @@ def _by_cupy(trace: Trace, what: str, arguments: Any, keywords: Any, is_counted:
     arguments = list(map(resolved, arguments))
     places, values = _lifted_arrays(LISTED[what], arguments, keywords)
     is_on_gpu = is_counted or trace.goes_to_gpu(LISTED[what].seconds(*values))
-    lent = trace.lend_on_gpu(tuple(values)) if is_on_gpu else None
+    lent = trace.lend_on_gpu(tuple(values), LISTED[what].seconds(*values)) if is_on_gpu else None
     if lent is None:
         return None
     (stream, ours), gpu = lent, trace.last_device

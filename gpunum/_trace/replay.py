@@ -37,8 +37,6 @@ class Replay:
     def __init__(self, recording: Recording, arguments: int, recipes: list[Any]) -> None:
         self._recording = recording
         trace = self._trace = recording.trace
-        # A view of an argument would keep that alive.
-        recording.results = tuple(x._copy(x.dtype, x._order, True) for x in recording.results)
         self._program = program_for(*trace.key(recording.results))
         self._recipes = recipes
         fixed = [
@@ -48,6 +46,7 @@ class Replay:
             for each in trace.arrays[arguments:]
         ]
         trace.arrays[:] = [None] * arguments + fixed
+        trace.stores[:] = [_core.Store() for _ in trace.stores]
         self._uploaded = None
         if any(isinstance(each, np.ndarray) for each in fixed):
             self._uploaded = functools.cache(functools.partial(_upload, list(trace.arrays)))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
 
+_DISPATCHING = (f"{__package__}.traced", f"{__package__}.methods")
 # As in csrc/trace/rounds.h.
 _SLOW_LOOPS = [
     ("a loop over single elements", "Write it with slices or whole arrays."),
@@ -122,8 +123,17 @@ def note_on_gpu(trace: Trace, what: str, library: str, seconds: float) -> None:
     _record(trace, what, library, f"cuda:{trace.last_device}", seconds)
 
 
-def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
-    """C calls this when it leaves a loop to NumPy, and once more if that goes on for long."""
+def _is_within_a_step() -> bool:
+    """Whether gpunum's frames above the user's do more than take the step from there."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in _DISPATCHING:
+        frame = frame.f_back
+    return bool(frame.f_globals.get("__name__", "").partition(".")[0] == "gpunum")
+
+
+def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> bool:
+    """C calls this before it leaves a loop to NumPy, and once more if that goes on for long.
+    Returns whether now is the time."""
     what, advice = _SLOW_LOOPS[kind]
     if has_gone_on:
         text = (
@@ -131,5 +141,8 @@ def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
             f"NumPy, and gains nothing from being fused. {advice}"
         )
         _warn(trace, _users_frame(), text)
+    elif _is_within_a_step():
+        return False
     else:
         account(trace, what, announce(trace, what, advice), 0, 0.0)
+    return True

@@ -72,7 +72,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         weights = views.reshape(views.transpose(weights, np.argsort(axes).tolist()), spread)
     dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind in "fc" else FLOAT64)
     total = np.sum(weights, axis, dtype, keepdims=keepdims)
-    refuse_if(total == 0, "average: the weights sum to zero, and cannot be normalized")
+    refuse_if(total == 0, "Weights sum to zero, can't be normalized", ZeroDivisionError)
     return np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / total
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import operator
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -125,6 +127,7 @@ class Scope:
             self._real[id(proxy)] = proxy, original
             self._swap(slot, proxy)
         if self.reach.may_write:
+            self.trace.left_behind = self.left_behind
             self._swap_arrays()
 
     def _swap(self, slot: Slot, stand_in: Any) -> None:
@@ -211,8 +214,27 @@ class Scope:
         for undo in self._undo:
             undo()
 
-    def settle(self) -> None:
-        """After the call has run: puts real arrays wherever it has left values."""
+    def _real_if_computed(self, thing: Any) -> Any:
+        if id(thing) in self._real or not _pending_in(thing):
+            with suppress(Exception):  # it is lost, and says so when it is used
+                return self.real(thing)
+        return thing
+
+    def left_behind(self) -> list[Any]:
+        """The values that the caller can reach, and that have not been computed."""
+        found: list[Any] = []
+
+        def note(thing: Any) -> Any:
+            found.extend(x for x in _pending_in(thing) if x._trace is self.trace)
+            return thing
+
+        if self.reach.may_write:
+            self._replace_all(note, [made for made, _ in self._copies])
+        return found
+
+    def settle(self, is_lenient: bool = False) -> None:
+        """After the call has run: puts real arrays wherever it has left values. If it `is_lenient`,
+        those that have no numbers stay."""
         self.has_left_marks |= any(each._store.is_written for each in self._reached)
         if not self.reach.may_write or self.trace.is_dry:
             return
@@ -220,7 +242,6 @@ class Scope:
             if type(given) is np.ndarray and given.shape != value.shape:
                 given.shape = value.shape
                 self.has_left_marks = True
-        seen: set[int] = set()
         for made, before in self._copies:
             now, was = (
                 list(x.items() if type(x) is dict else enumerate(x)) for x in (made, before)
@@ -228,10 +249,16 @@ class Scope:
             if [(k, id(x)) for k, x in now] != [(k, id(x)) for k, x in was]:
                 self.has_left_marks = True
                 _refill(self._real[id(made)][1], made)
+        real = self._real_if_computed if is_lenient else self.real
+        self._replace_all(lambda thing: original_of(real(thing)), [])
+
+    def _replace_all(self, replace: Callable[[Any], Any], containers: list[Any]) -> None:
+        """Each value and stand-in that the caller can reach, or that these containers hold."""
+        seen: set[int] = set()
         for thing in list(self.reach.objects.values()):
-            self._settled(thing, seen, DEEPEST)
-        for slot in self.reach.slots:
-            self._settle_slot(slot, seen, DEEPEST)
+            self._replaced(replace, thing, seen, DEEPEST)
+        for slot in (*self.reach.slots, *(x for each in containers for x in slots_of(each))):
+            self._replace_in(replace, slot, seen, DEEPEST)
 
     def holds_values(self) -> bool:
         """Whether the call has left one where the caller can find it."""
@@ -244,28 +271,36 @@ class Scope:
         has_changed = any(len(made) != len(before) for made, before in self._copies)
         return has_changed or any(holds_value(slot.get()) for slot in (*slots, *self.reach.slots))
 
-    def _settle_slot(self, slot: Slot, seen: set[int], depth: int) -> None:
+    def _replace_in(
+        self, replace: Callable[[Any], Any], slot: Slot, seen: set[int], depth: int
+    ) -> None:
         thing = slot.get()
-        if (made := self._settled(thing, seen, depth)) is not thing:
+        if (made := self._replaced(replace, thing, seen, depth)) is not thing:
             self.has_left_marks = True
             slot.put(made)
 
-    def _settled(self, thing: Any, seen: set[int], depth: int) -> Any:
-        if isinstance(thing, Value | Deferred) or id(thing) in self._real:
-            return self.real(thing)
-        if is_proxy(thing):
-            return original_of(thing)
+    def _replaced(
+        self, replace: Callable[[Any], Any], thing: Any, seen: set[int], depth: int
+    ) -> Any:
+        if isinstance(thing, Value | Deferred) or id(thing) in self._real or is_proxy(thing):
+            return replace(thing)
         kind = type(thing)
         if kind is tuple and any(isinstance(each, Value | Deferred) for each in thing):
-            return tuple(map(self.real, thing))
+            made = tuple(map(replace, thing))
+            return thing if all(map(operator.is_, made, thing)) else made
         if id(thing) in seen or depth == 0 or not self.reach.can_hold(kind):
             return thing
         seen.add(id(thing))
         if kind is list and len(thing) > 1 and type(thing[0]) is type(thing[-1]) is float:
             return thing
         for slot in slots_of(thing):
-            self._settle_slot(slot, seen, depth - 1)
+            self._replace_in(replace, slot, seen, depth - 1)
         return thing
+
+
+def _pending_in(thing: Any) -> list[Any]:
+    parts = thing._parts() if issubclass(type(thing), Deferred) else [thing]
+    return [each for each in parts if issubclass(type(each), Value) and each._is_pending]
 
 
 def _refill(container: Any, contents: Any) -> None:

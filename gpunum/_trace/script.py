@@ -11,10 +11,9 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Store
-from gpunum._options import in_force
-from gpunum._trace.call import abandon, release
 from gpunum._trace.containers import is_array
-from gpunum._trace.observers import LOOK_AHEAD, Observer, Queue
+from gpunum._trace.ending import abandon, release
+from gpunum._trace.observers import show_progress
 from gpunum._trace.symbols import with_derived
 
 if TYPE_CHECKING:
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
     from gpunum._trace.call import Recording
     from gpunum._trace.observers import Step
     from gpunum._types import Device
+
+LOOK_AHEAD = 1024  # segments whose work "auto" sees before it places the first
 
 
 class _Entry(NamedTuple):
@@ -33,9 +34,8 @@ class _Entry(NamedTuple):
     rest: tuple[Any, ...]
 
 
-class Recorder(Queue):
-    def __init__(self, name: str) -> None:
-        super().__init__(name, bool(in_force("progress")))
+class Recorder:
+    def __init__(self) -> None:
         self.entries: list[list[Any]] = []
         """Each with how many times it comes in a row."""
         self.constants: dict[int, Store] = {}
@@ -70,9 +70,6 @@ class Recorder(Queue):
                 self.entries[-1][1] += 1
             else:
                 self.entries.append([entry, 1])
-        super().take(trace, step)
-        if len(self._waiting) >= LOOK_AHEAD:
-            self.catch_up(trace)
 
     def _is_current(self, store: Store) -> bool:
         return self._known.get(store, (0, None))[1] == store.version
@@ -91,6 +88,10 @@ def _can_write(array: Any, others: list[Any]) -> bool:
     )
 
 
+def _view_of(value: Any) -> tuple[Any, ...]:
+    return value._offset, value.shape, value.strides, value._is_read_only
+
+
 class Script:
     def __init__(
         self, recorder: Recorder, recording: Recording, arguments: list[Store], recipes: list[Any]
@@ -101,8 +102,7 @@ class Script:
         self._recipes = recipes
         self._written = [place for place, store in enumerate(arguments) if store.is_written]
         self._results = [
-            (recorder.number_of(x._store), (x._offset, x.shape, x.strides), x._is_scalar)
-            for x in recording.results
+            (recorder.number_of(x._store), _view_of(x), x._is_scalar) for x in recording.results
         ]
         self._constants = recorder.constants
         self._recording = recording.without_numbers()
@@ -126,11 +126,11 @@ class Script:
         arrays = [trace.array(each) for each in leaves if is_array(each)]
         stores = {place: each._store for place, each in enumerate(arrays)}
         stores |= {number: each.borrow() for number, each in self._constants.items()}
-        trace.observer = Observer(self._name, bool(in_force("progress")))
+        show_progress(trace)
         trace.may_write = True
         try:
             self._launch_all(trace, stores, with_derived(leaves, self._recipes))
-            trace.finish(False)
+            trace.finish()
         except BaseException as error:
             abandon(trace, None, error)
             raise
@@ -151,4 +151,4 @@ class Script:
                 del stores[number]
             while waiting and (place % LOOK_AHEAD == 0 or place == len(self._entries)):
                 step, count = waiting.popleft()
-                trace.observer.launch(trace, step, given, count)
+                trace.launch(step, given, count)

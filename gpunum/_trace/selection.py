@@ -55,11 +55,20 @@ class Selection(Masked, Deferred):
         trace: Any = self._values._trace
         return not trace.is_direct and trace is current_trace()
 
+    def _parts(self) -> list[Any]:
+        if self._values is None:
+            return list(self._started or [self._compacted])
+        return [self._values, self._snapshot]
+
     def _array(self) -> Any:
         if self._is_lazy():
-            started = indirect.start_compacting(self._values, self._snapshot)
+            self._started = indirect.start_compacting(self._values, self._snapshot)
             self._forget()  # or the segment would store them
-            self._compacted = indirect.finish_compacting(*started)
+        if self._started is not None and self._started[0]._trace is current_trace():
+            self._compacted, self._started = indirect.finish_compacting(*self._started), None
+        elif self._started is not None:  # the call ended in between
+            roomy, count = (real(each, READ) for each in self._started)
+            self._compacted, self._started = roomy[:count].copy(), None
         elif self._values is not None:
             self._compacted = real(self._values, READ)[real(self._snapshot, READ)]
             self._forget()
@@ -67,12 +76,12 @@ class Selection(Masked, Deferred):
 
     @property
     def dtype(self) -> Any:
-        return (self._compacted if self._values is None else self._values).dtype
+        return self._parts()[0].dtype
 
     @property
     def ndim(self) -> Any:
         if self._values is None:
-            return self._compacted.ndim
+            return self._parts()[0].ndim
         return self._values.ndim - self._snapshot.ndim + 1
 
     def _lined_up(self, operands: Any) -> list[Any] | None:

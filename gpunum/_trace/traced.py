@@ -139,7 +139,7 @@ def _converter(convert: Callable[..., Any], attempt: str) -> Callable[..., Any]:
     """For what needs the value's numbers. That ends a segment, but is no step of NumPy's."""
 
     def method(self: Traced, *arguments: Any) -> Any:
-        if self._is_weak or not self._trace.has_segments:
+        if (self._is_weak and self._trace.is_open) or not self._trace.has_segments:
             refuse_numbers(self, attempt)
         found = real(self, READ)
         if self._trace.symbols is not None and self._store and self._store.is_symbolic:
@@ -151,9 +151,14 @@ def _converter(convert: Callable[..., Any], attempt: str) -> Callable[..., Any]:
 
 def _shown(convert: Callable[..., str]) -> Callable[..., str]:
     def method(self: Traced, *arguments: Any) -> str:
-        if not self._trace.has_segments or self._trace.is_busy:
+        trace, found = self._trace, None
+        if trace.has_segments and not trace.is_busy:
+            # An array that was lost must not break a traceback or a debugger.
+            with suppress(*[] if trace.is_open else [Exception]):
+                found = real(self, READ)
+        if found is None:
             return f"<traced {self.dtype} array of shape {self.shape}, whose values are not known>"
-        return convert(real(self, READ), *arguments)
+        return convert(found, *arguments)
 
     return method
 

@@ -1,0 +1,42 @@
+#include "trace/failure.h"
+
+#include "python/hooks.h"
+#include "trace/backlog.h"
+#include "trace/fingerprint.h"
+#include "trace/value.h"
+
+// The exception itself would keep its frames, and through their values the trace, alive for good.
+static PyObject *describe(const gntr_trace *trace, gnpy_exception cause) {
+    if (cause.type && PyErr_GivenExceptionMatches(cause.type, PyExc_Exception)) {
+        return Py_BuildValue("ON", cause.type, PyObject_GetAttrString(cause.value, "args"));
+    }
+    return Py_BuildValue("O(N)", PyExc_RuntimeError,
+                         PyUnicode_FromFormat("the last steps of %U were abandoned", trace->name));
+}
+
+void gntr_lose_record(gntr_trace *trace) {
+    const gnpy_exception cause = gnpy_set_aside();
+    while (trace->pending) {
+        gntr_settle(trace->pending);
+    }
+    gntr_drop_backlog(trace);
+    trace->failure = trace->failure ? trace->failure : describe(trace, cause);
+    gnpy_take_up(cause);
+}
+
+bool gntr_check_not_lost(const gntr_trace *trace) {
+    if (trace->failure) {
+        PyErr_SetObject(PyTuple_GET_ITEM(trace->failure, 0), PyTuple_GET_ITEM(trace->failure, 1));
+    }
+    return !trace->failure;
+}
+
+bool gntr_check_unchanged(gntr_trace *trace) {
+    const bool ok = (!trace->captured ||
+                     gnpy_went_well(PyObject_CallMethod(trace->captured, "let_go", NULL))) &&
+                    gntr_check_watched(trace);
+    if (!ok && PyErr_ExceptionMatches(PyExc_ValueError)) {
+        gntr_lose_record(trace);
+    }
+    return ok;
+}

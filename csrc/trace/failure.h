@@ -1,0 +1,13 @@
+// A segment that fails or is stopped leaves the record as it was, so that it can run again. Only if
+// the arrays that it reads have changed is the record lost.
+#pragma once
+
+#include "trace/record.h"
+
+// For the exception that is set, which every later segment then raises too. Each array goes back to
+// what its store holds.
+void gntr_lose_record(gntr_trace *trace);
+// Raises that exception, if the record has been lost.
+bool gntr_check_not_lost(const gntr_trace *trace);
+// Loses the record, if other code has changed an array that it reads.
+bool gntr_check_unchanged(gntr_trace *trace);
