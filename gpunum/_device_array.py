@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum import _core, _exchange
-from gpunum._trace import eager, functions, libraries, products, ufuncs, views, writes
+from gpunum._trace import eager, functions, libraries, outs, products, ufuncs, views, writes
 from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import EAGER, lift
 from gpunum._trace.methods import ArrayMethods
@@ -91,9 +92,9 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
     def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
         if _any_traced(inputs, keywords):
             return NotImplemented
-        outs = keywords.get("out")
+        given = keywords.get("out")
         if method in ("at", "accumulate") or (ufunc is np.matmul and _are_matrices(inputs)):
-            target = inputs[0] if method == "at" else outs and outs[0]
+            target = inputs[0] if method == "at" else given and given[0]
             return eager.run_in_segments(
                 ufunc.__name__, getattr(ufunc, method), inputs, keywords, target
             )
@@ -118,17 +119,16 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
             return NotImplemented
         if is_traced or _is_view(function, arguments, keywords):
             return functions.call(function, arguments, keywords)
+        out, given, named = outs.split(function, arguments, keywords)
         if _takes_segments(function, arguments, keywords):
-            is_first = function in functions.WRITE_TO_FIRST
-            target = (
-                next(iter((*arguments, *keywords.values()))) if is_first else keywords.get("out")
-            )
+            target = keywords.get("out") if out is None else out
+            if function in functions.WRITE_TO_FIRST:
+                target = next(iter((*arguments, *keywords.values())))
             return eager.run_in_segments(function.__name__, function, arguments, keywords, target)
         if function in functions.DIRECT:
             return functions.call(function, arguments, keywords)
-        keywords = dict(keywords)
-        out = keywords.pop("out", None)
-        return eager.run(function.__name__, functions.call, function, arguments, keywords, out=out)
+        call = functions.call if out is None else partial(outs.result_for, _core.check_out(out))
+        return eager.run(function.__name__, call, function, given, named, out=out)
 
     def _subscript(self, key: Any) -> Any:
         if _any_traced(key):
@@ -145,7 +145,7 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
         elif views.has_index_array(key):
             eager.run_in_segments("setitem", operator.setitem, (self, key, value), {}, self)
         else:
-            target = views.assigned_part(self, key)
+            target = writes.target_of(self, key, value)
             eager.run("setitem", writes.assigned, value, self.dtype, target.ndim, out=target)
 
     def _copy(self, dtype: Any, order: Any, as_scalar: bool) -> Any:

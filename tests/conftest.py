@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--emulate", action="store_true", help="run only the tests that need a GPU, on the emulator"
     )
+    parser.addoption("--whole-sweeps", action="store_true", help="take every case of a long sweep")
     parser.addoption("--shard", metavar="I/N", help="run only every N-th test, from the I-th on")
 
 
@@ -63,6 +64,12 @@ def device(request):
 )
 def place(request):
     return request.param
+
+
+@pytest.fixture
+def share(request):
+    """A long sweep takes one of so many cases."""
+    return 1 if request.config.getoption("--whole-sweeps") else 100
 
 
 @pytest.fixture

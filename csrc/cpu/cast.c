@@ -10,7 +10,8 @@ GN_INLINE void cast_pair(gn_dtype to, gn_dtype from, const char *restrict source
     }
 }
 
-// Signed and unsigned targets of one size get the same bits, except for floats past 2^63.
+// Signed and unsigned targets of one size get the same bits, except from floats that only one
+// holds.
 GN_INLINE void cast_from(gn_dtype from, gn_dtype to, const char *source, char *target,
                          int64_t count) {
     if (to == GN_FLOAT64) {
@@ -21,6 +22,8 @@ GN_INLINE void cast_from(gn_dtype from, gn_dtype to, const char *source, char *t
         cast_pair(GN_BOOL, from, source, target, count);
     } else if (to == GN_UINT64 && gn_is_float(from)) {
         cast_pair(GN_UINT64, from, source, target, count);
+    } else if (to == GN_UINT32 && gn_is_float(from)) {
+        cast_pair(GN_UINT32, from, source, target, count);
     } else if (gn_dtype_size(to) == 8) {
         cast_pair(GN_INT64, from, source, target, count);
     } else if (gn_dtype_size(to) == 4) {

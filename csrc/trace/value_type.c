@@ -74,18 +74,64 @@ static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
     return gnpy_shape_tuple(&((gntr_value *)self)->view);
 }
 
-// The subclass finds the view that has the shape, and this value becomes that view.
-static int set_shape(PyObject *object, PyObject *shape, void *Py_UNUSED(closure)) {
+static int set_shape(PyObject *self, PyObject *shape, void *Py_UNUSED(closure)) {
+    PyObject *done = PyObject_CallMethod(self, "_set_shape", "(O)", shape ? shape : Py_None);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+// It takes the other's layout and memory. Its own memory must be that one, or have no views.
+static PyObject *become(PyObject *object, PyObject *given) {
     gntr_value *self = (gntr_value *)object;
-    PyObject *found = PyObject_CallMethod(object, "_with_shape", "(O)", shape ? shape : Py_None);
-    gntr_value *view = found ? gntr_value_in(self->trace, found) : NULL;
-    if (view && gntr_root_of(view) == gntr_root_of(self)) {
-        gn_view_copy(&self->view, &view->view);
-        self->offset = view->offset;
-        self->node = -1;
+    gntr_value *other = gntr_value_in(self->trace, given);
+    if (!other) {
+        return NULL;
     }
-    Py_XDECREF(found);
-    return view ? 0 : -1;
+    gntr_value *root = gntr_root_of(other);
+    if (root != gntr_root_of(self)) {
+        if (self->base || self->memory.views) {
+            return PyErr_Format(PyExc_ValueError, "another array shares its memory");
+        }
+        gntr_settle(self);
+        self->base = (gntr_value *)Py_NewRef(root);
+        root->memory.views++;
+    }
+    gn_view_copy(&self->view, &other->view);
+    self->offset = other->offset;
+    self->node = -1;
+    Py_RETURN_NONE;
+}
+
+// (ndarray) After the call, for an array that has been changed in place.
+static PyObject *stand_for(PyObject *object, PyObject *array) {
+    gntr_value *self = (gntr_value *)object;
+    if (self->trace->token || !PyArray_Check(array)) {
+        return gntr_raise_escaped();
+    }
+    if (!gnpy_view_ndarray((PyArrayObject *)array, &self->view)) {
+        return NULL;
+    }
+    Py_XSETREF(self->outcome, Py_NewRef(array));
+    Py_RETURN_NONE;
+}
+
+static PyObject *get_is_read_only(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(((gntr_value *)self)->is_read_only);
+}
+
+static int set_is_read_only(PyObject *object, PyObject *flag, void *Py_UNUSED(closure)) {
+    gntr_value *self = (gntr_value *)object;
+    if (flag != Py_True && self->is_read_only && self->base && !gntr_is_nested(&self->view)) {
+        PyErr_SetString(PyExc_TypeError, "in a fused function, a view whose elements overlap "
+                                         "cannot be made writeable. Write to a copy.");
+        return -1;
+    }
+    self->is_read_only = flag == Py_True;
+    return 0;
+}
+
+static PyObject *get_has_views(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(((gntr_value *)self)->memory.views);
 }
 
 static PyObject *make_real(PyObject *self, PyObject *access) {
@@ -164,6 +210,8 @@ static PyGetSetDef properties[] = {
     {"_version", get_version, NULL, NULL, NULL},
     {"_store", get_store, NULL, NULL, NULL},
     {"_refuses_writes", get_refuses_writes, NULL, NULL, NULL},
+    {"_is_read_only", get_is_read_only, set_is_read_only, NULL, NULL},
+    {"_has_views", get_has_views, NULL, NULL, NULL},
     {"_is_pending", get_is_pending, NULL, NULL, NULL},
     {"_is_wanted", NULL, set_is_wanted, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
@@ -177,7 +225,6 @@ static PyMemberDef members[] = {
     {"_which_part", T_INT, offsetof(gntr_value, part), READONLY, NULL},
     {"_is_scalar", T_BOOL, offsetof(gntr_value, is_scalar), READONLY, NULL},
     {"_is_weak", T_BOOL, offsetof(gntr_value, is_weak), READONLY, NULL},
-    {"_is_read_only", T_BOOL, offsetof(gntr_value, is_read_only), READONLY, NULL},
     {NULL, 0, 0, 0, NULL},
 };
 
@@ -185,7 +232,8 @@ static PyMethodDef methods[] = {
     {"_view", make_view, METH_VARARGS, NULL}, {"_copy", make_copy, METH_VARARGS, NULL},
     {"_write", write_all, METH_O, NULL},      {"_real", make_real, METH_O, NULL},
     {"_part", make_part, METH_O, NULL},       {"_is_same_as", is_same_as, METH_O, NULL},
-    {"_take_back", take_back, METH_O, NULL},  {NULL, NULL, 0, NULL},
+    {"_take_back", take_back, METH_O, NULL},  {"_become", become, METH_O, NULL},
+    {"_stand_for", stand_for, METH_O, NULL},  {NULL, NULL, 0, NULL},
 };
 
 static PyBufferProcs buffer_methods = {get_buffer, NULL};

@@ -1,6 +1,7 @@
 #include "trace/write.h"
 
 #include "python/array.h"
+#include "python/dtype.h"
 #include "python/hooks.h"
 #include "trace/number.h"
 #include "trace/rounds.h"
@@ -185,8 +186,13 @@ bool gntr_write(gntr_value *target, const gntr_part *part, gntr_value *source, b
 bool gntr_assign(gntr_value *target, const gntr_part *part, PyObject *given) {
     if (gntr_is_value(given)) {
         gntr_value *source = (gntr_value *)given;
-        return source->trace == target->trace && !source->is_weak &&
-               gn_is_complex(source->view.dtype) <= gn_is_complex(target->view.dtype) &&
+        const gn_dtype dtype = target->view.dtype;
+        // NumPy refuses a scalar that an integer cannot hold.
+        const bool fits = !source->is_scalar || source->view.dtype == dtype || dtype == GN_BOOL ||
+                          gn_is_float(dtype) || gn_is_complex(dtype) ||
+                          gnpy_can_cast(source->view.dtype, dtype, NPY_SAFE_CASTING);
+        return source->trace == target->trace && !source->is_weak && fits &&
+               gn_is_complex(source->view.dtype) <= gn_is_complex(dtype) &&
                gntr_write(target, part, source, true);
     }
     gntr_value *source = gntr_value_assigned(target->trace, given, target->view.dtype);

@@ -100,7 +100,10 @@ def _reciprocal(z: Complex) -> Complex:
     large, small = choose(is_wide, a, b), choose(is_wide, b, a)
     ratio = small / large
     size = large + small * ratio
-    return Complex(choose(is_wide, 1, ratio) / size, -choose(is_wide, ratio, 1) / size)
+    real, imag = choose(is_wide, 1, ratio) / size, -choose(is_wide, ratio, 1) / size
+    with np.errstate(all="ignore"):  # NaN before NumPy 2.6, and infinite since
+        of_zero = float(np.reciprocal(np.zeros(1, complex)).real[0])
+    return Complex(choose(large.equals(0) & is_wide, of_zero, real), imag)
 
 
 def _sizes(z: Complex) -> tuple[Real, Real]:
@@ -166,10 +169,33 @@ def _sqrt(z: Complex) -> Complex:
     )
 
 
+def _plain_product(z: Complex, w: Complex) -> Complex:
+    (a, b), (c, d) = z, w
+    return Complex(a * c - b * d, a * d + b * c)
+
+
+def _whole_power(z: Complex, n: Real) -> Complex:
+    """By squaring, for an exponent below 100 in size. The first three skip the factor of one."""
+    one = Complex(n.constant(1), n.constant(0))
+    square = _plain_product(z, z)
+    result, factor, rest = one, z, abs(n)
+    for _ in range(7):
+        half = call("floor", rest * 0.5)
+        result = _where(rest > half + half, _plain_product(result, factor), result)
+        factor, rest = _plain_product(factor, factor), half
+    result = _where(n < 0, _divide(one, result), result)
+    for exponent, power in enumerate([z, square, _plain_product(z, square)], 1):
+        result = _where(n.equals(exponent), power, result)
+    return result
+
+
 def _power(z: Complex, w: Complex) -> Complex:
-    """The exponent magnifies the logarithm's error, so that is always found in float64."""
+    """The exponent magnifies the logarithm's error, so that is always found in float64. As in
+    NumPy, a small whole exponent needs none, which keeps a power of i exact."""
     base, exponent = (Complex(*(part.cast(FLOAT64) for part in each)) for each in (z, w))
     real, imag = (part.cast(z.real.dtype) for part in _exp(_multiply(exponent, _log(base))))
+    is_whole = w.imag.equals(0) & w.real.equals(call("floor", w.real)) & (abs(w.real) < 100)
+    real, imag = _where(is_whole, _whole_power(z, w.real), Complex(real, imag))
     of_zero = choose(w.real > 0, 0, real.constant(math.nan))
     is_zero, is_one = (x.real.equals(0) & x.imag.equals(0) for x in (z, w))
     return Complex(

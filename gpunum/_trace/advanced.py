@@ -176,11 +176,24 @@ def locate(a: Any, items: list[Any]) -> Places:
     return Places(positions + offset if offset else positions, order, layout, is_one_mask)
 
 
+def _pick(pattern: tuple[Any, ...], a: Any, *indices: Any) -> Any:
+    """The pattern is a key, with ":" for each slice and "i" for each of the indices."""
+    left = iter(indices)
+    return a[tuple(next(left) if x == "i" else slice(None) if x == ":" else x for x in pattern)]
+
+
 def subscript(a: Any, key: Any) -> Any:
     a = lift(a)
-    positions, order, layout, _ = locate(a, items_of(a, key))
+    items = items_of(a, key)
+    positions, order, layout, _ = locate(a, items)
     picked = indirect.gather(views.transpose(a, order), positions) if positions.size else positions
-    return picked._copy(a.dtype, layout, True)
+    picked = picked._copy(a.dtype, layout, True)
+    indices = [each for each in items if isinstance(each, _core.Value)]
+    if views.are_in_c_order(a, *indices) or any(map(writes.is_mask, indices)):
+        return picked
+    kinds = {slice: ":", int: 0, type(None): None, type(...): ...}
+    pattern = tuple(kinds.get(type(each), "i") for each in items)
+    return views.laid_out_as(picked, _pick, pattern, a, *indices)
 
 
 def _fitted(value: Any, shape: Shape) -> Any:
@@ -212,7 +225,11 @@ def _assign_by_mask(a: Any, items: list[Any], value: Any) -> bool:
 
 
 def assign(a: Any, key: Any, value: Any) -> None:
-    items, value = items_of(a, key), writes.assigned(value, a.dtype)
+    items = items_of(a, key)
+    is_mask = len(items) == 1 and writes.is_mask(items[0])
+    if is_mask and np.ndim(value) > 1:
+        raise TypeError(f"x[mask] = y needs y to have one dimension at most, not {np.ndim(value)}")
+    value = writes.assigned(writes.unchecked(value), a.dtype)
     if _assign_by_mask(a, items, value):
         return
     positions, order, _, are_distinct = locate(a, items)
@@ -225,14 +242,16 @@ def add_at(ufunc: Any, a: Any, key: Any, b: Any = None) -> None:
     """For `np.add.at` and `np.subtract.at`."""
     if ufunc not in (np.add, np.subtract) or b is None or not views.has_index_array(key):
         raise unsupported(f"this form of np.{ufunc.__name__}.at")
-    b = lift(b)
-    if (
-        not isinstance(a, _core.Value)
-        or a.dtype == BOOL
-        or (a.dtype.kind in "iu" and b.dtype.kind in "fc")
-    ):
+    if not isinstance(a, _core.Value):
         raise unsupported(f"np.{ufunc.__name__}.at on this array")
+    if type(b) is int:  # whether it must fit is NumPy's to say
+        ufunc.at(np.zeros(1, a.dtype), [0], b)
+    b = lift(b)
+    common = np.result_type(a.dtype, b.dtype)
+    if a.dtype == BOOL or (a.dtype.kind in "iu" and common.kind not in "iu"):
+        raise unsupported(f"np.{ufunc.__name__}.at of {b.dtype} on an array of {a.dtype}")
     views.check_cast(b.dtype, a.dtype, "unsafe" if a.dtype.kind in "iu" else "same_kind")
+    b = cast(b, common) if b.dtype.kind in "iu" and common.kind in "fc" else b
     positions, order, _, _ = locate(a, items_of(a, key))
     sums = indirect.totals(a.size, positions, views.broadcast_to(b, positions.shape))
     sums = views.transpose(
@@ -245,7 +264,7 @@ def add_at(ufunc: Any, a: Any, key: Any, b: Any = None) -> None:
 
 
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
-    a = views.reshape(a, -1) if axis is None else lift(a)
+    a = views.reshape(a, -1) if axis is None or not np.ndim(a) else lift(a)
     axis, index = normalize_axis_index(axis or 0, a.ndim), lift(indices)
     views.check_cast(index.dtype if index.size else INT64, INT64)
     index = index if index.dtype.kind in "iu" else cast(index, INT64)
@@ -311,6 +330,8 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 def _argwhere(a: Any) -> Any:
+    if not a.ndim:
+        raise unsupported("np.argwhere of an array with no dimensions")
     return views.transpose(joins.stack(nonzero(a)))
 
 

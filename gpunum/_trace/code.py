@@ -15,7 +15,7 @@ _LIST_METHODS = {"append", "extend", "insert", "pop", "remove", "clear", "revers
 _WRITING_NAMES = _LIST_METHODS | {
     *("out", "output", "at", "fill", "sort", "partition", "shuffle", "put", "putmask", "place"),
     *("copyto", "fill_diagonal", "put_along_axis", "update", "setdefault", "setattr", "setitem"),
-    *("__setitem__", "iadd", "isub", "imul", "itruediv"),
+    *("__setitem__", "iadd", "isub", "imul", "itruediv", "resize", "setflags", "byteswap"),
 }
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib")})
 

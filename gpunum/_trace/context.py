@@ -100,6 +100,18 @@ def number_of(value: Any) -> Any:
     return (real(value, READ) if isinstance(value, Value) else value).item()
 
 
+def asked_for(dtype: Any) -> DType:
+    """The user's `dtype=`."""
+    if not np.dtype(dtype).isnative:
+        raise unsupported(f"dtype={np.dtype(dtype).str!r}, whose byte order is not the machine's,")
+    return supported(np.dtype(dtype))
+
+
+def can_hand_over() -> bool:
+    trace = _core.current_trace()
+    return trace is not None and trace.has_segments and not trace.is_one_step
+
+
 def warn_if_discarding(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "cb":
         text = "Casting complex values to real discards the imaginary part"

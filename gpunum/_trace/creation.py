@@ -39,7 +39,7 @@ def _adopt(made: Any) -> Any:
     """For what NumPy has just made."""
     if type(made) is not np.ndarray:
         return made
-    if not is_traceable(made):
+    if not is_traceable(made) or not made.dtype.isnative:
         raise unsupported(f"an array of {made.dtype}")
     return current().array(made, OWNED)
 

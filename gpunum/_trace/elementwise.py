@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpunum._graph.nodes import FLOAT64, INT64, UINT64, supported
+from gpunum._graph.nodes import FLOAT64, INT64, UINT64
 from gpunum._trace import (
     advanced,
     direct,
@@ -17,7 +17,7 @@ from gpunum._trace import (
     views,
     writes,
 )
-from gpunum._trace.context import lift, unsupported
+from gpunum._trace.context import asked_for, lift, unsupported
 from gpunum._trace.ufuncs import cast, where
 
 if TYPE_CHECKING:
@@ -38,7 +38,10 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     if len(condlist) != len(choicelist) or len(condlist) == 0:
         raise ValueError("select needs as many choices as conditions, and at least one")
     *choices, result = map(ufuncs.weak_or_lifted, [*choicelist, default])
-    result = writes.assigned(result, ufuncs.result_type(*choices, result))
+    dtype = ufuncs.result_type(*choices, result)
+    if type(result) is int:  # whether it must fit is NumPy's to say
+        result = np.select([np.zeros(1, bool)], [np.zeros(1, dtype)], result)[0]
+    result = writes.assigned(result, dtype)
     for condition, choice in reversed(list(zip(map(lift, condlist), choices, strict=True))):
         if not writes.is_mask(condition):
             raise TypeError(f"select's conditions must be of dtype bool, not {condition.dtype}")
@@ -62,18 +65,22 @@ def _round(a: Any, decimals: int = 0) -> Any:
     a = lift(a)
     if a.dtype.kind == "c":
         return ufuncs.paired(_round(a.real, decimals), _round(a.imag, decimals), a.dtype)
+    if writes.is_mask(a) and decimals:
+        raise unsupported("np.round of bools to some decimals")
     if a.dtype.kind != "f" and decimals >= 0:
         return np.rint(a) if writes.is_mask(a) else cast(a, a.dtype)
     if decimals == 0:
         return np.rint(a)
     scale = math.prod([10.0] * min(abs(decimals), 400))  # rounded as NumPy's is
-    return cast(np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale, a.dtype)
+    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+    return rounded._copy(a.dtype, views.axes_in(a, "A"), True)
 
 
 def _imag(val: Any) -> Any:
     if val.dtype.kind == "c":
         return val._part(True)
-    return views.broadcast_to(cast(0, val.dtype), val.shape)
+    zeros = _full_like(val, 0, order="A")
+    return zeros._view(0, zeros.shape, zeros.strides, True) if val.ndim else zeros[()]
 
 
 def _sinc(x: Any) -> Any:
@@ -101,10 +108,9 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 def _full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Any:
-    dtype = supported(a.dtype if dtype is None else np.dtype(dtype))
-    filled = views.broadcast_to(
-        writes.assigned(fill_value, dtype), a.shape if shape is None else shape
-    )
+    dtype = a.dtype if dtype is None else asked_for(dtype)
+    shape = a.shape if shape is None else views.as_shape(shape)
+    filled = views.broadcast_to(writes.copied(fill_value, dtype, len(shape)), shape)
     if filled.ndim == a.ndim:
         return filled._copy(dtype, views.axes_in(a, order), False)
     return views.copy(filled, "F" if order == "F" else "C")

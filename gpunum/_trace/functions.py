@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gpunum import _core
 from gpunum._trace import (
     advanced,
     direct,
@@ -26,7 +25,7 @@ from gpunum._trace import (
     writes,
 )
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import lift, unsupported
+from gpunum._trace.context import can_hand_over, lift, unsupported
 from gpunum._trace.ufuncs import cast, where
 
 IN_SEGMENTS = {
@@ -71,11 +70,10 @@ def name_of(function: Any) -> str:
 def call(function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     if function not in FUNCTIONS:
         raise unsupported(name_of(function))
-    trace = _core.current_trace()
-    if trace is not None and trace.has_segments:  # NumPy will say what is wrong
+    if can_hand_over():  # NumPy will say what is wrong
         return FUNCTIONS[function](*arguments, **keywords)
     if function in IN_SEGMENTS and holds_value((arguments, keywords)):
-        raise unsupported(name_of(function))
+        direct.need_segments(name_of(function), arguments, keywords)
     try:
         return FUNCTIONS[function](*arguments, **keywords)
     except TypeError:
@@ -100,14 +98,26 @@ def job_for(ufunc: Any, method: str, keywords: dict[str, Any]) -> Any:
     return ufunc if method == "__call__" and ufunc.signature else None
 
 
+def _accumulate(ufunc: Any, out: Any, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    if out is None:
+        return scans.accumulate(ufunc, array, axis, dtype)
+    is_logical = ufunc in (np.logical_or, np.logical_and)
+    dtype = (
+        np.result_type(lift(array).dtype, out.dtype) if dtype is None and not is_logical else dtype
+    )
+    return writes.fitting(scans.accumulate(ufunc, array, axis, dtype), out, name_of(ufunc))
+
+
 def call_ufunc(ufunc: Any, method: str, *inputs: Any, before: Any = None, **keywords: Any) -> Any:
-    """What `ufunc.method(*inputs)` gives. `out` is left to the caller, and is `before` if the
-    elements that `where=` leaves out must keep its values."""
-    if method == "outer":
-        return rewrites.outer(ufunc, *inputs, **keywords)
+    """What `ufunc.method(*inputs)` gives. Writing to `out` is left to the caller, and `before` is
+    that array as it was."""
     if method in ("accumulate", "at"):
         direct.need_segments(f"{name_of(ufunc)}.{method}", *inputs)
-        return (advanced.add_at if method == "at" else scans.accumulate)(ufunc, *inputs, **keywords)
+        if method == "at":
+            return advanced.add_at(ufunc, *inputs, **keywords)
+        return _accumulate(ufunc, before, *inputs, **keywords)
+    if method == "outer":
+        method, inputs = "__call__", rewrites.crossed(*inputs)
     if method != "__call__":
         raise unsupported(f"{name_of(ufunc)}.{method}")
     dtype, mask = keywords.pop("dtype", None), keywords.pop("where", True)

@@ -92,7 +92,9 @@ class _Loan:
             thing is each or np.may_share_memory(thing, each) for each in self._others
         )
         is_new = not is_shared and thing.flags.writeable and (is_alone or thing.flags.owndata)
-        is_wanted = is_new and is_traceable(thing) and not self._trace.is_direct
+        is_wanted = (
+            is_new and is_traceable(thing) and thing.dtype.isnative and not self._trace.is_direct
+        )
         return self._trace.array(thing, OWNED) if is_wanted else thing
 
 

@@ -89,7 +89,7 @@ def histogram(
         a = cast(a, edges.dtype)
         positions = _even_bins(a, numbers, edges)
     else:
-        edges = views.copy(lift(bins))
+        edges = lift(bins) if isinstance(bins, Value) else views.copy(lift(bins))
         if edges.ndim != 1 or len(edges) < 2:
             raise unsupported("a histogram with such bins")
         refuse_if(edges[:-1] > edges[1:], "`bins` must increase monotonically, when an array")

@@ -16,7 +16,7 @@ from gpunum._graph.indexing import broadcast_shapes
 from gpunum._graph.nodes import Dot, Polynomial, Reduce, supported
 from gpunum._trace import bounds, reductions
 from gpunum._trace.containers import Deferred, resolved
-from gpunum._trace.context import current, is_exact_about_errors, lift, real, refuse_if
+from gpunum._trace.context import asked_for, current, is_exact_about_errors, lift, real, refuse_if
 from gpunum._trace.kinds import LEND
 from gpunum._trace.ufuncs import as_they_are, cast, where
 from gpunum._trace.views import broadcast_to, check_cast
@@ -127,7 +127,7 @@ def _reduce(
 
 
 def _common_dtype(dtype: Any, *dtypes: DType) -> DType:
-    common = supported(np.result_type(*dtypes) if dtype is None else np.dtype(dtype))
+    common = asked_for(np.result_type(*dtypes) if dtype is None else dtype)
     for each in dtypes:
         check_cast(each, common)
     return common

@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gpunum._core import Value
 from gpunum._graph.indexing import packed_strides
-from gpunum._graph.nodes import INT64, Iota, supported
+from gpunum._graph.nodes import INT64, Iota
 from gpunum._trace import views, writes
-from gpunum._trace.context import current, lift, unsupported
+from gpunum._trace.context import asked_for, current, lift, unsupported
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ MANY = 64  # parts, past which their places become parameters, as in a loop of t
 
 
 def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = None) -> Any:
-    dtype = supported(np.dtype(dtype))
+    dtype = asked_for(dtype)
     is_usual = type(value) is int and value in (0, 1) and dtype.kind != "c"
     if is_usual and min(shape, default=0) >= 0:
         return (
@@ -33,7 +33,9 @@ def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = Non
             ._view(0, shape, [0] * len(shape))
             ._copy(dtype, order, False)
         )
-    return views.broadcast_to(writes.assigned(value, dtype), shape)._copy(dtype, order, False)
+    return views.broadcast_to(writes.copied(value, dtype, len(shape)), shape)._copy(
+        dtype, order, False
+    )
 
 
 def iota(length: int) -> Any:
@@ -47,17 +49,8 @@ def _span(array: Any, axis: int, start: int, length: int, step: int = 1) -> Any:
     return array._view(offset, shape, strides)
 
 
-def _layout(parts: Sequence[Any]) -> Shape:
-    """NumPy keeps an order of the axes that all parts have."""
-    orders = {each._order for each in parts if min(each.shape) > 1}
-    is_clear = len(orders) == 1 and all(min(each.shape) > 1 for each in parts)
-    if not is_clear and orders - {tuple(range(parts[0].ndim))}:
-        like = [np.empty(np.minimum(x.shape, 2)[list(x._order)]) for x in parts]
-        pairs = zip(like, parts, strict=True)
-        sample = [each.transpose(np.argsort(part._order)) for each, part in pairs]
-        axis = next((a for a in range(parts[0].ndim) if len({x.shape[a] for x in sample}) > 1), 0)
-        return tuple(np.argsort([-n for n in np.concatenate(sample, axis).strides], kind="stable"))
-    return orders.pop() if is_clear else tuple(range(parts[0].ndim))
+def _concatenate_along(axis: int, *arrays: Any) -> Any:
+    return np.concatenate(arrays, axis)
 
 
 def concatenate(
@@ -77,7 +70,9 @@ def concatenate(
         views.check_cast(each, dtype, casting)
     shape = list(parts[0].shape)
     shape[axis] = sum(each.shape[axis] for each in parts)
-    joined = filled(shape, 0, dtype, _layout(parts))
+    joined = filled(shape, 0, dtype)
+    if not views.are_in_c_order(*parts):
+        joined = views.laid_out_as(joined, _concatenate_along, axis, *parts)
     start = 0
     for each in parts:
         length = each.shape[axis]
@@ -180,7 +175,8 @@ def _any_pad(array: Any, pad_width: Any, mode: Any, constant_values: Any) -> Any
     widths = _widths(pad_width, array.ndim)
     shape = [n + before + after for n, (before, after) in zip(array.shape, widths, strict=True)]
     order = views.axes_in(array, "A")
-    padded = filled(shape, constant_values if is_filled else 0, array.dtype, order)
+    border = writes.assigned(lift(constant_values), array.dtype) if is_filled else 0
+    padded = filled(shape, border, array.dtype, order)
     strides = padded.strides
     start = sum(before * step for (before, _), step in zip(widths, strides, strict=True))
     writes.overwrite(padded._view(start, array.shape, strides), array)
@@ -206,6 +202,8 @@ def _spread(array: Any, counts: Sequence[int], is_outer: bool) -> Any:
 def _tile(A: Any, reps: Any) -> Any:
     counts = views.as_shape(reps)
     array = _with_rank(A, len(counts))
+    if set(counts) <= {1}:
+        return views.copy(array)
     return _spread(array, (1,) * (array.ndim - len(counts)) + counts, is_outer=True)
 
 

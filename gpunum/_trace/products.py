@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gpunum import _core
-from gpunum._graph.nodes import BOOL, supported
+from gpunum._graph.nodes import BOOL
 from gpunum._graph.short_sums import LONGEST
 from gpunum._trace import views
-from gpunum._trace.context import lift, unsupported
+from gpunum._trace.context import asked_for, lift, unsupported
 from gpunum._trace.joins import filled
 from gpunum._trace.ufuncs import cast
 
@@ -66,9 +66,7 @@ def contract(
 ) -> Any:
     """The sum of the operands' products over every label that is not kept."""
     lengths = _lengths(operands, labels, stretching)
-    dtype = supported(
-        np.result_type(*(x.dtype for x in operands)) if dtype is None else np.dtype(dtype)
-    )
+    dtype = asked_for(np.result_type(*(x.dtype for x in operands)) if dtype is None else dtype)
     summed = [label for label in lengths if label not in kept]
     largest = max(math.prod(lengths[each] for each in kept), *(each.size for each in operands))
     is_large = math.prod(lengths.values()) > max(MOST_TERMS * largest, FEW_TERMS)
@@ -120,14 +118,9 @@ def _labels(term: str, rank: int) -> list[Any]:
     return [*before, *range(-spare, 0), *after]
 
 
-def is_view(subscripts: Any, *operands: Any, dtype: Any = None, **keywords: Any) -> bool:
+def is_view(subscripts: Any, *operands: Any, **keywords: Any) -> bool:
     """Whether an `einsum` sums over nothing."""
-    if (
-        not isinstance(subscripts, str)
-        or len(operands) != 1
-        or dtype is not None
-        or keywords.get("out") is not None
-    ):
+    if not isinstance(subscripts, str) or len(operands) != 1 or keywords.get("out") is not None:
         return False
     given, arrow, kept = subscripts.replace(" ", "").replace(".", "").partition("->")
     return np.ndim(operands[0]) > 0 and (
@@ -151,10 +144,13 @@ def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = Fal
     kept = _labels(output, len(output.replace("...", "")) + spare)
     if len(set(kept)) < len(kept) or not set(kept) <= counts.keys():
         raise ValueError(f"einsum: {output!r} must name labels of the inputs, and each only once")
-    if is_view(subscripts, *given, dtype=dtype):
+    if is_view(subscripts, *given):
         _lengths(operands, labels, ())
         return _arranged(operands[0], labels[0], kept)
-    return contract(operands, labels, kept, dtype, list(counts), may_be_large=not optimize)
+    for each in operands if dtype is not None else ():
+        views.check_cast(each.dtype, dtype, "safe")
+    total = contract(operands, labels, kept, dtype, list(counts), may_be_large=not optimize)
+    return total if optimize else views.laid_out_as(total, np.einsum, subscripts, *operands)
 
 
 def _inner(a: Any, b: Any) -> Any:

@@ -31,9 +31,8 @@ class Along(NamedTuple):
     ddof: float = 0
 
     def axes(self, a: Any) -> tuple[int, ...]:
-        return (
-            tuple(range(a.ndim)) if self.axis is None else normalize_axis_tuple(self.axis, a.ndim)
-        )
+        is_all = self.axis is None or (not a.ndim and self.axis in (0, -1))
+        return tuple(range(a.ndim)) if is_all else normalize_axis_tuple(self.axis, a.ndim)
 
     def length(self, a: Any) -> int:
         return math.prod(a.shape[each] for each in self.axes(a))

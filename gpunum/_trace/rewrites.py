@@ -50,15 +50,19 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     return a
 
 
-def outer(ufunc: Any, a: Any, b: Any, **keywords: Any) -> Any:
+def crossed(a: Any, b: Any) -> tuple[Any, Any]:
+    """The operands of an outer product, so that they broadcast."""
     a, b = lift(a), lift(b)
-    return ufunc(views.reshape(a, a.shape + (1,) * b.ndim), b, **keywords)
+    return views.reshape(a, a.shape + (1,) * b.ndim), b
 
 
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     a = lift(a)
     if weights is None:
-        return np.mean(a, axis, keepdims=keepdims)
+        mean = np.mean(a, axis, keepdims=keepdims)
+        if not mean.size:  # as in NumPy, which finds the count that way
+            raise ZeroDivisionError("division by zero")
+        return mean
     weights = lift(weights)
     if weights.shape != a.shape:
         if axis is None:
@@ -84,8 +88,10 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
         return np.sqrt(np.sum(x * x if x.dtype.kind == "f" else x.real**2 + x.imag**2, **how))
     if reduced != 1 or isinstance(ord, str):
         raise unsupported(f"a norm of order {ord!r} over {reduced} axes")
-    if ord in (math.inf, -math.inf):
-        return (np.max if ord > 0 else np.min)(abs(x), **how)
+    if ord == math.inf:
+        return np.max(abs(x), **(how if x.size else how | {"initial": 0}))
+    if ord == -math.inf:
+        return np.min(abs(x), **how)
     if ord in (0, 1):
         return np.sum(abs(x) if ord else cast(x != 0, part_dtype(x.dtype)), **how)
     return np.sum(abs(x) ** float(ord), **how) ** (1 / float(ord))
@@ -151,6 +157,8 @@ def _slopes_at_ends(f: Any, gaps: Any, edge_order: int) -> tuple[Any, Any]:
 def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     slope = joins.filled(f.shape, 0, f.dtype, f._order)
     f, target = np.moveaxis(f, axis, 0), np.moveaxis(slope, axis, 0)
+    if len(f) == 1 and np.ndim(spacing):
+        raise unsupported("np.gradient with one coordinate")
     if len(f) <= edge_order:
         raise ValueError("gradient needs at least (edge_order + 1) elements along each axis")
     if np.ndim(spacing) == 0:
@@ -174,7 +182,7 @@ def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> A
     axes = tuple(range(np.ndim(f))) if axis is None else normalize_axis_tuple(axis, np.ndim(f))
     is_shared = len(varargs) == 1 and np.ndim(varargs[0]) == 0
     spacings = (varargs or (1.0,)) * len(axes) if is_shared or not varargs else varargs
-    if len(spacings) != len(axes) or edge_order not in (1, 2) or f.dtype == BOOL:
+    if len(spacings) != len(axes) or edge_order not in (1, 2) or f.dtype == BOOL or not f.size:
         raise unsupported("this form of np.gradient")
     f = _inexact(f)
     slopes = tuple(_slope(f, *each, edge_order) for each in zip(axes, spacings, strict=True))
@@ -245,7 +253,7 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if not isinstance(a, Value) or a.ndim != 2 or (wrap and a.shape[0] > a.shape[1]):
         raise unsupported("this form of np.fill_diagonal")
     target = views.diagonal(a, writes=True)
-    writes.overwrite(target, _cycled(val, target.shape, a.dtype))
+    writes.overwrite(target, _cycled(writes.unchecked(val), target.shape, a.dtype))
 
 
 def _putmask(a: Any, mask: Any, values: Any) -> None:
@@ -257,11 +265,7 @@ def _putmask(a: Any, mask: Any, values: Any) -> None:
 
 
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    src = ufuncs.weak_or_lifted(src)
-    views.check_cast(
-        src.dtype if holds_value(src) else np.result_type(src, dst.dtype), dst.dtype, casting
-    )
-    src = writes.assigned(src, dst.dtype, dst.ndim)
+    src = writes.copied(src, dst.dtype, dst.ndim, casting)
     if where is not True:
         views.check_cast(lift(where).dtype, BOOL, "safe")
         src = ufuncs.where(where, src, dst)
@@ -306,6 +310,8 @@ def may_share_memory(a: Any, b: Any) -> bool:
 
 
 def _shifted(way: int, x: Any, axes: Any = None) -> Any:
+    if not x.ndim:
+        raise ValueError("a shift needs an array with a dimension")
     axes = range(x.ndim) if axes is None else normalize_axis_tuple(axes, x.ndim)
     return np.roll(x, [way * (x.shape[axis] // 2) for axis in axes], tuple(axes))
 
@@ -339,7 +345,7 @@ def logsumexp(
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.roll: _roll,
     np.diff: _diff,
-    np.outer: lambda a, b: outer(np.multiply, views.reshape(a, -1), views.reshape(b, -1)),
+    np.outer: lambda a, b: np.multiply(*crossed(views.reshape(a, -1), views.reshape(b, -1))),
     np.average: _average,
     np.ptp: lambda a, axis=None, *, keepdims=False: (
         np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)

@@ -80,7 +80,8 @@ def _cumulative(
         return result
     shape = list(result.shape)
     shape[axis or 0] = 1
-    return joins.concatenate([joins.filled(shape, ufunc.identity, result.dtype), result], axis or 0)
+    start = joins.filled(shape, ufunc.identity, result.dtype, result._order)
+    return joins.concatenate([start, result], axis or 0)
 
 
 _BY_PREFIX: dict[str, Callable[..., Any]] = {

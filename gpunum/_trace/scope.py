@@ -239,9 +239,8 @@ class Scope:
         if not self.reach.may_write or self.trace.is_dry:
             return
         for given, value in self._values.values():
-            if type(given) is np.ndarray and given.shape != value.shape:
-                given.shape = value.shape
-                self.has_left_marks = True
+            if type(given) is np.ndarray:
+                self.has_left_marks |= _changed_like(given, value)
         for made, before in self._copies:
             now, was = (
                 list(x.items() if type(x) is dict else enumerate(x)) for x in (made, before)
@@ -296,6 +295,22 @@ class Scope:
         for slot in slots_of(thing):
             self._replace_in(replace, slot, seen, depth - 1)
         return thing
+
+
+def _changed_like(given: Any, value: Any) -> bool:
+    """Gives the caller's array the size, the shape and the flag that the function gave the value.
+    Returns whether any was another."""
+    is_changed = given.shape != value.shape or given.flags.writeable == value._is_read_only
+    if value._base is not None:  # it has been resized
+        given.resize(value.shape, refcheck=False)
+        given[...] = value._real(DELIVER)
+    elif given.shape != value.shape and given.flags.forc:
+        given.resize(value.shape)
+    elif given.shape != value.shape:
+        given.shape = value.shape
+    if value._is_read_only and given.flags.writeable:
+        given.flags.writeable = False
+    return bool(is_changed)
 
 
 def _pending_in(thing: Any) -> list[Any]:

@@ -188,6 +188,12 @@ class Selection(Masked, Deferred):
             return self._array().astype(dtype, *arguments, **keywords)
         return self._map(lambda x: views.astype(x, dtype), lambda x: x.astype(dtype), (self,))
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._array(), name, value)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__array"):  # NumPy would look for memory before it tried __array__
             raise AttributeError(name)

@@ -9,9 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpunum import _core
 from gpunum._core import Value, current_trace
-from gpunum._trace import functions, jobs, libraries, selection, ufuncs, views, writes
+from gpunum._trace import (
+    functions,
+    in_place,
+    jobs,
+    libraries,
+    outs,
+    selection,
+    ufuncs,
+    views,
+    writes,
+)
 from gpunum._trace.containers import map_items, resolved
 from gpunum._trace.context import real, refuse_numbers, unsupported
 from gpunum._trace.handover import EVERYTHING, give_out, hand_over
@@ -24,7 +33,7 @@ if TYPE_CHECKING:
 
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
 _TOTALS = {getattr(np, name): name for name in ["sum", "mean", "min", "max", "any", "all"]}
-_WRITING_METHODS = {"sort", "partition", "put", "resize", "setfield", "setflags", "byteswap"}
+_WRITING_METHODS = {"sort", "partition", "put", "setfield", "byteswap", "__imatmul__"}
 
 
 def _outside(thing: Any) -> Any:
@@ -66,9 +75,10 @@ def _record_ufunc(ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> 
 
 
 def _record_function(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    out = None if function in functions.DIRECT else keywords.pop("out", None)
-    result = functions.call(function, arguments, keywords)
-    return result if out is None else writes.overwrite(out, result)
+    out, arguments, keywords = outs.split(function, arguments, keywords)
+    if out is None:
+        return functions.call(function, arguments, keywords)
+    return writes.overwrite(out, outs.result_for(out, function, arguments, keywords))
 
 
 def _record_in_place(ufunc: Any, target: Any, other: Any) -> Any:
@@ -84,8 +94,20 @@ def _record_assignment(array: Any, key: Any, value: Any) -> None:
     elif writes.is_mask(key):
         writes.overwrite(array, writes.with_masked(array, key, value))
     else:
-        target = views.assigned_part(array, key)
+        target = writes.target_of(array, key, value)
         writes.overwrite(target, writes.assigned(value, array.dtype, target.ndim))
+
+
+def _record_product_in_place(array: Any, other: Any) -> Any:
+    if not array.ndim or np.shape(other) != array.shape[-1:] * 2:
+        raise unsupported("this form of @=")
+    return writes.overwrite(array, array @ other)
+
+
+def _record_filling(array: Any, value: Any) -> None:
+    if np.ndim(value):
+        raise unsupported("x.fill with an array")
+    _record_assignment(array, ..., value)
 
 
 def _record_subscript(array: Any, key: Any) -> Any:
@@ -117,6 +139,20 @@ def _method(name: str, function: Callable[..., Any] | None) -> Callable[..., Any
             keywords,
             written,
         )
+
+    return method
+
+
+def _changing(change: Callable[..., None], plain: Callable[..., None]) -> Callable[..., None]:
+    """For what changes the array itself. NumPy would change only the one that it is lent."""
+
+    def method(self: Traced, *arguments: Any, **keywords: Any) -> None:
+        if self._trace is current_trace():
+            change(self, *arguments, **keywords)
+        else:
+            array = real(self, LEND)
+            plain(array, *arguments, **keywords)
+            self._stand_for(array)
 
     return method
 
@@ -202,7 +238,10 @@ class Traced(Value, ArrayMethods):
         is_total = function in _TOTALS and len(arguments) == 1 and not keywords
         if is_total and trace is current_trace() and not trace.is_direct and trace.step(0):
             return jobs.total(_TOTALS[function], self)
-        written = EVERYTHING if function in functions.WRITE_TO_FIRST else (keywords.get("out"),)
+        writes_to_any = function in functions.WRITE_TO_FIRST or (
+            function is np.dot and arguments[2:]
+        )
+        written = EVERYTHING if writes_to_any else (keywords.get("out"),)
         record = partial(_record_function, function)
         # The arguments may hold values where none is looked for, which would lead back here.
         is_here = trace is current_trace()
@@ -217,19 +256,10 @@ class Traced(Value, ArrayMethods):
         given = (self, key, value)
         _attempt(self, "x[...] = y", _record_assignment, operator.setitem, given, {}, (self,))
 
-    def _with_shape(self, shape: Any) -> Any:
-        """For `x.shape = shape`."""
-        given = self._store.given if self._store and self._base is None else None
-        if self._refuses_writes or isinstance(given, _core.DeviceStorage):
-            raise unsupported("a new shape for an argument", "Write x = x.reshape(shape).")
-        view = views.reshape(self, shape)
-        if self._is_scalar or view._base is not (self if self._base is None else self._base):
-            raise AttributeError(
-                "Incompatible shape for in-place modification. Use `.reshape()` to make a copy "
-                "with the desired shape."
-            )
-        return view
-
+    _set_shape = _changing(in_place.set_shape, lambda a, shape: setattr(a, "shape", shape))
+    resize = _changing(in_place.resize, np.ndarray.resize)
+    setflags = _changing(in_place.setflags, np.ndarray.setflags)
+    __imatmul__ = _method("__imatmul__", _record_product_in_place)
     copy = _method("copy", ArrayMethods.copy)
     transpose = _method("transpose", ArrayMethods.transpose)
     reshape = _method("reshape", ArrayMethods.reshape)
@@ -237,7 +267,7 @@ class Traced(Value, ArrayMethods):
     astype = _function_method("astype")
     clip = _function_method("clip")
     repeat = _function_method("repeat")
-    fill = _method("fill", lambda self, value: _record_assignment(self, ..., value))
+    fill = _method("fill", _record_filling)
     tolist = _converter(lambda found: found.tolist(), "made a list")
     item = _converter(lambda found, *index: found.item(*index), "made a Python number")
 
@@ -290,6 +320,10 @@ class Traced(Value, ArrayMethods):
         return "cpu" if self._trace.is_open else real(self, LEND).device
 
     @property
+    def flags(self) -> Any:
+        return in_place.Flags(self) if self._trace is current_trace() else real(self, LEND).flags
+
+    @property
     def flat(self) -> Any:
         return _Flat(self)
 
@@ -335,8 +369,7 @@ def _attribute(name: str, access: int) -> property:
 # One by one rather than by __getattr__, which would slow every other attribute down.
 for _name in ("ctypes", "__array_interface__"):
     setattr(Traced, _name, _attribute(_name, EXPOSE))
-for _name in ("data", "flags"):
-    setattr(Traced, _name, _attribute(_name, LEND))
+Traced.data = _attribute("data", LEND)  # type: ignore[attr-defined]
 for _name in {*dir(np.ndarray), "is_integer", "as_integer_ratio", "hex", "bit_count"}:
     if not _name.startswith("_") and not hasattr(Traced, _name):
         setattr(Traced, _name, _method(_name, None))

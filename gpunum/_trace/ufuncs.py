@@ -13,7 +13,15 @@ from gpunum._core import Value
 from gpunum._graph import complex_functions
 from gpunum._graph.nodes import BOOL, FLOAT32, INT64, UINT64, part_dtype, supported
 from gpunum._graph.operations import NUMBERS, operation_of, ufunc_named
-from gpunum._trace.context import current, lift, refuse_if, scalar, unsupported, warn_if_discarding
+from gpunum._trace.context import (
+    asked_for,
+    current,
+    lift,
+    refuse_if,
+    scalar,
+    unsupported,
+    warn_if_discarding,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -50,7 +58,8 @@ def _resolve(ufunc: Any, kinds: tuple[Any, ...], dtype: Any) -> tuple[str, tuple
     name = operation_of(ufunc)
     if name is None:
         raise _unknown(ufunc)
-    forced = {} if dtype is None else {"signature": (None,) * ufunc.nin + (dtype,) * ufunc.nout}
+    outputs = (None if dtype is None else asked_for(dtype),) * ufunc.nout
+    forced = {} if dtype is None else {"signature": (None,) * ufunc.nin + outputs}
     resolved = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), **forced)
     dtypes = tuple(FLOAT32 if each == np.float16 else supported(each) for each in resolved)
     if any(each.kind == "c" for each in dtypes) and name not in complex_functions.FUNCTIONS:
@@ -87,6 +96,7 @@ def _as_value(operand: Any, dtype: DType) -> Any:
     """A Python int must fit the dtype."""
     trace = current()
     if not isinstance(operand, Value):
+        operand = bool(operand) if dtype == BOOL else operand
         is_large = type(operand) is int and abs(operand) >= 2**63
         return scalar(trace, np.array(operand, dtype) if is_large else operand, dtype)
     if _kind(operand) is int and dtype.kind in "iu" and dtype != INT64:
@@ -119,9 +129,9 @@ def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
         return _integer_reciprocal(cast(operands[0], dtypes[0]))
     if op == "power" and dtypes[0].kind == "c" and _is_small_integer(given[1]):
         return _multiplied_out(cast(operands[0], dtypes[0]), int(given[1].real))
-    if op == "integer_power":
-        _refuse_negative(operands[1])
     result = elementwise(op, dtypes[len(operands)], operands, dtypes)
+    if op == "integer_power" and result.size:
+        _refuse_negative(operands[1])
     if len(dtypes) == len(operands) + 1:
         return result
     return result, elementwise(op + "'", dtypes[-1], operands, dtypes)
@@ -152,7 +162,7 @@ def _is_small_integer(exponent: Any) -> bool:
 
 
 def _multiplied_out(z: Any, exponent: int) -> Any:
-    """As NumPy does it, which keeps a power of i exact."""
+    """An exponent that is known needs only its own products."""
     if exponent < 0:
         return where(z == 0, complex(math.nan, math.nan), 1 / _multiplied_out(z, -exponent))
     if exponent < 2:
@@ -209,7 +219,7 @@ def result_type(*things: Any) -> DType:
 
 def cast(thing: Any, dtype: Any) -> Any:
     """A new value, laid out as a ufunc's result would be."""
-    value, dtype = lift(thing), supported(np.dtype(dtype))
+    value, dtype = lift(thing), asked_for(dtype)
     warn_if_discarding(value.dtype, dtype)
     return value._copy(dtype, value._order, True)
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 import operator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -16,9 +16,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from gpunum import _core
 from gpunum._graph import indexing
-from gpunum._graph.nodes import supported
 from gpunum._trace.containers import Deferred
-from gpunum._trace.context import lift, unsupported, warn_if_discarding
+from gpunum._trace.context import asked_for, lift, unsupported, warn_if_discarding
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -51,7 +50,7 @@ def as_shape(given: Any) -> Shape:
     return shape
 
 
-def _is_packed(a: Any, order: str) -> bool:
+def is_packed(a: Any, order: str) -> bool:
     way = 1 if order == "C" else -1
     return indexing.is_packed(a.shape[::way], a.strides[::way], a.itemsize)
 
@@ -63,9 +62,9 @@ def _c_or_f(a: Any, order: Any) -> str:
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     if letter in "CF":
         return letter
-    if _is_packed(a, "C"):
+    if is_packed(a, "C"):
         return "C"
-    return "F" if _is_packed(a, "F") else "C" if letter == "A" else "K"
+    return "F" if is_packed(a, "F") else "C" if letter == "A" else "K"
 
 
 def axes_in(a: Any, order: Any) -> Shape:
@@ -81,18 +80,50 @@ def copy(a: Any, order: Any = "K") -> Any:
     return a._copy(a.dtype, axes_in(a, order), False)
 
 
+def are_in_c_order(*arrays: Any) -> bool:
+    return all(each._order == tuple(range(each.ndim)) for each in arrays)
+
+
+class _Sample(NamedTuple):
+    shape: Shape
+    order: Shape
+
+    def make(self) -> Any:
+        return np.zeros([self.shape[x] for x in self.order], int).transpose(np.argsort(self.order))
+
+
+@lru_cache(maxsize=256)
+def _numpys_order(function: Callable[..., Any], *arguments: Any) -> Shape:
+    made = function(*(x.make() if type(x) is _Sample else x for x in arguments))
+    return indexing.memory_order(made.shape, made.strides)
+
+
+def laid_out_as(result: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """The result, with its axes in the order that NumPy's function would give them. Tiny arrays
+    show that, where NumPy's rule is not worth writing again."""
+    if result.ndim < 2 or not result.size:
+        return result
+    tiny = [
+        _Sample(tuple(min(n, 2) for n in x.shape), x._order) if isinstance(x, _core.Array) else x
+        for x in arguments
+    ]
+    return result._copy(result.dtype, _numpys_order(function, *tiny), True)
+
+
 def astype(
     x: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True
 ) -> Any:
     check_cast(x.dtype, dtype, casting)
-    is_in_order = order == "K" or _is_packed(x, _c_or_f(x, order))
+    is_in_order = order == "K" or is_packed(x, _c_or_f(x, order))
     if not copy and x.dtype == dtype and is_in_order:
         return x
     warn_if_discarding(x.dtype, np.dtype(dtype))
-    return x._copy(supported(np.dtype(dtype)), axes_in(x, order), x._is_scalar)
+    return x._copy(asked_for(dtype), axes_in(x, order), x._is_scalar)
 
 
 def check_cast(source: Any, target: Any, casting: Any = "same_kind") -> None:
+    if casting == "same_value":  # only the numbers can tell
+        raise unsupported("casting='same_value'")
     if not np.can_cast(source, target, casting):
         raise TypeError(
             f"cannot cast from {source} to {target} with casting rule {casting!r}. Choose another "
@@ -192,7 +223,7 @@ def flatten(a: Any, order: Any = "C") -> Any:
 
 def ravel(a: Any, order: Any = "C") -> Any:
     a = ours(a)
-    return reshape(a, -1, order) if _is_packed(a, _c_or_f(a, order)) else flatten(a, order)
+    return reshape(a, -1, order) if is_packed(a, _c_or_f(a, order)) else flatten(a, order)
 
 
 def _flip(m: Any, axis: Any = None) -> Any:
@@ -211,7 +242,7 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
     gone = ones if axis is None else normalize_axis_tuple(axis, a.ndim)
     if not set(gone) <= set(ones):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return reshape(a, [length for each, length in enumerate(a.shape) if each not in gone])
+    return reshape(a, [n for each, n in enumerate(a.shape) if each not in gone]) if gone else a
 
 
 def _swapaxes(a: Any, axis1: int, axis2: int) -> Any:
@@ -255,7 +286,9 @@ def _broadcast_arrays(*args: Any) -> Any:
     )
 
 
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, writes: bool = False) -> Any:
+def diagonal(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, *, writes: bool = False
+) -> Any:
     if a.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     if normalize_axis_index(axis1, a.ndim) == normalize_axis_index(axis2, a.ndim):

@@ -10,9 +10,16 @@ from gpunum._core import Value
 from gpunum._graph.nodes import BOOL
 from gpunum._trace import views
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import current, lift, real, unsupported, warn_if_discarding
+from gpunum._trace.context import (
+    can_hand_over,
+    current,
+    lift,
+    real,
+    unsupported,
+    warn_if_discarding,
+)
 from gpunum._trace.kinds import LEND, READ
-from gpunum._trace.ufuncs import cast, paired, where
+from gpunum._trace.ufuncs import cast, paired, result_type, where
 
 
 def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
@@ -47,17 +54,67 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
     return target
 
 
+def fitting(result: Any, out: Any, name: str) -> Any:
+    """Some of NumPy's functions broadcast to an `out` of another shape, and the rest raise."""
+    if result.shape != out.shape:
+        text = f"{name}: out has shape {out.shape}, but the result has shape {result.shape}"
+        raise TypeError(text) if can_hand_over() else ValueError(text)
+    return result
+
+
 def is_mask(key: Any) -> bool:
     return bool(getattr(key, "dtype", None) == BOOL)
 
 
-def assigned(value: Any, dtype: Any, rank: int | None = None) -> Any:
-    """`value` as it would be after an assignment to an array of that dtype. It may have leading
-    axes of length one beyond the array's `rank`."""
-    is_plain = type(value) in (int, float, complex, list) and not holds_value(value)
-    value = cast(np.array(value, dtype) if is_plain else value, dtype)
-    extra = 0 if rank is None else max(value.ndim - rank, 0)
+def _may_not_fit(value: Any, dtype: Any) -> bool:
+    """NumPy casts an array without a word, but refuses a scalar that an integer cannot hold."""
+    is_number = isinstance(value, Value) and value._is_scalar and value._trace.has_segments
+    return is_number and np.dtype(dtype).kind in "iu" and not np.can_cast(value.dtype, dtype)
+
+
+def unchecked(value: Any) -> Any:
+    """For where NumPy makes an array of its own scalars first, and so casts them without a word."""
+    return views.copy(lift(value)) if isinstance(value, np.generic) else value
+
+
+def copied(value: Any, dtype: Any, rank: int, casting: Any = "unsafe") -> Any:
+    """`value` as `np.copyto` puts it in an array of that dtype and rank, which is how NumPy fills
+    its new arrays."""
+    if isinstance(value, Value) and value._is_weak and np.dtype(dtype).kind not in "fc":
+        value = real(value, READ)
+    if type(value) in (int, float, complex):
+        made = np.empty((), dtype)
+        with np.errstate(all="ignore"):
+            np.copyto(made, value, casting)
+        return cast(made, dtype)
+    value = lift(value)
+    views.check_cast(result_type(value, dtype) if value._is_weak else value.dtype, dtype, casting)
+    return _within(cast(value, dtype), rank)
+
+
+def _within(value: Any, rank: int) -> Any:
+    """A value may have leading axes of length one beyond the array's."""
+    extra = max(value.ndim - rank, 0)
     return views.reshape(value, value.shape[extra:]) if set(value.shape[:extra]) == {1} else value
+
+
+def assigned(value: Any, dtype: Any, rank: int | None = None) -> Any:
+    """`value` as it would be after an assignment to an array of that dtype and rank."""
+    if _may_not_fit(value, dtype):
+        value = real(value, READ)
+    if not holds_value(value) and (type(value) in (list, tuple) or np.isscalar(value)):
+        number, value = value, np.empty(np.shape(value), dtype)
+        value[...] = number
+    return cast(value, dtype) if rank is None else _within(cast(value, dtype), rank)
+
+
+def target_of(array: Any, key: Any, value: Any) -> Any:
+    """For `array[key] = value`, with no array in the key."""
+    target = views.assigned_part(array, key)
+    # NumPy's releases differ on these.
+    if not target.ndim and np.ndim(value):
+        raise unsupported("assigning an array to one element", "Assign its .item().")
+    return target
 
 
 def with_masked(array: Any, mask: Any, value: Any) -> Any:

@@ -124,16 +124,17 @@ GN_INLINE bool gn_is_nan(gn_dtype dtype, gn_bits bits) {
     return dtype == GN_FLOAT32 ? narrow != narrow : dtype == GN_FLOAT64 && wide != wide;
 }
 
-// C leaves a float outside the integers undefined, and the CPU and the GPU differ on it.
-// Both get x86's answer, the lowest int64.
+// C leaves a float outside the integers undefined, and the CPU and the GPU differ on it. Both get
+// what NumPy does on x86, which converts to int32 or int64 and gives the lowest if it cannot.
 GN_INLINE gn_bits gn_truncate(gn_dtype to, double value) {
-    if (fabs(value) < 0x1p63) {
-        return (gn_bits)(int64_t)value;
-    }
-    if (to == GN_UINT64 && value > 0 && value < 0x1p64) {
-        return (gn_bits)value;
-    }
-    return 1ULL << 63;
+    const bool is_wide = to == GN_INT64 || to == GN_UINT64;
+    const double limit = is_wide ? 0x1p63 : 0x1p31;
+    const gn_bits top_bit = is_wide ? 1ULL << 63 : 1ULL << 31;
+    const bool is_high = (to == GN_UINT64 || to == GN_UINT32) && value >= limit;
+    const double rest = is_high ? value - limit : value;
+    const double within = fabs(rest) < limit ? rest : -limit;
+    const gn_bits low = is_wide ? (gn_bits)(int64_t)within : (gn_bits)(int32_t)within;
+    return is_high ? low ^ top_bit : low;
 }
 
 // NumPy's `astype`.
