@@ -1,11 +1,13 @@
 """What device="cpu" does with a user's kernel, beyond its results: bugs, arrays and limits."""
 
+import os
 import pickle
 import signal
 import threading
 
 import numpy as np
 import pytest
+from places import run_script
 from user_kernels import POLYNOMIAL, nvcc
 
 import gpunum as gn
@@ -191,3 +193,30 @@ def test_without_a_compiler_the_error_says_so(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(gn.CompileError, match=r"needs a C\+\+ compiler.*no-such-compiler"):
         gn.Module.from_source(ADD).kernel("add")(None, None, threads=1, device="cpu")
+
+
+def test_a_python_built_against_an_old_glibc_will_do(add, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    x = np.ones(4, np.int32)
+    add(x, x, grid=1, block=4, device="cpu")
+    assert x.tolist() == [2] * 4
+
+
+@pytest.mark.slow
+def test_a_fault_leaves_no_worker_to_a_process_that_adopts_orphans():
+    text = "__global__ void k(volatile int* x) { while (blockIdx.x && !*x) {} x[9] = 1; }"
+    printed = run_script(f"""
+        import ctypes, os
+        PR_SET_CHILD_SUBREAPER = 36
+        assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+        gn.set_options(device="cpu", cpu_threads=3)
+        try:
+            gn.Module.from_source({text!r}).kernel("k")(np.int32([0]), grid=3, block=1)
+        except gn.CudaError:
+            print("fault")
+        try:
+            os.wait()
+        except ChildProcessError:
+            print("no child")
+    """)
+    assert printed == "fault\nno child"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
 import math
 import mmap
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 ALIGNMENT = 256  # as cudaMalloc's
 GAP = 1 << 28  # between arrays, so that a stray access misses the others. It takes no memory
+MFD_CLOEXEC = 1
 NOTHING = (0, 0, 0), (1, 1, 1), 0
 
 
@@ -85,7 +87,11 @@ def _lay_out(arguments: Sequence[Argument], end: int) -> tuple[list[_Copy], int]
 @contextlib.contextmanager
 def _file_in_memory(data: bytes) -> Iterator[int]:
     """Unlike the cache's folder, it can always be executed."""
-    with os.fdopen(os.memfd_create("gpunum"), "r+b") as file:
+    # A Python that was built against an old glibc, as conda's is, has no os.memfd_create.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"gpunum", MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    with os.fdopen(descriptor, "r+b") as file:
         file.write(data)
         file.flush()
         yield file.fileno()
@@ -93,6 +99,15 @@ def _file_in_memory(data: bytes) -> Iterator[int]:
 
 def _path(file: int) -> str:
     return f"/proc/self/fd/{file}"
+
+
+def _stop(runner: subprocess.Popen[bytes]) -> None:
+    """Its workers die with it. They are ours to reap if this is process 1, or a subreaper."""
+    runner.kill()
+    runner.wait()
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.waitpid(-runner.pid, 0)
 
 
 class Program:
@@ -134,19 +149,24 @@ class Program:
 
     def _start(self, name: str, job: int, variables: bytes) -> None:
         with _file_in_memory(self._runner) as runner, _file_in_memory(self._library) as library:
-            # In a session of its own it gets no Ctrl-C, and `run` kills it instead.
-            finished = subprocess.run(
+            # In a session of its own it gets no Ctrl-C, and is killed instead.
+            with subprocess.Popen(
                 ["gpunum", _path(library), _path(job)],
                 executable=_path(runner),
-                input=variables,
-                capture_output=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 pass_fds=(runner, library, job),
                 env={},
                 start_new_session=True,
-            )
-            sys.stdout.write(finished.stdout.decode(errors="replace"))
-            if finished.returncode:
-                complaint, _, calls = finished.stderr.decode(errors="replace").partition("\0")
+            ) as process:
+                try:
+                    printed, errors = process.communicate(variables)
+                finally:
+                    _stop(process)
+            sys.stdout.write(printed.decode(errors="replace"))
+            if process.returncode:
+                complaint, _, calls = errors.decode(errors="replace").partition("\0")
                 where = self._line_of(library, calls.split()) if calls else ""
                 cause = complaint.removeprefix("gpunum").strip() or ": the emulator was killed"
                 raise _core.CudaError(f"{name}{cause}{where}".rstrip(","))
