@@ -46,12 +46,10 @@ def cache_problem() -> str | None:
     folder = cache_folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
     except OSError as error:
         return f"cannot be created ({error.strerror})"
-    # Whoever can write there can make this process run their kernels.
-    if status.st_uid != os.getuid() or status.st_mode & stat.S_IWOTH:
-        return "can be written by other users"
+    if not _core.trusts_cache(os.fsencode(folder)):
+        return "is another user's, or its group or others can write to it"
     return None
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import emulation
@@ -153,11 +155,66 @@ def test_cache_is_private_reused_and_repaired(run, cache):
 
 
 @pytest.mark.slow
-def test_a_cache_that_others_can_write_is_not_used(run, cache):
+@pytest.mark.parametrize("mode", [0o777, 0o1777, 0o702, 0o770, 0o2775], ids=oct)
+def test_a_cache_that_others_can_write_is_not_used(run, cache, mode):
     cache.mkdir()
-    cache.chmod(0o777)
-    run("gn.zeros(3, device='cuda')")
+    cache.chmod(mode)
+    printed = run("from gpunum._info import report; gn.zeros(3, device='cuda'); print(report())")
     assert list(cache.iterdir()) == []
+    assert "group or others can write to it" in " ".join(printed.split())
+
+
+def give_away(path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    os.chown(path, 12345, -1)
+
+
+def replace_by_a_link(entry):
+    entry.symlink_to(entry.rename(entry.with_name("elsewhere")))
+
+
+def replace_by_a_pipe(entry):
+    entry.unlink()
+    os.mkfifo(entry, 0o600)
+
+
+def swap_the_folder(entry):
+    """As whoever can write to its parent could, after the process has looked at it."""
+    entry.parent.rename(entry.parent.with_name("moved"))
+    shutil.copytree(entry.parent.with_name("moved"), entry.parent)
+    entry.parent.chmod(0o775)
+
+
+CHANGES = {
+    "an entry for the group": lambda entry: entry.chmod(0o660),
+    "an entry for all": lambda entry: entry.chmod(0o606),
+    "another's entry": give_away,
+    "another's folder": lambda entry: give_away(entry.parent),
+    "a link": replace_by_a_link,
+    "a pipe": replace_by_a_pipe,
+    "another folder": swap_the_folder,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_entry_that_others_could_have_written_is_not_read(cache, change):
+    cache.mkdir(0o700)
+    _core.write_cache(bytes(cache), "key", b"code")
+    assert _core.read_cache(bytes(cache), "key") == b"code"
+    CHANGES[change](*cache.iterdir())
+    assert _core.read_cache(bytes(cache), "key") is None
+
+
+@pytest.mark.slow
+def test_the_cache_works_where_the_umask_lets_the_group_write(run, tmp_path):
+    cache = tmp_path / "new" / "cache"
+    script = "import os; os.umask(0o002); gn.zeros(3, device='cuda')"
+    run(script, GPUNUM_CACHE_DIR=str(cache))
+    (entry,) = cache.iterdir()
+    written = entry.stat().st_ino
+    run(script, GPUNUM_CACHE_DIR=str(cache))
+    assert (cache.parent.stat().st_mode & 0o777, entry.stat().st_ino) == (0o775, written)
 
 
 @pytest.mark.slow

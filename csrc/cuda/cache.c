@@ -3,12 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 // An entry is this header and the image. The checksum covers the key too, so an entry that is
@@ -25,6 +25,7 @@ enum {
     BYTES_BETWEEN_TRIMS = 4 << 20,
     HASH_DIGITS = 16,
     NAME_BYTES = HASH_DIGITS + sizeof ".kernel",
+    DRAFT_NAME_BYTES = 64,
 };
 
 uint64_t gn_hash(uint64_t hash, const void *data, size_t size) {
@@ -38,25 +39,59 @@ static uint64_t checksum(const char *key, const gn_image *image) {
     return gn_hash(gn_hash(GN_HASH_SEED, image->data, image->size), key, strlen(key));
 }
 
-static bool entry_path(char *path, const char *directory, const char *key, const char *suffix) {
-    const uint64_t name = gn_hash(GN_HASH_SEED, key, strlen(key));
-    return snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".%s", directory, name, suffix) < PATH_MAX;
+// Whoever can write an entry can make this process run their code. What is checked is what has been
+// opened, so it does no harm that others may be able to rename the folder, or one above it.
+static int open_trusted(int within, const char *name, int flags) {
+    const int opened = openat(within, name, O_RDONLY | O_CLOEXEC | flags);
+    struct stat status;
+    if (opened >= 0 && (fstat(opened, &status) != 0 || status.st_uid != geteuid() ||
+                        status.st_mode & (S_IWGRP | S_IWOTH))) {
+        close(opened);
+        return -1;
+    }
+    return opened;
+}
+
+static int open_folder(const char *directory) {
+    return open_trusted(AT_FDCWD, directory, O_DIRECTORY);
+}
+
+bool gn_cache_is_trusted(const char *directory) {
+    const int folder = open_folder(directory);
+    return folder >= 0 && close(folder) == 0;
+}
+
+static void name_entry(char name[NAME_BYTES], const char *key) {
+    const uint64_t hash = gn_hash(GN_HASH_SEED, key, strlen(key));
+    (void)snprintf(name, NAME_BYTES, "%016" PRIx64 ".kernel", hash);
+}
+
+// A link or a pipe may be left from a time when others could write to the folder.
+static int open_entry(const char *directory, const char *key) {
+    const int folder = open_folder(directory);
+    if (folder < 0) {
+        return -1;
+    }
+    char name[NAME_BYTES];
+    name_entry(name, key);
+    const int file = open_trusted(folder, name, O_NOFOLLOW | O_NONBLOCK);
+    close(folder);
+    return file;
 }
 
 bool gn_cache_read(const char *directory, const char *key, gn_image *image) {
-    char path[PATH_MAX];
-    FILE *file = entry_path(path, directory, key, "kernel") ? fopen(path, "rbe") : NULL;
-    if (!file) {
+    const int file = open_entry(directory, key);
+    if (file < 0) {
         return false;
     }
     entry_header header = {0, 0};
     const bool plausible =
-        fread(&header, sizeof header, 1, file) == 1 && header.size - 1 < MAX_IMAGE_BYTES;
+        read(file, &header, sizeof header) == sizeof header && header.size - 1 < MAX_IMAGE_BYTES;
     gn_image found = {plausible ? malloc(header.size) : NULL, header.size};
-    const bool intact = found.data && fread(found.data, found.size, 1, file) == 1 &&
+    const bool intact = found.data && read(file, found.data, found.size) == (ssize_t)found.size &&
                         checksum(key, &found) == header.checksum;
-    futimens(fileno(file), NULL); // an entry's time is that of its last use
-    (void)fclose(file);
+    futimens(file, NULL); // an entry's time is that of its last use
+    close(file);
     if (!intact) {
         free(found.data);
         return false;
@@ -105,7 +140,7 @@ static size_t list_entries(DIR *folder, int descriptor, listed_entry **list) {
 
 // If the cache is too large, removes the entries that were used longest ago.
 static void trim(const char *directory) {
-    const int descriptor = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int descriptor = open_folder(directory);
     if (descriptor < 0) {
         return;
     }
@@ -143,23 +178,32 @@ static bool is_time_to_trim(size_t written) {
 }
 
 // Renaming a finished file into place means that other processes never see half an entry.
-void gn_cache_write(const char *directory, const char *key, const gn_image *image) {
-    char path[PATH_MAX];
-    char draft[PATH_MAX];
-    if (!entry_path(path, directory, key, "kernel") ||
-        !entry_path(draft, directory, key, "XXXXXX")) {
-        return;
-    }
-    const int file = mkstemp(draft);
+static void write_entry(int folder, const char *key, const gn_image *image) {
+    char name[NAME_BYTES];
+    name_entry(name, key);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char draft[DRAFT_NAME_BYTES];
+    (void)snprintf(draft, sizeof draft, "%s.%d.%ld", name, getpid(), now.tv_nsec);
+    const int file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0) {
         return;
     }
     const entry_header header = {checksum(key, image), image->size};
     const bool written = write(file, &header, sizeof header) == sizeof header &&
                          write(file, image->data, image->size) == (ssize_t)image->size;
-    if (close(file) != 0 || !written || rename(draft, path) != 0) {
-        unlink(draft);
+    if (close(file) != 0 || !written || renameat(folder, draft, folder, name) != 0) {
+        unlinkat(folder, draft, 0);
     }
+}
+
+void gn_cache_write(const char *directory, const char *key, const gn_image *image) {
+    const int folder = open_folder(directory);
+    if (folder < 0) {
+        return;
+    }
+    write_entry(folder, key, image);
+    close(folder);
     if (is_time_to_trim(image->size)) {
         trim(directory);
     }

@@ -55,6 +55,11 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return result;
 }
 
+static PyObject *trusts_cache(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *folder = PyBytes_AsString(argument);
+    return folder ? PyBool_FromLong(gn_cache_is_trusted(folder)) : NULL;
+}
+
 // These two keep what nvcc has compiled in the same cache.
 static PyObject *read_cache(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *folder = NULL;
@@ -162,6 +167,7 @@ static PyObject *parse_signature(PyObject *Py_UNUSED(module), PyObject *argument
 
 PyMethodDef gnpy_compile_methods[] = {
     {"compile", compile, METH_VARARGS, NULL},
+    {"trusts_cache", trusts_cache, METH_O, NULL},
     {"read_cache", read_cache, METH_VARARGS, NULL},
     {"write_cache", write_cache, METH_VARARGS, NULL},
     {"read_image", read_image, METH_O, NULL},
