@@ -1,9 +1,11 @@
-"""Finds what compiling kernels needs: NVRTC, the cache folder and the kernels' source."""
+"""Finds NVIDIA's libraries, the cache folder and the kernels' source."""
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
-import stat
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +22,8 @@ _SERVE = (
     "import ctypes, os, sys;"
     "ctypes.CDLL(sys.argv[1]).gn_serve_compilations(os.fsencode(sys.argv[2]))"
 )
+_INTERPRETER = re.compile(r"python[\d.]*t?d?")
+_CUFFT_OF_CUDA_12 = "libcufft.so.11"
 
 
 def library_path(name: str) -> str | None:
@@ -55,7 +59,7 @@ def cache_problem() -> str | None:
 
 def _server_command(nvrtc: str) -> tuple[bytes, ...]:
     """Empty where Python is part of another program, which this would start again."""
-    if not Path(sys.executable or "").name.startswith("python"):
+    if hasattr(sys, "frozen") or not _INTERPRETER.fullmatch(Path(sys.executable or "").name):
         return ()
     words = sys.executable, "-I", "-S", "-c", _SERVE, _core.__file__, nvrtc
     return tuple(map(os.fsencode, words))

@@ -275,6 +275,78 @@ def test_without_a_server_the_process_compiles_by_itself(run, cache, executable)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "frozen"), [("python", True), ("python_tool", True), ("pythonic-host", False)]
+)
+def test_a_program_that_holds_python_is_not_started_again(run, cache, tmp_path, name, frozen):
+    program = tmp_path / name
+    program.write_text('#!/bin/sh\ntouch "$0.started"\n')
+    program.chmod(0o700)
+    run(f"""
+        import sys
+        sys.executable = {str(program)!r}
+        {"sys.frozen = True" * frozen}
+        gn.zeros(3, device='cuda')
+    """)
+    assert (list(tmp_path.glob("*.started")), len(list(cache.iterdir()))) == ([], 1)
+
+
+@pytest.mark.slow
+def test_a_server_does_not_keep_a_file_locked(run, tmp_path):
+    """HDF5 opens and locks its files in this way."""
+    script = f"""
+        import fcntl
+        def locked():
+            file = os.open({str(tmp_path / "data")!r}, os.O_CREAT | os.O_RDWR)
+            os.set_inheritable(file, True)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return file
+        file = locked()
+        gn.zeros(3, device="cuda")
+        os.close(file)
+        locked()"""
+    assert run(with_servers_counted(script)) == "servers\nno child"
+
+
+@pytest.mark.slow
+def test_a_process_that_adopts_orphans_is_left_no_zombie(run):
+    """A subreaper adopts them as process 1 does. waitid only looks, and reaps nothing."""
+    run("""
+        import ctypes, os, time
+        PR_SET_CHILD_SUBREAPER = 36
+        assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+        def has_children():
+            try:
+                os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            except ChildProcessError:
+                return False
+            return True
+        gn.zeros(3, device="cuda")
+        assert has_children()
+        for _ in range(600):
+            time.sleep(0.1 * has_children())
+        assert not has_children()
+    """)
+
+
+@pytest.mark.slow
+def test_a_server_finds_the_builtins_that_lie_beside_nvrtc(emulate, cache, tmp_path):
+    """As in the wheel of NVRTC 13.0.48, where no search path leads to them."""
+    name = "libnvrtc-builtins.so.13.99"
+    building = [*emulation.C_COMPILER, "-xc", os.devnull, f"-Wl,-soname,{name}"]
+    subprocess.run([*building, "-o", tmp_path / name], check=True)
+    nvrtc = tmp_path / "libnvrtc.so.13"
+    nvrtc.symlink_to(emulation.folder() / "libcuda.so.1")
+    printed = emulate(
+        with_servers_counted("gn.zeros(3, device='cuda')"),
+        _GPUNUM_NVRTC=str(nvrtc),
+        STAND_IN_BUILTINS="1",
+        GPUNUM_CACHE_DIR=str(cache),
+    )
+    assert printed == "servers\nno child"
+
+
+@pytest.mark.slow
 def test_processes_can_fill_one_cache_at_once(run, cache):
     with ThreadPoolExecutor() as pool:
         list(pool.map(run, ["gn.zeros(3, device='cuda'), gn.arange(3, device='cuda')"] * 3))

@@ -4,6 +4,7 @@
 #include "cuda/servers.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -71,6 +72,15 @@ static bool load_functions(const char *path) {
     return gn_load_symbols(path, wanted, sizeof wanted / sizeof *wanted);
 }
 
+// NVRTC opens this by its bare name, and the one in the wheel of 13.0 does not look beside itself.
+static void load_builtins(const char *nvrtc_path, int major, int minor) {
+    const char *slash = strrchr(nvrtc_path, '/');
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%.*slibnvrtc-builtins.so.%d.%d",
+                   slash ? (int)(slash + 1 - nvrtc_path) : 0, nvrtc_path, major, minor);
+    gn_load_symbols(path, NULL, 0);
+}
+
 uint64_t gn_hash_texts(uint64_t hash, gn_texts texts) {
     for (int i = 0; i < texts.count; i++) {
         hash = gn_hash(hash, texts.text[i], strlen(texts.text[i]) + 1);
@@ -89,6 +99,7 @@ void gn_cuda_use_toolkit(const gn_toolkit *given) {
     if (load_functions(toolkit.nvrtc_path) && nvrtc.version(&major, &minor) == 0 &&
         nvrtc.count_architectures(&architecture_count) == 0 &&
         architecture_count <= MAX_ARCHITECTURES && nvrtc.list_architectures(architectures) == 0) {
+        load_builtins(toolkit.nvrtc_path, major, minor);
         nvrtc_version = 1000 * major + 10 * minor;
     }
 }

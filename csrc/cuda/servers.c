@@ -1,5 +1,8 @@
 #include "cuda/servers.h"
 
+#include "core/pool.h"
+
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -55,6 +58,30 @@ static bool receive_message(int channel, gn_image *message) {
     return true;
 }
 
+// Libraries such as HDF5 leave their files open across exec, and a lock lasts while any copy does.
+static bool close_inherited(posix_spawn_file_actions_t *files) {
+    DIR *open_files = opendir("/proc/self/fd");
+    if (!open_files) {
+        return false;
+    }
+    bool ok = true;
+    for (const struct dirent *each = readdir(open_files); ok && each; each = readdir(open_files)) {
+        const int descriptor = (int)strtol(each->d_name, NULL, 10);
+        ok = descriptor <= STDERR_FILENO ||
+             posix_spawn_file_actions_addclose(files, descriptor) == 0;
+    }
+    closedir(open_files);
+    return ok;
+}
+
+// A server is an orphan in the process group of the child that forked it. It comes back to us only
+// if we are process 1 or a subreaper, and otherwise this returns at once.
+static void *reap_group(void *group) {
+    while (waitpid(-(pid_t)(intptr_t)group, NULL, 0) > 0 || errno == EINTR) {
+    }
+    return NULL;
+}
+
 // In a session of its own, so that the terminal's Ctrl-C passes it by. It keeps neither of our
 // outputs, whose reader would wait for it.
 static bool spawn(char *const *command, int channel) {
@@ -70,10 +97,14 @@ static bool spawn(char *const *command, int channel) {
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
     pid_t child = 0;
-    const bool started = posix_spawn(&child, *command, &files, &attributes, command, environ) == 0;
+    const bool started = close_inherited(&files) &&
+                         posix_spawn(&child, *command, &files, &attributes, command, environ) == 0;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
-    while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR) {
+    if (started) {
+        while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
+        }
+        gn_start_thread(reap_group, (void *)(intptr_t)child); // NOLINT(performance-no-int-to-ptr)
     }
     return started;
 }
@@ -137,7 +168,7 @@ bool gn_ask_server(char *const *command, const char *const *texts, int count, gn
 }
 
 void gn_serve(bool (*answer)(const char *const *texts, int count, gn_image *result)) {
-    // Our parent collects this process at once, and need never look after the one that stays.
+    // The one that stays is no child of the program's, so a wait for all of those passes it by.
     bool ok = fork() == 0;
     struct pollfd asked = {.fd = STDIN_FILENO, .events = POLLIN};
     gn_image request;

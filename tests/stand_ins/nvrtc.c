@@ -2,6 +2,9 @@
 //
 // STAND_IN_COMPILER is a shell command that reads the source on its standard input, and writes the
 // library to the path $1. It finds the headers on disk, so those that are passed here are not used.
+#include "stand_in.h"
+
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdbool.h>
@@ -25,10 +28,15 @@ typedef struct {
 
 static const int architectures[] = {50, 60, 70, 75, 80, 86, 89, 90, 100, 120};
 
+// Like the real one, it then opens them by their bare name. No toolkit has that version.
+static bool needs_builtins(void) {
+    return setting("STAND_IN_BUILTINS", 0);
+}
+
 // NOLINTBEGIN(misc-use-internal-linkage): gpunum looks these up by name
 int nvrtcVersion(int *major, int *minor) {
     *major = 13;
-    *minor = 0;
+    *minor = needs_builtins() ? 99 : 0;
     return SUCCESS;
 }
 
@@ -67,6 +75,9 @@ int nvrtcDestroyProgram(program **made) {
 }
 
 int nvrtcCompileProgram(program *made) {
+    if (needs_builtins() && !dlopen("libnvrtc-builtins.so.13.99", RTLD_NOW)) {
+        return COMPILATION_FAILED;
+    }
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, made->source, STDIN_FILENO);
