@@ -355,7 +355,7 @@ def compile(
     source: str,
     header_names: tuple[str, ...],
     headers: tuple[str, ...],
-    options: tuple[str, ...],
+    options: tuple[bytes, ...],
     expressions: tuple[str, ...],
     architecture: int,
     uncached: bool,

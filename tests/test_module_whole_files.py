@@ -1,6 +1,7 @@
 """Files as people have them, with host code and the toolkit's headers, which need nvcc."""
 
 import pickle
+import shutil
 import subprocess
 
 import numpy as np
@@ -114,6 +115,22 @@ def test_without_nvcc_the_error_names_the_extra(text, monkeypatch):
     monkeypatch.setattr(nvcc, "path", lambda: None)
     with pytest.raises(gn.CompileError, match=r'needs nvcc: pip install "gpunum\[nvcc\]"'):
         gn.Module.from_source(text)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("trouble", ["no gcc", "a gcc that fails", "an option of NVRTC's"])
+def test_an_nvcc_that_cannot_work_does_not_hide_a_typo(trouble, tmp_path, monkeypatch):
+    compiler = nvcc.path()
+    monkeypatch.setattr(nvcc, "path", lambda: compiler)
+    options = ["-default-device"] * (trouble == "an option of NVRTC's")
+    if trouble == "a gcc that fails":
+        (tmp_path / "gcc").symlink_to(shutil.which("false"))
+    if not options:
+        monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(gn.CompileError, match=r"(?s)needs g\+\+.*nvcc fatal") as caught:
+        gn.Module.from_source("__global__ void k(int* x) { *x = threadIdx.x + oen; }", options)
+    assert str(caught.value).splitlines()[1] == '<source>(1): error: identifier "oen" is undefined'
+    assert "oen" in caught.value.log
 
 
 def test_an_empty_file_is_refused(tmp_path):

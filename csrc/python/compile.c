@@ -7,7 +7,7 @@
 #include "python/devices.h"
 #include "python/errors.h"
 
-// For "O&": a tuple of strings, which must outlive the texts. Free them with PyMem_Free.
+// For "O&": a tuple of strings or bytes, which must outlive the texts. Free them with PyMem_Free.
 static int convert_texts(PyObject *tuple, gn_texts *texts) {
     const Py_ssize_t count = PyTuple_Size(tuple);
     const char **text = count < 0 ? NULL : (const char **)PyMem_Calloc(count + 1, sizeof *text);
@@ -17,7 +17,8 @@ static int convert_texts(PyObject *tuple, gn_texts *texts) {
     }
     bool ok = text != NULL;
     for (Py_ssize_t i = 0; ok && i < count; i++) {
-        ok = PyArg_Parse(PyTuple_GET_ITEM(tuple, i), "s", &text[i]);
+        PyObject *item = PyTuple_GET_ITEM(tuple, i);
+        ok = PyArg_Parse(item, PyBytes_Check(item) ? "y" : "s", &text[i]);
     }
     return ok;
 }

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from gpunum import _core
 from gpunum._module import programs
+from gpunum._module.compiler_options import DEFINE, UNDEFINE
 from gpunum._module.source import SUPPORT, first_errors, toolkit_folders
 
 if TYPE_CHECKING:
@@ -29,10 +30,7 @@ AS_ON_A_GPU = ["-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-mat
 ONLY_THE_KERNEL = ["-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"]
 SCRIPT = "SECTIONS { /DISCARD/ : { *(.init_array*) *(.fini_array*) } } INSERT AFTER .text;"
 WRAPPED = ["memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam", "__assert_fail"]
-MACRO_OPTION = re.compile(
-    r"(?:(?P<defines>-D|--define-macro)|-U|--undefine-macro)[= ]?(?P<macro>.*)"
-)
-# The other options only tune the code for a GPU. The emulator itself needs C++17.
+# But for macros, the other options only tune the code for a GPU. The emulator itself needs C++17.
 KEPT_OPTION = re.compile(r"-I|--?std=c\+\+2")
 
 RENAMED = {
@@ -92,13 +90,14 @@ def _rewritten(found: re.Match[str]) -> str:
 
 def _macros(options: Sequence[str]) -> str:
     """Those of -D and -U, which must not reach the emulator's own headers."""
-    words, lines = iter(options), []
-    for word in words:
-        if found := MACRO_OPTION.match(word):
-            name, has_value, value = (found["macro"] or next(words, "")).partition("=")
+    lines = []
+    for option in options:
+        if option.startswith((DEFINE, UNDEFINE)):
+            name, has_value, value = option[len(DEFINE) :].partition("=")
             lines.append(f"#undef {name.partition('(')[0]}")
-            if found["defines"]:
-                lines.append(f"#define {name} {value if has_value else 1}")
+            if option.startswith(DEFINE):
+                # The comment keeps a backslash at the end from joining the next line.
+                lines.append(f"#define {name} {value if has_value else 1} /**/")
     return "\n".join([*lines, "#include <assert.h>\n"])  # which heeds NDEBUG each time
 
 
@@ -132,7 +131,7 @@ def library(source: Source, kernel: str, variables: Sequence[str]) -> bytes:
 def _build(compiler: list[str], source: Source, ending: str, folder: Path) -> bytes:
     whole = _macros(source.options) + source.text + ending
     for name, text in {**source.headers, "source.cpp": whole}.items():
-        (folder / name).write_text(REWRITTEN.sub(_rewritten, text), encoding="utf-8")
+        (folder / name).write_text(REWRITTEN.sub(_rewritten, text), "utf-8", "surrogateescape")
     (folder / "script").write_text(SCRIPT)
     is_clang = "clang" in programs.run([*compiler, "--version"], folder)
     flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
@@ -146,20 +145,12 @@ def _build(compiler: list[str], source: Source, ending: str, folder: Path) -> by
     ]
     flags += [f"-idirafter{SUPPORT / 'libc'}", "-include", "emulation/user/prelude.h"]
     flags += ["-include", "cuda_runtime.h"] * source.needs_nvcc
-    linking = [
-        "--gc-sections",
-        "-z",
-        "now",
-        "-T",
-        f"{folder}/script",
-        *(f"--wrap={each}" for each in WRAPPED),
-    ]
+    linking = ["-Wl,--gc-sections,-z,now", *(f"-Wl,--wrap={each}" for each in WRAPPED)]
+    linking += ["-T", f"{folder}/script"]  # -Wl would split the path at its commas
     built, linked = folder / "source.o", folder / "kernel.so"
     try:
         programs.run([*compiler, *flags, "-c", folder / "source.cpp", "-o", built], folder)
-        programs.run(
-            [*compiler, "-shared", built, "-Wl," + ",".join(linking), "-o", linked], folder
-        )
+        programs.run([*compiler, "-shared", built, *linking, "-o", linked], folder)
     except _core.CompileError as error:
         error.args = (
             f"{source.title} cannot be emulated, since the host's compiler refused it. It may use "

@@ -20,12 +20,14 @@ def refusal(log: str) -> _core.CompileError:
     return error
 
 
-def run(command: Sequence[str | Path], folder: Path) -> str:
+def run(command: Sequence[str | Path], folder: Path, descriptors: Sequence[int] = ()) -> str:
     """Returns its output, in which the files of `folder` have their short names."""
+    # What is preloaded is meant for Python, and nvcc crashes under a sanitizer's library.
+    inherited = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     finished = subprocess.run(
         command,
-        # What is preloaded is meant for Python, and nvcc crashes under a sanitizer's library.
-        env={name: value for name, value in os.environ.items() if name != "LD_PRELOAD"},
+        env=inherited | {"TMPDIR": str(folder)},
+        pass_fds=descriptors,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

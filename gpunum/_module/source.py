@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import codecs
 import functools
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum import _core
 from gpunum._module import nvcc
+from gpunum._module.compiler_options import INCLUDE_PATH, PRE_INCLUDE, spelled_alike, values_of
 from gpunum._version import __version__
 
 if TYPE_CHECKING:
@@ -27,6 +29,10 @@ ERRORS_SHOWN = 5
 NVCC_ADVICE = (
     " If it holds host code, such as main, or uses the toolkit's headers, it needs nvcc: "
     'pip install "gpunum[nvcc]".'
+)
+NVCC_TROUBLE = (
+    "That is NVRTC's verdict. Host code and the toolkit's headers need nvcc, but it compiles "
+    "nothing here. It needs g++, and options that it knows:"
 )
 
 
@@ -50,18 +56,6 @@ def _titled(title: str, text: str) -> str:
     """So that the compiler's log has the user's file name and line numbers."""
     escaped = re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03o}", printable(title))
     return f'#line 1 "{escaped}"\n{text}\n'
-
-
-def _include_folders(options: Sequence[str]) -> tuple[list[Path], list[str]]:
-    """Splits the folders of -I from the other options."""
-    folders, others = [], []
-    remaining = iter(options)
-    for option in remaining:
-        if found := re.fullmatch(r"(?:-I|--include-path)[= ]?(.*)", option, re.DOTALL):
-            folders.append(Path(found[1] or next(remaining, "")).absolute())
-        else:
-            others.append(option)
-    return folders, others
 
 
 @functools.cache
@@ -124,27 +118,36 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, title: str, text: str, beside: Path, options: Sequence[str]) -> Source:
         text = _cleaned(title, text)
-        folders, others = _include_folders(options)
-        if not any(option.startswith(("-std", "--std")) for option in others):
-            others.append("--std=c++17")
-        others += [f"-I{folder}" for folder in folders]
-        headers = _Headers(folders)
+        options = tuple(spelled_alike(options))
+        if not any(option.startswith(("-std", "--std")) for option in options):
+            options += ("--std=c++17",)
+        headers = _Headers(list(map(Path, values_of(INCLUDE_PATH, options))))
         renamed = headers.gather(text, beside)
         computed = any(map(COMPUTED_INCLUDE.search, [text, *headers.texts.values()]))
-        if computed or any(option.startswith(("-include", "--pre-include")) for option in others):
-            return cls(title, _titled(title, text), {}, (f"-I{beside}", *others), True)
-        return cls(title, _titled(title, renamed), headers.texts, tuple(others), False)
+        if computed or values_of(PRE_INCLUDE, options):
+            return cls(title, _titled(title, text), {}, (f"{INCLUDE_PATH}{beside}", *options), True)
+        return cls(title, _titled(title, renamed), headers.texts, options, False)
 
     def with_its_compiler(self, architecture: int) -> tuple[Source, bytes]:
         """Compiles it for the first time. NVRTC is the faster, and nvcc takes more."""
-        if not nvcc.has_compiled(self, architecture):
-            try:
-                return self, self.compile(architecture, ())[0]
-            except _core.CompileError:
-                if nvcc.path() is None:
-                    raise
         whole = self._replace(needs_nvcc=True)
-        return whole, whole.compile(architecture, ())[0]
+        if nvcc.has_compiled(self, architecture):
+            return whole, whole.compile(architecture, ())[0]
+        try:
+            return self, self.compile(architecture, ())[0]
+        except _core.CompileError as error:
+            if nvcc.path() is None:
+                raise
+            of_nvrtc = error
+        try:
+            return whole, whole.compile(architecture, ())[0]
+        except _core.CompileError:
+            trouble = nvcc.trouble_with(self.options, architecture)
+            if trouble is None:
+                raise
+        # What stopped nvcc was not the source, so only NVRTC has said what is wrong with that.
+        of_nvrtc.args = (f"{of_nvrtc}\n\n{NVCC_TROUBLE}\n{first_errors(trouble)}",)
+        raise of_nvrtc
 
     def compile(self, architecture: int, expressions: Sequence[str]) -> tuple[bytes, list[str]]:
         """A cubin or PTX, and the expressions' mangled names."""
@@ -192,14 +195,20 @@ class Source(NamedTuple):
         return re.findall(r"\btemplate\s*<[^;{]*?" + KERNEL, self._bare_text())
 
 
+def _for_nvrtc(option: str) -> bytes:
+    """It drops the spaces at an option's end, which may belong to a folder's name."""
+    return os.fsencode(option + "/" * (option.startswith(INCLUDE_PATH) and option[-1].isspace()))
+
+
 def _with_nvrtc(source: Source, architecture: int, expressions: Sequence[str]) -> bytes:
     texts = [source.text, *source.headers.values()]
     needs_system = source.reads_files or any(map(INCLUDE.search, texts))
+    options = source.options + (_system_options() if needs_system else ())
     return _core.compile(
         source.text,
         tuple(source.headers),
         tuple(source.headers.values()),
-        source.options + (_system_options() if needs_system else ()),
+        tuple(map(_for_nvrtc, options)),
         tuple(expressions),
         architecture,
         source.reads_files,
