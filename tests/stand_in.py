@@ -14,7 +14,8 @@ OUT_OF_MEMORY, FAULT, UNKNOWN = 2, 700, 999
 EXPECTED = {OUT_OF_MEMORY: gn.OutOfMemoryError, FAULT: gn.DeviceLostError, UNKNOWN: gn.CudaError}
 CALLS_TO_START = 20  # at least, and the same for every job
 FIELDS = """calls failing_call failing_code room device_bytes most_bytes pinned_bytes timing_events
-pushed_contexts retained_contexts busy_gpus busy_code modules launches graph_launches"""
+pushed_contexts retained_contexts busy_gpus busy_code modules launches graph_launches
+early_starts fourier_plans"""
 
 
 class Controls(ctypes.Structure):

@@ -152,4 +152,5 @@ typedef struct {
     const char *cuda_definition;
     int boxes;
     const gn_box_job *box;
+    bool reads_tables; // as a gather, a search or an interpolation does
 } gn_boxes_job;

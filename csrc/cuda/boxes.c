@@ -1,4 +1,5 @@
 // One launch for all the boxes of a write. kernels/map/boxes.cuh has the other half.
+#include "cuda/compiler.h"
 #include "cuda/kernel_launch.h"
 #include "cuda/timeline.h"
 
@@ -80,6 +81,8 @@ gn_status gn_cuda_boxes(gn_call *call, const gn_boxes_job *job) {
                            .map_bytes = all.used * (int)sizeof *all.word};
     (void)snprintf(spec.map_type, sizeof spec.map_type, "%s", job->cuda_type);
     spec.position_rank = 1;
+    // Tables are read through the read-only cache, whose data must not change once a kernel starts.
+    spec.starts_early = !job->reads_tables && gn_kernels_can_wait(&gpu->info);
     gn_kernel *kernel = NULL;
     gn_status status = gn_kernel_get(gpu, &spec, job->cuda_definition, &kernel);
     if (status || gpu->rehearses) {

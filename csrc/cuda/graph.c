@@ -1,7 +1,5 @@
 #include "cuda/graph.h"
 
-#include "cuda/compiler.h"
-
 #include <stdlib.h>
 
 enum {
@@ -60,9 +58,7 @@ CUresult gn_start_kernel(gn_gpu *gpu, const gn_kernel *kernel, unsigned blocks, 
                                               .blockDimZ = 1,
                                               .sharedMemBytes = (unsigned)shared_bytes,
                                               .kernelParams = (void **)parameters};
-        const bool waits_itself =
-            kernel->spec.skeleton == GN_MAP_BOXES && gn_kernels_can_wait(&gpu->info);
-        gpu->building = add_node(builder, &node, waits_itself) ? NULL : builder;
+        gpu->building = add_node(builder, &node, kernel->spec.starts_early) ? NULL : builder;
     }
     return gn_driver.cuLaunchKernel(kernel->function, blocks, 1, 1, GN_BLOCK, 1, 1, shared_bytes,
                                     stream, (void **)parameters, NULL);

@@ -56,7 +56,8 @@ typedef struct {
     int sums; // as in gn_reduction
     int inputs;
     int outputs;
-    int min_blocks; // on a multiprocessor, which sets the registers; 0 leaves it to the compiler
+    int min_blocks;   // on a multiprocessor, which sets the registers; 0 leaves it to the compiler
+    int starts_early; // it may, in a graph, since it waits for the kernel before it by itself
     gn_operand_form form[GN_MAX_INPUTS + GN_MAX_OUTPUTS]; // inputs, then outputs
 } gn_kernel_spec;
 

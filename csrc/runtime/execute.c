@@ -170,6 +170,17 @@ static bool is_on_gpu(const execution *now, const gn_command *first, int count) 
     return is;
 }
 
+// An address among its scalars is a formula's only way to memory.
+static bool reads_tables(const gn_command *first, int count) {
+    bool reads = false;
+    for (const gn_command *command = first; command < first + count; command++) {
+        for (int i = 0; i < scalar_count(command); i++) {
+            reads |= command->scalar[i].is_address;
+        }
+    }
+    return reads;
+}
+
 static gn_status run_together(const execution *now, const gn_command *first) {
     const gn_together *together = &first->together;
     int operand_count = 1;
@@ -199,7 +210,8 @@ static gn_status run_together(const execution *now, const gn_command *first) {
         scalar += boxes[i].scalars;
     }
     return gn_cuda_boxes(now->call, &(gn_boxes_job){together->cuda_type, together->cuda_definition,
-                                                    together->boxes, boxes});
+                                                    together->boxes, boxes,
+                                                    reads_tables(first, together->boxes)});
 }
 
 static double work_of(const gn_cost *cost) {

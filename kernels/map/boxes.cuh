@@ -6,6 +6,7 @@
 
 // In a graph on Hopper or later, this kernel starts while the one before it still runs, and finds
 // its elements meanwhile. From here on it may touch memory, though never by the read-only cache.
+// So one whose formulas read tables is not started early.
 GN_INLINE void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

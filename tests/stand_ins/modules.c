@@ -208,7 +208,9 @@ static CUresult add_node(node **added, graph *chain, node *const *before, size_t
     return CUDA_SUCCESS;
 }
 
-static CUresult add_edge(graph *chain, node *const *from, node *const *to) {
+static CUresult add_edge(graph *chain, node *const *from, node *const *to,
+                         const CUgraphEdgeData *how) {
+    stand_in.early_starts += how && how->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
     chain->loose_nodes -= (*from)->next == *to;
     return outcome();
 }

@@ -27,6 +27,8 @@ typedef struct {
     atomic_long modules;
     atomic_long launches; // of kernels, also from graphs
     atomic_long graph_launches;
+    atomic_long early_starts;  // edges of graphs that let a kernel start before the last has ended
+    atomic_long fourier_plans; // that have been made
 } controls;
 
 extern controls stand_in;
