@@ -18,10 +18,13 @@ def report() -> str:
         ("CPU", f"{_options.START_UP['cpu_threads']} threads, SIMD level {_options.SIMD_LEVEL}"),
         ("Driver", f"for CUDA {_dotted(driver)}" if driver else "not found"),
         ("NVRTC", f"{_dotted(nvrtc)}, {_toolkit.nvrtc_path()}" if nvrtc else "not found"),
-        ("Cache", str(_toolkit.cache_folder())),
     ]
+    if _devices.all_gpus():
+        missing = f"none that fits was found. For FFTs: pip install {_toolkit.cufft_wheel()}"
+        rows.append(("cuFFT", _toolkit.library_path("cufft") or missing))
+    rows.append(("Cache", str(_toolkit.cache_folder())))
     if cache_problem:
-        advice = "so each process compiles again. Set GPUNUM_CACHE_DIR to a folder of your own."
+        advice = "so each process compiles again. Set GPUNUM_CACHE_DIR to a new folder."
         rows.append(("", f"It {cache_problem}, {advice}"))
     for gpu in _devices.all_gpus():
         major, minor = gpu.compute_capability

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
-from gpunum import _core
+from gpunum import _core, _devices
 
 if TYPE_CHECKING:
     from gpunum._core import Toolkit
@@ -30,9 +30,33 @@ def library_path(name: str) -> str | None:
     if chosen := os.environ.get(f"_GPUNUM_{name.upper()}"):  # private: the tests have stand-ins
         return chosen
     try:
-        return load_nvidia_dynamic_lib(name).abs_path
+        found = load_nvidia_dynamic_lib(name).abs_path
     except (RuntimeError, OSError):
-        return None
+        found = None
+    # cuda-pathfinder takes the newest that there is, whatever the driver.
+    if name == "cufft" and _needs_cuda_12() and _CUFFT_OF_CUDA_12 not in Path(found or "").name:
+        return _cufft_of_cuda_12()
+    return found
+
+
+def _needs_cuda_12() -> bool:
+    """CUDA 13 needs driver 580, and has dropped the GPUs before Turing."""
+    is_old = any(gpu.compute_capability < (7, 5) for gpu in _devices.all_gpus())
+    return is_old or _core.cuda_versions()[0] < 13000
+
+
+def _cufft_of_cuda_12() -> str | None:
+    """From its wheel, or else from wherever the system's loader looks."""
+    in_wheels = (Path(entry, "nvidia/cufft/lib", _CUFFT_OF_CUDA_12) for entry in sys.path)
+    for path in (*(str(each.absolute()) for each in in_wheels), _CUFFT_OF_CUDA_12):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(path)
+            return path
+    return None
+
+
+def cufft_wheel() -> str:
+    return "nvidia-cufft-cu12" if _needs_cuda_12() else "nvidia-cufft"
 
 
 def nvrtc_path() -> str | None:

@@ -1,7 +1,13 @@
 """Other machines' drivers and GPUs, as the stand-in driver plays them."""
 
+import subprocess
+
+import emulation
+import numpy as np
 import pytest
 from places import run_script
+
+import gpunum as gn
 
 ASK_FOR_A_GPU = """
     try:
@@ -143,6 +149,72 @@ def test_auto_counts_on_the_link_that_the_machine_has(run, machine, rate, device
     printed = run(script, **machine, GPUNUM_SIMD="avx2")
     assert printed.split()[0] == device
     assert f"link of {rate} GB/s" in printed if rate else "link of" not in printed
+
+
+OLD_DRIVER, OLD_GPU = {"STAND_IN_VERSION": "12080"}, {"STAND_IN_ARCHITECTURE": "70"}
+
+
+@pytest.mark.parametrize(
+    ("machine", "installed", "words"),
+    [
+        ({}, [11, 12], "libcufft.so.12"),
+        ({}, [11], "libcufft.so.11"),
+        ({}, [], "pip install nvidia-cufft Cache"),
+        (OLD_DRIVER, [11, 12], "libcufft.so.11"),
+        (OLD_GPU, [11, 12], "libcufft.so.11"),
+        (OLD_DRIVER, [12], "pip install nvidia-cufft-cu12"),
+    ],
+)
+def test_the_cufft_that_is_taken_or_named_fits_the_machine(
+    run, tmp_path, machine, installed, words
+):
+    """cuFFT 11 is CUDA 12's. cuda-pathfinder is played, since this machine may have a toolkit."""
+    wheels = {11: "nvidia/cufft/lib/libcufft.so.11", 12: "nvidia/cu13/lib/libcufft.so.12"}
+    paths = [tmp_path / wheels[version] for version in installed]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        subprocess.run([*emulation.C_COMPILER, "-xc", "/dev/null", "-o", path], check=True)
+    script = f"""
+        import sys, types
+        from gpunum import _info, _toolkit
+        sys.path[:] = [{str(tmp_path)!r}]
+        newest = types.SimpleNamespace(abs_path={str(paths[-1]) if paths else None!r})
+        _toolkit.load_nvidia_dynamic_lib = lambda name: newest
+        _toolkit.nvrtc_path = lambda: None
+        print(_info.report())
+    """
+    printed = " ".join(run(script, **machine).split())
+    if "pip" in words and "cuFFT libcufft.so.11" in printed:
+        pytest.skip("this machine's loader has CUDA 12's cuFFT")
+    assert words in printed
+
+
+def test_a_ninth_fourier_plan_replaces_the_one_used_longest_ago(emulate):
+    emulate("""
+        from stand_in import driver
+        transform = gn.fuse(lambda z: np.fft.fft(z))
+        def plans_made(*lengths):
+            before = driver.fourier_plans
+            for length in lengths:
+                z = np.exp(1j * np.arange(length))
+                np.testing.assert_allclose(transform(z, device="cuda"), np.fft.fft(z), 1e-10)
+            return driver.fourier_plans - before
+        assert plans_made(*range(10, 18)) == 8
+        assert plans_made(10, 18) == 1
+        assert plans_made(10, *range(12, 19)) == 0
+        assert plans_made(11) == 1
+    """)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore::gpunum.PerformanceWarning")
+def test_plans_are_replaced_while_transforms_are_queued():
+    def spectra(z):
+        return [np.fft.fft(z[:length] * 2) for n in range(20, 32) for length in (n, 64)]
+
+    z = np.exp(1j * np.arange(64.0))
+    for actual, expected in zip(gn.fuse(spectra)(z, device="cuda"), spectra(z), strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-10, 1e-12)
 
 
 MANY_PARAMETERS = """

@@ -37,7 +37,7 @@ typedef struct {
 
 typedef struct gn_fourier_plans {
     int count;
-    kept_plan plan[KEPT_PLANS];
+    kept_plan plan[KEPT_PLANS]; // the one that was used longest ago is first
 } gn_fourier_plans;
 
 bool gn_cuda_use_cufft(const char *path) {
@@ -86,24 +86,33 @@ static gn_status make_plan(const gn_gpu *gpu, kept_plan *plan) {
     return check(code, "planning a Fourier transform");
 }
 
+static kept_plan take_out(gn_fourier_plans *kept, int number) {
+    const kept_plan taken = kept->plan[number];
+    kept->count--;
+    memmove(&kept->plan[number], &kept->plan[number + 1],
+            (size_t)(kept->count - number) * sizeof taken);
+    return taken;
+}
+
 static gn_status find_plan(gn_gpu *gpu, kept_plan *plan) {
-    gn_fourier_plans *kept = gpu->fourier_plans;
-    for (int i = 0; kept && i < kept->count; i++) {
+    gn_fourier_plans *kept = gpu->fourier_plans =
+        gpu->fourier_plans ? gpu->fourier_plans : calloc(1, sizeof *kept);
+    if (!kept) {
+        return gn_out_of_host_memory();
+    }
+    for (int i = 0; i < kept->count; i++) {
         if (memcmp(&kept->plan[i].shape, &plan->shape, sizeof plan->shape) == 0) {
-            *plan = kept->plan[i];
+            *plan = take_out(kept, i);
+            kept->plan[kept->count++] = *plan;
             return NULL;
         }
     }
-    if (kept && kept->count == KEPT_PLANS) {
+    if (kept->count == KEPT_PLANS) {
         gn_status status = gn_gpu_drain(gpu);
         if (status) {
             return status;
         }
-        gn_release_fourier_plans(gpu);
-    }
-    kept = gpu->fourier_plans = gpu->fourier_plans ? gpu->fourier_plans : calloc(1, sizeof *kept);
-    if (!kept) {
-        return gn_out_of_host_memory();
+        cufft.destroy(take_out(kept, 0).handle);
     }
     gn_status status = make_plan(gpu, plan);
     if (!status) {

@@ -99,6 +99,7 @@ int cufftMakePlanMany64(int handle, int axes, const int64_t *length, const void 
     plan *made = &plans[handle];
     *made = (plan){.is_used = true, .is_single = type == SINGLE_COMPLEX, .axes = axes};
     made->size = batch;
+    stand_in.fourier_plans++;
     for (int axis = 0; axis < axes; axis++) {
         made->length[axis] = length[axis];
         made->size *= length[axis];
