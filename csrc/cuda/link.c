@@ -17,7 +17,8 @@ typedef struct {
     unsigned lanes;
 } pcie_link;
 
-// NVML comes with the driver. A link slows down while it is idle, but does not grow narrower.
+// NVML comes with the driver. An idle link slows down and may narrow, so its present state says
+// nothing. The maxima are those of this GPU in this slot.
 static bool ask_nvml(const char *bus_id, pcie_link *link) {
     void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     if (!nvml) {
@@ -27,7 +28,7 @@ static bool ask_nvml(const char *bus_id, pcie_link *link) {
     int (*stop)(void) = dlsym(nvml, "nvmlShutdown");
     int (*find)(const char *, void **) = dlsym(nvml, "nvmlDeviceGetHandleByPciBusId_v2");
     int (*generation)(void *, unsigned *) = dlsym(nvml, "nvmlDeviceGetMaxPcieLinkGeneration");
-    int (*lanes)(void *, unsigned *) = dlsym(nvml, "nvmlDeviceGetCurrPcieLinkWidth");
+    int (*lanes)(void *, unsigned *) = dlsym(nvml, "nvmlDeviceGetMaxPcieLinkWidth");
     if (!start || !stop || !find || !generation || !lanes || start() != 0) {
         return false;
     }

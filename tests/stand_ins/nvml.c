@@ -20,7 +20,14 @@ int nvmlDeviceGetMaxPcieLinkGeneration(void *device, int *generation) {
     return 0;
 }
 
+// The GPU is idle.
 int nvmlDeviceGetCurrPcieLinkWidth(void *device, int *lanes) {
+    (void)device;
+    *lanes = 1;
+    return 0;
+}
+
+int nvmlDeviceGetMaxPcieLinkWidth(void *device, int *lanes) {
     (void)device;
     *lanes = setting("STAND_IN_LANES", 16);
     return 0;
