@@ -1,5 +1,7 @@
 """A GPU that is full, lost or failing. With the stand-in driver, only results of the CPU count."""
 
+import re
+
 import pytest
 from places import run_script
 
@@ -143,3 +145,63 @@ def test_a_real_gpu_that_is_too_small_or_lost():
             raise AssertionError
     assert len(falls_back()) == 1
     """)
+
+
+# Each writes to an argument, so the CPU could not start over; and "auto" would send it to any GPU.
+WHOLE = """
+    import warnings
+    warnings.simplefilter("error")
+    gn.set_options(cpu_threads=1)
+
+    def heavy(x):
+        for _ in range(12):
+            x = np.sin(x) + 1
+        return x
+
+    def assignment(x, i):
+        x[i] = heavy(i * 1.0)
+
+    def accumulation(x, i):
+        np.add.at(x, i, heavy(i * 1.0))
+
+    def histogram(x, i):
+        x += np.bincount(i, heavy(x), len(x))
+
+    def table_and_temporaries(x, i):
+        y = heavy(x)
+        x[:] = y[::-1] - y.mean() + x[:9000][i % 9000]
+
+    def running_totals(x, i):
+        x[:] = heavy(x).reshape(-1, 4).cumsum(0).ravel()
+
+    def sums(x, i):
+        x -= heavy(x).sum()
+
+    def formula(x, i):
+        x[:] = heavy(x)
+
+    def devices(function, limit):
+        x, i = np.linspace(0, 1, 100_000), np.arange(100_000)[::-1].copy()
+        expected = x.copy()
+        function(expected, i)
+        with gn.options(memory_limit=limit), gn.profile() as log:
+            gn.fuse(function)(x, i)
+        np.testing.assert_allclose(x, expected, 1e-9, 1e-12)
+        return max(call.device for call in log.calls)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("function", re.findall(r"def (\w+)\(x, i\)", WHOLE))
+def test_auto_takes_the_cpu_for_what_memory_limit_cannot_hold(emulate, function):
+    script = f"print(*[devices({function}, 4**power) for power in range(4, 14)])"
+    devices = emulate(f"{WHOLE}\n    {script}").split()
+    assert (devices[0], devices[-1]) == ("cpu", "cuda:0")
+
+
+def test_auto_takes_the_cpu_for_a_scatter_that_the_gpu_cannot_hold(run):
+    printed = run(f"""{WHOLE}
+    for size in (1 << 20, 1 << 28):  # never touched. With its claims, the second takes 4 GiB
+        print(gn.fuse(assignment).explain(np.empty(size), np.zeros(1 << 25, int)).splitlines()[0])
+    """)
+    assert re.findall(r"on (cpu|cuda)", printed) == ["cuda", "cpu"]

@@ -76,8 +76,8 @@ gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, cons
 
 // Those that take a call, from here on, are for use within gn_cuda_run.
 
-// Temporaries may take half of memory_limit. Unless it is `required`, one that does not fit gets
-// NULL and no failure. Release the newest first.
+// Unless it is `required`, a temporary that does not fit gets NULL and no failure. Release the
+// newest first.
 gn_status gn_cuda_take_temporary(gn_call *call, int64_t bytes, bool required, char **address);
 void gn_cuda_release_temporary(gn_call *call, int64_t bytes, char *address);
 // One of a few words of pinned memory, which kernels can write and the host can read; or NULL.

@@ -208,10 +208,6 @@ void gn_workspace_release(gn_gpu *gpu, gn_workspace *workspace) {
 
 gn_status gn_cuda_take_temporary(gn_call *call, int64_t bytes, bool required, char **address) {
     gn_gpu *gpu = gn_gpu_at(call->device);
-    *address = NULL;
-    if (!required && bytes > allowed_bytes(gpu) / 2 - gpu->workspace_bytes) {
-        return NULL;
-    }
     const bool is_small =
         bytes <= LARGEST_SCRATCH_TEMPORARY && gpu->scratch_used < SCRATCH_BYTES / 2;
     gn_status status =

@@ -96,7 +96,7 @@ static bool begin(execution *now, const gnpy_request *request) {
                                       .device = request->device,
                                       .resident_on = GN_AUTO,
                                       .takes_any_gpu = request->home != GNPY_RESULT_FOLLOWS,
-                                      .whole_bytes = program->table_bytes};
+                                      .whole_bytes = program->whole_bytes};
     now->run =
         (gn_run){.program = program,
                  .memory = program->buffers <= FEW_BUFFERS ? now->room

@@ -42,7 +42,7 @@ static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost,
     }
     const int64_t limit = call->options.memory_limit;
     if (limit && placement->whole_bytes > limit / 2) {
-        call->reason = "its tables would leave too little of memory_limit for staging";
+        call->reason = "what must be on a GPU at once would take over half of memory_limit";
         return true;
     }
     int gpu = GN_AUTO;
@@ -54,6 +54,10 @@ static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost,
     if (!ok || gpu == GN_CPU) {
         call->reason = no_gpu;
         return ok;
+    }
+    if (placement->whole_bytes > gn_cuda_gpu_info(gpu)->memory) {
+        call->reason = "what must be on the GPU at once is more than its memory";
+        return true;
     }
     call->device = gpu_wins(cost, cpu, gpu) ? gpu : GN_CPU;
     call->optional_gpu = call->device != GN_CPU;

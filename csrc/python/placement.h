@@ -13,7 +13,6 @@ typedef struct {
     bool takes_any_gpu;  // under "auto", whatever the cost
     bool needs_gpu;      // so that "auto" means "cuda"
     int64_t whole_bytes; // that cannot be streamed to a GPU in pieces
-
 } gnpy_placement;
 
 // Counts in an operand that lives on `device`, or on the host if that is GN_AUTO.

@@ -2,6 +2,7 @@
 #include "core/call.h"
 #include "runtime/cost.h"
 #include "runtime/verify.h"
+#include "runtime/workspace.h"
 
 static void plan(const gn_program *program, gn_command *command, bool is_last) {
     const gn_access *access = command->access;
@@ -86,18 +87,15 @@ static gn_status prepare_command(gn_program *program, int number) {
     program->may_fail |= may_fail(command);
     program->only_launches &= command->kind == GN_MAP || command->kind == GN_REDUCE ||
                               command->kind == GN_DOT || command->kind == GN_ARANGE;
-    if (command->kind == GN_POLY) {
-        program->table_bytes +=
-            command->poly.count * gn_dtype_size(command->poly.coefficients.dtype);
-    }
     plan(program, command, number + 1 == program->commands);
+    program->whole_bytes = gn_max(program->whole_bytes, gn_least_workspace(command));
     return command->joined ? prepare_joined(program, number) : NULL;
 }
 
 gn_status gn_program_prepare(gn_program *program) {
     program->numbers = 0;
     program->cost = (gn_cost){.serial_steps = 1, .dtype = GN_FLOAT32};
-    program->table_bytes = 0;
+    program->whole_bytes = 0;
     program->may_fail = false;
     program->only_launches = true;
     program->graphs = NULL;
@@ -110,11 +108,13 @@ gn_status gn_program_prepare(gn_program *program) {
         buffer->by_kernel = false;
         buffer->is_scattered = false;
         buffer->original = NULL;
-        program->table_bytes += buffer->role == GN_TABLE ? buffer->bytes : 0;
     }
     gn_status status = NULL;
     for (int i = 0; !status && i < program->commands; i++) {
         status = prepare_command(program, i);
+    }
+    for (int i = 0; !status && i < program->buffers; i++) {
+        program->whole_bytes += program->buffer[i].role == GN_TABLE ? program->buffer[i].bytes : 0;
     }
     program->launches = program->commands;
     for (int i = 0; !status && i < program->commands; i++) {

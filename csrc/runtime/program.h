@@ -153,10 +153,10 @@ typedef struct {
     // Found by gn_program_prepare.
     int numbers; // that a run must give
     gn_cost cost;
-    int64_t table_bytes;
-    int launches;       // about, on a GPU
-    bool may_fail;      // after it has begun to write its results
-    bool only_launches; // if its buffers are on a GPU
+    int64_t whole_bytes; // of workspace on a GPU, that streaming cannot make less
+    int launches;        // about, on a GPU
+    bool may_fail;       // after it has begun to write its results
+    bool only_launches;  // if its buffers are on a GPU
 
     _Atomic int gpu; // that the commands' replays are for; GN_CPU until there is one
     struct gn_graphs *graphs;

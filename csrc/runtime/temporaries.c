@@ -63,6 +63,18 @@ static bool use_original(const gn_call *call, gn_run *run, int table) {
     return true;
 }
 
+// What the tables leave of half of memory_limit. The other half is for the commands.
+static int64_t room_for_temporaries(const gn_call *call, const gn_run *run) {
+    const gn_program *program = run->program;
+    int64_t room = call->options.memory_limit ? call->options.memory_limit / 2 : INT64_MAX;
+    for (int i = program->arguments + program->results; i < program->buffers; i++) {
+        const gn_buffer *buffer = &program->buffer[i];
+        const bool is_there = buffer->original && run->memory[buffer->original->buffer].on_gpu;
+        room -= buffer->role == GN_TABLE && !is_there ? gn_min(room, buffer->bytes) : 0;
+    }
+    return room;
+}
+
 gn_status gn_temporaries_take(gn_call *call, gn_run *run) {
     const gn_program *program = run->program;
     const int first = program->arguments + program->results;
@@ -72,6 +84,7 @@ gn_status gn_temporaries_take(gn_call *call, gn_run *run) {
     }
     const double since = gn_clock(call);
     const double allocating = call->seconds[GN_STAGE_ALLOCATE];
+    int64_t room = room_for_temporaries(call, run);
     gn_status status = NULL;
     for (int i = first; !status && i < program->buffers; i++) {
         const gn_buffer *buffer = &program->buffer[i];
@@ -79,10 +92,12 @@ gn_status gn_temporaries_take(gn_call *call, gn_run *run) {
         if (use_original(call, run, i)) {
             continue;
         }
-        if (call->device != GN_CPU && (buffer->role == GN_TEMPORARY || buffer->role == GN_TABLE)) {
+        const bool has_room = buffer->role == GN_TEMPORARY && buffer->bytes <= room;
+        if (call->device != GN_CPU && (has_room || buffer->role == GN_TABLE)) {
             status = gn_cuda_take_temporary(call, buffer->bytes, buffer->role == GN_TABLE,
                                             &memory->data);
             memory->on_gpu = memory->data != NULL;
+            room -= has_room && memory->on_gpu ? buffer->bytes : 0;
         }
         if (!status && has_own_memory(buffer) && !memory->data) {
             memory->data = allocate_on_host(buffer->bytes);

@@ -93,7 +93,7 @@ static bool place(gntr_launching *now) {
                                       .device = trace->device,
                                       .resident_on = trace->resident_on,
                                       .whole_bytes =
-                                          now->program ? now->program->program.table_bytes : 0};
+                                          now->program ? now->program->program.whole_bytes : 0};
     if (trace->has_left_gpu) {
         now->call.device = GN_CPU;
         now->call.optional_gpu = false;
