@@ -18,8 +18,8 @@ EMULATOR := $(shell find kernels/emulation -name '*.[ch]')
 TEST_C := $(wildcard tests/stand_ins/*.[ch] tests/*.cu)
 ALL_C := $(EXTENSION) $(KERNELS) $(LIBC) $(EMULATOR) $(TEST_C)
 
-.PHONY: demo test test-emulated test-sanitized test-races test-compilers test-gpu-sanitized \
-    test-gpu-memcheck test-gpu-racecheck test-package wheel notebooks bench lint format clean
+.PHONY: demo test test-emulated test-sanitized test-races test-compilers test-newest \
+    test-gpu-sanitized test-gpu-memcheck test-gpu-racecheck test-package wheel notebooks bench lint format clean
 
 demo: $(INSTALLED)
 	$(RUN) -m gpunum demo
@@ -50,11 +50,8 @@ notebooks: $(PLOTTING)
 bench: $(PLOTTING)
 	$(RUN) benchmarks/run.py $(BENCH_FLAGS)
 
-# Python itself leaks at exit, CUDA maps memory where ASan would put its guard, and ASan's dlopen
-# keeps NVRTC from finding the library beside it.
-NVRTC = $(shell $(RUN) -c "from gpunum._toolkit import nvrtc_path; print(nvrtc_path())")
+# Python itself leaks at exit, and CUDA maps memory where ASan would put its guard.
 SANITIZED = PYTHONPATH=$(CURDIR)/build/sanitized/lib PYTHONMALLOC=malloc \
-    LD_LIBRARY_PATH="$(dir $(NVRTC))" \
     LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
     ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_context_size=0
 test-sanitized: $(INSTALLED)
@@ -67,7 +64,7 @@ test-sanitized: $(INSTALLED)
 test-races: $(INSTALLED)
 	GPUNUM_SANITIZE=thread $(RUN) setup.py -q build \
 	    --build-base build/races --build-lib build/races/lib
-	PYTHONPATH=$(CURDIR)/build/races/lib LD_LIBRARY_PATH="$(dir $(NVRTC))" OPENBLAS_NUM_THREADS=1 \
+	PYTHONPATH=$(CURDIR)/build/races/lib OPENBLAS_NUM_THREADS=1 \
 	    TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/races.supp \
 	    setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
 	    $(RUN) -P -m pytest -q tests/test_threads.py -m "not slow and not gpu"
@@ -88,6 +85,16 @@ test-compilers: $(INSTALLED) build/oldest/.installed | $(OLD_GCC)
 	    -k call_the_driver
 	$(call build-with,$(RUN),clang,with-clang)
 	PYTHONPATH=$(CURDIR)/build/with-clang/lib $(RUN) -P -m pytest -q $(QUICK)
+
+# conda-forge's newest Python, with PyPI's newest NumPy. It is built against an old glibc, and so
+# lacks some of the standard library. `make clean` lets the next run look for newer ones.
+NEWEST := build/newest/bin/python
+ON_THE_NEWEST := tests/test_module_on_cpu.py tests/test_module_source.py tests/test_complex.py \
+    tests/test_indexing.py tests/test_fuse_calls.py tests/test_fuse_segments.py \
+    tests/test_fuse_meaning.py tests/test_whole_programs.py tests/test_command_line.py
+test-newest: build/newest/.installed
+	$(call build-with,$(NEWEST),$(CC),with-newest)
+	PYTHONPATH=$(CURDIR)/build/with-newest/lib $(NEWEST) -P -m pytest -q $(QUICK) $(ON_THE_NEWEST)
 
 # One compute-sanitizer for each core, which leaves alone the processes that tests start. By default
 # it gives up on a process that takes 10 s to start CUDA, and that process then hangs.
@@ -167,4 +174,10 @@ build/gcc-8/bin/x86_64-conda-linux-gnu-gcc:
 build/oldest/.installed: pyproject.toml | $(LINTERS)
 	$(PYTHON) -m venv --clear --without-pip build/oldest
 	$(RUN) -m pip --python $(OLDEST) install -q --group oldest
+	touch $@
+
+build/newest/.installed: pyproject.toml
+	rm -rf build/newest
+	micromamba create -q -y -p $(CURDIR)/build/newest --override-channels -c conda-forge python pip
+	$(NEWEST) -m pip install -q --group newest
 	touch $@
