@@ -1,16 +1,18 @@
-"""Finds what compiling kernels needs: NVRTC, the cache folder and the kernels' source."""
+"""Finds NVIDIA's libraries, the cache folder and the kernels' source."""
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
-import stat
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
-from gpunum import _core
+from gpunum import _core, _devices
 
 if TYPE_CHECKING:
     from gpunum._core import Toolkit
@@ -20,15 +22,41 @@ _SERVE = (
     "import ctypes, os, sys;"
     "ctypes.CDLL(sys.argv[1]).gn_serve_compilations(os.fsencode(sys.argv[2]))"
 )
+_INTERPRETER = re.compile(r"python[\d.]*t?d?")
+_CUFFT_OF_CUDA_12 = "libcufft.so.11"
 
 
 def library_path(name: str) -> str | None:
     if chosen := os.environ.get(f"_GPUNUM_{name.upper()}"):  # private: the tests have stand-ins
         return chosen
     try:
-        return load_nvidia_dynamic_lib(name).abs_path
+        found = load_nvidia_dynamic_lib(name).abs_path
     except (RuntimeError, OSError):
-        return None
+        found = None
+    # cuda-pathfinder takes the newest that there is, whatever the driver.
+    if name == "cufft" and _needs_cuda_12() and _CUFFT_OF_CUDA_12 not in Path(found or "").name:
+        return _cufft_of_cuda_12()
+    return found
+
+
+def _needs_cuda_12() -> bool:
+    """CUDA 13 needs driver 580, and has dropped the GPUs before Turing."""
+    is_old = any(gpu.compute_capability < (7, 5) for gpu in _devices.all_gpus())
+    return is_old or _core.cuda_versions()[0] < 13000
+
+
+def _cufft_of_cuda_12() -> str | None:
+    """From its wheel, or else from wherever the system's loader looks."""
+    in_wheels = (Path(entry, "nvidia/cufft/lib", _CUFFT_OF_CUDA_12) for entry in sys.path)
+    for path in (*(str(each.absolute()) for each in in_wheels), _CUFFT_OF_CUDA_12):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(path)
+            return path
+    return None
+
+
+def cufft_wheel() -> str:
+    return "nvidia-cufft-cu12" if _needs_cuda_12() else "nvidia-cufft"
 
 
 def nvrtc_path() -> str | None:
@@ -46,18 +74,16 @@ def cache_problem() -> str | None:
     folder = cache_folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
     except OSError as error:
         return f"cannot be created ({error.strerror})"
-    # Whoever can write there can make this process run their kernels.
-    if status.st_uid != os.getuid() or status.st_mode & stat.S_IWOTH:
-        return "can be written by other users"
+    if not _core.trusts_cache(os.fsencode(folder)):
+        return "is another user's, or its group or others can write to it"
     return None
 
 
 def _server_command(nvrtc: str) -> tuple[bytes, ...]:
     """Empty where Python is part of another program, which this would start again."""
-    if not Path(sys.executable or "").name.startswith("python"):
+    if hasattr(sys, "frozen") or not _INTERPRETER.fullmatch(Path(sys.executable or "").name):
         return ()
     words = sys.executable, "-I", "-S", "-c", _SERVE, _core.__file__, nvrtc
     return tuple(map(os.fsencode, words))

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import emulation
@@ -153,11 +155,66 @@ def test_cache_is_private_reused_and_repaired(run, cache):
 
 
 @pytest.mark.slow
-def test_a_cache_that_others_can_write_is_not_used(run, cache):
+@pytest.mark.parametrize("mode", [0o777, 0o1777, 0o702, 0o770, 0o2775], ids=oct)
+def test_a_cache_that_others_can_write_is_not_used(run, cache, mode):
     cache.mkdir()
-    cache.chmod(0o777)
-    run("gn.zeros(3, device='cuda')")
+    cache.chmod(mode)
+    printed = run("from gpunum._info import report; gn.zeros(3, device='cuda'); print(report())")
     assert list(cache.iterdir()) == []
+    assert "group or others can write to it" in " ".join(printed.split())
+
+
+def give_away(path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    os.chown(path, 12345, -1)
+
+
+def replace_by_a_link(entry):
+    entry.symlink_to(entry.rename(entry.with_name("elsewhere")))
+
+
+def replace_by_a_pipe(entry):
+    entry.unlink()
+    os.mkfifo(entry, 0o600)
+
+
+def swap_the_folder(entry):
+    """As whoever can write to its parent could, after the process has looked at it."""
+    entry.parent.rename(entry.parent.with_name("moved"))
+    shutil.copytree(entry.parent.with_name("moved"), entry.parent)
+    entry.parent.chmod(0o775)
+
+
+CHANGES = {
+    "an entry for the group": lambda entry: entry.chmod(0o660),
+    "an entry for all": lambda entry: entry.chmod(0o606),
+    "another's entry": give_away,
+    "another's folder": lambda entry: give_away(entry.parent),
+    "a link": replace_by_a_link,
+    "a pipe": replace_by_a_pipe,
+    "another folder": swap_the_folder,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_entry_that_others_could_have_written_is_not_read(cache, change):
+    cache.mkdir(0o700)
+    _core.write_cache(bytes(cache), "key", b"code")
+    assert _core.read_cache(bytes(cache), "key") == b"code"
+    CHANGES[change](*cache.iterdir())
+    assert _core.read_cache(bytes(cache), "key") is None
+
+
+@pytest.mark.slow
+def test_the_cache_works_where_the_umask_lets_the_group_write(run, tmp_path):
+    cache = tmp_path / "new" / "cache"
+    script = "import os; os.umask(0o002); gn.zeros(3, device='cuda')"
+    run(script, GPUNUM_CACHE_DIR=str(cache))
+    (entry,) = cache.iterdir()
+    written = entry.stat().st_ino
+    run(script, GPUNUM_CACHE_DIR=str(cache))
+    assert (cache.parent.stat().st_mode & 0o777, entry.stat().st_ino) == (0o775, written)
 
 
 @pytest.mark.slow
@@ -215,6 +272,78 @@ def test_without_a_server_the_process_compiles_by_itself(run, cache, executable)
     script = f"sys.executable = {executable!r}; gn.zeros(3, device='cuda')"
     printed = run(with_servers_counted(script))
     assert (printed, len(list(cache.iterdir()))) == ("no server\nno child", 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "frozen"), [("python", True), ("python_tool", True), ("pythonic-host", False)]
+)
+def test_a_program_that_holds_python_is_not_started_again(run, cache, tmp_path, name, frozen):
+    program = tmp_path / name
+    program.write_text('#!/bin/sh\ntouch "$0.started"\n')
+    program.chmod(0o700)
+    run(f"""
+        import sys
+        sys.executable = {str(program)!r}
+        {"sys.frozen = True" * frozen}
+        gn.zeros(3, device='cuda')
+    """)
+    assert (list(tmp_path.glob("*.started")), len(list(cache.iterdir()))) == ([], 1)
+
+
+@pytest.mark.slow
+def test_a_server_does_not_keep_a_file_locked(run, tmp_path):
+    """HDF5 opens and locks its files in this way."""
+    script = f"""
+        import fcntl
+        def locked():
+            file = os.open({str(tmp_path / "data")!r}, os.O_CREAT | os.O_RDWR)
+            os.set_inheritable(file, True)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return file
+        file = locked()
+        gn.zeros(3, device="cuda")
+        os.close(file)
+        locked()"""
+    assert run(with_servers_counted(script)) == "servers\nno child"
+
+
+@pytest.mark.slow
+def test_a_process_that_adopts_orphans_is_left_no_zombie(run):
+    """A subreaper adopts them as process 1 does. waitid only looks, and reaps nothing."""
+    run("""
+        import ctypes, os, time
+        PR_SET_CHILD_SUBREAPER = 36
+        assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+        def has_children():
+            try:
+                os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            except ChildProcessError:
+                return False
+            return True
+        gn.zeros(3, device="cuda")
+        assert has_children()
+        for _ in range(600):
+            time.sleep(0.1 * has_children())
+        assert not has_children()
+    """)
+
+
+@pytest.mark.slow
+def test_a_server_finds_the_builtins_that_lie_beside_nvrtc(emulate, cache, tmp_path):
+    """As in the wheel of NVRTC 13.0.48, where no search path leads to them."""
+    name = "libnvrtc-builtins.so.13.99"
+    building = [*emulation.C_COMPILER, "-xc", os.devnull, f"-Wl,-soname,{name}"]
+    subprocess.run([*building, "-o", tmp_path / name], check=True)
+    nvrtc = tmp_path / "libnvrtc.so.13"
+    nvrtc.symlink_to(emulation.folder() / "libcuda.so.1")
+    printed = emulate(
+        with_servers_counted("gn.zeros(3, device='cuda')"),
+        _GPUNUM_NVRTC=str(nvrtc),
+        STAND_IN_BUILTINS="1",
+        GPUNUM_CACHE_DIR=str(cache),
+    )
+    assert printed == "servers\nno child"
 
 
 @pytest.mark.slow

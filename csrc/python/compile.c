@@ -7,7 +7,7 @@
 #include "python/devices.h"
 #include "python/errors.h"
 
-// For "O&": a tuple of strings, which must outlive the texts. Free them with PyMem_Free.
+// For "O&": a tuple of strings or bytes, which must outlive the texts. Free them with PyMem_Free.
 static int convert_texts(PyObject *tuple, gn_texts *texts) {
     const Py_ssize_t count = PyTuple_Size(tuple);
     const char **text = count < 0 ? NULL : (const char **)PyMem_Calloc(count + 1, sizeof *text);
@@ -17,7 +17,8 @@ static int convert_texts(PyObject *tuple, gn_texts *texts) {
     }
     bool ok = text != NULL;
     for (Py_ssize_t i = 0; ok && i < count; i++) {
-        ok = PyArg_Parse(PyTuple_GET_ITEM(tuple, i), "s", &text[i]);
+        PyObject *item = PyTuple_GET_ITEM(tuple, i);
+        ok = PyArg_Parse(item, PyBytes_Check(item) ? "y" : "s", &text[i]);
     }
     return ok;
 }
@@ -53,6 +54,11 @@ static PyObject *compile(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyMem_Free((void *)job.options.text);
     PyMem_Free((void *)job.expressions.text);
     return result;
+}
+
+static PyObject *trusts_cache(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *folder = PyBytes_AsString(argument);
+    return folder ? PyBool_FromLong(gn_cache_is_trusted(folder)) : NULL;
 }
 
 // These two keep what nvcc has compiled in the same cache.
@@ -162,6 +168,7 @@ static PyObject *parse_signature(PyObject *Py_UNUSED(module), PyObject *argument
 
 PyMethodDef gnpy_compile_methods[] = {
     {"compile", compile, METH_VARARGS, NULL},
+    {"trusts_cache", trusts_cache, METH_O, NULL},
     {"read_cache", read_cache, METH_VARARGS, NULL},
     {"write_cache", write_cache, METH_VARARGS, NULL},
     {"read_image", read_image, METH_O, NULL},
