@@ -30,6 +30,7 @@ def arange(
     >>> gn.to_host(gn.arange(1, 10, 3))
     array([1, 4, 7])
     """
+    _core.check_plain((start, stop, step))
     if stop is None:
         start, stop = 0, start
     if step is None:

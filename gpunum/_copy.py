@@ -30,6 +30,8 @@ def to_device(a: ArrayLike, *, device: Device | None = None) -> DeviceArray:
 
 def to_host(a: ArrayLike) -> NDArray[Any]:
     """Copy a DeviceArray to a NumPy array. A NumPy array passes through."""
+    if not isinstance(a, np.ndarray):
+        _core.check_plain(a)
     return _core.to_host(a)
 
 
@@ -60,4 +62,5 @@ def full(
     array([[7, 8],
            [7, 8]])
     """
+    _core.check_plain(fill_value)
     return _core.create("full", shape, np.asanyarray(fill_value, dtype), True, device)

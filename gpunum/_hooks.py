@@ -25,7 +25,7 @@ _HOOKS = {
     "PROGRAM": "gpunum._compile:program_for",
     "PROGRESS_BAR": "gpunum._progress:Bar",
     "READ_INTERFACE": "gpunum._exchange:read_interface",
-    "REFUSE_MASKED": "gpunum._hooks:refuse_masked",
+    "REFUSE_EXTRAS": "gpunum._plain:refuse_extras",
     "REFUSE_NUMBERS": "gpunum._trace.context:refuse_numbers",
     "RESOLVE_UFUNC": "gpunum._trace.ufuncs:resolve_for_c",
     "SELECTION": "gpunum._trace.selection:Selection",
@@ -41,14 +41,6 @@ def find(hook: str) -> Any:
     module, _, name = _HOOKS[hook].partition(":")
     imported = importlib.import_module(module)
     return getattr(imported, name) if name else imported
-
-
-def refuse_masked(array: Any) -> None:
-    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
-        raise TypeError(
-            "gpunum does not support masked arrays. Pass .filled(np.nan) to a nan function such as "
-            "gn.nansum, or pass .compressed()."
-        )
 
 
 def silence_scipy() -> Callable[[], Any] | None:

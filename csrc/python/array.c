@@ -20,6 +20,12 @@ bool gnpy_array_describe(gnpy_array *array) {
     return gnpy_view_ndarray((PyArrayObject *)array->object, &array->view);
 }
 
+// The check comes first, since an array with units may lend the memory of the one inside it.
+static PyObject *adopt_plain(PyObject *anything, bool for_writing) {
+    const bool is_plain = PyArray_CheckExact(anything) || gnpy_check_plain(anything);
+    return is_plain ? gnpy_adopt(anything, for_writing) : NULL;
+}
+
 // `array->object` has been adopted already.
 static bool convert(gnpy_array *array) {
     if (!gnpy_is_device_array(array->object)) {
@@ -29,7 +35,7 @@ static bool convert(gnpy_array *array) {
 }
 
 bool gnpy_array_from(PyObject *anything, gnpy_array *array) {
-    array->object = gnpy_adopt(anything, false);
+    array->object = adopt_plain(anything, false);
     return array->object && convert(array);
 }
 
@@ -47,7 +53,7 @@ static PyObject *host_out(PyObject *out) {
 
 bool gnpy_array_for_out(PyObject *out, gnpy_array *array) {
     array->given = out;
-    array->object = out == Py_None ? NULL : gnpy_adopt(out, true);
+    array->object = out == Py_None ? NULL : adopt_plain(out, true);
     if (array->object && !PyArray_Check(array->object) && !gnpy_is_device_array(array->object)) {
         Py_SETREF(array->object, host_out(out));
     }
@@ -82,6 +88,10 @@ bool gnpy_array_allocate(gnpy_array *array, int device) {
 
 static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *anything) {
     return gnpy_adopt(anything, false);
+}
+
+static PyObject *check_plain(PyObject *Py_UNUSED(module), PyObject *anything) {
+    return gnpy_check_plain(anything) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *supported_dtype(PyObject *Py_UNUSED(module), PyObject *given) {
@@ -124,7 +134,11 @@ static PyObject *check_out(PyObject *Py_UNUSED(module), PyObject *out) {
 }
 
 PyMethodDef gnpy_array_methods[] = {
-    {"adopt", adopt, METH_O, NULL},         {"supported_dtype", supported_dtype, METH_O, NULL},
-    {"as_array", as_array, METH_O, NULL},   {"element", element, METH_VARARGS, NULL},
-    {"check_out", check_out, METH_O, NULL}, {NULL, NULL, 0, NULL},
+    {"adopt", adopt, METH_O, NULL},
+    {"supported_dtype", supported_dtype, METH_O, NULL},
+    {"as_array", as_array, METH_O, NULL},
+    {"element", element, METH_VARARGS, NULL},
+    {"check_out", check_out, METH_O, NULL},
+    {"check_plain", check_plain, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
 };

@@ -16,7 +16,7 @@
     X(PROGRAM)                                                                                     \
     X(PROGRESS_BAR)                                                                                \
     X(READ_INTERFACE)                                                                              \
-    X(REFUSE_MASKED)                                                                               \
+    X(REFUSE_EXTRAS)                                                                               \
     X(REFUSE_NUMBERS)                                                                              \
     X(RESOLVE_UFUNC)                                                                               \
     X(SELECTION)                                                                                   \

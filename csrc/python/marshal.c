@@ -248,7 +248,8 @@ bool gnpy_marshal(const gnpy_signature *signature, PyObject *given, gnpy_argumen
     for (int i = 0; ok && i < count; i++) {
         arguments->job.values[i] = slot;
         slot += slot_bytes(&signature->parameter[i]);
-        ok = pass(&signature->parameter[i], i, PyTuple_GET_ITEM(given, i), arguments);
+        PyObject *argument = PyTuple_GET_ITEM(given, i);
+        ok = gnpy_check_plain(argument) && pass(&signature->parameter[i], i, argument, arguments);
     }
     return ok;
 }

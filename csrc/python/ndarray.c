@@ -1,5 +1,6 @@
 #include "python/ndarray.h"
 
+#include "python/device_array.h"
 #include "python/dtype.h"
 #include "python/hooks.h"
 
@@ -15,17 +16,44 @@ static PyObject *refuse_sparse(PyObject *given, PyObject *converted) {
     return converted;
 }
 
+static bool check_nested(PyObject *anything, int depth) {
+    if (PyArray_CheckExact(anything) || anything == Py_None || gnpy_is_device_array(anything) ||
+        PyArray_IsAnyScalar(anything)) {
+        return true;
+    }
+    if (!PyList_Check(anything) && !PyTuple_Check(anything)) {
+        return gnpy_went_well(gnpy_call_hook(GNPY_REFUSE_EXTRAS, "(O)", anything));
+    }
+    if (depth == NPY_MAXDIMS) {
+        PyErr_Format(PyExc_ValueError, "an array can have %d dimensions at most", NPY_MAXDIMS);
+        return false;
+    }
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PySequence_Fast_GET_SIZE(anything); i++) {
+        PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(anything, i));
+        ok = PyFloat_CheckExact(item) || PyLong_CheckExact(item) || check_nested(item, depth + 1);
+        Py_DECREF(item);
+    }
+    return ok;
+}
+
+bool gnpy_check_plain(PyObject *anything) {
+    return check_nested(anything, 0);
+}
+
 PyObject *gnpy_as_ndarray(PyObject *anything) {
     if (PyArray_Check(anything)) {
-        const bool is_fine = PyArray_CheckExact(anything) ||
-                             gnpy_went_well(gnpy_call_hook(GNPY_REFUSE_MASKED, "(O)", anything));
-        return is_fine ? Py_NewRef(anything) : NULL;
+        return Py_NewRef(anything);
     }
     const bool only_dlpack = PyType_HasFeature(Py_TYPE(anything), Py_TPFLAGS_HEAPTYPE) &&
                              PyObject_HasAttrString(anything, "__dlpack__") &&
                              !PyObject_HasAttrString(anything, "__array__");
-    return only_dlpack ? gnpy_call_hook(GNPY_FROM_DLPACK, "(O)", anything)
-                       : refuse_sparse(anything, PyArray_FROM_O(anything));
+    PyObject *converted = only_dlpack ? gnpy_call_hook(GNPY_FROM_DLPACK, "(O)", anything)
+                                      : refuse_sparse(anything, PyArray_FROM_O(anything));
+    if (converted && !gnpy_check_plain(converted)) { // a dataset in a file may read as masked
+        Py_CLEAR(converted);
+    }
+    return converted;
 }
 
 bool gnpy_view_ndarray(PyArrayObject *ndarray, gn_view *view) {

@@ -5,7 +5,9 @@
 
 #include "core/view.h"
 
-// As np.asanyarray, but it refuses a masked array and a sparse matrix.
+// Raises TypeError for an array, also within lists, that has a mask or units besides its numbers.
+bool gnpy_check_plain(PyObject *anything);
+// As np.asanyarray, for what has passed that check. It refuses a sparse matrix.
 PyObject *gnpy_as_ndarray(PyObject *anything);
 
 bool gnpy_view_ndarray(PyArrayObject *ndarray, gn_view *view);

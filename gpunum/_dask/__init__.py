@@ -50,7 +50,8 @@ def reduce(
     computed_as, reduced = _core.check_reduction(name, lengths, a.dtype, axis, dtype, None)
     how = Reduce(name, tuple(np.flatnonzero(list(reduced)).tolist()), computed_as, float(ddof))
     whole = blocks.Formula(name, (blocks.Step("leaf", supported(a.dtype), (), 0),), False)
-    return partials.reduce(whole, [a], how, computed_as, bool(keepdims), blocks.Place.of(device))
+    place = blocks.Place.of(device)
+    return partials.reduce(whole, [blocks.plain(a)], how, computed_as, bool(keepdims), place)
 
 
 def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, device: Any) -> Any:

@@ -48,7 +48,7 @@ class Place:
 
 class Step(NamedTuple):
     """An element-wise operation; a "scalar", which is the `detail`; or the block of that number,
-    as a "leaf" or by its "address". Stored Dask graphs hold these, so the fields must stay."""
+    as a "leaf" or by its "address"."""
 
     op: str
     dtype: DType
@@ -107,10 +107,22 @@ class Whole(NamedTuple):
     array: Any
 
 
+def _plain_chunk(chunk: Any) -> Any:
+    _core.check_plain(chunk)
+    return chunk
+
+
+def plain(array: Any) -> Any:
+    """A user's Dask array. It may not know its chunks' type, so each is checked too, before Dask's
+    own steps can drop a mask or units."""
+    _core.check_plain(array)
+    return array.map_blocks(_plain_chunk, meta=array._meta)
+
+
 def lazy(array: Any) -> Any:
     """Dask's chunks are on the host, and a worker uploads what it needs."""
     if _core.any_dask(array):
-        return array
+        return plain(array)
     return da.from_array(_core.to_host(_core.as_array(array)), chunks=-1)
 
 

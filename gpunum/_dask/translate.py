@@ -41,7 +41,7 @@ def lazy_argument(trace: _core.Trace, leaf: Any) -> Any:
         return argument(trace, leaf)
     if np.isnan(leaf.size):
         raise blocks.unknown_sizes(trace.name)
-    trace.arrays.append(leaf)
+    trace.arrays.append(blocks.plain(leaf))
     return trace.add(Lazy(len(trace.arrays) - 1), supported(leaf.dtype), leaf.shape, ())
 
 

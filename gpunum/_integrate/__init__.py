@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from gpunum import _core
+from gpunum._copy import to_host
 from gpunum._graph.nodes import FLOAT32, FLOAT64
 from gpunum._integrate import fixed
 from gpunum._integrate.adaptive import FIRST_SAMPLES, adaptively
 from gpunum._integrate.engine import Settings
 from gpunum._integrate.program import Method
-from gpunum._integrate.solve import check_call, checked_count, checked_limit, solve
+from gpunum._integrate.solve import check_call, check_operands, checked_count, checked_limit, solve
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -33,7 +34,9 @@ _USUAL = Settings(1e-8, 0.0, DEFAULT_LIMIT, (), Method(False, False, FIRST_SAMPL
 
 
 def _break_points(given: Any) -> Any:
-    points = _core.to_host(given).astype(FLOAT64)
+    points = to_host(given)
+    _core.check_plain(points)
+    points = points.astype(FLOAT64)
     if points.ndim > 1 or points.size > MAX_POINTS or not np.isfinite(points).all():
         raise ValueError(
             f"integrate: points must be a flat sequence of at most {MAX_POINTS:,} finite numbers, "
@@ -139,6 +142,7 @@ def integrate(
     else:
         how = checked_count("integrate: n", n, 1, fixed.MAX_SLICES)
     given = (a, b, *args) if isinstance(args, tuple) else (a, b, args)
+    check_operands(given)
     if _core.any_dask(given):
         from gpunum._dask import integrals
 

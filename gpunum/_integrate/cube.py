@@ -95,6 +95,7 @@ class OnCube:
 
 
 def _number(limit: Any) -> Any:
+    _core.check_plain(limit)
     if isinstance(limit, _core.Value) or np.ndim(limit):
         return limit.astype(float)
     return float(limit)

@@ -13,6 +13,7 @@ from gpunum._graph.decode import decode, numbers_of
 from gpunum._graph.expand import expand
 from gpunum._graph.nodes import FLOAT64, INT64, Input, Result, Scalar, Variable, supported
 from gpunum._integrate.parts import COMPLEX128, Form, NotANumber, form_of, numbers_in
+from gpunum._plain import is_refusal
 from gpunum._trace import labels, ufuncs, views
 from gpunum._trace.containers import is_array
 from gpunum._trace.context import COPIED_BYTES, current, lift
@@ -53,6 +54,8 @@ class Integrand:
             except (Nested, NotANumber):
                 raise
             except Exception as error:
+                if is_refusal(error):  # NumPy may drop a mask too, as np.interp does
+                    raise
                 raise Untraceable from error
             is_plain = isinstance(returned, _core.Value) and returned._trace is trace
             if is_plain and returned.dtype is FLOAT64 and not returned.ndim:
@@ -60,6 +63,7 @@ class Integrand:
             else:
                 self.form, self.results = _as_results(returned)
             if trace.captured is not None:
+                _core.check_plain(labels.labelled_in(trace))
                 labels.warn_of_units(trace, labels.depth_of_caller())
 
     def _variable(self, operand: Any) -> Any:

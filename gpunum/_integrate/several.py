@@ -14,7 +14,14 @@ from gpunum._integrate.engine import Settings
 from gpunum._integrate.parts import Outcome, batch_shape, home_of, members_of
 from gpunum._integrate.program import Method
 from gpunum._integrate.result import IntegrationStatus as Status
-from gpunum._integrate.solve import asked_device, check_call, checked_count, checked_limit, solve
+from gpunum._integrate.solve import (
+    asked_device,
+    check_call,
+    check_operands,
+    checked_count,
+    checked_limit,
+    solve,
+)
 from gpunum._trace.containers import is_array
 
 if TYPE_CHECKING:
@@ -196,6 +203,7 @@ def integrate_nd(
     rtol = DEFAULT_RTOL.get(dimensions, 1e-3) if rtol is None else float(rtol)
     how = Settings(rtol, float(atol), limit, (), Method(False, False, 0, 0, dimensions))
     given = (*(x for x in ends if not callable(x)), *(args if isinstance(args, tuple) else (args,)))
+    check_operands(given)
     on_cube = partial(_over_cube, method, how, seed)
     if not _core.any_dask(given):
         return solve("integrate_nd", partial(_within, f, ends, on_cube), given, device)

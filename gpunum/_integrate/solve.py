@@ -57,6 +57,13 @@ def check_call(name: str, f: Any, rtol: float | None, atol: float) -> None:
         raise ValueError(f"{name}: rtol={rtol} and atol={atol} must be finite and not negative")
 
 
+def check_operands(given: Sequence[Any]) -> None:
+    """A tuple among the arguments is no array: it reaches the integrand as it is."""
+    for each in given:
+        if not isinstance(each, tuple):
+            _core.check_plain(each)
+
+
 def checked_limit(given: Any) -> Any:
     """A limit of integration, as an array of float64."""
     if type(given) is float or type(given) is int:

@@ -26,6 +26,7 @@ POINTS_AT_ONCE = 1 << 15
 
 
 def _as_numbers(returned: Any, shape: Shape) -> list[Any]:
+    _core.check_plain(returned)
     numbers = [np.asarray(each) for each in numbers_in(returned)]
     for each in numbers:
         if each.shape not in ((), shape) and not (each.size == 1 and not shape):

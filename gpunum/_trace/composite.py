@@ -21,6 +21,7 @@ def _run(
 ) -> Any:
     if holds_value((operands, out)):
         return jobs.deliver(name, job(*operands), out, casting)
+    _core.check_plain(operands)
     if _core.any_dask(operands):
         from gpunum import _dask
 
@@ -52,6 +53,7 @@ def reduce_where(
     def job(a: Any, mask: Any) -> Any:
         return reductions.masked(name, a, mask, reductions.Along(*along), initial)
 
+    _core.check_plain(initial)
     return _run(name, job, (a, mask), out, device, "unsafe")
 
 

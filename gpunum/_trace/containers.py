@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
+from gpunum._trace import labels
 from gpunum._trace.kinds import DELIVER
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
         return leaf
     if isinstance(leaf, list | bytearray) or any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         try:
-            return _core.as_array(leaf)
+            return labels.as_array(leaf)
         except TypeError:
             # NumPy would refuse a tensor with gradients too, in words that help less.
             if not is_lenient or getattr(leaf, "requires_grad", None) is True:

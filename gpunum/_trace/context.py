@@ -71,7 +71,7 @@ def lift(thing: Any) -> Any:
         if thing._trace is trace:
             return thing
         thing = real(thing, READ)
-    array = _core.as_array(thing)
+    array = labels.as_array(thing)
     if labels.has_own_meaning(thing):
         if trace.has_segments and (trace.may_write or not trace.is_plain):
             raise unsupported(f"a {type(thing).__name__}")  # the function cannot be run twice

@@ -15,6 +15,7 @@ import numpy as np
 from gpunum import _core
 from gpunum._graph.decode import decode
 from gpunum._graph.nodes import Elementwise, Input, Result, Scalar, View
+from gpunum._plain import extra_of
 
 if TYPE_CHECKING:
     from gpunum._graph.nodes import Node
@@ -23,15 +24,25 @@ _DIFFERENT_IN_PANDAS = {"floor_divide", "remainder"}  # of integers by zero
 
 
 def has_own_meaning(thing: Any) -> bool:
+    """A masked array has none in this sense: it is not traced at all, and so keeps its mask."""
     kind = type(thing)
+    if extra := extra_of(thing):
+        return extra.kind != "mask" and not _core.any_dask(thing)
     own = getattr(kind, "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__)
     follows_numpy = issubclass(kind, _core.Array) or hasattr(kind, "__cuda_array_interface__")
     return issubclass(kind, np.matrix) or (own and not follows_numpy and not _core.any_dask(thing))
 
 
+def as_array(thing: Any) -> Any:
+    """`_core.as_array`, which also takes the numbers of an array with a meaning of its own."""
+    if extra_of(thing) and has_own_meaning(thing):
+        thing = _core.to_host(thing).view(np.ndarray)
+    return _core.as_array(thing)
+
+
 def _axes_of(array: Any) -> dict[Any, Any] | None:
-    """For each axis, its labels or None; or None if what it has are not labels."""
-    library = type(array).__module__.partition(".")[0]
+    """For each axis, its labels or None; or None if what it has are not only labels."""
+    library = None if extra_of(array) else type(array).__module__.partition(".")[0]
     if library == "pandas" and hasattr(array, "axes"):
         return dict(enumerate(array.axes))
     if library == "xarray" and hasattr(array, "indexes"):
