@@ -7,17 +7,24 @@ from __future__ import annotations
 
 import math
 import threading
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum import _core
 from gpunum._copy import empty
-from gpunum._graph.nodes import FLOAT32, FLOAT64, INT64, UINT64, supported
+from gpunum._graph.indexing import is_packed
+from gpunum._graph.nodes import FLOAT32, FLOAT64, INT64, UINT64
+from gpunum._random_parameters import (
+    as_float,
+    checked_bounds,
+    checked_range,
+    checked_real,
+    checked_scale,
+)
 from gpunum._trace import creation, eager, joins, ufuncs, views
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import lift, refuse_if
 from gpunum._trace.ufuncs import cast, where
 
 if TYPE_CHECKING:
@@ -33,16 +40,6 @@ if TYPE_CHECKING:
 _LOCK = threading.Lock()
 
 
-@cache
-def _checker() -> np.random.Generator:
-    """Its errors for wrong numbers are ours."""
-    return np.random.Generator(np.random.Philox(0))
-
-
-def _are_numbers(*parameters: Any) -> bool:
-    return all(issubclass(type(each), int | float | np.generic) for each in parameters)
-
-
 def _precision(name: str, dtype: Any) -> np.dtype[Any]:
     precision: np.dtype[Any] = np.dtype(dtype)
     if precision not in (FLOAT32, FLOAT64):
@@ -50,17 +47,18 @@ def _precision(name: str, dtype: Any) -> np.dtype[Any]:
     return precision
 
 
-def _float(parameter: Any) -> Any:
-    return float(parameter) if _are_numbers(parameter) else cast(parameter, FLOAT64)
+def _shape(name: str, parameters: tuple[Any, ...], size: Any, dtype: Any, out: Any) -> Any:
+    own = np.broadcast_shapes(*map(np.shape, parameters))
+    shape = (own if out is None else out.shape) if size is None else views.as_shape(size)
+    if out is not None and out.dtype != dtype:
+        raise TypeError(f"{name}: out must have the dtype {dtype}, not {out.dtype}")
+    if np.broadcast_shapes(own, shape) != shape or (out is not None and out.shape != shape):
+        raise ValueError(f"{name}: size, out and the parameters must fit the shape {shape}")
+    return shape
 
 
-def _scale(scale: Any) -> Any:
-    scale = _float(scale)
-    if type(scale) is not float:
-        refuse_if(scale < 0, "scale < 0")
-    elif scale < 0:
-        raise ValueError("scale < 0")
-    return scale
+def _is_in_fortran_order(out: Any) -> bool:
+    return out is not None and is_packed(out.shape[::-1], out.strides[::-1], out.itemsize)
 
 
 class Generator:
@@ -90,12 +88,12 @@ class Generator:
             return index + first * (1 + in_halves)
         return where(index == 0, 2 * spare + 1, index + 2 * first - 1)
 
-    def _stream(self, name: str, count: int, *more: int) -> Any:
-        return self._at(name, self._positions(count, False), *more)
+    def _stream(self, name: str, count: int) -> Any:
+        return self._at(name, self._positions(count, False))
 
-    def _at(self, name: str, positions: Any, *more: int) -> Any:
+    def _at(self, name: str, positions: Any, *more: Any) -> Any:
         dtype = UINT64 if name in ("bits", "below") else FLOAT64
-        operands = [positions, *self._key, *map(np.uint64, more)]
+        operands = [positions, *self._key, *more]
         return ufuncs.elementwise(f"random_{name}", dtype, operands, [UINT64] * len(operands))
 
     def _unit(self, count: int, dtype: np.dtype[Any] = FLOAT64) -> Any:
@@ -116,17 +114,14 @@ class Generator:
         out: Any = None,
     ) -> Any:
         """`make` gives so many numbers, and `then` takes them and the parameters."""
-        own = np.broadcast_shapes(*map(np.shape, parameters))
-        shape = (own if out is None else out.shape) if size is None else views.as_shape(size)
-        if np.broadcast_shapes(own, shape) != shape or (
-            out is not None and (out.shape, out.dtype) != (shape, dtype)
-        ):
-            raise ValueError(
-                f"{name}: size, out and the parameters must fit {dtype} of shape {shape}"
-            )
+        target = out if holds_value(out) else _core.check_out(out)
+        shape = _shape(name, parameters, size, dtype, target)
 
         def traced(*parameters: Any) -> Any:
-            return cast(then(views.reshape(make(math.prod(shape)), shape), *parameters), dtype)
+            made = make(math.prod(shape))
+            if len(shape) > 1 and _is_in_fortran_order(target):  # NumPy fills it in that order
+                made = views.reshape(made, shape[::-1]).T
+            return cast(then(views.reshape(made, shape), *parameters), dtype)
 
         trace = creation.recording()
         if trace is not None:
@@ -163,11 +158,9 @@ class Generator:
         """In [low, high)."""
 
         def stretched(unit: Any, low: Any, high: Any) -> Any:
-            return _float(low) + (_float(high) - _float(low)) * unit
+            return as_float(low) + (as_float(high) - as_float(low)) * unit
 
-        if _are_numbers(low, high):
-            _checker().uniform(low, high)  # type: ignore[arg-type]
-        return self._draw("uniform", self._unit, stretched, (low, high), size, FLOAT64)
+        return self._draw("uniform", self._unit, stretched, checked_range(low, high), size, FLOAT64)
 
     def standard_normal(
         self, size: Shape | None = None, dtype: DTypeLike = np.float64, out: Any = None
@@ -182,17 +175,16 @@ class Generator:
         """With mean `loc` and standard deviation `scale`."""
 
         def moved(z: Any, loc: Any, scale: Any) -> Any:
-            return _float(loc) + _scale(scale) * z
+            return as_float(loc) + as_float(scale) * z
 
-        return self._draw(
-            "normal", partial(self._stream, "normal"), moved, (loc, scale), size, FLOAT64
-        )
+        given = checked_real(loc), checked_scale("normal", scale)
+        return self._draw("normal", partial(self._stream, "normal"), moved, given, size, FLOAT64)
 
     def exponential(self, scale: ArrayLike = 1.0, size: Shape | None = None) -> Drawn:
         """With mean `scale`."""
-        make = partial(self._stream, "exponential")
+        make, given = partial(self._stream, "exponential"), (checked_scale("exponential", scale),)
         return self._draw(
-            "exponential", make, lambda x, scale: _scale(scale) * x, (scale,), size, FLOAT64
+            "exponential", make, lambda x, scale: as_float(scale) * x, given, size, FLOAT64
         )
 
     def integers(
@@ -205,36 +197,16 @@ class Generator:
     ) -> Drawn:
         """From `low` to `high`, which is left out unless `endpoint`; or from 0 to `low`."""
         low, high = (0, low) if high is None else (low, high)
-        if not _are_numbers(low, high):
-            _checker().integers(1, dtype=dtype)
-            make, between = (
-                partial(self._stream, "bits"),
-                partial(_between, endpoint, np.dtype(dtype)),
-            )
-            return self._draw(
-                "integers", make, between, (low, high), size, supported(np.dtype(dtype))
-            )
-        _checker().integers(low, high, None, dtype, endpoint)
-        greatest, start = int(high) - int(low) - (not endpoint), np.uint64(int(low) % 2**64)
+        given, bounds = checked_bounds(low, high, size, dtype, endpoint)
 
-        def below(count: int) -> Any:
-            return self._stream("below", count, greatest)
+        def between(positions: Any, low: Any, high: Any) -> Any:
+            first, span = bounds.first_and_span(low, high)
+            return self._at("below", positions, span) + first
 
-        return self._draw(
-            "integers", below, lambda x: x + start, (), size, supported(np.dtype(dtype))
-        )
-
-
-def _between(endpoint: bool, dtype: np.dtype[Any], bits: Any, low: Any, high: Any) -> Any:
-    """For bounds that are arrays. A remainder favours no value by more than its count in 2^64."""
-    low, high = lift(low), lift(high)
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    is_wrong = (
-        (low > high if endpoint else low >= high) | (low < least) | (high > most + (not endpoint))
-    )
-    refuse_if(is_wrong, f"integers: low must be below high, and both within {dtype}")
-    count = cast(high, UINT64) - cast(low, UINT64) + int(endpoint)
-    return cast(low, UINT64) + where(count == 0, bits, bits % count)
+        make = partial(self._positions, in_halves=False)
+        made = self._draw("integers", make, between, given, size, bounds.dtype)
+        is_python = size is None and (dtype is int or dtype is bool)
+        return made.item() if is_python and issubclass(type(made), np.generic) else made
 
 
 def default_rng(seed: Any = None) -> Generator:

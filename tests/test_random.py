@@ -1,6 +1,7 @@
 """`default_rng`, against NumPy's Philox and SciPy's tests of fit."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -21,6 +22,10 @@ DRAWS = {
     "uniform": (lambda rng, n: rng.uniform(-1, 4, n), scipy.stats.uniform(-1, 5)),
     "wide integers": (
         lambda rng, n: rng.integers(3 << 61, size=n),
+        scipy.stats.uniform(0, 3 << 61),
+    ),
+    "wide array bounds": (
+        lambda rng, n: rng.integers(0, np.full(n, 3 << 61)),
         scipy.stats.uniform(0, 3 << 61),
     ),
 }
@@ -74,6 +79,62 @@ def test_integers(device, low, high, dtype, as_arrays):
     values, counts = np.unique(sample, return_counts=True)
     assert (sample.dtype, values.tolist()) == (dtype, list(range(low, high + 1)))
     assert scipy.stats.chisquare(counts).pvalue > UNLIKELY
+
+
+@pytest.mark.parametrize("first", ["exponential", "wide integers"])
+def test_normal_numbers_share_no_bits_with_earlier_ones(device, first):
+    draw, distribution = DRAWS[first]
+    with gn.options(device=device):
+        rng = gn.default_rng(0)
+        earlier = distribution.cdf(gn.to_host(draw(rng, 4000))[2000:].astype(float))
+        x, y = gn.to_host(rng.standard_normal((2000, 2))).T
+    for later in (np.hypot(x, y), x / np.hypot(x, y)):
+        assert scipy.stats.spearmanr(earlier, later).pvalue > UNLIKELY
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype", "endpoint"),
+    [
+        *itertools.product(["cpu"], "?bBhHiIlL", [False, True]),
+        *(pytest.param("cuda", dtype, False, marks=pytest.mark.gpu) for dtype in "lL"),
+    ],
+)
+def test_bounds_of_any_kind_give_the_numbers_of_python_ints(device, dtype, endpoint):
+    least, most = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    high = most + (not endpoint)
+
+    def draw(rng, low, high):
+        return rng.integers(low, high, 50, dtype, endpoint)
+
+    expected = drawn("cpu", draw, least, high)
+    assert expected.min() < (least + most) / 2 < expected.max()
+    pairs = [(np.full(50, least), high), (least, np.array([high], object)), ([least], [high])]
+    if float(high) == high:
+        pairs.append((np.array([float(least)]), np.array([float(high)])))
+    for way in (draw, gn.fuse(draw)):
+        for low, high in pairs:
+            assert_identical(drawn(device, way, low, high), expected, (low, high))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.integers(0, size=0),
+        lambda rng: rng.integers(np.zeros(3, int), size=(0, 3)),
+        lambda rng: rng.integers(7, 8, dtype=int),
+        lambda rng: rng.integers(1, dtype=bool),
+        lambda rng: rng.integers(np.array([-1.5, 2.5]), np.array([0.5, 3.5])),
+        lambda rng: rng.uniform(np.ones(2, "f2"), [2, 2**70]),
+        lambda rng: rng.uniform(np.ones(2), np.ones(2)),
+        lambda rng: rng.normal([1, np.inf], np.array([-np.nan, 1])),
+        lambda rng: rng.random(out=np.empty((3, 2), order="F")),
+    ],
+)
+def test_odd_arguments_give_numpys_result(device, draw):
+    expected = draw(philox(0))
+    for way in (draw, gn.fuse(draw)):
+        assert_identical(drawn(device, way), expected)
+    assert np.ndim(expected) or type(draw(gn.default_rng(0))) is type(expected)
 
 
 @pytest.mark.parametrize("name", DRAWS)
@@ -140,7 +201,10 @@ def test_a_copy_goes_on_from_the_same_position():
         lambda rng: rng.random(2.5),
         lambda rng: rng.random(3, "i4"),
         lambda rng: rng.random(3, out=np.empty(4)),
+        lambda rng: rng.random(3, out=np.empty(3, "f4")),
         lambda rng: rng.normal(0, -1),
+        lambda rng: rng.normal(0, -0.0),
+        lambda rng: rng.normal(None),
         lambda rng: rng.normal(0, [1, -1]),
         lambda rng: rng.normal([1, 2], 1, 3),
         lambda rng: rng.exponential(-1, 2),
@@ -157,3 +221,54 @@ def test_errors_are_numpys(draw):
     for way in (draw, gn.fuse(draw)):
         with pytest.raises(expected.type):
             way(gn.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("method", "first", "second", "keywords"),
+    [
+        ("uniform", [1.0, 1], [2.0, 0], {}),
+        ("uniform", 3.0, [4, 2], {}),
+        ("uniform", 0.0, [1, np.inf], {}),
+        ("uniform", [np.nan, 0], 1.0, {}),
+        ("uniform", [-1e308], [1e308], {}),
+        ("uniform", 2.0, 1.0, {"size": 3}),
+        ("uniform", 0.0, np.inf, {"size": 3}),
+        ("uniform", [0.0, 0], [1.0, 1, 1], {}),
+        ("normal", 0.0, [1, -0.0], {}),
+        ("normal", 0.0, [1, -np.inf], {"size": (0, 2)}),
+        ("normal", [1j], 1.0, {}),
+        ("exponential", [1, -1], None, {}),
+        ("integers", [0, 1], [1, 1], {}),
+        ("integers", [2], [1], {"endpoint": True}),
+        ("integers", 0, [np.nan], {}),
+        ("integers", 0, [0.5], {}),
+        ("integers", 0, [2.0**63], {"endpoint": True}),
+        ("integers", [0], 2**64 + 1, {"dtype": "u8"}),
+        ("integers", [-1], 5, {"dtype": "u8"}),
+        ("integers", 0, [257], {"dtype": "u1"}),
+        ("integers", 0, [2], {"dtype": bool, "endpoint": True}),
+    ],
+)
+def test_parameters_are_checked_wherever_they_are(device, method, first, second, keywords):
+    def draw(rng, *given):
+        return getattr(rng, method)(*given, **keywords)
+
+    def draw_after_a_write(rng, *given):
+        np.zeros(3)[0] = 1
+        return draw(rng, *given)
+
+    given = [np.array(x) if type(x) is list else x for x in (first, second)]
+    with (
+        pytest.raises((TypeError, ValueError, OverflowError)) as expected,
+        np.errstate(all="ignore"),
+    ):
+        draw(philox(0), *given)
+    rng = gn.default_rng(0)
+    resident = [gn.to_device(x, device=device) if np.ndim(x) else x for x in given]
+    for parameters in (given, resident):
+        with pytest.raises(expected.type), gn.options(device=device):
+            draw(rng, *parameters)
+    assert rng.random() == philox(0).random()
+    for way in (gn.fuse(draw), gn.fuse(draw, retrace=False), gn.fuse(draw_after_a_write)):
+        with pytest.raises(expected.type):
+            way(rng, *given, device=device)

@@ -67,9 +67,15 @@ GN_INLINE gn_uint128 gn_wide_bits(uint64_t position, gn_uint128 key) {
     return bits;
 }
 
+// For a number that has a position to itself. Normal numbers count their pairs up from zero, so
+// these count down from the top, or a pair would repeat the bits of an earlier position.
+GN_INLINE gn_uint128 gn_own_bits(uint64_t position, gn_uint128 key) {
+    return gn_wide_bits(~position, key);
+}
+
 // From zero to `greatest`. No value is more likely than another by over one part in 2^64.
 GN_INLINE uint64_t gn_random_below(uint64_t position, gn_uint128 key, uint64_t greatest) {
-    const gn_uint128 bits = gn_wide_bits(position, key);
+    const gn_uint128 bits = gn_own_bits(position, key);
     const uint64_t count = greatest + 1;
     const uint64_t middle = bits.high * count;
     const bool carries = middle + gn_high_product(bits.low, count) < middle;
@@ -99,7 +105,7 @@ GN_INLINE double gn_exponential_of(uint64_t bits) {
 }
 
 GN_INLINE double gn_random_exponential(uint64_t position, gn_uint128 key) {
-    return gn_exponential_of(gn_wide_bits(position, key).low);
+    return gn_exponential_of(gn_own_bits(position, key).low);
 }
 
 // A normal point of the plane, by Box and Muller's method. It gives two neighbouring numbers.
