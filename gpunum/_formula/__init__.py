@@ -1,1 +1,1 @@
-"""Names that pickles of format 1 refer to. Nothing else belongs here."""
+"""Names that only the first release's pickles refer to. Nothing else belongs here."""
