@@ -162,7 +162,7 @@ def test_to_host_passes_a_subclass_through_and_strips_nothing():
 
 def test_a_list_that_holds_itself():
     endless = []
-    endless += [endless, endless]
+    endless.append(endless)
     with pytest.raises(ValueError, match="dimensions"):
         gn.sum(endless)
 
