@@ -72,7 +72,7 @@ class Fused(Generic[P, R]):
         named: Any = sys.modules.get(getattr(self._function, "__module__", ""))
         for name in path.split("."):
             named = getattr(named, name, None)
-        if named is self:
+        if isinstance(named, Fused) and named._function is self._function:
             self._function.__qualname__ = f"{path}.__wrapped__"
         how = (self._function, self._fastmath, self._replays is None)
         return Fused, (*how, True) if self._options.strict else how

@@ -264,3 +264,18 @@ def test_a_fused_function_skips_what_pandas_skips():
     assert_identical(gn.fuse(lambda s: s**0)(nullable("Float64")), ONES)
     with pytest.warns(UserWarning, match="took only the numbers"):
         gn.fuse(lambda s: s > 2)(nullable("Float64"))
+
+
+def test_a_fused_function_keeps_a_mask_beside_labels():
+    masked, series = np.ma.array(X, mask=HIDDEN), library("pandas").Series(X)
+    assert gn.fuse(lambda m, s: m * s.sum())(masked, series).mask.tolist() == HIDDEN
+
+
+@pytest.mark.hardware
+@pytest.mark.slow
+def test_a_symbol_refuses():
+    symbol = gn.Module.from_source("__constant__ double c[3];").symbol("c")
+    with pytest.raises(TypeError, match=WORDS["units"]):
+        symbol.write(tagged(unit="km"))
+    with pytest.raises(TypeError, match=WORDS["mask"]):
+        symbol[:] = np.ma.array(X, mask=HIDDEN)

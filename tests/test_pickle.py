@@ -107,6 +107,7 @@ def thing(request):
 def test_stored_things_open_whole(key):
     with gn.options(device="cpu"):  # a binary may be for another GPU than this machine's
         assert contents_of(opened(key)) == STORED[key][1]
+        assert contents_of(round_trip(opened(key))) == STORED[key][1]
 
 
 def test_stored_names_open_in_a_process_that_has_imported_nothing():

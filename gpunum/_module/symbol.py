@@ -87,6 +87,7 @@ class Symbol:
 
     def write(self, value: ArrayLike) -> None:
         """Set all of it, on every GPU. A number that does not fit is an error."""
+        _core.check_plain(value)
         if self._typed or not isinstance(value, np.ndarray | np.generic):
             self[...] = value
         elif value.nbytes == self.shape[0] and value.dtype.isnative and not value.dtype.hasobject:
@@ -106,6 +107,7 @@ class Symbol:
                 f"the binary does not hold the type of {self.name}. Give it, as in "
                 "module.symbol(name, dtype=np.float32)."
             )
+        _core.check_plain(value)
         whole = self._read(None)
         whole[key] = self._converted(value)
         self._store(whole)

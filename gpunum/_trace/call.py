@@ -11,6 +11,7 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
+from gpunum._plain import extra_of
 from gpunum._trace import labels, views
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import Deferred, as_operand, is_array, is_traceable, replace
@@ -73,7 +74,7 @@ class Recording:
         def is_result(thing: Any, is_in_object: bool) -> bool:
             if (is_traced := isinstance(thing, Value | Deferred)) or is_in_object:
                 return is_traced
-            if is_array(thing):
+            if is_array(thing) and not ((extra := extra_of(thing)) and extra.kind == "mask"):
                 return bool(not trace.has_segments or (takes_arrays and is_traceable(thing)))
             return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)
 
