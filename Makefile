@@ -18,7 +18,7 @@ EMULATOR := $(shell find kernels/emulation -name '*.[ch]')
 TEST_C := $(wildcard tests/stand_ins/*.[ch] tests/*.cu)
 ALL_C := $(EXTENSION) $(KERNELS) $(LIBC) $(EMULATOR) $(TEST_C)
 
-.PHONY: demo test test-emulated test-sanitized test-races test-compilers test-newest \
+.PHONY: demo test test-sweeps test-emulated test-sanitized test-races test-compilers test-newest \
     test-gpu-sanitized test-gpu-memcheck test-gpu-racecheck test-package wheel notebooks bench lint format clean
 
 demo: $(INSTALLED)
@@ -36,6 +36,9 @@ EMULATED := --emulate -m "not slow" tests/test_kernels.py tests/test_streaming.p
 test: $(INSTALLED)
 	$(PYTEST)
 	$(PYTEST) $(EMULATED)
+
+test-sweeps: $(INSTALLED)
+	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_libraries_sweep.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum import _core
@@ -31,6 +32,8 @@ def devices() -> list[Device]:
 
 def free_memory() -> None:
     """Hand cached device memory and pinned host memory back. Live arrays are not affected."""
+    if (cupy_link := sys.modules.get("gpunum._trace.cupy_link")) is not None:
+        cupy_link.free_memory()
     _core.free_memory()
 
 

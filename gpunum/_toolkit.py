@@ -59,6 +59,10 @@ def cufft_wheel() -> str:
     return "nvidia-cufft-cu12" if _needs_cuda_12() else "nvidia-cufft"
 
 
+def cupy_wheel() -> str:
+    return "cupy-cuda12x" if _needs_cuda_12() else "cupy-cuda13x"
+
+
 def nvrtc_path() -> str | None:
     return library_path("nvrtc")
 

@@ -69,7 +69,7 @@ def place(request):
 @pytest.fixture
 def share(request):
     """A long sweep takes one of so many cases."""
-    return 1 if request.config.getoption("--whole-sweeps") else 100
+    return 1 if request.config.getoption("--whole-sweeps") else 200
 
 
 @pytest.fixture

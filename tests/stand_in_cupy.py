@@ -8,6 +8,8 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import scipy.signal
 
+from gpunum._trace.cupy_link import CHECKED
+
 _RESULTS = []  # CuPy's pool would not use their memory again before the stream had passed them
 
 
@@ -56,14 +58,15 @@ class _Stream(contextlib.nullcontext):
 
 def install():
     cupy = _Functions(np)
-    cupy.__spec__, cupy.ndarray = __spec__, ndarray
+    cupy.__spec__, cupy.__version__, cupy.ndarray = __spec__, f"{CHECKED}.0", ndarray
     cupy.cuda = SimpleNamespace(
-        Device=contextlib.nullcontext,
-        Stream=None,
-        ExternalStream=_Stream,
+        Stream=SimpleNamespace(from_external=_Stream),
         UnownedMemory=lambda address, *_: address,
         MemoryPointer=lambda address, _: address,
     )
+    cupy.fft = _Functions(np.fft)
+    cupy.fft.config = SimpleNamespace(get_plan_cache=list)
+    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_all_blocks=lambda _: None)
     sys.modules["cupy"] = cupy
     sys.modules["cupyx"] = SimpleNamespace(errstate=lambda **_: contextlib.nullcontext())
     sys.modules["cupyx.scipy.signal"] = _Functions(scipy.signal)

@@ -156,3 +156,10 @@ def test_dlpack(library, dtype):
 def test_dropping_the_imaginary_part_warns(place):
     with pytest.warns(np.exceptions.ComplexWarning):
         assert place.call(gn.fuse(lambda z: z.astype(float)), np.array([1 + 2j])).tolist() == [1]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f8", "c16"])
+def test_whole_powers_are_exact(place, dtype):
+    n = (np.arange(400) % 199 - 99).astype(dtype)
+    found = place.call(gn.fuse(lambda n: 1j**n), n)
+    np.testing.assert_array_equal(found, np.array([1, 1j, -1, -1j])[n.real.astype(int) % 4])

@@ -119,3 +119,11 @@ def test_mistakes_change_nothing(device):
     with pytest.raises(IndexError):
         resident[6] = 1
     assert gn.to_host(resident).tolist() == list(range(6))
+
+
+@pytest.mark.skipif(not hasattr(np, "minmax"), reason="NumPy 2.6")
+def test_minmax(device):
+    a = np.array([[3.0, -1, 2], [0, 7, 5]])
+    assert np.minmax(gn.to_device(a, device=device)) == (-1, 7)
+    found = gn.fuse(lambda a: np.minmax(a, 0, keepdims=True), strict=True)(a, device=device)
+    np.testing.assert_array_equal(found, np.minmax(a, 0, keepdims=True))

@@ -94,23 +94,33 @@ def is_defined(call, plain):
     )
 
 
+def can_crash(call, like, form):
+    """NumPy's scans do not check the shape of their `out`."""
+    out = call.keywords.get("out")
+    shape = out.like(like).shape if isinstance(out, Out) else form.shape
+    return out is not None and "cum" in call.name and shape != like.shape
+
+
 def cases(base, share):
-    for form in FORMS:
-        plain = outcome(perform, lambda: base, arrays_of(form))
-        like = np.asarray(plain[0][0] if type(plain) is list and plain else np.ones(form.shape))
+    """One in `share`; but of those with no more keywords, ten times as many."""
+    rng = np.random.default_rng(zlib.crc32(str(base).encode()))
+    are_taken = rng.random((len(FORMS), len(KEYWORDS))) * share < [1 if x else 10 for x in KEYWORDS]
+    for form, taken in zip(FORMS, are_taken, strict=True):
+        plain = outcome(perform, lambda: base, arrays_of(form)) if taken.any() else None
+        is_sound = type(plain) is list
+        like = np.asarray(plain[0][0] if is_sound and plain else np.ones(form.shape))
         if like.dtype == np.float16:  # docs/accuracy.md says that it is float32
             continue
-        # A call that is wrong in two ways may report either.
-        is_sound = type(plain) is list and like.dtype != object
-        for extra in KEYWORDS if is_sound else KEYWORDS[:1]:
+        for extra in itertools.compress(KEYWORDS, taken):
             call = base._replace(keywords=extra | base.keywords)
             outs = [x for x in extra.values() if isinstance(x, Out)]
-            if extra and zlib.crc32(f"{call}{form}".encode()) % share:
-                continue
 
             def make(form=form, outs=outs, like=like):
                 return arrays_of(form) | {out: out.like(like) for out in outs}
 
+            # A call that is wrong in two ways may report either.
+            if (extra and not is_sound) or can_crash(call, like, form):
+                continue
             if is_defined(call, outcome(perform, lambda call=call: call, make())):
                 yield from ((each, form, make) for each in (call, positional(call)) if each)
 
@@ -170,5 +180,79 @@ def test_as_in_numpy(way, batch, share):
     assert not wrong, "\n".join(wrong[:20])
 
 
+@pytest.mark.parametrize("scan", [np.cumsum, np.nancumprod, np.maximum.accumulate])
+def test_a_scan_checks_the_shape_of_its_out(scan):
+    with pytest.raises(ValueError, match="out has shape"):
+        gn.fuse(lambda x: scan(x, out=np.zeros((2, 3))))(np.ones(3))
+
+
 def test_every_function_has_a_call():
     assert FUNCTIONS.keys() - {call.function for call in CALLS} == {np.empty_like}
+
+
+def _resized(x):
+    y = x * 1
+    y.resize(2, 2)
+    return y
+
+
+def _reshaped_selection(x):
+    chosen = x[x > 0]
+    chosen.shape = (-1, 1)
+    return chosen
+
+
+def _frozen(x):
+    y = 2 * x
+    y.flags.writeable = False
+    y[0] = 1
+
+
+def _assign_mean(counts, x):
+    counts[0] = x.mean()
+
+
+FRAMES, PIXELS = np.full((6, 50, 100), 60000, np.uint16), np.ones((50, 100), bool)
+LONG = np.arange(300_000.0)
+# Each once gave another answer than NumPy, without a word.
+CASES = {
+    "einsum to a wider out": (
+        lambda frames, mask, out: np.einsum("ijk,jk->i", frames, mask, out=out),
+        (FRAMES, PIXELS, np.zeros(6, np.int64)),
+    ),
+    "scan to a wider out": (
+        lambda k, out: np.cumprod(k, out=out),
+        (np.arange(1, 26), np.zeros(25)),
+    ),
+    "out of the wrong shape": (
+        lambda x: np.concatenate([x, x], out=np.empty((3, 2 * len(x)))),
+        (LONG,),
+    ),
+    "layout": (
+        lambda a: np.einsum("ij,ij->ij", a, a).flags.f_contiguous,
+        (np.ones((60, 50), order="F"),),
+    ),
+    "norm of nothing": (lambda x: np.linalg.norm(x[x < 0], np.inf), (LONG,)),
+    "integers added to floats": (
+        lambda x, i, v: np.add.at(x, i, v),
+        (np.zeros(1), np.zeros(6, int), np.full(6, 1_700_000_000 * 10**9)),
+    ),
+    "adding what does not fit": (lambda x: np.add.at(x, [0, 0], 300), (np.zeros(2, "u1"),)),
+    "an element that does not fit": (_assign_mean, (np.zeros(2, int), np.array([np.nan]))),
+    "filling with NaN": (lambda i: np.full_like(i, np.nan), (np.arange(3),)),
+    "same value": (lambda x: x.astype(int, casting="same_value"), (LONG,)),
+    "weights that sum to zero": (lambda x: np.average(x, weights=x * 0), (LONG,)),
+    "resize": (_resized, (np.ones(4),)),
+    "shape of a selection": (_reshaped_selection, (LONG,)),
+    "read-only flag": (_frozen, (LONG,)),
+    "flag of an argument": (lambda x: x.setflags(write=False), (np.ones(3),)),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(device, name):
+    def run(function, **keywords):
+        given = [each.copy("K") for each in CASES[name][1]]
+        return outcome(function, *given, **keywords), given, [x.flags.writeable for x in given]
+
+    assert difference(run(gn.fuse(CASES[name][0]), device=device), run(CASES[name][0])) is None

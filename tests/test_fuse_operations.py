@@ -1,5 +1,6 @@
 """Every element-wise operation, on every dtype, against NumPy, SciPy and mpmath."""
 
+import platform
 import re
 from pathlib import Path
 
@@ -267,3 +268,17 @@ def test_python_numbers_that_do_not_fit(place):
         place.call(gn.fuse(lambda x: x + 1000), np.ones(3, "i1"))
     with np.errstate(all="raise"):
         assert place.call(gn.fuse(lambda x: x * 1e300), np.ones((), "f4")) == np.inf
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="C leaves them to the processor")
+@pytest.mark.parametrize("source", ["f4", "f8"])
+def test_casts_out_of_range_are_numpys(device, source):
+    """NumPy's loop for the last few elements of an array gives other uint32s, so these are many."""
+    numbers = [np.nan, np.inf, -np.inf, -1.5, 300.7, -7e4, 2.0**31, -(2.0**31), 3e9, -3e9, 5e9]
+    x = np.repeat(np.array([*numbers, 2.0**63, 1e19, 2e19, -1e19], source), 64)
+
+    def casts(x):
+        return tuple(x.astype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
+
+    for pair in zip(gn.fuse(casts)(x, device=device), in_numpy(casts, x), strict=True):
+        assert_identical(*pair)

@@ -58,13 +58,13 @@ CASES = {
     "np.linalg.svd, values": lambda w: np.linalg.svd(w, compute_uv=False),
     "np.linalg.eigh": from_eigenvectors,
     "np.linalg.eigvalsh": lambda a: np.linalg.eigvalsh(a[:7], "U"),
-    "np.linalg.matrix_rank": lambda a: np.linalg.matrix_rank(a[:, :2] @ a[:2]),
+    "np.linalg.matrix_rank": lambda a: np.linalg.matrix_rank(a[:, :2] @ a[:2] + 1e-9 * a),
     "np.linalg.solve": lambda a, b: [np.linalg.solve(a[:7], each) for each in (b, b[:, 0])],
     "np.linalg.lstsq": lambda a, t: np.linalg.lstsq(a, t[:, 0]),
     "np.linalg.det": lambda c, u: (np.linalg.det(c[:, :7]), np.linalg.det(u[:3, :3])),
     "np.linalg.slogdet": lambda a: np.linalg.slogdet(a[:7]),
     "np.linalg.norm": lambda a: (np.linalg.norm(a, 2), np.linalg.norm(a, "nuc")),
-    "np.linalg.matrix_power": lambda a: [np.linalg.matrix_power(a[:7], n) for n in (0, 1, 3, -1)],
+    "np.linalg.matrix_power": lambda a: [np.linalg.matrix_power(a[:7], n) for n in (1, 3, -1)],
     "np.sort": lambda g, t, u, k: (np.sort(g), np.sort(t, 0), np.sort(u, None), np.sort(k)),
     "np.argsort": lambda g, u: (np.argsort(g, kind="stable"), np.argsort(u, 0, kind="stable")),
     "np.partition": lambda x: np.partition(x, 7)[7],
@@ -88,6 +88,8 @@ LEFT_TO_NUMPY = {
     "integers": lambda n: np.convolve(n, [1, 2]),
     "nan": lambda g: np.linalg.inv(g[:49].reshape(7, 7) * np.nan),
     "empty": lambda a: np.sort(a[:0]) + np.median(a[:0]),
+    "rank": lambda a: np.linalg.pinv(np.ones((3, 3)) + 0 * a[0, 0]),
+    "no power": lambda a: np.linalg.matrix_power(a[:7], 0),
     "out": lambda z: np.fft.fft(z, out=z),
 }
 ERRORS = {
@@ -207,3 +209,95 @@ def test_only_a_gpu_imports_cupy():
         print("cupy" in sys.modules)
     """
     assert run_script(script) == "False"
+
+
+# Each went wrong in CuPy's function of that name.
+UNUSUAL = {
+    "a share out of range": (lambda a: np.percentile(a, [50, 150]), np.arange(5.0)),
+    "beside a gap": (lambda a: np.percentile(a, 100, axis=1), np.array([[1, 2], [np.nan] * 2])),
+    "rows": (lambda a: np.unique(a, axis=0), np.array([[np.inf, 1], [np.inf, 0], [np.inf, 1]])),
+    "singular": (lambda a: np.linalg.matrix_power(a, -1), np.ones((2, 2))),
+    "kept axes": (lambda a: np.quantile(a, [0.5], axis=0, keepdims=True), np.ones((3, 2))),
+    "gaps": (
+        lambda a: np.partition(a, 3)[3],
+        np.where(np.arange(100_000) % 3, np.random.default_rng(0).random(100_000), np.nan),
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_unusual_input(place, name):
+    function, a = UNUSUAL[name]
+    try:
+        expected = function(a)
+    except ValueError as error:
+        with pytest.raises(type(error)):
+            place.call(gn.fuse(function), a)
+    else:
+        assert_identical(place.call(gn.fuse(function), a), expected)
+
+
+def test_what_cupy_is_not_given_works_on_device_arrays_too(device):
+    if device == "cuda":
+        pytest.importorskip("cupy")
+    rows = np.array([[2.0, 1], [0, 3], [2, 1]])
+    found = np.unique(d := gn.to_device(rows, device=device), axis=0)
+    assert found.device == d.device
+    assert_identical(gn.to_host(found), np.unique(rows, axis=0))
+
+
+WITH_STAND_IN = """
+    import sys, warnings, stand_in_cupy
+    stand_in_cupy.install()
+    def libraries(function, x, **keywords):
+        with gn.profile() as profile:
+            np.testing.assert_allclose(gn.fuse(function)(x, **keywords), function(x), 1e-12, 1e-9)
+        return [x.reason.split()[4] for x in profile.calls if " hands it to " in x.reason]
+"""
+
+
+def test_a_release_of_cupy_that_has_not_been_checked_is_not_used(emulate):
+    script = """
+    sys.modules["cupy"].__version__ = "13.6.0"
+    with warnings.catch_warnings(record=True) as caught:
+        print(*libraries(lambda x: np.sort(x * 2), np.linspace(1, 0, 200_000), device="cuda"))
+    print(*[each.message for each in caught])
+    """
+    library, warning = emulate(WITH_STAND_IN + script).splitlines()
+    assert library == "NumPy"
+    assert "only CuPy 14.2, and this is 13.6.0" in warning
+
+
+def test_cupy_is_tried_if_cufft_fails(emulate):
+    script = "    print(*libraries(lambda z: np.fft.fft(z), np.arange(32.0) * 1j, device='cuda'))"
+    assert emulate(WITH_STAND_IN + script, STAND_IN_CUFFT_CODE="8") == "CuPy"
+
+
+def test_cupy_works_in_the_context_of_the_calls_gpu_alone(emulate):
+    script = """
+    from stand_in import driver
+    depths = []
+    def sort(a, *arguments, **keywords):
+        depths.append(driver.pushed_contexts)
+        return stand_in_cupy._ours(np.sort(a))
+    sys.modules["cupy"].sort = sort
+    print(*libraries(lambda x: np.sort(x), np.arange(9.0), device="cuda:1"))
+    print(depths, driver.pushed_contexts, driver.retained_contexts)
+    """
+    assert emulate(WITH_STAND_IN + script, STAND_IN_GPUS="2").split() == ["CuPy", "[1]", "0", "1"]
+
+
+@pytest.mark.gpu
+@pytest.mark.hardware
+def test_free_memory_empties_what_cupy_kept():
+    pytest.importorskip("cupy")
+    script = """
+        import cupy
+        gn.fuse(lambda x: np.fft.rfft(np.sort(x)).sum())(np.ones(1 << 20), device="cuda")
+        pool = cupy.get_default_memory_pool()
+        before = pool.total_bytes()
+        gn.free_memory()
+        print(before > 1 << 23, pool.total_bytes())
+    """
+    assert run_script(script) == "True 0"

@@ -94,7 +94,7 @@ def test_other_faults_are_refused():
     operands = {"space": COPY.space, "inputs": (READ,), "outputs": (WRITE,)}
     for faulty in (
         lambda: execute(COPY, strides=(16,)),
-        lambda: execute(commands.Check(flag=0, failure="an argument is no flag")),
+        lambda: execute(commands.Check(flag=0, failure="an argument is no flag", error=ValueError)),
         lambda: execute(
             commands.Poly(**operands, coefficients=READ, count=9, dtype=F8, compensated=False)
         ),
@@ -105,9 +105,10 @@ def test_other_faults_are_refused():
 
 def test_an_argument_that_shrinks_during_the_call_is_refused():
     x = np.ones(100_000)
+    unseen = x.resize
 
     def shrinks(traced):
-        x.resize(10, refcheck=False)
+        unseen(10, refcheck=False)
         return traced.sum()
 
     with pytest.raises(ValueError, match="refused to run"):

@@ -69,6 +69,9 @@ gn_status gn_cuda_measure_link(int device, double *up, double *down);
 // must be noted, so that transfers wait for it.
 void *gn_cuda_stream(int device);
 void gn_cuda_note_queued_work(int device);
+// Makes the GPU current on this thread, for a library, and then what was current before.
+gn_status gn_cuda_push_context(int device);
+void gn_cuda_pop_context(void);
 
 // Runs one of the runners below on call->device, and waits for it unless call->leaves_running. A
 // GPU runs one call at a time.

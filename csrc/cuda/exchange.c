@@ -32,6 +32,14 @@ gn_status gn_cuda_wait_for_all(int device) {
     return wait_for(device, ALL_STREAMS, NULL);
 }
 
+gn_status gn_cuda_push_context(int device) {
+    return gn_gpu_enter(gn_gpu_at(device));
+}
+
+void gn_cuda_pop_context(void) {
+    gn_gpu_leave();
+}
+
 void *gn_cuda_stream(int device) {
     return gn_gpu_at(device)->stream;
 }

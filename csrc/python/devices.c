@@ -256,7 +256,24 @@ static PyObject *free_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     return gnpy_succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+// (GPU, function) Calls the function while that GPU's context is current.
+static PyObject *call_on_gpu(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int device = 0;
+    PyObject *function = NULL;
+    if (!PyArg_ParseTuple(arguments, "iO", &device, &function)) {
+        return NULL;
+    }
+    device = device < 0 ? GN_ANY_GPU : device;
+    if (!gnpy_resolve_device(&device) || !gnpy_succeeded(gn_cuda_push_context(device))) {
+        return NULL;
+    }
+    PyObject *result = PyObject_CallNoArgs(function);
+    gn_cuda_pop_context();
+    return result;
+}
+
 PyMethodDef gnpy_device_methods[] = {
+    {"call_on_gpu", call_on_gpu, METH_VARARGS, NULL},
     {"device_code", device_code, METH_O, NULL},
     {"require_device", require_device, METH_O, NULL},
     {"probe_device", probe_device, METH_O, NULL},

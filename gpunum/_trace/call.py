@@ -14,7 +14,7 @@ from gpunum._core import Value
 from gpunum._plain import extra_of
 from gpunum._trace import labels, views
 from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import Deferred, as_operand, is_array, is_traceable, replace
+from gpunum._trace.containers import Deferred, as_operand, can_stand_for, is_array, replace
 from gpunum._trace.context import EAGER, lift
 from gpunum._trace.kinds import DELIVER
 
@@ -75,7 +75,7 @@ class Recording:
             if (is_traced := isinstance(thing, Value | Deferred)) or is_in_object:
                 return is_traced
             if is_array(thing) and not ((extra := extra_of(thing)) and extra.kind == "mask"):
-                return bool(not trace.has_segments or (takes_arrays and is_traceable(thing)))
+                return bool(not trace.has_segments or (takes_arrays and can_stand_for(thing)))
             return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)
 
         def collect(leaf: Any) -> Any:

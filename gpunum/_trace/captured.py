@@ -92,6 +92,7 @@ class Captured:
             self._watch(array)
         # A change that is undone before the end would escape the checksum.
         if self._fingerprints.setdefault(key, now := _core.fingerprint(array)) != now:
+            trace.flush()  # which finds the change too, and drops what has been recorded
             raise ValueError(f"a captured array has changed. {_ADVICE}")
         return self._values[key]
 

@@ -56,6 +56,11 @@ def is_traceable(array: Any) -> bool:
     return is_plain and array.dtype.char in "?bBhHiIlLqQfdFD"
 
 
+def can_stand_for(made: Any) -> bool:
+    """For a new array. A value's dtype would not show the byte order that it was asked to have."""
+    return is_traceable(made) and bool(made.dtype.isnative)
+
+
 def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
     """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself. If it
     `is_lenient`, one that gpunum does not support stays as it is too."""

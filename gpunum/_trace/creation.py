@@ -13,8 +13,8 @@ import numpy as np
 
 from gpunum._core import Value, current_trace
 from gpunum._graph.nodes import FLOAT64, INT64
-from gpunum._trace import joins, rewrites, views
-from gpunum._trace.containers import holds_value, is_traceable, map_items, resolved
+from gpunum._trace import joins, rewrites, views, writes
+from gpunum._trace.containers import can_stand_for, holds_value, is_traceable, map_items, resolved
 from gpunum._trace.context import current, lift, real, unsupported
 from gpunum._trace.handover import hand_over
 from gpunum._trace.kinds import OWNED, READ
@@ -39,7 +39,7 @@ def _adopt(made: Any) -> Any:
     """For what NumPy has just made."""
     if type(made) is not np.ndarray:
         return made
-    if not is_traceable(made) or not made.dtype.isnative:
+    if not can_stand_for(made):
         raise unsupported(f"an array of {made.dtype}")
     return current().array(made, OWNED)
 
@@ -72,7 +72,7 @@ def _like(function: Any, prototype: Any, *arguments: Any, **keywords: Any) -> An
 
 def _nested(items: Any, dtype: Any) -> Any:
     if not isinstance(items, list | tuple):
-        return lift(items)
+        return lift(items) if dtype is None else writes.assigned(items, np.dtype(dtype))
     can_wait = not current().is_dry and current().symbols is None
     if can_wait and len(items) > joins.MANY and np.ndim(items[0]) == 0:
         return _in_numpy(np.array, items, dtype)
@@ -83,10 +83,10 @@ def _array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
     object = resolved(object)
+    if copy is False and holds_value(object):
+        raise unsupported("copy=False")
     if isinstance(object, Value):
         source = lift(object)
-        if copy is False:
-            raise unsupported("copy=False")
         source = views.copy(source) if source._is_scalar else source
         dtype = source.dtype if dtype is None else dtype
         made = views.astype(source, dtype, order or "K", copy=bool(copy))
@@ -96,7 +96,7 @@ def _array(
         made = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
         is_new = copy or isinstance(object, list | tuple)
         is_numbers = made.dtype.kind in "fc" or made.size > BOOKKEEPING
-        return _adopt(made) if is_new and is_numbers and is_traceable(made) else made
+        return _adopt(made) if is_new and is_numbers and can_stand_for(made) else made
     if made.ndim < ndmin:
         return views.reshape(made, (1,) * (ndmin - made.ndim) + made.shape)
     return made
@@ -151,6 +151,8 @@ def _linspace(
 
 def _eye(N: int, M: Any = None, k: int = 0, dtype: Any = float, order: Any = "C") -> Any:
     rows, columns = views.as_shape((N, N if M is None else M))
+    if order not in ("C", "F"):
+        raise unsupported(f"order={order!r}")
     if min(rows, columns) < 0:
         raise ValueError("negative dimensions are not allowed")
     on_diagonal = views.reshape(joins.iota(rows), (rows, 1)) + operator.index(k) == joins.iota(
@@ -160,6 +162,8 @@ def _eye(N: int, M: Any = None, k: int = 0, dtype: Any = float, order: Any = "C"
 
 
 def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    if np.dtype(dtype).kind == "b":
+        raise unsupported("np.indices of bools")
     lines = [views.astype(joins.iota(length), dtype) for length in views.as_shape(dimensions)]
     grids = joins.meshgrid(*lines, sparse=sparse, indexing="ij")
     return grids if sparse else joins.stack(grids)
@@ -191,7 +195,7 @@ def _stand_in(name: str, original: Any, traced: Callable[..., Any]) -> Callable[
             except (TypeError, AttributeError):
                 return hand_over(trace, f"np.{name}", original, arguments, keywords, ())
         made = original(*arguments, **keywords)
-        is_large = type(made) is np.ndarray and made.size > FEW and is_traceable(made)
+        is_large = type(made) is np.ndarray and made.size > FEW and can_stand_for(made)
         return _adopt(made) if is_large and "array" not in name else made
 
     return functools.update_wrapper(create, original, updated=())

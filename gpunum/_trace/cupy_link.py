@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gpunum import _core
+
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from gpunum._core import Trace
+
+CHECKED = "14.2"
+"""The release that has passed tests/test_libraries_sweep.py. Each has mistakes of its own."""
+
+_STREAMS: dict[int, Any] = {}
+"""Ours as CuPy knows them, by GPU."""
 
 
 class Refusal(Exception):
@@ -22,7 +33,10 @@ def is_installed() -> bool:
 
 @cache
 def module() -> Any:
-    return importlib.import_module("cupy")
+    cupy = importlib.import_module("cupy")
+    if not f"{cupy.__version__}.".startswith(f"{CHECKED}."):
+        raise Refusal(f"gpunum uses only CuPy {CHECKED}, and this is {cupy.__version__}")
+    return cupy
 
 
 class _Stream(NamedTuple):
@@ -32,12 +46,29 @@ class _Stream(NamedTuple):
         return 0, self.handle
 
 
-@cache
-def stream(handle: int) -> Any:
-    cuda = module().cuda
-    if hasattr(cuda.Stream, "from_external"):  # CuPy 14
-        return cuda.Stream.from_external(_Stream(handle))
-    return cuda.ExternalStream(handle)
+def call(gpu: int, stream: int, work: Callable[[], Any]) -> Any:
+    """CuPy's own way to choose a GPU would start GPU 0 as it went back there."""
+    cupy = module()
+
+    def on_our_stream() -> Any:
+        if gpu not in _STREAMS:
+            _STREAMS[gpu] = cupy.cuda.Stream.from_external(_Stream(stream))
+        with _STREAMS[gpu]:
+            return work()
+
+    return _core.call_on_gpu(gpu, on_our_stream)
+
+
+def _free(stream: Any) -> None:
+    module().fft.config.get_plan_cache().clear()
+    module().get_default_memory_pool().free_all_blocks(stream)
+
+
+def free_memory() -> None:
+    """CuPy's pool keeps what was freed on each stream apart."""
+    for gpu, stream in _STREAMS.items():
+        with suppress(_core.Error):  # a GPU that is lost has nothing to free
+            _core.call_on_gpu(gpu, partial(_free, stream))
 
 
 def borrowed(array: Any, gpu: int) -> Any:
@@ -54,3 +85,12 @@ def adopted(trace: Trace, array: Any) -> Any:
 def inexact(a: Any) -> Any:
     """CuPy would take a narrow integer for a float32."""
     return a if a.dtype.kind in "fc" else a.astype(float)
+
+
+def require(condition: Any, otherwise: str) -> None:
+    if not condition:
+        raise Refusal(otherwise)
+
+
+def is_finite(*arrays: Any) -> bool:
+    return all(module().isfinite(each).all() for each in arrays)

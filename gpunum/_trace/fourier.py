@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import operator
 import os
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from gpunum import _core
 from gpunum._options import in_force
 from gpunum._trace import cupy_link
-from gpunum._trace.cupy_link import Refusal
+from gpunum._trace.cupy_link import Refusal, require
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -86,35 +88,62 @@ def on_threads(what: str, plain: Callable[[Any], Any], a: Any) -> Any:
     return result
 
 
-def general(function: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:
-    if not a.size or (a.dtype.kind == "c" and function.__name__.startswith(("rfft", "ihfft"))):
-        raise Refusal("the array is empty, or complex")
-    return function(cupy_link.inexact(a), *arguments, **keywords)
+def _given(a: Any, lengths: list[Any], axes: list[Any], norm: Any) -> tuple[Any, Any, list[int]]:
+    """The array, and the lengths and axes in full. NumPy is left to deal with unusual ones."""
+    axes = [normalize_axis_index(each, a.ndim) for each in axes]
+    lengths = [a.shape[axis] if n is None else n for n, axis in zip(lengths, axes, strict=True)]
+    is_usual = axes and len(set(axes)) == len(axes) and min(map(operator.index, lengths)) > 0
+    require(is_usual and norm in (None, "backward", "ortho", "forward"), "it has other options")
+    require(cupy_link.is_finite(a), "the array holds NaN or an infinity")
+    return cupy_link.inexact(a), lengths, axes
 
 
-def to_real(function: Any, a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def _to_real(fft: Any, a: Any, length: int, axis: int, norm: Any) -> Any:
     """NumPy ignores the imaginary parts of the first and the middle term. cuFFT does not."""
-    a = cupy_link.inexact(a)
     a = a.astype("F" if a.dtype.char in "fF" else "D")
     terms = a.swapaxes(0, axis)
-    length = 2 * (len(terms) - 1) if n is None else n
-    if not a.size or length < 1:
-        raise Refusal("the array or its transform is empty")
     terms[:1].imag = 0
     if length % 2 == 0:
         terms[length // 2 :].imag = 0
-    return function(a, n, axis, norm)
+    return fft(a, length, axis, norm)
 
 
-def to_real_on_axes(
-    function: Any, a: Any, s: Any = None, axes: Any = None, norm: Any = None
-) -> Any:
-    """Only the last step gives real numbers."""
-    if axes is None:
-        axes = range(-2 if function.__name__ == "irfft2" else -len(s or a.shape), 0)
-    *first, last = axes
-    if s is not None and (len(s) != len(axes) or min(s) < 1):
-        raise Refusal("the lengths are not all given")
+def _transform(name: str, a: Any, s: Any, axes: Any, norm: Any) -> Any:
+    """`name` is that of the transform along the last axis. Only that one can be real."""
     fft = cupy_link.module().fft
-    a = general(fft.ifftn, a, s and s[:-1], first, norm) if first else a
-    return to_real(fft.irfft, a, s and s[-1], last, norm)
+    require(a.dtype.kind != "c" or name not in ("rfft", "ihfft"), "the array is complex")
+    lengths = [None] * len(axes) if s is None else list(s)
+    is_to_real = name in ("irfft", "hfft")
+    if is_to_real and lengths[-1] is None:
+        lengths[-1] = 2 * (a.shape[axes[-1]] - 1)
+    a, lengths, axes = _given(a, lengths, list(axes), norm)
+    if name in ("fft", "ifft"):
+        return getattr(fft, f"{name}n")(a, lengths, axes, norm)
+    if is_to_real:
+        a = fft.ifftn(a, lengths[:-1], axes[:-1], norm) if axes[1:] else a
+        return _to_real(getattr(fft, name), a, lengths[-1], axes[-1], norm)
+    a = getattr(fft, name)(a, lengths[-1], axes[-1], norm)
+    return fft.fftn(a, lengths[:-1], axes[:-1], norm) if axes[1:] else a
+
+
+def _on_one_axis(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+    return _transform(name, a, [n], [axis], norm)
+
+
+def _on_two_axes(name: str, a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+    return _on_all_axes(name, a, s, axes, norm)
+
+
+def _on_all_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+    require(s is None or (axes is not None and None not in s), "it has lengths but no axes")
+    return _transform(name, a, s, range(a.ndim) if axes is None else axes, norm)
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name + suffix: partial(function, name)
+        for suffix, function in [("", _on_one_axis), ("2", _on_two_axes), ("n", _on_all_axes)]
+        for name in ("fft", "ifft", "rfft", "irfft")
+    },
+    **{name: partial(_on_one_axis, name) for name in ("hfft", "ihfft")},
+}

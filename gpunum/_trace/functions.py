@@ -105,7 +105,7 @@ def _accumulate(ufunc: Any, out: Any, array: Any, axis: Any = 0, dtype: Any = No
     dtype = (
         np.result_type(lift(array).dtype, out.dtype) if dtype is None and not is_logical else dtype
     )
-    return writes.fitting(scans.accumulate(ufunc, array, axis, dtype), out, name_of(ufunc))
+    return writes.fitting(scans.accumulate(ufunc, array, axis, dtype), out, name_of(ufunc), True)
 
 
 def call_ufunc(ufunc: Any, method: str, *inputs: Any, before: Any = None, **keywords: Any) -> Any:

@@ -13,7 +13,7 @@ from gpunum import _core
 from gpunum._core import Value
 from gpunum._trace import fourier, libraries, report
 from gpunum._trace.captured import checksum
-from gpunum._trace.containers import is_traceable, map_items, resolved
+from gpunum._trace.containers import can_stand_for, map_items, resolved
 from gpunum._trace.context import real, unsupported
 from gpunum._trace.cupy_link import Refusal
 from gpunum._trace.kinds import LEND, OWNED, READ
@@ -92,9 +92,7 @@ class _Loan:
             thing is each or np.may_share_memory(thing, each) for each in self._others
         )
         is_new = not is_shared and thing.flags.writeable and (is_alone or thing.flags.owndata)
-        is_wanted = (
-            is_new and is_traceable(thing) and thing.dtype.isnative and not self._trace.is_direct
-        )
+        is_wanted = is_new and can_stand_for(thing) and not self._trace.is_direct
         return self._trace.array(thing, OWNED) if is_wanted else thing
 
 
@@ -141,15 +139,11 @@ def hand_over(
             library, result = libraries.run(trace, what, arguments, keywords)
     except Refusal as refusal:
         advice = f"The GPU's library could not do it: {refusal}."
-        if trace.is_one_step and trace.resident_on >= 0:
-            _call(trace, function, arguments, keywords, written)  # for NumPy's own error
     if result is not None:
         report.note_on_gpu(trace, what, library, time.perf_counter() - started)
         return result
-    if trace.is_one_step and trace.resident_on >= 0:
-        raise unsupported(
-            what, f"{advice or libraries.advice(what)} Or copy the array to NumPy with gn.to_host."
-        )
+    if trace.is_one_step and trace.resident_on >= 0 and not advice:
+        raise unsupported(what, f"{libraries.advice(what)} Or copy it to NumPy with gn.to_host.")
     if fourier.is_plain(what, arguments, keywords):
         function = partial(fourier.on_threads, what, function)
     tally, fetched = report.announce(trace, what), trace.fetched

@@ -67,9 +67,11 @@ def result_for(out: Any, function: Any, arguments: Any, keywords: Any) -> Any:
     """What the function would put in that `out`."""
     name = functions.name_of(function)
     result = functions.call(function, *_with_dtype(out, function, arguments, keywords))
+    if function not in _BROADCASTING:
+        writes.fitting(result, out, name, function in scans.FUNCTIONS)
     is_alike = np.can_cast(result.dtype, out.dtype, _OUTS[function].casting)
     if function in (np.round, np.around):  # it scales its numbers in `out`
         is_alike = out.dtype.kind in "fc" and is_alike
     if not is_alike:
         raise unsupported(f"{name} of {result.dtype} with an out of {out.dtype}")
-    return result if function in _BROADCASTING else writes.fitting(result, out, name)
+    return result

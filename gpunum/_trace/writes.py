@@ -54,11 +54,12 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
     return target
 
 
-def fitting(result: Any, out: Any, name: str) -> Any:
-    """Some of NumPy's functions broadcast to an `out` of another shape, and the rest raise."""
+def fitting(result: Any, out: Any, name: str, is_scan: bool = False) -> Any:
+    """Some of NumPy's functions broadcast to an `out` of another shape, and most raise. Its scans
+    can write past the end."""
     if result.shape != out.shape:
         text = f"{name}: out has shape {out.shape}, but the result has shape {result.shape}"
-        raise TypeError(text) if can_hand_over() else ValueError(text)
+        raise TypeError(text) if can_hand_over() and not is_scan else ValueError(text)
     return result
 
 
@@ -119,7 +120,7 @@ def target_of(array: Any, key: Any, value: Any) -> Any:
 
 def with_masked(array: Any, mask: Any, value: Any) -> Any:
     """What `array` holds after `array[mask] = value`."""
-    array, mask, value = lift(array), lift(mask), assigned(value, array.dtype)
+    array, mask, value = lift(array), lift(mask), assigned(unchecked(value), array.dtype)
     if mask.shape != array.shape[: mask.ndim]:
         raise IndexError(
             f"a mask of shape {mask.shape} does not match an array of shape {array.shape}"
