@@ -26,7 +26,7 @@ demo: $(INSTALLED)
 
 # The GPU tests that are emulated on every run.
 EMULATED := --emulate -m "not slow" tests/test_kernels.py tests/test_streaming.py \
-    tests/test_fuse_rolls.py tests/test_programs.py \
+    tests/test_fuse_rolls.py tests/test_programs.py tests/test_fuse_endings.py \
     'tests/test_whole_programs.py::test_as_in_numpy[cuda-host-heat]' \
     'tests/test_whole_programs.py::test_as_in_numpy[cuda-resident-a_sweep_along_the_last_axis]' \
     tests/test_fuse_segments.py::test_arguments_that_overlap \
@@ -94,7 +94,8 @@ test-compilers: $(INSTALLED) build/oldest/.installed | $(OLD_GCC)
 NEWEST := build/newest/bin/python
 ON_THE_NEWEST := tests/test_module_on_cpu.py tests/test_module_source.py tests/test_complex.py \
     tests/test_indexing.py tests/test_fuse_calls.py tests/test_fuse_segments.py \
-    tests/test_fuse_meaning.py tests/test_whole_programs.py tests/test_command_line.py
+    tests/test_fuse_meaning.py tests/test_whole_programs.py tests/test_command_line.py \
+    tests/test_fuse_keywords.py tests/test_fuse_endings.py
 test-newest: build/newest/.installed
 	$(call build-with,$(NEWEST),$(CC),with-newest)
 	PYTHONPATH=$(CURDIR)/build/with-newest/lib $(NEWEST) -P -m pytest -q $(QUICK) $(ON_THE_NEWEST)

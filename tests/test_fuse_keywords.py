@@ -109,6 +109,7 @@ def cases(base, share):
         plain = outcome(perform, lambda: base, arrays_of(form)) if taken.any() else None
         is_sound = type(plain) is list
         like = np.asarray(plain[0][0] if is_sound and plain else np.ones(form.shape))
+        like = np.ones(form.shape) if like.dtype == object else like
         if like.dtype == np.float16:  # docs/accuracy.md says that it is float32
             continue
         for extra in itertools.compress(KEYWORDS, taken):

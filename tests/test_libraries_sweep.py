@@ -71,6 +71,10 @@ KINDS = {
 }
 SEQUENCES = [(), (0,), (1,), (9,), (4, 6), (3, 4, 5), (0, 3), (20_001,)]
 MATRICES = [(3,), (0, 0), (1, 1), (5, 5), (7, 4), (4, 7), (3, 4, 4), (2, 5, 3), (40, 40)]
+SUMS = tuple(
+    f"np.{name}"
+    for name in ["fft", "matmul", "dot", "inner", "tensordot", "einsum", "convolve", "correlate"]
+)
 LARGE = [(90, 90), (2, 70, 70)]
 
 
@@ -114,7 +118,7 @@ CASES = {
                     (q,)
                     for q in (0, top, float(top), 0.3 * top, [0.5 * top, 1.5 * top], np.nan, [])
                 ),
-                *((top * np.array(q), -1) for q in (0.5, [0.1, 1], [[0.2], [0.75]], -0.1)),
+                *((top * np.array(q), -1) for q in ([0.5], [0.1, 1], [[0.2], [0.75]], -0.1)),
                 ([0.5 * top], 0, {"keepdims": True}),
                 (0.25 * top, (0, 2), {"keepdims": True}),
                 *(
@@ -218,7 +222,8 @@ def difference(name, actual, expected, scale=0):
         return f"{actual.dtype} {actual.shape}, not {expected.dtype} {expected.shape}"
     if expected.dtype.kind in "fc":
         is_finite = np.isfinite(expected)
-        if "fft" in name or expected.dtype.kind == "c":  # which part is lost depends on the method
+        # Whether an infinity turns into NaN on the way depends on the order of a sum.
+        if name.startswith(SUMS) or expected.dtype.kind == "c":
             actual, expected = (np.where(np.isfinite(x), x, np.nan) for x in (actual, expected))
         tolerance = np.finfo(expected.dtype).eps ** 0.6
         size = max(abs(expected[is_finite]).max(initial=0), scale)

@@ -144,6 +144,8 @@ def _by_sorting(trace: Trace, seconds: float, what: str, arguments: Any, keyword
         def work(array: Any) -> Any:
             return getattr(cupy_link.module(), name)(array, axis, kind="stable"), None
 
+        # CuPy puts a NaN first if its sign is set, as that of 0 / 0 is on x86.
+        a = np.where(np.isnan(a), np.nan, a) if a.dtype.kind == "f" else a
         return _by_cupy(trace, seconds, work, a)
 
     try:
