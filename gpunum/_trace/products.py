@@ -145,6 +145,8 @@ def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = Fal
     if len(set(kept)) < len(kept) or not set(kept) <= counts.keys():
         raise ValueError(f"einsum: {output!r} must name labels of the inputs, and each only once")
     if is_view(subscripts, *given):
+        if dtype is not None and dtype != operands[0].dtype:  # NumPy's releases differ on it
+            raise unsupported("np.einsum of one array with another dtype")
         _lengths(operands, labels, ())
         return _arranged(operands[0], labels[0], kept)
     for each in operands if dtype is not None else ():
