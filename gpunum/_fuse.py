@@ -158,7 +158,10 @@ class Fused(Generic[P, R]):
 
         if trace.has_segments and (trace.may_write or self._may_write):  # a copy would not do
             result = self._function(*arguments, **keywords)
-            return result if out is None else np.positive(result, out=out)
+            if out is None:
+                return result
+            np.copyto(out, result)
+            return out
 
         def traced(leaf: Any) -> Any:
             operand = leaf if holds_value(leaf) else as_operand(leaf)

@@ -6,6 +6,7 @@ as xarray's or Dask's, has whatever the array inside it has.
 
 from __future__ import annotations
 
+import inspect
 from collections import UserList, deque
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -73,7 +74,7 @@ def extra_of(thing: Any, depth: int = _DEEPEST) -> Extra | None:
     dtype = getattr(thing, "dtype", None) if "dtype" in names else None
     units = [getattr(thing, name, None) for name in ("unit", "units") if name in names]
     for unit in (*units, getattr(dtype, "units", None)):
-        if unit is not None and not callable(unit) and str(unit) not in _NO_UNIT:
+        if unit is not None and not inspect.isroutine(unit) and str(unit) not in _NO_UNIT:
             return Extra("units", kind.__name__, f" ({unit})")
     is_nullable = not isinstance(getattr(dtype, "na_value", np.nan), float)
     if is_nullable and "isna" in names and np.asarray(thing.isna()).any():

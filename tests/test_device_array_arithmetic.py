@@ -127,3 +127,10 @@ def test_minmax(device):
     assert np.minmax(gn.to_device(a, device=device)) == (-1, 7)
     found = gn.fuse(lambda a: np.minmax(a, 0, keepdims=True), strict=True)(a, device=device)
     np.testing.assert_array_equal(found, np.minmax(a, 0, keepdims=True))
+
+
+def test_a_product_of_bools_in_place():
+    flip = np.array([[False, True], [True, False]])
+    d = gn.to_device(flip)
+    d @= flip
+    assert gn.to_host(d).tolist() == (flip @ flip).tolist()

@@ -279,6 +279,80 @@ def test_a_result_that_is_too_large_loses_nothing_else(device, retrace):
     assert "(10000000, 10000000)" in repr(run.large)
 
 
+def scanned(x):
+    return np.cumsum(np.zeros((10**7, 10**7)) + x[0], axis=1)
+
+
+def written_in_part(x):
+    large = np.zeros((10**7, 10**7))
+    large[0, 0] = x[0]
+    return large
+
+
+@pytest.mark.parametrize("too_large", [scanned, written_in_part])
+def test_an_array_that_must_be_stored_raises_at_its_line(too_large):
+    def f(x):
+        x += 1
+        try:
+            x += too_large(x)[0, 0]
+        except MemoryError:
+            x += 100
+
+    x = np.zeros(5)
+    gn.fuse(f)(x)
+    assert (x == 101).all()
+
+
+def test_a_name_keeps_its_old_array_if_the_new_one_is_too_large():
+    def f(run):
+        run.u = run.u[:, None] * run.u
+
+    before = np.ones(10**7)
+    run = Run(u=before)
+    with pytest.raises(MemoryError, match="could not be finished"):
+        gn.fuse(f)(run)
+    assert run.u is before
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("limit", [20_000, 60_000, 300_000])
+@pytest.mark.parametrize("put", [np.array, lambda x: gn.to_device(x, device="cuda")])
+def test_the_cpu_finishes_a_segment_that_has_overwritten_an_array(put, limit):
+    def f(x, u, knots, run):
+        for _ in range(3):
+            x += 1
+            u[1:] += x[:-1]
+            run.steps += 1
+            with contextlib.suppress(MemoryError):
+                float(x.sum() + np.interp(u, knots, x).sum())
+
+    x, u, run = put(np.zeros(40_000)), np.zeros(40_000), Run(steps=0)
+    with gn.options(device="cuda", memory_limit=limit):
+        error = failure_of(gn.fuse(f), x, u, np.arange(40_000.0), run)
+    assert error is None or type(error) is gn.OutOfMemoryError
+    assert not hasattr(error, "__notes__")
+    assert (on_host(x) == run.steps).all()
+    assert (u[1:] == sum(range(run.steps + 1))).all()
+
+
+def test_a_replay_keeps_the_steps_before_a_floats_error():
+    @gn.fuse(retrace=False)
+    def f(x, dt):
+        x += 1
+        x *= 1 / dt
+
+    x = np.zeros(3)
+    f(x, 1.0)
+    with pytest.raises(ZeroDivisionError):
+        f(x, 0.0)
+    assert (x == 2).all()
+
+
+def test_a_first_call_that_fails_is_not_kept():
+    with pytest.raises(IndexError):
+        gn.fuse(lambda x, i: x[i], retrace=False)(np.zeros(3), np.array([7]))
+
+
 def test_a_memory_error_can_be_caught_inside():
     def f(x):
         x += 1

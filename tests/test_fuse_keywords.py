@@ -197,6 +197,28 @@ def _resized(x):
     return y
 
 
+def _grown(x):
+    y = x * 1
+    for size in (8, 16):
+        y.resize(size, refcheck=False)
+        y[-1] = size
+    return y
+
+
+def _unlocked(x):
+    y = x + 1
+    y.flags.writeable = False
+    y.flags.writeable = True
+    y += 1
+    return y
+
+
+def _written_in_pieces(x):
+    for piece in np.split(x, 3):
+        piece += 1
+    return x
+
+
 def _reshaped_selection(x):
     chosen = x[x > 0]
     chosen.shape = (-1, 1)
@@ -244,6 +266,11 @@ CASES = {
     "same value": (lambda x: x.astype(int, casting="same_value"), (LONG,)),
     "weights that sum to zero": (lambda x: np.average(x, weights=x * 0), (LONG,)),
     "resize": (_resized, (np.ones(4),)),
+    "resize twice": (_grown, (np.ones(4),)),
+    "unlocking": (_unlocked, (LONG,)),
+    "pieces of nothing": (_written_in_pieces, (np.ones((0, 4)),)),
+    "masking a selection": (lambda x: np.ma.masked_less(x[x > 2], 5).mean(), (np.arange(9.0),)),
+    "a complex out": (lambda x, o: np.prod(x, out=o), (np.full(12, 64), np.zeros((), complex))),
     "shape of a selection": (_reshaped_selection, (LONG,)),
     "read-only flag": (_frozen, (LONG,)),
     "flag of an argument": (lambda x: x.setflags(write=False), (np.ones(3),)),

@@ -61,7 +61,7 @@ def test_units(retrace):
     units = pytest.importorskip("astropy.units")
     assert_as_plain(lambda a, b: a + b, retrace, [1, 2] * units.km, 500 * units.m)
     assert_as_plain(np.sin, retrace, [90] * units.degree)
-    with pytest.warns(UserWarning, match="Quantity"):
+    with pytest.raises(TypeError, match="Quantity"):
         gn.zeros(2, device="cpu") + [1, 2] * units.km
 
 

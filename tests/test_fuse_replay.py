@@ -4,6 +4,7 @@ import dataclasses
 import random
 import types
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -128,3 +129,43 @@ def test_threads_may_evict_each_others_traces():
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(work, range(0, 3000, 500)))
+
+
+STEPS, FLAGS = 0, SimpleNamespace(dirty=True)
+
+
+def test_a_write_to_a_global_or_an_attribute_happens_on_every_call():
+    class Solver:
+        @gn.fuse(retrace=False)
+        def step(self, u):
+            u += 1
+            self.steps += 1
+
+    def counting(u):
+        global STEPS
+        STEPS += 1
+        return u + 1
+
+    def flagging(u):
+        FLAGS.dirty = True
+        return u + 1
+
+    solver, u, first = Solver(), np.zeros(3), STEPS
+    others = [gn.fuse(f, retrace=False) for f in (counting, flagging)]
+    for turn in range(1, 4):
+        solver.steps = 0
+        for f in (solver.step, solver.step, *others):
+            f(u)
+        assert (solver.steps, STEPS - first, FLAGS.dirty) == (2, turn, True)
+        FLAGS.dirty = False
+
+
+def test_a_change_to_an_argument_itself_happens_on_every_call():
+    @gn.fuse(retrace=False)
+    def f(x):
+        x.resize(2, 3)
+        x.flags.writeable = False
+
+    for x in (np.zeros(6), np.zeros(6)):
+        f(x)
+        assert (x.shape, x.flags.writeable) == ((2, 3), False)

@@ -279,3 +279,10 @@ def test_a_symbol_refuses():
         symbol.write(tagged(unit="km"))
     with pytest.raises(TypeError, match=WORDS["mask"]):
         symbol[:] = np.ma.array(X, mask=HIDDEN)
+
+
+@pytest.mark.parametrize("unit", ["mag", "dex", "%"])
+def test_units_that_can_be_called_and_arithmetic_on_a_device(unit):
+    for call in (gn.mean, gn.to_device(ONES).__add__, lambda q: np.dot(gn.to_device(ONES), q)):
+        with pytest.raises(TypeError, match="drop the units"):
+            call(quantity(unit))

@@ -183,3 +183,13 @@ def test_many_axes(place):
     check(place, "sum", array, axis=tuple(range(0, 16, 2)))
     check(place, "argmax", array)
     check(place, "sum", np.ones((1,) * 63 + (3,), int), axis=-1)
+
+
+@pytest.mark.parametrize("initial", [0.5, np.inf, -np.inf])
+@pytest.mark.parametrize("name", ["sum", "prod", "min", "max", "nansum", "nanmin", "nanmax"])
+def test_initial_has_the_dtype_of_a_wider_out(name, initial):
+    ours, theirs = (
+        getattr(each, name)(np.full((2, 2), 3), axis=0, out=np.zeros(2), initial=initial)
+        for each in (gn, np)
+    )
+    assert ours.tolist() == theirs.tolist()

@@ -91,6 +91,9 @@ enum {
 };
 // Waits for the kernels so far, and fails if one of them searched a slice that was all NaN.
 gn_status gn_cuda_finish_work(gn_call *call);
+// A plain copy, which needs no workspace. It is done when this returns.
+gn_status gn_cuda_move_bytes(gn_call *call, char *to, const char *from, int64_t bytes,
+                             bool is_upload);
 // Rehearses the call, and begins to compile the kernels that it lacks. Returns how many have been
 // begun and not yet loaded.
 int gn_cuda_foresee(gn_call *call);

@@ -222,6 +222,16 @@ gn_status gn_cuda_finish_work(gn_call *call) {
     return !status && gpu->flags->found_only_nan ? gn_only_nan_failure() : status;
 }
 
+gn_status gn_cuda_move_bytes(gn_call *call, char *to, const char *from, int64_t bytes,
+                             bool is_upload) {
+    gn_gpu *gpu = &gpus[call->device];
+    gpu->stream_busy = true;
+    const CUresult code =
+        is_upload ? gn_driver.cuMemcpyHtoDAsync((CUdeviceptr)to, from, bytes, gpu->stream)
+                  : gn_driver.cuMemcpyDtoHAsync(to, (CUdeviceptr)from, bytes, gpu->stream);
+    return gn_first_failure(gn_check(code, "copying an array"), gn_gpu_drain(gpu));
+}
+
 // Waits for the call's turn on the GPU, unless it is stopped first.
 static gn_status take_turn(gn_gpu *gpu, const gn_cancel_token *token) {
     if (!token) {

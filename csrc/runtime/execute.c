@@ -2,6 +2,7 @@
 
 #include "cpu/backend.h"
 #include "cuda/backend.h"
+#include "runtime/takeover.h"
 #include "runtime/temporaries.h"
 
 enum {
@@ -35,8 +36,9 @@ typedef struct {
     int threads;
     bool replays;
     bool rehearses;
-    int next;      // the command that is running
-    int *foreseen; // as in gn_foresee_kernels
+    bool is_between_commands; // it failed before the next one began
+    int next;                 // the command that is running
+    int *foreseen;            // as in gn_foresee_kernels
 } execution;
 
 static char *address_of(const gn_run *run, const gn_access *access) {
@@ -298,8 +300,9 @@ static gn_status run_all(void *context) {
         const int launches = now->call->launches;
         status = run_next(now);
         if (status) {
-            const int begun = has_begun(now->call, launches, status) ? now->next : first;
-            now->run->has_overwritten = overwrites(now->run->program, begun);
+            now->is_between_commands = !has_begun(now->call, launches, status);
+            now->next = now->is_between_commands ? first : now->next;
+            now->run->has_overwritten = overwrites(now->run->program, now->next);
         }
     }
     return status;
@@ -336,13 +339,18 @@ static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *
     status = status ? status : run_repeatable(&now);
     call->rehearse = NULL;
     call->rehearsal = NULL;
+    if (now.is_between_commands && now.run->has_overwritten && call->device != GN_CPU) {
+        now.backend = &cpu;
+        now.replays = false;
+        now.run->is_taken_over = gn_take_over(call, now.run, run_all, &now);
+    }
     call->options.cpu_threads = now.threads;
     call->leaves_running = call->leaves_running && !status && !call->token && !call->profiling &&
                            !now.run->program->may_fail && gn_watch_mailbox(now.run);
     if (call->device != GN_CPU && !call->leaves_running) {
         status = gn_first_failure(status, gn_cuda_finish_work(call));
     }
-    if (!status) {
+    if (!status || now.run->is_taken_over) {
         gn_temporaries_deliver(call, now.run);
     }
     gn_temporaries_release(call, now.run);
@@ -393,6 +401,7 @@ gn_status gn_execute(gn_call *call, gn_run *run) {
         .call = call, .run = run, .backend = &cpu, .threads = call->options.cpu_threads};
     run->failed_check = NULL;
     run->has_overwritten = false;
+    run->is_taken_over = false;
     if (run->program->commands == 0) {
         return NULL;
     }

@@ -24,6 +24,7 @@ typedef struct {
     // must still take effect.
     const gn_check_command *failed_check;
     bool has_overwritten; // an updated argument may no longer hold what it did
+    bool is_taken_over;   // the GPU failed, but the CPU did the rest
 } gn_run;
 
 static inline gn_bits gn_scalar_value(const gn_run *run, const gn_scalar *scalar) {

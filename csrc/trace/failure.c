@@ -5,6 +5,10 @@
 #include "trace/fingerprint.h"
 #include "trace/value.h"
 
+enum {
+    SURE_BYTES = 1 << 30
+};
+
 // The exception itself would keep its frames, and through their values the trace, alive for good.
 static PyObject *describe(const gntr_trace *trace, gnpy_exception cause) {
     if (cause.type && PyErr_GivenExceptionMatches(cause.type, PyExc_Exception)) {
@@ -39,4 +43,20 @@ bool gntr_check_unchanged(gntr_trace *trace) {
         gntr_lose_record(trace);
     }
     return ok;
+}
+
+// Memory that is never touched costs nothing, so this only asks the system whether it would agree.
+bool gntr_check_room(const gntr_trace *trace, int64_t bytes) {
+    const bool may_lie_in_a_file = bytes / (int64_t)sizeof(double) <= trace->most_bytes;
+    if (bytes < SURE_BYTES || may_lie_in_a_file || trace->resident_on >= 0 || trace->is_dry) {
+        return true;
+    }
+    void *memory = PyMem_RawMalloc((size_t)bytes);
+    const bool has_room = memory != NULL;
+    PyMem_RawFree(memory);
+    if (!has_room) {
+        PyErr_Format(PyExc_MemoryError, "there is no room for an array of %lld bytes",
+                     (long long)bytes);
+    }
+    return has_room;
 }

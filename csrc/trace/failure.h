@@ -11,3 +11,7 @@ void gntr_lose_record(gntr_trace *trace);
 bool gntr_check_not_lost(const gntr_trace *trace);
 // Loses the record, if other code has changed an array that it reads.
 bool gntr_check_unchanged(gntr_trace *trace);
+
+// For an array that must be stored. If the machine cannot hold it, the MemoryError comes now, as
+// NumPy's would, and no later step depends on it.
+bool gntr_check_room(const gntr_trace *trace, int64_t bytes);

@@ -255,7 +255,7 @@ static bool bind_result(gntr_launching *now, int result) {
 static gn_status execute(gn_call *call, void *context) {
     gntr_launching *now = context;
     gn_status status = gn_execute(call, &now->run);
-    now->has_run = !status;
+    now->has_run = !status || now->run.is_taken_over;
     return status;
 }
 
@@ -327,8 +327,9 @@ static bool can_start_over(gntr_launching *now) {
 
 static bool run_or_fall_back(void *context) {
     gntr_launching *now = context;
-    while (!bind_and_run(now)) {
-        if (now->has_run || !can_start_over(now) || !gnpy_fall_back(&now->call)) {
+    while (!now->has_run && !bind_and_run(now)) {
+        const bool is_whole = now->has_run ? now->run.is_taken_over : can_start_over(now);
+        if (!is_whole || !gnpy_fall_back(&now->call)) {
             return false;
         }
         now->trace->has_left_gpu = true;

@@ -144,6 +144,7 @@ typedef struct {
     bool has_left_values; // where the caller can reach them
     bool is_interrupted;  // by Ctrl-C, so what is left should be done soon
     bool is_frozen;       // as freeze.h describes
+    int64_t most_bytes;   // of an array that it was given
     int64_t fetched;      // bytes that were copied from a GPU to be lent
     int64_t segment;
     gntr_tally tally;

@@ -2,6 +2,7 @@
 
 #include "python/dtype.h"
 #include "python/ndarray.h"
+#include "trace/failure.h"
 #include "trace/freeze.h"
 #include "trace/launch.h"
 #include "trace/real.h"
@@ -152,6 +153,11 @@ PyObject *gntr_trace_finish(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
 
 PyObject *gntr_trace_give_up(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     return none_if(gntr_give_up(self));
+}
+
+PyObject *gntr_trace_check_room(gntr_trace *self, PyObject *bytes) {
+    const double count = PyFloat_AsDouble(bytes);
+    return none_if(!PyErr_Occurred() && gntr_check_room(self, (int64_t)fmin(count, 0x1p62)));
 }
 
 PyObject *gntr_trace_choose_device(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {

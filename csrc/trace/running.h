@@ -17,6 +17,7 @@ PyObject *gntr_trace_flush(gntr_trace *self, PyObject *nothing);
 PyObject *gntr_trace_freeze(gntr_trace *self, PyObject *must);
 PyObject *gntr_trace_finish(gntr_trace *self, PyObject *nothing);
 PyObject *gntr_trace_give_up(gntr_trace *self, PyObject *nothing);
+PyObject *gntr_trace_check_room(gntr_trace *self, PyObject *bytes);
 // Before the function is called, so that a device that cannot be used is an error before any work.
 PyObject *gntr_trace_choose_device(gntr_trace *self, PyObject *nothing);
 PyObject *gntr_trace_pin(gntr_trace *self, PyObject *store);

@@ -141,7 +141,7 @@ static void deallocate(PyObject *object) {
 
 static PyMemberDef members[] = {
     {"_values", T_OBJECT, offsetof(gntr_selection, values), READONLY, NULL},
-    {"_mask", T_OBJECT, offsetof(gntr_selection, mask), READONLY, NULL},
+    {"_chooser", T_OBJECT, offsetof(gntr_selection, mask), READONLY, NULL},
     {"_started", T_OBJECT, offsetof(gntr_selection, started), 0, NULL},
     {"_compacted", T_OBJECT, offsetof(gntr_selection, compacted), 0, NULL},
     {NULL, 0, 0, 0, NULL},

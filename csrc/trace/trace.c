@@ -358,6 +358,7 @@ static PyMethodDef methods[] = {
     METHOD("freeze", gntr_trace_freeze, METH_O),
     METHOD("finish", gntr_trace_finish, METH_NOARGS),
     METHOD("give_up", gntr_trace_give_up, METH_NOARGS),
+    METHOD("check_room", gntr_trace_check_room, METH_O),
     METHOD("choose_device", gntr_trace_choose_device, METH_NOARGS),
     METHOD("pin", gntr_trace_pin, METH_O),
     METHOD("launch", gntr_trace_launch, METH_VARARGS),

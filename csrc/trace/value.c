@@ -169,6 +169,7 @@ gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin 
     }
     memcpy(self->view.stride, view->stride, view->rank * sizeof *view->stride);
     self->memory.reach = gn_view_extent(view);
+    trace->most_bytes = gn_max(trace->most_bytes, gn_view_bytes(view));
     self->memory.refuses_writes = true;
     self->memory.source = (int)PyList_GET_SIZE(trace->arrays);
     if (gntr_is_eager(trace) ? PyList_Append(trace->arrays, array) < 0

@@ -80,6 +80,11 @@ static int set_shape(PyObject *self, PyObject *shape, void *Py_UNUSED(closure)) 
     return done ? 0 : -1;
 }
 
+// Other than itself.
+static bool has_views(gntr_value *self) {
+    return gntr_root_of(self)->memory.views > (self->base != NULL);
+}
+
 // It takes the other's layout and memory. Its own memory must be that one, or have no views.
 static PyObject *become(PyObject *object, PyObject *given) {
     gntr_value *self = (gntr_value *)object;
@@ -89,11 +94,14 @@ static PyObject *become(PyObject *object, PyObject *given) {
     }
     gntr_value *root = gntr_root_of(other);
     if (root != gntr_root_of(self)) {
-        if (self->base || self->memory.views) {
+        if (has_views(self)) {
             return PyErr_Format(PyExc_ValueError, "another array shares its memory");
         }
         gntr_settle(self);
-        self->base = (gntr_value *)Py_NewRef(root);
+        if (self->base) {
+            self->base->memory.views--;
+        }
+        Py_XSETREF(self->base, (gntr_value *)Py_NewRef(root));
         root->memory.views++;
     }
     gn_view_copy(&self->view, &other->view);
@@ -131,7 +139,7 @@ static int set_is_read_only(PyObject *object, PyObject *flag, void *Py_UNUSED(cl
 }
 
 static PyObject *get_has_views(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyBool_FromLong(((gntr_value *)self)->memory.views);
+    return PyBool_FromLong(has_views((gntr_value *)self));
 }
 
 static PyObject *make_real(PyObject *self, PyObject *access) {

@@ -3,6 +3,7 @@
 #include "python/array.h"
 #include "python/dtype.h"
 #include "python/hooks.h"
+#include "trace/failure.h"
 #include "trace/number.h"
 #include "trace/rounds.h"
 #include "trace/segment.h"
@@ -115,7 +116,7 @@ static int64_t record_update(gntr_value *root, int64_t offset, const gn_view *gi
     if (memory->store && memory->store->has_gaps) {
         gntr_repack(&memory->store->layout, &memory->order, &offset, &view);
     }
-    const int64_t base = gntr_whole_node(root);
+    const int64_t base = gntr_check_room(trace, memory->reach.end) ? gntr_whole_node(root) : -1;
     const int64_t number = moves && base >= 0 ? gntr_record_offset(trace, &offset, &view) : 0;
     if (base < 0 || number < 0) {
         return -1;

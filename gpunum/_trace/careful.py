@@ -21,7 +21,7 @@ from gpunum._trace.reach import Reach
 from gpunum._trace.replay import Replay
 from gpunum._trace.scope import Scope
 from gpunum._trace.script import Recorder, Script
-from gpunum._trace.signature import RandomNumbers
+from gpunum._trace.signature import Assignments, RandomNumbers
 from gpunum._trace.symbols import Symbols
 
 if TYPE_CHECKING:
@@ -141,7 +141,10 @@ class Call:
 
     def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
         """The result, and what gives it again if anything can."""
-        return self._guarded(self._run_and_keep)
+        result, kept = self._guarded(self._run_and_keep)
+        if isinstance(kept, Replay):  # the trace is the replay's now, and has nothing to salvage
+            result = kept.run(self._leaves or (), self._out, self._device)
+        return result, kept
 
     def explain(self) -> Explanation:
         self.trace.is_dry = True
@@ -170,18 +173,19 @@ class Call:
             return self._run(), None
         show_progress(trace)
         random_numbers = RandomNumbers(self._options.function, *self._leaves)
+        assignments = Assignments(self.scope.reach)
         recorder = trace.observer = Recorder()
         recording = self._record()
         recipes = trace.symbols.recipes
-        if trace.has_shown_symbols or labels.labelled_in(trace) or random_numbers.were_drawn():
+        is_unique = random_numbers.were_drawn() or assignments.were_made()
+        if trace.has_shown_symbols or labels.labelled_in(trace) or is_unique:
             recorder.is_wanted = False
             return self._finish(recording), None
         if recording.is_one_program():
             has_left_values = self.scope.reach.may_write and self.scope.holds_values()
             if has_left_values or not recording.detach_results():
                 return self._finish(recording), None
-            replay = Replay(recording, len(self._stores), recipes)
-            return replay.run(self._leaves, self._out, self._device), replay
+            return None, Replay(recording, len(self._stores), recipes)
         recording.keep_results()
         trace.finish()
         script = Script(recorder, recording, self._stores, recipes)

@@ -27,6 +27,8 @@ class Facts(NamedTuple):
     has_loops: bool
     lists: frozenset[str]
     """The local names on which it calls a list's methods."""
+    assigned: frozenset[str]
+    """The globals and attributes that it may assign to, unless it sets up a new object."""
 
 
 @lru_cache(maxsize=4096)
@@ -51,6 +53,7 @@ def facts_of(code: types.CodeType) -> Facts:
     steps = list(dis.get_instructions(code))
     inner = [facts_of(each) for each in code.co_consts if isinstance(each, types.CodeType)]
     keywords = {word for each in code.co_consts if type(each) is tuple for word in each}
+    assigned = [step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_ATTR")]
     return Facts(
         frozenset(code.co_names).union(keywords & {"out"}, *(each.names for each in inner)),
         any(map(_writes, steps))
@@ -63,5 +66,8 @@ def facts_of(code: types.CodeType) -> Facts:
             if owner.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
             and step.opname in ("LOAD_ATTR", "LOAD_METHOD")
             and step.argval in _LIST_METHODS
+        ),
+        frozenset(assigned if code.co_name != "__init__" else ()).union(
+            *(each.assigned for each in inner)
         ),
     )

@@ -9,11 +9,15 @@ from gpunum import _core
 from gpunum._trace import jobs, reductions, views
 from gpunum._trace.call import argument, record
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import COPIED_BYTES, EAGER
+from gpunum._trace.context import COPIED_BYTES, EAGER, lift
 from gpunum._trace.ufuncs import cast
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+
+def _target(out: Any) -> Any:
+    return out if holds_value(out) else _core.check_out(out)
 
 
 def _run(
@@ -42,8 +46,10 @@ def reduce(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
 ) -> Any:
     def job(a: Any) -> Any:
+        a = reductions.widened(name, lift(a), dtype, target)
         return jobs.reduce(name, a, axis, dtype, None, keepdims, ddof, None)
 
+    target = _target(out)
     return _run(name, job, (a,), out, device, "unsafe")
 
 
@@ -51,9 +57,11 @@ def reduce_where(
     name: str, a: Any, along: tuple[Any, ...], mask: Any, initial: Any, out: Any, device: Any
 ) -> Any:
     def job(a: Any, mask: Any) -> Any:
+        a = reductions.widened(name, lift(a), along[1], target)
         return reductions.masked(name, a, mask, reductions.Along(*along), initial)
 
     _core.check_plain(initial)
+    target = _target(out)
     return _run(name, job, (a, mask), out, device, "unsafe")
 
 

@@ -30,6 +30,7 @@ def run(
 
     _core.check_out(out)
     recording = record(_core.Trace(name, False, EAGER), traced)
+    _core.check_plain(labels.labelled_in(recording.trace))
     labels.warn_of_units(recording.trace, stacklevel=4)
     return recording.run(out)
 
@@ -48,6 +49,7 @@ def run_in_segments(
             given, named = map_leaves(_lifted, (arguments, keywords))
             returned = function(*given, **named)
             recording = Recording(trace, returned if target is None else None)
+        _core.check_plain(labels.labelled_in(trace))
         result = conclude(recording, None, None, None, lambda: None)
         return result if target is None or returned is None else target
 

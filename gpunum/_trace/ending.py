@@ -47,7 +47,7 @@ def _forget_our_variables(error: BaseException) -> None:
                 frame.clear()
 
 
-def _finish(trace: Trace, scope: Scope | None, has_failed: bool) -> None:
+def _finish(trace: Trace, scope: Scope | None, error: BaseException, has_failed: bool) -> None:
     """After a failure the CPU takes over, and computes each array by itself, so that one which is
     too large does not hold up the rest."""
     left = scope.left_behind() if scope else []
@@ -61,6 +61,8 @@ def _finish(trace: Trace, scope: Scope | None, has_failed: bool) -> None:
             value._real(DELIVER)
     if scope:
         scope.settle(is_lenient=has_failed)
+        if has_failed and scope.take_back_lost():
+            error.add_note(_LOSS.format(trace.name))
 
 
 def _give_up(trace: Trace, scope: Scope | None, error: BaseException) -> None:
@@ -70,13 +72,14 @@ def _give_up(trace: Trace, scope: Scope | None, error: BaseException) -> None:
         trace.give_up()
     if scope:
         scope.settle(is_lenient=True)
+        scope.take_back_lost()
 
 
 def _salvage(trace: Trace, scope: Scope | None, error: BaseException, has_failed: bool) -> None:
     """It takes a second Ctrl-C or a second failure to give up."""
     _forget_our_variables(error)
     try:
-        _finish(trace, scope, has_failed)
+        _finish(trace, scope, error, has_failed)
     except BaseException as later:
         is_interrupt = isinstance(later, KeyboardInterrupt)
         is_repeat = not is_interrupt and (type(later), later.args) == (type(error), error.args)

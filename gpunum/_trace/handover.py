@@ -35,6 +35,12 @@ def _same_view(given: Any, mirror: Any, view: Any) -> Any:
     return given._view(offset, view.shape, view.strides, not view.flags.writeable)
 
 
+def _is_view(view: Any, array: Any) -> bool:
+    """An empty one shares no memory."""
+    has_same_base = view.base is not None and view.base is array.base
+    return bool(np.may_share_memory(view, array) if view.size else has_same_base)
+
+
 class _Loan:
     """The real arrays of one step."""
 
@@ -74,7 +80,7 @@ class _Loan:
 
     def is_viewed_by(self, thing: Any) -> bool:
         arrays = (each for _, each in self._pairs.values() if type(each) is np.ndarray)
-        return isinstance(thing, np.ndarray) and any(np.may_share_memory(thing, x) for x in arrays)
+        return isinstance(thing, np.ndarray) and any(_is_view(thing, x) for x in arrays)
 
     def take_back(self, thing: Any, is_alone: bool) -> Any:
         """A value for one of the step's results, so that tracing goes on."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,6 +14,15 @@ from gpunum._trace.context import unsupported
 from gpunum._trace.handover import give_out
 from gpunum._trace.kinds import OWNED, READ
 
+_RESIZED: WeakValueDictionary[int, Any] = WeakValueDictionary()
+"""By their ids, the values whose new memory has a root that only they know."""
+
+
+def _owns_data(a: Any) -> bool:
+    given = a._store.given if a._store else None
+    is_root = a._base is None or id(a) in _RESIZED
+    return is_root and (not isinstance(given, np.ndarray) or given.flags.owndata)
+
 
 def _callers_array(a: Any) -> Any:
     """That which the value stands for as a whole, and which gets the change after the call."""
@@ -21,6 +31,7 @@ def _callers_array(a: Any) -> Any:
         raise unsupported("a change to an argument's shape or flags", "Change a view of it.")
     if given is not None and a._trace.left_behind is None:
         raise unsupported("a change to an argument's shape or flags, in a library's code,")
+    a._trace.has_shown_symbols |= given is not None  # a replay would not change it
     return given
 
 
@@ -43,12 +54,13 @@ def resize(a: Any, *shape: Any, refcheck: bool = True) -> None:
     made.resize(*shape, refcheck=False)
     if made.size == a.size:
         a._become(a._view(0, made.shape, made.strides))
-    elif a._base is not None or (given is not None and not given.flags.owndata):
+    elif not _owns_data(a):
         raise ValueError("cannot resize this array: it does not own its data")
     elif a._has_views or (refcheck and given is not None):
         raise ValueError("cannot resize an array that is referenced by another; use np.resize")
     else:
         a._become(a._trace.array(made, OWNED))
+        _RESIZED[id(a)] = a
 
 
 def set_writeable(a: Any, is_writeable: Any) -> None:
@@ -79,24 +91,21 @@ class Flags:
         layout = (a.shape, a.strides)
         return as_strided(np.empty(1, a.dtype), *layout, writeable=not a._is_read_only).flags
 
-    def _owns_data(self) -> bool:
-        a = self._array
-        given = a._store.given if a._store else None
-        return a._base is None and (not isinstance(given, np.ndarray) or given.flags.owndata)
-
     def __getattr__(self, name: str) -> Any:
-        return self._owns_data() if name == "owndata" else getattr(self._numpys(), name)
+        return _owns_data(self._array) if name == "owndata" else getattr(self._numpys(), name)
 
     def __getitem__(self, key: str) -> Any:
-        return self._owns_data() if key in ("O", "OWNDATA") else self._numpys()[key]
+        return _owns_data(self._array) if key in ("O", "OWNDATA") else self._numpys()[key]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._numpys(), name, value)  # for its error
+        setattr(np.empty(1).flags, name, value)  # for its error
         setflags(self._array, **{"write" if name == "writeable" else "align": value})
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._numpys()[key] = value
+        np.empty(1).flags[key] = value  # type: ignore[index]
         setflags(self._array, **{"write" if key in ("W", "WRITEABLE") else "align": value})
 
     def __repr__(self) -> str:
-        return repr(self._numpys()).replace("OWNDATA : False", f"OWNDATA : {self._owns_data()}")
+        return repr(self._numpys()).replace(
+            "OWNDATA : False", f"OWNDATA : {_owns_data(self._array)}"
+        )

@@ -110,7 +110,9 @@ def _reduce(
     if _has_complex(a.dtype, dtype):
         along = reductions.Along(axis, dtype, keepdims, ddof)
         return deliver(name, reductions.of_complex(name, a, along), out, "unsafe")
-    stored_as = out.dtype if isinstance(out, Value) and out.dtype.kind != "c" else None
+    stored_as = out.dtype if isinstance(out, Value) else None
+    if stored_as is not None and stored_as.kind == "c":
+        a, stored_as = reductions.widened(name, a, dtype, out), None
     is_usual = type(axis) in (int, type(None)) and dtype is None and type(ddof) in (int, float)
     plan = _plan if is_usual else _plan.__wrapped__
     how, shape = plan(name, a.shape, a.dtype, axis, dtype, stored_as, bool(keepdims), ddof)

@@ -95,7 +95,8 @@ class ArrayMethods:
         product = self @ other
         if np.shape(product) != self.shape:
             raise ValueError(f"@= needs a product of shape {self.shape}, not {np.shape(product)}")
-        return np.positive(product, out=self)
+        np.copyto(self, product)
+        return self
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         """NumPy, whose functions come back to this array's protocols."""

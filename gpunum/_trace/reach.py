@@ -63,6 +63,7 @@ def slots_of(thing: Any) -> list[Slot]:
 class Reach:
     def __init__(self, function: Any, arguments: Iterable[Any]) -> None:
         self.names: set[str] = set()
+        self.assigned: set[str] = set()
         self.may_write = False
         self.has_loops = False
         self.objects: dict[int, Any] = {}
@@ -150,6 +151,7 @@ class Reach:
             return
         facts = facts_of(function.__code__)
         self.names |= facts.names
+        self.assigned |= facts.assigned
         self.may_write |= facts.may_write
         self.has_loops |= facts.has_loops
         slots = [Slot(function.__globals__, name) for name in sorted(facts.names)]

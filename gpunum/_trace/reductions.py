@@ -45,6 +45,14 @@ class Along(NamedTuple):
         return self._replace(keepdims=True)
 
 
+def widened(name: str, a: Any, dtype: Any, out: Any) -> Any:
+    """NumPy keeps the running result in `out`, so integers are combined as its floats."""
+    is_running = name.removeprefix("nan") in _JOINS and dtype is None and out is not None
+    if is_running and a.dtype.kind in "biu" and out.dtype.kind in "fc":
+        return cast(a, np.result_type(a.dtype, part_dtype(out.dtype)))
+    return a
+
+
 def _complex_total(name: str, z: Any, along: Along) -> Any:
     """One pass takes both parts, except where the sum is short enough to be written out."""
     trace, axes = current(), along.axes(z)

@@ -42,6 +42,7 @@ def scan(how: ScanOp, a: Any, axis: int) -> Any:
     wide = dtype if dtype.kind == "f" else INT32 if np.can_cast(dtype, INT32) else INT64
     if not a.size:
         return views.copy(a)
+    current().check_room(a.size * wide.itemsize)
     return cast(current().add(Scan(how, axis), wide, a.shape, (cast(a, wide),), a._order), dtype)
 
 

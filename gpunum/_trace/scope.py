@@ -220,6 +220,13 @@ class Scope:
                 return self.real(thing)
         return thing
 
+    def take_back_lost(self) -> bool:
+        """Gives a name its old array back if the new one cannot be computed. False if none has."""
+        lost = [(slot, old) for slot, old in self._swapped if _pending_in(slot.get())]
+        for slot, old in lost:
+            slot.put(self._real[id(old)][1])
+        return bool(lost)
+
     def left_behind(self) -> list[Any]:
         """The values that the caller can reach, and that have not been computed."""
         found: list[Any] = []

@@ -114,7 +114,12 @@ class Script:
             self._entries.appendleft((entry, times, expiring))
 
     def takes(self, leaves: tuple[Any, ...]) -> bool:
-        """A signature does not show which arrays overlap."""
+        """A signature does not show which arrays overlap, or whether a float leads to an error.
+        That must come at its line, after the steps before it."""
+        try:
+            with_derived(leaves, self._recipes)
+        except ArithmeticError:
+            return False
         arrays = [each for each in leaves if is_array(each)]
         return all(map(_is_usual, arrays)) and all(
             _can_write(arrays[place], arrays[:place] + arrays[place + 1 :])

@@ -39,10 +39,10 @@ class Selection(Masked, Deferred):
 
     @property
     def _snapshot(self) -> Any:
-        return self._mask[0]
+        return self._chooser[0]
 
     def _is_by(self, snapshot: Any, given: Any, version: int) -> bool:
-        is_unchanged = given is self._mask[1] and version == self._mask[2] >= 0
+        is_unchanged = given is self._chooser[1] and version == self._chooser[2] >= 0
         return is_unchanged or bool(self._snapshot._is_same_as(snapshot))
 
     @property  # type: ignore[misc]
@@ -94,7 +94,7 @@ class Selection(Masked, Deferred):
                 fits = each is self or (
                     each._is_lazy()
                     and each._values.ndim == self._values.ndim
-                    and self._is_by(*each._mask)
+                    and self._is_by(*each._chooser)
                 )
             else:
                 is_array = isinstance(each, Value) or type(each) is np.ndarray
@@ -115,7 +115,7 @@ class Selection(Masked, Deferred):
             except TypeError:
                 result = None
             if isinstance(result, Value):
-                return Selection(result, self._mask)
+                return Selection(result, self._chooser)
         return plainly(*map(resolved, operands))
 
     # csrc/trace/operators.c calls these two for what it does not do itself.
@@ -218,7 +218,7 @@ def _as_function(function: Any) -> Callable[..., Any]:
 for _name in ["sum", "prod", "mean", "var", "std", "min", "max", "any", "all"]:
     setattr(Selection, _name, _as_function(getattr(np, _name)))
 _FORWARDED = """len iter getitem setitem contains bool int float complex index repr str format
-matmul rmatmul imatmul copy deepcopy reduce_ex array dlpack dlpack_device"""
+matmul rmatmul imatmul copy deepcopy reduce_ex array dlpack dlpack_device buffer"""
 for _name in _FORWARDED.split():
     setattr(
         Selection,

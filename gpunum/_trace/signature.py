@@ -17,6 +17,8 @@ from gpunum._trace.containers import attributes, is_array, items_of
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from gpunum._trace.reach import Reach
+
 DEEPEST = 4  # objects within objects
 MOST_ITEMS = 1000  # of one container
 _ARRAYS = ("__array__", "__dlpack__", "__cuda_array_interface__")
@@ -129,3 +131,23 @@ class RandomNumbers:
 
     def were_drawn(self) -> bool:
         return self._makes_generator or self._states() != self._before
+
+
+class Assignments:
+    """Tells whether a function assigned to a global or an attribute, which a replay would not."""
+
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self._held = [(x, x.get()) for x in reach.slots if x.key in reach.assigned]
+        self._counts = self._count_attributes()
+
+    def _count_attributes(self) -> list[int]:
+        things = self._reach.objects.values()
+        return [len(getattr(x, "__dict__", ())) for x in things if self._reach.can_hold(type(x))]
+
+    def were_made(self) -> bool:
+        """A flag that was set already shows no change. An argument's is part of the signature."""
+        return self._count_attributes() != self._counts or any(
+            slot.get() is not held or id(slot.holder) not in self._reach.of_arguments
+            for slot, held in self._held
+        )
