@@ -106,7 +106,7 @@ typedef struct {
 } gn_scatter_job;
 
 // The integrand's inputs are the point's coordinates and then the batch's arguments, which are
-// uniform. Its outputs are the parts, and then the signature if it has one. With a rule,
+// uniform. Its outputs are the parts, and then any signature and steepness. With a rule,
 // `how.limit` counts evaluations.
 typedef struct gn_integral_job {
     gn_formula_job integrand;
@@ -123,7 +123,7 @@ static inline bool gn_integral_is_sound(const gn_integration *how, const gn_rule
                                         int64_t table_length) {
     const bool has_parts = how->parts >= 1 && how->parts <= GN_MOST_PARTS &&
                            (!how->is_complex || how->parts % 2 == 0) && how->switches >= 0 &&
-                           how->switches <= 1 << 24;
+                           how->switches <= 1 << 24 && (how->switches || !how->has_turns);
     return has_parts &&
            (rule->dimensions == 0 ||
             (rule->dimensions > 0 && rule->dimensions <= GN_MOST_DIMENSIONS && rule->nodes > 0 &&

@@ -7,7 +7,7 @@
 
 enum {
     GN_SAMPLER_ROW = GN_MOST_SAMPLES + 8, // the rows do not touch
-    GN_SAMPLER_ROWS = GN_MOST_DIMENSIONS + GN_MOST_PARTS + 1,
+    GN_SAMPLER_ROWS = GN_MOST_DIMENSIONS + GN_MOST_PARTS + 2,
 };
 
 typedef struct {

@@ -44,6 +44,7 @@ static bool read_job(PyObject *record, PyArrayObject *table, gn_integral_job *jo
                                 .single = gnpy_integer_field(record, "single"),
                                 .parts = gnpy_count_field(record, "parts"),
                                 .is_complex = gnpy_integer_field(record, "is_complex") != 0,
+                                .is_blind = true,
                                 .forgives = true};
     job->rule =
         (gn_rule){PyArray_DATA(table), gnpy_count_field(record, "dimensions"),

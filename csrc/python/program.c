@@ -134,6 +134,8 @@ static gn_integrate_command read_integral(PyObject *record, int parts) {
                 .parts = parts,
                 .is_complex = gnpy_integer_field(record, "is_complex") != 0,
                 .switches = gnpy_count_field(record, "switches"),
+                .has_turns = gnpy_integer_field(record, "has_turns") != 0,
+                .is_blind = gnpy_integer_field(record, "is_blind"),
                 .forgives = gnpy_integer_field(record, "forgives")},
         .rule = {NULL, gnpy_count_field(record, "dimensions"), gnpy_count_field(record, "nodes"),
                  gnpy_count_field(record, "inner_nodes"),

@@ -114,8 +114,8 @@ static bool has_its_operands(const gn_command *command) {
     case GN_INTEGRATE:
         return formula && formula->inputs >= coordinates_of(command) &&
                inputs == formula->inputs - coordinates_of(command) + limits_of(command) &&
-               outputs ==
-                   GN_INTEGRAL_RESULTS * (formula->outputs - (command->integrate.how.switches > 0));
+               formula->outputs == gn_integrand_outputs(&command->integrate.how) &&
+               outputs == GN_INTEGRAL_RESULTS * command->integrate.how.parts;
     case GN_CHECK:
         return !formula && inputs == 0 && outputs == 0;
     case GN_SCAN:

@@ -140,6 +140,8 @@ class Integrate(Command):
     single: bool
     is_complex: bool
     switches: int
+    has_turns: bool
+    is_blind: bool
     forgives: bool
     samples: float
     dimensions: int = 0

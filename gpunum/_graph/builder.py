@@ -11,6 +11,8 @@ from gpunum._graph import indexing, regions
 from gpunum._graph.nodes import CAST, Assemble, Constant, Elementwise, Input, Node, Pack, Roll, View
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from gpunum._graph.indexing import IndexMap, Shape
     from gpunum._graph.nodes import DType
 
@@ -27,6 +29,14 @@ class Builder:
         if number == len(self.nodes):
             self.nodes.append(node)
         return number
+
+    def add_all(self, nodes: Iterable[Node]) -> list[int]:
+        """Those of another graph."""
+        numbers: list[int] = []
+        for node in nodes:
+            operands = tuple(numbers[each] for each in node.operands)
+            numbers.append(self.add(node._replace(operands=operands)))
+        return numbers
 
     def constant(self, value: float, dtype: DType) -> int:
         bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)

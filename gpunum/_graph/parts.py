@@ -5,6 +5,8 @@ A complex node that is left is an array in memory, or pairs two parts on their w
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 from gpunum._graph.builder import Builder
 from gpunum._graph.complex_functions import FUNCTIONS, Complex, Real, choose
 from gpunum._graph.nodes import (
@@ -19,6 +21,11 @@ from gpunum._graph.nodes import (
     View,
     part_dtype,
 )
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    Rules = Mapping[str, Callable[..., Any]]
 
 _PAIRED = Elementwise("complex")
 
@@ -52,9 +59,9 @@ def _cast(value: Real | Complex, node: Node) -> Real | Complex:
     return value.real.cast(dtype)
 
 
-def _elementwise(graph: Builder, node: Node, name: str) -> int:
+def _elementwise(graph: Builder, node: Node, name: str, functions: Rules) -> int:
     operands = [_operand(graph, each) for each in node.operands]
-    made = _cast(operands[0], node) if node.op == CAST else FUNCTIONS[name](*operands)
+    made = _cast(operands[0], node) if node.op == CAST else functions[name](*operands)
     if isinstance(made, Real):
         return graph.broadcast(made.number, node.shape)
     paired = graph.elementwise("complex", node.dtype, made.real.number, made.imag.number)
@@ -78,7 +85,7 @@ def _pairs(graph: Builder, node: Node) -> int:
     return choose(is_imag, imag, real).number
 
 
-def in_parts(nodes: list[Node]) -> list[Node]:
+def in_parts(nodes: list[Node], functions: Rules = FUNCTIONS) -> list[Node]:
     if not any(node.dtype.kind == "c" for node in nodes):
         return nodes
     graph = Builder()
@@ -87,7 +94,7 @@ def in_parts(nodes: list[Node]) -> list[Node]:
         node = given._replace(operands=tuple(numbers[each] for each in given.operands))
         kinds = [node.dtype.kind, *(graph.nodes[each].dtype.kind for each in node.operands)]
         if isinstance(node.op, Elementwise) and "c" in kinds:
-            numbers.append(_elementwise(graph, node, node.op.name))
+            numbers.append(_elementwise(graph, node, node.op.name, functions))
         elif isinstance(node.op, Pairs):
             numbers.append(_pairs(graph, node))
         elif isinstance(node.op, View):

@@ -83,6 +83,7 @@ def _by_octaves(
     past_points = 2 * np.max(side * (np.array(how.table)[:, None] - origin), 0, initial=0)
     width = side * np.maximum(past_points, FIRST_WIDTH)
     total, noise, _, evaluations = engine.adapt(f, (origin, origin + width), args, how).on_host()
+    windowed = how._replace(method=how.method._replace(has_window=True))
     sums: list[Any] = []
     noises: list[Any] = []
     is_active = np.ones(len(origin), bool)
@@ -90,7 +91,7 @@ def _by_octaves(
     while is_active.any() and len(sums) < MOST_OCTAVES:
         start, own, *rest = members_of((origin + width, width, *args), is_active)
         octave = engine.adapt(
-            partial(_faded, f), (start, start + own), (start, own, _BOTH_WAYS, *rest), how
+            partial(_faded, f), (start, start + own), (start, own, _BOTH_WAYS, *rest), windowed
         ).on_host()
         is_resolved = np.isin(octave.status, [Status.CONVERGED, Status.ROUND_OFF]).all(-2)
         sums.append(np.full_like(total, np.nan))

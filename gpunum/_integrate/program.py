@@ -18,6 +18,7 @@ from gpunum._graph.nodes import FLOAT64, INT64, Input, Node, Result, Variable, s
 from gpunum._graph.parts import in_parts
 from gpunum._integrate import switches
 from gpunum._integrate.integrand import Untraceable
+from gpunum._integrate.outline import Outline
 from gpunum._integrate.unroll import Captured, Table, Unrolled
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Graph(NamedTuple):
 
 
 class Method(NamedTuple):
-    """What an adaptive program depends on. A gn_rule has the last four."""
+    """What an adaptive program depends on. A gn_rule has the four counts."""
 
     single: bool
     forgives: bool
@@ -53,43 +54,62 @@ class Method(NamedTuple):
     nodes: int = 0
     inner_nodes: int = 0
     first_regions: int = 0
+    has_window: bool = False
+    """Whether the first argument is that of a smooth window, in which there is no turn to find."""
 
 
 Layouts = tuple[tuple["DType", "Shape", "Shape"], ...]
 
 
-def _outputs(graph: Graph, parts: range, signs: bool, marks: bool) -> tuple[list[Node], int]:
-    """The nodes, which end with a result for each output; and how many switches to allow for."""
-    nodes = decode(graph.words, graph.details, Variable)
+def _real_parts(graph: Graph) -> tuple[Builder, list[int]]:
     built = Builder()
     numbers: list[int] = []
-    for node in expand(nodes, keep_commands=False):
+    for node in expand(decode(graph.words, graph.details, Variable), keep_commands=False):
         operands = tuple(numbers[each] for each in node.operands)
         is_result = isinstance(node.op, Result)
         numbers.append(operands[0] if is_result else built.add(node._replace(operands=operands)))
     outputs = numbers[-(graph.form.numbers or 1) :]
-    overflows = switches.any_overflow(built) if marks else None
-    signature = switches.signature(built) if signs else None
     if graph.form.is_complex:
         outputs = [built.elementwise(x, FLOAT64, z) for z in outputs for x in ("real", "imag")]
-    outputs = outputs[parts.start : parts.stop]
-    if overflows is not None:
-        outputs = [switches.marked(built, each, overflows) for each in outputs]
-    outputs += signature[:1] if signature else []
+    return built, outputs
+
+
+def with_results(built: Builder, outputs: list[int]) -> list[Node]:
     results = [Node(Result(n, (), False), FLOAT64, (), (x,)) for n, x in enumerate(outputs)]
-    return in_parts(built.nodes + results), signature[1] if signature else 0
+    return built.nodes + results
+
+
+def outline_of(graph: Graph, coordinates: int) -> Outline:
+    return Outline(with_results(*_real_parts(graph)), coordinates)
+
+
+class _Integrand(NamedTuple):
+    formula: Formula
+    unrolled: Unrolled
+    switches: int
+    is_blind: bool
+    """Whether it lacks the signature that it should have."""
 
 
 @lru_cache(maxsize=256)
-def _formula(graph: Graph, parts: range, signs: bool, marks: bool) -> tuple[Formula, Unrolled, int]:
-    nodes, count = _outputs(graph, parts, signs, marks)
+def _integrand(
+    graph: Graph, parts: range, signs: bool = False, marks: bool = False, has_window: bool = False
+) -> _Integrand:
+    built, outputs = _real_parts(graph)
+    outputs = outputs[parts.start : parts.stop]
+    overflows = switches.any_overflow(built) if marks else None
+    outline = Outline(with_results(built, outputs), 1) if signs else None
+    more, count = switches.signature(built, outline, has_window) if outline else ([], 0)
+    if overflows is not None:
+        outputs = [switches.marked(built, each, overflows) for each in outputs]
     try:
-        unrolled = Unrolled(nodes)
+        unrolled = Unrolled(in_parts(with_results(built, outputs + more)), len(outputs))
     except (TypeError, ValueError) as error:
         if count:  # the signature may be what made it too long
-            return _formula(graph, parts, False, marks)
+            return _integrand(graph, parts, False, marks)._replace(is_blind=True)
         raise Untraceable from error
-    return formula_of(tuple(unrolled.instructions), unrolled.outputs, False), unrolled, count
+    formula = formula_of(tuple(unrolled.instructions), unrolled.outputs, False)
+    return _Integrand(formula, unrolled, count, False)
 
 
 class _Builder(commands.ProgramBuilder):
@@ -178,9 +198,11 @@ def adaptive(graph: Graph, layouts: Layouts, method: Method) -> _core.Program:
         source = Input(builder.own_table, 0, (FLOAT64.itemsize,))
         table = builder.table(Table(source, FLOAT64, method.table_length))
     how = method._asdict()
-    del how["table_length"]
+    del how["table_length"], how["has_window"]
     for parts in graph.form.groups():
-        formula, unrolled, count = _formula(graph, parts, not method.dimensions, method.forgives)
+        integrand = _integrand(
+            graph, parts, not method.dimensions, method.forgives, method.has_window
+        )
         command = commands.Integrate(
             space=builder.space(),
             inputs=tuple(builder.inputs),
@@ -190,10 +212,12 @@ def adaptive(graph: Graph, layouts: Layouts, method: Method) -> _core.Program:
             limit=graph.numbers + 2,
             points=table,
             is_complex=graph.form.is_complex,
-            switches=count,
+            switches=integrand.switches,
+            has_turns=len(integrand.formula.outputs) > len(parts) + 1,
+            is_blind=integrand.is_blind,
             **how,
         )
-        builder.add(command, formula, unrolled)
+        builder.add(command, integrand.formula, integrand.unrolled)
     return builder.finish(builder.extras)
 
 
@@ -213,5 +237,5 @@ def summing(graph: Graph, layouts: Layouts, points: int) -> _core.Program:
             name="sum",
             dtype=FLOAT64,
         )
-        builder.add(command, *_formula(graph, parts, False, False)[:2])
+        builder.add(command, *_integrand(graph, parts)[:2])
     return builder.finish(builder.extras)

@@ -30,6 +30,7 @@ class IntegrationStatus(enum.IntEnum):
     DIVERGENT = 3
     NON_FINITE = 4
     FIXED_RULE = 5
+    UNRESOLVED = 6
 
 
 _ADVICE = {
@@ -45,6 +46,10 @@ _ADVICE = {
     IntegrationStatus.NON_FINITE: (
         "met a NaN or an infinity: keep the limits within the integrand's domain, and rewrite what "
         "overflows"
+    ),
+    IntegrationStatus.UNRESOLVED: (
+        "may have missed what lies between the samples: narrow the limits to where the integrand "
+        "is not zero, or to its peaks"
     ),
 }
 _IN_SEVERAL = {

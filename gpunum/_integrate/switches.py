@@ -7,17 +7,19 @@ import sys
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from gpunum._graph.nodes import BOOL, FLOAT64, INT64, Elementwise, Reduce, Variable, View
+from gpunum._graph.nodes import BOOL, FLOAT64, INT64, Elementwise, Reduce, Variable
+from gpunum._integrate.turns import turns
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from gpunum._graph.builder import Builder
-    from gpunum._graph.nodes import Node
+    from gpunum._integrate.outline import Outline
 
 OVERFLOWED = -sys.float_info.max  # as in kernels/portable/measure.h
 SWITCHES = 2048  # that are located in one integral, besides the knots of its tables
 MOST_KNOTS = 100_000
+TURN_WEIGHT = 2.0**-30  # kernels/portable/switches.h tells turns from switches by their size
 
 _OWN_STATE = {"less", "less_equal", "greater", "greater_equal", "signbit"}
 _OWN_STATE |= {"floor", "ceil", "trunc", "rint", "floor_divide", "sign"}
@@ -25,43 +27,9 @@ _ORDER_OF_TWO = {"equal", "not_equal", "maximum", "minimum", "fmax", "fmin"}
 _SIGN_OF = {"absolute": 0, "fabs": 0, "heaviside": 0, "copysign": 1}
 _GROWING = {"exp", "exp2", "expm1", "special.expm1", "sinh", "cosh", "gamma", "i0", "erfcx"}
 _GROWING |= {"power", "float_power", "square", "multiply"}
-CONSTANT, STRAIGHT, CURVED = range(3)
 
 
-def _bends(nodes: list[Node]) -> list[int]:
-    """How each node depends on the point, which is the first variable."""
-    bends: list[int] = []
-    for op, _, _, operands in nodes:
-        own = [bends[each] for each in operands]
-        name = op.name if isinstance(op, Elementwise) else None
-        is_linear = (
-            isinstance(op, View)
-            or name in ("add", "subtract", "negative", "cast")
-            or (name == "multiply" and min(own) == CONSTANT)
-            or (name == "divide" and own[1] == CONSTANT)
-        )
-        if isinstance(op, Variable):
-            bends.append(STRAIGHT if op.number == 0 else CONSTANT)
-        else:
-            bends.append(max(own) if is_linear else CURVED * any(own))
-    return bends
-
-
-def _is_square(name: str | None, operands: tuple[int, ...]) -> bool:
-    return name == "square" or (name == "multiply" and operands[0] == operands[1])
-
-
-def _has_a_root_to_find(nodes: list[Node], bends: list[int], base: int) -> bool:
-    """The square of a straight line has a peak or a dip where the line crosses zero. But zero
-    itself is always an edge."""
-    while (op := nodes[base].op) != Elementwise("add") and op != Elementwise("subtract"):
-        if bends[base] != STRAIGHT or isinstance(op, Variable):
-            return False
-        base = max(nodes[base].operands, key=bends.__getitem__)
-    return bends[base] == STRAIGHT
-
-
-def _states(graph: Builder, bends: list[int], number: int) -> Iterator[int]:
+def _states(graph: Builder, number: int) -> Iterator[int]:
     """Nodes that change where this one switches."""
     op, dtype, _, operands = graph.nodes[number]
     source = graph.nodes[operands[0]].dtype
@@ -81,8 +49,6 @@ def _states(graph: Builder, bends: list[int], number: int) -> Iterator[int]:
     elif name == "interp":
         x, knots, _, count = operands
         yield graph.elementwise("search", INT64, x, knots, count, graph.constant(1, BOOL))
-    elif _is_square(name, operands) and _has_a_root_to_find(graph.nodes, bends, operands[0]):
-        yield is_negative(operands[0])
 
 
 def _reduced(graph: Builder, name: str, number: int) -> int:
@@ -91,24 +57,50 @@ def _reduced(graph: Builder, name: str, number: int) -> int:
     return graph.add(node._replace(op=how, shape=(), operands=(number,))) if node.shape else number
 
 
-def signature(graph: Builder) -> tuple[int, int] | None:
-    """A float that changes at each switch, and how many switches to allow for; or None."""
-    bends = _bends(graph.nodes)
-    varying = [n for n, node in enumerate(graph.nodes) if bends[n] and node.operands and node.size]
-    states = dict.fromkeys(state for number in varying for state in _states(graph, bends, number))
-    terms, knots = [], 0
+def _weighted(graph: Builder, states: Iterable[int], scale: float) -> Iterator[int]:
     for place, state in enumerate(states):
-        op, _, _, operands = node = graph.nodes[state]
-        if op == Elementwise("search"):
-            knots += node.size * graph.nodes[graph.nodes[operands[1]].operands[0]].size
         # No few of these weights add up to another.
-        weight = graph.constant((place + 1.1) ** 0.37, FLOAT64)
+        weight = graph.constant(scale * (place + 1.1) ** 0.37, FLOAT64)
         total = _reduced(graph, "sum", graph.cast(state, FLOAT64))
-        terms.append(graph.elementwise("multiply", FLOAT64, total, weight))
+        yield graph.elementwise("multiply", FLOAT64, total, weight)
+
+
+def _joined(graph: Builder, name: str, terms: Iterable[int]) -> int:
+    return reduce(lambda a, b: graph.elementwise(name, FLOAT64, a, b), terms)
+
+
+def _steepest(graph: Builder, steepnesses: Iterable[int]) -> int:
+    """A NaN counts as zero."""
+    zero = graph.constant(0, FLOAT64)
+    numbers = (graph.elementwise("fmax", FLOAT64, each, zero) for each in steepnesses)
+    return _joined(graph, "fmax", (_reduced(graph, "max", each) for each in numbers))
+
+
+def _depending_on(graph: Builder, variable: int) -> set[int]:
+    found: set[int] = set()
+    for number, (op, _, _, operands) in enumerate(graph.nodes):
+        if (isinstance(op, Variable) and op.number == variable) or not found.isdisjoint(operands):
+            found.add(number)
+    return found
+
+
+def signature(graph: Builder, outline: Outline, has_window: bool) -> tuple[list[int], int]:
+    """The outputs that follow the integrand's, and how many switches to allow for. The first
+    changes at each switch, and very little at each turn. If there are turns, the second is the
+    steepness."""
+    varying = _depending_on(graph, 0)
+    computed = [n for n in sorted(varying) if graph.nodes[n].operands and graph.nodes[n].size]
+    states = dict.fromkeys(state for number in computed for state in _states(graph, number))
+    searches = [graph.nodes[x] for x in states if graph.nodes[x].op == Elementwise("search")]
+    knots = sum(x.size * graph.nodes[graph.nodes[x.operands[1]].operands[0]].size for x in searches)
+    terms, steepest = list(_weighted(graph, states, 1)), []
+    if found := list(turns(outline, _depending_on(outline.graph, 1) if has_window else set())):
+        own = graph.add_all(outline.graph.nodes)
+        terms += _weighted(graph, dict.fromkeys(own[x.number] for x, _ in found), TURN_WEIGHT)
+        steepest = [_steepest(graph, dict.fromkeys(own[x.number] for _, x in found))]
     if not terms:
-        return None
-    total = reduce(lambda a, b: graph.elementwise("add", FLOAT64, a, b), terms)
-    return total, SWITCHES + min(knots, MOST_KNOTS)
+        return [], 0
+    return [_joined(graph, "add", terms), *steepest], SWITCHES + min(knots, MOST_KNOTS)
 
 
 def any_overflow(graph: Builder) -> int:

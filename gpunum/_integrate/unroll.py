@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from gpunum._graph.nodes import DType, Node
 
 MAX_OPERATIONS = 10_000
+ANALYSIS_SHARE = 4
 MAX_NUMBERS = 3_000  # a kernel's parameters must fit in 32 KiB
 _COMBINERS = {
     "sum": "add",
@@ -126,20 +127,25 @@ def _indices(node: Node, shape: Shape, at: Shape) -> Iterator[Shape]:
 
 
 class Unrolled:
-    """The graph's variables are its inputs, and the graph ends with its results."""
+    """The graph's variables are its inputs, and the graph ends with its results. So many of those
+    are the user's `own`, and the others may take several times as many operations."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], own: int) -> None:
         self.instructions: list[Instruction] = []
         self.scalars: list[Source] = []
         self._nodes = nodes
         self._operations = 0
+        self._most_operations = MAX_OPERATIONS
         self._made: dict[Element, Any] = {}
         """An instruction for each; or two, for a complex number."""
         for number, (op, dtype, _, _) in enumerate(nodes):
             if isinstance(op, Variable):
                 self.instructions.append(Instruction("input", dtype, (), op.uniform))
                 self._made[Element(number, ())] = len(self.instructions) - 1
-        outputs = [self._work_out(x.operands[0]) for x in nodes if isinstance(x.op, Result)]
+        results = [each.operands[0] for each in nodes if isinstance(each.op, Result)]
+        outputs = list(map(self._work_out, results[:own]))
+        self._most_operations *= ANALYSIS_SHARE
+        outputs += map(self._work_out, results[own:])
         for number, node in enumerate(nodes):
             if node.is_check:  # what a fused function would raise for spoils one integral
                 fails, spoilt = self._work_out(number), self._scalar(math.nan, FLOAT64)
@@ -155,7 +161,7 @@ class Unrolled:
             for index in _indices(node, self._nodes[operand].shape, element.at)
         ]
         self._operations += len(operands) if isinstance(node.op, Reduce) else bool(operands)
-        _check_size(self._operations, MAX_OPERATIONS, "operations")
+        _check_size(self._operations, self._most_operations, "operations")
         return operands
 
     def _work_out(self, root: int) -> int:

@@ -11,6 +11,8 @@ typedef enum {
     GN_ROUND_OFF,
     GN_DIVERGENT,
     GN_NON_FINITE,
+    GN_FIXED_RULE,
+    GN_UNRESOLVED,
 } gn_outcome;
 
 // The operands of a batch. The integrand's own arguments follow the limits, and each part has

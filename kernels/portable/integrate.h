@@ -208,6 +208,12 @@ GN_OUTLINE void gn_conclude(gn_integral *integral, const gn_integration *how, in
         gn_stop(integral, part, GN_NON_FINITE, GN_NAN, GN_INFINITY);
         return;
     }
+    // The formula's switches and turns have all been sampled, unless there was no room for them.
+    const bool is_blind = how->is_blind || (how->switches && !integral->list.switches_left);
+    if (is_blind && tally->whole_magnitude == 0 && tally->error == 0) {
+        gn_stop(integral, part, GN_UNRESOLVED, 0, GN_INFINITY);
+        return;
+    }
     const bool diverges =
         integral->subdivisions > 0 &&
         !gn_add_tails(integral, how, part, gn_tolerance(how, tally->whole_size), &total);

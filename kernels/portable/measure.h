@@ -36,7 +36,7 @@ GN_INLINE void gn_forgive(bool single, gn_panel *panel, double largest) {
 }
 
 // A part's samples lie `stride` apart, and start `spacing` after the part's before. The signatures
-// follow the last part.
+// and the steepnesses follow the last part.
 GN_INLINE void gn_take_samples(const gn_integration *how, const gn_panels *list, int number,
                                double *samples, int stride, int spacing) {
     const bool locates = list->panel[number].opening == GN_LOCATOR;
@@ -60,7 +60,8 @@ GN_INLINE void gn_take_samples(const gn_integration *how, const gn_panels *list,
         *stored = panel;
     }
     if (locates || list->switches_left > 0) {
-        gn_note_switches(how->single, &list->panel[number],
-                         samples + (int64_t)list->parts * spacing, stride);
+        const double *signatures = samples + (int64_t)list->parts * spacing;
+        const gn_signs signs = {signatures, how->has_turns ? signatures + spacing : NULL, stride};
+        gn_note_switches(how->single, &list->panel[number], signs);
     }
 }

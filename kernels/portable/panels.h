@@ -23,6 +23,8 @@ typedef struct {
     int64_t parts;
     int64_t is_complex; // each two parts are one number
     int64_t switches;   // that may be located; 0 if the integrand has no signature
+    int64_t has_turns;  // its steepness follows its signature
+    int64_t is_blind;   // nothing tells what lies between the samples
     int64_t forgives;   // the integrand marks its overflows
 } gn_integration;
 
@@ -40,6 +42,10 @@ typedef struct {
     int found_count;
     double found[GN_MOST_FOUND];
 } gn_panels;
+
+GN_INLINE int64_t gn_integrand_outputs(const gn_integration *how) {
+    return how->parts + (how->switches > 0) + how->has_turns;
+}
 
 GN_INLINE int64_t gn_panel_capacity(const gn_integration *how) {
     return how->limit + how->switches + 3 * how->point_count + GN_SPARE_PANELS;

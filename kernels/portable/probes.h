@@ -17,7 +17,7 @@ enum {
 };
 
 GN_INLINE double gn_unseen(const gn_panel *open) {
-    return (open->high - open->low) / GN_UNSEEN;
+    return (open->high - open->low) * (1.125 / GN_UNSEEN); // so nothing lies between the two
 }
 
 // It takes three samples to tell anything.

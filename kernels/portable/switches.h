@@ -1,6 +1,7 @@
 // Where the integrand's formula switches: a comparison, `abs`, `maximum`, `floor` or the like.
 // gpunum/_integrate/switches.py adds an output to the formula, its signature, which changes at
-// each.
+// each. It also changes, by very little, at the turns of gpunum/_integrate/turns.py. Those count as
+// switches only where the samples are too far apart to resolve them.
 //
 // A closed panel whose samples differ in it becomes a locator. That samples a bracket, which it
 // keeps in `value` and `noise`, until the bracket's ends are neighbouring numbers. The panel is
@@ -18,18 +19,41 @@ typedef struct {
     int before; // the sample before the change that is nearest to the middle
 } gn_changes;
 
-GN_INLINE gn_changes gn_find_changes(const double *signatures, int stride, int first, int last) {
-    gn_changes changes = {0, -GN_SAMPLES};
-    const int middle = GN_NODES / 2;
-    for (int sample = first; sample < last; sample++) {
-        const double a = signatures[(int64_t)sample * stride];
-        const double b = signatures[(int64_t)(sample + 1) * stride];
-        if (a < b || a > b) {
-            changes.count++;
-            changes.before = sample + changes.before < 2 * middle ? sample : changes.before;
+// A sample's signature; and its steepness, if there is any.
+typedef struct {
+    const double *signatures;
+    const double *steepnesses;
+    int stride;
+} gn_signs;
+
+// A sample that feels a turn is not steep. A locator goes on with the turn that it has.
+GN_INLINE bool gn_is_sharp(bool single, const gn_panel *panel, gn_signs signs, int sample) {
+    const double *steepness = &signs.steepnesses[(int64_t)sample * signs.stride];
+    const double gap =
+        gn_sample_point(single, panel, sample + 1) - gn_sample_point(single, panel, sample);
+    return panel->opening == GN_LOCATOR ||
+           fmin(steepness[0], steepness[signs.stride]) * fabs(gap) > 0.125;
+}
+
+// The turns count only if there is no switch, since the next round will find them anyway.
+GN_INLINE gn_changes gn_find_changes(bool single, const gn_panel *panel, gn_signs signs) {
+    gn_changes switches = {0, -GN_SAMPLES};
+    gn_changes turns = switches;
+    const int last = GN_SAMPLES - 1 - (panel->opening == GN_OPEN_HIGH);
+    for (int sample = panel->opening == GN_OPEN_LOW; sample < last; sample++) {
+        const double a = signs.signatures[(int64_t)sample * signs.stride];
+        const double b = signs.signatures[(int64_t)(sample + 1) * signs.stride];
+        if (!(a < b || a > b)) {
+            continue;
+        }
+        const bool is_switch = !signs.steepnesses || fabs(a - b) > 0x1p-12;
+        if (is_switch || gn_is_sharp(single, panel, signs, sample)) {
+            gn_changes *own = is_switch ? &switches : &turns;
+            own->count++;
+            own->before = sample + own->before < GN_NODES - 1 ? sample : own->before;
         }
     }
-    return changes;
+    return switches.count ? switches : turns;
 }
 
 GN_INLINE void gn_bracket(bool single, gn_panel *panel, int before) {
@@ -40,10 +64,8 @@ GN_INLINE void gn_bracket(bool single, gn_panel *panel, int before) {
 }
 
 // After a panel of any kind has been measured.
-GN_OUTLINE void gn_note_switches(bool single, gn_panel *panel, const double *signatures,
-                                 int stride) {
-    const gn_changes changes = gn_find_changes(signatures, stride, panel->opening == GN_OPEN_LOW,
-                                               GN_SAMPLES - 1 - (panel->opening == GN_OPEN_HIGH));
+GN_OUTLINE void gn_note_switches(bool single, gn_panel *panel, gn_signs signs) {
+    const gn_changes changes = gn_find_changes(single, panel, signs);
     const bool are_many = changes.count > GN_FEW_SWITCHES;
     if (panel->opening == GN_LOCATOR) {
         gn_bracket(single, panel, (int)gn_max(changes.before, 0));
