@@ -367,6 +367,9 @@ def check_reduction(
 def integrate_function(
     function: Callable[[NDArray[Any]], Any], record: object, table: ArrayLike, a: float, b: float, /
 ) -> NDArray[np.int64]: ...
+def survey(
+    record: object, /
+) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.bool_]]: ...
 def make_formula(record: object, /) -> object: ...
 def compile(
     source: str,

@@ -161,14 +161,30 @@ static bool lay_tiles(group *self, gn_tile_order order, int64_t size, int growth
     return true;
 }
 
+static void order_first_regions(const group *self, gn_tile_order *order) {
+    double begin = self->how->limits[0];
+    double end = self->how->limits[1];
+    if (self->how->plan) {
+        gn_bits words[GN_MAX_INPUTS] = {0};
+        gn_read_member(self->how->plan, self->round.first_member + order->member, words);
+        begin = gn_double_of(words[0]);
+        end = gn_double_of(words[1]);
+    }
+    const double all = (double)self->rule->first_regions;
+    begin = fmin(fmax(begin, 0), all - 1);
+    order->source = -1 - (int64_t)begin;
+    order->count = (int32_t)(fmin(fmax(end, begin + 1), all) - begin);
+}
+
 // False if there is no room for its next round.
 static bool lay_member(group *self, int64_t number) {
     member *own = &self->members[number];
     const int64_t begin = self->round.tiles;
-    gn_tile_order order = {-1, 0, (int32_t)self->rule->first_regions, (int32_t)number, {0}};
+    gn_tile_order order = {.member = (int32_t)number};
     bool fits = true;
     if (self->round.number == 0) {
         *own = (member){0, 0, 0, 0};
+        order_first_regions(self, &order);
         fits = lay_tiles(self, order, 2L * SMALLEST_TILE, 1);
     } else if (own->end > own->begin && judge(self, number, order.threshold)) {
         const int64_t size = gn_min(

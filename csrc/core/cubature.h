@@ -1,6 +1,8 @@
 // Adaptive integration over the unit cube, in rounds. Each takes every region of a group of the
 // batch's members, so one hard integral can fill a GPU as well as many easy ones do. All decisions
 // are made here, from the tiles' tallies, and none depends on the back end or on other members.
+//
+// A member's two limits say where its first regions begin and end among the rule's.
 #pragma once
 
 #include "core/cancel_token.h"
@@ -27,6 +29,7 @@ typedef struct {
     const gn_integral_job *job;
     const gn_plan *plan; // or NULL for one integral, whose results go to `results`
     gn_bits *results;
+    double limits[GN_LIMITS]; // of that one
     gn_cubature_room room;
     gn_cancel_token *token;
     gn_status (*run_round)(void *context, const gn_cubature_round *round);

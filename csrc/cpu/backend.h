@@ -34,4 +34,4 @@ gn_status gn_cpu_cubature(gn_call *call, const gn_plan *plan, const void *argume
 
 // One integral of a job that calls a function, on this thread. Each part has four results.
 gn_status gn_cpu_integrate_alone(const gn_integral_job *job, double a, double b, gn_bits *results);
-gn_status gn_cpu_cubature_alone(const gn_integral_job *job, gn_bits *results);
+gn_status gn_cpu_cubature_alone(const gn_integral_job *job, double a, double b, gn_bits *results);

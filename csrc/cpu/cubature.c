@@ -169,6 +169,6 @@ gn_status gn_cpu_cubature(gn_call *call, const gn_plan *plan, const void *argume
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): gn_run_cubature writes through it
-gn_status gn_cpu_cubature_alone(const gn_integral_job *job, gn_bits *results) {
-    return run_in_arenas((gn_cubature){.job = job, .results = results}, 1, 1);
+gn_status gn_cpu_cubature_alone(const gn_integral_job *job, double a, double b, gn_bits *results) {
+    return run_in_arenas((gn_cubature){.job = job, .results = results, .limits = {a, b}}, 1, 1);
 }

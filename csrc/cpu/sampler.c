@@ -30,7 +30,7 @@ bool gn_sampler_begin(gn_sampler *self, const gn_integral_job *job, gn_cancel_to
     self->token = token;
     self->arrays = (gn_rows){.count = 1};
     const gn_formula *formula = job->integrand.formula;
-    const gn_bits *arguments = self->given + (job->rule.dimensions ? 0 : GN_LIMITS);
+    const gn_bits *arguments = self->given + GN_LIMITS;
     for (int64_t i = 0; formula && i < formula->inputs; i++) {
         self->arrays.start[i] = i < coordinates ? (char *)(self->points + i * GN_SAMPLER_ROW)
                                                 : (char *)&arguments[i - coordinates];

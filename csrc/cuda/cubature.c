@@ -63,15 +63,16 @@ static gn_status launch_round(cubature_run *run, const gn_cubature_round *round)
     gn_bits words[gn_wrapped_words(integrand, sizeof run->head)];
     gn_wrap_scalars(integrand, &run->head, sizeof run->head, words);
     gn_words operands[inputs + 1];
-    for (int i = 0; i < inputs; i++) {
+    for (int i = GN_LIMITS; i < inputs; i++) {
         gn_bind_staged((char *)(run->arguments + i),
-                       (int64_t[]){0, 0, inputs * (int64_t)sizeof(gn_bits)}, &operands[i]);
+                       (int64_t[]){0, 0, inputs * (int64_t)sizeof(gn_bits)},
+                       &operands[i - GN_LIMITS]);
     }
     const int64_t multiprocessors = run->gpu->info.figures.multiprocessors;
     const double weight = (double)(round->most_regions * run->head.rule.nodes) *
                           (double)(integrand->formula->weight + 4 * run->head.rule.dimensions);
     gn_launch launch = {.map = words,
-                        .operands = inputs,
+                        .operands = inputs - GN_LIMITS,
                         .operand = operands,
                         .seconds = weight / weight_per_second / (double)multiprocessors};
     launch.tiling.tiles =
@@ -83,8 +84,9 @@ static gn_status launch_round(cubature_run *run, const gn_cubature_round *round)
 
 static gn_status run_round(void *context, const gn_cubature_round *round) {
     cubature_run *run = context;
-    gn_status status =
-        round->number == 0 && run->how->plan->inputs ? upload_arguments(run, round) : NULL;
+    gn_status status = round->number == 0 && run->how->plan->inputs > GN_LIMITS
+                           ? upload_arguments(run, round)
+                           : NULL;
     status = status ? status
                     : gn_check(upload(run, run->head.orders, round->orders,
                                       round->tiles * (int64_t)sizeof(gn_tile_order)),
@@ -111,10 +113,11 @@ static gn_status get_kernel(gn_gpu *gpu, const gn_plan *plan, const gn_integral_
     gn_kernel_spec spec = {.skeleton = GN_REFINE_TILES,
                            .constant = {(int)job->rule.dimensions, (int)job->how.parts},
                            .position_rank = 1,
-                           .inputs = plan->inputs};
+                           .inputs = plan->inputs - GN_LIMITS};
     gn_spec_set_map(&spec, &map);
-    for (int i = 0; i < plan->inputs; i++) {
-        spec.form[i] = (gn_operand_form){.dtype = plan->input[i].dtype, .rank = {1, 1, 1}};
+    for (int i = 0; i < spec.inputs; i++) {
+        spec.form[i] =
+            (gn_operand_form){.dtype = plan->input[GN_LIMITS + i].dtype, .rank = {1, 1, 1}};
     }
     return gn_kernel_get(gpu, &spec, formula->cuda_definition, kernel);
 }

@@ -81,7 +81,7 @@ static PyObject *integrate_function(PyObject *Py_UNUSED(module), PyObject *argum
             : NULL;
     if (results) {
         gn_bits *bits = PyArray_DATA((PyArrayObject *)results);
-        gn_status status = job.rule.dimensions ? gn_cpu_cubature_alone(&job, bits)
+        gn_status status = job.rule.dimensions ? gn_cpu_cubature_alone(&job, a, b, bits)
                                                : gn_cpu_integrate_alone(&job, a, b, bits);
         if (PyErr_Occurred()) {
             gn_status_free(status);

@@ -83,13 +83,9 @@ static fault check_access(gn_program *program, const gn_command *command, int nu
     return NULL;
 }
 
-// How many of an integrand's inputs are the point's, and how many of the command's are limits.
+// How many of an integrand's inputs are the point's.
 static int coordinates_of(const gn_command *command) {
     return (int)gn_max(command->integrate.rule.dimensions, 1);
-}
-
-static int limits_of(const gn_command *command) {
-    return command->integrate.rule.dimensions ? 0 : GN_LIMITS;
 }
 
 // The number of inputs and outputs is fixed by the kind, or by the formula.
@@ -113,7 +109,7 @@ static bool has_its_operands(const gn_command *command) {
         return !formula && inputs == 0 && outputs == 1;
     case GN_INTEGRATE:
         return formula && formula->inputs >= coordinates_of(command) &&
-               inputs == formula->inputs - coordinates_of(command) + limits_of(command) &&
+               inputs == formula->inputs - coordinates_of(command) + GN_LIMITS &&
                formula->outputs == gn_integrand_outputs(&command->integrate.how) &&
                outputs == GN_INTEGRAL_RESULTS * command->integrate.how.parts;
     case GN_CHECK:
@@ -150,9 +146,8 @@ static gn_dtype dtype_in_place(const gn_command *command, int place) {
                          : formula->output_dtype[place - formula->inputs];
     }
     const int argument = place - coordinates_of(command);
-    return argument >= 0 && place < formula->inputs
-               ? command->access[argument + limits_of(command)].dtype
-               : GN_FLOAT64;
+    return argument >= 0 && place < formula->inputs ? command->access[argument + GN_LIMITS].dtype
+                                                    : GN_FLOAT64;
 }
 
 static fault check_step(const gn_command *command, const gn_step *step) {

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,26 +15,67 @@ from gpunum import _core
 from gpunum._integrate.parts import for_each
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable, Iterator
 
 
-def _to_infinity(u: Any, origin: Any, side: Any) -> tuple[Any, Any]:
+class Axis(Enum):
+    FINITE = 0
+    CENTRED = 1
+    """Its limits are finite, and zero lies half-way."""
+    HALF_LINE = 2
+    LINE = 3
+
+
+INFINITE = (Axis.HALF_LINE, Axis.LINE)
+SURVEYED = {
+    Axis.FINITE: (0.0, 1.0),
+    Axis.CENTRED: (-0.5, 0.5),
+    Axis.HALF_LINE: (0.0, math.inf),
+    Axis.LINE: (-math.inf, math.inf),
+}
+
+
+class Space(Enum):
+    """What the coordinates are."""
+
+    CUBE = 0
+    REGIONS = 1
+    """Those of the cube, less a half on an axis that is centred or a line: floats are dense at
+    zero. The last arguments are the scales of the infinite axes."""
+    SURVEY = 2
+    """The same, but an infinite axis is not mapped at all."""
+
+
+def _half_line(u: Any) -> tuple[Any, Any]:
     stretch = 1 / (1 - u)
-    return origin + side * u * stretch, stretch * stretch
+    return u * stretch, stretch * stretch
 
 
-def _whole_line(u: Any) -> tuple[Any, Any]:
-    t, stretch = 2 * u - 1, 0.25 / (u * (1 - u))
+def _line(v: Any) -> tuple[Any, Any]:
+    t, stretch = 2 * v, 0.25 / ((0.5 + v) * (0.5 - v))
     return t * stretch, 2 * (1 + t * t) * stretch * stretch
 
 
+def unmapped(axis: Axis, v: Any) -> Any:
+    """The survey's coordinate for that of the regions, at a scale of one."""
+    with np.errstate(divide="ignore"):
+        return {Axis.HALF_LINE: _half_line, Axis.LINE: _line}[axis](v)[0]
+
+
+def mapped(axis: Axis, w: Any) -> Any:
+    """The reverse."""
+    w = np.clip(w, -1e150, 1e150)
+    return w / (1 + (w if axis is Axis.HALF_LINE else np.hypot(1, 2 * w)))
+
+
 def _anywhere(u: Any, low: Any, high: Any) -> tuple[Any, Any]:
-    """For limits of which each member's may be infinite or not."""
+    """For limits of which each point's may be infinite or not."""
     has_low, has_high = np.isfinite(low), np.isfinite(high)
-    half = _to_infinity(u, np.where(has_low, low, high), np.sign(np.where(has_low, high, low)))
-    x, size = (
-        np.where(has_low | has_high, *pair) for pair in zip(half, _whole_line(u), strict=True)
+    w, size = (
+        np.where(has_low | has_high, *pair)
+        for pair in zip(_half_line(u), _line(u - 0.5), strict=True)
     )
+    x = np.where(has_low, low + np.sign(high) * w, np.where(has_high, high + np.sign(low) * w, w))
     is_finite = has_low & has_high
     sign = np.where(low < high, 1.0, np.where(low > high, -1.0, 0.0))
     return np.where(is_finite, low + (high - low) * u, x), np.where(
@@ -39,19 +83,33 @@ def _anywhere(u: Any, low: Any, high: Any) -> tuple[Any, Any]:
     )
 
 
-def _placed(u: Any, low: Any, high: Any, may_be_infinite: bool) -> tuple[Any, Any]:
-    """The coordinate, and its derivative by u."""
-    is_far = [type(each) is float and np.isinf(each) for each in (low, high)]
-    if may_be_infinite:
+def _axis_of(low: Any, high: Any) -> Axis:
+    infinities = sum(type(each) is float and math.isinf(each) for each in (low, high))
+    if infinities:
+        return Axis.LINE if infinities == 2 else Axis.HALF_LINE
+    return Axis.CENTRED if type(low) is type(high) is float and low == -high else Axis.FINITE
+
+
+def _placed(u: Any, low: Any, high: Any, space: Space, scales: Iterator[Any]) -> tuple[Any, Any]:
+    """The variable, and its derivative by the coordinate."""
+    axis = _axis_of(low, high)
+    if any(type(x) is np.ndarray and np.isinf(x).any() for x in (low, high)):
         return _anywhere(u, low, high)
-    if not any(is_far):
+    if axis is Axis.CENTRED and space is not Space.CUBE:
+        return (high - low) * u, high - low
+    if axis in (Axis.FINITE, Axis.CENTRED):
         return low + (high - low) * u, high - low
-    sign = np.sign(high) if is_far[1] else -np.sign(low)
-    if all(is_far):
-        x, size = _whole_line(u)
-        return x, size * (sign if low != high else 0.0)
-    x, size = _to_infinity(u, low, sign) if is_far[1] else _to_infinity(u, high, -sign)
-    return x, size * sign
+    w, size = u, 1.0
+    if space is Space.CUBE:
+        w, size = _half_line(u) if axis is Axis.HALF_LINE else _line(u - 0.5)
+    elif space is Space.REGIONS:
+        scale = next(scales)
+        w, size = (scale * each for each in (_half_line if axis is Axis.HALF_LINE else _line)(u))
+    is_far_above = type(high) is float and math.isinf(high)
+    sign = math.copysign(1, high if is_far_above else -low)
+    if axis is Axis.LINE:
+        return w, size * (sign if low != high else 0.0)
+    return low + sign * w if is_far_above else high - sign * w, size * sign
 
 
 def takes_args(limit: Callable[..., Any], earlier: int, args: int) -> bool:
@@ -67,28 +125,44 @@ def takes_args(limit: Callable[..., Any], earlier: int, args: int) -> bool:
 
 @dataclass(frozen=True)
 class OnCube:
-    """It takes the cube's coordinates, each limit that is no function, and the arguments."""
+    """It takes the coordinates, each limit that is no function, and the arguments."""
 
     f: Callable[..., Any]
     functions: tuple[Callable[..., Any] | None, ...]
     """For each limit. It takes the earlier variables and the arguments."""
-    may_be_infinite: tuple[bool, ...]
-    """For each variable, whether an array of its limits holds an infinity."""
+    space: Space = Space.CUBE
+    axes: list[Axis] = field(default_factory=list)
+    """As the last call found them, which only the functions' results tell."""
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.functions) // 2
+
+    def within(self, space: Space) -> OnCube:
+        return replace(self, space=space)
+
+    def is_empty(self, operands: Iterable[Any]) -> Any:
+        """For each member, whether two limits that are numbers are equal."""
+        numbers = iter(operands)
+        ends = [next(numbers) if each is None else math.nan for each in self.functions]
+        return reduce(np.logical_or, map(np.equal, ends[::2], ends[1::2]))
 
     def __call__(self, *given: Any) -> Any:
-        dimensions = len(self.may_be_infinite)
-        numbers = iter(given[dimensions:])
+        scaled = sum(each in INFINITE for each in self.axes) if self.space is Space.REGIONS else 0
+        last = len(given) - scaled
+        numbers, scales = iter(given[self.dimensions : last]), iter(given[last:])
         ends = [next(numbers) if each is None else each for each in self.functions]
         args = tuple(numbers)
         point: list[Any] = []
         volume: Any = 1.0
-        for axis, u in enumerate(given[:dimensions]):
+        self.axes.clear()
+        for axis, u in enumerate(given[: self.dimensions]):
             low, high = (
                 _number(end(*point, *args) if callable(end) else end)
                 for end in ends[2 * axis : 2 * axis + 2]
             )
-            is_unknown = any(type(x) is np.ndarray and np.isinf(x).any() for x in (low, high))
-            x, size = _placed(u, low, high, self.may_be_infinite[axis] or is_unknown)
+            x, size = _placed(u, low, high, self.space, scales)
+            self.axes.append(_axis_of(low, high))
             point.append(x)
             volume = volume * size
         return for_each(self.f(*point, *args), lambda y: y * volume)

@@ -11,7 +11,7 @@ from gpunum import _core
 from gpunum._integrate import program
 from gpunum._integrate.integrand import Integrand
 from gpunum._integrate.parts import Outcome
-from gpunum._integrate.program import Graph, Method
+from gpunum._integrate.program import Method
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class Settings(NamedTuple):
     method: Method
 
 
-def _number(trace: _core.Trace, extra: Captured | float) -> Any:
+def number_of(trace: _core.Trace, extra: Captured | float) -> Any:
     if isinstance(extra, float):
         return extra
     array = trace.arrays[extra.array]
@@ -56,12 +56,19 @@ class Engine:
     def adapt(
         self, f: Callable[..., Any], limits: Sequence[Any], args: Sequence[Any], settings: Settings
     ) -> Outcome:
-        """Between two limits; or over the unit cube, with none."""
-        integrand = Integrand(self.name, f, settings.method.dimensions or 1, args)
-        if not limits:  # a cubature's bookkeeping is on the host, and so are its results
+        """Between two limits; or over those of the rule's first regions that the limits count."""
+        return self.adapt_traced(self.traced(f, settings.method.dimensions, args), limits, settings)
+
+    def traced(self, f: Callable[..., Any], dimensions: int, args: Sequence[Any]) -> Integrand:
+        integrand = Integrand(self.name, f, dimensions or 1, args)
+        if dimensions:  # a cubature's bookkeeping is on the host, and so are its results
             arrays = integrand.trace.arrays
             arrays[:] = map(_core.to_host, arrays)
-        return Outcome(*self._run(integrand, limits, program.adaptive, settings.method, settings))
+        return integrand
+
+    def adapt_traced(self, integrand: Integrand, limits: Sequence[Any], how: Settings) -> Outcome:
+        """This uses the integrand up."""
+        return Outcome(*self._run(integrand, limits, program.adaptive, how.method, how))
 
     def add_up(self, f: Callable[..., Any], args: Sequence[Any], points: int) -> Any:
         """The sum of `f(i, *args)` for each `i` below `points`."""
@@ -77,9 +84,9 @@ class Engine:
     ) -> tuple[Any, ...]:
         trace = integrand.trace
         operands = [*limits, *integrand.operands]
-        words, details, arrays, _ = trace.key(integrand.results)
-        graph = Graph(words, details, arrays, trace.number_count, integrand.form)
-        made = make(graph, tuple([(x.dtype, x.shape, x.strides) for x in operands]), how)
-        trace.append_numbers(*settings[:3], *[_number(trace, each) for each in made.notes])
+        made = make(
+            integrand.graph(), tuple([(x.dtype, x.shape, x.strides) for x in operands]), how
+        )
+        trace.append_numbers(*settings[:3], *[number_of(trace, each) for each in made.notes])
         trace.arrays.extend([*operands, settings[3]] if len(settings[3]) else operands)
         return trace.run_program(made, self.device, None, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from gpunum._trace.context import COPIED_BYTES, current, lift
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from gpunum._graph.nodes import Node
+    from gpunum._graph.nodes import Node, Op
 
 _REAL_NUMBER = Form()
 
@@ -32,6 +32,16 @@ class Untraceable(Exception):
 
 class Nested(TypeError):
     """An integral inside an integrand depends on the outer one's point."""
+
+
+class Graph(NamedTuple):
+    """A traced integrand, without its numbers."""
+
+    words: bytes
+    details: tuple[Op, ...]
+    arrays: int
+    numbers: int
+    form: Form
 
 
 class Integrand:
@@ -78,6 +88,10 @@ class Integrand:
         return self.trace.add(
             Variable(number, self._is_uniform or not operand.shape), dtype, (), ()
         )
+
+    def graph(self) -> Graph:
+        words, details, arrays, _ = self.trace.key(self.results)
+        return Graph(words, details, arrays, self.trace.number_count, self.form)
 
     def frozen(self, is_variable: tuple[bool, ...]) -> Frozen:
         words, details, *_ = self.trace.key(self.results)

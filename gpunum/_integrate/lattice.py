@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._integrate.parts import Outcome, members_of
+from gpunum._integrate.cube import SURVEYED, Space
+from gpunum._integrate.parts import Outcome, members_of, tolerance_of, with_doubts
 from gpunum._integrate.result import IntegrationStatus as Status
+from gpunum._integrate.rules import LEAST_RESOLUTION
+from gpunum._integrate.survey import Request, survey
 
 if TYPE_CHECKING:
+    from gpunum._integrate.cube import OnCube
     from gpunum._integrate.engine import Engine, Settings
 
 # tools/lattice.py prints these.
@@ -37,6 +41,9 @@ FIRST_POINTS = 512
 FEWEST_EVALUATIONS = FEWEST_COPIES * 2
 MOST_EVALUATIONS = FEWEST_COPIES << 32
 BELIEVED = 1 << 22  # evaluations, after which copies that all agree exactly are
+UNSEEN_POINTS = 2  # a feature that should hold so many may hold none
+MOST_CLEARED = 8  # dimensions
+BOXES_FOR_AN_AXIS = 256
 STANDARD_ERRORS = 3.3  # with 16 copies, the error is beyond so many once in 200 times
 
 
@@ -67,8 +74,7 @@ def _judge(sums: Any, points: int, before: Any, how: Settings) -> Outcome:
     )
 
 
-def by_lattice(engine: Engine, f: Any, args: Any, count: int, how: Settings, seed: Any) -> Outcome:
-    """For `count` members along one axis."""
+def _sampled(engine: Engine, f: Any, args: Any, count: int, how: Settings, seed: Any) -> Outcome:
     most_points = 1 << (how.limit // FEWEST_COPIES).bit_length() - 1
     copies = how.limit // most_points
     bits = np.random.Philox(seed).random_raw(copies + how.method.dimensions)
@@ -90,4 +96,33 @@ def by_lattice(engine: Engine, f: Any, args: Any, count: int, how: Settings, see
             now = _judge(sums[..., is_active], points, outcome.error[..., is_active], how)
             outcome.put(is_active, now, True)
             is_active = (outcome.status == Status.SUBDIVISION_LIMIT).reshape(-1, count).any(0)
+    return outcome
+
+
+def _check(engine: Engine, cube: OnCube, args: Any, how: Settings, outcome: Outcome) -> None:
+    """Marks the members whose formulas have, or may have, mass that lies between the points. In
+    many dimensions no survey could rule that out, so there it must be found."""
+    dimensions, count = cube.dimensions, outcome.status.shape[-1]
+    traced = engine.traced(cube.within(Space.SURVEY), dimensions, args)
+    allowed = tolerance_of(outcome, how)
+    unseen = UNSEEN_POINTS / outcome.evaluations.reshape(-1, count).min(0)
+    whole = np.array([SURVEYED[each] for each in cube.axes]).T.copy()[None]
+    request = Request(whole, LEAST_RESOLUTION, 0.0, allowed, unseen)
+    if dimensions > MOST_CLEARED:
+        request = request._replace(most_boxes=BOXES_FOR_AN_AXIS * dimensions)
+    found = survey(traced, count, request)
+    is_open = found.doubt > allowed / 4
+    is_doubted = (found.narrow > allowed) | (is_open & (dimensions <= MOST_CLEARED))
+    with_doubts(outcome, is_doubted, found.is_blind | is_open)
+
+
+def by_lattice(
+    engine: Engine, cube: OnCube, args: Any, count: int, how: Settings, seed: Any
+) -> Outcome:
+    """For `count` members along one axis."""
+    outcome = _sampled(engine, cube, args, count, how, seed)
+    if engine.is_traced and count:
+        _check(engine, cube, args, how, outcome)
+    else:
+        with_doubts(outcome, False, True)
     return outcome

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._graph.nodes import FLOAT64, INT64
+from gpunum._integrate.result import IntegrationStatus as Status
 from gpunum._trace.containers import is_array
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
     from gpunum._graph.indexing import Shape
     from gpunum._graph.nodes import DType
+    from gpunum._integrate.engine import Settings
 
 MOST_PARTS = 4  # on the same points, as in kernels/portable/panels.h
 COMPLEX128, INT8 = np.dtype(np.complex128), np.dtype(np.int8)
@@ -102,3 +104,27 @@ def members_of(operands: Iterable[Any], chosen: Any) -> tuple[Any, ...]:
 def home_of(operands: Iterable[Any]) -> Any:
     """The device of the first DeviceArray among them; or None."""
     return next((x.device for x in operands if isinstance(x, _core.DeviceStorage)), None)
+
+
+def tolerance_of(outcome: Outcome, how: Settings) -> Any:
+    return np.fmax(how.atol, how.rtol * abs(outcome.value))
+
+
+def with_doubts(outcome: Outcome, is_doubted: Any, is_blind: Any) -> None:
+    """Marks what may have missed something, as zeros may have where the formula cannot be read."""
+    is_zero = (outcome.value == 0) & (outcome.error == 0)
+    is_marked = (is_doubted | (is_zero & is_blind)) & (outcome.status != Status.NON_FINITE)
+    outcome.error[is_marked] = np.inf
+    outcome.status[is_marked & (outcome.status == Status.CONVERGED)] = Status.UNRESOLVED
+
+
+def retry(outcome: Outcome, args: Any, method: Callable[[Any, int], Outcome], adds: bool) -> None:
+    """Gives the members that have not converged to another method, and keeps what is better."""
+    if outcome.status.any():
+        chosen = (outcome.status != Status.CONVERGED).reshape(-1, outcome.status.shape[-1]).any(0)
+        before = Outcome(*(each[..., chosen] for each in outcome))
+        after = method(members_of(args, chosen), int(chosen.sum()))
+        # A rule's nodes come far nearer to a pole, or into a corner, than a lattice's points.
+        is_open = np.isin(before.status, [Status.SUBDIVISION_LIMIT, Status.UNRESOLVED])
+        outcome.put(chosen, after, ((after.error < before.error) & is_open) | (not adds))
+        outcome.evaluations[..., chosen] = after.evaluations + adds * before.evaluations

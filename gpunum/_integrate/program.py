@@ -17,7 +17,7 @@ from gpunum._graph.expand import expand
 from gpunum._graph.nodes import FLOAT64, INT64, Input, Node, Result, Variable, supported
 from gpunum._graph.parts import in_parts
 from gpunum._integrate import switches
-from gpunum._integrate.integrand import Untraceable
+from gpunum._integrate.integrand import Graph, Untraceable
 from gpunum._integrate.outline import Outline
 from gpunum._integrate.unroll import Captured, Table, Unrolled
 
@@ -25,20 +25,9 @@ if TYPE_CHECKING:
     from gpunum import _core
     from gpunum._codegen.formula import Formula
     from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import DType, Op
-    from gpunum._integrate.parts import Form
+    from gpunum._graph.nodes import DType
 
 SETTINGS = 3  # numbers: the two tolerances, and the limit
-
-
-class Graph(NamedTuple):
-    """A traced integrand, without its numbers."""
-
-    words: bytes
-    details: tuple[Op, ...]
-    arrays: int
-    numbers: int
-    form: Form
 
 
 class Method(NamedTuple):
@@ -187,8 +176,8 @@ class _Builder(commands.ProgramBuilder):
 
 @lru_cache(maxsize=256)
 def adaptive(graph: Graph, layouts: Layouts, method: Method) -> _core.Program:
-    """Along a line, the operands start with the limits."""
-    if len(layouts) + method.dimensions > MAX_INPUTS:
+    """The operands start with the limits."""
+    if len(layouts) + max(method.dimensions - 2, 0) > MAX_INPUTS:
         raise ValueError(
             f"integrate_nd: the variables and the batch's arrays can be {MAX_INPUTS} at most"
         )

@@ -19,15 +19,17 @@ MOST_DIMENSIONS = 10
 FACE = 1 - 2.0**-20
 GAUSS_POINTS = {1: 15, 2: 15, 3: 9}
 FIRST_PIECES = {1: (16,), 2: (4, 4), 3: (3, 3, 3)}  # and else two, along the first five axes
+# The change in the argument of an `exp`, along an axis, that the nodes resolve.
+RESOLUTION, LEAST_RESOLUTION = {1: 32, 2: 32, 3: 16}, 8
 AXIS_COLUMNS = 3
 COLUMNS_AT_ONCE = 8
 
 
 class Rule(NamedTuple):
     table: Any
+    """It lacks the first regions."""
     nodes: int
     inner_nodes: int
-    first_regions: int
 
 
 def _mismatches(line: Any, weights: Any) -> Any:
@@ -103,21 +105,30 @@ def _symmetric(d: int) -> tuple[Any, Any, int]:
     return nodes, table, sum(map(len, points[:-2]))
 
 
-def _first_regions(dimensions: int) -> Any:
-    """Each axis is cut a little differently, which keeps the nodes off the diagonals."""
+@cache
+def first_boxes(dimensions: int) -> Any:
+    """Each has its low edges and then its high ones. Each axis is cut a little differently, which
+    keeps the nodes off the diagonals."""
     counts = FIRST_PIECES.get(dimensions, ((2,) * 5 + (1,) * dimensions)[:dimensions])
     pieces = []
     for axis, count in enumerate(counts):
         edges = np.arange(count + 1) / count
         edges += np.round(edges * (1 - edges) * (axis + 1) * 9) / 1024
-        pieces.append([((a + b) / 2, (b - a) / 2) for a, b in itertools.pairwise(edges)])
-    return np.array(list(itertools.product(*pieces))).transpose(0, 2, 1)
+        pieces.append(itertools.pairwise(edges))
+    return np.array(list(itertools.product(*pieces))).transpose(0, 2, 1).copy()
+
+
+def as_regions(boxes: Any) -> Any:
+    """Each has its centre and then its half-widths."""
+    return np.stack([boxes[:, 1] + boxes[:, 0], boxes[:, 1] - boxes[:, 0]], 1) / 2
 
 
 @cache
 def rule_for(dimensions: int) -> Rule:
     nodes, weights, inner = (_tensor if dimensions in GAUSS_POINTS else _symmetric)(dimensions)
     weights = np.pad(weights, [(0, 0), (0, -weights.shape[1] % COLUMNS_AT_ONCE)])
-    first = _first_regions(dimensions)
-    table = np.concatenate([each.ravel() for each in (nodes.T, weights, first)])
-    return Rule(table, len(nodes), inner, len(first))
+    return Rule(np.concatenate([nodes.T.ravel(), weights.ravel()]), len(nodes), inner)
+
+
+def first_evaluations(dimensions: int) -> int:
+    return rule_for(dimensions).nodes * len(first_boxes(dimensions))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,11 +12,10 @@ from gpunum import _core
 from gpunum._integrate import lattice, rules
 from gpunum._integrate.cube import OnCube, takes_args
 from gpunum._integrate.engine import Settings
-from gpunum._integrate.parts import Outcome, batch_shape, home_of, members_of
+from gpunum._integrate.parts import Outcome, batch_shape, home_of, members_of, retry
 from gpunum._integrate.program import Method
-from gpunum._integrate.result import IntegrationStatus as Status
+from gpunum._integrate.regions import by_regions
 from gpunum._integrate.solve import (
-    asked_device,
     check_call,
     check_operands,
     checked_count,
@@ -39,47 +39,6 @@ METHODS = ("auto", "adaptive", "qmc")
 DEFAULT_RTOL = {1: 1e-8, 2: 1e-8, 3: 1e-6, 4: 1e-4, 5: 1e-4}  # and else 1e-3
 DEFAULT_EVALUATIONS = 1 << 28
 DEFAULT_CALLS = 1 << 23  # for an integrand that is not traced
-EASY_EVALUATIONS = 1 << 20
-HARD_SAMPLES = 1 << 26
-
-
-def _retry(outcome: Outcome, args: Any, method: Callable[[Any, int], Outcome], adds: bool) -> None:
-    """Gives the members that have not converged to another method, and keeps what is better."""
-    count = outcome.status.shape[-1]
-    chosen = (outcome.status != Status.CONVERGED).reshape(-1, count).any(0)
-    if chosen.any():
-        before = Outcome(*(each[..., chosen] for each in outcome))
-        after = method(members_of(args, chosen), int(chosen.sum()))
-        # A rule's nodes come far nearer to a pole, or into a corner, than a lattice's points.
-        is_better = (after.error < before.error) & (before.status == Status.SUBDIVISION_LIMIT)
-        outcome.put(chosen, after, is_better | (not adds))
-        outcome.evaluations[..., chosen] = after.evaluations + adds * before.evaluations
-
-
-def _by_cubature(engine: Engine, f: Any, args: Any, count: int, how: Settings) -> Outcome:
-    """Nothing tells beforehand how hard it is. So "auto" takes it for easy, and then for hard."""
-    rule = rules.rule_for(how.method.dimensions)
-    first = rule.nodes * rule.first_regions
-    if how.limit < first:
-        raise ValueError(
-            f"integrate_nd: method='adaptive' needs max_evaluations of {first:,} at least here"
-        )
-
-    def run(limit: int, samples: int, args: Any, count: int) -> Outcome:
-        method = Method(False, False, samples, len(rule.table), how.method.dimensions, *rule[1:])
-        found = engine.adapt(
-            f, (), args, how._replace(limit=limit, table=rule.table, method=method)
-        )
-        if not any(map(is_array, args)):
-            return Outcome(*(np.array(each)[..., None] for each in found))
-        return found
-
-    is_auto = asked_device(engine.device) == _core.device_code("auto")
-    if not is_auto or how.limit <= EASY_EVALUATIONS:
-        return run(how.limit, min(how.limit, HARD_SAMPLES), args, count)
-    outcome = run(EASY_EVALUATIONS, 4 * first, args, count)
-    _retry(outcome, args, partial(run, how.limit, HARD_SAMPLES), adds=False)
-    return outcome
 
 
 def _methods(name: str, how: Settings) -> list[str]:
@@ -89,15 +48,50 @@ def _methods(name: str, how: Settings) -> list[str]:
         return [name]
     if dimensions > 8:
         return ["qmc"]
-    rule = rules.rule_for(dimensions)
-    if how.limit < 2 * rule.nodes * rule.first_regions:
+    if how.limit < 2 * rules.first_evaluations(dimensions):
         return ["qmc"]
     return ["qmc", "adaptive"] if dimensions > 5 and how.rtol >= 1e-4 else ["adaptive", "qmc"]
 
 
-def _over_cube(
-    name: str, how: Settings, seed: Any, f: Any, engine: Engine, operands: Any
+def _by_methods(
+    name: str, how: Settings, seed: Any, engine: Engine, cube: OnCube, args: Any, count: int
 ) -> Outcome:
+    how = how._replace(
+        limit=how.limit or (DEFAULT_EVALUATIONS if engine.is_traced else DEFAULT_CALLS)
+    )
+    names = _methods(name, how)
+    how = how._replace(limit=how.limit // len(names))
+    known = {
+        "adaptive": partial(by_regions, engine, cube, how=how),
+        "qmc": partial(lattice.by_lattice, engine, cube, how=how, seed=seed),
+    }
+    outcome = known[names[0]](args, count)
+    for other in names[1:]:
+        retry(outcome, args, known[other], adds=True)
+    return outcome
+
+
+def _by_kinds(method: Callable[[Any, int], Outcome], args: Any, ends: int, count: int) -> Outcome:
+    """An infinite limit changes the formula, so the members go in groups that have the same ones.
+    The arguments start with so many limits."""
+    places = [n for n, x in enumerate(args[:ends]) if is_array(x) and np.isinf(x).any()]
+    if not places:
+        return method(args, count)
+    infinities = np.array([np.where(np.isinf(args[n]), args[n], 0) for n in places]).T
+    kinds, groups = np.unique(infinities, axis=0, return_inverse=True)
+    parts = []
+    for group, kind in enumerate(kinds):
+        own = list(members_of(args, groups == group))
+        size = len(own[places[0]])
+        for place, limit in zip(places, kind.tolist(), strict=True):
+            own[place] = limit or own[place]
+        found = method(own, size if any(map(is_array, own)) else 1)
+        parts.append([np.broadcast_to(x, (*x.shape[:-1], size)) for x in found])
+    order = np.argsort(np.argsort(groups, kind="stable"))
+    return Outcome(*(np.concatenate(each, -1)[..., order] for each in zip(*parts, strict=True)))
+
+
+def _over_cube(by_methods: Any, cube: OnCube, engine: Engine, operands: Any) -> Outcome:
     home, shape = home_of(operands), batch_shape(operands)
     if home and engine.device not in (None, "auto", home, home.partition(":")[0]):
         raise ValueError(
@@ -105,19 +99,11 @@ def _over_cube(
             "drop device=, or move the array with gn.to_device"
         )
     engine.device = home or engine.device
-    args, count = members_of(operands, np.ones(shape, bool)), int(np.prod(shape))
-    how = how._replace(
-        limit=how.limit or (DEFAULT_EVALUATIONS if engine.is_traced else DEFAULT_CALLS)
-    )
-    names = _methods(name, how)
-    how = how._replace(limit=how.limit // len(names))
-    known = {
-        "adaptive": partial(_by_cubature, engine, f, how=how),
-        "qmc": partial(lattice.by_lattice, engine, f, how=how, seed=seed),
-    }
-    outcome = known[names[0]](args, count)
-    for other in names[1:] if count else ():
-        _retry(outcome, args, known[other], adds=True)
+    args, count = members_of(operands, np.ones(shape, bool)), math.prod(shape)
+    outcome = _by_kinds(partial(by_methods, engine, cube), args, cube.functions.count(None), count)
+    if not engine.is_traced:  # between equal limits, zero is certain
+        is_empty = np.broadcast_to(cube.is_empty(args), outcome.status.shape)
+        outcome.status[is_empty] = outcome.error[is_empty] = outcome.value[is_empty] = 0
     return Outcome(*(x.reshape(x.shape[:-1] + shape) for x in outcome)).on(home)
 
 
@@ -134,10 +120,8 @@ def _within(f: Any, ends: list[Any], on_cube: Any, engine: Engine, operands: Any
         return lambda *all_of_them: own(*all_of_them[:earlier])
 
     functions = tuple(prepared(n, end) if callable(end) else None for n, end in enumerate(ends))
-    is_far = [not callable(x) and x.ndim > 0 and bool(np.any(np.isinf(x))) for x in ends]
     numbers = [x if x.ndim else float(x) for x in ends if not callable(x)]
-    may_be_infinite = tuple(map(max, is_far[::2], is_far[1::2]))
-    cube = OnCube(engine.prepared(f, len(ends) // 2), functions, may_be_infinite)
+    cube = OnCube(engine.prepared(f, len(ends) // 2), functions)
     args = [x.astype(float, copy=False) if is_array(x) and x.dtype.kind == "f" else x for x in args]
     outcome: Outcome = on_cube(cube, engine, [*numbers, *args])
     return outcome
@@ -204,7 +188,7 @@ def integrate_nd(
     how = Settings(rtol, float(atol), limit, (), Method(False, False, 0, 0, dimensions))
     given = (*(x for x in ends if not callable(x)), *(args if isinstance(args, tuple) else (args,)))
     check_operands(given)
-    on_cube = partial(_over_cube, method, how, seed)
+    on_cube = partial(_over_cube, partial(_by_methods, method, how, seed))
     if not _core.any_dask(given):
         return solve("integrate_nd", partial(_within, f, ends, on_cube), given, device)
     from gpunum._dask import integrals

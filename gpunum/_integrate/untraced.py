@@ -162,7 +162,7 @@ class Calling(Engine):
         form = Form()
         for _ in range(3):
             try:
-                return self._adapt(f, (*(limits or (0, 0)), *args), settings, form)
+                return self._adapt(f, (*limits, *args), settings, form)
             except _OtherForm as other:
                 (form,) = other.args
         raise NotANumber("tuples of changing length")

@@ -1,0 +1,469 @@
+#include "cpu/survey.h"
+
+#include "core/pool.h"
+
+#include <stdlib.h>
+
+enum {
+    NEAREST_REACH = 16,
+    FARTHEST_OCTAVE = 500, // as far as a square stays a number
+    MEMBERS_FOR_A_THREAD = 16,
+    BOXES_BETWEEN_LOOKS = 64,
+};
+
+static const double share_of_tolerance = 1.0 / 16;
+// Of what is negligible. Many groups of boxes may each be merged.
+static const double share_of_one_group = 1.0 / 256;
+
+// Masses, for one part in one box.
+typedef struct {
+    double doubt;
+    double shown;
+    double plain; // that is there without what may hide
+    double axis;
+} figures;
+
+typedef struct {
+    const gn_survey *job;
+    gn_cancel_token *token;
+    _Atomic int64_t looked;
+    _Atomic int64_t kept;
+} shared_state;
+
+// The boxes form trees. Each has its edges, its figures, and the number of its first child or zero.
+typedef struct {
+    const gn_survey *job;
+    shared_state *all;
+    gn_bounds *bounds;
+    int axes;
+    int64_t length; // of a box, in doubles
+    double *boxes;
+    int64_t count;
+    int64_t capacity;
+    int64_t *open; // the leaves with any doubt
+    int64_t open_count;
+    int64_t member;
+    double reach[GN_MOST_AXES];
+    double *closed;     // for each part: the plain mass of the other leaves,
+    double *negligible; // the mass that may hide,
+    double *threshold;  // and the doubt from which a box is halved
+    uint8_t *leader;    // for each step
+} surveyor;
+
+static double *box_at(const surveyor *self, int64_t number) {
+    return self->boxes + number * self->length;
+}
+
+static figures *figures_of(const surveyor *self, int64_t number) {
+    return (figures *)(box_at(self, number) + 2L * self->axes);
+}
+
+static double *child_of(const surveyor *self, int64_t number) {
+    return box_at(self, number + 1) - 1;
+}
+
+static const double *whole_edges(const gn_survey *job, bool high) {
+    const int64_t axes = job->outline.axes;
+    return job->first + (high ? (2L * job->first_count - 1) * axes : 0);
+}
+
+static bool is_infinite(const surveyor *self, int axis) {
+    return isinf(whole_edges(self->job, true)[axis]);
+}
+
+// Which of a sum's terms is the larger, or whether an argument is past one or past its table. Zero
+// if that cannot be told.
+static uint8_t leader_of(const gn_bounds *bounds, const gn_bound_step *step) {
+    if (!step->varies || step->op <= GN_BOUND_UNKNOWN) {
+        return 0;
+    }
+    const double size = gn_range_size(&bounds->range[step->operand[0]]);
+    double other = size;
+    if (step->op == GN_BOUND_ADD || step->op == GN_BOUND_SUBTRACT) {
+        other = gn_range_size(&bounds->range[step->operand[1]]);
+    } else if (step->op == GN_BOUND_INTERPOLATE) {
+        other = gn_larger(-step->knots[0], step->knots[step->knot_count - 1]);
+    } else if (step->op == GN_BOUND_FUNCTION && step->growth == GN_STEEP) {
+        other = 1;
+    }
+    return size == other || size == 0 || other == 0 ? 0 : 1 + (size > other);
+}
+
+static bool leaders_change(surveyor *self, bool keeps) {
+    bool changes = false;
+    for (int i = 0; i < self->job->outline.steps; i++) {
+        const uint8_t now = leader_of(self->bounds, &self->job->outline.step[i]);
+        changes |= now && self->leader[i] && now != self->leader[i];
+        self->leader[i] = keeps && now ? now : self->leader[i];
+    }
+    return changes;
+}
+
+// Beyond the last place where one term overtakes another, the formula has nothing new in store.
+static double reach_along(surveyor *self, int axis, double side) {
+    double low[GN_MOST_AXES] = {0};
+    double high[GN_MOST_AXES];
+    for (int i = 0; i < self->axes; i++) {
+        high[i] = 1;
+    }
+    memset(self->leader, 0, (size_t)self->job->outline.steps);
+    double reach = NEAREST_REACH;
+    for (int octave = -2, stride = 2; octave < FARTHEST_OCTAVE;) {
+        const int next = (int)gn_min(octave + stride, FARTHEST_OCTAVE);
+        const double near = ldexp(side, next);
+        low[axis] = gn_smaller(near, 2 * near);
+        high[axis] = gn_larger(near, 2 * near);
+        gn_bound(self->bounds, low, high, false);
+        const bool changes = leaders_change(self, false);
+        if (!changes || stride == 2) {
+            leaders_change(self, true);
+            reach = changes ? gn_larger(reach, 8 * fabs(near)) : reach;
+            octave = next;
+        }
+        stride = changes ? 2 : 2 * stride;
+    }
+    return reach;
+}
+
+// Only what is within reach is looked at.
+static void clip(const surveyor *self, const double *box, double *low, double *high) {
+    for (int i = 0; i < self->axes; i++) {
+        low[i] = gn_larger(box[i], -self->reach[i]);
+        high[i] = gn_smaller(box[self->axes + i], self->reach[i]);
+    }
+}
+
+// Roughly, for a lattice, whose map of an infinite axis has the scale of one.
+static double share_of_cube(const surveyor *self, const double *low, const double *high) {
+    double share = 1;
+    for (int i = 0; i < self->axes; i++) {
+        const double near = gn_larger(gn_larger(low[i], -high[i]), 0);
+        const double far = gn_larger(-low[i], high[i]);
+        const double sides = isinf(whole_edges(self->job, false)[i]) ? 2 : 1;
+        share *= (high[i] - low[i]) / (is_infinite(self, i) ? sides * (1 + near) * (1 + far) : 1);
+    }
+    return share;
+}
+
+static void measure(surveyor *self, int64_t number) {
+    const gn_survey *job = self->job;
+    double low[GN_MOST_AXES];
+    double high[GN_MOST_AXES];
+    clip(self, box_at(self, number), low, high);
+    gn_bound(self->bounds, low, high, true);
+    double volume = 1;
+    for (int i = 0; i < self->axes; i++) {
+        volume = gn_bounded(volume * (high[i] - low[i]));
+    }
+    const double missed =
+        job->unseen ? gn_smaller(job->unseen[self->member] / share_of_cube(self, low, high), 1) : 1;
+    for (int part = 0; part < job->parts; part++) {
+        const gn_range *range = &self->bounds->range[job->outputs[part]];
+        const double plain = gn_larger(fabs(range->centre) - range->hidden, 0);
+        figures_of(self, number)[part] = (figures){
+            gn_bounded(range->hidden * volume * missed), gn_bounded(range->shown * volume),
+            plain < GN_BOUNDLESS / 2 ? gn_bounded(plain * volume) : 0, range->axis};
+        job->finding[self->member].is_blind |= range->is_unknown;
+    }
+    *child_of(self, number) = 0;
+}
+
+static bool has_doubt(const surveyor *self, int64_t number) {
+    bool has = false;
+    for (int part = 0; part < self->job->parts; part++) {
+        has |= figures_of(self, number)[part].doubt > 0;
+    }
+    return has;
+}
+
+static bool make_room(surveyor *self, int64_t more) {
+    if (self->count + more <= self->capacity) {
+        return true;
+    }
+    const int64_t capacity = 2 * (self->count + more);
+    double *boxes = realloc(self->boxes, (size_t)(capacity * self->length) * sizeof *boxes);
+    self->boxes = boxes ? boxes : self->boxes;
+    int64_t *open = boxes ? realloc(self->open, (size_t)capacity * sizeof *open) : NULL;
+    self->open = open ? open : self->open;
+    self->capacity = open ? capacity : self->capacity;
+    return open != NULL;
+}
+
+// There must be room for it.
+static void add_box(surveyor *self, const double *edges, int changed_edge, double place) {
+    const int64_t number = self->count++;
+    memcpy(box_at(self, number), edges, 2 * (size_t)self->axes * sizeof *edges);
+    box_at(self, number)[changed_edge] = place;
+    measure(self, number);
+    self->open[self->open_count++] = number;
+}
+
+// A box that spans many octaves is cut half-way through those. NaN if it is too narrow.
+static double place_to_cut(const surveyor *self, int64_t number, int axis) {
+    const double *box = box_at(self, number);
+    const double low = gn_larger(box[axis], -self->reach[axis]);
+    const double high = gn_smaller(box[self->axes + axis], self->reach[axis]);
+    const double near = 1 + gn_larger(gn_larger(low, -high), 0);
+    const double far = gn_larger(-low, high);
+    if (far > 6 * near) {
+        return copysign(sqrt(near) * sqrt(far), low + high);
+    }
+    return high - low > gn_larger(0x1p-42 * far, 0x1p-200) ? (low + high) / 2 : GN_NAN;
+}
+
+// Takes out the leaves that have been halved or have no doubt. False if what is left is negligible.
+static bool set_thresholds(surveyor *self) {
+    const gn_survey *job = self->job;
+    int64_t left = 0;
+    for (int64_t i = 0; i < self->open_count; i++) {
+        const int64_t number = self->open[i];
+        const bool is_leaf = *child_of(self, number) == 0;
+        if (is_leaf && has_doubt(self, number)) {
+            self->open[left++] = number;
+            continue;
+        }
+        for (int part = 0; *child_of(self, number) <= 0 && part < job->parts; part++) {
+            self->closed[part] += figures_of(self, number)[part].plain;
+        }
+    }
+    self->open_count = left;
+    bool goes_on = false;
+    for (int part = 0; part < job->parts; part++) {
+        double mass = self->closed[part];
+        double total = 0;
+        double worst = 0;
+        for (int64_t i = 0; i < left; i++) {
+            const figures *own = &figures_of(self, self->open[i])[part];
+            mass += own->plain;
+            total += own->doubt;
+            worst = gn_larger(own->doubt, worst);
+        }
+        const double negligible =
+            share_of_tolerance *
+            gn_larger(job->atol[self->member * job->parts + part], job->rtol * mass);
+        // A lattice misses a small share in all, and not in each box.
+        const bool is_open = (job->unseen ? worst : total) > negligible;
+        const double fair = job->unseen ? negligible : negligible / (double)(left + 1);
+        self->negligible[part] = negligible;
+        self->threshold[part] = is_open ? gn_larger(worst / 16, fair) : GN_INFINITY;
+        goes_on |= is_open;
+    }
+    return goes_on;
+}
+
+// A pole can keep a doubt boundless however narrow the box, and the samples will deal with that.
+static void halve(surveyor *self, int64_t number, int axis) {
+    const double place = place_to_cut(self, number, axis);
+    *child_of(self, number) = place == place ? (double)self->count : -1;
+    if (place == place) {
+        add_box(self, box_at(self, number), self->axes + axis, place);
+        add_box(self, box_at(self, number), axis, place);
+        return;
+    }
+    self->job->finding[self->member].is_blind = true;
+    for (int part = 0; part < self->job->parts; part++) {
+        figures *own = &figures_of(self, number)[part];
+        own->doubt = own->doubt > 1e100 * gn_larger(own->plain, 1) ? 0 : own->doubt;
+    }
+}
+
+static int axis_to_halve(const surveyor *self, int64_t number) {
+    for (int part = 0; part < self->job->parts; part++) {
+        const figures *own = &figures_of(self, number)[part];
+        if (own->doubt > 0 && own->doubt >= self->threshold[part]) {
+            return (int)own->axis;
+        }
+    }
+    return -1;
+}
+
+static bool has_patience(const surveyor *self, int64_t boxes) {
+    return (self->all->looked += boxes) <= self->job->patience &&
+           !gn_is_cancelled(self->all->token);
+}
+
+// Sets `is_whole` unless it was stopped.
+static gn_status refine(surveyor *self, bool *is_whole) {
+    const gn_survey *job = self->job;
+    for (int64_t i = 0; i < job->first_count; i++) {
+        const double *edges = job->first + 2 * i * self->axes;
+        add_box(self, edges, 0, edges[0]);
+    }
+    while (set_thresholds(self) && self->count < job->most_boxes) {
+        const int64_t open = self->open_count;
+        for (int64_t i = 0; i < open && self->count < job->most_boxes; i++) {
+            const int axis = axis_to_halve(self, self->open[i]);
+            if (axis < 0) {
+                continue;
+            }
+            if (!make_room(self, 2)) {
+                return gn_out_of_host_memory();
+            }
+            halve(self, self->open[i], axis);
+            if (self->count % BOXES_BETWEEN_LOOKS < 2 && !has_patience(self, BOXES_BETWEEN_LOOKS)) {
+                return NULL;
+            }
+        }
+    }
+    job->finding[self->member].is_blind |= self->count >= job->most_boxes;
+    *is_whole = true;
+    return NULL;
+}
+
+static void report_leaf(const surveyor *self, int64_t number, double *farthest) {
+    const gn_survey *job = self->job;
+    double low[GN_MOST_AXES];
+    double high[GN_MOST_AXES];
+    clip(self, box_at(self, number), low, high);
+    const bool is_narrow =
+        job->unseen && share_of_cube(self, low, high) < job->unseen[self->member];
+    bool matters = false;
+    for (int part = 0; part < job->parts; part++) {
+        const figures *own = &figures_of(self, number)[part];
+        const int64_t at = self->member * job->parts + part;
+        job->doubt[at] =
+            job->unseen ? gn_larger(job->doubt[at], own->doubt) : job->doubt[at] + own->doubt;
+        job->narrow[at] += is_narrow ? gn_smaller(own->shown, own->plain) : 0;
+        matters |= gn_larger(own->shown, own->plain) > share_of_one_group * self->negligible[part];
+    }
+    for (int i = 0; matters && i < self->axes; i++) {
+        farthest[i] = gn_larger(farthest[i], gn_larger(-low[i], high[i]));
+    }
+}
+
+// Children follow their parents. Those that showed nothing were halved only to make sure of that,
+// and are merged again. Returns how many leaves are left, and marks each box that is none.
+static int64_t prune(surveyor *self, double *farthest) {
+    const int parts = self->job->parts;
+    int64_t leaves = self->job->first_count;
+    for (int64_t number = self->count - 1; number >= 0; number--) {
+        const int64_t child = (int64_t)*child_of(self, number);
+        bool shows = false;
+        for (int part = 0; child > 0 && part < parts; part++) {
+            const double shown =
+                figures_of(self, child)[part].shown + figures_of(self, child + 1)[part].shown;
+            figures_of(self, number)[part].shown = shown;
+            shows |= shown > share_of_one_group * self->negligible[part];
+        }
+        if (child <= 0) {
+            report_leaf(self, number, farthest);
+        }
+        *child_of(self, number) = shows ? (double)child : 0;
+        leaves += shows;
+    }
+    return leaves;
+}
+
+static void gather_leaves(surveyor *self, double *to) {
+    const int64_t edges = 2L * self->axes;
+    self->open_count = 0;
+    for (int64_t number = self->job->first_count - 1; number >= 0; number--) {
+        self->open[self->open_count++] = number;
+    }
+    while (self->open_count > 0) {
+        const int64_t number = self->open[--self->open_count];
+        const int64_t child = (int64_t)*child_of(self, number);
+        if (child) {
+            self->open[self->open_count++] = child + 1;
+            self->open[self->open_count++] = child;
+        } else {
+            to = (double *)memcpy(to, box_at(self, number), (size_t)edges * sizeof *to) + edges;
+        }
+    }
+}
+
+static gn_status report(surveyor *self) {
+    const gn_survey *job = self->job;
+    gn_finding *finding = &job->finding[self->member];
+    double farthest[GN_MOST_AXES] = {0};
+    const int64_t leaves = prune(self, farthest);
+    bool is_usual = leaves == job->first_count;
+    for (int i = 0; i < self->axes; i++) {
+        if (farthest[i] > NEAREST_REACH) {
+            job->scale[self->member * self->axes + i] = ldexp(1, ilogb(farthest[i]) - 2);
+            is_usual = false;
+        }
+    }
+    if (!is_usual && !job->unseen) {
+        finding->boxes = malloc((size_t)(2 * leaves * self->axes) * sizeof(double));
+        if (!finding->boxes) {
+            return gn_out_of_host_memory();
+        }
+        gather_leaves(self, finding->boxes);
+        finding->count = leaves;
+        self->all->kept += leaves;
+    }
+    return NULL;
+}
+
+// Whether the whole space, taken as one box, hides nothing and needs no other scale.
+static bool is_all_plain(surveyor *self) {
+    const gn_survey *job = self->job;
+    bool is_near = true;
+    for (int i = 0; i < self->axes; i++) {
+        const double low = whole_edges(job, false)[i];
+        self->reach[i] = is_infinite(self, i) ? reach_along(self, i, 1) : 1;
+        self->reach[i] = gn_larger(self->reach[i], isinf(low) ? reach_along(self, i, -1) : 0);
+        is_near &= self->reach[i] <= NEAREST_REACH;
+        self->boxes[i] = low;
+        self->boxes[self->axes + i] = whole_edges(job, true)[i];
+    }
+    measure(self, 0);
+    return is_near && !has_doubt(self, 0);
+}
+
+static gn_status survey_member(surveyor *self, int64_t member) {
+    const gn_survey *job = self->job;
+    gn_finding *finding = &job->finding[member];
+    self->member = member;
+    self->count = self->open_count = 0;
+    memset(self->closed, 0, (size_t)job->parts * sizeof *self->closed);
+    gn_bounds_begin(self->bounds, job->shared, job->shared_count,
+                    job->own + member * job->own_count);
+    finding->is_done = is_all_plain(self);
+    if (finding->is_done) {
+        return NULL;
+    }
+    finding->is_blind = false;
+    gn_status status = refine(self, &finding->is_done);
+    return status || !finding->is_done ? status : report(self);
+}
+
+static gn_status survey_some(void *context, gn_tasks *tasks, int seat) {
+    (void)seat;
+    shared_state *all = context;
+    const gn_survey *job = all->job;
+    const int64_t parts = job->parts;
+    surveyor self = {.job = job,
+                     .all = all,
+                     .bounds = gn_bounds_new(&job->outline),
+                     .axes = job->outline.axes,
+                     .length = 2L * job->outline.axes + 4 * parts + 1,
+                     .closed = malloc(3 * (size_t)parts * sizeof(double)),
+                     .leader = malloc((size_t)job->outline.steps)};
+    const bool has_room =
+        self.bounds && self.closed && self.leader && make_room(&self, job->first_count);
+    gn_status status = has_room ? NULL : gn_out_of_host_memory();
+    self.negligible = has_room ? self.closed + parts : NULL;
+    self.threshold = has_room ? self.negligible + parts : NULL;
+    for (gn_claim claim = {0, 0}; has_room && !status && gn_next_task(tasks, &claim);) {
+        if (!job->finding[claim.task].is_done && all->kept < job->room && has_patience(&self, 1)) {
+            status = survey_member(&self, claim.task);
+        }
+    }
+    free(self.bounds);
+    free(self.closed);
+    free(self.leader);
+    free(self.boxes);
+    free(self.open);
+    return status;
+}
+
+gn_status gn_cpu_survey(gn_call *call, void *survey) {
+    shared_state all = {.job = survey, .token = call->token};
+    const int64_t members = all.job->members;
+    const int threads = (int)gn_min(call->options.cpu_threads,
+                                    call->token ? members : 1 + members / MEMBERS_FOR_A_THREAD);
+    gn_status status = gn_pool_run(threads, call->token, members, survey_some, &all);
+    return status ? status : gn_check_cancelled(call->token);
+}

@@ -1,0 +1,155 @@
+"""The adaptive method in several dimensions, from the first regions that a survey has chosen."""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._integrate import rules
+from gpunum._integrate.cube import INFINITE, Axis, Space, mapped, unmapped
+from gpunum._integrate.parts import Outcome, members_of, retry, tolerance_of, with_doubts
+from gpunum._integrate.program import Method
+from gpunum._integrate.result import IntegrationStatus as Status
+from gpunum._integrate.solve import asked_device
+from gpunum._integrate.survey import Request, survey
+
+if TYPE_CHECKING:
+    from gpunum._integrate.cube import OnCube
+    from gpunum._integrate.engine import Engine, Settings
+    from gpunum._integrate.integrand import Integrand
+    from gpunum._integrate.survey import Findings
+
+EASY_EVALUATIONS = 1 << 20
+HARD_SAMPLES = 1 << 26
+MOST_REGIONS = 1 << 18  # to start with
+FARTHEST_EDGE = 64  # times the scale. Nothing was found beyond, and nodes there would overflow
+
+
+class _Start(NamedTuple):
+    regions: Any
+    limits: tuple[Any, Any]
+    """Where each member's regions begin and end."""
+    scales: list[Any]
+
+
+@cache
+def _usual(axes: tuple[Axis, ...]) -> tuple[Any, _Start]:
+    """The first boxes for a survey; and the start that they give."""
+    boxes = rules.first_boxes(len(axes)) - [0.5 * (x in (Axis.CENTRED, Axis.LINE)) for x in axes]
+    limits = np.array(0.0), np.array(float(len(boxes)))
+    start = _Start(rules.as_regions(boxes), limits, [1.0 for each in axes if each in INFINITE])
+    for place, axis in enumerate(axes):
+        boxes[..., place] = (
+            unmapped(axis, boxes[..., place]) if axis in INFINITE else boxes[..., place]
+        )
+    return boxes, start
+
+
+def _start_from(found: Findings, axes: tuple[Axis, ...], is_used: Any) -> _Start:
+    """Members whose boxes are not used share the usual regions."""
+    usual = _usual(axes)[1]
+    if not is_used.any():
+        return usual
+    owners = np.repeat(np.arange(len(is_used)), np.maximum(found.counts, 0))
+    boxes, scales = found.boxes, []
+    for place, axis in enumerate(axes):
+        if axis in INFINITE:
+            own = np.where(is_used, found.scales[place], 1)
+            edges = boxes[..., place] / own[owners, None]
+            boxes[..., place] = mapped(
+                axis, np.where(abs(edges) > FARTHEST_EDGE, edges * np.inf, edges)
+            )
+            scales.append(float(own[0]) if own.min() == own.max() else own)
+    is_kept = is_used[owners] & (boxes[:, 0] < boxes[:, 1]).all(1)
+    counts = np.bincount(owners[is_kept], minlength=len(is_used))
+    ends = len(usual.regions) + np.cumsum(counts, dtype=float)
+    limits = np.where(is_used, ends - counts, 0), np.where(is_used, ends, len(usual.regions))
+    # A program is kept for each length of the table.
+    regions = np.zeros((1 << int(ends[-1]).bit_length(), 2, len(axes)))
+    regions[: int(ends[-1])] = np.concatenate([usual.regions, rules.as_regions(boxes[is_kept])])
+    return _Start(regions, limits, scales)
+
+
+def _integrate(
+    engine: Engine, f: Any, args: Any, start: _Start, how: Settings, traced: Integrand | None
+) -> Outcome:
+    """Nothing tells beforehand how hard it is. So "auto" takes it for easy, and then for hard."""
+    dimensions, rule = how.method.dimensions, rules.rule_for(how.method.dimensions)
+    table, spare = np.concatenate([rule.table, start.regions.ravel()]), [traced] if traced else []
+
+    def run(limit: int, samples: int, operands: Any, count: int) -> Outcome:
+        method = Method(
+            False, False, samples, len(table), dimensions, *rule[1:], len(start.regions)
+        )
+        own, limits = how._replace(limit=limit, table=table, method=method), operands[:2]
+        if spare:
+            found = engine.adapt_traced(spare.pop(), limits, own)
+        else:
+            found = engine.adapt(f, limits, operands[2:], own)
+        is_batch = any(np.ndim(each) for each in operands if type(each) is np.ndarray)
+        return found if is_batch else Outcome(*(np.array(each)[..., None] for each in found))
+
+    operands = (*start.limits, *args, *start.scales)
+    first = rule.nodes * len(start.regions) // start.limits[0].size
+    is_auto = asked_device(engine.device) == _core.device_code("auto")
+    if not is_auto or how.limit <= EASY_EVALUATIONS or first > EASY_EVALUATIONS:
+        return run(how.limit, min(how.limit, HARD_SAMPLES), operands, 0)
+    outcome = run(EASY_EVALUATIONS, 4 << first.bit_length() - 1, operands, 0)
+    retry(outcome, operands, partial(run, how.limit, HARD_SAMPLES), adds=False)
+    return outcome
+
+
+def _surveyed(
+    engine: Engine, cube: OnCube, args: Any, count: int, how: Settings, atol: Any = None
+) -> Outcome:
+    """Unless it has an `atol`, the survey goes by a rough integral of |f|. Where that cancels, it
+    may leave too much in doubt, and is then done again."""
+    traced = engine.traced(cube.within(Space.SURVEY), cube.dimensions, args)
+    axes = tuple(cube.axes)
+    tolerances = (how.rtol, how.atol) if atol is None else (0.0, atol)
+    resolution = rules.RESOLUTION.get(len(axes), rules.LEAST_RESOLUTION)
+    found = survey(traced, count, Request(_usual(axes)[0], resolution, *tolerances))
+    if (found.counts < 0).any():
+        halves = np.arange(count) < count // 2
+        parts = [
+            _surveyed(engine, cube, members_of(args, x), int(x.sum()), how, _some(atol, x))
+            for x in (halves, ~halves)
+        ]
+        return Outcome(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
+    most = min(how.limit // rules.rule_for(len(axes)).nodes, MOST_REGIONS)
+    start = _start_from(found, axes, (found.counts > 0) & (found.counts <= most))
+    is_same = not start.scales
+    outcome = _integrate(
+        engine, cube.within(Space.REGIONS), args, start, how, traced if is_same else None
+    )
+    allowed = np.maximum(tolerance_of(outcome, how), outcome.error)
+    is_doubted = (found.doubt > allowed / 4) | (found.counts > most)
+    was_converged = outcome.status == Status.CONVERGED
+    with_doubts(outcome, is_doubted, found.is_blind)
+    if atol is None and is_doubted.any():
+        chosen = (is_doubted & was_converged).reshape(-1, count).any(0)
+        chosen &= ~found.is_blind & (found.counts <= most)
+        if chosen.any():
+            some = members_of(args, chosen)
+            again = _surveyed(engine, cube, some, int(chosen.sum()), how, allowed[..., chosen])
+            outcome.put(chosen, again, True)
+    return outcome
+
+
+def _some(atol: Any, chosen: Any) -> Any:
+    return None if atol is None else atol[..., chosen]
+
+
+def by_regions(engine: Engine, cube: OnCube, args: Any, count: int, how: Settings) -> Outcome:
+    if how.limit < (first := rules.first_evaluations(cube.dimensions)):
+        raise ValueError(
+            f"integrate_nd: method='adaptive' needs max_evaluations of {first:,} at least here"
+        )
+    if engine.is_traced:
+        return _surveyed(engine, cube, args, count, how)
+    outcome = _integrate(engine, cube, args, _usual((Axis.FINITE,) * cube.dimensions)[1], how, None)
+    with_doubts(outcome, False, True)
+    return outcome
