@@ -13,15 +13,27 @@ enum {
 static const double least_cut = 1.0 / 6;
 
 gn_bounds *gn_bounds_new(const gn_outline *outline) {
-    const size_t each = sizeof(gn_range) + (size_t)outline->axes * sizeof(gn_along);
-    gn_bounds *self = malloc(sizeof *self + (size_t)outline->steps * each);
-    if (self) {
-        self->outline = outline;
-        self->range = (gn_range *)(self + 1);
-        gn_along *along = (gn_along *)(self->range + outline->steps);
-        for (int64_t i = 0; i < outline->steps; i++) {
-            self->range[i].along = along + i * outline->axes;
-        }
+    const int64_t axes = outline->axes;
+    int64_t summits = 0;
+    for (int i = 0; i < outline->steps; i++) {
+        summits += outline->step[i].is_quadratic;
+    }
+    gn_bounds *self =
+        malloc(sizeof *self + outline->steps * (sizeof(gn_range) + axes * sizeof(gn_along)) +
+               summits * (sizeof(gn_summit) + gn_summit_doubles(axes) * sizeof(double)));
+    if (!self) {
+        return NULL;
+    }
+    self->outline = outline;
+    self->range = (gn_range *)(self + 1);
+    self->summit = (gn_summit *)(self->range + outline->steps);
+    gn_along *along = (gn_along *)(self->summit + summits);
+    for (int i = 0; i < outline->steps; i++, along += axes) {
+        self->range[i].along = along;
+    }
+    double *room = (double *)along;
+    for (int i = 0; i < summits; i++, room += gn_summit_doubles(axes)) {
+        self->summit[i] = (gn_summit){0, 0, room, room + axes, room + 2 * axes};
     }
     return self;
 }
@@ -248,6 +260,7 @@ static double excess_of_power(const gn_bounds *self, gn_range *made, const gn_ra
         const double ratio = variation / nearest;
         return gn_larger(ratio / 4, -exponent * log1p(ratio)) / resolution;
     }
+    made->has_pole = true;
     if (nearest < 0 && !gn_is_nearly_linear(u, self->axes)) {
         return GN_BOUNDLESS;
     }
@@ -275,9 +288,10 @@ static void apply(gn_bounds *self, gn_range *made, const gn_bound_step *step, co
     if (variation == 0 || u->is_unknown || is_wave || step->growth == GN_GENTLE) {
         return;
     }
-    const double excess = step->growth == GN_STEEP
-                              ? variation / self->outline->resolution
-                              : excess_of_power(self, made, u, exponent, variation);
+    const double unit = step->growth == GN_LINGERING ? gn_larger(gn_larger(low, -high), 1) : 1;
+    const double excess = step->growth == GN_POWER
+                              ? excess_of_power(self, made, u, exponent, variation)
+                              : variation / unit / self->outline->resolution;
     if (excess > 0) {
         note_feature(made, made->high - made->low, excess, axis);
     }
@@ -360,10 +374,14 @@ static void take_step(gn_bounds *self, int number) {
 
 void gn_bounds_begin(gn_bounds *self, const double *shared, int shared_count, const double *own) {
     const gn_outline *outline = self->outline;
+    gn_summit *summit = self->summit;
     self->axes = outline->axes;
     self->fronts = 0;
     for (int i = 0; i < outline->steps; i++) {
         const gn_bound_step *step = &outline->step[i];
+        if (step->is_quadratic) {
+            (summit++)->sign = 0;
+        }
         const int which = step->operand[0];
         if (step->op == GN_BOUND_NUMBER) {
             const double number = which < shared_count ? shared[which] : own[which - shared_count];
@@ -376,6 +394,7 @@ void gn_bounds_begin(gn_bounds *self, const double *shared, int shared_count, co
 
 void gn_bound(gn_bounds *self, const double *low, const double *high, bool models) {
     const gn_outline *outline = self->outline;
+    const gn_summit *summit = self->summit;
     self->axes = models ? outline->axes : 0;
     self->fronts = 0;
     for (int i = 0; i < outline->steps; i++) {
@@ -388,5 +407,39 @@ void gn_bound(gn_bounds *self, const double *low, const double *high, bool model
         } else if (step->varies) {
             take_step(self, i);
         }
+        if (step->is_quadratic && models && summit->sign != 0) {
+            gn_heed_summit(summit, &self->range[i], self->axes, low, high);
+        }
+        summit += step->is_quadratic;
+    }
+}
+
+// A box's slopes are the gradient at its centre, times its half-widths.
+void gn_find_summits(gn_bounds *self, const double *sizes) {
+    const gn_outline *outline = self->outline;
+    const int axes = outline->axes;
+    gn_summit *end = self->summit;
+    for (int moved = -1; moved < axes && (moved < 0 || end > self->summit); moved++) {
+        double low[GN_MOST_AXES];
+        double high[GN_MOST_AXES];
+        for (int i = 0; i < axes; i++) {
+            low[i] = i == moved ? 0 : -sizes[i];
+            high[i] = low[i] + 2 * sizes[i];
+        }
+        gn_bound(self, low, high, true);
+        end = self->summit;
+        for (const gn_range *range = self->range; range < self->range + outline->steps; range++) {
+            if (!outline->step[range - self->range].is_quadratic) {
+                continue;
+            }
+            for (int64_t i = 0; i < axes; i++) {
+                end->gradients[(moved + 1L) * axes + i] = range->along[i].slope / sizes[i];
+            }
+            end->height = moved < 0 ? range->centre : end->height;
+            end++;
+        }
+    }
+    for (gn_summit *summit = self->summit; summit < end; summit++) {
+        gn_find_summit(summit, axes, sizes);
     }
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/formula.h"
-#include "cpu/range.h"
+#include "cpu/summit.h"
 
 enum {
     GN_MOST_AXES = 100,
@@ -38,12 +38,14 @@ typedef enum {
     GN_STEEP,
     GN_POWER,
     GN_WAVE,
+    GN_LINGERING,
 } gn_growth;
 
 typedef struct {
     gn_bound_op op;
     int operand[3];
-    bool varies; // with the point
+    bool varies;       // with the point
+    bool is_quadratic; // in several coordinates, and the argument of what may make a peak
 
     gn_growth growth;
     gn_loop loop;
@@ -73,8 +75,9 @@ typedef struct {
 
 typedef struct {
     const gn_outline *outline;
-    gn_range *range; // for each step
-    int axes;        // that the models follow now
+    gn_range *range;   // for each step
+    gn_summit *summit; // for each that is quadratic
+    int axes;          // that the models follow now
     int fronts;
     gn_front front[GN_MOST_FRONTS];
 } gn_bounds;
@@ -83,5 +86,7 @@ typedef struct {
 gn_bounds *gn_bounds_new(const gn_outline *outline);
 // Takes the steps that do not depend on the point.
 void gn_bounds_begin(gn_bounds *self, const double *shared, int shared_count, const double *own);
+// For bounds on the quadratic steps, until the next beginning. `sizes` has a length for each axis.
+void gn_find_summits(gn_bounds *self, const double *sizes);
 // Without `models` it is quicker, and gives only intervals.
 void gn_bound(gn_bounds *self, const double *low, const double *high, bool models);

@@ -61,6 +61,7 @@ static void inherit(gn_range *made, const gn_range *from, double gain) {
     }
     made->hidden += hidden;
     made->shown += gn_bounded(from->shown * gain);
+    made->has_pole |= from->has_pole;
     made->is_unknown |= from->is_unknown && gain > 0;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     int axis;        // along which halving would help with the hidden ones
     double urgency;  // how many times too wide the box is along it
     bool is_unknown; // so no feature can be told from it
+    bool has_pole;   // so its centre says little
 } gn_range;
 
 // Unlike fmax and fmin, these need no call.

@@ -9,6 +9,7 @@ enum {
     FARTHEST_OCTAVE = 500, // as far as a square stays a number
     MEMBERS_FOR_A_THREAD = 16,
     BOXES_BETWEEN_LOOKS = 64,
+    DIVES = 4,
 };
 
 static const double share_of_tolerance = 1.0 / 16;
@@ -43,6 +44,8 @@ typedef struct {
     int64_t *open; // the leaves with any doubt
     int64_t open_count;
     int64_t member;
+    bool is_stopped;
+    gn_status status;
     double reach[GN_MOST_AXES];
     double *closed;     // for each part: the plain mass of the other leaves,
     double *negligible; // the mass that may hide,
@@ -72,7 +75,7 @@ static bool is_infinite(const surveyor *self, int axis) {
 }
 
 // Which of a sum's terms is the larger, or whether an argument is past one or past its table. Zero
-// if that cannot be told.
+// if that cannot be told, as it cannot near an overflow.
 static uint8_t leader_of(const gn_bounds *bounds, const gn_bound_step *step) {
     if (!step->varies || step->op <= GN_BOUND_UNKNOWN) {
         return 0;
@@ -83,10 +86,14 @@ static uint8_t leader_of(const gn_bounds *bounds, const gn_bound_step *step) {
         other = gn_range_size(&bounds->range[step->operand[1]]);
     } else if (step->op == GN_BOUND_INTERPOLATE) {
         other = gn_larger(-step->knots[0], step->knots[step->knot_count - 1]);
-    } else if (step->op == GN_BOUND_FUNCTION && step->growth == GN_STEEP) {
+    } else if (step->op == GN_BOUND_FUNCTION &&
+               (step->growth == GN_STEEP || step->growth == GN_LINGERING)) {
         other = 1;
     }
-    return size == other || size == 0 || other == 0 ? 0 : 1 + (size > other);
+    const double larger = gn_larger(size, other);
+    const double smaller = gn_smaller(size, other);
+    const bool is_clear = larger > 1.5 * smaller && larger > 1e-200 && smaller < 1e200;
+    return is_clear && smaller > 0 ? 1 + (size > other) : 0;
 }
 
 static bool leaders_change(surveyor *self, bool keeps) {
@@ -159,7 +166,8 @@ static void measure(surveyor *self, int64_t number) {
         job->unseen ? gn_smaller(job->unseen[self->member] / share_of_cube(self, low, high), 1) : 1;
     for (int part = 0; part < job->parts; part++) {
         const gn_range *range = &self->bounds->range[job->outputs[part]];
-        const double plain = gn_larger(fabs(range->centre) - range->hidden, 0);
+        const double plain =
+            range->has_pole ? 0 : gn_larger(fabs(range->centre) - range->hidden, 0);
         figures_of(self, number)[part] = (figures){
             gn_bounded(range->hidden * volume * missed), gn_bounded(range->shown * volume),
             plain < GN_BOUNDLESS / 2 ? gn_bounded(plain * volume) : 0, range->axis};
@@ -282,48 +290,96 @@ static bool has_patience(const surveyor *self, int64_t boxes) {
            !gn_is_cancelled(self->all->token);
 }
 
-// Sets `is_whole` unless it was stopped.
-static gn_status refine(surveyor *self, bool *is_whole) {
+// False if the survey cannot go on.
+static bool try_to_halve(surveyor *self, int64_t number, int axis) {
+    self->status = make_room(self, 2) ? NULL : gn_out_of_host_memory();
+    if (!self->status) {
+        halve(self, number, axis);
+    }
+    self->is_stopped = self->status || (self->count % BOXES_BETWEEN_LOOKS < 2 &&
+                                        !has_patience(self, BOXES_BETWEEN_LOOKS));
+    return !self->is_stopped && self->count < self->job->most_boxes;
+}
+
+// How many times the negligible its worst doubt is.
+static double weight_of(const surveyor *self, int64_t number, int *axis) {
+    double most = 0;
+    for (int part = 0; part < self->job->parts; part++) {
+        const figures *own = &figures_of(self, number)[part];
+        const double weight = own->doubt / gn_larger(self->negligible[part], 1e-150);
+        *axis = weight > most ? (int)own->axis : *axis;
+        most = gn_larger(weight, most);
+    }
+    return most;
+}
+
+// In many dimensions a peak lies in too many boxes to halve them all. This follows the worst one
+// down, which is enough to show that the peak is there.
+static bool dive(surveyor *self) {
+    for (int64_t first = 0; first < self->open_count;) {
+        int64_t worst = -1;
+        int worst_axis = 0;
+        double most = 1;
+        for (; first < self->open_count; first++) {
+            int axis = 0;
+            const double weight = weight_of(self, self->open[first], &axis);
+            if (weight > most) {
+                most = weight;
+                worst = self->open[first];
+                worst_axis = axis;
+            }
+        }
+        if (worst >= 0 && !try_to_halve(self, worst, worst_axis)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool halve_the_worst(surveyor *self) {
+    const int64_t open = self->open_count;
+    for (int64_t i = 0; i < open; i++) {
+        const int axis = axis_to_halve(self, self->open[i]);
+        if (axis >= 0 && !try_to_halve(self, self->open[i], axis)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void refine(surveyor *self) {
     const gn_survey *job = self->job;
     for (int64_t i = 0; i < job->first_count; i++) {
         const double *edges = job->first + 2 * i * self->axes;
         add_box(self, edges, 0, edges[0]);
     }
-    while (set_thresholds(self) && self->count < job->most_boxes) {
-        const int64_t open = self->open_count;
-        for (int64_t i = 0; i < open && self->count < job->most_boxes; i++) {
-            const int axis = axis_to_halve(self, self->open[i]);
-            if (axis < 0) {
-                continue;
-            }
-            if (!make_room(self, 2)) {
-                return gn_out_of_host_memory();
-            }
-            halve(self, self->open[i], axis);
-            if (self->count % BOXES_BETWEEN_LOOKS < 2 && !has_patience(self, BOXES_BETWEEN_LOOKS)) {
-                return NULL;
-            }
-        }
+    bool goes_on = true;
+    for (int round = 0; set_thresholds(self) && goes_on; round++) {
+        goes_on = job->unseen && round < DIVES ? dive(self) : halve_the_worst(self);
     }
-    job->finding[self->member].is_blind |= self->count >= job->most_boxes;
-    *is_whole = true;
-    return NULL;
+    job->finding[self->member].is_blind |= !goes_on;
 }
 
+// Mass that is spread thinly is no loss to a lattice, however narrow its boxes are.
 static void report_leaf(const surveyor *self, int64_t number, double *farthest) {
     const gn_survey *job = self->job;
     double low[GN_MOST_AXES];
     double high[GN_MOST_AXES];
     clip(self, box_at(self, number), low, high);
-    const bool is_narrow =
-        job->unseen && share_of_cube(self, low, high) < job->unseen[self->member];
+    const double points =
+        job->unseen ? share_of_cube(self, low, high) / job->unseen[self->member] : GN_INFINITY;
     bool matters = false;
     for (int part = 0; part < job->parts; part++) {
         const figures *own = &figures_of(self, number)[part];
         const int64_t at = self->member * job->parts + part;
         job->doubt[at] =
             job->unseen ? gn_larger(job->doubt[at], own->doubt) : job->doubt[at] + own->doubt;
-        job->narrow[at] += is_narrow ? gn_smaller(own->shown, own->plain) : 0;
+        const double mass = gn_smaller(own->shown, own->plain);
+        if (points < 1 && mass > points * job->atol[at]) {
+            // In many dimensions a box's centre is far below the summit that it holds.
+            const double top = own->doubt > 0 ? 0 : gn_smaller(own->shown, mass * exp(self->axes));
+            job->narrow[at] = gn_larger(job->narrow[at] + mass, top);
+        }
         matters |= gn_larger(own->shown, own->plain) > share_of_one_group * self->negligible[part];
     }
     for (int i = 0; matters && i < self->axes; i++) {
@@ -354,7 +410,7 @@ static int64_t prune(surveyor *self, double *farthest) {
     return leaves;
 }
 
-static void gather_leaves(surveyor *self, double *to) {
+static void gather_leaves(surveyor *self, const double *cut, double *to) {
     const int64_t edges = 2L * self->axes;
     self->open_count = 0;
     for (int64_t number = self->job->first_count - 1; number >= 0; number--) {
@@ -366,8 +422,10 @@ static void gather_leaves(surveyor *self, double *to) {
         if (child) {
             self->open[self->open_count++] = child + 1;
             self->open[self->open_count++] = child;
-        } else {
-            to = (double *)memcpy(to, box_at(self, number), (size_t)edges * sizeof *to) + edges;
+        }
+        for (int i = 0; !child && i < edges; i++) {
+            const double limit = cut[i % self->axes];
+            *to++ = gn_larger(gn_smaller(box_at(self, number)[i], limit), -limit);
         }
     }
 }
@@ -377,8 +435,10 @@ static gn_status report(surveyor *self) {
     gn_finding *finding = &job->finding[self->member];
     double farthest[GN_MOST_AXES] = {0};
     const int64_t leaves = prune(self, farthest);
-    bool is_usual = leaves == job->first_count;
+    bool is_usual = leaves == job->first_count && !job->cuts_tails;
+    double cut[GN_MOST_AXES];
     for (int i = 0; i < self->axes; i++) {
+        cut[i] = job->cuts_tails && farthest[i] < self->reach[i] ? self->reach[i] : GN_INFINITY;
         if (farthest[i] > NEAREST_REACH) {
             job->scale[self->member * self->axes + i] = ldexp(1, ilogb(farthest[i]) - 2);
             is_usual = false;
@@ -389,7 +449,7 @@ static gn_status report(surveyor *self) {
         if (!finding->boxes) {
             return gn_out_of_host_memory();
         }
-        gather_leaves(self, finding->boxes);
+        gather_leaves(self, cut, finding->boxes);
         finding->count = leaves;
         self->all->kept += leaves;
     }
@@ -420,13 +480,16 @@ static gn_status survey_member(surveyor *self, int64_t member) {
     memset(self->closed, 0, (size_t)job->parts * sizeof *self->closed);
     gn_bounds_begin(self->bounds, job->shared, job->shared_count,
                     job->own + member * job->own_count);
-    finding->is_done = is_all_plain(self);
+    finding->is_done = is_all_plain(self) && !job->cuts_tails;
     if (finding->is_done) {
         return NULL;
     }
     finding->is_blind = false;
-    gn_status status = refine(self, &finding->is_done);
-    return status || !finding->is_done ? status : report(self);
+    gn_find_summits(self->bounds, self->reach);
+    self->is_stopped = false;
+    refine(self);
+    finding->is_done = !self->is_stopped;
+    return finding->is_done ? report(self) : self->status;
 }
 
 static gn_status survey_some(void *context, gn_tasks *tasks, int seat) {

@@ -25,6 +25,7 @@ typedef struct {
     int first_count;
     int64_t most_boxes; // that one member may look at
     double rtol;        // against a rough integral of |f|
+    bool cuts_tails;    // an infinite axis ends where the integrand has died away, if it has
 
     const double *shared;
     int shared_count;

@@ -51,7 +51,7 @@ static bool read_table(gnpy_reader *reader, PyObject *record, gn_bound_step *ste
     return gnpy_reader_expect(step->knot_count > 0, "a table is empty");
 }
 
-// A row of `code` has an operation, three operands, whether it varies, and its detail's number.
+// A row of `code` has an operation, three operands, its dependence, and its detail's number.
 static bool read_steps(gnpy_reader *reader, PyObject *record, gn_survey *job) {
     int64_t words = -1;
     int detail_count = 0;
@@ -63,7 +63,8 @@ static bool read_steps(gnpy_reader *reader, PyObject *record, gn_survey *job) {
     bool ok = code && steps && !PyErr_Occurred();
     for (int i = 0; ok && i < job->outline.steps; i++, code += 6) {
         gn_bound_step *step = &steps[i];
-        *step = (gn_bound_step){.op = (gn_bound_op)code[0], .varies = code[4]};
+        *step = (gn_bound_step){
+            .op = (gn_bound_op)code[0], .varies = code[4] > 0, .is_quadratic = code[4] > 1};
         uint64_t limit = code[0] == GN_BOUND_NUMBER ? job->shared_count + job->own_count : i;
         limit = code[0] == GN_BOUND_COORDINATE ? (uint64_t)job->outline.axes : limit;
         for (int k = 0; k < 3; k++) {
@@ -92,6 +93,7 @@ static bool read_job(gnpy_reader *reader, PyObject *record, gn_survey *job) {
                     .first = array_field(reader, record, "first", NPY_DOUBLE, &edges),
                     .most_boxes = gnpy_count_field(record, "most_boxes"),
                     .rtol = gnpy_float_field(record, "rtol"),
+                    .cuts_tails = gnpy_integer_field(record, "cuts_tails"),
                     .shared = array_field(reader, record, "shared", NPY_DOUBLE, &shared),
                     .own_count = gnpy_count_field(record, "own_count"),
                     .members = members};

@@ -42,8 +42,8 @@ FEWEST_EVALUATIONS = FEWEST_COPIES * 2
 MOST_EVALUATIONS = FEWEST_COPIES << 32
 BELIEVED = 1 << 22  # evaluations, after which copies that all agree exactly are
 UNSEEN_POINTS = 2  # a feature that should hold so many may hold none
-MOST_CLEARED = 8  # dimensions
-BOXES_FOR_AN_AXIS = 256
+MOST_CLEARED = 5  # dimensions
+BRIEF_STEPS = 1 << 22  # of a survey in more
 STANDARD_ERRORS = 3.3  # with 16 copies, the error is beyond so many once in 200 times
 
 
@@ -109,7 +109,7 @@ def _check(engine: Engine, cube: OnCube, args: Any, how: Settings, outcome: Outc
     whole = np.array([SURVEYED[each] for each in cube.axes]).T.copy()[None]
     request = Request(whole, LEAST_RESOLUTION, 0.0, allowed, unseen)
     if dimensions > MOST_CLEARED:
-        request = request._replace(most_boxes=BOXES_FOR_AN_AXIS * dimensions)
+        request = request._replace(most_steps=BRIEF_STEPS)
     found = survey(traced, count, request)
     is_open = found.doubt > allowed / 4
     is_doubted = (found.narrow > allowed) | (is_open & (dimensions <= MOST_CLEARED))

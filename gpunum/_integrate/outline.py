@@ -37,6 +37,8 @@ class Growth(IntEnum):
     """It does all that it will within a few units of its argument, as `exp` and `tanh` do."""
     POWER = 2
     WAVE = 3
+    LINGERING = 4
+    """It is steep near zero, and like a power further out, as `arctan` is."""
 
 
 class Function(NamedTuple):
@@ -44,20 +46,24 @@ class Function(NamedTuple):
     is_monotone: bool = True
     low: float = -math.inf
     high: float = math.inf
-    """Of its domain."""
+    """Of the floats at which it is finite, short of an overflow."""
 
 
-_STEEP = "exp exp2 expm1 special.expm1 sinh tanh arctan erf erfc erfcx ndtr log_ndtr expit"
+_ABOVE_ZERO, _BELOW_ONE = 2.0**-1022, 1 - 2.0**-53
+_STEEP = "exp exp2 expm1 special.expm1 sinh tanh erf erfc ndtr expit"
 FUNCTIONS = {
     **dict.fromkeys(_STEEP.split(), Function(Growth.STEEP)),
+    **dict.fromkeys(["arctan", "erfcx", "log_ndtr"], Function(Growth.LINGERING)),
     **dict.fromkeys(["cosh", "i0"], Function(Growth.STEEP, False)),
     **dict.fromkeys(["sin", "cos", "j0", "j1"], Function(Growth.WAVE, False)),
     **dict.fromkeys(["fabs", "i0e", "gammaln"], Function(is_monotone=False)),
     **dict.fromkeys(["cbrt", "arcsinh"], Function()),
-    **dict.fromkeys(["sqrt", "log", "log2", "log10"], Function(low=0)),
-    **dict.fromkeys(["log1p", "special.log1p"], Function(low=-1)),
-    **dict.fromkeys(["arcsin", "arccos", "arctanh", "erfinv"], Function(low=-1, high=1)),
-    **dict.fromkeys(["ndtri", "logit"], Function(low=0, high=1)),
+    **dict.fromkeys(["log", "log2", "log10"], Function(low=_ABOVE_ZERO)),
+    **dict.fromkeys(["log1p", "special.log1p"], Function(low=-_BELOW_ONE)),
+    **dict.fromkeys(["arcsin", "arccos"], Function(low=-1, high=1)),
+    **dict.fromkeys(["arctanh", "erfinv"], Function(low=-_BELOW_ONE, high=_BELOW_ONE)),
+    **dict.fromkeys(["ndtri", "logit"], Function(low=_ABOVE_ZERO, high=_BELOW_ONE)),
+    "sqrt": Function(low=0),
     "arccosh": Function(low=1),
     "gamma": Function(Growth.STEEP, False),
     "reciprocal": Function(Growth.POWER),

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 EASY_EVALUATIONS = 1 << 20
 HARD_SAMPLES = 1 << 26
 MOST_REGIONS = 1 << 18  # to start with
-FARTHEST_EDGE = 64  # times the scale. Nothing was found beyond, and nodes there would overflow
+FARTHEST_EDGE = 64  # times the scale. Nothing was found beyond
 
 
 class _Start(NamedTuple):
@@ -33,6 +33,13 @@ class _Start(NamedTuple):
     limits: tuple[Any, Any]
     """Where each member's regions begin and end."""
     scales: list[Any]
+
+
+class _Second(NamedTuple):
+    """The first survey goes by a rough integral of |f|, and where that cancels it may leave too
+    much in doubt. The second then has an `atol`. Or else it cuts off a tail that overflowed."""
+
+    atol: Any
 
 
 @cache
@@ -59,9 +66,8 @@ def _start_from(found: Findings, axes: tuple[Axis, ...], is_used: Any) -> _Start
         if axis in INFINITE:
             own = np.where(is_used, found.scales[place], 1)
             edges = boxes[..., place] / own[owners, None]
-            boxes[..., place] = mapped(
-                axis, np.where(abs(edges) > FARTHEST_EDGE, edges * np.inf, edges)
-            )
+            near = np.clip(edges, -FARTHEST_EDGE, FARTHEST_EDGE)
+            boxes[..., place] = mapped(axis, np.where(np.isinf(edges), edges, near))
             scales.append(float(own[0]) if own.min() == own.max() else own)
     is_kept = is_used[owners] & (boxes[:, 0] < boxes[:, 1]).all(1)
     counts = np.bincount(owners[is_kept], minlength=len(is_used))
@@ -103,44 +109,37 @@ def _integrate(
 
 
 def _surveyed(
-    engine: Engine, cube: OnCube, args: Any, count: int, how: Settings, atol: Any = None
+    engine: Engine, cube: OnCube, args: Any, count: int, how: Settings, second: _Second | None
 ) -> Outcome:
-    """Unless it has an `atol`, the survey goes by a rough integral of |f|. Where that cancels, it
-    may leave too much in doubt, and is then done again."""
     traced = engine.traced(cube.within(Space.SURVEY), cube.dimensions, args)
     axes = tuple(cube.axes)
-    tolerances = (how.rtol, how.atol) if atol is None else (0.0, atol)
     resolution = rules.RESOLUTION.get(len(axes), rules.LEAST_RESOLUTION)
-    found = survey(traced, count, Request(_usual(axes)[0], resolution, *tolerances))
+    request = Request(_usual(axes)[0], resolution, how.rtol, how.atol, cuts_tails=bool(second))
+    if second and second.atol is not None:
+        request = request._replace(rtol=0.0, atol=second.atol, cuts_tails=False)
+    found = survey(traced, count, request)
+
+    def of_some(chosen: Any, second: _Second | None) -> Outcome:
+        own = second and _Second(None if second.atol is None else second.atol[..., chosen])
+        return _surveyed(engine, cube, members_of(args, chosen), int(chosen.sum()), how, own)
+
     if (found.counts < 0).any():
-        halves = np.arange(count) < count // 2
-        parts = [
-            _surveyed(engine, cube, members_of(args, x), int(x.sum()), how, _some(atol, x))
-            for x in (halves, ~halves)
-        ]
-        return Outcome(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
-    most = min(how.limit // rules.rule_for(len(axes)).nodes, MOST_REGIONS)
-    start = _start_from(found, axes, (found.counts > 0) & (found.counts <= most))
-    is_same = not start.scales
-    outcome = _integrate(
-        engine, cube.within(Space.REGIONS), args, start, how, traced if is_same else None
-    )
+        is_early = np.arange(count) < count // 2
+        halves = of_some(is_early, second), of_some(~is_early, second)
+        return Outcome(*(np.concatenate(each, -1) for each in zip(*halves, strict=True)))
+    fits = found.counts <= min(how.limit // rules.rule_for(len(axes)).nodes, MOST_REGIONS)
+    start = _start_from(found, axes, (found.counts > 0) & fits)
+    spare = None if start.scales else traced
+    outcome = _integrate(engine, cube.within(Space.REGIONS), args, start, how, spare)
     allowed = np.maximum(tolerance_of(outcome, how), outcome.error)
-    is_doubted = (found.doubt > allowed / 4) | (found.counts > most)
-    was_converged = outcome.status == Status.CONVERGED
-    with_doubts(outcome, is_doubted, found.is_blind)
-    if atol is None and is_doubted.any():
-        chosen = (is_doubted & was_converged).reshape(-1, count).any(0)
-        chosen &= ~found.is_blind & (found.counts <= most)
-        if chosen.any():
-            some = members_of(args, chosen)
-            again = _surveyed(engine, cube, some, int(chosen.sum()), how, allowed[..., chosen])
-            outcome.put(chosen, again, True)
+    with_doubts(outcome, (found.doubt > allowed / 4) | ~fits, found.is_blind)
+    if second is None and outcome.status.any():
+        is_doubted = (outcome.status == Status.UNRESOLVED) & ~found.is_blind & fits
+        is_lost = (outcome.status == Status.NON_FINITE) & bool(start.scales)
+        for is_wanted, atol in [(is_doubted, allowed), (is_lost, None)]:
+            if (chosen := is_wanted.reshape(-1, count).any(0)).any():
+                outcome.put(chosen, of_some(chosen, _Second(atol)), is_wanted[..., chosen])
     return outcome
-
-
-def _some(atol: Any, chosen: Any) -> Any:
-    return None if atol is None else atol[..., chosen]
 
 
 def by_regions(engine: Engine, cube: OnCube, args: Any, count: int, how: Settings) -> Outcome:
@@ -149,7 +148,7 @@ def by_regions(engine: Engine, cube: OnCube, args: Any, count: int, how: Setting
             f"integrate_nd: method='adaptive' needs max_evaluations of {first:,} at least here"
         )
     if engine.is_traced:
-        return _surveyed(engine, cube, args, count, how)
+        return _surveyed(engine, cube, args, count, how, None)
     outcome = _integrate(engine, cube, args, _usual((Axis.FINITE,) * cube.dimensions)[1], how, None)
     with_doubts(outcome, False, True)
     return outcome

@@ -17,7 +17,7 @@ from gpunum._trace import views
 if TYPE_CHECKING:
     from gpunum._integrate.integrand import Integrand
 
-MOST_BOXES = 1 << 20
+LEAST_BOXES, MOST_BOXES = 32, 1 << 20  # the least is for each axis
 MOST_STEPS = 1 << 29  # for one member, counted once for each axis: a few seconds
 
 
@@ -47,7 +47,8 @@ class Request(NamedTuple):
     """For each number and member, or for all."""
     unseen: Any = None
     """For each member, the largest share of the cube that its lattice could miss."""
-    most_boxes: int = MOST_BOXES
+    most_steps: int = MOST_STEPS
+    cuts_tails: bool = False
 
 
 def _table(trace: _core.Trace, table: Table) -> Any:
@@ -85,9 +86,8 @@ def survey(integrand: Integrand, count: int, request: Request) -> Findings:
             Tables(*(_table(trace, each) for each in x)) if type(x) is Tables else x
             for x in steps.details
         )
-        record.most_boxes = min(
-            request.most_boxes, MOST_STEPS // (len(steps.code) * axes * form.parts)
-        )
+        affordable = request.most_steps // (len(steps.code) * axes * form.parts)
+        record.most_boxes = min(max(affordable, LEAST_BOXES * axes), MOST_BOXES)
         vars(record).update(axes=axes, members=count, own=own, own_count=own.shape[1])
         vars(record).update(atol=atol, doubt=doubt, narrow=narrow, scale=scale)
         boxes, counts, is_blind = _core.survey(record)
