@@ -110,9 +110,8 @@ static bool is_halved(const group *self, int64_t tile, const double *threshold) 
     return is;
 }
 
-// Takes in a member's tallies. False if it has ended.
-static bool judge(const group *self, int64_t number, double *threshold) {
-    member *own = &self->members[number];
+// Takes in a member's tallies.
+static void judge_parts(const group *self, member *own, double *threshold, gn_verdict *verdicts) {
     const int64_t parts = self->wanted->parts;
     gn_tile_tally total[GN_MOST_PARTS] = {{0}};
     bool is_all_zero = true;
@@ -126,12 +125,19 @@ static bool judge(const group *self, int64_t number, double *threshold) {
     const int64_t measured = own->regions ? 2 * (total->count - own->regions) : total->count;
     own->evaluations += measured * self->rule->nodes;
     own->regions = total->count;
-    gn_verdict verdicts[GN_MOST_PARTS];
     for (int part = 0; part < parts; part++) {
         threshold[part] =
             judge_part(self, own, &total[part], &total[part ^ self->wanted->is_complex],
                        is_all_zero, &verdicts[part]);
     }
+}
+
+// False if the member has ended.
+static bool judge(const group *self, int64_t number, double *threshold) {
+    member *own = &self->members[number];
+    const int64_t parts = self->wanted->parts;
+    gn_verdict verdicts[GN_MOST_PARTS];
+    judge_parts(self, own, threshold, verdicts);
     int64_t halved = 0; // at most
     for (int64_t tile = own->begin; tile < own->end; tile++) {
         halved += is_halved(self, tile, threshold) ? self->tallies[tile * parts].count : 0;
@@ -201,6 +207,18 @@ static bool lay_member(group *self, int64_t number) {
     return fits;
 }
 
+static gn_status review(const group *self) {
+    member unchanged = self->members[0];
+    double threshold[GN_MOST_PARTS];
+    gn_verdict verdicts[GN_MOST_PARTS];
+    judge_parts(self, &unchanged, threshold, verdicts);
+    bool is_ending = true;
+    for (int part = 0; part < self->wanted->parts; part++) {
+        is_ending &= threshold[part] != threshold[part];
+    }
+    return is_ending ? self->how->review(self->how->context, &self->round) : NULL;
+}
+
 // The first member that finds no room leaves the group, with all after it, to start again later.
 static gn_status run_group(group *self) {
     gn_cubature_round *round = &self->round;
@@ -220,6 +238,7 @@ static gn_status run_group(group *self) {
         }
         round->orders = self->orders[round->number % 2];
         status = self->how->run_round(self->how->context, round);
+        status = status || !self->how->review ? status : review(self);
         status = status ? status : gn_check_cancelled(self->how->token);
     }
     return status;

@@ -33,6 +33,9 @@ typedef struct {
     gn_cubature_room room;
     gn_cancel_token *token;
     gn_status (*run_round)(void *context, const gn_cubature_round *round);
+    // If set, the one member's last round is shown to it before that converges. It may raise
+    // errors.
+    gn_status (*review)(void *context, const gn_cubature_round *round);
     void *context;
 } gn_cubature;
 

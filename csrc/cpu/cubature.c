@@ -4,6 +4,7 @@
 
 #include "core/pool.h"
 #include "cpu/backend.h"
+#include "cpu/neighbours.h"
 #include "cpu/sampler.h"
 #include "cpu/simd.h"
 
@@ -145,6 +146,35 @@ static gn_status run_round(void *context, const gn_cubature_round *round) {
     return gn_pool_run(threads, run->how->token, round->tiles, run_tiles, run);
 }
 
+static gn_status review(void *context, const gn_cubature_round *round) {
+    const cubature_run *run = context;
+    const int dimensions = (int)run->how->job->rule.dimensions;
+    const int parts = (int)run->how->job->how.parts;
+    const int64_t length = gn_region_length(dimensions, parts);
+    double *arena = run->arena[round->number % 2];
+    int64_t count = 0;
+    for (int64_t tile = 0; tile < round->tiles; tile++) {
+        count += round->tallies[tile * parts].count;
+    }
+    double **lists = (double **)malloc((size_t)(2 * count + 1) * sizeof *lists);
+    if (!lists) {
+        return gn_out_of_host_memory();
+    }
+    for (int64_t tile = 0, next = 0; tile < round->tiles; tile++) {
+        for (int64_t i = 0; i < round->tallies[tile * parts].count; i++, next++) {
+            lists[next] = lists[count + next] = arena + (round->orders[tile].target + i) * length;
+        }
+    }
+    gn_heed_neighbours(lists, lists + count, count, dimensions, parts);
+    free((void *)lists);
+    for (int64_t i = 0; i < round->tiles * parts; i++) {
+        round->tallies[i] =
+            gn_tally_regions(arena + round->orders[i / parts].target * length,
+                             (int)round->tallies[i].count, dimensions, parts, (int)(i % parts));
+    }
+    return NULL;
+}
+
 // Pages that no region reaches are never touched.
 static gn_status run_in_arenas(gn_cubature how, int64_t members, int threads) {
     how.room = gn_cubature_room_for(how.job, members, INT64_MAX);
@@ -170,5 +200,6 @@ gn_status gn_cpu_cubature(gn_call *call, const gn_plan *plan, const void *argume
 
 // NOLINTNEXTLINE(readability-non-const-parameter): gn_run_cubature writes through it
 gn_status gn_cpu_cubature_alone(const gn_integral_job *job, double a, double b, gn_bits *results) {
-    return run_in_arenas((gn_cubature){.job = job, .results = results, .limits = {a, b}}, 1, 1);
+    return run_in_arenas(
+        (gn_cubature){.job = job, .results = results, .limits = {a, b}, .review = review}, 1, 1);
 }
