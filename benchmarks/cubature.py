@@ -1,4 +1,4 @@
-"""`integrate_nd` on Genz's families, on a batch, and on very many points."""
+"""`integrate_nd` on Genz's families, on narrow peaks, on a batch, and on very many points."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-genz = importlib.import_module("genz")
+genz, peaks = map(importlib.import_module, ("genz", "peaks"))
 
 SEEDS = range(100, 120)
 SCIPY_SECONDS = 2  # for one integral
 BATCH = 10_000
+PEAKS = 1000
 POINTS = 10**9
 
 
@@ -51,6 +52,20 @@ def accuracy(device: str) -> None:
     title = f"Of {len(wrong)} Genz integrals on {device}"
     print_figure(f"{title}, converged", 100 * np.mean(converged), "%", least=85)
     print_figure(f"{title}, converged but wrong", 100 * np.mean(wrong), "%", most=1)
+
+
+def narrow_peaks(device: str, most_dimensions: int) -> None:
+    converged, wrong = [], []
+    for case in map(peaks.case, range(PEAKS)):
+        dimensions = len(case.limits)
+        if dimensions <= most_dimensions:
+            result = gn.integrate_nd(case.f, case.limits, device=device)
+            is_off = abs(result.value / case.exact - 1) > 10 * peaks.RTOL[dimensions]
+            converged += [result.converged] * (dimensions <= 3)
+            wrong.append(result.converged and is_off)
+    title = f"Of {len(wrong):,} integrals with narrow peaks on {device}"
+    print_figure(f"{title}, converged but wrong", 100 * np.mean(wrong), "%", most=0)
+    print_figure("Of those in up to three dimensions, converged", 100 * np.mean(converged), "%", 90)
 
 
 def by_scipy(f: Any, dimensions: int, rtol: float, rule: str) -> float | None:
@@ -141,6 +156,7 @@ def report(has_gpu: bool, disagreements: list[str]) -> None:
         for device in devices:
             accuracy(device)
             against_dblquad(device, disagreements)
+        narrow_peaks(devices[-1], 6 if has_gpu else 3)  # two cores take seconds for each beyond
         against_cubature(devices)
         if has_gpu and importlib.util.find_spec("jax"):
             against_jax(disagreements)

@@ -51,10 +51,17 @@ static void note_feature(gn_range *made, double height, double excess, int axis)
     made->hidden = gn_larger(made->hidden, height);
 }
 
-// Whether samples fall on both sides of where `u` changes sign.
+// Whether samples are sure to fall on both sides of where `u` changes sign.
 static bool is_plain_front(const gn_range *u, int axes) {
-    return gn_is_nearly_linear(u, axes) &&
-           gn_smaller(-u->low, u->high) >= least_cut * (u->high - u->low);
+    double linear = 0;
+    double lowest = u->centre;
+    double highest = u->centre;
+    for (const gn_along *along = u->along; along < u->along + axes; along++) {
+        linear += fabs(along->slope);
+        lowest += along->up - fabs(along->slope);
+        highest += along->down + fabs(along->slope);
+    }
+    return gn_smaller(-lowest, highest) > least_cut * 2 * linear;
 }
 
 static double dot(const double *a, const double *b, int axes) {

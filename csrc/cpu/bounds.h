@@ -45,7 +45,7 @@ typedef struct {
     gn_bound_op op;
     int operand[3];
     bool varies;       // with the point
-    bool is_quadratic; // in several coordinates, and the argument of what may make a peak
+    bool is_quadratic; // in the coordinates, and the argument of what may make a peak
 
     gn_growth growth;
     gn_loop loop;

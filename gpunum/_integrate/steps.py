@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import operator
 from enum import IntEnum
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -46,7 +45,7 @@ class Dependence(IntEnum):
     NONE = 0
     SOME = 1
     QUADRATIC = 2
-    """With products of different coordinates, in the argument of what may make a peak."""
+    """And it is the argument of what may make a peak."""
 
 
 class Call(NamedTuple):
@@ -80,9 +79,6 @@ class _Writer:
     def __init__(self, unrolled: Unrolled, coordinates: int) -> None:
         self.rows: list[list[int]] = []
         self._degrees: list[float] = []
-        self._axes: list[int] = []
-        """A bit for each that a step depends on."""
-        self._mixes: list[bool] = []
         self.details: list[Call | Tables] = []
         instructions = unrolled.instructions
         scalars = [number for number, each in enumerate(instructions) if each.op == "scalar"]
@@ -107,17 +103,12 @@ class _Writer:
         used = operands if op > Op.COORDINATE else ()
         degrees = [self._degrees[each] for each in used]
         degree = max(degrees, default=op == Op.COORDINATE)
-        axes = reduce(operator.or_, (self._axes[x] for x in used), 0)
         is_product = op in (Op.MULTIPLY, Op.SQUARE) and min(degrees) > 0
         if is_product:
             degree = degrees[0] + degrees[-1]
         elif degree and op > Op.SQUARE:
             degree = math.inf
         self._degrees.append(degree)
-        self._axes.append(1 << operands[0] if op == Op.COORDINATE else axes)
-        self._mixes.append(
-            (is_product and axes.bit_count() > 1) or any(self._mixes[x] for x in used)
-        )
         self.rows.append([op, *(*operands, 0, 0, 0)[:3], degree > 0, len(self.details)])
         self.details += [detail] if detail else []
         return len(self.rows) - 1
@@ -131,9 +122,7 @@ class _Writer:
     def _call(self, name: str, *operands: int) -> int:
         growth, _, low, high = FUNCTIONS[name]
         if growth in (Growth.STEEP, Growth.POWER) and self._degrees[operands[0]] == 2:
-            self.rows[operands[0]][4] = (
-                Dependence.QUADRATIC if self._mixes[operands[0]] else Dependence.SOME
-            )
+            self.rows[operands[0]][4] = Dependence.QUADRATIC
         detail = Call(ufunc_named(name), growth, len(operands) > 1, low, high)
         return self._add(Op.FUNCTION, *operands, detail=detail)
 
