@@ -174,9 +174,7 @@ class Source(NamedTuple):
         return listed, [int(number) for number in re.findall(r"Ly(\d+)E", facts)]
 
     def _bare_text(self) -> str:
-        """Without comments, strings, and attributes such as __launch_bounds__."""
-        text = COMMENT_OR_STRING.sub(" ", "\n".join([*self.headers.values(), self.text]))
-        return re.sub(r"__\w+__\s*\([^()]*\)", " ", text)
+        return _bare(*self.headers.values(), self.text)
 
     def declares(self, name: str) -> bool:
         """False for the toolkit's variables, and for those inside functions or templates."""
@@ -185,7 +183,7 @@ class Source(NamedTuple):
     # The next three read the text without the preprocessor, so they may miss what a macro makes.
 
     def mentions(self, word: str) -> bool:
-        return self.reads_files or word in re.findall(r"[\w$]+", self._bare_text())
+        return self.reads_files or word in _words(self._bare_text())
 
     def declared_kernels(self) -> list[tuple[str, str]]:
         """Names and parameter lists."""
@@ -193,6 +191,18 @@ class Source(NamedTuple):
 
     def declared_templates(self) -> list[str]:
         return re.findall(r"\btemplate\s*<[^;{]*?" + KERNEL, self._bare_text())
+
+
+# Each emulated launch asks for these again, once for each of the toolkit's variables.
+@functools.lru_cache(8)
+def _bare(*texts: str) -> str:
+    """Without comments, strings, and attributes such as __launch_bounds__."""
+    return re.sub(r"__\w+__\s*\([^()]*\)", " ", COMMENT_OR_STRING.sub(" ", "\n".join(texts)))
+
+
+@functools.lru_cache(8)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[\w$]+", text))
 
 
 def _for_nvrtc(option: str) -> bytes:
