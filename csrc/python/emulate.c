@@ -16,7 +16,8 @@ static PyObject *describe(const gnpy_parameter *parameter, PyObject *given, cons
         const gn_view *view = &((gnpy_device_array *)given)->view;
         PyObject *memory = PyMemoryView_FromMemory(view->data ? view->data : &nothing,
                                                    gn_view_bytes(view), PyBUF_WRITE);
-        return Py_BuildValue("(Ni)", memory, !parameter->constant);
+        return Py_BuildValue("(NiL)", memory, !parameter->constant,
+                             (long long)gn_dtype_size(view->dtype));
     }
     return PyBytes_FromStringAndSize(value,
                                      parameter->pointer ? (int)sizeof(void *) : parameter->bytes);

@@ -197,7 +197,10 @@ class Code:
             before = list(map((self.written | self._changed_on_cpu).get, names))
             title = readable(mangled) if mangled else self.title
             results = self._programs[mangled].run(title, geometry, arguments, before)
-            after = dict(zip(names, results, strict=True))
+            # One that the host's compiler refused has no bytes.
+            after = {
+                name: each for name, each in zip(names, results, strict=True) if each.data.size
+            }
             self._changed_on_cpu |= {
                 name: each.data for name, each in after.items() if each.changed
             }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import io
 import math
 import mmap
@@ -12,13 +13,15 @@ import re
 import struct
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpunum import _core
-from gpunum._module import host_build
+from gpunum._module import host_build, verdict
+from gpunum._module.verdict import Finding, Outcome, Plan
 from gpunum._options import in_force
 
 if TYPE_CHECKING:
@@ -30,11 +33,12 @@ if TYPE_CHECKING:
 
     # These come from csrc/python/emulate.c.
     Geometry = tuple[Sequence[int], Sequence[int], int]  # the grid, the block and shared bytes
-    Argument = bytes | tuple[NDArray[Any] | memoryview, bool]
+    Argument = bytes | tuple[NDArray[Any], bool] | tuple[memoryview, bool, int]
 
 ALIGNMENT = 256  # as cudaMalloc's
 GAP = 1 << 28  # between arrays, so that a stray access misses the others. It takes no memory
 MFD_CLOEXEC = 1
+CALLS = re.compile("\1(.*?)\2")  # as in runner/findings.h
 NOTHING = (0, 0, 0), (1, 1, 1), 0
 
 
@@ -60,14 +64,15 @@ def _rounded(size: int) -> int:
 def _lay_out(arguments: Sequence[Argument], end: int) -> tuple[list[_Copy], int]:
     """A copy for each argument, from `end` on. Views of one DeviceArray overlap as they did."""
     copies: dict[int, _Copy] = {}
-    resident: list[tuple[int, int, NDArray[np.uint8], bool]] = []
+    resident: list[tuple[int, int, NDArray[Any], bool]] = []
     offsets: dict[int, int] = {}
     for number, each in enumerate(arguments):
         if isinstance(each, bytes):
             copies[number] = _Copy(_rounded(end), np.frombuffer(each, np.uint8), False)
             end = _rounded(end) + len(each)
-        elif isinstance(each[0], memoryview):
-            view = np.frombuffer(each[0], np.uint8)
+        elif len(each) == 3:
+            # No wider than the parts of a complex64, which are accessed one at a time.
+            view = np.frombuffer(each[0], f"u{min(each[2], 4)}")
             resident.append((view.ctypes.data, number, view, each[1]))
         else:
             if id(each[0]) not in offsets:
@@ -110,6 +115,83 @@ def _stop(runner: subprocess.Popen[bytes]) -> None:
             os.waitpid(-runner.pid, 0)
 
 
+def _grain(dtype: np.dtype[Any]) -> int:
+    """A number of which every access to such elements is likely a multiple."""
+    if dtype.fields:
+        fields = dtype.fields.values()
+        return math.gcd(dtype.itemsize, *(_grain(each[0].base) | each[1] for each in fields))
+    return dtype.alignment
+
+
+def _read_variable(results: io.BytesIO) -> tuple[NDArray[np.uint8], bool]:
+    size, changed = struct.unpack("2q", results.read(16))
+    return np.frombuffer(results.read(size), np.uint8), bool(changed)
+
+
+def _start(runner: int, library: int, job: int, variables: bytes) -> tuple[bytes, list[Finding]]:
+    # In a session of its own it gets no Ctrl-C, and is killed instead.
+    with subprocess.Popen(
+        ["gpunum", _path(library), _path(job)],
+        executable=_path(runner),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        pass_fds=(runner, library, job),
+        env={},
+        start_new_session=True,
+    ) as process:
+        try:
+            printed, errors = process.communicate(variables)
+        finally:
+            _stop(process)
+    trouble, *reports = errors.decode(errors="replace").split("\0")
+    parts = (each.split(" ", 2) for each in reports)
+    findings = [Finding(kind, int(suspect), text) for kind, suspect, text in parts]
+    if process.returncode and (trouble or not findings):
+        cause = trouble.removeprefix("gpunum").strip() or ": the emulator was killed"
+        findings.append(Finding("fault", 0, cause))
+    return printed, findings
+
+
+class _Launch:
+    """Each run of it starts from the same arguments and variables."""
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        arguments: Sequence[Argument],
+        variables: Sequence[NDArray[np.uint8] | None],
+    ) -> None:
+        grid, block, shared = geometry
+        self._before_plan = [0, 0, *grid, *block, shared]
+        self._after_plan = [len(variables), len(arguments)]
+        words = len(self._before_plan) + len(Plan._fields) + 2 + 4 * len(arguments)
+        self._copies, self._size = _lay_out(arguments, 8 * words)
+        for argument, copy in zip(arguments, self._copies, strict=True):
+            is_array = not isinstance(argument, bytes)
+            self._after_plan += [is_array, copy.offset, copy.array.nbytes]
+            self._after_plan.append(_grain(copy.array.dtype) * copy.written)
+        self.written = [copy for copy in self._copies if copy.written]
+        self._variables = [b"" if each is None else each.tobytes() for each in variables]
+
+    def run(self, runner: int, library: int, plan: Plan) -> Outcome:
+        header = [*self._before_plan, *plan, *self._after_plan]
+        given = b"".join(struct.pack("q", len(each)) + each for each in self._variables)
+        with _file_in_memory(struct.pack(f"{len(header)}q", *header)) as job:
+            os.ftruncate(job, self._size)
+            memory = mmap.mmap(job, self._size)
+            for copy in self._copies:
+                copy.within(memory)[...] = copy.array
+            start = time.monotonic()
+            printed, findings = _start(runner, library, job, given)
+            seconds = time.monotonic() - start
+            results = os.pread(job, os.fstat(job).st_size - self._size, self._size)
+        stream = io.BytesIO(results)
+        variables = [_read_variable(stream) for _ in self._variables if results]
+        arrays = [copy.within(memory) for copy in self.written]
+        return Outcome(findings, printed, arrays, variables, seconds)
+
+
 class Program:
     """One kernel, or none, with the module's variables."""
 
@@ -128,53 +210,25 @@ class Program:
         variables: Sequence[NDArray[np.uint8] | None],
     ) -> list[Variable]:
         """A variable that is None has its initial value."""
-        grid, block, shared = geometry
-        workers = min(in_force("cpu_threads"), math.prod(grid))
-        header = [0, 0, *grid, *block, shared, workers, len(arguments)]
-        copies, size = _lay_out(arguments, 8 * (len(header) + 3 * len(arguments)))
-        for argument, copy in zip(arguments, copies, strict=True):
-            header += [not isinstance(argument, bytes), copy.offset, copy.array.nbytes]
-        given = [b"" if each is None else each.tobytes() for each in variables]
-        with _file_in_memory(struct.pack(f"{len(header)}q", *header)) as job:
-            os.ftruncate(job, size)
-            memory = mmap.mmap(job, size)
-            for copy in copies:
-                copy.within(memory)[...] = copy.array
-            self._start(name, job, b"".join(struct.pack("q", len(each)) + each for each in given))
-            for copy in copies:
-                if copy.written:
-                    copy.array[...] = copy.within(memory)
-            results = io.BytesIO(os.pread(job, os.fstat(job).st_size - size, size))
-        return [_read_variable(results) for _ in variables]
-
-    def _start(self, name: str, job: int, variables: bytes) -> None:
+        launch = _Launch(geometry, arguments, variables)
+        workers = min(in_force("cpu_threads"), math.prod(geometry[0]))
         with _file_in_memory(self._runner) as runner, _file_in_memory(self._library) as library:
-            # In a session of its own it gets no Ctrl-C, and is killed instead.
-            with subprocess.Popen(
-                ["gpunum", _path(library), _path(job)],
-                executable=_path(runner),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=(runner, library, job),
-                env={},
-                start_new_session=True,
-            ) as process:
-                try:
-                    printed, errors = process.communicate(variables)
-                finally:
-                    _stop(process)
-            sys.stdout.write(printed.decode(errors="replace"))
-            if process.returncode:
-                complaint, _, calls = errors.decode(errors="replace").partition("\0")
-                where = self._line_of(library, calls.split()) if calls else ""
-                cause = complaint.removeprefix("gpunum").strip() or ": the emulator was killed"
-                raise _core.CudaError(f"{name}{cause}{where}".rstrip(","))
+            outcome, bug = verdict.decide(functools.partial(launch.run, runner, library), workers)
+            sys.stdout.write(outcome.printed.decode(errors="replace"))
+            if bug and bug.kind == "refused":
+                raise host_build.refusal(name, bug.text)
+            if bug:
+                text = CALLS.sub(lambda found: self._line_of(library, found[1].split()), bug.text)
+                raise _core.CudaError(f"{name}{text}".rstrip(","))
+        for copy, result in zip(launch.written, outcome.arrays, strict=True):
+            copy.array[...] = result
+        return [Variable(*each) for each in outcome.variables]
 
     def _line_of(self, library: int, calls: Sequence[str]) -> str:
         """The innermost that is the user's."""
         lines = subprocess.run(
             ["addr2line", "--inlines", f"--exe={_path(library)}", *calls],
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -191,8 +245,3 @@ class Program:
 def _title(text: str) -> str:
     """From the #line directive at its start."""
     return re.sub(r"\\(\d{3})", lambda found: chr(int(found[1], 8)), text.split('"', 2)[1])
-
-
-def _read_variable(results: io.BytesIO) -> Variable:
-    size, changed = struct.unpack("2q", results.read(16))
-    return Variable(np.frombuffer(results.read(size), np.uint8), bool(changed))

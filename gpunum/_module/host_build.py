@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from gpunum import _core
 from gpunum._module import programs
-from gpunum._module.compiler_options import DEFINE, UNDEFINE
-from gpunum._module.source import SUPPORT, first_errors, toolkit_folders
+from gpunum._module.compiler_options import DEFINE, SYSTEM_PATH, UNDEFINE, values_of
+from gpunum._module.source import INCLUDE, SUPPORT, first_errors, toolkit_folders
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -26,38 +26,47 @@ COMMON = ["-w", "-pipe", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", f"-I{KERNELS}"]
 CHECKS = "thread,bounds,alignment,integer-divide-by-zero,shift-exponent,float-cast-overflow"
 LINE_NUMBERS = ["-gdwarf-4", "-g1"]  # with version 5, addr2line may name the wrong file
 AS_ON_A_GPU = ["-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"]
+FOR_GCC = [
+    "-fno-tree-loop-im",  # it would read what only a branch of a loop reads
+    "-fno-diagnostics-show-caret",
+]
+FOR_CLANG = ["-ferror-limit=0", "-fno-caret-diagnostics"]
+FOR_LLVM = [
+    "tsan-instrument-read-before-write",
+    "capture-tracking-max-uses-to-explore=0",  # or it leaves out the elements of local arrays
+    "enable-tail-merge=false",  # each access keeps its own instruction, and its line
+]
 # With these and the linker's script, host code is dropped, and no static object is constructed.
 ONLY_THE_KERNEL = ["-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"]
 SCRIPT = "SECTIONS { /DISCARD/ : { *(.init_array*) *(.fini_array*) } } INSERT AFTER .text;"
-WRAPPED = ["memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam", "__assert_fail"]
+WRAPPED = ["memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam", "__assert_fail", "clock"]
 # But for macros, the other options only tune the code for a GPU. The emulator itself needs C++17.
 KEPT_OPTION = re.compile(r"-I|--?std=c\+\+2")
 
 RENAMED = {
     "__CUDACC__": "GN_CUDACC",
+    "__CUDACC_VER_MAJOR__": "GN_CUDACC_VER_MAJOR",
     "__CUDA_ARCH__": "GN_CUDA_ARCH",
     "__noinline__": "GN_NOINLINE",
 }
 REWRITTEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'
-    |\b(?P<word>__CUDACC__|__CUDA_ARCH__|__noinline__)\b
-    |(?P<launch><<<[^;]*?>>>)
-    |(?P<ptx>\b(?:asm|__asm|__asm__)(?:\s+_*volatile_*)?)(?=\s*\()
-    |\bextern\b(?P<type>[^;{}"]*?\b__shared__\b[^;{}]*?)(?P<name>\w+)\s*\[\s*\](?P<axes>[^;,]*);""",
+    |\b(?P<word>__CUDACC__|__CUDACC_VER_MAJOR__|__CUDA_ARCH__|__noinline__)\b
+    |(?P<ptx>\b(?:asm|__asm|__asm__)(?:\s+_*volatile_*)?)(?=\s*\((?!\s*""\s*[:)]))""",
     re.DOTALL | re.VERBOSE,
 )
-NO_PART_OF_A_TYPE = re.compile(
-    r"__shared__|__device__|\b(__align__|alignas)\s*\((\([^()]*\)|[^()])*\)"
+MAIN = "source.cpp"
+EXPORTED = 'extern "C" __attribute__((visibility("default")))'
+VARIABLE = (
+    " const gn_emulated_variable gn_variable_{0} = {{&{1}, sizeof {1}, alignof(decltype({1}))}};\n"
 )
-ENDING = """
+ENDING = f"""
 #line 1 "gpunum"
 #define GN_QUOTED(...) #__VA_ARGS__
 #define GN_EXPANDED(...) GN_QUOTED(__VA_ARGS__)
-static_assert(GN_EXPANDED(__shared__)[0] == 't', "a header has redefined __shared__");
-#define GN_EXPORTED extern "C" __attribute__((visibility("default")))
-GN_EXPORTED thread_local char gn_thread_local = 0;
-GN_EXPORTED const gn_emulated_variable gn_variables[] = {{{variables}{{}}}};
-GN_EXPORTED const gn_emulated_kernel gn_kernel = gn_emulation::Entry<{kernel}>::named("");
+static_assert(true, GN_EXPANDED(__shared__));
+{EXPORTED} thread_local char gn_thread_local = 0;
+{EXPORTED} const gn_emulated_kernel gn_kernel = gn_emulation::Entry<{{kernel}}>::named("");
 """
 
 
@@ -73,19 +82,15 @@ def _compiler() -> list[str]:
 
 @functools.cache
 def _edition() -> list[int]:
-    return [path.stat().st_mtime_ns for path in sorted(EMULATOR.rglob("*.[ch]"))]
+    paths = [*EMULATOR.rglob("*.[ch]"), *Path(__file__).parent.glob("*.py")]
+    return [path.stat().st_mtime_ns for path in sorted(paths)]
 
 
 def _rewritten(found: re.Match[str]) -> str:
     """Each keeps its number of lines."""
-    if found["word"]:
-        return RENAMED[found["word"]]
-    if found["name"]:
-        array = f"{NO_PART_OF_A_TYPE.sub('', found['type'])} (*)[]{found['axes']}"
-        return f"static auto &{found['name']} = *({array})gn_dynamic_shared;"
-    if found["launch"] or found["ptx"]:
-        return "GN_INLINE_PTX" * bool(found["ptx"]) + "\n" * found[0].count("\n")
-    return found[0]
+    if found["ptx"]:
+        return "GN_INLINE_PTX" + "\n" * found[0].count("\n")
+    return RENAMED.get(found["word"], found[0])
 
 
 def _macros(options: Sequence[str]) -> str:
@@ -122,39 +127,112 @@ def library(source: Source, kernel: str, variables: Sequence[str]) -> bytes:
             'Write `#include "name"` instead.'
         )
     compiler = _compiler()
-    listed = "".join(f"{{&{name}, sizeof {name}}}, " for name in variables)
-    ending = ENDING.format(kernel=kernel, variables=listed)
+    ending = ENDING.format(kernel=kernel)
+    ending += "".join(EXPORTED + VARIABLE.format(*each) for each in enumerate(variables))
     key = compiler, _edition(), source, ending, toolkit_folders()
-    return programs.cached(compiler[0], key, functools.partial(_build, compiler, source, ending))
+    return programs.cached(
+        compiler[0], key, lambda folder: _Build(compiler, source, ending, folder).run()
+    )
 
 
-def _build(compiler: list[str], source: Source, ending: str, folder: Path) -> bytes:
-    whole = _macros(source.options) + source.text + ending
-    for name, text in {**source.headers, "source.cpp": whole}.items():
-        (folder / name).write_text(REWRITTEN.sub(_rewritten, text), "utf-8", "surrogateescape")
-    (folder / "script").write_text(SCRIPT)
-    is_clang = "clang" in programs.run([*compiler, "--version"], folder)
-    flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
-    for setting in ("tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"):
-        flags += ["-mllvm", f"-{setting}"] if is_clang else ["--param", setting]
-    flags += ["-mllvm", "-tsan-instrument-atomics=0"] * is_clang  # they check for themselves
-    flags += [*COMMON, *AS_ON_A_GPU, *ONLY_THE_KERNEL, f"-I{EMULATOR / 'user'}"]
-    flags += [
-        *filter(KEPT_OPTION.match, source.options),
-        *(f"-I{each}" for each in toolkit_folders()),
-    ]
-    flags += [f"-idirafter{SUPPORT / 'libc'}", "-include", "emulation/user/prelude.h"]
-    flags += ["-include", "cuda_runtime.h"] * source.needs_nvcc
-    linking = ["-Wl,--gc-sections,-z,now", *(f"-Wl,--wrap={each}" for each in WRAPPED)]
-    linking += ["-T", f"{folder}/script"]  # -Wl would split the path at its commas
-    built, linked = folder / "source.o", folder / "kernel.so"
-    try:
-        programs.run([*compiler, *flags, "-c", folder / "source.cpp", "-o", built], folder)
-        programs.run([*compiler, "-shared", built, *linking, "-o", linked], folder)
-    except _core.CompileError as error:
-        error.args = (
-            f"{source.title} cannot be emulated, since the host's compiler refused it. It may use "
-            f"what only a GPU has, such as textures.\n{first_errors(error.log)}",
-        )
-        raise
-    return linked.read_bytes()
+def refusal(name: str, log: str) -> _core.CompileError:
+    error = programs.refusal(log)
+    error.args = (
+        f"{name} cannot be emulated, since the host's compiler refused it. It may use what only a "
+        f"GPU has, such as textures.\n{first_errors(log)}",
+    )
+    return error
+
+
+class _Build:
+    def __init__(self, compiler: list[str], source: Source, ending: str, folder: Path) -> None:
+        self.compiler, self.source, self.ending, self.folder = compiler, source, ending, folder
+        texts = {**source.headers, MAIN: source.text}
+        self.files = {name: REWRITTEN.sub(_rewritten, text) for name, text in texts.items()}
+        self.note = ""
+        is_clang = "clang" in programs.run([*compiler, "--version"], folder)
+        flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
+        settings = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
+        for setting in settings + FOR_LLVM * is_clang:
+            flags += ["-mllvm", f"-{setting}"] if is_clang else ["--param", setting]
+        flags += FOR_CLANG if is_clang else FOR_GCC
+        flags += [*COMMON, *AS_ON_A_GPU, *ONLY_THE_KERNEL, f"-I{EMULATOR / 'user'}"]
+        self.command = [*compiler, *flags, *filter(KEPT_OPTION.match, source.options)]
+
+    def _write(self, name: str, text: str) -> Path:
+        (self.folder / name).write_text(text, "utf-8", "surrogateescape")
+        return self.folder / name
+
+    def _preprocessed(self) -> str:
+        for name in self.source.headers:
+            self._write(name, self.files[name])
+        main = self._write(MAIN, _macros(self.source.options) + self.files[MAIN] + self.ending)
+        flags = [f"-I{each}" for each in toolkit_folders()]
+        flags += [f"-isystem{each}" for each in values_of(SYSTEM_PATH, self.source.options)]
+        flags += [f"-idirafter{SUPPORT / 'libc'}", "-include", "emulation/user/prelude.h"]
+        flags += ["-include", "cuda_runtime.h"] * self.source.needs_nvcc
+        result, log = self.folder / "preprocessed", ""
+        with result.open("wb") as output:
+            try:
+                programs.run([*self.command, *flags, "-E", main], self.folder, output=output)
+            except _core.CompileError as error:
+                log = error.log  # after an #error, the code for a GPU will fail by itself
+        text = result.read_text("utf-8", "surrogateescape")
+        if '"gn_shared"' not in text:  # from the ending
+            raise refusal(self.source.title, log or "A header has redefined __shared__.")
+        return text
+
+    def _errors(self, text: str, *flags: str | Path) -> str:
+        try:
+            programs.run([*self.command, self._write("source.ii", text), *flags], self.folder)
+        except _core.CompileError as error:
+            return error.log or "The compiler was killed."
+        return ""
+
+    def _compile(self, built: Path) -> None:
+        """Leaves out what it must. Without a header, it starts again."""
+        # They are slow to import, and a cached kernel needs none of them.
+        from gpunum._module import adapt
+        from gpunum._module.outline import Outline
+        from gpunum._module.prune import Pruner
+
+        outline = Outline(self._preprocessed(), self.source.headers)
+        adapt.adapt_shared(outline)
+        adapt.watch_locals(outline)
+        pruner = Pruner(outline, self.note)
+        if not self._errors(outline.source(), "-c", "-o", built):
+            return
+        while log := self._errors(outline.source(numbered=True), "-fsyntax-only"):
+            if not pruner.prune(log):
+                raise refusal(self.source.title, pruner.readable(log))
+            if pruner.headers:
+                self._leave_out(pruner.headers, pruner.readable(log))
+                self._compile(built)
+                return
+            if cause := pruner.why_no_kernel():
+                raise refusal(self.source.title, cause + self.note)
+        if log := self._errors(outline.source(), "-c", "-o", built):
+            raise refusal(self.source.title, log)
+
+    def _leave_out(self, directives: set[tuple[str, int]], log: str) -> None:
+        for name, line in directives:
+            lines = self.files[name or MAIN].split("\n")  # after the #line at its start
+            found = INCLUDE.match(lines[line]) if 0 < line < len(lines) else None
+            if not found:
+                raise refusal(self.source.title, log)
+            self.note += (
+                f"\nThe header {found[2] or found[3]} cannot be emulated, and was left out."
+            )
+            lines[line] = INCLUDE.sub("", lines[line])
+            self.files[name or MAIN] = "\n".join(lines)
+
+    def run(self) -> bytes:
+        built, linked = self.folder / "source.o", self.folder / "kernel.so"
+        self._compile(built)
+        linking = ["-Wl,--gc-sections,-z,now", *(f"-Wl,--wrap={each}" for each in WRAPPED)]
+        linking += ["-T", str(self._write("script", SCRIPT))]  # -Wl would split it at its commas
+        try:
+            programs.run([*self.compiler, "-shared", built, *linking, "-o", linked], self.folder)
+        except _core.CompileError as error:
+            raise refusal(self.source.title, error.log) from None
+        return linked.read_bytes()

@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from gpunum import _core, _toolkit
 
@@ -20,21 +20,30 @@ def refusal(log: str) -> _core.CompileError:
     return error
 
 
-def run(command: Sequence[str | Path], folder: Path, descriptors: Sequence[int] = ()) -> str:
-    """Returns its output, in which the files of `folder` have their short names."""
+def run(
+    command: Sequence[str | Path],
+    folder: Path,
+    descriptors: Sequence[int] = (),
+    output: IO[bytes] | None = None,
+) -> str:
+    """Returns its log, in which the files of `folder` have their short names.
+
+    That has the standard output too, unless `output` takes it.
+    """
     # What is preloaded is meant for Python, and nvcc crashes under a sanitizer's library.
     inherited = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     finished = subprocess.run(
         command,
-        env=inherited | {"TMPDIR": str(folder)},
+        # Logs are read, so they must be in English.
+        env=inherited | {"TMPDIR": str(folder), "LC_ALL": "C"},
         pass_fds=descriptors,
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stdout=output or subprocess.PIPE,
+        stderr=subprocess.PIPE if output else subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",
     )
-    log = finished.stdout.replace(f"{folder}/", "")
+    log = (finished.stderr if output else finished.stdout).replace(f"{folder}/", "")
     if finished.returncode:
         raise refusal(log)
     return log

@@ -4,9 +4,18 @@
 #include "emulation/threads.h"
 
 #ifdef GN_USERS_KERNEL
-extern "C" void gn_check_write(const volatile void *address, unsigned long bytes);
+// See runner/atomics.c.
+extern "C" void gn_begin_atomic(const void *address, unsigned long bytes);
+extern "C" bool gn_compare_exchange(void *address, void *old, const void *changed,
+                                    unsigned long bytes);
 #else
-inline void gn_check_write(const volatile void * /*address*/, unsigned long /*bytes*/) {
+inline void gn_begin_atomic(const void * /*address*/, unsigned long /*bytes*/) {
+}
+
+template <class T>
+bool gn_compare_exchange(T *address, T *old, T *changed, unsigned long /*bytes*/) {
+    return __atomic_compare_exchange(address, old, changed, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED);
 }
 #endif
 
@@ -23,70 +32,73 @@ using Same = typename Identity<T>::Type;
 
 // Really atomic, since the host or another block may come between.
 template <class T, class Change>
-GN_UNWATCHED T update(T *address, const Change &change) {
-    gn_check_write(address, sizeof *address);
-    T old;
-    __atomic_load(address, &old, __ATOMIC_RELAXED);
-    T changed = change(old);
-    while (!__atomic_compare_exchange(address, &old, &changed, false, __ATOMIC_RELAXED,
-                                      __ATOMIC_RELAXED)) {
-        changed = change(old);
+GN_UNWATCHED T exchange(T *address, const Change &change) {
+    for (T old = {};;) { // a guess, which an exchange that fails corrects
+        T changed = change(old);
+        if (gn_compare_exchange(address, &old, &changed, sizeof old)) {
+            return old;
+        }
     }
-    return old;
+}
+
+template <class T, class Change>
+GN_AT_CALLER T update(T *address, const Change &change) {
+    gn_begin_atomic(address, sizeof *address);
+    return exchange(address, change);
 }
 
 } // namespace gn_emulation
 
 template <class T>
-T atomicAdd(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicAdd(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) -> T { return old + value; });
 }
 
 template <class T>
-T atomicSub(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicSub(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) -> T { return old - value; });
 }
 
 template <class T>
-T atomicMin(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicMin(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) { return value < old ? value : old; });
 }
 
 template <class T>
-T atomicMax(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicMax(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) { return value > old ? value : old; });
 }
 
 template <class T>
-T atomicAnd(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicAnd(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) -> T { return old & value; });
 }
 
 template <class T>
-T atomicOr(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicOr(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) -> T { return old | value; });
 }
 
 template <class T>
-T atomicXor(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicXor(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) -> T { return old ^ value; });
 }
 
 template <class T>
-T atomicExch(T *address, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicExch(T *address, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T) { return value; });
 }
 
 template <class T>
-T atomicCAS(T *address, gn_emulation::Same<T> expected, gn_emulation::Same<T> value) {
+GN_AT_CALLER T atomicCAS(T *address, gn_emulation::Same<T> expected, gn_emulation::Same<T> value) {
     return gn_emulation::update(address, [=](T old) { return old == expected ? value : old; });
 }
 
-inline unsigned atomicInc(unsigned *address, unsigned limit) {
+GN_AT_CALLER unsigned atomicInc(unsigned *address, unsigned limit) {
     return gn_emulation::update(address, [=](unsigned old) { return old >= limit ? 0 : old + 1; });
 }
 
-inline unsigned atomicDec(unsigned *address, unsigned limit) {
+GN_AT_CALLER unsigned atomicDec(unsigned *address, unsigned limit) {
     return gn_emulation::update(
         address, [=](unsigned old) { return old == 0 || old > limit ? limit : old - 1; });
 }

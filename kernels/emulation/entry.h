@@ -3,6 +3,13 @@
 
 #include "emulation/threads.h"
 
+// g++ does not report the accesses of a call that takes or returns a struct, so calls are inlined.
+#ifdef GN_USERS_KERNEL
+#define GN_WHOLE __attribute__((flatten))
+#else
+#define GN_WHOLE
+#endif
+
 namespace gn_emulation {
 
 template <auto KERNEL, class Signature = decltype(KERNEL)>
@@ -14,7 +21,7 @@ struct Entry<KERNEL, void (*)(Parameters...)> {
     static constexpr unsigned long BYTES[] = {sizeof(Parameters)..., 0};
 
     template <int... INDEX>
-    static void run(void *const *arguments) {
+    GN_WHOLE static void run(void *const *arguments) {
         if constexpr (sizeof...(INDEX) < COUNT) {
             run<INDEX..., sizeof...(INDEX)>(arguments);
         } else {

@@ -10,18 +10,22 @@
 
 enum {
     GUARD_BYTES = 64 << 10,
+    // Stacks that all began at the same offset in a page would evict each other from the cache.
+    STAGGER = 5 * 64,
+    OFFSETS = 64,
 };
 
 // Stacks live as long as the process.
 static bool provide_stack(gn_fiber *fiber) {
     if (!fiber->stack) {
-        char *memory = mmap(NULL, GUARD_BYTES + GN_STACK_BYTES, PROT_READ | PROT_WRITE,
+        static size_t made;
+        char *memory = mmap(NULL, 2 * GUARD_BYTES + 2 * GN_STACK_BYTES, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
         if (memory == MAP_FAILED) {
             return false;
         }
         mprotect(memory, GUARD_BYTES, PROT_NONE);
-        fiber->stack = memory + GUARD_BYTES;
+        fiber->stack = memory + GUARD_BYTES + made++ % OFFSETS * STAGGER;
     }
 #ifdef __SANITIZE_ADDRESS__
     ASAN_UNPOISON_MEMORY_REGION(fiber->stack, GN_STACK_BYTES); // abandoned frames left their marks

@@ -16,7 +16,9 @@ typedef ucontext_t gn_fiber_context;
 
 typedef struct {
     gn_fiber_context context;
-    char *stack; // NULL for the thread's own, and before the first start
+    // The low end; NULL for the thread's own, and before the first start. As many bytes again lie
+    // above it, for notes on each byte.
+    char *stack;
 } gn_fiber;
 
 // The next switch to the fiber calls `function`, which must never return. Whatever the fiber was

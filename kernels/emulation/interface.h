@@ -23,7 +23,9 @@ typedef enum {
     GN_WARP_BARRIER,
     GN_SHUFFLE,
     GN_VOTE,
-    GN_ACTIVE_LANES, // whichever lanes of the warp come to the same line
+    // Whichever lanes of the warp come to the same line. If one of them offers a value that is not
+    // zero, it is spinning, and the other warps go first.
+    GN_ACTIVE_LANES,
 } gn_wait;
 
 // The thread that is running. The scheduler fills this in whenever it switches.
@@ -52,8 +54,9 @@ typedef struct {
     const unsigned long *parameter_bytes;
 } gn_emulated_kernel;
 
-// A user's __device__ or __constant__ variable. A list of them ends with a null address.
+// A user's __device__ or __constant__ variable.
 typedef struct {
     const volatile void *address;
     unsigned long bytes;
+    unsigned long alignment; // of its elements
 } gn_emulated_variable;

@@ -19,27 +19,27 @@ T *aligned(T *address, gn_site site) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): these names are CUDA's
 template <class T>
-T __ldg(const T *address, gn_site site = gn_emulation::here()) {
+GN_AT_CALLER T __ldg(const T *address, gn_site site = gn_emulation::here()) {
     return *gn_emulation::aligned(address, site);
 }
 
 template <class T>
-T __ldcs(const T *address, gn_site site = gn_emulation::here()) {
+GN_AT_CALLER T __ldcs(const T *address, gn_site site = gn_emulation::here()) {
     return *gn_emulation::aligned(address, site);
 }
 
 template <class T>
-T __ldcg(const T *address, gn_site site = gn_emulation::here()) {
+GN_AT_CALLER T __ldcg(const T *address, gn_site site = gn_emulation::here()) {
     return __ldg(address, site);
 }
 
 template <class T>
-void __stcg(T *address, T value, gn_site site = gn_emulation::here()) {
+GN_AT_CALLER void __stcg(T *address, T value, gn_site site = gn_emulation::here()) {
     *gn_emulation::aligned(address, site) = value;
 }
 
 template <class T>
-void __stcs(T *address, T value, gn_site site = gn_emulation::here()) {
+GN_AT_CALLER void __stcs(T *address, T value, gn_site site = gn_emulation::here()) {
     *gn_emulation::aligned(address, site) = value;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards all that follows
 static const gn_emulated_launch *launch;
+static const gn_observer *observer; // or NULL
 static char *complaint;
 static uint64_t random_state;
 
@@ -40,6 +41,7 @@ static thread threads[GN_MOST_THREADS];
 static warp warps[MOST_WARPS];
 static unsigned long long offered[GN_WARP_LANES];
 static int current;
+static bool is_spinning; // a lane of the running warp
 
 // A thread holds a fiber only from its start to its end, so a kernel with no waits needs just one.
 static gn_fiber scheduler;
@@ -67,10 +69,6 @@ static permutation permute(uint64_t count) {
 
 static uint64_t nth(permutation order, uint64_t i) {
     return (i * order.step + order.start) & order.mask;
-}
-
-static gn_xyz place_in(gn_xyz size, uint64_t number) {
-    return (gn_xyz){number % size.x, number / size.x % size.y, number / size.x / size.y};
 }
 
 static bool failed(void) {
@@ -104,6 +102,7 @@ static unsigned wait_for(gn_wait kind, unsigned mask, unsigned long long value, 
     } else if (!(mask & lane)) {
         fail("is not in the mask that it gives", site);
     }
+    is_spinning |= kind == GN_ACTIVE_LANES && value;
     self->kind = kind;
     self->mask = mask;
     self->value = value;
@@ -140,7 +139,13 @@ static void resume(int number) {
     current = number;
     launch->kernel->running->thread = next->index;
     launch->kernel->running->lane = number % GN_WARP_LANES;
+    if (observer) {
+        observer->thread_resumes(number, next->fiber->stack);
+    }
     gn_fiber_switch(&scheduler.context, &next->fiber->context);
+    if (observer && !failed()) {
+        observer->thread_pauses();
+    }
 }
 
 static bool same_line(gn_site a, gn_site b) {
@@ -170,6 +175,9 @@ static void release_lanes(int number) {
         if (first->kind != GN_ACTIVE_LANES && group != (first->mask & own->alive)) {
             continue;
         }
+        if (observer && first->kind != GN_ACTIVE_LANES) {
+            observer->lanes_meet(number, first->mask);
+        }
         own->ready |= group;
         for (unsigned left = group; left; left &= left - 1) {
             const int lane = __builtin_ctz(left);
@@ -179,8 +187,12 @@ static void release_lanes(int number) {
     }
 }
 
-static void run_warp(int number) {
+// False if it has given way to the other warps, and has more to do before the next barrier.
+static bool run_warp(int number) {
     warp *own = &warps[number];
+    if (!own->ready) {
+        release_lanes(number);
+    }
     while (own->ready && !failed()) {
         const permutation order = permute(GN_WARP_LANES);
         for (int i = 0; i < GN_WARP_LANES && !failed(); i++) {
@@ -190,12 +202,32 @@ static void run_warp(int number) {
             }
         }
         own->ready = 0;
+        if (is_spinning) {
+            is_spinning = false;
+            return false;
+        }
         release_lanes(number);
     }
     const unsigned stuck = own->alive & ~own->at_barrier;
     if (stuck && !failed()) {
         const int culprit = number * GN_WARP_LANES + __builtin_ctz(stuck);
         complain(culprit, "waits for lanes of its mask that do not come", threads[culprit].site);
+    }
+    return true;
+}
+
+static void run_warps(void) {
+    for (bool done = false; !done && !failed();) {
+        const permutation order = permute(warp_count);
+        done = true;
+        for (uint64_t i = 0; i <= order.mask; i++) {
+            if (nth(order, i) < (uint64_t)warp_count) {
+                done &= run_warp((int)nth(order, i));
+            }
+        }
+        if (observer && !done && !failed()) {
+            observer->block_spins();
+        }
     }
 }
 
@@ -224,12 +256,15 @@ static bool pass_barrier(void) {
         warps[i].ready = warps[i].alive;
         warps[i].at_barrier = 0;
     }
+    if (observer) {
+        observer->barrier_opens();
+    }
     return true;
 }
 
 static void run_block(uint64_t number) {
     gn_running_thread *running = launch->kernel->running;
-    running->block = place_in(launch->grid_size, number);
+    running->block = gn_place_in(launch->grid_size, number);
     memset(running->dynamic_shared, GN_JUNK, launch->shared_bytes);
     for (int i = 0; i < warp_count; i++) {
         const unsigned lanes = thread_count - i * GN_WARP_LANES;
@@ -237,12 +272,7 @@ static void run_block(uint64_t number) {
         warps[i] = (warp){.alive = all, .ready = all};
     }
     do {
-        const permutation order = permute(warp_count);
-        for (uint64_t i = 0; i <= order.mask; i++) {
-            if (nth(order, i) < (uint64_t)warp_count) {
-                run_warp((int)nth(order, i));
-            }
-        }
+        run_warps();
     } while (!failed() && pass_barrier());
 }
 
@@ -259,7 +289,7 @@ static void prepare(void *shared) {
     thread_count = (int)(block.x * block.y * block.z);
     warp_count = (thread_count + GN_WARP_LANES - 1) / GN_WARP_LANES;
     for (int i = 0; i < thread_count; i++) {
-        threads[i] = (thread){.index = place_in(block, i)};
+        threads[i] = (thread){.index = gn_place_in(block, i)};
     }
 }
 
@@ -296,18 +326,15 @@ bool gn_emulate(const gn_emulated_launch *given, char text[GN_COMPLAINT_BYTES]) 
     return text[0] == '\0';
 }
 
-bool gn_emulate_blocks(const gn_emulated_launch *given, void *shared, bool (*next)(uint64_t *block),
+bool gn_emulate_blocks(const gn_emulated_launch *given, void *shared, const gn_observer *watching,
                        char text[GN_COMPLAINT_BYTES]) {
     text[0] = '\0';
     launch = given;
+    observer = watching;
     complaint = text;
     prepare(shared);
-    for (uint64_t block = 0; !failed() && next(&block);) {
+    for (uint64_t block = 0; !failed() && observer->next_block(&block);) {
         run_block(block);
     }
     return !failed();
-}
-
-char *gn_running_stack(void) {
-    return threads[current].fiber->stack;
 }

@@ -3,7 +3,7 @@
 // A warp runs on until all of it has ended or waits at the block's barrier, and only then does the
 // next one start. Likewise each lane runs until it has to wait. Threads so drift as far apart as
 // CUDA allows, and a missing barrier changes the result in one order or its reverse. The price is
-// that a thread which spins until another writes something never ends.
+// that a thread which spins until another writes something never ends, unless it says so.
 #pragma once
 
 #include "emulation/interface.h"
@@ -30,16 +30,27 @@ typedef struct {
 
 enum {
     GN_COMPLAINT_BYTES = 1024,
-    GN_JUNK = 0xa7, // in shared memory that nothing has written
+    GN_JUNK = 0xa7, // in memory that nothing has written
 };
+
+static inline gn_xyz gn_place_in(gn_xyz size, uint64_t number) {
+    return (gn_xyz){number % size.x, number / size.x % size.y, number / size.x / size.y};
+}
 
 // False if the kernel broke a rule of CUDA's. The complaint then names the kernel, the thread, the
 // block and the line. Launches from several threads take turns.
 bool gn_emulate(const gn_emulated_launch *launch, char complaint[GN_COMPLAINT_BYTES]);
 
-// For a process that runs one launch, and shares it with others: `next` hands out the blocks.
-bool gn_emulate_blocks(const gn_emulated_launch *launch, void *shared,
-                       bool (*next)(uint64_t *block), char complaint[GN_COMPLAINT_BYTES]);
+// Hands out the blocks of a launch, and is told what their threads do.
+typedef struct {
+    bool (*next_block)(uint64_t *block);
+    void (*thread_resumes)(unsigned thread, char *stack);
+    void (*thread_pauses)(void); // or ends
+    void (*lanes_meet)(unsigned warp, unsigned lanes);
+    void (*barrier_opens)(void);
+    void (*block_spins)(void); // each of its threads spins, waits or has ended
+} gn_observer;
 
-// The low end of the running thread's.
-char *gn_running_stack(void);
+// For a process that runs one launch, and shares it with others.
+bool gn_emulate_blocks(const gn_emulated_launch *launch, void *shared, const gn_observer *observer,
+                       char complaint[GN_COMPLAINT_BYTES]);

@@ -5,6 +5,19 @@
 
 // In a user's kernel the compiler reports each access to runner/accesses.c, but none of these.
 #define GN_UNWATCHED __attribute__((no_sanitize("thread")))
+// An access is known by the address of its instruction, so each caller needs its own copy.
+#define GN_AT_CALLER inline __attribute__((always_inline))
+
+#ifdef GN_USERS_KERNEL
+extern "C" void gn_fence(bool is_for_grid);
+#else
+// A block's threads take turns on one core, so each sees all that the others wrote before.
+inline void gn_fence(bool is_for_grid) {
+    if (is_for_grid) {
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    }
+}
+#endif
 
 namespace gn_emulation {
 
@@ -122,11 +135,11 @@ T __shfl_xor_sync(unsigned mask, T value, int bits, int width = warpSize,
     return gn_emulation::shuffle(mask, value, from, from <= last, site);
 }
 
-// A block's threads take turns on one core, so each sees all that the others wrote before.
 inline void __threadfence_block() {
+    gn_fence(false);
 }
 
-GN_UNWATCHED inline void __threadfence() {
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+inline void __threadfence() {
+    gn_fence(true);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -1,102 +1,251 @@
-// Checks each of a kernel's accesses to memory. The kernel is compiled as for ThreadSanitizer,
-// which puts a call before every one, and these functions take the place of that library's.
+#include "emulation/runner/accesses.h"
+
 #include "emulation/fiber.h"
+#include "emulation/runner/doubts.h"
 #include "emulation/runner/faults.h"
-#include "emulation/runner/regions.h"
-#include "emulation/scheduler.h"
+#include "emulation/runner/races.h"
+#include "emulation/runner/sites.h"
+#include "emulation/runner/unwritten.h"
 
 #include <string.h>
 
+#define INLINE __attribute__((always_inline)) static inline
+
 enum {
-    REMEMBERED = 1 << 12
+    REMEMBERED = 1 << 12,
+    PATIENCE = 1024, // polls, after which a thread gives way
+    IDLE_POLL = 32,  // what a poll counts for if nothing has happened since the last
+    SAMPLES = 4,     // reads in a row
+    SAMPLE_EVERY = 1 << 12,
+    CYCLES_PER_LOOK = 1000,
 };
 
-// By the address of the instruction, which nearly always stays in one region.
-static gn_region last_region[REMEMBERED];
+// An instruction nearly always stays in one region.
+typedef struct {
+    uintptr_t instruction;
+    gn_region region;
+    unsigned site;
+} habit;
 
-__attribute__((noinline)) static void look_up(uintptr_t address, size_t bytes, const char *verb,
-                                              gn_region *last) {
-    const gn_region stack = {gn_running_stack(), GN_STACK_BYTES, GN_OTHER_MEMORY};
-    const gn_region offered = {(char *)gn_runners_thread.offered,
-                               GN_WARP_LANES * sizeof *gn_runners_thread.offered, GN_OTHER_MEMORY};
-    if (bytes == 0 || gn_region_holds(&stack, address, bytes)) {
-        return;
+// A poll is an atomic that changes nothing, or a volatile read.
+typedef struct {
+    const char *address;
+    uint64_t progress;
+    unsigned count;
+} polling;
+
+static habit habits[REMEMBERED];
+static polling polls[GN_MOST_THREADS];
+static bool has_polled;
+static uint64_t progress; // counts the accesses to arguments and variables, but for polls
+static char *stack;
+static const char *sampled; // by the running thread
+
+static void finish_accesses(void) {
+    if (gn_lent_count) {
+        gn_take_back();
     }
+    if (gn_is_unsettled) {
+        gn_settle_write();
+    }
+}
+
+void gn_block_starts(void) {
+    if (has_polled) {
+        memset(polls, 0, sizeof polls);
+        has_polled = false;
+    }
+}
+
+void gn_thread_resumes(unsigned thread, char *own_stack) {
+    gn_clock.thread = thread;
+    stack = own_stack;
+    sampled = NULL;
+}
+
+void gn_thread_pauses(void) {
+    finish_accesses();
+}
+
+__attribute__((noinline)) static void look_up(habit *found, uintptr_t instruction,
+                                              const char *address, size_t bytes, const char *verb) {
+    const gn_region offered = {.start = (char *)gn_runners_thread.offered,
+                               .bytes = GN_WARP_LANES * sizeof *gn_runners_thread.offered};
     const gn_region *region =
         gn_region_holds(&offered, address, bytes) ? &offered : gn_find_region(address, bytes);
     if (!region) {
         char place[128];
         gn_describe_stray(address, place, sizeof place);
         gn_fault("%s %zu bytes at %s,", verb, bytes, place);
-    } else if (region->kind == GN_UNLISTED) {
+    }
+    if (region->kind == GN_UNLISTED) {
         gn_fault(
             "uses a static variable inside a function, or a template's, which cannot be emulated,");
-    } else {
-        *last = *region;
+    }
+    *found = (habit){instruction, *region, region->history ? gn_site_of(instruction) : 0};
+}
+
+static bool is_local(const char *address, size_t bytes) {
+    return gn_region_holds(&(gn_region){.start = stack, .bytes = GN_STACK_BYTES}, address, bytes);
+}
+
+static unsigned char *marks_of_local(char *address) {
+    return (unsigned char *)address + GN_STACK_BYTES;
+}
+
+static void meet_other_lanes(bool is_spinning) {
+    gn_runners_thread.wait(GN_ACTIVE_LANES, ~0U, is_spinning, (gn_site){"", 0});
+}
+
+// A thread that spins on a plain read must give way too, or its race would never show.
+__attribute__((noinline)) static void sample(const char *address) {
+    static unsigned repeats;
+    repeats = address == sampled ? repeats + 1 : 0;
+    sampled = address;
+    if (repeats > SAMPLES) { // all of the last samples, and now the next ones
+        meet_other_lanes(true);
     }
 }
 
-__attribute__((always_inline)) static inline void check(const volatile void *address, size_t bytes,
-                                                        const char *verb) {
-    gn_region *last = &last_region[(uintptr_t)__builtin_return_address(0) % REMEMBERED];
-    if (!gn_region_holds(last, (uintptr_t)address, bytes)) {
-        look_up((uintptr_t)address, bytes, verb, last);
+INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t instruction) {
+    if (gn_lent_count) {
+        gn_take_back();
     }
+    if (is_local(address, bytes)) {
+        gn_check_written(address, marks_of_local(address), bytes, kind, instruction);
+        return;
+    }
+    if (kind == GN_READ && progress % SAMPLE_EVERY < SAMPLES) {
+        sample(address);
+    }
+    habit *own = &habits[instruction % REMEMBERED];
+    const gn_region *region = &own->region;
+    if (own->instruction != instruction || !gn_region_holds(region, address, bytes)) {
+        look_up(own, instruction, address, bytes, kind < GN_WRITE ? "reads" : "writes");
+    }
+    if (region->kind == GN_OTHER_MEMORY) {
+        return;
+    }
+    progress += kind != GN_VOLATILE_READ && kind != GN_ATOMIC;
+    // Not before a read: the copy of a struct announces its write first, and then its read.
+    if (kind >= GN_WRITE && gn_is_unsettled) {
+        kind = kind == GN_WRITE && gn_follows_fence ? GN_RELEASE : kind;
+        gn_settle_write();
+    }
+    if (region->marks) {
+        gn_check_written(address, region->marks + (address - region->start), bytes, kind,
+                         instruction);
+    }
+    if (region->history) {
+        gn_check_races(region, address, bytes, kind, own->site);
+    }
+}
+
+// One copy for all that are rare.
+__attribute__((noinline)) static void check_any(const volatile void *address, size_t bytes,
+                                                gn_access_kind kind, uintptr_t instruction) {
+    if (bytes) {
+        check((char *)address, bytes, kind, instruction);
+    }
+}
+
+// A local that has been written, or the thread's own index. These are worth a way with no calls.
+INLINE bool is_plainly_fine(char *address, size_t bytes) {
+    const gn_region own = {.start = (char *)&gn_runners_thread, .bytes = sizeof gn_runners_thread};
+    if (is_local(address, bytes)) {
+        return !gn_may_be_marked(marks_of_local(address), bytes);
+    }
+    return gn_region_holds(&own, address, bytes);
+}
+
+// Whether the thread seems to spin until another one writes.
+static bool has_lost_patience(const char *address) {
+    polling *own = &polls[gn_clock.thread];
+    progress += address != own->address;
+    const unsigned count = own->count + (own->progress == progress ? IDLE_POLL : 1);
+    *own = (polling){address, progress, count % PATIENCE};
+    has_polled = true;
+    return count >= PATIENCE;
 }
 
 // Older kernels count on a warp's lanes to go in step through volatile accesses, with no barrier.
-static void keep_in_step(void) {
-    gn_runners_thread.wait(GN_ACTIVE_LANES, ~0U, 0, (gn_site){"", 0});
-}
-
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
-#define HOOKS(kind, verb, bytes)                                                                   \
-    void __tsan_##kind##bytes(const void *address) {                                               \
-        check(address, bytes, verb);                                                               \
-    }                                                                                              \
-    void __tsan_volatile_##kind##bytes(const void *address) {                                      \
-        check(address, bytes, verb);                                                               \
-        keep_in_step();                                                                            \
-    }                                                                                              \
-    void __tsan_unaligned_##kind##bytes(const void *address) {                                     \
-        check(address, bytes, verb);                                                               \
+static void check_volatile(char *address, size_t bytes, gn_access_kind kind,
+                           uintptr_t instruction) {
+    if (!is_local(address, bytes)) {
+        meet_other_lanes(kind == GN_VOLATILE_READ && has_lost_patience(address));
     }
-
-HOOKS(read, "reads", 1)
-HOOKS(read, "reads", 2)
-HOOKS(read, "reads", 4)
-HOOKS(read, "reads", 8)
-HOOKS(read, "reads", 16)
-HOOKS(write, "writes", 1)
-HOOKS(write, "writes", 2)
-HOOKS(write, "writes", 4)
-HOOKS(write, "writes", 8)
-HOOKS(write, "writes", 16)
-
-void __tsan_read_range(const void *address, size_t bytes) {
-    check(address, bytes, "reads");
+    check_any(address, bytes, kind, instruction);
 }
 
-void __tsan_write_range(const void *address, size_t bytes) {
-    check(address, bytes, "writes");
-}
-
-// For atomic functions.
-void gn_check_write(const volatile void *address, size_t bytes) {
-    check(address, bytes, "writes");
+void gn_check_atomic(const void *address, size_t bytes, gn_access_kind kind,
+                     uintptr_t instruction) {
+    check_any(address, bytes, kind, instruction);
     if ((uintptr_t)address % bytes) {
         gn_fault("uses a misaligned address");
     }
 }
 
+void gn_after_atomic(const void *address, bool has_changed) {
+    progress += has_changed;
+    if (!has_changed && has_lost_patience(address)) {
+        meet_other_lanes(true);
+    }
+}
+
+void gn_fence(bool is_for_grid) {
+    finish_accesses();
+    gn_order_fence(is_for_grid);
+    gn_note_fence();
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
+#define HOOKS(verb, KIND, bytes, plain)                                                            \
+    __attribute__((noinline)) static void verb##bytes(char *address, uintptr_t instruction) {      \
+        plain(address, bytes, GN_##KIND, instruction);                                             \
+    }                                                                                              \
+    void __tsan_##verb##bytes(char *address) {                                                     \
+        if (!is_plainly_fine(address, bytes)) {                                                    \
+            verb##bytes(address, GN_CALLER);                                                       \
+        }                                                                                          \
+    }                                                                                              \
+    void __tsan_unaligned_##verb##bytes(char *address) {                                           \
+        check_any(address, bytes, GN_##KIND, GN_CALLER);                                           \
+    }                                                                                              \
+    void __tsan_volatile_##verb##bytes(char *address) {                                            \
+        check_volatile(address, bytes, GN_VOLATILE_##KIND, GN_CALLER);                             \
+    }                                                                                              \
+    void __tsan_unaligned_volatile_##verb##bytes(char *address)                                    \
+        __attribute__((alias("__tsan_volatile_" #verb #bytes)));
+
+HOOKS(read, READ, 1, check_any)
+HOOKS(read, READ, 2, check_any)
+HOOKS(read, READ, 4, check)
+HOOKS(read, READ, 8, check)
+HOOKS(read, READ, 16, check_any)
+HOOKS(write, WRITE, 1, check_any)
+HOOKS(write, WRITE, 2, check_any)
+HOOKS(write, WRITE, 4, check)
+HOOKS(write, WRITE, 8, check)
+HOOKS(write, WRITE, 16, check_any)
+
+void __tsan_read_range(const void *address, size_t bytes) {
+    check_any(address, bytes, GN_READ, GN_CALLER);
+}
+
+void __tsan_write_range(const void *address, size_t bytes) {
+    check_any(address, bytes, GN_WRITE, GN_CALLER);
+}
+
 void *__wrap_memmove(void *to, const void *from, size_t bytes) {
-    check(from, bytes, "reads");
-    check(to, bytes, "writes");
-    return memmove(to, from, bytes);
+    // Each of the two accesses needs a site of its own.
+    check_any(from, bytes, GN_READ, GN_CALLER - 1);
+    void *copy = gn_lent_count ? memcpy(__builtin_alloca(bytes), from, bytes) : NULL;
+    check_any(to, bytes, GN_WRITE, GN_CALLER);
+    return memmove(to, copy ? copy : from, bytes);
 }
 
 void *__wrap_memset(void *to, int byte, size_t bytes) {
-    check(to, bytes, "writes");
+    check_any(to, bytes, GN_WRITE, GN_CALLER);
     return memset(to, byte, bytes);
 }
 
@@ -113,4 +262,27 @@ void *__tsan_memset(void *to, int byte, size_t bytes) __attribute__((alias("__wr
 void __tsan_init(void) __attribute__((alias("ignore")));
 void __tsan_vptr_read(void) __attribute__((alias("ignore")));
 void __tsan_vptr_update(void) __attribute__((alias("ignore")));
+
+// The emulator's headers call the rest.
+
+// A macro may have hidden that the variable is static.
+void gn_declare_local(const volatile void *address, size_t bytes, const char *name) {
+    char *start = (char *)address;
+    if (is_local(start, bytes)) {
+        gn_mark_unwritten(start, marks_of_local(start), bytes, name);
+    }
+}
+
+void gn_forget_local(const volatile void *address, size_t bytes) {
+    char *start = (char *)address;
+    if (is_local(start, bytes)) {
+        memset(marks_of_local(start), 0, bytes);
+    }
+}
+
+// It moves on only when it is looked at, so that each run of a launch sees the same times.
+long __wrap_clock(void) {
+    static long cycles;
+    return cycles += CYCLES_PER_LOOK;
+}
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)

@@ -1,39 +1,35 @@
 // The compiler's checks for undefined behaviour call the handlers here, in place of a sanitizer's.
 #include "emulation/runner/faults.h"
 
+#include "emulation/runner/findings.h"
+#include "emulation/runner/job.h"
 #include "emulation/scheduler.h"
 
-#include <execinfo.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
-    MOST_CALLS = 32,
-    TRAP_STACK_BYTES = 1 << 18,
+    TRAP_STACK_BYTES = 1 << 18
 };
 
 gn_running_thread gn_runners_thread;
 
-static void *calls[MOST_CALLS];
-static int call_count;
-
 void gn_fault(const char *format, ...) {
-    char text[GN_COMPLAINT_BYTES];
+    char text[GN_COMPLAINT_BYTES - GN_CALLS_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    (void)vsnprintf(text, sizeof text - 2UL * GN_CALLS_BYTES, format, arguments);
     va_end(arguments);
-    call_count = backtrace(calls, MOST_CALLS);
+    gn_spell_calls(text + strlen(text));
     gn_runners_thread.fail(text, (gn_site){NULL, 0});
+    __builtin_unreachable();
 }
 
-void gn_report(const char *complaint, uintptr_t base) {
-    (void)fprintf(stderr, "%s%c", complaint, '\0');
-    for (int i = 0; i < call_count; i++) {
-        // A return address belongs to the line after the call.
-        (void)fprintf(stderr, "%#zx\n", (size_t)((uintptr_t)calls[i] - base - 1));
-    }
+// A probe's junk may well be out of range in a value that is never used.
+static bool has_junk(void) {
+    return gn_job->probe >= GN_ZERO;
 }
 
 // NOLINTBEGIN(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): the worker never resumes
@@ -66,20 +62,32 @@ void __ubsan_handle_type_mismatch_v1(void) {
 }
 
 void __ubsan_handle_divrem_overflow(void) {
+    if (has_junk()) {
+        gn_end_with("undecided", "");
+    }
     gn_fault("divides an integer by zero");
 }
 
 // A CPU and a GPU give different results for these two.
 void __ubsan_handle_shift_out_of_bounds(void) {
-    gn_fault("shifts by more bits than its type has, which C++ leaves undefined,");
+    if (!has_junk()) {
+        gn_fault("shifts by more bits than its type has, which C++ leaves undefined,");
+    }
 }
 
 void __ubsan_handle_float_cast_overflow(void) {
-    gn_fault("converts a float to an integer that cannot hold it, which C++ leaves undefined,");
+    if (!has_junk()) {
+        gn_fault("converts a float to an integer that cannot hold it, which C++ leaves undefined,");
+    }
 }
 
 void __wrap___assert_fail(const char *condition) {
     gn_fault("fails assert(%s)", condition);
+}
+
+// Stands in for a function that the host's compiler refused.
+void gn_refuse(const char *errors) {
+    gn_end_with("refused", errors);
 }
 
 void __wrap_malloc(void) {

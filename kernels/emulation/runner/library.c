@@ -1,5 +1,7 @@
 #include "emulation/runner/library.h"
 
+#include "emulation/runner/findings.h"
+#include "emulation/runner/job.h"
 #include "emulation/runner/regions.h"
 
 #include <dlfcn.h>
@@ -7,6 +9,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -52,11 +55,27 @@ static void add_symbols(const layout *library, const Elf64_Shdr *table) {
             // The guard of a variable with a constructor must not be filled with junk.
             const bool is_guard = !strncmp(name, "_ZGV", 4) || !strcmp(name, "__tls_guard");
             gn_add_region(library->thread_locals + each->st_value, each->st_size,
-                          is_guard ? GN_OTHER_MEMORY : GN_STATIC_SHARED);
+                          is_guard ? GN_OTHER_MEMORY : GN_STATIC_SHARED, NULL);
         } else if (type == STT_OBJECT && is_written(library, &library->sections[each->st_shndx])) {
-            gn_add_region(library->loaded + each->st_value, each->st_size, GN_UNLISTED);
+            gn_add_region(library->loaded + each->st_value, each->st_size, GN_UNLISTED, NULL);
         }
     }
+}
+
+static gn_emulated_variable *add_variables(void *handle) {
+    gn_emulated_variable *variables = gn_reserve(gn_job->variables * sizeof *variables, false);
+    for (int i = 0; i < gn_job->variables; i++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "gn_variable_%d", i);
+        const gn_emulated_variable *found = dlsym(handle, name);
+        if (found) {
+            variables[i] = *found;
+            char *start = (char *)found->address;
+            gn_add_region(start, found->bytes, GN_VARIABLE,
+                          gn_new_history(start, found->bytes, found->alignment, false));
+        }
+    }
+    return variables;
 }
 
 gn_library gn_open_library(const char *path) {
@@ -66,11 +85,9 @@ gn_library gn_open_library(const char *path) {
         const char *cause = dlerror();
         errx(EXIT_FAILURE, "it uses what cannot be emulated:%s", cause + strcspn(cause, " "));
     }
-    const gn_emulated_variable *variables = dlsym(handle, "gn_variables");
+    gn_library_base = map->l_addr;
     // A search finds these before the same ones from the table of symbols.
-    for (const gn_emulated_variable *each = variables; each->address; each++) {
-        gn_add_region((const void *)each->address, each->bytes, GN_VARIABLE);
-    }
+    gn_emulated_variable *variables = add_variables(handle);
     const int descriptor = open(path, O_RDONLY);
     const char *file = descriptor < 0 ? MAP_FAILED
                                       : mmap(NULL, lseek(descriptor, 0, SEEK_END), PROT_READ,
@@ -95,8 +112,8 @@ gn_library gn_open_library(const char *path) {
         } else if (is_loaded && is_written(&library, each)) {
             share_with_workers(library.loaded + each->sh_addr, each->sh_size);
         } else if (is_loaded) {
-            gn_add_region(library.loaded + each->sh_addr, each->sh_size, GN_OTHER_MEMORY);
+            gn_add_region(library.loaded + each->sh_addr, each->sh_size, GN_OTHER_MEMORY, NULL);
         }
     }
-    return (gn_library){dlsym(handle, "gn_kernel"), variables, map->l_addr};
+    return (gn_library){dlsym(handle, "gn_kernel"), variables};
 }

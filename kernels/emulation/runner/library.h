@@ -3,12 +3,9 @@
 
 #include "emulation/interface.h"
 
-#include <stdint.h>
-
 typedef struct {
     const gn_emulated_kernel *kernel;
-    const gn_emulated_variable *variables;
-    uintptr_t base;
+    gn_emulated_variable *variables; // one that the compiler refused has no bytes
 } gn_library;
 
 // Loads it, adds its variables to the regions, and shares all but the __shared__ ones with the

@@ -1,6 +1,8 @@
 // The memory that a kernel may touch.
 #pragma once
 
+#include "emulation/runner/history.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,19 +20,28 @@ typedef struct {
     char *start;
     size_t bytes;
     int kind;
+    gn_history *history;  // NULL if nothing may write it. Regions that overlap share one
+    unsigned char *marks; // for shared memory: those of unwritten.h
 } gn_region;
 
-static inline bool gn_region_holds(const gn_region *region, uintptr_t address, size_t bytes) {
-    const size_t offset = address - (uintptr_t)region->start;
+// The kernel's library takes it from the runner.
+extern char gn_dynamic_shared[];
+
+static inline bool gn_region_holds(const gn_region *region, const char *address, size_t bytes) {
+    const size_t offset = (uintptr_t)address - (uintptr_t)region->start;
     return offset < region->bytes && bytes <= region->bytes - offset;
 }
 
-void gn_add_region(const void *start, size_t bytes, int kind);
+// Shared memory gets a history of its own.
+void gn_add_region(const void *start, size_t bytes, int kind, gn_history *history);
 
 // NULL if none holds all of these bytes.
-const gn_region *gn_find_region(uintptr_t address, size_t bytes);
+const gn_region *gn_find_region(const char *address, size_t bytes);
+
+void gn_describe_place(const gn_region *region, const char *address, char *text, size_t room);
 
 // Says where an access that no region holds has gone, as seen from the nearest.
-void gn_describe_stray(uintptr_t address, char *text, size_t room);
+void gn_describe_stray(const char *address, char *text, size_t room);
 
-void gn_fill_static_shared(int byte);
+// For a new block.
+void gn_clear_shared(void);

@@ -17,12 +17,12 @@
 #define __constant__
 #define __managed__
 #define __grid_constant__
-// Each worker has its own. The alignment leaves a gap after every variable, which has 48 KiB at
-// most.
-#define __shared__ thread_local __attribute__((aligned(65536)))
+#define __shared__ gn_shared // gpunum/_module/adapt.py replaces it
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(...)
+#define __maxnreg__(...)
+#define __builtin_assume(...)
 
 // What these headers of the toolkit declare is defined here.
 #define __VECTOR_TYPES_H__
@@ -35,6 +35,7 @@
 // The user's words are renamed to these, since other headers must not see them defined.
 #define GN_CUDACC 1
 #define GN_CUDA_ARCH 750
+#define GN_CUDACC_VER_MAJOR 12
 #define GN_NOINLINE __attribute__((noinline))
 #define GN_INLINE_PTX(...)                                                                         \
     gn_emulation::running.fail("runs inline PTX, which cannot be emulated,", gn_emulation::here())
@@ -44,5 +45,42 @@
 #include "emulation/intrinsics.h"
 #include "emulation/user/bits.h"
 #include "emulation/user/functions.h"
+#include "emulation/user/locals.h"
+
+using cudaTextureObject_t = unsigned long long;
+using cudaSurfaceObject_t = unsigned long long;
 
 extern "C" char gn_dynamic_shared[];
+extern "C" [[noreturn]] void gn_refuse(const char *errors);
+
+// <time.h> would take many names that a kernel is free to use.
+extern "C" clock_t clock() noexcept;
+
+inline long long clock64() {
+    return clock();
+}
+
+// Each is taken for an atomic of the whole grid.
+#define GN_SCOPED(name)                                                                            \
+    template <class T, class... Values>                                                            \
+    GN_AT_CALLER T name##_block(T *address, Values... values) {                                    \
+        return name(address, values...);                                                           \
+    }                                                                                              \
+    template <class T, class... Values>                                                            \
+    GN_AT_CALLER T name##_system(T *address, Values... values) {                                   \
+        return name(address, values...);                                                           \
+    }
+
+GN_SCOPED(atomicAdd)
+GN_SCOPED(atomicSub)
+GN_SCOPED(atomicMin)
+GN_SCOPED(atomicMax)
+GN_SCOPED(atomicAnd)
+GN_SCOPED(atomicOr)
+GN_SCOPED(atomicXor)
+GN_SCOPED(atomicExch)
+GN_SCOPED(atomicCAS)
+GN_SCOPED(atomicInc)
+GN_SCOPED(atomicDec)
+
+#undef GN_SCOPED
