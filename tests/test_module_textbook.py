@@ -186,3 +186,22 @@ def test_the_last_block_sees_what_the_others_wrote(kernel):
 def test_printf(kernel, capfd):
     kernel("greet")(1.5, grid=4, block=32)
     assert capfd.readouterr().out == "1.5 from block 2\n"
+
+
+def test_groups_of_any_lanes(kernel):
+    count, out = np.zeros(1, np.int32), np.zeros((N, 4), np.int32)
+    kernel("keep_odd")(INTEGERS, count, out, **BLOCKS)
+    assert_array_equal(np.sort(out[: count[0], 0]), np.sort(INTEGERS[INTEGERS % 2 == 1]))
+    warps = INTEGERS.reshape(32, 32)
+    alike = warps[:, None] % 2 == warps[..., None] % 2
+    assert_array_equal(out[:, 1], (alike * warps[:, None]).sum(2).ravel())
+    assert_array_equal(out[:, 2], (warps.cumsum(1) - warps).ravel())
+    assert_array_equal(out[:, 3], INTEGERS[np.arange(N) ^ 1])
+
+
+def test_ways_of_rounding(kernel):
+    out, exact = np.zeros((N, 5)), 1 / FLOATS.astype(float)
+    kernel("roundings")(FLOATS, out, **BLOCKS)
+    assert np.all((out[:, 0] < exact) & (exact < out[:, 1]))
+    assert_array_equal(np.nextafter(np.float32(out[:, 0]), np.float32(np.inf)), out[:, 1])
+    assert_array_equal(out.T[2:], [np.floor(-9 * FLOATS), np.zeros(N), np.floor(100 * FLOATS)])

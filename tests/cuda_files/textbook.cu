@@ -1,6 +1,7 @@
 // Kernels in the styles that people write, for test_module_textbook.py.
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 #include <cuda_fp16.h>
 #include <stdio.h>
 
@@ -244,4 +245,26 @@ __global__ void greet(float x) {
     if (INDEX == 70) {
         printf("%.1f from block %u\n", x, blockIdx.x);
     }
+}
+
+// Each thread that has an odd number takes a place, with one atomic for its warp.
+__global__ void keep_odd(const int *x, int *count, int4 *out) {
+    const int own = x[INDEX];
+    if (own % 2) {
+        const cg::coalesced_group active = cg::coalesced_threads();
+        const int first = active.thread_rank() == 0 ? atomicAdd_system(count, active.size()) : 0;
+        out[active.shfl(first, 0) + active.thread_rank()].x = own;
+    }
+    const auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+    const auto alike = cg::binary_partition(warp, own % 2 != 0);
+    out[INDEX].y = cg::reduce(alike, own, cg::plus<int>());
+    out[INDEX].z = cg::exclusive_scan(warp, own);
+    out[INDEX].w = warp.shfl_xor(make_int4(0, 0, 0, own), 1).w;
+}
+
+__global__ void roundings(const float *in, double *out) {
+    const float x = in[INDEX];
+    const double values[] = {__fdiv_rd(1, x), __fdiv_ru(1, x), 1.0 * __float2ll_rd(-9 * x),
+                             1.0 * __double2uint_rz(-1e30 * x), 1.0 * umin(-1, 100 * x)};
+    memcpy(out + 5 * INDEX, values, sizeof values);
 }

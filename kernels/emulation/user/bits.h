@@ -58,6 +58,18 @@ inline double __longlong_as_double(long long x) {
     return gn_emulation::same_bits<double>(x);
 }
 
+inline int __double2hiint(double x) {
+    return static_cast<int>(__double_as_longlong(x) >> 32);
+}
+
+inline int __double2loint(double x) {
+    return static_cast<int>(__double_as_longlong(x));
+}
+
+inline double __hiloint2double(unsigned high, unsigned low) {
+    return gn_emulation::same_bits<double>(static_cast<unsigned long long>(high) << 32 | low);
+}
+
 inline int __clzll(long long x) {
     return x == 0 ? 64 : __builtin_clzll(x);
 }
@@ -76,6 +88,18 @@ inline unsigned long long __brevll(unsigned long long x) {
 
 inline int __mulhi(int a, int b) {
     return static_cast<int>(static_cast<long long>(a) * b >> 32);
+}
+
+inline long long __mul64hi(long long a, long long b) {
+    return static_cast<long long>(static_cast<__int128>(a) * b >> 64);
+}
+
+inline unsigned __sad(int a, int b, unsigned sum) {
+    return sum + (a > b ? a - b : b - a);
+}
+
+inline unsigned __usad(unsigned a, unsigned b, unsigned sum) {
+    return sum + (a > b ? a - b : b - a);
 }
 
 inline int __mul24(int a, int b) {
@@ -115,6 +139,13 @@ unsigned __match_any_sync(unsigned mask, T value, gn_site site = gn_emulation::h
 }
 
 template <class T>
+unsigned __match_all_sync(unsigned mask, T value, int *are_equal,
+                          gn_site site = gn_emulation::here()) {
+    *are_equal = __match_any_sync(mask, value, site) == __ballot_sync(mask, true, site);
+    return *are_equal != 0 ? mask : 0;
+}
+
+template <class T>
 T __reduce_add_sync(unsigned mask, T value, gn_site site = gn_emulation::here()) {
     return gn_emulation::across_lanes(mask, value, [](T a, T b) { return a + b; }, site);
 }
@@ -128,6 +159,14 @@ template <class T>
 T __reduce_max_sync(unsigned mask, T value, gn_site site = gn_emulation::here()) {
     return gn_emulation::across_lanes(mask, value, [](T a, T b) { return b > a ? b : a; }, site);
 }
+
+inline void __nanosleep(unsigned /*nanoseconds*/) {
+}
+
+#define __ldca __ldg
+#define __ldlu __ldg
+#define __stwb __stcg
+#define __stwt __stcg
 
 inline void __threadfence_system() {
     __threadfence();

@@ -1,10 +1,10 @@
 // What CUDA adds to <math.h>. Its fast approximations are given their exact values.
 #pragma once
 
+#include "emulation/atomics.h"
 #include "emulation/intrinsics.h"
 #include "emulation/special.h"
 
-#include <limits>
 #include <math.h>
 #include <type_traits>
 
@@ -20,18 +20,16 @@ inline long double cos_pi(long double x) {
     return sin_pi(0.5 - fabsl(remainderl(x, 2)));
 }
 
+inline long double inverse_erfc_of_any(long double p) {
+    return p < 0.5 ? inverse_erfc(p) : inverse_erf(1 - p);
+}
+
 inline long double inverse_root(long double x) {
     return 1 / sqrtl(x);
 }
 
 inline long double inverse_cube_root(long double x) {
     return 1 / cbrtl(x);
-}
-
-template <class Integer>
-Integer saturated(double whole) {
-    using Limits = std::numeric_limits<Integer>;
-    return static_cast<Integer>(isnan(whole) ? 0 : fmin(fmax(whole, Limits::min()), Limits::max()));
 }
 
 template <class A, class B>
@@ -66,6 +64,7 @@ GN_NARROWED(gn_cospi, cos_pi)
 GN_NARROWED(gn_rsqrt, inverse_root)
 GN_NARROWED(rcbrt, inverse_cube_root)
 GN_NARROWED(erfinv, inverse_erf)
+GN_NARROWED(erfcinv, inverse_erfc_of_any)
 GN_NARROWED(erfcx, scaled_erfc)
 GN_NARROWED(normcdf, normal_cdf)
 GN_NARROWED(normcdfinv, inverse_normal_cdf)
@@ -74,6 +73,16 @@ GN_NARROWED(normcdfinv, inverse_normal_cdf)
 
 inline void sincos(float x, float *sine, float *cosine) {
     sincosf(x, sine, cosine);
+}
+
+template <class T>
+void sincospi(gn_emulation::Same<T> x, T *sine, T *cosine) {
+    *sine = sinpi(x);
+    *cosine = cospi(x);
+}
+
+inline void sincospif(float x, float *sine, float *cosine) {
+    sincospi(x, sine, cosine);
 }
 
 inline float norm3df(float x, float y, float z) {
@@ -115,6 +124,20 @@ inline double max(double a, double b) {
     return fmax(a, b);
 }
 
+#define GN_EXTREMES(prefix, T)                                                                     \
+    inline T prefix##min(T a, T b) {                                                               \
+        return min(a, b);                                                                          \
+    }                                                                                              \
+    inline T prefix##max(T a, T b) {                                                               \
+        return max(a, b);                                                                          \
+    }
+
+GN_EXTREMES(u, unsigned)
+GN_EXTREMES(ll, long long)
+GN_EXTREMES(ull, unsigned long long)
+
+#undef GN_EXTREMES
+
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): these names are CUDA's
 #define __expf expf
 #define __exp10f exp10f
@@ -127,72 +150,9 @@ inline double max(double a, double b) {
 #define __tanf tanf
 #define __sincosf sincosf
 #define __fdividef fdividef
-#define __fdiv_rn fdividef
-#define __fsqrt_rn sqrtf
 #define __frsqrt_rn rsqrtf
-#define __fmaf_rn fmaf
-
-inline float __fadd_rn(float a, float b) {
-    return a + b;
-}
-
-inline float __fsub_rn(float a, float b) {
-    return a - b;
-}
-
-inline float __fmul_rn(float a, float b) {
-    return a * b;
-}
-
-inline float __frcp_rn(float x) {
-    return 1 / x;
-}
-
-inline double __dadd_rn(double a, double b) {
-    return a + b;
-}
-
-inline double __dmul_rn(double a, double b) {
-    return a * b;
-}
-
-inline double __fma_rn(double a, double b, double c) {
-    return fma(a, b, c);
-}
 
 inline float __saturatef(float x) {
     return fminf(fmaxf(x, 0), 1);
-}
-
-inline float __int2float_rn(int x) {
-    return static_cast<float>(x);
-}
-
-inline float __uint2float_rn(unsigned x) {
-    return static_cast<float>(x);
-}
-
-inline int __float2int_rn(float x) {
-    return gn_emulation::saturated<int>(rintf(x));
-}
-
-inline int __float2int_rz(float x) {
-    return gn_emulation::saturated<int>(truncf(x));
-}
-
-inline int __float2int_rd(float x) {
-    return gn_emulation::saturated<int>(floorf(x));
-}
-
-inline int __float2int_ru(float x) {
-    return gn_emulation::saturated<int>(ceilf(x));
-}
-
-inline unsigned __float2uint_rn(float x) {
-    return gn_emulation::saturated<unsigned>(rintf(x));
-}
-
-inline int __double2int_rn(double x) {
-    return gn_emulation::saturated<int>(rint(x));
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -46,6 +46,7 @@
 #include "emulation/user/bits.h"
 #include "emulation/user/functions.h"
 #include "emulation/user/locals.h"
+#include "emulation/user/rounding.h"
 
 using cudaTextureObject_t = unsigned long long;
 using cudaSurfaceObject_t = unsigned long long;

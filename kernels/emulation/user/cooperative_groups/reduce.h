@@ -1,4 +1,4 @@
-// The reduction of a tile.
+// The reduction and the scans of a group of lanes.
 #pragma once
 
 #include "emulation/user/cooperative_groups.h"
@@ -26,12 +26,27 @@ struct greater {
     }
 };
 
-template <class Tile, class T, class Join>
-T reduce(const Tile &tile, T value, const Join &join, gn_site site = gn_emulation::here()) {
-    for (int bits = Tile::size() / 2; bits > 0; bits /= 2) {
-        value = join(value, tile.shfl_xor(value, bits, site));
+template <class T, class Join = plus<T>>
+T inclusive_scan(const coalesced_group &group, T value, const Join &join = {},
+                 gn_site site = gn_emulation::here()) {
+    for (unsigned distance = 1; distance < group.size(); distance *= 2) {
+        const T earlier = group.shfl_up(value, distance, site);
+        value = group.thread_rank() >= distance ? join(earlier, value) : value;
     }
     return value;
+}
+
+template <class T, class Join = plus<T>>
+T exclusive_scan(const coalesced_group &group, T value, const Join &join = {},
+                 gn_site site = gn_emulation::here()) {
+    const T earlier = group.shfl_up(inclusive_scan(group, value, join, site), 1, site);
+    return group.thread_rank() > 0 ? earlier : T{};
+}
+
+template <class T, class Join>
+T reduce(const coalesced_group &group, T value, const Join &join,
+         gn_site site = gn_emulation::here()) {
+    return group.shfl(inclusive_scan(group, value, join, site), group.size() - 1, site);
 }
 
 } // namespace cooperative_groups

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "emulation/user/cooperative_groups/reduce.h"
