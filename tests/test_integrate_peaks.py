@@ -59,6 +59,20 @@ def test_no_distance_lies_between_the_panels_and_the_probes():
     np.testing.assert_allclose(result.value, 1 + sqrt(pi) * 1e-5, 1e-7)
 
 
+def test_a_peak_at_a_break_point(device):
+    w = np.geomspace(1e-7, 1e-2, 9)
+    result = gn.integrate(
+        lambda x, w: 1 + SHAPES["Gaussian"]((x - 0.3) / w) / w, 0, 1, w, points=[0.3], device=device
+    )
+    np.testing.assert_allclose(result.value, 2, 1e-8)
+
+
+def test_rounding_at_a_break_point_is_no_peak():
+    result = gn.integrate(lambda x: (1 - cos(x - 1)) / (x - 1) ** 2, 0, 2, points=[1])
+    assert result.converged
+    assert result.value == pytest.approx(2 * (special.sici(1)[0] + cos(1) - 1), 1e-8)
+
+
 ALONG_A_LINE = {
     "multiplied out": (
         lambda x: 1 + 1e4 * exp(-1e10 * (x * x - 0.7412 * x + 0.3706**2)),
@@ -123,7 +137,7 @@ IN_SEVERAL = {
     ),
     "far away": (normal(-1e9, 1e3), [LINE] * 2, 1),
     "far away in a wedge": (normal(1e3), [HALF_LINE, (lambda x: x, inf)], 0.5),
-    "tiny, between finite limits": (normal(0, 1e-12), [(-1, 1)] * 2, 1),
+    "tiny, between finite limits": (normal(0, 1e-20), [(-1, 2.7)] * 2, 1),
     "three scales": (lambda *x: sum(normal(0, w)(*x) for w in (1e-20, 1, 1e20)), [LINE] * 2, 3),
     "a scale for each axis": (lambda x, y: exp(-x / 1e12 - y / 1e-9), [HALF_LINE] * 2, 1e3),
     "a heavy tail at a large scale": (
@@ -155,6 +169,11 @@ IN_SEVERAL = {
         on_one(lambda x, y: exp(-(r := np.hypot(x - 0.3, y - 0.4) * 1e4)) / r * 1e8),
         [UNIT] * 2,
         1 + 2 * pi,
+    ),
+    "diffraction": (
+        on_one(lambda *x: math.prod(1e4 * (sin(t := 1e4 * (v - 0.3)) / t) ** 4 for v in x)),
+        [UNIT] * 2,
+        1 + (2 * pi / 3) ** 2,
     ),
     "six dimensions": (on_one(normal(0.37, 1e-2)), [UNIT] * 6, 2),
     # These hide nothing, although their bounds are infinite or loose.
@@ -220,6 +239,8 @@ def test_each_member_has_its_own_regions_and_scales(device):
     ("f", "dimensions", "method"),
     [
         (on_one(lambda x, y: normal(0, 1e-8)(x - y)), 2, "auto"),
+        (on_one(lambda *x: normal(0, 1e-8)(x[0] - x[1])), 6, "qmc"),
+        (on_one(normal(0.25, 1e-20)), 2, "adaptive"),
         (on_one(normal(0.37, 1e-5)), 3, "qmc"),
         (on_one(normal(0.37, 1e-2)), 12, "auto"),
         (normal(0.37, 1e-4), 30, "auto"),

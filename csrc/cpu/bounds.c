@@ -287,15 +287,22 @@ static void apply(gn_bounds *self, gn_range *made, const gn_bound_step *step, co
     char *two[] = {one[0], (char *)&exponent, one[1]};
     const intptr_t strides[] = {8, step->takes_exponent ? 0 : 8, 8};
     step->loop(step->takes_exponent ? two : one, &(intptr_t){POINTS}, strides, step->data);
-    const bool is_wave = step->growth == GN_WAVE;
+    const bool is_wave = step->growth == GN_WAVE || step->growth == GN_FADING_WAVE;
     fit(made, self->axes, u, &taken, is_wave ? crest_margin(&taken) : 0,
         is_wave ? 1 : GN_BOUNDLESS);
     double variation = 0;
     const int axis = gn_steepest_axis(u, self->axes, &variation);
-    if (variation == 0 || u->is_unknown || is_wave || step->growth == GN_GENTLE) {
+    if (variation == 0 || u->is_unknown || step->growth == GN_GENTLE) {
         return;
     }
-    const double unit = step->growth == GN_LINGERING ? gn_larger(gn_larger(low, -high), 1) : 1;
+    if (is_wave && variation > self->outline->resolution && !u->has_pole) {
+        made->is_rapid = true;
+        made->rapid_axis = axis;
+    }
+    if (step->growth == GN_WAVE) {
+        return;
+    }
+    const double unit = step->growth >= GN_LINGERING ? gn_larger(gn_larger(low, -high), 1) : 1;
     const double excess = step->growth == GN_POWER
                               ? excess_of_power(self, made, u, exponent, variation)
                               : variation / unit / self->outline->resolution;

@@ -39,6 +39,7 @@ typedef enum {
     GN_POWER,
     GN_WAVE,
     GN_LINGERING,
+    GN_FADING_WAVE,
 } gn_growth;
 
 typedef struct {

@@ -62,6 +62,8 @@ static void inherit(gn_range *made, const gn_range *from, double gain) {
     made->hidden += hidden;
     made->shown += gn_bounded(from->shown * gain);
     made->has_pole |= from->has_pole;
+    made->is_rapid |= from->is_rapid;
+    made->rapid_axis = from->is_rapid ? from->rapid_axis : made->rapid_axis;
     made->is_unknown |= from->is_unknown && gain > 0;
 }
 
@@ -93,8 +95,11 @@ static gn_along added(gn_along a, gn_along b) {
 void gn_range_add(gn_range *made, int axes, const gn_range *a, double sign, const gn_range *b) {
     begin(made, a->low + (sign > 0 ? b->low : -b->high), a->high + (sign > 0 ? b->high : -b->low),
           a->centre + sign * b->centre);
+    // The centres' rounding may be all that is left when they cancel.
+    const double noise = 0x1p-52 * gn_smaller(fabs(a->centre), fabs(b->centre));
     for (int i = 0; i < axes; i++) {
-        made->along[i] = added(a->along[i], scaled(&b->along[i], sign));
+        const gn_along sum = added(a->along[i], scaled(&b->along[i], sign));
+        made->along[i] = sum.slope == 0 ? sum : added(sum, (gn_along){0, -noise, noise});
     }
     inherit(made, a, 1);
     inherit(made, b, 1);
@@ -120,6 +125,11 @@ void gn_range_multiply(gn_range *made, int axes, const gn_range *a, const gn_ran
     }
     inherit(made, a, gn_range_size(b));
     inherit(made, b, gn_range_size(a));
+    if (made->hidden == 0 && ((a->has_pole && b->is_rapid) || (b->has_pole && a->is_rapid))) {
+        made->hidden = GN_BOUNDLESS; // as in sin(k * x) / x, whose peak is one period wide
+        made->axis = made->rapid_axis;
+        made->urgency = 2;
+    }
     tighten(made, axes);
 }
 

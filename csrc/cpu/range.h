@@ -28,6 +28,8 @@ typedef struct {
     double urgency;  // how many times too wide the box is along it
     bool is_unknown; // so no feature can be told from it
     bool has_pole;   // so its centre says little
+    bool is_rapid;   // it has a wave with many periods along that axis
+    int rapid_axis;
 } gn_range;
 
 // Unlike fmax and fmin, these need no call.

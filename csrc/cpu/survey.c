@@ -21,7 +21,8 @@ typedef struct {
     double doubt;
     double shown;
     double plain; // that is there without what may hide
-    double axis;
+    int32_t axis;
+    bool has_pole;
 } figures;
 
 typedef struct {
@@ -44,6 +45,7 @@ typedef struct {
     int64_t *open; // the leaves with any doubt
     int64_t open_count;
     int64_t member;
+    bool has_pole; // in any box so far
     bool is_stopped;
     gn_status status;
     double reach[GN_MOST_AXES];
@@ -87,7 +89,7 @@ static uint8_t leader_of(const gn_bounds *bounds, const gn_bound_step *step) {
     } else if (step->op == GN_BOUND_INTERPOLATE) {
         other = gn_larger(-step->knots[0], step->knots[step->knot_count - 1]);
     } else if (step->op == GN_BOUND_FUNCTION &&
-               (step->growth == GN_STEEP || step->growth == GN_LINGERING)) {
+               (step->growth == GN_STEEP || step->growth >= GN_LINGERING)) {
         other = 1;
     }
     const double larger = gn_larger(size, other);
@@ -170,8 +172,10 @@ static void measure(surveyor *self, int64_t number) {
             range->has_pole ? 0 : gn_larger(fabs(range->centre) - range->hidden, 0);
         figures_of(self, number)[part] = (figures){
             gn_bounded(range->hidden * volume * missed), gn_bounded(range->shown * volume),
-            plain < GN_BOUNDLESS / 2 ? gn_bounded(plain * volume) : 0, range->axis};
+            plain < GN_BOUNDLESS / 2 ? gn_bounded(plain * volume) : 0, range->axis,
+            range->has_pole};
         job->finding[self->member].is_blind |= range->is_unknown;
+        self->has_pole |= range->has_pole && range->hidden == 0;
     }
     *child_of(self, number) = 0;
 }
@@ -271,7 +275,7 @@ static void halve(surveyor *self, int64_t number, int axis) {
     self->job->finding[self->member].is_blind = true;
     for (int part = 0; part < self->job->parts; part++) {
         figures *own = &figures_of(self, number)[part];
-        own->doubt = own->doubt > 1e100 * gn_larger(own->plain, 1) ? 0 : own->doubt;
+        own->doubt = own->has_pole && own->doubt > 1e100 ? 0 : own->doubt;
     }
 }
 
@@ -279,7 +283,7 @@ static int axis_to_halve(const surveyor *self, int64_t number) {
     for (int part = 0; part < self->job->parts; part++) {
         const figures *own = &figures_of(self, number)[part];
         if (own->doubt > 0 && own->doubt >= self->threshold[part]) {
-            return (int)own->axis;
+            return own->axis;
         }
     }
     return -1;
@@ -307,7 +311,7 @@ static double weight_of(const surveyor *self, int64_t number, int *axis) {
     for (int part = 0; part < self->job->parts; part++) {
         const figures *own = &figures_of(self, number)[part];
         const double weight = own->doubt / gn_larger(self->negligible[part], 1e-150);
-        *axis = weight > most ? (int)own->axis : *axis;
+        *axis = weight > most ? own->axis : *axis;
         most = gn_larger(weight, most);
     }
     return most;
@@ -360,7 +364,8 @@ static void refine(surveyor *self) {
     job->finding[self->member].is_blind |= !goes_on;
 }
 
-// Mass that is spread thinly is no loss to a lattice, however narrow its boxes are.
+// Mass that is spread thinly is no loss to a lattice, however narrow its boxes are. A dense box may
+// be one of very many along a ridge, unless it only lies beside a pole.
 static void report_leaf(const surveyor *self, int64_t number, double *farthest) {
     const gn_survey *job = self->job;
     double low[GN_MOST_AXES];
@@ -378,7 +383,8 @@ static void report_leaf(const surveyor *self, int64_t number, double *farthest) 
         if (points < 1 && mass > points * job->atol[at]) {
             // In many dimensions a box's centre is far below the summit that it holds.
             const double top = own->doubt > 0 ? 0 : gn_smaller(own->shown, mass * exp(self->axes));
-            job->narrow[at] = gn_larger(job->narrow[at] + mass, top);
+            job->narrow[at] = gn_larger(job->narrow[at] + mass,
+                                        self->has_pole ? top : gn_larger(top, mass / points));
         }
         matters |= gn_larger(own->shown, own->plain) > share_of_one_group * self->negligible[part];
     }
@@ -486,7 +492,7 @@ static gn_status survey_member(surveyor *self, int64_t member) {
     }
     finding->is_blind = false;
     gn_find_summits(self->bounds, self->reach);
-    self->is_stopped = false;
+    self->is_stopped = self->has_pole = false;
     refine(self);
     finding->is_done = !self->is_stopped;
     return finding->is_done ? report(self) : self->status;
@@ -501,7 +507,8 @@ static gn_status survey_some(void *context, gn_tasks *tasks, int seat) {
                      .all = all,
                      .bounds = gn_bounds_new(&job->outline),
                      .axes = job->outline.axes,
-                     .length = 2L * job->outline.axes + 4 * parts + 1,
+                     .length = 2L * job->outline.axes +
+                               parts * (int64_t)(sizeof(figures) / sizeof(double)) + 1,
                      .closed = malloc(3 * (size_t)parts * sizeof(double)),
                      .leader = malloc((size_t)job->outline.steps)};
     const bool has_room =

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,21 +18,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
 
-class Axis(Enum):
-    FINITE = 0
-    CENTRED = 1
-    """Its limits are finite, and zero lies half-way."""
-    HALF_LINE = 2
-    LINE = 3
+class Axis(NamedTuple):
+    infinities: int
+    """Among its two limits."""
+    zero: float = 0
+    """The cube's coordinate at which the variable is zero, if that lies between the limits."""
 
-
-INFINITE = (Axis.HALF_LINE, Axis.LINE)
-SURVEYED = {
-    Axis.FINITE: (0.0, 1.0),
-    Axis.CENTRED: (-0.5, 0.5),
-    Axis.HALF_LINE: (0.0, math.inf),
-    Axis.LINE: (-math.inf, math.inf),
-}
+    @property
+    def surveyed(self) -> tuple[float, float]:
+        low = -math.inf if self.infinities == 2 else -self.zero
+        return low, math.inf if self.infinities else 1 - self.zero
 
 
 class Space(Enum):
@@ -40,8 +35,8 @@ class Space(Enum):
 
     CUBE = 0
     REGIONS = 1
-    """Those of the cube, less a half on an axis that is centred or a line: floats are dense at
-    zero. The last arguments are the scales of the infinite axes."""
+    """Those of the cube, less each axis's zero, since floats are dense there. The
+    last arguments are the scales of the infinite axes."""
     SURVEY = 2
     """The same, but an infinite axis is not mapped at all."""
 
@@ -56,16 +51,19 @@ def _line(v: Any) -> tuple[Any, Any]:
     return t * stretch, 2 * (1 + t * t) * stretch * stretch
 
 
+_MAPS = {1: _half_line, 2: _line}
+
+
 def unmapped(axis: Axis, v: Any) -> Any:
     """The survey's coordinate for that of the regions, at a scale of one."""
     with np.errstate(divide="ignore"):
-        return {Axis.HALF_LINE: _half_line, Axis.LINE: _line}[axis](v)[0]
+        return _MAPS[axis.infinities](v)[0]
 
 
 def mapped(axis: Axis, w: Any) -> Any:
     """The reverse."""
     w = np.clip(w, -1e150, 1e150)
-    return w / (1 + (w if axis is Axis.HALF_LINE else np.hypot(1, 2 * w)))
+    return w / (1 + (w if axis.infinities == 1 else np.hypot(1, 2 * w)))
 
 
 def _anywhere(u: Any, low: Any, high: Any) -> tuple[Any, Any]:
@@ -86,8 +84,9 @@ def _anywhere(u: Any, low: Any, high: Any) -> tuple[Any, Any]:
 def _axis_of(low: Any, high: Any) -> Axis:
     infinities = sum(type(each) is float and math.isinf(each) for each in (low, high))
     if infinities:
-        return Axis.LINE if infinities == 2 else Axis.HALF_LINE
-    return Axis.CENTRED if type(low) is type(high) is float and low == -high else Axis.FINITE
+        return Axis(infinities, 0.5 * (infinities == 2))
+    is_across = type(low) is type(high) is float and low * high < 0
+    return Axis(0, low / (low - high) if is_across else 0)
 
 
 def _placed(u: Any, low: Any, high: Any, space: Space, scales: Iterator[Any]) -> tuple[Any, Any]:
@@ -95,19 +94,18 @@ def _placed(u: Any, low: Any, high: Any, space: Space, scales: Iterator[Any]) ->
     axis = _axis_of(low, high)
     if any(type(x) is np.ndarray and np.isinf(x).any() for x in (low, high)):
         return _anywhere(u, low, high)
-    if axis is Axis.CENTRED and space is not Space.CUBE:
-        return (high - low) * u, high - low
-    if axis in (Axis.FINITE, Axis.CENTRED):
-        return low + (high - low) * u, high - low
+    if not axis.infinities:
+        is_shifted = axis.zero and space is not Space.CUBE
+        return (high - low) * u if is_shifted else low + (high - low) * u, high - low
     w, size = u, 1.0
     if space is Space.CUBE:
-        w, size = _half_line(u) if axis is Axis.HALF_LINE else _line(u - 0.5)
+        w, size = _MAPS[axis.infinities](u - axis.zero if axis.zero else u)
     elif space is Space.REGIONS:
         scale = next(scales)
-        w, size = (scale * each for each in (_half_line if axis is Axis.HALF_LINE else _line)(u))
+        w, size = (scale * each for each in _MAPS[axis.infinities](u))
     is_far_above = type(high) is float and math.isinf(high)
     sign = math.copysign(1, high if is_far_above else -low)
-    if axis is Axis.LINE:
+    if axis.infinities == 2:
         return w, size * (sign if low != high else 0.0)
     return low + sign * w if is_far_above else high - sign * w, size * sign
 
@@ -148,7 +146,7 @@ class OnCube:
         return reduce(np.logical_or, map(np.equal, ends[::2], ends[1::2]))
 
     def __call__(self, *given: Any) -> Any:
-        scaled = sum(each in INFINITE for each in self.axes) if self.space is Space.REGIONS else 0
+        scaled = sum(x.infinities > 0 for x in self.axes) if self.space is Space.REGIONS else 0
         last = len(given) - scaled
         numbers, scales = iter(given[self.dimensions : last]), iter(given[last:])
         ends = [next(numbers) if each is None else each for each in self.functions]

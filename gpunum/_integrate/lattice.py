@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._integrate.cube import SURVEYED, Space
+from gpunum._integrate.cube import Space
 from gpunum._integrate.parts import Outcome, members_of, tolerance_of, with_doubts
 from gpunum._integrate.result import IntegrationStatus as Status
 from gpunum._integrate.rules import LEAST_RESOLUTION
@@ -106,7 +106,7 @@ def _check(engine: Engine, cube: OnCube, args: Any, how: Settings, outcome: Outc
     traced = engine.traced(cube.within(Space.SURVEY), dimensions, args)
     allowed = tolerance_of(outcome, how)
     unseen = UNSEEN_POINTS / outcome.evaluations.reshape(-1, count).min(0)
-    whole = np.array([SURVEYED[each] for each in cube.axes]).T.copy()[None]
+    whole = np.array([each.surveyed for each in cube.axes], float).T.copy()[None]
     request = Request(whole, LEAST_RESOLUTION, 0.0, allowed, unseen)
     if dimensions > MOST_CLEARED:
         request = request._replace(most_steps=BRIEF_STEPS)

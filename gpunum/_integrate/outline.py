@@ -39,6 +39,7 @@ class Growth(IntEnum):
     WAVE = 3
     LINGERING = 4
     """It is steep near zero, and like a power further out, as `arctan` is."""
+    FADING_WAVE = 5
 
 
 class Function(NamedTuple):
@@ -55,8 +56,10 @@ FUNCTIONS = {
     **dict.fromkeys(_STEEP.split(), Function(Growth.STEEP)),
     **dict.fromkeys(["arctan", "erfcx", "log_ndtr"], Function(Growth.LINGERING)),
     **dict.fromkeys(["cosh", "i0"], Function(Growth.STEEP, False)),
-    **dict.fromkeys(["sin", "cos", "j0", "j1"], Function(Growth.WAVE, False)),
-    **dict.fromkeys(["fabs", "i0e", "gammaln"], Function(is_monotone=False)),
+    **dict.fromkeys(["sin", "cos"], Function(Growth.WAVE, False)),
+    **dict.fromkeys(["j0", "j1"], Function(Growth.FADING_WAVE, False)),
+    "i0e": Function(Growth.LINGERING, False),
+    **dict.fromkeys(["fabs", "gammaln"], Function(is_monotone=False)),
     **dict.fromkeys(["cbrt", "arcsinh"], Function()),
     **dict.fromkeys(["log", "log2", "log10"], Function(low=_ABOVE_ZERO)),
     **dict.fromkeys(["log1p", "special.log1p"], Function(low=-_BELOW_ONE)),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpunum import _core
 from gpunum._integrate import rules
-from gpunum._integrate.cube import INFINITE, Axis, Space, mapped, unmapped
+from gpunum._integrate.cube import Axis, Space, mapped, unmapped
 from gpunum._integrate.parts import Outcome, members_of, retry, tolerance_of, with_doubts
 from gpunum._integrate.program import Method
 from gpunum._integrate.result import IntegrationStatus as Status
@@ -42,15 +42,15 @@ class _Second(NamedTuple):
     atol: Any
 
 
-@cache
+@lru_cache(maxsize=64)
 def _usual(axes: tuple[Axis, ...]) -> tuple[Any, _Start]:
     """The first boxes for a survey; and the start that they give."""
-    boxes = rules.first_boxes(len(axes)) - [0.5 * (x in (Axis.CENTRED, Axis.LINE)) for x in axes]
+    boxes = rules.first_boxes(len(axes)) - [each.zero for each in axes]
     limits = np.array(0.0), np.array(float(len(boxes)))
-    start = _Start(rules.as_regions(boxes), limits, [1.0 for each in axes if each in INFINITE])
+    start = _Start(rules.as_regions(boxes), limits, [1.0 for each in axes if each.infinities])
     for place, axis in enumerate(axes):
         boxes[..., place] = (
-            unmapped(axis, boxes[..., place]) if axis in INFINITE else boxes[..., place]
+            unmapped(axis, boxes[..., place]) if axis.infinities else boxes[..., place]
         )
     return boxes, start
 
@@ -63,7 +63,7 @@ def _start_from(found: Findings, axes: tuple[Axis, ...], is_used: Any) -> _Start
     owners = np.repeat(np.arange(len(is_used)), np.maximum(found.counts, 0))
     boxes, scales = found.boxes, []
     for place, axis in enumerate(axes):
-        if axis in INFINITE:
+        if axis.infinities:
             own = np.where(is_used, found.scales[place], 1)
             edges = boxes[..., place] / own[owners, None]
             near = np.clip(edges, -FARTHEST_EDGE, FARTHEST_EDGE)
@@ -149,6 +149,6 @@ def by_regions(engine: Engine, cube: OnCube, args: Any, count: int, how: Setting
         )
     if engine.is_traced:
         return _surveyed(engine, cube, args, count, how, None)
-    outcome = _integrate(engine, cube, args, _usual((Axis.FINITE,) * cube.dimensions)[1], how, None)
+    outcome = _integrate(engine, cube, args, _usual((Axis(0),) * cube.dimensions)[1], how, None)
     with_doubts(outcome, False, True)
     return outcome

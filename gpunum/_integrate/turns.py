@@ -136,7 +136,7 @@ def turns(outline: Outline, ignored: set[int]) -> Iterator[tuple[Real, Real]]:
     for number in numbers:
         node, name = graph.nodes[number], name_of(graph.nodes[number])
         growth = FUNCTIONS[name].growth if name in FUNCTIONS else None
-        growth = Growth.STEEP if growth == Growth.LINGERING else growth
+        growth = Growth.STEEP if growth in (Growth.LINGERING, Growth.FADING_WAVE) else growth
         if not node.size or (growth not in (Growth.STEEP, Growth.POWER) and name not in _COMPARING):
             continue
         if number in ignored:

@@ -132,7 +132,7 @@ GN_INLINE gn_share gn_judge_region(const double *region, int dimensions, const d
         error += along;
         volume *= 2 * half[axis];
     }
-    const bool is_narrow = widest < fmax(0x1p-46 * region[chosen], 0x1p-200);
+    const bool is_narrow = widest < fmax(0x1p-46 * fabs(region[chosen]), 0x1p-200);
     const bool is_settled = is_narrow || error < rounding;
     const gn_share share = {sums[0] * volume, (error + 0x1p-51 * magnitude) * volume,
                             magnitude * volume, is_settled ? -1.0 : chosen};

@@ -45,7 +45,7 @@ typedef struct {
     double sign;
     int64_t subdivisions;
     int searches;
-    int noisy_limits; // a bit for each, whose probes have been given up
+    int noisy_limits; // the bits of the edges whose probes have been given up
     int dive_limit;   // the bit of the dive that is being measured; or 0
     int dive_begin;   // its rings
     int dive_end;
@@ -95,13 +95,21 @@ GN_INLINE void gn_stop(gn_integral *integral, int part, gn_outcome outcome, doub
     integral->verdict[part] = verdict;
 }
 
+// Of an open panel. Each limit has its own, and the break points share one.
+GN_INLINE int gn_edge_bit(const gn_panels *list, int number) {
+    return number == list->at_limit[0] ? 1 : (number == list->at_limit[1] ? 2 : 4);
+}
+
 GN_OUTLINE void gn_start_again(gn_integral *integral, const gn_integration *how) {
     gn_panels *list = &integral->list;
     gn_lay_panels(list, how, integral->low, integral->high);
+    const int edges = how->point_count ? list->count : 2;
     GN_ROLLED
-    for (int limit = 0; limit < 2; limit++) {
-        if (list->at_limit[limit] >= 0 && !(integral->noisy_limits >> limit & 1)) {
-            gn_lay_probes(list, how->single, list->at_limit[limit]);
+    for (int i = 0; i < edges; i++) {
+        const int number = how->point_count ? i : list->at_limit[i];
+        if (number >= 0 && gn_is_open(&list->panel[number]) &&
+            !(integral->noisy_limits & gn_edge_bit(list, number))) {
+            gn_lay_probes(list, how->single, number);
         }
     }
     const int count = list->count;

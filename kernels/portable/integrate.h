@@ -140,7 +140,7 @@ GN_OUTLINE bool gn_follow_probes(gn_integral *integral, const gn_integration *ho
             return false;
         }
         integral->subdivisions++;
-        integral->dive_limit = -panels[i].end - 1 == list->at_limit[0] ? 1 : 2;
+        integral->dive_limit = gn_edge_bit(list, -panels[i].end - 1);
         integral->dive_begin = list->count;
         gn_follow_probe(list, how->single, i, gn_probed_distance(&panels[i]));
         integral->dive_end = list->count;

@@ -48,12 +48,12 @@ GN_INLINE int64_t gn_integrand_outputs(const gn_integration *how) {
 }
 
 GN_INLINE int64_t gn_panel_capacity(const gn_integration *how) {
-    return how->limit + how->switches + 3 * how->point_count + GN_SPARE_PANELS;
+    return how->limit + how->switches + 5 * how->point_count + GN_SPARE_PANELS;
 }
 
 // The most that a list can start with.
 GN_INLINE int64_t gn_least_capacity(const gn_integration *how) {
-    return 3 * how->point_count + GN_SPARE_PANELS / 2;
+    return 5 * how->point_count + GN_SPARE_PANELS * 5 / 8;
 }
 
 GN_INLINE gn_panel *gn_panels_of(const gn_panels *list, int part) {

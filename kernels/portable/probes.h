@@ -1,4 +1,4 @@
-// What lies between a limit and the nearest node. A probe samples that gap at ever smaller
+// What lies between an open edge and the nearest node. A probe samples that gap at ever smaller
 // distances. If they show something, the open panel is halved until its nodes reach it: a dive.
 //
 // A probe is a panel with no value. Its `low` is the edge, its `high` the distance of its first
