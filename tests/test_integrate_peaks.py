@@ -28,6 +28,9 @@ SHAPES = {
     "Gumbel": lambda t: exp(-t - exp(-t)),
     "a cap": lambda t: 0.75 * np.maximum(0, 1 - t * t),
     "one comparison": lambda t: (t * (t + 1) < 0) * 1.0,
+    "a cap by abs": lambda t: 0.375 * (1 - t * t + abs(1 - t * t)),
+    "a cap by NaN": lambda t: 2 / pi * np.nan_to_num(sqrt(1 - t * t)),
+    "a cap by a table": lambda t: 0.75 * np.interp(5 + t * t, [5, 6], [1, 0]),
     "complex": lambda t: 2 / pi * abs(1 / (t + 1j)) ** 4,
     "an array": lambda t: exp(-((t - np.array([-9.0, 9])) ** 2)).mean() / sqrt(pi),
     "a product": lambda t: 2 / pi / np.prod(np.ones(2) + t * t),
@@ -81,6 +84,7 @@ ALONG_A_LINE = {
     ),
     "windows of one comparison": (lambda x: cos(x) > 1 - 1e-8, (1, 20), 6 * np.arccos(1 - 1e-8)),
     "von Mises": (lambda x: 1 + 1e5 * exp(1e10 * (cos(x - 1.2) - 1)), (0, 3), 3 + sqrt(2 * pi)),
+    "far and wide": (lambda x: exp(-(((x - 1e7) / 1e6) ** 2)), LINE, 1e6 * sqrt(pi)),
     "a high power": (lambda x: 1 + 1e4 * (1 - (x - 0.3) ** 2) ** 1e10, UNIT, 1 + sqrt(pi) / 10),
     "on an oscillating tail": (
         lambda x: sin(x) / x + 1e3 * exp(-((x - 777.7) ** 2) * 1e6),
@@ -175,6 +179,32 @@ IN_SEVERAL = {
         [UNIT] * 2,
         1 + (2 * pi / 3) ** 2,
     ),
+    "a pixel": (lambda x, y: 1 + 1e8 * ((x // 1e-4 == 6180) & (y // 1e-4 == 3719)), [UNIT] * 2, 2),
+    "a radial table": (
+        lambda x, y: np.interp(np.hypot(x - 0.618, y - 0.372), [0, 1e-2], [1e4 + 1, 1]),
+        [UNIT] * 2,
+        1 + pi / 3,
+    ),
+    "a butterfly": (
+        lambda x, y: 1 + 1e6 * np.maximum(x - np.array([0.617, 0.618, 0.619]), 0) @ [1, -2, 1],
+        [UNIT] * 2,
+        2,
+    ),
+    "two logarithms": (
+        lambda x, y: 1 + 1e8 * (log(4 + (t := (x - 0.3) * 1e8) ** 2) - log(1 + t * t)) * y,
+        [UNIT] * 2,
+        1 + pi,
+    ),
+    "Rosenbrock": (
+        lambda x, y: exp(-((1 - x) ** 2 + 100 * (y - x * x) ** 2) / 20),
+        [LINE] * 2,
+        2 * pi,
+    ),
+    "correlated log-normal": (
+        lambda *x: normal(0, 1, 0.5)(*map(log, x)) / math.prod(x),
+        [HALF_LINE] * 3,
+        1,
+    ),
     "six dimensions": (on_one(normal(0.37, 1e-2)), [UNIT] * 6, 2),
     # These hide nothing, although their bounds are infinite or loose.
     "a bump": (
@@ -250,6 +280,15 @@ def test_what_cannot_be_resolved_is_flagged(f, dimensions, method):
     with pytest.warns(gn.IntegrationWarning, match="between the samples"):
         result = gn.integrate_nd(f, [UNIT] * dimensions, method=method)
     assert (result.status, result.error) == (Status.UNRESOLVED, inf)
+
+
+@pytest.mark.filterwarnings("ignore::gpunum.IntegrationWarning")
+def test_a_lattice_that_sees_only_zeros_is_not_believed():
+    c, d, w = 0.16791581773237443, 0.3415905857054263, 0.0005767121449700834
+    result = gn.integrate_nd(
+        lambda x, y: (x - c) ** 2 + (y - d) ** 2 < w * w, [UNIT] * 2, (), 1e-4, 0, "auto", 2**24
+    )
+    assert result.value == pytest.approx(pi * w * w, 1e-3)
 
 
 def called(f):

@@ -16,7 +16,7 @@ gn_bounds *gn_bounds_new(const gn_outline *outline) {
     const int64_t axes = outline->axes;
     int64_t summits = 0;
     for (int i = 0; i < outline->steps; i++) {
-        summits += outline->step[i].is_quadratic;
+        summits += outline->step[i].variables > 0;
     }
     gn_bounds *self =
         malloc(sizeof *self + outline->steps * (sizeof(gn_range) + axes * sizeof(gn_along)) +
@@ -105,6 +105,15 @@ static bool add_front(gn_bounds *self, const gn_range *u) {
     return is_independent;
 }
 
+// Of a jump or a kink of that height, where `u` changes sign.
+static void note_front(gn_bounds *self, gn_range *made, const gn_range *u, double height) {
+    if (self->axes && !u->is_unknown) {
+        double variation = 0;
+        const bool is_seen = is_plain_front(u, self->axes) && add_front(self, u);
+        note_feature(made, height, is_seen ? 1 : 2, gn_steepest_axis(u, self->axes, &variation));
+    }
+}
+
 // For a value from `low` to `high` that jumps as `u` changes.
 static void jump(gn_range *made, int axes, const gn_range *u, double low, double high,
                  double centre) {
@@ -121,10 +130,8 @@ static void compare(gn_bounds *self, gn_range *made, const gn_range *u) {
         return;
     }
     jump(made, axes, u, 0, 1, u->centre < 0);
-    if (axes && u->high > 0 && !u->is_unknown) {
-        double variation = 0;
-        const bool is_seen = is_plain_front(u, axes) && add_front(self, u);
-        note_feature(made, 1, is_seen ? 1 : 2, gn_steepest_axis(u, axes, &variation));
+    if (u->high > 0) {
+        note_front(self, made, u, 1);
     }
 }
 
@@ -142,25 +149,38 @@ static void test_for_zero(gn_range *made, int axes, const gn_range *u) {
     }
 }
 
-static void take_larger(gn_range *made, int axes, const gn_range *a, const gn_range *b,
+// The overestimate of a curved difference can be on either side.
+static double kink_height(const gn_range *made, const gn_range *gap, int axes) {
+    return gn_is_nearly_linear(gap, axes) ? gn_smaller(gap->high, -gap->low)
+                                          : made->high - made->low;
+}
+
+static void take_larger(gn_bounds *self, gn_range *made, const gn_range *a, const gn_range *b,
                         const gn_range *gap) {
+    const int axes = self->axes;
     if (gap->low >= 0 || gap->high <= 0) {
         gn_range_copy(made, axes, gap->low >= 0 ? a : b);
         return;
     }
-    const double reach = gn_smaller(gap->high, -gap->low);
     gn_range choice = *gap;
     choice.hidden = choice.shown = 0; // those of both are counted anyway
     made->low = gn_larger(a->low, b->low);
     made->high = gn_larger(a->high, b->high);
     made->centre = gn_larger(a->centre, b->centre);
     gn_range_merge(made, axes, &choice, a, b);
-    if (axes && !gap->is_unknown) {
-        // The overestimate of a curved difference can be on either side.
-        const double height = gn_is_nearly_linear(gap, axes) ? reach : made->high - made->low;
-        double variation = 0;
-        note_feature(made, height, is_plain_front(gap, axes) ? 1 : 2,
-                     gn_steepest_axis(gap, axes, &variation));
+    note_front(self, made, gap, kink_height(made, gap, axes));
+}
+
+static void take_absolute(gn_bounds *self, gn_range *made, const gn_range *u) {
+    const double slope = u->low >= 0 ? 1 : -1;
+    const bool has_kink = u->low < 0 && u->high > 0;
+    made->low = gn_larger(gn_larger(u->low, -u->high), 0);
+    made->high = gn_range_size(u);
+    made->centre = fabs(u->centre);
+    const gn_along bent = {0, -made->centre, made->high - made->centre};
+    gn_range_follow(made, self->axes, u, has_kink ? bent : (gn_along){slope, 0, 0}, 1);
+    if (has_kink) {
+        note_front(self, made, u, kink_height(made, u, self->axes));
     }
 }
 
@@ -176,13 +196,19 @@ static void choose(gn_range *made, int axes, const gn_range *test, const gn_rang
     gn_range_merge(made, axes, test, a, b);
 }
 
-static void cut_at_integers(gn_range *made, int axes, const gn_range *u, bool is_fraction) {
+static void cut_at_integers(gn_bounds *self, gn_range *made, const gn_range *u, bool is_fraction) {
+    const int axes = self->axes;
     const double first = floor(u->low);
     const double middle = floor(u->centre);
     const double last = floor(u->high);
     if (first < last) {
         jump(made, axes, u, is_fraction ? 0 : first, is_fraction ? 1 : last,
              is_fraction ? u->centre - middle : middle);
+        gn_range gap = *u; // from the last jump; with several, it has no plain front
+        gap.centre = u->high - u->low > 1 ? GN_BOUNDLESS : u->centre - last;
+        if (u->high > first + 1) {
+            note_front(self, made, &gap, made->high - made->low);
+        }
     } else if (is_fraction) {
         gn_range_copy(made, axes, u);
         made->low -= first;
@@ -299,11 +325,11 @@ static void apply(gn_bounds *self, gn_range *made, const gn_bound_step *step, co
         made->is_rapid = true;
         made->rapid_axis = axis;
     }
-    if (step->growth == GN_WAVE) {
+    if (step->growth == GN_WAVE || (step->growth == GN_LOGARITHM && u->low <= 0)) {
         return;
     }
     const double unit = step->growth >= GN_LINGERING ? gn_larger(gn_larger(low, -high), 1) : 1;
-    const double excess = step->growth == GN_POWER
+    const double excess = step->growth == GN_POWER || step->growth == GN_LOGARITHM
                               ? excess_of_power(self, made, u, exponent, variation)
                               : variation / unit / self->outline->resolution;
     if (excess > 0) {
@@ -311,7 +337,8 @@ static void apply(gn_bounds *self, gn_range *made, const gn_bound_step *step, co
     }
 }
 
-// A spike hides if it reaches well beyond what even samples of the argument show.
+// A spike hides if it reaches well beyond what even samples of the argument show, or if nearly all
+// of the change lies between two of those.
 static void interpolate(gn_range *made, int axes, const gn_bound_step *step, const gn_range *u) {
     samples taken;
     place_points(&taken, u->low, u->high, u->centre);
@@ -323,6 +350,10 @@ static void interpolate(gn_range *made, int axes, const gn_bound_step *step, con
         high = gn_larger(taken.value[i], high);
     }
     const double seen = high - low;
+    double rise = 0;
+    for (int i = 0; i + 1 < EVEN_POINTS; i++) {
+        rise = gn_larger(fabs(taken.value[i + 1] - taken.value[i]), rise);
+    }
     int64_t knot = 0;
     for (int64_t span = step->knot_count; span > 1; span -= span / 2) {
         knot += step->knots[knot + span / 2] < u->low ? span / 2 : 0;
@@ -334,7 +365,8 @@ static void interpolate(gn_range *made, int axes, const gn_bound_step *step, con
     jump(made, axes, u, gn_bounded(low), gn_bounded(high), taken.value[EVEN_POINTS]);
     if (axes && !u->is_unknown) {
         double variation = 0;
-        note_feature(made, made->high - made->low, high - low > 1.5 * seen ? 2 : 1,
+        note_feature(made, made->high - made->low,
+                     high - low > 1.5 * seen || rise > 0.75 * seen ? 2 : 1,
                      gn_steepest_axis(u, axes, &variation));
     }
 }
@@ -359,7 +391,10 @@ static void take_step(gn_bounds *self, int number) {
         gn_range_square(made, axes, a);
         break;
     case GN_BOUND_LARGER:
-        take_larger(made, axes, a, b, c);
+        take_larger(self, made, a, b, c);
+        break;
+    case GN_BOUND_ABSOLUTE:
+        take_absolute(self, made, a);
         break;
     case GN_BOUND_CHOOSE:
         choose(made, axes, a, b, c);
@@ -372,7 +407,7 @@ static void take_step(gn_bounds *self, int number) {
         break;
     case GN_BOUND_FLOOR:
     case GN_BOUND_FRACTION:
-        cut_at_integers(made, axes, a, step->op == GN_BOUND_FRACTION);
+        cut_at_integers(self, made, a, step->op == GN_BOUND_FRACTION);
         break;
     case GN_BOUND_INTERPOLATE:
         interpolate(made, axes, step, a);
@@ -393,7 +428,7 @@ void gn_bounds_begin(gn_bounds *self, const double *shared, int shared_count, co
     self->fronts = 0;
     for (int i = 0; i < outline->steps; i++) {
         const gn_bound_step *step = &outline->step[i];
-        if (step->is_quadratic) {
+        if (step->variables) {
             (summit++)->sign = 0;
         }
         const int which = step->operand[0];
@@ -404,6 +439,20 @@ void gn_bounds_begin(gn_bounds *self, const double *shared, int shared_count, co
             take_step(self, i);
         }
     }
+}
+
+static void heed_summit(gn_bounds *self, const gn_summit *summit, int number) {
+    const gn_bound_step *step = &self->outline->step[number];
+    double low[GN_MOST_AXES];
+    double high[GN_MOST_AXES];
+    bool are_coordinates = true;
+    for (int i = 0; i < step->variables; i++) {
+        low[i] = self->range[step->variable[i]].low;
+        high[i] = self->range[step->variable[i]].high;
+        are_coordinates &= self->outline->step[step->variable[i]].op == GN_BOUND_COORDINATE;
+    }
+    gn_heed_summit(summit, &self->range[number], are_coordinates ? self->axes : 0, step->variables,
+                   low, high);
 }
 
 void gn_bound(gn_bounds *self, const double *low, const double *high, bool models) {
@@ -421,39 +470,52 @@ void gn_bound(gn_bounds *self, const double *low, const double *high, bool model
         } else if (step->varies) {
             take_step(self, i);
         }
-        if (step->is_quadratic && models && summit->sign != 0) {
-            gn_heed_summit(summit, &self->range[i], self->axes, low, high);
+        if (step->variables && models && summit->sign != 0) {
+            heed_summit(self, summit, i);
         }
-        summit += step->is_quadratic;
+        summit += step->variables > 0;
     }
 }
 
 // A box's slopes are the gradient at its centre, times its half-widths.
-void gn_find_summits(gn_bounds *self, const double *sizes) {
-    const gn_outline *outline = self->outline;
-    const int axes = outline->axes;
-    gn_summit *end = self->summit;
-    for (int moved = -1; moved < axes && (moved < 0 || end > self->summit); moved++) {
-        double low[GN_MOST_AXES];
-        double high[GN_MOST_AXES];
-        for (int i = 0; i < axes; i++) {
-            low[i] = i == moved ? 0 : -sizes[i];
-            high[i] = low[i] + 2 * sizes[i];
+static void find_summit(gn_bounds *self, gn_summit *summit, int number) {
+    const gn_bound_step *step = &self->outline->step[number];
+    const int count = self->axes = step->variables;
+    double sizes[GN_MOST_AXES];
+    memcpy(sizes, summit->place, (size_t)count * sizeof *sizes);
+    for (int moved = -1; moved < count; moved++) {
+        for (int i = 0; i < count; i++) {
+            gn_range *variable = &self->range[step->variable[i]];
+            const double centre = i == moved ? sizes[i] : 0;
+            gn_range_set(variable, count, centre - sizes[i], centre + sizes[i], centre);
+            variable->along[i].slope = sizes[i];
         }
-        gn_bound(self, low, high, true);
-        end = self->summit;
-        for (const gn_range *range = self->range; range < self->range + outline->steps; range++) {
-            if (!outline->step[range - self->range].is_quadratic) {
-                continue;
-            }
-            for (int64_t i = 0; i < axes; i++) {
-                end->gradients[(moved + 1L) * axes + i] = range->along[i].slope / sizes[i];
-            }
-            end->height = moved < 0 ? range->centre : end->height;
-            end++;
+        for (int i = 0; i < step->terms; i++) {
+            take_step(self, (int)step->term[i]);
         }
+        for (int64_t i = 0; i < count; i++) {
+            summit->gradients[(moved + 1L) * count + i] =
+                self->range[number].along[i].slope / sizes[i];
+        }
+        summit->height = moved < 0 ? self->range[number].centre : summit->height;
     }
-    for (gn_summit *summit = self->summit; summit < end; summit++) {
-        gn_find_summit(summit, axes, sizes);
+    gn_find_summit(summit, count, sizes);
+}
+
+void gn_find_summits(gn_bounds *self) {
+    const gn_outline *outline = self->outline;
+    gn_summit *summit = self->summit;
+    for (const gn_bound_step *step = outline->step; step < outline->step + outline->steps; step++) {
+        for (int i = 0; i < step->variables; i++) {
+            const double size = gn_range_size(&self->range[step->variable[i]]);
+            summit->place[i] = size > 0 && size < 1e100 ? size : 1;
+        }
+        summit += step->variables > 0;
+    }
+    summit = self->summit;
+    for (int i = 0; i < outline->steps; i++) {
+        if (outline->step[i].variables) {
+            find_summit(self, summit++, i);
+        }
     }
 }

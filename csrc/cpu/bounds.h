@@ -27,6 +27,7 @@ typedef enum {
     GN_BOUND_IS_ZERO,
     GN_BOUND_FLOOR,
     GN_BOUND_FRACTION,
+    GN_BOUND_ABSOLUTE,
     GN_BOUND_INTERPOLATE,
     GN_BOUND_FUNCTION, // a power's second operand is its exponent
     GN_BOUND_OPERATIONS,
@@ -38,6 +39,7 @@ typedef enum {
     GN_STEEP,
     GN_POWER,
     GN_WAVE,
+    GN_LOGARITHM,
     GN_LINGERING,
     GN_FADING_WAVE,
 } gn_growth;
@@ -45,8 +47,14 @@ typedef enum {
 typedef struct {
     gn_bound_op op;
     int operand[3];
-    bool varies;       // with the point
-    bool is_quadratic; // in the coordinates, and the argument of what may make a peak
+    bool varies; // with the point
+
+    // If it is a quadratic, and the argument of what may make a peak: the steps that are its
+    // variables, and those that lead from them to it.
+    const int64_t *variable;
+    const int64_t *term;
+    int variables;
+    int terms;
 
     gn_growth growth;
     gn_loop loop;
@@ -87,7 +95,7 @@ typedef struct {
 gn_bounds *gn_bounds_new(const gn_outline *outline);
 // Takes the steps that do not depend on the point.
 void gn_bounds_begin(gn_bounds *self, const double *shared, int shared_count, const double *own);
-// For bounds on the quadratic steps, until the next beginning. `sizes` has a length for each axis.
-void gn_find_summits(gn_bounds *self, const double *sizes);
+// For bounds on the quadratic steps, until the next beginning. The last box gives their scale.
+void gn_find_summits(gn_bounds *self);
 // Without `models` it is quicker, and gives only intervals.
 void gn_bound(gn_bounds *self, const double *low, const double *high, bool models);

@@ -64,15 +64,17 @@ void gn_find_summit(gn_summit *summit, int axes, const double *steps) {
 }
 
 // It also lies to one side of its tangent plane.
-void gn_heed_summit(const gn_summit *summit, gn_range *range, int axes, const double *low,
-                    const double *high) {
+void gn_heed_summit(const gn_summit *summit, gn_range *range, int axes, int variables,
+                    const double *low, const double *high) {
     const double sign = summit->sign;
     double fall = 0;
-    double linear = 0;
-    for (int i = 0; i < axes; i++) {
+    for (int i = 0; i < variables; i++) {
         const double place = summit->place[i];
         const double distance = gn_larger(gn_larger(low[i] - place, place - high[i]), 0);
         fall = gn_larger(fall, summit->steepness[i] * distance * distance);
+    }
+    double linear = 0;
+    for (int i = 0; i < axes; i++) {
         linear += fabs(range->along[i].slope);
     }
     const double centre = sign * range->centre;

@@ -20,6 +20,7 @@ static inline int64_t gn_summit_doubles(int64_t axes) {
 
 // From the gradients, which it uses up, and from the value at the origin in `height`.
 void gn_find_summit(gn_summit *summit, int axes, const double *steps);
-// Tightens the quadratic's range over that box.
-void gn_heed_summit(const gn_summit *summit, gn_range *range, int axes, const double *low,
-                    const double *high);
+// Tightens the quadratic's range, for those intervals of its variables. If they are the box's own
+// coordinates, `axes` says how many its model has, and else it is zero.
+void gn_heed_summit(const gn_summit *summit, gn_range *range, int axes, int variables,
+                    const double *low, const double *high);

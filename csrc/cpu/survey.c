@@ -1,158 +1,25 @@
-#include "cpu/survey.h"
-
 #include "core/pool.h"
+#include "cpu/reach.h"
+#include "cpu/surveyor.h"
 
 #include <stdlib.h>
 
 enum {
-    NEAREST_REACH = 16,
-    FARTHEST_OCTAVE = 500, // as far as a square stays a number
     MEMBERS_FOR_A_THREAD = 16,
     BOXES_BETWEEN_LOOKS = 64,
     DIVES = 4,
+    EXTENSIONS = 5,
+    EXTENSION = 64, // times the reach
 };
 
 static const double share_of_tolerance = 1.0 / 16;
-// Of what is negligible. Many groups of boxes may each be merged.
-static const double share_of_one_group = 1.0 / 256;
 
-// Masses, for one part in one box.
-typedef struct {
-    double doubt;
-    double shown;
-    double plain; // that is there without what may hide
-    int32_t axis;
-    bool has_pole;
-} figures;
-
-typedef struct {
+typedef struct shared_state {
     const gn_survey *job;
     gn_cancel_token *token;
     _Atomic int64_t looked;
     _Atomic int64_t kept;
 } shared_state;
-
-// The boxes form trees. Each has its edges, its figures, and the number of its first child or zero.
-typedef struct {
-    const gn_survey *job;
-    shared_state *all;
-    gn_bounds *bounds;
-    int axes;
-    int64_t length; // of a box, in doubles
-    double *boxes;
-    int64_t count;
-    int64_t capacity;
-    int64_t *open; // the leaves with any doubt
-    int64_t open_count;
-    int64_t member;
-    bool has_pole; // in any box so far
-    bool is_stopped;
-    gn_status status;
-    double reach[GN_MOST_AXES];
-    double *closed;     // for each part: the plain mass of the other leaves,
-    double *negligible; // the mass that may hide,
-    double *threshold;  // and the doubt from which a box is halved
-    uint8_t *leader;    // for each step
-} surveyor;
-
-static double *box_at(const surveyor *self, int64_t number) {
-    return self->boxes + number * self->length;
-}
-
-static figures *figures_of(const surveyor *self, int64_t number) {
-    return (figures *)(box_at(self, number) + 2L * self->axes);
-}
-
-static double *child_of(const surveyor *self, int64_t number) {
-    return box_at(self, number + 1) - 1;
-}
-
-static const double *whole_edges(const gn_survey *job, bool high) {
-    const int64_t axes = job->outline.axes;
-    return job->first + (high ? (2L * job->first_count - 1) * axes : 0);
-}
-
-static bool is_infinite(const surveyor *self, int axis) {
-    return isinf(whole_edges(self->job, true)[axis]);
-}
-
-// Which of a sum's terms is the larger, or whether an argument is past one or past its table. Zero
-// if that cannot be told, as it cannot near an overflow.
-static uint8_t leader_of(const gn_bounds *bounds, const gn_bound_step *step) {
-    if (!step->varies || step->op <= GN_BOUND_UNKNOWN) {
-        return 0;
-    }
-    const double size = gn_range_size(&bounds->range[step->operand[0]]);
-    double other = size;
-    if (step->op == GN_BOUND_ADD || step->op == GN_BOUND_SUBTRACT) {
-        other = gn_range_size(&bounds->range[step->operand[1]]);
-    } else if (step->op == GN_BOUND_INTERPOLATE) {
-        other = gn_larger(-step->knots[0], step->knots[step->knot_count - 1]);
-    } else if (step->op == GN_BOUND_FUNCTION &&
-               (step->growth == GN_STEEP || step->growth >= GN_LINGERING)) {
-        other = 1;
-    }
-    const double larger = gn_larger(size, other);
-    const double smaller = gn_smaller(size, other);
-    const bool is_clear = larger > 1.5 * smaller && larger > 1e-200 && smaller < 1e200;
-    return is_clear && smaller > 0 ? 1 + (size > other) : 0;
-}
-
-static bool leaders_change(surveyor *self, bool keeps) {
-    bool changes = false;
-    for (int i = 0; i < self->job->outline.steps; i++) {
-        const uint8_t now = leader_of(self->bounds, &self->job->outline.step[i]);
-        changes |= now && self->leader[i] && now != self->leader[i];
-        self->leader[i] = keeps && now ? now : self->leader[i];
-    }
-    return changes;
-}
-
-// Beyond the last place where one term overtakes another, the formula has nothing new in store.
-static double reach_along(surveyor *self, int axis, double side) {
-    double low[GN_MOST_AXES] = {0};
-    double high[GN_MOST_AXES];
-    for (int i = 0; i < self->axes; i++) {
-        high[i] = 1;
-    }
-    memset(self->leader, 0, (size_t)self->job->outline.steps);
-    double reach = NEAREST_REACH;
-    for (int octave = -2, stride = 2; octave < FARTHEST_OCTAVE;) {
-        const int next = (int)gn_min(octave + stride, FARTHEST_OCTAVE);
-        const double near = ldexp(side, next);
-        low[axis] = gn_smaller(near, 2 * near);
-        high[axis] = gn_larger(near, 2 * near);
-        gn_bound(self->bounds, low, high, false);
-        const bool changes = leaders_change(self, false);
-        if (!changes || stride == 2) {
-            leaders_change(self, true);
-            reach = changes ? gn_larger(reach, 8 * fabs(near)) : reach;
-            octave = next;
-        }
-        stride = changes ? 2 : 2 * stride;
-    }
-    return reach;
-}
-
-// Only what is within reach is looked at.
-static void clip(const surveyor *self, const double *box, double *low, double *high) {
-    for (int i = 0; i < self->axes; i++) {
-        low[i] = gn_larger(box[i], -self->reach[i]);
-        high[i] = gn_smaller(box[self->axes + i], self->reach[i]);
-    }
-}
-
-// Roughly, for a lattice, whose map of an infinite axis has the scale of one.
-static double share_of_cube(const surveyor *self, const double *low, const double *high) {
-    double share = 1;
-    for (int i = 0; i < self->axes; i++) {
-        const double near = gn_larger(gn_larger(low[i], -high[i]), 0);
-        const double far = gn_larger(-low[i], high[i]);
-        const double sides = isinf(whole_edges(self->job, false)[i]) ? 2 : 1;
-        share *= (high[i] - low[i]) / (is_infinite(self, i) ? sides * (1 + near) * (1 + far) : 1);
-    }
-    return share;
-}
 
 static void measure(surveyor *self, int64_t number) {
     const gn_survey *job = self->job;
@@ -351,8 +218,12 @@ static bool halve_the_worst(surveyor *self) {
     return true;
 }
 
-static void refine(surveyor *self) {
+// From the first boxes. False if it could not finish.
+static bool refine(surveyor *self) {
     const gn_survey *job = self->job;
+    job->finding[self->member].is_blind = false;
+    self->count = self->open_count = 0;
+    memset(self->closed, 0, (size_t)job->parts * sizeof *self->closed);
     for (int64_t i = 0; i < job->first_count; i++) {
         const double *edges = job->first + 2 * i * self->axes;
         add_box(self, edges, 0, edges[0]);
@@ -362,104 +233,7 @@ static void refine(surveyor *self) {
         goes_on = job->unseen && round < DIVES ? dive(self) : halve_the_worst(self);
     }
     job->finding[self->member].is_blind |= !goes_on;
-}
-
-// Mass that is spread thinly is no loss to a lattice, however narrow its boxes are. A dense box may
-// be one of very many along a ridge, unless it only lies beside a pole.
-static void report_leaf(const surveyor *self, int64_t number, double *farthest) {
-    const gn_survey *job = self->job;
-    double low[GN_MOST_AXES];
-    double high[GN_MOST_AXES];
-    clip(self, box_at(self, number), low, high);
-    const double points =
-        job->unseen ? share_of_cube(self, low, high) / job->unseen[self->member] : GN_INFINITY;
-    bool matters = false;
-    for (int part = 0; part < job->parts; part++) {
-        const figures *own = &figures_of(self, number)[part];
-        const int64_t at = self->member * job->parts + part;
-        job->doubt[at] =
-            job->unseen ? gn_larger(job->doubt[at], own->doubt) : job->doubt[at] + own->doubt;
-        const double mass = gn_smaller(own->shown, own->plain);
-        if (points < 1 && mass > points * job->atol[at]) {
-            // In many dimensions a box's centre is far below the summit that it holds.
-            const double top = own->doubt > 0 ? 0 : gn_smaller(own->shown, mass * exp(self->axes));
-            job->narrow[at] = gn_larger(job->narrow[at] + mass,
-                                        self->has_pole ? top : gn_larger(top, mass / points));
-        }
-        matters |= gn_larger(own->shown, own->plain) > share_of_one_group * self->negligible[part];
-    }
-    for (int i = 0; matters && i < self->axes; i++) {
-        farthest[i] = gn_larger(farthest[i], gn_larger(-low[i], high[i]));
-    }
-}
-
-// Children follow their parents. Those that showed nothing were halved only to make sure of that,
-// and are merged again. Returns how many leaves are left, and marks each box that is none.
-static int64_t prune(surveyor *self, double *farthest) {
-    const int parts = self->job->parts;
-    int64_t leaves = self->job->first_count;
-    for (int64_t number = self->count - 1; number >= 0; number--) {
-        const int64_t child = (int64_t)*child_of(self, number);
-        bool shows = false;
-        for (int part = 0; child > 0 && part < parts; part++) {
-            const double shown =
-                figures_of(self, child)[part].shown + figures_of(self, child + 1)[part].shown;
-            figures_of(self, number)[part].shown = shown;
-            shows |= shown > share_of_one_group * self->negligible[part];
-        }
-        if (child <= 0) {
-            report_leaf(self, number, farthest);
-        }
-        *child_of(self, number) = shows ? (double)child : 0;
-        leaves += shows;
-    }
-    return leaves;
-}
-
-static void gather_leaves(surveyor *self, const double *cut, double *to) {
-    const int64_t edges = 2L * self->axes;
-    self->open_count = 0;
-    for (int64_t number = self->job->first_count - 1; number >= 0; number--) {
-        self->open[self->open_count++] = number;
-    }
-    while (self->open_count > 0) {
-        const int64_t number = self->open[--self->open_count];
-        const int64_t child = (int64_t)*child_of(self, number);
-        if (child) {
-            self->open[self->open_count++] = child + 1;
-            self->open[self->open_count++] = child;
-        }
-        for (int i = 0; !child && i < edges; i++) {
-            const double limit = cut[i % self->axes];
-            *to++ = gn_larger(gn_smaller(box_at(self, number)[i], limit), -limit);
-        }
-    }
-}
-
-static gn_status report(surveyor *self) {
-    const gn_survey *job = self->job;
-    gn_finding *finding = &job->finding[self->member];
-    double farthest[GN_MOST_AXES] = {0};
-    const int64_t leaves = prune(self, farthest);
-    bool is_usual = leaves == job->first_count && !job->cuts_tails;
-    double cut[GN_MOST_AXES];
-    for (int i = 0; i < self->axes; i++) {
-        cut[i] = job->cuts_tails && farthest[i] < self->reach[i] ? self->reach[i] : GN_INFINITY;
-        if (farthest[i] > NEAREST_REACH) {
-            job->scale[self->member * self->axes + i] = ldexp(1, ilogb(farthest[i]) - 2);
-            is_usual = false;
-        }
-    }
-    if (!is_usual && !job->unseen) {
-        finding->boxes = malloc((size_t)(2 * leaves * self->axes) * sizeof(double));
-        if (!finding->boxes) {
-            return gn_out_of_host_memory();
-        }
-        gather_leaves(self, cut, finding->boxes);
-        finding->count = leaves;
-        self->all->kept += leaves;
-    }
-    return NULL;
+    return goes_on;
 }
 
 // Whether the whole space, taken as one box, hides nothing and needs no other scale.
@@ -468,9 +242,12 @@ static bool is_all_plain(surveyor *self) {
     bool is_near = true;
     for (int i = 0; i < self->axes; i++) {
         const double low = whole_edges(job, false)[i];
-        self->reach[i] = is_infinite(self, i) ? reach_along(self, i, 1) : 1;
-        self->reach[i] = gn_larger(self->reach[i], isinf(low) ? reach_along(self, i, -1) : 0);
-        is_near &= self->reach[i] <= NEAREST_REACH;
+        self->reach[i] =
+            is_infinite(self, i) ? gn_reach_along(self->bounds, self->leader, i, 1) : 1;
+        self->reach[i] = gn_larger(
+            self->reach[i], isinf(low) ? gn_reach_along(self->bounds, self->leader, i, -1) : 0);
+        is_near &=
+            self->reach[i] <= GN_NEAREST_REACH && !(is_infinite(self, i) && job->is_coupled[i]);
         self->boxes[i] = low;
         self->boxes[self->axes + i] = whole_edges(job, true)[i];
     }
@@ -478,24 +255,38 @@ static bool is_all_plain(surveyor *self) {
     return is_near && !has_doubt(self, 0);
 }
 
+// A ridge may lead on from where the reach ends. False if there is none to follow.
+static bool extend_reach(surveyor *self) {
+    double farthest[GN_MOST_AXES];
+    gn_find_farthest(self, farthest);
+    bool extends = false;
+    for (int i = 0; i < self->axes; i++) {
+        if (is_infinite(self, i) && self->job->is_coupled[i] && farthest[i] == self->reach[i]) {
+            self->reach[i] *= EXTENSION;
+            extends = true;
+        }
+    }
+    return extends;
+}
+
 static gn_status survey_member(surveyor *self, int64_t member) {
     const gn_survey *job = self->job;
     gn_finding *finding = &job->finding[member];
     self->member = member;
-    self->count = self->open_count = 0;
-    memset(self->closed, 0, (size_t)job->parts * sizeof *self->closed);
     gn_bounds_begin(self->bounds, job->shared, job->shared_count,
                     job->own + member * job->own_count);
     finding->is_done = is_all_plain(self) && !job->cuts_tails;
     if (finding->is_done) {
         return NULL;
     }
-    finding->is_blind = false;
-    gn_find_summits(self->bounds, self->reach);
+    gn_find_summits(self->bounds);
     self->is_stopped = self->has_pole = false;
-    refine(self);
+    for (int turn = 0; refine(self) && turn < EXTENSIONS && extend_reach(self); turn++) {
+    }
     finding->is_done = !self->is_stopped;
-    return finding->is_done ? report(self) : self->status;
+    gn_status status = finding->is_done ? gn_report_findings(self) : self->status;
+    self->all->kept += finding->count;
+    return status;
 }
 
 static gn_status survey_some(void *context, gn_tasks *tasks, int seat) {

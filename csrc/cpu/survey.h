@@ -9,12 +9,12 @@
 #include "core/call.h"
 #include "cpu/bounds.h"
 
-// What is found for one member. `boxes` is the caller's to free.
+// What is found for one member. `regions` is the caller's to free.
 typedef struct {
     bool is_done;
-    bool is_blind; // some part of the formula, or of the space, could not be looked into
-    int64_t count; // 0 if the first boxes will do, at a scale of one
-    double *boxes;
+    bool is_blind;   // some part of the formula, or of the space, could not be looked into
+    int64_t count;   // 0 if the first boxes will do, at a scale of one
+    double *regions; // each as its centre and its half-widths, in the cubature's coordinates
 } gn_finding;
 
 typedef struct {
@@ -23,9 +23,11 @@ typedef struct {
     int parts;
     const double *first; // boxes, each as its low edges and then its high ones
     int first_count;
-    int64_t most_boxes; // that one member may look at
-    double rtol;        // against a rough integral of |f|
-    bool cuts_tails;    // an infinite axis ends where the integrand has died away, if it has
+    int64_t most_boxes;     // that one member may look at
+    int64_t most_regions;   // that it may start with
+    const bool *is_coupled; // for each axis, whether a feature's place along it depends on another
+    double rtol;            // against a rough integral of |f|
+    bool cuts_tails;        // an infinite axis ends where the integrand has died away, if it has
 
     const double *shared;
     int shared_count;

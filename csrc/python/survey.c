@@ -13,6 +13,7 @@
 enum {
     BRIEF_STEPS = 1 << 17, // a few milliseconds of them, counted once for each axis
     KEPT_EDGES = 1 << 23,
+    ROW_WORDS = 7, // of a step; gpunum/_integrate/steps.py says what they are
 };
 
 // A packed array that the reader keeps. A `size` that is negative is found out, and else checked.
@@ -51,26 +52,48 @@ static bool read_table(gnpy_reader *reader, PyObject *record, gn_bound_step *ste
     return gnpy_reader_expect(step->knot_count > 0, "a table is empty");
 }
 
-// A row of `code` has an operation, three operands, its dependence, and its detail's number.
+// A quadratic's steps come before it, and are of the polynomial kinds.
+static bool read_quadratic(const gn_survey *job, gn_bound_step *step, const int64_t *words,
+                           int64_t left) {
+    const int64_t number = step - job->outline.step;
+    bool ok = left >= 2 && words[0] > 0 && words[0] <= job->outline.axes && words[1] > 0 &&
+              words[1] <= left - 2 - words[0];
+    for (int64_t i = 0; ok && i < words[0] + words[1]; i++) {
+        ok = (uint64_t)words[2 + i] <= (uint64_t)number &&
+             (i < words[0] || job->outline.step[words[2 + i]].op >= GN_BOUND_ADD);
+    }
+    if (ok) {
+        step->variables = (int)words[0];
+        step->terms = (int)words[1];
+        step->variable = words + 2;
+        step->term = step->variable + step->variables;
+    }
+    return ok;
+}
+
 static bool read_steps(gnpy_reader *reader, PyObject *record, gn_survey *job) {
     int64_t words = -1;
+    int64_t length = -1;
     int detail_count = 0;
+    const int64_t *quadratics = array_field(reader, record, "quadratics", NPY_INT64, &length);
     const int64_t *code = array_field(reader, record, "code", NPY_INT64, &words);
     PyObject *const *details = gnpy_items_field(reader, record, "details", &detail_count);
-    job->outline.steps = (int)(words / 6);
+    job->outline.steps = (int)(words / ROW_WORDS);
     gn_bound_step *steps = gnpy_reader_room(reader, job->outline.steps, sizeof *steps);
     job->outline.step = steps;
-    bool ok = code && steps && !PyErr_Occurred();
-    for (int i = 0; ok && i < job->outline.steps; i++, code += 6) {
+    bool ok = code && steps && quadratics && !PyErr_Occurred();
+    for (int i = 0; ok && i < job->outline.steps; i++, code += ROW_WORDS) {
         gn_bound_step *step = &steps[i];
-        *step = (gn_bound_step){
-            .op = (gn_bound_op)code[0], .varies = code[4] > 0, .is_quadratic = code[4] > 1};
+        *step = (gn_bound_step){.op = (gn_bound_op)code[0], .varies = code[4]};
         uint64_t limit = code[0] == GN_BOUND_NUMBER ? job->shared_count + job->own_count : i;
         limit = code[0] == GN_BOUND_COORDINATE ? (uint64_t)job->outline.axes : limit;
         for (int k = 0; k < 3; k++) {
             step->operand[k] = (int)code[1 + k];
             ok &= (uint64_t)code[1 + k] < limit || code[0] == GN_BOUND_UNKNOWN;
         }
+        ok = ok &&
+             (code[6] < 0 || (code[6] < length &&
+                              read_quadratic(job, step, quadratics + code[6], length - code[6])));
         const bool has_detail = code[0] >= GN_BOUND_INTERPOLATE;
         ok = gnpy_reader_expect(ok && (uint64_t)code[0] < GN_BOUND_OPERATIONS &&
                                     (!has_detail || (uint64_t)code[5] < (uint64_t)detail_count),
@@ -92,6 +115,7 @@ static bool read_job(gnpy_reader *reader, PyObject *record, gn_survey *job) {
                     .outputs = array_field(reader, record, "outputs", NPY_INT64, &parts),
                     .first = array_field(reader, record, "first", NPY_DOUBLE, &edges),
                     .most_boxes = gnpy_count_field(record, "most_boxes"),
+                    .most_regions = gnpy_count_field(record, "most_regions"),
                     .rtol = gnpy_float_field(record, "rtol"),
                     .cuts_tails = gnpy_integer_field(record, "cuts_tails"),
                     .shared = array_field(reader, record, "shared", NPY_DOUBLE, &shared),
@@ -105,6 +129,7 @@ static bool read_job(gnpy_reader *reader, PyObject *record, gn_survey *job) {
     job->parts = (int)parts;
     job->first_count = (int)(edges / 2 / axes);
     job->shared_count = (int)shared;
+    job->is_coupled = array_field(reader, record, "coupled", NPY_BOOL, &(int64_t){axes});
     job->own = floats_field(reader, record, "own", members * job->own_count);
     job->atol = floats_field(reader, record, "atol", members * parts);
     job->unseen = gnpy_field(reader, record, "unseen")
@@ -162,7 +187,7 @@ static PyObject *findings_of(const gn_survey *job) {
         ((int64_t *)PyArray_DATA(counts))[i] = finding->is_done ? finding->count : -1;
         ((bool *)PyArray_DATA(blind))[i] = finding->is_blind;
         if (finding->count) {
-            memcpy((double *)PyArray_DATA(all) + before * edges, finding->boxes,
+            memcpy((double *)PyArray_DATA(all) + before * edges, finding->regions,
                    (size_t)(finding->count * edges) * sizeof(double));
         }
         before += finding->count;
@@ -170,7 +195,7 @@ static PyObject *findings_of(const gn_survey *job) {
     return Py_BuildValue("NNN", all, counts, blind);
 }
 
-// (record) Returns all members' boxes, how many each has or -1 if it was left undone, and whether
+// (record) Returns all members' regions, how many each has or -1 if it was left undone, and whether
 // each is blind. The other findings are written to the record's arrays.
 static PyObject *survey(PyObject *Py_UNUSED(module), PyObject *record) {
     gnpy_reader reader = {PyList_New(0)};
@@ -179,7 +204,7 @@ static PyObject *survey(PyObject *Py_UNUSED(module), PyObject *record) {
                     gnpy_run_quietly(gnpy_integer_field(record, "calls_scipy"), run, &job);
     PyObject *found = ok ? findings_of(&job) : NULL;
     for (int64_t i = 0; job.finding && i < job.members; i++) {
-        free(job.finding[i].boxes);
+        free(job.finding[i].regions);
     }
     Py_XDECREF(reader.kept);
     return found;

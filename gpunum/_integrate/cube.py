@@ -55,15 +55,10 @@ _MAPS = {1: _half_line, 2: _line}
 
 
 def unmapped(axis: Axis, v: Any) -> Any:
-    """The survey's coordinate for that of the regions, at a scale of one."""
+    """The survey's coordinate for that of the regions, at a scale of one. csrc/cpu/findings.c
+    has the reverse."""
     with np.errstate(divide="ignore"):
         return _MAPS[axis.infinities](v)[0]
-
-
-def mapped(axis: Axis, w: Any) -> Any:
-    """The reverse."""
-    w = np.clip(w, -1e150, 1e150)
-    return w / (1 + (w if axis.infinities == 1 else np.hypot(1, 2 * w)))
 
 
 def _anywhere(u: Any, low: Any, high: Any) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from gpunum._integrate.cube import Space
 from gpunum._integrate.parts import Outcome, members_of, tolerance_of, with_doubts
 from gpunum._integrate.result import IntegrationStatus as Status
 from gpunum._integrate.rules import LEAST_RESOLUTION
-from gpunum._integrate.survey import Request, survey
+from gpunum._integrate.survey import Request, boxes_for, survey
 
 if TYPE_CHECKING:
     from gpunum._integrate.cube import OnCube
@@ -41,9 +41,9 @@ FIRST_POINTS = 512
 FEWEST_EVALUATIONS = FEWEST_COPIES * 2
 MOST_EVALUATIONS = FEWEST_COPIES << 32
 BELIEVED = 1 << 22  # evaluations, after which copies that all agree exactly are
-UNSEEN_POINTS = 2  # a feature that should hold so many may hold none
+UNSEEN_POINTS = 8  # a feature that should hold so many may hold none
 MOST_CLEARED = 5  # dimensions
-BRIEF_STEPS = 1 << 22  # of a survey in more
+BRIEF_STEPS = 1 << 23  # of a survey in more
 STANDARD_ERRORS = 3.3  # with 16 copies, the error is beyond so many once in 200 times
 
 
@@ -107,7 +107,7 @@ def _check(engine: Engine, cube: OnCube, args: Any, how: Settings, outcome: Outc
     allowed = tolerance_of(outcome, how)
     unseen = UNSEEN_POINTS / outcome.evaluations.reshape(-1, count).min(0)
     whole = np.array([each.surveyed for each in cube.axes], float).T.copy()[None]
-    request = Request(whole, LEAST_RESOLUTION, 0.0, allowed, unseen)
+    request = Request(whole, LEAST_RESOLUTION, 0.0, allowed, unseen, most_boxes=boxes_for(how))
     if dimensions > MOST_CLEARED:
         request = request._replace(most_steps=BRIEF_STEPS)
     found = survey(traced, count, request)

@@ -37,9 +37,10 @@ class Growth(IntEnum):
     """It does all that it will within a few units of its argument, as `exp` and `tanh` do."""
     POWER = 2
     WAVE = 3
-    LINGERING = 4
+    LOGARITHM = 4
+    LINGERING = 5
     """It is steep near zero, and like a power further out, as `arctan` is."""
-    FADING_WAVE = 5
+    FADING_WAVE = 6
 
 
 class Function(NamedTuple):
@@ -61,7 +62,7 @@ FUNCTIONS = {
     "i0e": Function(Growth.LINGERING, False),
     **dict.fromkeys(["fabs", "gammaln"], Function(is_monotone=False)),
     **dict.fromkeys(["cbrt", "arcsinh"], Function()),
-    **dict.fromkeys(["log", "log2", "log10"], Function(low=_ABOVE_ZERO)),
+    **dict.fromkeys(["log", "log2", "log10"], Function(Growth.LOGARITHM, low=_ABOVE_ZERO)),
     **dict.fromkeys(["log1p", "special.log1p"], Function(low=-_BELOW_ONE)),
     **dict.fromkeys(["arcsin", "arccos"], Function(low=-1, high=1)),
     **dict.fromkeys(["arctanh", "erfinv"], Function(low=-_BELOW_ONE, high=_BELOW_ONE)),
@@ -163,6 +164,7 @@ _LOGIC: dict[str, Callable[..., Real]] = {  # also for the bitwise operations on
     "invert": lambda a: 1 - a,
     "cast": lambda a: a,
 }
+_TAKING_NAN = ("isnan", "isfinite", "fmax", "fmin")
 _POWERS = ("power", "float_power", "integer_power")
 
 
@@ -211,6 +213,7 @@ class Outline:
         self._made: list[int] = []
         self._varies: list[bool] = []
         self._nodes = in_parts(list(nodes), _COMPLEX)
+        self._forgives_nan = any(name_of(each) in _TAKING_NAN for each in nodes)
         for node in self._nodes:
             is_point = isinstance(node.op, Variable) and node.op.number < coordinates
             self._varies.append(is_point or any(self._varies[each] for each in node.operands))
@@ -256,6 +259,10 @@ class Outline:
             return call("exp", operands[1] * call("log", operands[0]))
         if name in _POWERS:
             return call("power", *operands)
+        if name in FUNCTIONS and self._forgives_nan:  # so the ends of its domain are switches
+            low, high = FUNCTIONS[name][2:]
+            operands[0] = call("maximum", operands[0], low) if low > -math.inf else operands[0]
+            operands[0] = call("minimum", operands[0], high) if high < math.inf else operands[0]
         if name in _RULES:
             return _RULES[name](*operands)
         return call(name, *operands) if name in FUNCTIONS or name in OTHERS else None

@@ -9,12 +9,12 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._integrate import rules
-from gpunum._integrate.cube import Axis, Space, mapped, unmapped
+from gpunum._integrate.cube import Axis, Space, unmapped
 from gpunum._integrate.parts import Outcome, members_of, retry, tolerance_of, with_doubts
 from gpunum._integrate.program import Method
 from gpunum._integrate.result import IntegrationStatus as Status
 from gpunum._integrate.solve import asked_device
-from gpunum._integrate.survey import Request, survey
+from gpunum._integrate.survey import Request, boxes_for, survey
 
 if TYPE_CHECKING:
     from gpunum._integrate.cube import OnCube
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 EASY_EVALUATIONS = 1 << 20
 HARD_SAMPLES = 1 << 26
 MOST_REGIONS = 1 << 18  # to start with
-FARTHEST_EDGE = 64  # times the scale. Nothing was found beyond
 
 
 class _Start(NamedTuple):
@@ -55,28 +54,19 @@ def _usual(axes: tuple[Axis, ...]) -> tuple[Any, _Start]:
     return boxes, start
 
 
-def _start_from(found: Findings, axes: tuple[Axis, ...], is_used: Any) -> _Start:
-    """Members whose boxes are not used share the usual regions."""
+def _start_from(found: Findings, axes: tuple[Axis, ...]) -> _Start:
+    """Members with no regions of their own share the usual ones."""
     usual = _usual(axes)[1]
-    if not is_used.any():
+    if not len(found.regions):
         return usual
-    owners = np.repeat(np.arange(len(is_used)), np.maximum(found.counts, 0))
-    boxes, scales = found.boxes, []
-    for place, axis in enumerate(axes):
-        if axis.infinities:
-            own = np.where(is_used, found.scales[place], 1)
-            edges = boxes[..., place] / own[owners, None]
-            near = np.clip(edges, -FARTHEST_EDGE, FARTHEST_EDGE)
-            boxes[..., place] = mapped(axis, np.where(np.isinf(edges), edges, near))
-            scales.append(float(own[0]) if own.min() == own.max() else own)
-    is_kept = is_used[owners] & (boxes[:, 0] < boxes[:, 1]).all(1)
-    counts = np.bincount(owners[is_kept], minlength=len(is_used))
-    ends = len(usual.regions) + np.cumsum(counts, dtype=float)
-    limits = np.where(is_used, ends - counts, 0), np.where(is_used, ends, len(usual.regions))
-    # A program is kept for each length of the table.
-    regions = np.zeros((1 << int(ends[-1]).bit_length(), 2, len(axes)))
-    regions[: int(ends[-1])] = np.concatenate([usual.regions, rules.as_regions(boxes[is_kept])])
-    return _Start(regions, limits, scales)
+    scales = [x for x, axis in zip(found.scales, axes, strict=True) if axis.infinities]
+    first, has_own = len(usual.regions), found.counts > 0
+    ends = first + np.cumsum(found.counts, dtype=float)
+    limits = np.where(has_own, ends - found.counts, 0), np.where(has_own, ends, first)
+    count = first + len(found.regions)
+    regions = np.zeros((1 << count.bit_length(), 2, len(axes)))  # a program is kept for each length
+    regions[:first], regions[first:count] = usual.regions, found.regions
+    return _Start(regions, limits, [float(x[0]) if x.min() == x.max() else x for x in scales])
 
 
 def _integrate(
@@ -114,7 +104,12 @@ def _surveyed(
     traced = engine.traced(cube.within(Space.SURVEY), cube.dimensions, args)
     axes = tuple(cube.axes)
     resolution = rules.RESOLUTION.get(len(axes), rules.LEAST_RESOLUTION)
-    request = Request(_usual(axes)[0], resolution, how.rtol, how.atol, cuts_tails=bool(second))
+    request = Request(
+        *(_usual(axes)[0], resolution, how.rtol, how.atol),
+        most_boxes=boxes_for(how),
+        most_regions=min(how.limit // rules.rule_for(len(axes)).nodes, MOST_REGIONS),
+        cuts_tails=bool(second),
+    )
     if second and second.atol is not None:
         request = request._replace(rtol=0.0, atol=second.atol, cuts_tails=False)
     found = survey(traced, count, request)
@@ -127,14 +122,13 @@ def _surveyed(
         is_early = np.arange(count) < count // 2
         halves = of_some(is_early, second), of_some(~is_early, second)
         return Outcome(*(np.concatenate(each, -1) for each in zip(*halves, strict=True)))
-    fits = found.counts <= min(how.limit // rules.rule_for(len(axes)).nodes, MOST_REGIONS)
-    start = _start_from(found, axes, (found.counts > 0) & fits)
+    start = _start_from(found, axes)
     spare = None if start.scales else traced
     outcome = _integrate(engine, cube.within(Space.REGIONS), args, start, how, spare)
     allowed = np.maximum(tolerance_of(outcome, how), outcome.error)
-    with_doubts(outcome, (found.doubt > allowed / 4) | ~fits, found.is_blind)
+    with_doubts(outcome, found.doubt > allowed / 4, found.is_blind)
     if second is None and outcome.status.any():
-        is_doubted = (outcome.status == Status.UNRESOLVED) & ~found.is_blind & fits
+        is_doubted = (outcome.status == Status.UNRESOLVED) & ~found.is_blind
         is_lost = (outcome.status == Status.NON_FINITE) & bool(start.scales)
         for is_wanted, atol in [(is_doubted, allowed), (is_lost, None)]:
             if (chosen := is_wanted.reshape(-1, count).any(0)).any():

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -35,17 +35,9 @@ class Op(IntEnum):
     IS_ZERO = 10
     FLOOR = 11
     FRACTION = 12
-    INTERPOLATE = 13
-    FUNCTION = 14
-
-
-class Dependence(IntEnum):
-    """On the point."""
-
-    NONE = 0
-    SOME = 1
-    QUADRATIC = 2
-    """And it is the argument of what may make a peak."""
+    ABSOLUTE = 13
+    INTERPOLATE = 14
+    FUNCTION = 15
 
 
 class Call(NamedTuple):
@@ -63,8 +55,13 @@ class Tables(NamedTuple):
 
 class Steps(NamedTuple):
     code: Any
-    """A row for each: the operation, three operands, its dependence, and its detail's number."""
+    """A row for each: the operation, three operands, whether it varies, its detail's number, and
+    where it is among the quadratics or -1."""
     details: tuple[Call | Tables, ...]
+    quadratics: Any
+    """For each: how many variables and steps it has, and then the numbers of both."""
+    coupled: Any
+    """For each axis, whether the argument of what may make a peak has it and another."""
     outputs: Any
     shared: list[tuple[Source, DType]]
     """The numbers that all members share. Each member's arguments are counted after them."""
@@ -72,13 +69,22 @@ class Steps(NamedTuple):
 
 
 _SAME = {"add": Op.ADD, "subtract": Op.SUBTRACT, "multiply": Op.MULTIPLY, "square": Op.SQUARE}
-_SAME |= {"where": Op.CHOOSE, "floor": Op.FLOOR, "remainder": Op.FRACTION}
+_SAME |= {"where": Op.CHOOSE, "floor": Op.FLOOR, "remainder": Op.FRACTION, "fabs": Op.ABSOLUTE}
+
+
+_POLYNOMIAL = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.SQUARE)
+_PEAKING = (Op.LARGER, Op.ABSOLUTE, Op.IS_NEGATIVE, Op.INTERPOLATE)
+_HARMLESS = (Growth.GENTLE, Growth.WAVE)
 
 
 class _Writer:
     def __init__(self, unrolled: Unrolled, coordinates: int) -> None:
         self.rows: list[list[int]] = []
-        self._degrees: list[float] = []
+        self.quadratics: list[int] = []
+        self.coupled = 0
+        self._axes: list[int] = []
+        """Like that, a bit for each axis that a step depends on."""
+        self._coordinates = coordinates
         self.details: list[Call | Tables] = []
         instructions = unrolled.instructions
         scalars = [number for number, each in enumerate(instructions) if each.op == "scalar"]
@@ -100,18 +106,40 @@ class _Writer:
                 self.made.append(self._add(Op.NUMBER, which + own))
 
     def _add(self, op: Op, *operands: int, detail: Call | Tables | None = None) -> int:
-        used = operands if op > Op.COORDINATE else ()
-        degrees = [self._degrees[each] for each in used]
-        degree = max(degrees, default=op == Op.COORDINATE)
-        is_product = op in (Op.MULTIPLY, Op.SQUARE) and min(degrees) > 0
-        if is_product:
-            degree = degrees[0] + degrees[-1]
-        elif degree and op > Op.SQUARE:
-            degree = math.inf
-        self._degrees.append(degree)
-        self.rows.append([op, *(*operands, 0, 0, 0)[:3], degree > 0, len(self.details)])
+        axes = reduce(or_, (self._axes[x] for x in operands), 0) if op > Op.COORDINATE else 0
+        self._axes.append(1 << operands[0] if op == Op.COORDINATE else axes)
+        varies = self._axes[-1] > 0
+        self.rows.append([op, *(*operands, 0, 0, 0)[:3], varies, len(self.details), -1])
         self.details += [detail] if detail else []
+        if op in _PEAKING or (type(detail) is Call and detail.growth not in _HARMLESS):
+            argument = self._axes[operands[-1 if op == Op.LARGER else 0]]
+            self.coupled |= argument if argument.bit_count() > 1 else 0
         return len(self.rows) - 1
+
+    def _note_quadratic(self, root: int) -> None:
+        """If it is one. Its variables are whatever it does not add, scale or multiply once."""
+        variables: set[int] = set()
+        steps: set[int] = set()
+        waiting, seen, has_product = [(root, False)], set(), False
+        while waiting:
+            number, is_factor = waiting.pop()
+            op, *operands = self.rows[number][:3]
+            varying = (
+                [x for x in operands[: 2 - (op == Op.SQUARE)] if self._axes[x]]
+                if op in _POLYNOMIAL
+                else []
+            )
+            is_product = op == Op.SQUARE or (op == Op.MULTIPLY and len(varying) == 2)
+            if not varying or (is_product and is_factor):
+                variables.add(number)
+            elif (number, is_factor) not in seen:
+                seen.add((number, is_factor))
+                steps.add(number)
+                has_product |= is_product
+                waiting += [(each, is_factor or is_product) for each in varying]
+        if has_product and len(variables) <= self._coordinates and steps.isdisjoint(variables):
+            self.rows[root][-1] = len(self.quadratics)
+            self.quadratics += [len(variables), len(steps), *sorted(variables), *sorted(steps)]
 
     def _negative(self, a: int) -> int:
         return self._add(Op.SUBTRACT, self._zero, a)
@@ -121,8 +149,8 @@ class _Writer:
 
     def _call(self, name: str, *operands: int) -> int:
         growth, _, low, high = FUNCTIONS[name]
-        if growth in (Growth.STEEP, Growth.POWER) and self._degrees[operands[0]] == 2:
-            self.rows[operands[0]][4] = Dependence.QUADRATIC
+        if growth in (Growth.STEEP, Growth.POWER) and self.rows[operands[0]][-1] < 0:
+            self._note_quadratic(operands[0])
         detail = Call(ufunc_named(name), growth, len(operands) > 1, low, high)
         return self._add(Op.FUNCTION, *operands, detail=detail)
 
@@ -145,7 +173,7 @@ class _Writer:
             case "interp":
                 tables = Tables(*(self._sources[each] for each in given[1:3]))
                 return self._add(Op.INTERPOLATE, a, detail=tables)
-        if op in FUNCTIONS:
+        if op in FUNCTIONS and op not in _SAME:
             return self._call(op, *operands)
         return self._add(_SAME[op], *operands) if op in _SAME else self._add(Op.UNKNOWN)
 
@@ -162,6 +190,8 @@ def steps_of(graph: Graph, coordinates: int) -> Steps | None:
     return Steps(
         np.array(writer.rows, np.int64),
         tuple(writer.details),
+        np.array(writer.quadratics, np.int64),
+        np.array([writer.coupled >> axis & 1 for axis in range(coordinates)], bool),
         np.array([writer.made[each] for each in unrolled.outputs], np.int64),
         writer.shared,
         any(each.op in SCIPY for each in unrolled.instructions),

@@ -15,10 +15,11 @@ from gpunum._integrate.unroll import Table
 from gpunum._trace import views
 
 if TYPE_CHECKING:
+    from gpunum._integrate.engine import Settings
     from gpunum._integrate.integrand import Integrand
 
 LEAST_BOXES, MOST_BOXES = 32, 1 << 20  # the least is for each axis
-MOST_STEPS = 1 << 29  # for one member, counted once for each axis: a few seconds
+MOST_STEPS = 1 << 29  # for one member, by a step's cost, which grows with the axes: a few seconds
 
 
 class Findings(NamedTuple):
@@ -33,8 +34,8 @@ class Findings(NamedTuple):
     scales: Any
     """For each axis."""
     counts: Any
-    """Of a member's boxes: 0 if the first ones will do, and -1 if there was no room for them."""
-    boxes: Any
+    """Of a member's regions: 0 if the usual ones will do, and -1 if there was no room for them."""
+    regions: Any
     """All members', one after another."""
 
 
@@ -48,7 +49,14 @@ class Request(NamedTuple):
     unseen: Any = None
     """For each member, the largest share of the cube that its lattice could miss."""
     most_steps: int = MOST_STEPS
+    most_boxes: int = MOST_BOXES
+    most_regions: int = 0
     cuts_tails: bool = False
+
+
+def boxes_for(how: Settings) -> int:
+    """To bound one takes about as long as so many evaluations."""
+    return min(max(how.limit // 16, 4096), MOST_BOXES)
 
 
 def _table(trace: _core.Trace, table: Table) -> Any:
@@ -78,7 +86,7 @@ def survey(integrand: Integrand, count: int, request: Request) -> Findings:
     scale, own = np.ones((count, axes)), np.empty((count, len(integrand.operands)))
     for place, operand in enumerate(integrand.operands):
         own[:, place] = operand
-    boxes, counts, is_blind = request.first[:0], np.zeros(count, int), np.ones(count, bool)
+    regions, counts, is_blind = request.first[:0], np.zeros(count, int), np.ones(count, bool)
     if steps:
         record = SimpleNamespace(**steps._asdict(), **request._asdict())
         record.shared = _shared(trace, steps.shared)
@@ -86,10 +94,12 @@ def survey(integrand: Integrand, count: int, request: Request) -> Findings:
             Tables(*(_table(trace, each) for each in x)) if type(x) is Tables else x
             for x in steps.details
         )
-        affordable = request.most_steps // (len(steps.code) * axes * form.parts)
-        record.most_boxes = min(max(affordable, LEAST_BOXES * axes), MOST_BOXES)
+        affordable = request.most_steps // (len(steps.code) * (axes + 6))
+        record.most_boxes = max(
+            min(affordable, request.most_boxes // form.parts), LEAST_BOXES * axes
+        )
         vars(record).update(axes=axes, members=count, own=own, own_count=own.shape[1])
         vars(record).update(atol=atol, doubt=doubt, narrow=narrow, scale=scale)
-        boxes, counts, is_blind = _core.survey(record)
+        regions, counts, is_blind = _core.survey(record)
     doubt, narrow = (each.sum(2).T.reshape(form.shape((count,))) for each in (doubt, narrow))
-    return Findings(doubt, narrow, is_blind, scale.T, counts, boxes)
+    return Findings(doubt, narrow, is_blind, scale.T, counts, regions)

@@ -4,6 +4,7 @@ a `tanh` or the like. Something changes sign at each, which two samples show how
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ STEP = 2.0**-20  # of a difference quotient, relative to the argument
 
 _KEEP_MONOMIALS = ("negative", "cast", "square", "fabs", "sqrt", "cbrt", "reciprocal", "power")
 _COMPARING = ("less", "maximum", "minimum")
+_CUTTING = ("interp", "floor", "remainder")  # at any value, so that all their turns are found
 _FACTORS: dict[str, Callable[..., Real]] = {  # of the result and the operands
     "square": lambda _, u: u + u,
     "reciprocal": lambda y, _: -y * y,
@@ -125,6 +127,15 @@ class _Slopes(dict[int, Real]):
         return self._times(u, (after - before) / (step + step))[0]
 
 
+def _growth(name: str | None) -> Growth | None:
+    """STEEP, or POWER for what matters near zero; and None for what makes no turn."""
+    growth = FUNCTIONS[name].growth if name in FUNCTIONS else None
+    if growth in (Growth.STEEP, Growth.LINGERING, Growth.FADING_WAVE):
+        return Growth.STEEP
+    is_relative = growth in (Growth.POWER, Growth.LOGARITHM) or name in (*_COMPARING, *_CUTTING)
+    return Growth.POWER if is_relative or name == "fabs" else None
+
+
 def turns(outline: Outline, ignored: set[int]) -> Iterator[tuple[Real, Real]]:
     """For each kind of turn, a state that changes there; and a steepness, which is about one over
     the distance to the turn for a sample that is too far away to feel it."""
@@ -135,14 +146,10 @@ def turns(outline: Outline, ignored: set[int]) -> Iterator[tuple[Real, Real]]:
     slopes = None
     for number in numbers:
         node, name = graph.nodes[number], name_of(graph.nodes[number])
-        growth = FUNCTIONS[name].growth if name in FUNCTIONS else None
-        growth = Growth.STEEP if growth in (Growth.LINGERING, Growth.FADING_WAVE) else growth
-        if not node.size or (growth not in (Growth.STEEP, Growth.POWER) and name not in _COMPARING):
+        if (growth := _growth(name)) is None or not node.size or number in ignored:
             continue
-        if number in ignored:
-            continue
-        own = sorted(courses[each] for each in node.operands)
-        course = own[-1] if own[0] == CONSTANT or len(own) == 1 else CURVED
+        own = [courses[each] for each in node.operands if courses[each] != CONSTANT]
+        course = CURVED if len(own) > 1 else sum(own)
         if course < (MONOTONE if growth == Growth.STEEP else CURVED):
             continue
         slopes = slopes or _Slopes(outline, numbers)
@@ -155,4 +162,4 @@ def turns(outline: Outline, ignored: set[int]) -> Iterator[tuple[Real, Real]]:
         if growth == Growth.STEEP:
             yield u > 0, steepness
         if course == CURVED:
-            yield slope < 0, steepness
+            yield slope < 0, u.constant(math.inf) if name in _CUTTING else steepness

@@ -75,13 +75,14 @@ GN_INLINE bool gn_tail_decays(const gn_tail *tail) {
 }
 
 // An integrand that matters far out and then is suddenly zero has most likely overflowed inside, as
-// x**6 / sqrt(1 + x**14) does. A far peak is zero on its near side too.
+// x**6 / sqrt(1 + x**14) does. A far peak falls away on its near side too.
 GN_INLINE bool gn_tail_breaks_off(const gn_tail *tail, double negligible) {
     int zero = tail->rings;
     while (zero > 0 && tail->magnitude[zero - 1] == 0) {
         zero--;
     }
-    return zero > 8 && tail->magnitude[zero - 2] > negligible && tail->magnitude[zero - 5] > 0;
+    return zero > 8 && tail->magnitude[zero - 2] > negligible &&
+           tail->magnitude[zero - 5] > 0x1p-30 * tail->magnitude[zero - 2];
 }
 
 // Columns 0 and 1: the partial sums, and the reciprocals of their steps.
