@@ -220,6 +220,8 @@ IN_SEVERAL = {
     "it cancels": (lambda x, y: cos(8 * x) * exp(-x * x - y * y), [LINE] * 2, pi * exp(-16)),
     "normal quantiles": (lambda *u: exp(sum(map(special.ndtri, u)) / 8), [UNIT] * 8, exp(1 / 16)),
     "Cauchy": (lambda *x: 1 / math.prod(1 + v * v for v in x), [LINE] * 7, pi**7),
+    "Cauchy in fewer": (lambda *x: 1 / math.prod(1 + v * v for v in x), [LINE] * 4, pi**4),
+    "Student": (lambda *x: (1 + sum(v * v for v in x)) ** -3, [LINE] * 4, pi**2 / 2),
     "zero": (lambda x, y: exp(-((x - 1e3) ** 2) - y), [UNIT] * 2, 0),
 }
 

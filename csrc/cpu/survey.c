@@ -77,7 +77,8 @@ static void add_box(surveyor *self, const double *edges, int changed_edge, doubl
     self->open[self->open_count++] = number;
 }
 
-// A box that spans many octaves is cut half-way through those. NaN if it is too narrow.
+// A box that spans many octaves is cut half-way through those, and one at a pole near that. NaN if
+// it is too narrow.
 static double place_to_cut(const surveyor *self, int64_t number, int axis) {
     const double *box = box_at(self, number);
     const double low = gn_larger(box[axis], -self->reach[axis]);
@@ -86,6 +87,9 @@ static double place_to_cut(const surveyor *self, int64_t number, int axis) {
     const double far = gn_larger(-low, high);
     if (far > 6 * near) {
         return copysign(sqrt(near) * sqrt(far), low + high);
+    }
+    if (low * high == 0 && far < 0x1p-6 && far > 0x1p-200 && figures_of(self, number)->has_pole) {
+        return (low + high) / 64;
     }
     return high - low > gn_larger(0x1p-42 * far, 0x1p-200) ? (low + high) / 2 : GN_NAN;
 }

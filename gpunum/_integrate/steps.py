@@ -84,6 +84,8 @@ class _Writer:
         self.coupled = 0
         self._axes: list[int] = []
         """Like that, a bit for each axis that a step depends on."""
+        self._factors: list[bool] = []
+        """Whether a step is a product whose factors have one axis each."""
         self._coordinates = coordinates
         self.details: list[Call | Tables] = []
         instructions = unrolled.instructions
@@ -110,10 +112,14 @@ class _Writer:
         self._axes.append(1 << operands[0] if op == Op.COORDINATE else axes)
         varies = self._axes[-1] > 0
         self.rows.append([op, *(*operands, 0, 0, 0)[:3], varies, len(self.details), -1])
+        is_product = op in (Op.MULTIPLY, Op.SQUARE) and all(self._factors[x] for x in operands)
+        self._factors.append(is_product or self._axes[-1].bit_count() < 2)
         self.details += [detail] if detail else []
         if op in _PEAKING or (type(detail) is Call and detail.growth not in _HARMLESS):
-            argument = self._axes[operands[-1 if op == Op.LARGER else 0]]
-            self.coupled |= argument if argument.bit_count() > 1 else 0
+            argument = operands[-1 if op == Op.LARGER else 0]
+            is_power = type(detail) is Call and detail.growth in (Growth.POWER, Growth.LOGARITHM)
+            if self._axes[argument].bit_count() > 1 and not (is_power and self._factors[argument]):
+                self.coupled |= self._axes[argument]
         return len(self.rows) - 1
 
     def _note_quadratic(self, root: int) -> None:

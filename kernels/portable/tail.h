@@ -82,7 +82,7 @@ GN_INLINE bool gn_tail_breaks_off(const gn_tail *tail, double negligible) {
         zero--;
     }
     return zero > 8 && tail->magnitude[zero - 2] > negligible &&
-           tail->magnitude[zero - 5] > 0x1p-30 * tail->magnitude[zero - 2];
+           tail->magnitude[zero - 5] > 0x1p-16 * tail->magnitude[zero - 2];
 }
 
 // Columns 0 and 1: the partial sums, and the reciprocals of their steps.
