@@ -353,7 +353,8 @@ def test_a_first_call_that_fails_is_not_kept():
         gn.fuse(lambda x, i: x[i], retrace=False)(np.zeros(3), np.array([7]))
 
 
-def test_a_memory_error_can_be_caught_inside():
+@pytest.mark.parametrize("retrace", [True, False])
+def test_a_memory_error_can_be_caught_inside(device, retrace):
     def f(x):
         x += 1
         try:
@@ -362,7 +363,7 @@ def test_a_memory_error_can_be_caught_inside():
             x += 1
         return x.sum()
 
-    assert gn.fuse(f)(np.zeros(5)) == 10
+    assert gn.fuse(f, retrace=retrace)(np.zeros(5), device=device) == 10
 
 
 @pytest.mark.gpu

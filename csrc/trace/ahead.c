@@ -84,7 +84,10 @@ bool gntr_launch_in_turn(gntr_trace *trace, PyObject *step, bool can_wait, bool 
     bool ok =
         gntr_launch_begin(&now, trace, step, NULL) && (trace->observer || gntr_launch_place(&now));
     const bool waits = ok && (trace->observer ? can_wait : should_wait(&now, can_wait, &is_enough));
-    waiting_step *waiting = waits ? PyMem_Malloc(sizeof *waiting) : NULL;
+    // A long one would be worked off at once, and would hold up the rest if it found no room.
+    const double seconds = waits ? gntr_seconds_of(trace, &now.program->program.cost) : 0;
+    const bool is_put_off = waits && (trace->is_dry || seconds < gntr_brief_seconds);
+    waiting_step *waiting = is_put_off ? PyMem_Malloc(sizeof *waiting) : NULL;
     if (!waiting) {
         ok = ok && gntr_work_off(trace) && gntr_launch_run(&now);
         *is_taken = now.has_run;
@@ -98,7 +101,6 @@ bool gntr_launch_in_turn(gntr_trace *trace, PyObject *step, bool can_wait, bool 
     }
     gntr_set_frames((PyObject *)now.program, PySequence_Fast_ITEMS(now.outputs));
     trace->last_device = now.is_placed ? now.call.device : trace->last_device;
-    const double seconds = gntr_seconds_of(trace, &now.program->program.cost);
     const bool has_room = gntr_put_off(trace, &waiting->task, seconds) && !is_enough;
     return has_room || trace->is_dry || gntr_work_off(trace);
 }
