@@ -61,7 +61,7 @@ GN_INLINE void gn_take_samples(const gn_integration *how, const gn_panels *list,
     }
     if (locates || list->switches_left > 0) {
         const double *signatures = samples + (int64_t)list->parts * spacing;
-        const gn_signs signs = {signatures, how->has_turns ? signatures + spacing : NULL, stride};
+        const gn_signs signs = {signatures, signatures + spacing, stride, how->has_turns != 0};
         gn_note_switches(how->single, &list->panel[number], signs);
     }
 }

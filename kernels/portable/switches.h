@@ -19,11 +19,12 @@ typedef struct {
     int before; // the sample before the change that is nearest to the middle
 } gn_changes;
 
-// A sample's signature; and its steepness, if there is any.
+// A sample's signature; and its steepness, if the formula has turns.
 typedef struct {
     const double *signatures;
     const double *steepnesses;
     int stride;
+    bool has_turns;
 } gn_signs;
 
 // A sample that feels a turn is not steep. A locator goes on with the turn that it has.
@@ -46,7 +47,7 @@ GN_INLINE gn_changes gn_find_changes(bool single, const gn_panel *panel, gn_sign
         if (!(a < b || a > b)) {
             continue;
         }
-        const bool is_switch = !signs.steepnesses || fabs(a - b) > 0x1p-12;
+        const bool is_switch = !signs.has_turns || fabs(a - b) > 0x1p-12;
         if (is_switch || gn_is_sharp(single, panel, signs, sample)) {
             gn_changes *own = is_switch ? &switches : &turns;
             own->count++;
