@@ -214,7 +214,7 @@ static gn_status review(const group *self) {
     judge_parts(self, &unchanged, threshold, verdicts);
     bool is_ending = true;
     for (int part = 0; part < self->wanted->parts; part++) {
-        is_ending &= threshold[part] != threshold[part];
+        is_ending &= isnan(threshold[part]) != 0;
     }
     return is_ending ? self->how->review(self->how->context, &self->round) : NULL;
 }

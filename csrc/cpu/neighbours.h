@@ -4,6 +4,6 @@
 
 #include "portable/cubature.h"
 
-// Raises the error of each region that touches a far narrower and denser one, to what that one holds beyond
-// the region's own density. Both lists have all the regions, and are shuffled.
+// Raises the error of each region that touches a far narrower and denser one, to what that one
+// holds beyond the region's own density. Both lists have all the regions, and are shuffled.
 void gn_heed_neighbours(double **narrow, double **wide, int64_t count, int dimensions, int parts);

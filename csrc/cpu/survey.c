@@ -56,7 +56,7 @@ static bool has_doubt(const surveyor *self, int64_t number) {
 }
 
 static bool make_room(surveyor *self, int64_t more) {
-    if (self->count + more <= self->capacity) {
+    if (self->boxes && self->count + more <= self->capacity) {
         return true;
     }
     const int64_t capacity = 2 * (self->count + more);

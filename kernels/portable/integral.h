@@ -97,7 +97,8 @@ GN_INLINE void gn_stop(gn_integral *integral, int part, gn_outcome outcome, doub
 
 // Of an open panel. Each limit has its own, and the break points share one.
 GN_INLINE int gn_edge_bit(const gn_panels *list, int number) {
-    return number == list->at_limit[0] ? 1 : (number == list->at_limit[1] ? 2 : 4);
+    const int limits = (number == list->at_limit[0]) + 2 * (number == list->at_limit[1]);
+    return limits ? limits : 4;
 }
 
 GN_OUTLINE void gn_start_again(gn_integral *integral, const gn_integration *how) {
