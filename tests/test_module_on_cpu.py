@@ -44,7 +44,11 @@ __global__ void buggy(int bug, int* x, const int* y, int n) {
     else if (bug == 17) x[0] = 1e30f * n; // 17
     else if (bug == 18) x[0] = (long)malloc(4); // 18
     else if (bug == 19) { static int count; x[0] = ++count; } // 19
-    else if (bug == 20) while (*(volatile int*)y == 0) {}
+    else if (bug == 20) memset(x, 0, 4096); // 20
+    else if (bug == 21) __builtin_memcpy(x, y, 24); // 21
+    else if (bug == 22) sincosf(n, (float*)x, (float*)x + n); // 22
+    else if (bug == 23) (n ? table : x)[t] = 1; // 23
+    else if (bug == -2) while (*(volatile int*)y == 0) {}
     if (n < 0) x[t] = a[63 - t] + b[63 - t];
 }
 """
@@ -52,7 +56,7 @@ COMPLAINTS = [
     "does not reach the barrier",
     "writes 4 bytes at byte 512 of parameter 2, which has 512 bytes",
     "reads 4 bytes at byte -4 of parameter 3",
-    "writes 4 bytes at byte 256 of a __shared__ variable, which has 256 bytes",
+    "writes 4 bytes at byte 256 of the __shared__ variable a, which has 256 bytes",
     "at byte 36 of the dynamic shared memory, which has 32 bytes",
     "uses index 9, which is outside its array",
     "writes 4 bytes at byte 512 of parameter 2",
@@ -69,6 +73,10 @@ COMPLAINTS = [
     "converts a float to an integer that cannot hold it",
     "allocates memory",
     "uses a static variable inside a function",
+    "writes 4096 bytes at byte 0 of parameter 2",
+    "reads 24 bytes at byte 0 of parameter 3",
+    "writes 4 bytes at byte 512 of parameter 2",
+    "at byte 36 of the variable table, which has 32 bytes",
 ]
 ADD = "__global__ void add(int* to, const int* from) { to[threadIdx.x] += from[threadIdx.x]; }"
 
@@ -122,7 +130,7 @@ def test_ctrl_c_stops_an_endless_kernel(buggy):
     timer = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        buggy(20, x)
+        buggy(-2, x)
     assert not x.any()
 
 

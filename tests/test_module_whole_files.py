@@ -30,6 +30,13 @@ __global__ void unbounded(float* x) { *x = INFINITY; }
 template <class T> __global__ void fill(T* x, T value) { x[threadIdx.x] = value + shift; }
 
 int noisy = printf("a constructor ran");
+struct Timer {
+    cudaEvent_t start;
+    Timer() { cudaEventCreate(&start); }
+    ~Timer() { cudaEventDestroy(start); }
+} timer;
+__attribute__((visibility("default"))) int count() { int n; cudaGetDeviceCount(&n); return n; }
+int gpus = count();
 
 int main() {
     std::vector<float> host(4);

@@ -36,10 +36,14 @@ FOR_LLVM = [
     "capture-tracking-max-uses-to-explore=0",  # or it leaves out the elements of local arrays
     "enable-tail-merge=false",  # each access keeps its own instruction, and its line
 ]
-# With these and the linker's script, host code is dropped, and no static object is constructed.
+# With these, no static constructors and only the runner's exports, the linker drops host code.
 ONLY_THE_KERNEL = ["-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"]
-SCRIPT = "SECTIONS { /DISCARD/ : { *(.init_array*) *(.fini_array*) } } INSERT AFTER .text;"
-WRAPPED = ["memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam", "__assert_fail", "clock"]
+CONSTRUCTORS = [".init_array*", ".fini_array*"]
+SCRIPT = "VERSION { { global: gn_*; local: *; }; }"
+# These touch the caller's memory, so runner/libc.c checks them. The compiler must leave the calls.
+COPIES = ["memcpy", "memmove", "memset"]
+CHECKED = COPIES + [name + f for name in ("sincos", "modf", "frexp", "remquo") for f in ("", "f")]
+WRAPPED = [*CHECKED, "malloc", "_Znwm", "_Znam", "__assert_fail", "clock"]
 # But for macros, the other options only tune the code for a GPU. The emulator itself needs C++17.
 KEPT_OPTION = re.compile(r"-I|--?std=c\+\+2")
 
@@ -48,10 +52,11 @@ RENAMED = {
     "__CUDACC_VER_MAJOR__": "GN_CUDACC_VER_MAJOR",
     "__CUDA_ARCH__": "GN_CUDA_ARCH",
     "__noinline__": "GN_NOINLINE",
+    **{f"__builtin_{name}": name for name in COPIES},
 }
 REWRITTEN = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'
-    |\b(?P<word>__CUDACC__|__CUDACC_VER_MAJOR__|__CUDA_ARCH__|__noinline__)\b
+    rf"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'
+    |\b(?P<word>{"|".join(RENAMED)})\b
     |(?P<ptx>\b(?:asm|__asm|__asm__)(?:\s+_*volatile_*)?)(?=\s*\((?!\s*""\s*[:)]))""",
     re.DOTALL | re.VERBOSE,
 )
@@ -113,7 +118,7 @@ def runner() -> bytes:
         command = [*compiler, "-O2", "-fPIE", "-pie", "-rdynamic", *COMMON, f"-o{folder}/runner"]
         for path in [*EMULATOR.glob("*.c"), *EMULATOR.glob("runner/*.c")]:
             command += ["-xc", str(path)]  # g++ forgets the language after each file
-        programs.run([*command, "-pthread", "-ldl"], folder)
+        programs.run([*command, "-pthread", "-ldl", "-lm"], folder)
         return (folder / "runner").read_bytes()
 
     return programs.cached(compiler[0], ("runner", compiler, _edition()), build)
@@ -156,6 +161,7 @@ class _Build:
         for setting in settings + FOR_LLVM * is_clang:
             flags += ["-mllvm", f"-{setting}"] if is_clang else ["--param", setting]
         flags += FOR_CLANG if is_clang else FOR_GCC
+        flags += [f"-fno-builtin-{name}" for name in CHECKED]
         flags += [*COMMON, *AS_ON_A_GPU, *ONLY_THE_KERNEL, f"-I{EMULATOR / 'user'}"]
         self.command = [*compiler, *flags, *filter(KEPT_OPTION.match, source.options)]
 
@@ -230,8 +236,10 @@ class _Build:
         built, linked = self.folder / "source.o", self.folder / "kernel.so"
         self._compile(built)
         linking = ["-Wl,--gc-sections,-z,now", *(f"-Wl,--wrap={each}" for each in WRAPPED)]
-        linking += ["-T", str(self._write("script", SCRIPT))]  # -Wl would split it at its commas
+        linking += [str(self._write("script", SCRIPT))]
         try:
+            # The linker would keep what they call, even if it were told to discard them.
+            programs.run(["objcopy", *(f"-R{each}" for each in CONSTRUCTORS), built], self.folder)
             programs.run([*self.compiler, "-shared", built, *linking, "-o", linked], self.folder)
         except _core.CompileError as error:
             raise refusal(self.source.title, error.log) from None

@@ -239,6 +239,32 @@ BUG(copies_that_overlap, 2, 1) {
     memcpy(x + 99 * B, in, 4 * in[99]); // here
 }
 
+BUG(small_copies_that_overlap, 1, 2) {
+    memcpy(x + 5 * T, in + 6 * T, 24); // here
+}
+
+BUG(small_memset_with_no_barrier, 1, 64) {
+    __shared__ int s[16];
+    if (T == 0) memset(s, 0, sizeof s); // here
+    atomicAdd(s + T % 16, 1); // here
+}
+
+BUG(one_place_for_all_sines, 1, 2) {
+    __sincosf(in[T], (float *)x, (float *)x + 1 + T); // here
+}
+
+BUG(one_place_for_all_whole_parts, 1, 2) {
+    x[2 + T] = modf(1.5 * in[T], (double *)x); // here
+}
+
+BUG(one_place_for_all_exponents, 1, 2) {
+    x[1 + T] = frexp(1.0f * in[T], x); // here
+}
+
+BUG(one_place_for_all_quotients, 1, 2) {
+    x[1 + T] = remquof(in[T], 1, x); // here
+}
+
 __device__ int3 added(int3 a, int3 b) {
     return make_int3(a.x + b.x, a.y + b.y, a.z + b.z);
 }

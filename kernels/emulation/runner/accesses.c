@@ -17,7 +17,6 @@ enum {
     IDLE_POLL = 32,  // what a poll counts for if nothing has happened since the last
     SAMPLES = 4,     // reads in a row
     SAMPLE_EVERY = 1 << 12,
-    CYCLES_PER_LOOK = 1000,
 };
 
 // An instruction nearly always stays in one region.
@@ -74,7 +73,7 @@ __attribute__((noinline)) static void look_up(habit *found, uintptr_t instructio
     const gn_region *region =
         gn_region_holds(&offered, address, bytes) ? &offered : gn_find_region(address, bytes);
     if (!region) {
-        char place[128];
+        char place[192];
         gn_describe_stray(address, place, sizeof place);
         gn_fault("%s %zu bytes at %s,", verb, bytes, place);
     }
@@ -142,8 +141,8 @@ INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t in
 }
 
 // One copy for all that are rare.
-__attribute__((noinline)) static void check_any(const volatile void *address, size_t bytes,
-                                                gn_access_kind kind, uintptr_t instruction) {
+__attribute__((noinline)) void gn_check(const volatile void *address, size_t bytes,
+                                        gn_access_kind kind, uintptr_t instruction) {
     if (bytes) {
         check((char *)address, bytes, kind, instruction);
     }
@@ -174,12 +173,12 @@ static void check_volatile(char *address, size_t bytes, gn_access_kind kind,
     if (!is_local(address, bytes)) {
         meet_other_lanes(kind == GN_VOLATILE_READ && has_lost_patience(address));
     }
-    check_any(address, bytes, kind, instruction);
+    gn_check(address, bytes, kind, instruction);
 }
 
 void gn_check_atomic(const void *address, size_t bytes, gn_access_kind kind,
                      uintptr_t instruction) {
-    check_any(address, bytes, kind, instruction);
+    gn_check(address, bytes, kind, instruction);
     if ((uintptr_t)address % bytes) {
         gn_fault("uses a misaligned address");
     }
@@ -209,7 +208,7 @@ void gn_fence(bool is_for_grid) {
         }                                                                                          \
     }                                                                                              \
     void __tsan_unaligned_##verb##bytes(char *address) {                                           \
-        check_any(address, bytes, GN_##KIND, GN_CALLER);                                           \
+        gn_check(address, bytes, GN_##KIND, GN_CALLER);                                            \
     }                                                                                              \
     void __tsan_volatile_##verb##bytes(char *address) {                                            \
         check_volatile(address, bytes, GN_VOLATILE_##KIND, GN_CALLER);                             \
@@ -217,48 +216,28 @@ void gn_fence(bool is_for_grid) {
     void __tsan_unaligned_volatile_##verb##bytes(char *address)                                    \
         __attribute__((alias("__tsan_volatile_" #verb #bytes)));
 
-HOOKS(read, READ, 1, check_any)
-HOOKS(read, READ, 2, check_any)
+HOOKS(read, READ, 1, gn_check)
+HOOKS(read, READ, 2, gn_check)
 HOOKS(read, READ, 4, check)
 HOOKS(read, READ, 8, check)
-HOOKS(read, READ, 16, check_any)
-HOOKS(write, WRITE, 1, check_any)
-HOOKS(write, WRITE, 2, check_any)
+HOOKS(read, READ, 16, gn_check)
+HOOKS(write, WRITE, 1, gn_check)
+HOOKS(write, WRITE, 2, gn_check)
 HOOKS(write, WRITE, 4, check)
 HOOKS(write, WRITE, 8, check)
-HOOKS(write, WRITE, 16, check_any)
+HOOKS(write, WRITE, 16, gn_check)
 
 void __tsan_read_range(const void *address, size_t bytes) {
-    check_any(address, bytes, GN_READ, GN_CALLER);
+    gn_check(address, bytes, GN_READ, GN_CALLER);
 }
 
 void __tsan_write_range(const void *address, size_t bytes) {
-    check_any(address, bytes, GN_WRITE, GN_CALLER);
-}
-
-void *__wrap_memmove(void *to, const void *from, size_t bytes) {
-    // Each of the two accesses needs a site of its own.
-    check_any(from, bytes, GN_READ, GN_CALLER - 1);
-    void *copy = gn_lent_count ? memcpy(__builtin_alloca(bytes), from, bytes) : NULL;
-    check_any(to, bytes, GN_WRITE, GN_CALLER);
-    return memmove(to, copy ? copy : from, bytes);
-}
-
-void *__wrap_memset(void *to, int byte, size_t bytes) {
-    check_any(to, bytes, GN_WRITE, GN_CALLER);
-    return memset(to, byte, bytes);
+    gn_check(address, bytes, GN_WRITE, GN_CALLER);
 }
 
 static void ignore(void) {
 }
 
-void *__wrap_memcpy(void *to, const void *from, size_t bytes)
-    __attribute__((alias("__wrap_memmove")));
-void *__tsan_memcpy(void *to, const void *from, size_t bytes)
-    __attribute__((alias("__wrap_memmove")));
-void *__tsan_memmove(void *to, const void *from, size_t bytes)
-    __attribute__((alias("__wrap_memmove")));
-void *__tsan_memset(void *to, int byte, size_t bytes) __attribute__((alias("__wrap_memset")));
 void __tsan_init(void) __attribute__((alias("ignore")));
 void __tsan_vptr_read(void) __attribute__((alias("ignore")));
 void __tsan_vptr_update(void) __attribute__((alias("ignore")));
@@ -278,11 +257,5 @@ void gn_forget_local(const volatile void *address, size_t bytes) {
     if (is_local(start, bytes)) {
         memset(marks_of_local(start), 0, bytes);
     }
-}
-
-// It moves on only when it is looked at, so that each run of a launch sees the same times.
-long __wrap_clock(void) {
-    static long cycles;
-    return cycles += CYCLES_PER_LOOK;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)

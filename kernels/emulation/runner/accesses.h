@@ -7,6 +7,10 @@
 // The instruction that makes an access.
 #define GN_CALLER ((uintptr_t)__builtin_return_address(0))
 
+// Call it just before the access.
+void gn_check(const volatile void *address, size_t bytes, gn_access_kind kind,
+              uintptr_t instruction);
+
 // These two go around an atomic operation. Other threads may run during the second.
 void gn_check_atomic(const void *address, size_t bytes, gn_access_kind kind, uintptr_t instruction);
 void gn_after_atomic(const void *address, bool has_changed);

@@ -56,8 +56,10 @@ static void add_symbols(const layout *library, const Elf64_Shdr *table) {
             const bool is_guard = !strncmp(name, "_ZGV", 4) || !strcmp(name, "__tls_guard");
             gn_add_region(library->thread_locals + each->st_value, each->st_size,
                           is_guard ? GN_OTHER_MEMORY : GN_STATIC_SHARED, NULL);
+            gn_name_regions(library->thread_locals + each->st_value, name);
         } else if (type == STT_OBJECT && is_written(library, &library->sections[each->st_shndx])) {
             gn_add_region(library->loaded + each->st_value, each->st_size, GN_UNLISTED, NULL);
+            gn_name_regions(library->loaded + each->st_value, name);
         }
     }
 }

@@ -6,6 +6,7 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     NEAR = 1 << 27, // half of the gap between arrays
@@ -25,10 +26,16 @@ void gn_add_region(const void *start, size_t bytes, int kind, gn_history *histor
     }
     regions = more;
     gn_region *added = &regions[count++];
-    *added = (gn_region){(char *)start, bytes, kind, history, NULL};
+    *added = (gn_region){(char *)start, bytes, kind, history, NULL, NULL};
     if (kind == GN_STATIC_SHARED || kind == GN_DYNAMIC_SHARED) {
         added->history = gn_new_history(added->start, bytes, GN_LARGEST_GRAIN, true);
         added->marks = gn_reserve(bytes, false);
+    }
+}
+
+void gn_name_regions(const void *start, const char *symbol) {
+    for (gn_region *each = regions; each < regions + count; each++) {
+        each->symbol = each->start == start ? symbol : each->symbol;
     }
 }
 
@@ -63,18 +70,37 @@ static const gn_region *nearest_to(uintptr_t address) {
     return nearest;
 }
 
+// A mangled name spells each word after its length. The variable's own is the last, but for the end
+// of a namespace, or the number that tells it from others of that name in its function.
+static const char *last_word(const char *symbol, int *length) {
+    const char *end = symbol + strcspn(symbol, ".");
+    *length = (int)(end - symbol);
+    for (const char *at = symbol; !strncmp(symbol, "_Z", 2) && at < end; at++) {
+        char *word = NULL;
+        const long letters = strtol(at, &word, 10);
+        if (letters > 0 && letters <= end - word) {
+            const char *rest = word + letters;
+            if (rest + strspn(rest, *rest == '_' ? "_0123456789" : "E") == end) {
+                *length = (int)letters;
+                return word;
+            }
+        }
+    }
+    return symbol;
+}
+
 void gn_describe_place(const gn_region *region, const char *address, char *text, size_t room) {
-    static const char *const names[] = {
-        [-GN_STATIC_SHARED] = "a __shared__ variable",
-        [-GN_DYNAMIC_SHARED] = "the dynamic shared memory",
-        [-GN_VARIABLE] = "a variable",
-        [-GN_UNLISTED] = "a variable",
-    };
-    char parameter[32];
-    (void)snprintf(parameter, sizeof parameter, "parameter %d", region->kind);
-    (void)snprintf(text, room, "byte %td of %s",
-                   (ptrdiff_t)((uintptr_t)address - (uintptr_t)region->start),
-                   region->kind > 0 ? parameter : names[-region->kind]);
+    const ptrdiff_t byte = (ptrdiff_t)((uintptr_t)address - (uintptr_t)region->start);
+    if (region->kind > 0) {
+        (void)snprintf(text, room, "byte %td of parameter %d", byte, region->kind);
+    } else if (region->kind == GN_DYNAMIC_SHARED) {
+        (void)snprintf(text, room, "byte %td of the dynamic shared memory", byte);
+    } else {
+        int length = 0;
+        const char *name = last_word(region->symbol ? region->symbol : "", &length);
+        (void)snprintf(text, room, "byte %td of the %svariable %.*s", byte,
+                       region->kind == GN_STATIC_SHARED ? "__shared__ " : "", length, name);
+    }
 }
 
 void gn_describe_stray(const char *address, char *text, size_t room) {
@@ -84,7 +110,7 @@ void gn_describe_stray(const char *address, char *text, size_t room) {
                        (size_t)address);
         return;
     }
-    char place[64];
+    char place[128];
     gn_describe_place(near, address, place, sizeof place);
     (void)snprintf(text, room, "%s, which has %zu bytes", place, near->bytes);
 }

@@ -22,6 +22,7 @@ typedef struct {
     int kind;
     gn_history *history;  // NULL if nothing may write it. Regions that overlap share one
     unsigned char *marks; // for shared memory: those of unwritten.h
+    const char *symbol;   // a variable's, or NULL
 } gn_region;
 
 // The kernel's library takes it from the runner.
@@ -34,6 +35,8 @@ static inline bool gn_region_holds(const gn_region *region, const char *address,
 
 // Shared memory gets a history of its own.
 void gn_add_region(const void *start, size_t bytes, int kind, gn_history *history);
+
+void gn_name_regions(const void *start, const char *symbol);
 
 // NULL if none holds all of these bytes.
 const gn_region *gn_find_region(const char *address, size_t bytes);

@@ -66,7 +66,7 @@ void gn_read_unwritten(char *address, unsigned char *marks, size_t bytes, gn_acc
     unsigned char mark = 0;
     for (size_t i = 0; i < bytes; i++) {
         if (marks[i] && (unsigned char)address[i] != GN_JUNK) {
-            // The C library has written it.
+            // A call has returned a struct there, which g++ does not report.
             memset(marks, 0, bytes);
             return;
         }
