@@ -67,8 +67,12 @@ def test_a_lost_update_in_shared_memory():
         __syncthreads(); s += 1; __syncthreads();
         if (threadIdx.y == 0) *o = s; }"""
     kernel, out = gn.Module.from_source(source).kernel("k"), np.zeros(1, np.int32)
-    with pytest.raises(gn.CudaError, match=r"race: thread \(0, 1, 0\).*thread \(0, 0, 0\)"):
+    with pytest.raises(
+        gn.CudaError, match=r"race: thread \(0, 1, 0\).*thread \(0, 0, 0\)"
+    ) as raised:
         kernel(out, grid=1, block=(1, 64), device="cpu")
+    assert "byte 0 of the __shared__ variable s at" in str(raised.value)
+    assert str(raised.value).endswith(":3. Update it with an atomic function, such as atomicAdd().")
 
 
 @pytest.mark.slow

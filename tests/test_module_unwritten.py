@@ -24,6 +24,12 @@ __global__ void copy(Padded* out, bool has_mass) {
     __syncthreads();
     out[threadIdx.x] = tile[1 - threadIdx.x];
     if (threadIdx.x == 0) { kept = own; printf("once"); }
+}
+__global__ void shift(int* x, int bits) {
+    __shared__ int s[2];
+    s[0] = bits;
+    const int idle = 1 << s[1], own = 1 << s[threadIdx.x];
+    if (x[threadIdx.x]) x[threadIdx.x] = bits ? own : idle;
 }"""
 PADDED = np.dtype([("tag", "i1"), ("mass", "f8")], align=True)
 
@@ -68,6 +74,14 @@ def test_padding_need_not_be_written(module, dtype, capfd):
     module.kernel("copy")(out.view(dtype), True, grid=1, block=2, device="cpu")
     assert out.tolist() == [(1, 2)] * 2
     assert capfd.readouterr().out == "once"
+
+
+def test_junk_elsewhere_excuses_no_bad_shift(module):
+    x = np.int32([1, 0])
+    module.kernel("shift")(x, 3, grid=1, block=2, device="cpu")
+    assert x.tolist() == [8, 0]
+    with pytest.raises(gn.CudaError, match=r"thread \(0, 0, 0\).* shifts by more.*<source>:21$"):
+        module.kernel("shift")(x, 40, grid=1, block=2, device="cpu")
 
 
 def test_a_field_must_be(module):

@@ -41,6 +41,7 @@ class Plan(NamedTuple):
 
     workers: int
     is_reversed: bool = False
+    keeps_values: bool = False
     probe: Probe = Probe.NONE
     suspect: int = 0
     seconds: int = 0
@@ -83,8 +84,6 @@ def _same_bytes(plain: NDArray[Any], probed: NDArray[Any], probe: Probe) -> bool
 
 
 def _differs(plain: Outcome, probed: Outcome, probe: Probe) -> bool:
-    if probed.of_kind("undecided"):
-        return False
     if plain.failures or probed.failures:
         return plain.failures != probed.failures
     before, after = (
@@ -95,18 +94,33 @@ def _differs(plain: Outcome, probed: Outcome, probe: Probe) -> bool:
     )
 
 
+def _completed(run: Callable[[Plan], Outcome], plan: Plan) -> tuple[Plan, Outcome]:
+    """What is costly and seldom needed is left out, until a run ends by asking for it."""
+    while True:
+        outcome = run(plan)
+        if outcome.of_kind("values"):
+            plan = plan._replace(keeps_values=True)
+        else:
+            return plan, outcome
+
+
 class _Trial:
     """A plain run, and the probes of its doubts."""
 
     def __init__(self, run: Callable[[Plan], Outcome], plan: Plan) -> None:
-        self._run, self._plan = run, plan
-        self.outcome = run(plan)
+        self._run = run
+        self.plan, self.outcome = _completed(run, plan)
+        self._undefined = self.outcome.of_kind("undefined")  # those that each junk has led to
 
     def depends_on(self, probe: Probe, suspect: int = 0) -> bool:
-        seconds = round(PATIENCE * self._plan.workers * self.outcome.seconds + MORE_SECONDS)
-        probed = self._run(self._plan._replace(probe=probe, suspect=suspect, seconds=seconds))
-        if probed.of_kind("undecided") and self._plan.workers > 1:
-            return True
+        seconds = round(PATIENCE * self.plan.workers * self.outcome.seconds + MORE_SECONDS)
+        plan = self.plan._replace(probe=probe, suspect=suspect, seconds=seconds)
+        _, probed = _completed(self._run, plan)
+        if probed.of_kind("undecided"):
+            return self.plan.workers > 1
+        if probe in JUNK_IN_COPIES:
+            again = {each.suspect for each in probed.of_kind("undefined")}
+            self._undefined = [each for each in self._undefined if each.suspect in again]
         return _differs(self.outcome, probed, probe)
 
     def _blame(self, doubts: Sequence[Finding], probe: Probe) -> Finding | None:
@@ -116,7 +130,7 @@ class _Trial:
 
     def _confirmed(self, bug: Finding | None) -> Finding | None:
         """A serial launch that differs from run to run anyway, as in an address, shows nothing."""
-        return None if bug and self._plan.workers == 1 and self.depends_on(Probe.NONE) else bug
+        return None if bug and self.plan.workers == 1 and self.depends_on(Probe.NONE) else bug
 
     def unwritten_use(self) -> Finding | None:
         doubts = self.outcome.of_kind("unwritten")
@@ -124,13 +138,26 @@ class _Trial:
             if self.depends_on(probe):
                 blamed = self._blame(doubts, probe) if len(doubts) > 1 else None
                 return self._confirmed(blamed or doubts[0])
-        return None
+        return next(iter(self._undefined), None)
 
     def harmful_race(self) -> Finding | None:
         doubts = self.outcome.of_kind("stale")
         if not doubts or (len(doubts) > 1 and not self.depends_on(Probe.STALE)):
             return None
         return self._confirmed(self._blame(doubts, Probe.STALE))
+
+    def race_in_reverse(self) -> Finding | None:
+        """A read that came before the write cannot be given its value. Now it may come after."""
+        if not self.outcome.of_kind("early", "unproven"):
+            return None
+        reverse = _Trial(self._run, self.plan._replace(is_reversed=True))
+        if races := reverse.outcome.of_kind("race"):
+            return races[0]
+        unproven = self.outcome.of_kind("unproven")
+        if reverse.outcome.of_kind("undecided"):
+            return next(iter(unproven), None)
+        again = {each.suspect for each in reverse.outcome.of_kind("unproven")}
+        return reverse.harmful_race() or next((f for f in unproven if f.suspect in again), None)
 
 
 def decide(run: Callable[[Plan], Outcome], workers: int) -> tuple[Outcome, Finding | None]:
@@ -145,15 +172,6 @@ def decide(run: Callable[[Plan], Outcome], workers: int) -> tuple[Outcome, Findi
     outcome = trial.outcome
     if races := outcome.of_kind("race"):
         return outcome, races[0]
-    if outcome.failures:  # which junk may have caused
-        return outcome, trial.unwritten_use() or outcome.failures[0]
-    bug = trial.harmful_race() or trial.unwritten_use()
-    # A read that came before the write cannot be given its value. In reverse, it comes after.
-    probed = {each.suspect for each in outcome.of_kind("stale")}
-    if not bug and any(each.suspect not in probed for each in outcome.of_kind("early")):
-        trial = _Trial(run, Plan(1, is_reversed=True))
-        if races := trial.outcome.of_kind("race"):
-            bug = races[0]
-        elif not (trial.outcome.failures or trial.outcome.of_kind("undecided")):
-            bug = trial.harmful_race()
-    return outcome, bug
+    bug = trial.harmful_race() or trial.race_in_reverse()
+    # A race or junk may be the cause of a fault.
+    return outcome, bug or trial.unwritten_use() or next(iter(outcome.failures), None)

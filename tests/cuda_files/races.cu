@@ -102,6 +102,54 @@ CORRECT(a_level_of_a_search, 2, 32, 2) {
     }
 }
 
+CORRECT(a_level_of_a_search_with_atomics, 2, 32, 1) {
+    if (I % 8 == 1 || x[I] == 7) atomicCAS(x + (I + 3) % 64, 0, 1);
+    if (I % 8 == 2 || x[64 + I] == 7) atomicMin(x + 64 + (I + 3) % 64, -1);
+    if (I == 0) *x = 1;
+}
+
+CORRECT(sieve, 1, 30, 168) {
+    const int p = T + 2;
+    for (int m = x[p] ? 1000 : p * p; m < 1000; m += p) x[m] = 1;
+    __syncthreads();
+    for (int m = x[p] ? 1000 : 2 * p; m < 1000; m += p) x[m] = 1; // which changes nothing
+    __syncthreads();
+    for (int m = 2; T == 0 && m < 1000; m++) *x += !x[m];
+}
+
+CORRECT(shortest_paths, 1, 64, 14) {
+    __shared__ int d[8][8];
+    const int i = T / 8, j = T % 8;
+    int own = d[i][j] = x[1 + T] = 2 * (i - j) * (i - j);
+    for (int k = 0; k < 8; k++) {
+        __syncthreads();
+        x[1 + T] = min(x[1 + T], x[1 + 8 * i + k] + x[1 + 8 * k + j]);
+        d[i][j] = own = min(own, d[i][k] + d[k][j]);
+    }
+    if (T == 7) *x = (own + x[1 + T]) / 2;
+}
+
+BUG(flag_cleared_by_a_thread_that_sets_it, 4, 64) {
+    if (I == 0) *x = 0; // here
+    if (in[I] % 200 == 1) *x = 1; // here
+}
+
+BUG(value_that_its_own_thread_replaces, 1, 64) {
+    if (T == 0) *x = 5; // here
+    if (T == 0) x[in[0] - 1] = 1;
+    if (T == 40) *x = 1; // here
+}
+
+BUG(marks_that_are_counted_too_early, 1, 64) {
+    x[1 + T] = 1; // here
+    if (T == 0) *x = x[64]; // here
+}
+
+BUG(maximum_read_after_an_atomic_that_changes_nothing, 1, 64) {
+    atomicMax(x + 1, 100 - in[T]); // here
+    if (T == 63) *x = x[1]; // here
+}
+
 CORRECT(slots_from_an_atomic, 8, 64, 512) {
     x[1 + atomicAdd(x, 1)] = I;
 }
@@ -202,6 +250,12 @@ BUG(volatile_across_warps, 1, 128) {
         if (T < step) s[T] += s[T + step]; // here
     }
     if (T == 0) *x = s[0];
+}
+
+BUG(volatile_stands_for_no_barrier, 1, 64) {
+    __shared__ volatile int s[64];
+    s[T] = in[T]; // here
+    if (T < 32) x[T] = s[63 - T]; // here
 }
 
 CORRECT(global_memory_across_a_barrier, 4, 64, 64) {

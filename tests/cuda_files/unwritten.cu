@@ -91,6 +91,14 @@ CORRECT(idle_threads_compute_with_junk, 2, 32, 3) {
     if (T < 19) x[I] = first;
 }
 
+CORRECT(idle_threads_shift_by_junk, 2, 32, 2) {
+    __shared__ int s[32];
+    if (T < 20) s[T] = in[T];
+    __syncthreads();
+    const int bit = 1 << s[T], half = 1 << (s[T] - 1);
+    if (T < 20) x[I] = bit / half;
+}
+
 ALLOWED(volatile_steps_past_the_end, 1, 32, 32 * 33 / 2) {
     __shared__ volatile int s[64];
     s[T] = in[T];

@@ -97,11 +97,12 @@ static void meet_other_lanes(bool is_spinning) {
 }
 
 // A thread that spins on a plain read must give way too, or its race would never show.
-__attribute__((noinline)) static void sample(const char *address) {
+__attribute__((noinline)) static void sample(const char *address, uintptr_t instruction) {
     static unsigned repeats;
     repeats = address == sampled ? repeats + 1 : 0;
     sampled = address;
     if (repeats > SAMPLES) { // all of the last samples, and now the next ones
+        gn_sites[gn_site_of(instruction)].spins = true;
         meet_other_lanes(true);
     }
 }
@@ -115,7 +116,7 @@ INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t in
         return;
     }
     if (kind == GN_READ && progress % SAMPLE_EVERY < SAMPLES) {
-        sample(address);
+        sample(address, instruction);
     }
     habit *own = &habits[instruction % REMEMBERED];
     const gn_region *region = &own->region;

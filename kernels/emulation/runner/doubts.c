@@ -24,6 +24,16 @@ void gn_prepare_doubts(void) {
     list = gn_reserve(sizeof *list, true);
 }
 
+static bool is_listed(gn_doubt doubt) {
+    for (const gn_doubt *each = list->doubt; each < list->doubt + list->count; each++) {
+        if (each->read == doubt.read && each->write == doubt.write && each->kind == doubt.kind &&
+            each->is_read_first == doubt.is_read_first && each->is_silent == doubt.is_silent) {
+            return true;
+        }
+    }
+    return false;
+}
+
 char *gn_add_doubt(gn_doubt doubt) {
     if (doubt.kind == GN_UNWRITTEN && !gn_is_serial()) {
         if (!list->has_unlisted) {
@@ -32,37 +42,52 @@ char *gn_add_doubt(gn_doubt doubt) {
         return NULL;
     }
     gn_require_serial();
-    for (const gn_doubt *each = list->doubt; each < list->doubt + list->count; each++) {
-        if (each->read == doubt.read && each->write == doubt.write && each->kind == doubt.kind &&
-            each->is_read_first == doubt.is_read_first) {
-            return NULL;
-        }
-    }
-    if (list->count == MOST_DOUBTS) {
+    // Junk has many values, and must leave room for the races.
+    const int room = doubt.kind == GN_UNDEFINED ? MOST_DOUBTS / 2 : MOST_DOUBTS;
+    if (list->count >= room || is_listed(doubt)) {
         return NULL;
     }
     list->doubt[list->count] = doubt;
     return list->text[list->count++];
 }
 
-// NULL if it is no bug.
-static const char *kind_of_finding(const gn_doubt *doubt) {
-    const gn_access_site *read = &gn_sites[doubt->read];
-    const gn_access_site *write = &gn_sites[doubt->write];
-    const char *probed = doubt->is_read_first ? "early" : "stale";
-    switch (doubt->kind) {
-    case GN_UNWRITTEN:
-        return "unwritten";
-    case GN_RACING:
-        // A look at a value can spare a thread from setting a flag again, or from an atomic.
-        return read->is_guard || (write->is_guarded && (doubt->is_write_atomic || !write->varies))
-                   ? probed
-                   : "race";
-    case GN_UNFENCED:
-        return !read->polls || write->varies ? probed : NULL;
-    default: // volatile is for flags, and does not make an update atomic
-        return write->varies ? probed : NULL;
+// A read that came before its write needs a run in reverse, unless it has also come after it.
+static const char *kind_of_probe(gn_doubt doubt, const char *if_early) {
+    if (!doubt.is_read_first) {
+        return "stale";
     }
+    doubt.is_read_first = false;
+    return is_listed(doubt) ? NULL : if_early;
+}
+
+static const char *kind_of_race(gn_doubt doubt) {
+    const gn_access_site *read = &gn_sites[doubt.read];
+    const gn_access_site *write = &gn_sites[doubt.write];
+    const bool is_update = write->is_guarded && write->varies && !doubt.is_write_atomic;
+    const bool is_mark = doubt.is_write_atomic || !write->varies;
+    if (doubt.is_silent) {
+        // It is harmless, unless it seems so only because the data are all alike, or because they
+        // are sorted and it is one of several steps towards a maximum.
+        const bool is_alike =
+            !(write->is_guarded || write->varies || write->marks || doubt.is_write_atomic);
+        return doubt.kind == GN_RACING &&
+                       (is_alike || (is_update && write->accumulates && !read->is_guard))
+                   ? "race"
+                   : NULL;
+    }
+    if (doubt.kind == GN_UNFENCED) {
+        return !read->polls || is_update ? kind_of_probe(doubt, "early") : NULL;
+    }
+    if (doubt.kind == GN_RACING_VOLATILE) {
+        // Volatile is for flags. It makes no update atomic, and stands for no barrier.
+        return is_update || write->fills ? kind_of_probe(doubt, "early") : NULL;
+    }
+    // A look at a value can spare a thread from setting a flag again, or from an atomic.
+    if (read->is_guard || (write->is_guarded && is_mark)) {
+        return kind_of_probe(doubt, "early");
+    }
+    // Either value may also do for a look at what others mark, but that has to be shown.
+    return is_mark && !write->fills && !read->spins ? kind_of_probe(doubt, "unproven") : "race";
 }
 
 void gn_report_doubts(void) {
@@ -70,9 +95,15 @@ void gn_report_doubts(void) {
         gn_report("unwritten", 0, "");
     }
     for (int i = 0; i < list->count; i++) {
-        const char *kind = kind_of_finding(&list->doubt[i]);
+        const gn_doubt doubt = list->doubt[i];
+        if (doubt.kind == GN_UNDEFINED) {
+            gn_report("undefined", doubt.write, list->text[i]);
+            continue;
+        }
+        const char *kind = doubt.kind == GN_UNWRITTEN ? "unwritten" : kind_of_race(doubt);
+        const uintptr_t instruction = gn_sites[doubt.read].instruction;
         if (kind) {
-            gn_report(kind, gn_sites[list->doubt[i].read].instruction, list->text[i]);
+            gn_report(kind, instruction ? instruction - gn_library_base : 0, list->text[i]);
         }
     }
 }

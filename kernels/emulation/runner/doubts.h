@@ -13,6 +13,7 @@ enum {
 
 typedef enum {
     GN_UNWRITTEN,
+    GN_UNDEFINED, // an operation on what may be junk. Its `write` is a hash of its site and operand
     GN_RACING,
     GN_RACING_VOLATILE, // both the read and the write are
     GN_UNFENCED,        // likewise, and a flag tells of the write, but no fence came before it
@@ -24,6 +25,7 @@ typedef struct {
     unsigned write;
     bool is_write_atomic;
     bool is_read_first;
+    bool is_silent; // the write has stored what was there already
 } gn_doubt;
 
 void gn_prepare_doubts(void);

@@ -1,8 +1,12 @@
 // The compiler's checks for undefined behaviour call the handlers here, in place of a sanitizer's.
 #include "emulation/runner/faults.h"
 
+#include "emulation/runner/accesses.h"
+#include "emulation/runner/doubts.h"
 #include "emulation/runner/findings.h"
 #include "emulation/runner/job.h"
+#include "emulation/runner/sites.h"
+#include "emulation/runner/unwritten.h"
 #include "emulation/scheduler.h"
 
 #include <signal.h>
@@ -30,6 +34,27 @@ void gn_fault(const char *format, ...) {
 // A probe's junk may well be out of range in a value that is never used.
 static bool has_junk(void) {
     return gn_job->probe >= GN_ZERO;
+}
+
+// Junk may cause it in a thread that drops the result. It is a bug if it is there with any junk.
+static void undefined(const char *what, uintptr_t instruction, uintptr_t operand) {
+    if (!gn_has_read_junk) {
+        gn_fault("%s, which C++ leaves undefined,", what);
+    }
+    if (has_junk() && !gn_is_serial()) {
+        return; // the plain run had none, or it would have been serial
+    }
+    const unsigned site = gn_site_of(instruction);
+    const unsigned hash = (operand * 0x9e3779b97f4a7c15 >> 32) + site;
+    char *text = gn_add_doubt((gn_doubt){.kind = GN_UNDEFINED, .read = site, .write = hash});
+    if (text) {
+        const gn_xyz thread = gn_runners_thread.thread;
+        const gn_xyz block = gn_runners_thread.block;
+        (void)snprintf(
+            text, GN_FINDING_BYTES,
+            ": thread (%u, %u, %u) of block (%u, %u, %u) %s, which C++ leaves undefined,%s",
+            thread.x, thread.y, thread.z, block.x, block.y, block.z, what, gn_sites[site].calls);
+    }
 }
 
 // NOLINTBEGIN(bugprone-signal-handler,cert-msc54-cpp,cert-sig30-c): the worker never resumes
@@ -69,16 +94,15 @@ void __ubsan_handle_divrem_overflow(void) {
 }
 
 // A CPU and a GPU give different results for these two.
-void __ubsan_handle_shift_out_of_bounds(void) {
-    if (!has_junk()) {
-        gn_fault("shifts by more bits than its type has, which C++ leaves undefined,");
-    }
+void __ubsan_handle_shift_out_of_bounds(const void *description, uintptr_t value, uintptr_t bits) {
+    (void)description;
+    (void)value;
+    undefined("shifts by more bits than its type has", GN_CALLER, bits);
 }
 
-void __ubsan_handle_float_cast_overflow(void) {
-    if (!has_junk()) {
-        gn_fault("converts a float to an integer that cannot hold it, which C++ leaves undefined,");
-    }
+void __ubsan_handle_float_cast_overflow(const void *description, uintptr_t value) {
+    (void)description;
+    undefined("converts a float to an integer that cannot hold it", GN_CALLER, value);
 }
 
 void __wrap___assert_fail(const char *condition) {

@@ -30,9 +30,8 @@ void gn_spell_calls(char text[GN_CALLS_BYTES]) {
     text[1] = '\0';
 }
 
-void gn_report(const char *kind, uintptr_t instruction, const char *text) {
-    const size_t offset = instruction ? instruction - gn_library_base : 0;
-    (void)fprintf(stderr, "%c%s %zu %s", '\0', kind, offset, text);
+void gn_report(const char *kind, size_t number, const char *text) {
+    (void)fprintf(stderr, "%c%s %zu %s", '\0', kind, number, text);
 }
 
 void gn_end_with(const char *kind, const char *text) {
@@ -42,6 +41,13 @@ void gn_end_with(const char *kind, const char *text) {
     }
     gn_report(kind, 0, text);
     _exit(EXIT_FAILURE);
+}
+
+void gn_require_values(void) {
+    gn_require_serial();
+    if (!gn_job->keeps_values) {
+        gn_end_with("values", "");
+    }
 }
 
 void gn_require_serial(void) {

@@ -1,7 +1,8 @@
 // What a run tells gpunum/_module/emulate.py, on the standard error.
 //
-// A finding is a NUL, its kind, a space, the offset of an instruction or zero, a space, and its
+// A finding is a NUL, its kind, a space, a number, a space, and its
 // text. There, offsets between \1 and \2 stand for the line of a call; the innermost comes first.
+// The number is the offset of an instruction, the hash of an undefined operation, or zero.
 #pragma once
 
 #include <stddef.h>
@@ -18,7 +19,7 @@ extern uintptr_t gn_library_base;
 // Spells the calls that have led here.
 void gn_spell_calls(char text[GN_CALLS_BYTES]);
 
-void gn_report(const char *kind, uintptr_t instruction, const char *text);
+void gn_report(const char *kind, size_t number, const char *text);
 
 // Reports it, unless another worker was first, and ends the run.
 _Noreturn void gn_end_with(const char *kind, const char *text);
@@ -26,3 +27,6 @@ _Noreturn void gn_end_with(const char *kind, const char *text);
 // For what workers that run side by side cannot judge. It ends their run, and asks for a serial
 // one.
 void gn_require_serial(void);
+
+// Likewise for a run that knows what each write has changed.
+void gn_require_values(void);

@@ -21,8 +21,11 @@ gn_history *gn_new_history(void *start, size_t bytes, size_t grain, bool is_for_
         .is_contended = is_shared && !gn_is_serial(),
         .records = gn_reserve(GN_MOST_RECORDS * plane * sizeof(gn_record), is_shared),
         .plane = plane,
-        .stale = gn_job->probe == GN_STALE ? gn_reserve(bytes, is_shared) : NULL,
     };
+    if (gn_job->keeps_values) {
+        made->changes = gn_reserve(bytes * sizeof(gn_change), is_shared);
+        made->stale = gn_reserve(bytes, is_shared);
+    }
     return made;
 }
 
@@ -35,6 +38,9 @@ void gn_refine(gn_history *history, size_t multiple) {
         gn_cell cell;
         gn_open_cell(history, index >> (history->shift - shift), &cell);
         gn_close_cell(history, index, &cell);
+        if (history->changes) {
+            history->changes[index] = history->changes[index >> (history->shift - shift)];
+        }
     }
     history->shift = shift;
 }
@@ -100,6 +106,7 @@ void gn_add_record(gn_cell *cell, gn_record access, unsigned ordered) {
     int peer = -1;
     for (int i = 0; i < cell->count; i++) {
         const gn_record each = cell->record[i];
+        access.rewrites |= gn_writes(access) && gn_writes(each) && (ordered >> i & 1);
         if ((ordered >> i) & (covered[access.kind] >> each.kind) & 1) {
             dropped |= 1U << i;
         } else if (group[access.kind] >> each.kind & 1) {

@@ -27,12 +27,19 @@ typedef union {
         uint64_t kind : 3;
         uint64_t thread : 10;
         uint64_t site : GN_SITE_BITS;
+        uint64_t rewrites : 1; // a write that is in order after another one
         // These two count only in a grain's first record.
         uint64_t further : 3;
         uint64_t is_locked : 1;
         uint64_t tick : GN_TICK_BITS;
     };
 } gn_record;
+
+// The latest write that gave a grain another value, and one that had stored the value before.
+typedef struct {
+    gn_record write;
+    gn_record replaced;
+} gn_change;
 
 // A grain's n-th record is in the n-th plane, so that most planes are never touched.
 typedef struct {
@@ -43,7 +50,9 @@ typedef struct {
     bool is_contended;  // other workers use it at the same time
     gn_record *records; // the planes
     size_t plane;       // its length
-    char *stale;        // in a probe: each byte before its latest write
+    // Only in a run that keeps values: each grain's change, and each byte as it was before that.
+    gn_change *changes;
+    char *stale;
 } gn_history;
 
 // A grain's records, oldest first.
@@ -128,10 +137,10 @@ __attribute__((always_inline)) static inline bool gn_add_quickly(const gn_histor
         if (is_read && first.kind == GN_WRITE && first.tick == access.tick) {
             return true;
         }
-        // Where sites are kept, they must learn of a write that follows a read.
-        if (is_read ? gn_writes(first) : access.site && !gn_writes(first)) {
+        if (is_read && gn_writes(first)) {
             return false;
         }
+        access.rewrites = gn_writes(first);
     }
     if (history->is_contended) {
         return __atomic_compare_exchange_n(&own->bits, &first.bits, access.bits, false,

@@ -30,7 +30,8 @@ typedef struct {
     int64_t block[3];
     int64_t shared_bytes;
     int64_t workers;
-    int64_t is_reversed; // the last thread of the last block goes first
+    int64_t is_reversed;  // the last thread of the last block goes first
+    int64_t keeps_values; // of the writes, which takes a serial run
     int64_t probe;
     int64_t suspect; // the offset in the library of the one read that is probed, or zero for all
     int64_t seconds; // of a worker's CPU time, or zero for no limit

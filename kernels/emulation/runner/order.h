@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 enum {
-    GN_TICK_BITS = 34
+    GN_TICK_BITS = 33
 };
 
 #define GN_NO_WORKERS_TICK ((1ULL << GN_TICK_BITS) - 1)

@@ -17,11 +17,11 @@ typedef struct {
     gn_record record;
 } touch;
 
-// A write that is harmless if it stores what is there already, or whose site wants to know what it
-// stores.
+// A write that can be judged only by what it stores.
 typedef struct {
     touch write;
-    gn_record rival; // or zero
+    gn_cell cell; // as it was before
+    unsigned rivals;
     char before[GN_LARGEST_GRAIN];
 } unsettled;
 
@@ -53,7 +53,16 @@ static void spell_thread(gn_record access, char *text, size_t room) {
                    thread.z, block.x, block.y, block.z, verb);
 }
 
-static const char *remedy(gn_record earlier) {
+// Whether `other` is a part of the same read and write of one address as `write`.
+static bool is_same_update(gn_record write, gn_record other) {
+    const unsigned guard = gn_sites[write.site].guard;
+    return guard && write.kind != GN_ATOMIC && (other.site == guard || other.site == write.site);
+}
+
+static const char *remedy(gn_record now, gn_record earlier) {
+    if (is_same_update(now, earlier) || is_same_update(earlier, now)) {
+        return "Update it with an atomic function, such as atomicAdd().";
+    }
     if (!gn_is_this_block(earlier.tick)) {
         return "No barrier orders two blocks: use atomics, a second launch, or __threadfence() "
                "and then a flag.";
@@ -66,13 +75,13 @@ static const char *remedy(gn_record earlier) {
 static void describe(char *text, const touch *now, gn_record earlier) {
     char first[128];
     char second[128];
-    char place[128];
+    char place[160];
     spell_thread(now->record, first, sizeof first);
     spell_thread(earlier, second, sizeof second);
     gn_describe_place(now->region, now->address, place, sizeof place);
     (void)snprintf(text, GN_FINDING_BYTES, ": a data race: %s %s%s, and %s it%s. %s", first, place,
                    gn_sites[now->record.site].calls, second, gn_sites[earlier.site].calls,
-                   remedy(earlier));
+                   remedy(now->record, earlier));
 }
 
 static void report_race(const touch *now, gn_record earlier) {
@@ -83,19 +92,19 @@ static void report_race(const touch *now, gn_record earlier) {
 }
 
 // One of the two reads, and the other writes.
-static void doubt(gn_doubt_kind kind, const touch *now, gn_record earlier) {
+static void doubt(gn_doubt_kind kind, const touch *now, gn_record earlier, bool is_silent) {
     const bool is_read_first = gn_writes(now->record);
     const gn_record read = is_read_first ? earlier : now->record;
     const gn_record write = is_read_first ? now->record : earlier;
-    if (kind != GN_UNFENCED && write.kind != GN_ATOMIC && !gn_sites[write.site].is_guarded) {
-        gn_require_serial();
-        if (kind == GN_RACING) {
-            report_race(now, earlier);
-        }
-        return;
+    const bool is_atomic = write.kind == GN_ATOMIC;
+    const gn_access_site *site = &gn_sites[write.site];
+    // Nothing can excuse this one, and to go on from it might never end.
+    if (kind == GN_RACING && !is_silent && !is_atomic && !site->is_guarded &&
+        (site->varies || site->fills)) {
+        report_race(now, earlier);
     }
-    char *text = gn_add_doubt(
-        (gn_doubt){kind, read.site, write.site, write.kind == GN_ATOMIC, is_read_first});
+    char *text =
+        gn_add_doubt((gn_doubt){kind, read.site, write.site, is_atomic, is_read_first, is_silent});
     if (text) {
         describe(text, now, earlier);
     }
@@ -127,12 +136,31 @@ static bool may_overlap(gn_record now, gn_record earlier) {
     return false;
 }
 
-static void check_volatile_read(const touch *now, gn_record write) {
+// For an access that its cell may have dropped by now.
+static bool is_rival(const touch *now, gn_record earlier) {
+    return !gn_is_empty(now->region->history, earlier) &&
+           !gn_happens_before(earlier.tick, earlier.thread) && !may_overlap(now->record, earlier);
+}
+
+static gn_change *change_at(const gn_history *history, const char *address) {
+    return &history->changes[(address - history->start) >> history->shift];
+}
+
+// The latest write among the records that have a bit in `among`, or -1.
+static int latest_write(const gn_cell *cell, unsigned among) {
+    int latest = cell->count - 1;
+    while (latest >= 0 && !(gn_writes(cell->record[latest]) && (among >> latest & 1))) {
+        latest--;
+    }
+    return latest;
+}
+
+static void check_volatile_read(const touch *now, gn_record write, bool is_silent) {
     if (write.tick >= gn_clock.seen[now->record.thread]) {
         gn_sites[now->record.site].polls = true;
-        doubt(GN_RACING_VOLATILE, now, write);
+        doubt(GN_RACING_VOLATILE, now, write, is_silent);
     } else if (!gn_is_this_block(write.tick)) {
-        doubt(GN_UNFENCED, now, write);
+        doubt(GN_UNFENCED, now, write, is_silent);
     }
 }
 
@@ -150,34 +178,39 @@ static void lend_stale(const touch *read) {
 
 // `rivals` and `ordered` have a bit for each record.
 static void check_read(const touch *now, const gn_cell *cell, unsigned rivals, unsigned ordered) {
-    int latest = -1;
-    bool has_value = false;
-    for (int i = 0; i < cell->count; i++) {
-        latest = gn_writes(cell->record[i]) ? i : latest;
-        has_value |= cell->record[i].kind == GN_WRITE && (ordered >> i & 1);
-    }
+    gn_access_site *site = &gn_sites[now->record.site];
+    const int latest = latest_write(cell, ~0U);
     if (latest < 0 && is_volatile(now->record)) {
-        gn_sites[now->record.site].polls = true;
+        site->polls = true;
     }
+    unsigned plain = 0;
+    for (int i = 0; i < cell->count; i++) {
+        plain |= (unsigned)(cell->record[i].kind == GN_WRITE) << i;
+    }
+    rivals &=
+        plain & ordered ? ~plain : ~0U; // plain writes that are both kept have stored the same
+    if (!rivals) {
+        return;
+    }
+    gn_require_values();
+    const gn_change change = *change_at(now->region->history, now->address);
+    const bool is_silent = !is_rival(now, change.write) && !is_rival(now, change.replaced);
     for (unsigned left = rivals; left; left &= left - 1) {
-        const int i = __builtin_ctz(left);
-        const gn_record write = cell->record[i];
-        if (has_value && write.kind == GN_WRITE) {
-            continue; // plain writes that are both kept have stored the same
-        }
+        const gn_record write = cell->record[__builtin_ctz(left)];
         if (is_volatile(now->record) && is_flag_write(write)) {
-            check_volatile_read(now, write);
+            check_volatile_read(now, write, is_silent);
         } else {
-            doubt(GN_RACING, now, write);
+            doubt(GN_RACING, now, write, is_silent);
         }
-        if (i == latest && now->region->history->stale &&
-            gn_is_suspect(gn_sites[now->record.site].instruction)) {
-            lend_stale(now);
-        }
+    }
+    // A thread that tries an update again must get to see how its last attempt ended.
+    const bool may_retry = !(rivals >> latest & 1) && (site->is_guard || is_volatile(now->record));
+    if (gn_job->probe == GN_STALE && !is_silent && !may_retry && gn_is_suspect(site->instruction)) {
+        lend_stale(now);
     }
 }
 
-static void settle_later(const touch *write, gn_record rival) {
+static void settle_later(const touch *write, const gn_cell *cell, unsigned rivals) {
     static size_t room;
     if (pending_count == room) {
         room = 2 * room + 8;
@@ -189,42 +222,43 @@ static void settle_later(const touch *write, gn_record rival) {
     }
     unsettled *added = &pending[pending_count++];
     added->write = *write;
-    added->rival = rival;
+    added->cell = *cell;
+    added->rivals = rivals;
     memcpy(added->before, write->address, write->bytes);
     gn_is_unsettled = true;
 }
 
-// Whether the thread has read the grain since the last barrier. Lanes in step count as one.
-static bool note_guards(gn_record write, const gn_cell *cell) {
+// What the thread has done to the grain since the last barrier. Lanes in step count as one.
+static void note_guards(gn_record write, const gn_cell *cell) {
     const unsigned reach = is_volatile(write) ? GN_WARP_LANES : 1;
-    bool is_guarded = false;
+    gn_access_site *site = &gn_sites[write.site];
     for (const gn_record *each = cell->record; each < cell->record + cell->count; each++) {
-        if (!gn_writes(*each) && each->tick >= gn_clock.barrier && gn_distance(*each) < reach) {
-            gn_sites[each->site].is_guard = gn_sites[write.site].is_guarded = is_guarded = true;
+        const unsigned distance = gn_distance(*each);
+        if (each->tick < gn_clock.barrier || distance >= reach) {
+            continue;
+        }
+        if (gn_writes(*each)) {
+            site->accumulates |= !distance;
+        } else {
+            gn_sites[each->site].is_guard = site->is_guarded = true;
+            site->guard = distance ? site->guard : each->site;
         }
     }
-    return is_guarded;
 }
 
 static void check_write(const touch *now, const gn_cell *cell, unsigned rivals) {
-    const gn_history *history = now->region->history;
-    if (history->stale) {
-        memcpy(history->stale + (now->address - history->start), now->address, now->bytes);
-    }
-    const bool is_guarded = gn_is_serial() && note_guards(now->record, cell);
-    gn_record rival = {0};
+    // To compare it with the value that is there says nothing of readers, or of a value before
+    // that.
     for (unsigned left = rivals; left; left &= left - 1) {
-        const gn_record each = cell->record[__builtin_ctz(left)];
-        rival = gn_writes(each) ? each : rival;
+        if (cell->record[__builtin_ctz(left)].rewrites || latest_write(cell, rivals) < 0) {
+            gn_require_values();
+        }
     }
-    if (rival.bits || (is_guarded && now->record.kind != GN_ATOMIC)) {
-        settle_later(now, rival);
+    if (gn_job->keeps_values) {
+        note_guards(now->record, cell);
     }
-    // A write that repeats a rival's value does no harm to the readers that the rival did not.
-    for (unsigned left = rival.bits ? 0 : rivals; left; left &= left - 1) {
-        const gn_record read = cell->record[__builtin_ctz(left)];
-        doubt(is_volatile(read) && is_flag_write(now->record) ? GN_RACING_VOLATILE : GN_RACING, now,
-              read);
+    if (rivals || gn_job->keeps_values) {
+        settle_later(now, cell, rivals);
     }
 }
 
@@ -281,22 +315,77 @@ void gn_note_fence(void) {
     gn_follows_fence = gn_is_unsettled = true;
 }
 
-void gn_settle_write(void) {
-    uint64_t hash = 0;
-    for (const unsettled *each = pending; each < pending + pending_count; each++) {
-        const touch *write = &each->write;
-        if (each->rival.bits && memcmp(each->before, write->address, write->bytes) != 0) {
-            report_race(write, each->rival);
-        }
-        for (size_t i = 0; i < write->bytes; i++) {
-            hash = (hash ^ (unsigned char)write->address[i]) * 0x100000001b3; // FNV-1a
+static void note_change(const unsettled *made) {
+    const touch *write = &made->write;
+    const gn_history *history = write->region->history;
+    gn_change change = {.write = write->record};
+    // Of the writes that it replaces, the farthest is the least likely to be in order with a
+    // reader.
+    for (const gn_record *each = made->cell.record; each < made->cell.record + made->cell.count;
+         each++) {
+        if (gn_writes(*each) &&
+            (!change.replaced.tick || gn_distance(*each) >= gn_distance(change.replaced))) {
+            change.replaced = *each;
         }
     }
-    gn_access_site *site = &gn_sites[pending_count ? pending->write.record.site : 0];
-    if (site->is_guarded && pending_count) {
-        site->varies |= site->has_stored && site->stored != hash;
-        site->has_stored = true;
-        site->stored = hash;
+    bool was_junk = history->is_for_block;
+    for (size_t i = 0; i < write->bytes; i++) {
+        *change_at(history, write->address + i) = change;
+        was_junk &= (unsigned char)made->before[i] == GN_JUNK;
+    }
+    memcpy(history->stale + (write->address - history->start), made->before, write->bytes);
+    gn_sites[write->record.site].fills |= was_junk;
+    gn_sites[write->record.site].marks |= !was_junk;
+}
+
+static void settle(const unsettled *made) {
+    const touch *write = &made->write;
+    const bool is_silent = !memcmp(made->before, write->address, write->bytes);
+    const int rival = latest_write(&made->cell, made->rivals);
+    if (rival >= 0 && !is_silent) {
+        report_race(write, made->cell.record[rival]);
+    }
+    if (!gn_job->keeps_values) {
+        return;
+    }
+    if (!is_silent) {
+        note_change(made);
+    }
+    if (rival >= 0) {
+        gn_sites[write->record.site].marks = true;
+        // To repeat a rival's value harms no reader that the rival did not, but an older one may
+        // differ.
+        const gn_record older = change_at(write->region->history, write->address)->replaced;
+        if (is_rival(write, older)) {
+            report_race(write, older);
+        }
+        return;
+    }
+    for (unsigned left = made->rivals; left; left &= left - 1) {
+        const gn_record read = made->cell.record[__builtin_ctz(left)];
+        doubt(is_volatile(read) && is_flag_write(write->record) ? GN_RACING_VOLATILE : GN_RACING,
+              write, read, is_silent);
+    }
+}
+
+static void note_value(gn_access_site *site) {
+    uint64_t hash = 0;
+    for (const unsettled *each = pending; each < pending + pending_count; each++) {
+        for (size_t i = 0; i < each->write.bytes; i++) {
+            hash = (hash ^ (unsigned char)each->write.address[i]) * 0x100000001b3; // FNV-1a
+        }
+    }
+    site->varies |= site->has_stored && site->stored != hash;
+    site->has_stored = true;
+    site->stored = hash;
+}
+
+void gn_settle_write(void) {
+    if (pending_count && gn_job->keeps_values) {
+        note_value(&gn_sites[pending->write.record.site]);
+    }
+    for (size_t i = 0; i < pending_count; i++) {
+        settle(&pending[i]);
     }
     pending_count = 0;
     gn_is_unsettled = gn_follows_fence = false;

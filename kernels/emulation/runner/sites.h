@@ -10,9 +10,14 @@ typedef struct {
     char calls[GN_CALLS_BYTES]; // those that led to it the first time
     bool is_guard;              // a read, after which its thread has written the same address
     bool is_guarded;            // such a write
-    bool varies;                // a guarded write that has stored different values
+    unsigned guard;             // the site of that read
+    bool accumulates; // a guarded write that has followed its thread's own, with no barrier
+    bool fills;       // a write that has been the first to some shared memory
+    bool marks;       // one that has changed a value, or has stored the same as a rival
+    bool varies;      // a write that has stored different values
     bool has_stored;
     uint64_t stored; // a hash
+    bool spins;      // a plain read that a thread has repeated until it had to give way
     bool polls;      // a volatile read that was not told by other means that its value is there
 } gn_access_site;
 

@@ -15,6 +15,7 @@ enum {
 };
 
 static const char *names[UCHAR_MAX + 1];
+bool gn_has_read_junk;
 
 static unsigned char mark_of(const char *local) {
     for (int mark = NAMELESS + 1; mark <= UCHAR_MAX; mark++) {
@@ -76,6 +77,7 @@ void gn_read_unwritten(char *address, unsigned char *marks, size_t bytes, gn_acc
     if (!unwritten) {
         return;
     }
+    gn_has_read_junk = true;
     const unsigned site = gn_site_of(instruction);
     char *text = gn_add_doubt((gn_doubt){.kind = GN_UNWRITTEN, .read = site});
     if (text) {

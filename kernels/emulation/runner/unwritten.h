@@ -13,6 +13,9 @@ void gn_mark_unwritten(char *start, unsigned char *marks, size_t bytes, const ch
 void gn_read_unwritten(char *address, unsigned char *marks, size_t bytes, gn_access_kind kind,
                        uintptr_t instruction);
 
+// By any thread of this worker.
+extern bool gn_has_read_junk;
+
 static inline bool gn_may_be_marked(const unsigned char *marks, size_t bytes) {
     uint64_t few = 0;
     return bytes > sizeof few || (memcpy(&few, marks, bytes), few != 0);
