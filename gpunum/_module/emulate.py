@@ -146,10 +146,10 @@ def _start(runner: int, library: int, job: int, variables: bytes) -> tuple[bytes
             _stop(process)
     trouble, *reports = errors.decode(errors="replace").split("\0")
     parts = (each.split(" ", 2) for each in reports)
-    findings = [Finding(kind, int(suspect), text) for kind, suspect, text in parts]
+    findings = [Finding(kind, int(suspect), text, library) for kind, suspect, text in parts]
     if process.returncode and (trouble or not findings):
         cause = trouble.removeprefix("gpunum").strip() or ": the emulator was killed"
-        findings.append(Finding("fault", 0, cause))
+        findings.append(Finding("fault", 0, cause, library))
     return printed, findings
 
 
@@ -196,9 +196,12 @@ class Program:
     """One kernel, or none, with the module's variables."""
 
     def __init__(self, source: Source, kernel: str, variables: Sequence[str]) -> None:
+        self._library = functools.cache(
+            functools.partial(host_build.library, source, kernel, variables)
+        )
         with ThreadPoolExecutor(1) as pool:
             runner = pool.submit(host_build.runner)
-            self._library = host_build.library(source, kernel, variables)
+            self._library(False)
             self._runner = runner.result()
         self._titles = {_title(text) for text in (source.text, *source.headers.values())}
 
@@ -212,13 +215,23 @@ class Program:
         """A variable that is None has its initial value."""
         launch = _Launch(geometry, arguments, variables)
         workers = min(in_force("cpu_threads"), math.prod(geometry[0]))
-        with _file_in_memory(self._runner) as runner, _file_in_memory(self._library) as library:
-            outcome, bug = verdict.decide(functools.partial(launch.run, runner, library), workers)
+        with contextlib.ExitStack() as files:
+            runner = files.enter_context(_file_in_memory(self._runner))
+
+            @functools.cache
+            def library(has_steps: bool) -> int:
+                return files.enter_context(_file_in_memory(self._library(has_steps)))
+
+            outcome, bug = verdict.decide(
+                lambda plan: launch.run(runner, library(plan.stepped != 0), plan), workers
+            )
             sys.stdout.write(outcome.printed.decode(errors="replace"))
             if bug and bug.kind == "refused":
                 raise host_build.refusal(name, bug.text)
             if bug:
-                text = CALLS.sub(lambda found: self._line_of(library, found[1].split()), bug.text)
+                text = CALLS.sub(
+                    lambda found: self._line_of(bug.library, found[1].split()), bug.text
+                )
                 raise _core.CudaError(f"{name}{text}".rstrip(","))
         for copy, result in zip(launch.written, outcome.arrays, strict=True):
             copy.array[...] = result

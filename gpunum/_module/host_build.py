@@ -28,6 +28,7 @@ LINE_NUMBERS = ["-gdwarf-4", "-g1"]  # with version 5, addr2line may name the wr
 AS_ON_A_GPU = ["-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"]
 FOR_GCC = [
     "-fno-tree-loop-im",  # it would read what only a branch of a loop reads
+    "-fno-tree-dse",  # a write that its own thread replaces can still race
     "-fno-diagnostics-show-caret",
 ]
 FOR_CLANG = ["-ferror-limit=0", "-fno-caret-diagnostics"]
@@ -124,8 +125,8 @@ def runner() -> bytes:
     return programs.cached(compiler[0], ("runner", compiler, _edition()), build)
 
 
-def library(source: Source, kernel: str, variables: Sequence[str]) -> bytes:
-    """`kernel` and `variables` are expressions."""
+def library(source: Source, kernel: str, variables: Sequence[str], has_steps: bool) -> bytes:
+    """`kernel` and `variables` are expressions. With steps, each thread says where it is."""
     if source.reads_files:
         raise programs.refusal(
             f"{source.title} cannot be emulated, since a macro or an option names a header of it. "
@@ -134,9 +135,9 @@ def library(source: Source, kernel: str, variables: Sequence[str]) -> bytes:
     compiler = _compiler()
     ending = ENDING.format(kernel=kernel)
     ending += "".join(EXPORTED + VARIABLE.format(*each) for each in enumerate(variables))
-    key = compiler, _edition(), source, ending, toolkit_folders()
+    key = compiler, _edition(), source, ending, has_steps, toolkit_folders()
     return programs.cached(
-        compiler[0], key, lambda folder: _Build(compiler, source, ending, folder).run()
+        compiler[0], key, lambda folder: _Build(compiler, source, ending, has_steps, folder).run()
     )
 
 
@@ -150,11 +151,13 @@ def refusal(name: str, log: str) -> _core.CompileError:
 
 
 class _Build:
-    def __init__(self, compiler: list[str], source: Source, ending: str, folder: Path) -> None:
+    def __init__(
+        self, compiler: list[str], source: Source, ending: str, has_steps: bool, folder: Path
+    ) -> None:
         self.compiler, self.source, self.ending, self.folder = compiler, source, ending, folder
         texts = {**source.headers, MAIN: source.text}
         self.files = {name: REWRITTEN.sub(_rewritten, text) for name, text in texts.items()}
-        self.note = ""
+        self.has_steps, self.note = has_steps, ""
         is_clang = "clang" in programs.run([*compiler, "--version"], folder)
         flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
         settings = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
@@ -198,13 +201,15 @@ class _Build:
     def _compile(self, built: Path) -> None:
         """Leaves out what it must. Without a header, it starts again."""
         # They are slow to import, and a cached kernel needs none of them.
-        from gpunum._module import adapt
+        from gpunum._module import adapt, steps
         from gpunum._module.outline import Outline
         from gpunum._module.prune import Pruner
 
         outline = Outline(self._preprocessed(), self.source.headers)
         adapt.adapt_shared(outline)
         adapt.watch_locals(outline)
+        if self.has_steps:
+            steps.mark_statements(outline)
         pruner = Pruner(outline, self.note)
         if not self._errors(outline.source(), "-c", "-o", built):
             return

@@ -27,9 +27,10 @@ class Probe(enum.IntEnum):
 
     NONE = 0
     STALE = 1
-    ZERO = 2
-    HIGHEST = 3
-    LOWEST = 4
+    ALONE = 2
+    ZERO = 3
+    HIGHEST = 4
+    LOWEST = 5
 
 
 # What the unwritten bytes of a struct hold when it is copied, as in runner/unwritten.c.
@@ -42,6 +43,7 @@ class Plan(NamedTuple):
     workers: int
     is_reversed: bool = False
     keeps_values: bool = False
+    stepped: int = 0
     probe: Probe = Probe.NONE
     suspect: int = 0
     seconds: int = 0
@@ -53,6 +55,7 @@ class Finding(NamedTuple):
     kind: str
     suspect: int
     text: str
+    library: int  # the descriptor of the build that its offsets are in
 
 
 class Outcome(NamedTuple):
@@ -100,6 +103,8 @@ def _completed(run: Callable[[Plan], Outcome], plan: Plan) -> tuple[Plan, Outcom
         outcome = run(plan)
         if outcome.of_kind("values"):
             plan = plan._replace(keeps_values=True)
+        elif asked := outcome.of_kind("steps"):
+            plan = plan._replace(stepped=plan.stepped | 1 << asked[0].suspect)
         else:
             return plan, outcome
 
@@ -146,6 +151,9 @@ class _Trial:
             return None
         return self._confirmed(self._blame(doubts, Probe.STALE))
 
+    def lost_update(self) -> Finding | None:
+        return self._confirmed(self._blame(self.outcome.of_kind("lost"), Probe.ALONE))
+
     def race_in_reverse(self) -> Finding | None:
         """A read that came before the write cannot be given its value. Now it may come after."""
         if not self.outcome.of_kind("early", "unproven"):
@@ -172,6 +180,6 @@ def decide(run: Callable[[Plan], Outcome], workers: int) -> tuple[Outcome, Findi
     outcome = trial.outcome
     if races := outcome.of_kind("race"):
         return outcome, races[0]
-    bug = trial.harmful_race() or trial.race_in_reverse()
+    bug = trial.harmful_race() or trial.lost_update() or trial.race_in_reverse()
     # A race or junk may be the cause of a fault.
     return outcome, bug or trial.unwritten_use() or next(iter(outcome.failures), None)

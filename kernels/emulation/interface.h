@@ -23,9 +23,10 @@ typedef enum {
     GN_WARP_BARRIER,
     GN_SHUFFLE,
     GN_VOTE,
-    // Whichever lanes of the warp come to the same line. If one of them offers a value that is not
-    // zero, it is spinning, and the other warps go first.
-    GN_ACTIVE_LANES,
+    GN_ACTIVE_LANES, // whichever lanes of the warp come to the same line
+    // Its turn, which the scheduler's observer gives. If it offers a value that is not zero, it is
+    // spinning, and the other warps go first.
+    GN_IN_STEP,
 } gn_wait;
 
 // The thread that is running. The scheduler fills this in whenever it switches.

@@ -26,7 +26,9 @@ typedef struct {
 typedef struct {
     unsigned alive;
     unsigned ready;
-    unsigned at_barrier; // the block's. Lanes that are neither here nor ready wait for their warp
+    unsigned at_barrier; // the block's
+    unsigned in_step; // lanes that are neither ready nor in these two wait for others of their warp
+    unsigned spinning; // of those in step
 } warp;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards all that follows
@@ -96,13 +98,17 @@ static void fail(const char *what, gn_site site) {
 
 static unsigned wait_for(gn_wait kind, unsigned mask, unsigned long long value, gn_site site) {
     thread *self = &threads[current];
+    warp *own = &warps[current / GN_WARP_LANES];
     const unsigned lane = 1U << current % GN_WARP_LANES;
     if (kind == GN_BLOCK_BARRIER) {
-        warps[current / GN_WARP_LANES].at_barrier |= lane;
+        own->at_barrier |= lane;
+    } else if (kind == GN_IN_STEP) {
+        own->in_step |= lane;
+        own->spinning |= value ? lane : 0;
+        is_spinning |= value != 0;
     } else if (!(mask & lane)) {
         fail("is not in the mask that it gives", site);
     }
-    is_spinning |= kind == GN_ACTIVE_LANES && value;
     self->kind = kind;
     self->mask = mask;
     self->value = value;
@@ -168,7 +174,7 @@ static unsigned companions(const thread *lanes, unsigned waiting, const thread *
 static void release_lanes(int number) {
     warp *own = &warps[number];
     thread *lanes = &threads[(size_t)number * GN_WARP_LANES];
-    for (unsigned waiting = own->alive & ~own->at_barrier; waiting;) {
+    for (unsigned waiting = own->alive & ~own->at_barrier & ~own->in_step; waiting;) {
         const thread *first = &lanes[__builtin_ctz(waiting)];
         const unsigned group = companions(lanes, waiting, first);
         waiting &= ~group;
@@ -184,6 +190,11 @@ static void release_lanes(int number) {
             offered[lane] = lanes[lane].value;
             lanes[lane].answer = group;
         }
+    }
+    if (observer && own->in_step && !own->ready) {
+        own->ready = observer->next_lanes(number, own->in_step, own->spinning);
+        own->in_step &= ~own->ready;
+        own->spinning &= ~own->ready;
     }
 }
 

@@ -46,6 +46,8 @@ typedef struct {
     bool (*next_block)(uint64_t *block);
     void (*thread_resumes)(unsigned thread, char *stack);
     void (*thread_pauses)(void); // or ends
+    // Which of those that wait in step go on, once no others of the warp can. There must be some.
+    unsigned (*next_lanes)(unsigned warp, unsigned waiting, unsigned spinning);
     void (*lanes_meet)(unsigned warp, unsigned lanes);
     void (*barrier_opens)(void);
     void (*block_spins)(void); // each of its threads spins, waits or has ended

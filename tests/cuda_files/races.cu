@@ -435,6 +435,110 @@ ALLOWED(volatile_steps_of_one_warp, 1, 32, 32 * 33 / 2) {
     if (T == 0) *x = s[0];
 }
 
+ALLOWED(volatile_maximum_with_branches, 1, 32, 63) {
+    __shared__ volatile int s[64];
+    s[T] = T * 37 % 64;
+    s[T + 32] = (T + 32) * 37 % 64;
+    if (s[T + 32] > s[T]) s[T] = s[T + 32];
+    if (s[T ^ 16] > s[T]) s[T] = s[T ^ 16];
+    if (s[T ^ 8] > s[T]) s[T] = s[T ^ 8];
+    if (s[T ^ 4] > s[T]) s[T] = s[T ^ 4];
+    if (s[T ^ 2] > s[T]) s[T] = s[T ^ 2];
+    if (s[T ^ 1] > s[T]) s[T] = s[T ^ 1];
+    atomicOr(x, s[T] == 63 ? 63 : 64);
+}
+
+ALLOWED(lanes_rejoin_after_a_branch, 1, 32, 32 * 14) {
+    __shared__ int s;
+    volatile int &v = s;
+    v = 0;
+    if (T == 31) v = 7;
+    const int plain = s;
+    atomicAdd(x, plain + v);
+}
+
+__device__ void add_neighbour(volatile int *v, int step);
+
+ALLOWED(lanes_rejoin_in_each_round_and_after_a_call, 2, 32, 2 * 32 * 32 * (1 + 2 + 3)) {
+    __shared__ volatile int s[32];
+    int row = 0;
+    while (true) {
+        s[T] = ++row;
+        for (int step = 16; step > 0; step /= 2) add_neighbour(s, step);
+        atomicAdd(x, s[0]);
+        if (row == in[2]) break;
+        if (T < 31) continue;
+        s[0] = -1;
+    }
+}
+
+__device__ void add_neighbour(volatile int *v, int step) {
+    if (T >= step) return;
+    v[T] += v[T + step];
+}
+
+__host__ __device__ constexpr int doubled(int n) {
+    for (int i = 0; i < 1; i++) n *= 2;
+    return n;
+}
+
+ALLOWED(lanes_keep_step_through_any_statement, 1, 32, 32 * 33 / 2) {
+    constexpr auto lanes = [] { return doubled(16); };
+    __shared__ volatile int s[lanes()];
+    struct Scan {
+        __device__ static void by(volatile int *v, int step) {
+            v[T] += T >= step ? v[T - step] : 0;
+        }
+    };
+    const auto by = [&](int step) {
+        if (T >= step) s[T] += s[T - step];
+    };
+    s[T] = 1;
+    Scan::by(s, 1);
+    switch (T / 2) {
+    case 0: break;
+    default: by(2);
+    }
+    if (T < 4) goto skipped;
+    by(4);
+skipped:
+#pragma unroll
+    for (int step; (step = 8) > in[0];) {
+        do by(step); while ((step *= 2) < 32);
+        break;
+    }
+    atomicAdd(x, s[31 - T]);
+}
+
+ALLOWED(histogram_with_tags, 1, 32, 8) {
+    volatile int *bin = x + 1 + in[T] % 4;
+    int tagged;
+    do {
+        tagged = T << 8 | (*bin & 255) + 1;
+        *bin = tagged;
+    } while (*bin != tagged);
+    if (T == 0) *x = *bin & 255;
+}
+
+BUG(volatile_histogram_of_one_warp, 1, 32) {
+    ((volatile int *)x)[in[T] % 4]++; // here
+}
+
+BUG(plain_race_beside_volatile_steps, 1, 32) {
+    __shared__ volatile int s[32];
+    s[T] = T;
+    const int one = s[T ^ 1] / 32 + 1;
+    const int count = *x;
+    *x = count + one; // here
+}
+
+ALLOWED(flag_from_a_later_lane, 1, 32, 5) {
+    volatile int *flag = x + 1;
+    if (T == 0) while (!*flag) {}
+    else if (T == 31) *flag = 5;
+    if (T == 0) *x = *flag;
+}
+
 // Fences
 
 __device__ bool is_last() {

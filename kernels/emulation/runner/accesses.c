@@ -5,6 +5,7 @@
 #include "emulation/runner/faults.h"
 #include "emulation/runner/races.h"
 #include "emulation/runner/sites.h"
+#include "emulation/runner/steps.h"
 #include "emulation/runner/unwritten.h"
 
 #include <string.h>
@@ -38,7 +39,7 @@ static polling polls[GN_MOST_THREADS];
 static bool has_polled;
 static uint64_t progress; // counts the accesses to arguments and variables, but for polls
 static char *stack;
-static const char *sampled; // by the running thread
+static const char *sampled[GN_MOST_THREADS];
 
 static void finish_accesses(void) {
     if (gn_lent_count) {
@@ -59,7 +60,9 @@ void gn_block_starts(void) {
 void gn_thread_resumes(unsigned thread, char *own_stack) {
     gn_clock.thread = thread;
     stack = own_stack;
-    sampled = NULL;
+    if (!gn_job->stepped) { // or else it would be paused before every sample
+        sampled[thread] = NULL;
+    }
 }
 
 void gn_thread_pauses(void) {
@@ -92,19 +95,31 @@ static unsigned char *marks_of_local(char *address) {
     return (unsigned char *)address + GN_STACK_BYTES;
 }
 
-static void meet_other_lanes(bool is_spinning) {
-    gn_runners_thread.wait(GN_ACTIVE_LANES, ~0U, is_spinning, (gn_site){"", 0});
+// Other lanes may take the habit's place meanwhile.
+__attribute__((noinline)) static void wait_in_step(habit *own, char *address, gn_access_kind kind) {
+    const habit kept = *own;
+    gn_wait_in_step(&kept.region, address, kind, kept.site);
+    *own = kept;
 }
 
 // A thread that spins on a plain read must give way too, or its race would never show.
 __attribute__((noinline)) static void sample(const char *address, uintptr_t instruction) {
     static unsigned repeats;
-    repeats = address == sampled ? repeats + 1 : 0;
-    sampled = address;
+    repeats = address == sampled[gn_clock.thread] ? repeats + 1 : 0;
+    sampled[gn_clock.thread] = address;
     if (repeats > SAMPLES) { // all of the last samples, and now the next ones
         gn_sites[gn_site_of(instruction)].spins = true;
-        meet_other_lanes(true);
+        gn_give_way();
     }
+}
+
+INLINE habit *habit_of(const char *address, size_t bytes, gn_access_kind kind,
+                       uintptr_t instruction) {
+    habit *own = &habits[instruction % REMEMBERED];
+    if (own->instruction != instruction || !gn_region_holds(&own->region, address, bytes)) {
+        look_up(own, instruction, address, bytes, kind < GN_WRITE ? "reads" : "writes");
+    }
+    return own;
 }
 
 INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t instruction) {
@@ -118,13 +133,13 @@ INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t in
     if (kind == GN_READ && progress % SAMPLE_EVERY < SAMPLES) {
         sample(address, instruction);
     }
-    habit *own = &habits[instruction % REMEMBERED];
+    habit *own = habit_of(address, bytes, kind, instruction);
     const gn_region *region = &own->region;
-    if (own->instruction != instruction || !gn_region_holds(region, address, bytes)) {
-        look_up(own, instruction, address, bytes, kind < GN_WRITE ? "reads" : "writes");
-    }
     if (region->kind == GN_OTHER_MEMORY) {
         return;
+    }
+    if (region->is_stepped) {
+        wait_in_step(own, address, kind);
     }
     progress += kind != GN_VOLATILE_READ && kind != GN_ATOMIC;
     // Not before a read: the copy of a struct announces its write first, and then its read.
@@ -168,11 +183,16 @@ static bool has_lost_patience(const char *address) {
     return count >= PATIENCE;
 }
 
-// Older kernels count on a warp's lanes to go in step through volatile accesses, with no barrier.
 static void check_volatile(char *address, size_t bytes, gn_access_kind kind,
                            uintptr_t instruction) {
     if (!is_local(address, bytes)) {
-        meet_other_lanes(kind == GN_VOLATILE_READ && has_lost_patience(address));
+        const gn_region *region = &habit_of(address, bytes, kind, instruction)->region;
+        if (region->history && !region->is_stepped) {
+            gn_require_steps(region);
+        }
+        if (kind == GN_VOLATILE_READ && has_lost_patience(address)) {
+            gn_give_way();
+        }
     }
     gn_check(address, bytes, kind, instruction);
 }
@@ -188,7 +208,7 @@ void gn_check_atomic(const void *address, size_t bytes, gn_access_kind kind,
 void gn_after_atomic(const void *address, bool has_changed) {
     progress += has_changed;
     if (!has_changed && has_lost_patience(address)) {
-        meet_other_lanes(true);
+        gn_give_way();
     }
 }
 

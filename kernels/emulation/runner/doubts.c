@@ -65,6 +65,9 @@ static const char *kind_of_race(gn_doubt doubt) {
     const gn_access_site *write = &gn_sites[doubt.write];
     const bool is_update = write->is_guarded && write->varies && !doubt.is_write_atomic;
     const bool is_mark = doubt.is_write_atomic || !write->varies;
+    if (doubt.kind == GN_LOST) {
+        return "lost";
+    }
     if (doubt.is_silent) {
         // It is harmless, unless it seems so only because the data are all alike, or because they
         // are sorted and it is one of several steps towards a maximum.

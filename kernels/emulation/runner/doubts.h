@@ -17,6 +17,7 @@ typedef enum {
     GN_RACING,
     GN_RACING_VOLATILE, // both the read and the write are
     GN_UNFENCED,        // likewise, and a flag tells of the write, but no fence came before it
+    GN_LOST,            // lanes in step have read one address, and then all write it
 } gn_doubt_kind;
 
 typedef struct {

@@ -35,11 +35,15 @@ void gn_report(const char *kind, size_t number, const char *text) {
 }
 
 void gn_end_with(const char *kind, const char *text) {
+    gn_end_with_number(kind, 0, text);
+}
+
+void gn_end_with_number(const char *kind, size_t number, const char *text) {
     (void)fflush(stdout);
     if (gn_job->endings++ > 0) {
         _exit(EXIT_SUCCESS); // the first to fail ends them all, once it has had its say
     }
-    gn_report(kind, 0, text);
+    gn_report(kind, number, text);
     _exit(EXIT_FAILURE);
 }
 

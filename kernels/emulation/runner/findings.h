@@ -2,7 +2,8 @@
 //
 // A finding is a NUL, its kind, a space, a number, a space, and its
 // text. There, offsets between \1 and \2 stand for the line of a call; the innermost comes first.
-// The number is the offset of an instruction, the hash of an undefined operation, or zero.
+// The number is the offset of an instruction, the hash of an undefined operation, a history's
+// number, or zero.
 #pragma once
 
 #include <stddef.h>
@@ -23,6 +24,7 @@ void gn_report(const char *kind, size_t number, const char *text);
 
 // Reports it, unless another worker was first, and ends the run.
 _Noreturn void gn_end_with(const char *kind, const char *text);
+_Noreturn void gn_end_with_number(const char *kind, size_t number, const char *text);
 
 // For what workers that run side by side cannot judge. It ends their run, and asks for a serial
 // one.

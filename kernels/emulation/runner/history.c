@@ -6,16 +6,19 @@
 #include <sched.h>
 
 enum {
-    STAGGER = 40 // keeps the planes from evicting each other from the cache
+    NUMBERS = 63,
+    STAGGER = 40, // keeps the planes from evicting each other from the cache
 };
 
 gn_history *gn_new_history(void *start, size_t bytes, size_t grain, bool is_for_block) {
+    static int count;
     const bool is_shared = !is_for_block;
     gn_history *made = gn_reserve(sizeof *made, is_shared);
     const size_t plane = bytes + STAGGER;
     *made = (gn_history){
         .start = start,
         .bytes = bytes,
+        .number = count++ % NUMBERS,
         .shift = __builtin_ctzll(grain | GN_LARGEST_GRAIN),
         .is_for_block = is_for_block,
         .is_contended = is_shared && !gn_is_serial(),

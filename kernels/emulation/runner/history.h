@@ -45,6 +45,7 @@ typedef struct {
 typedef struct {
     char *start;
     size_t bytes;
+    int number;         // below 63, and shared only if there are more
     int shift;          // of a grain's size
     bool is_for_block;  // shared memory, which each worker has for itself
     bool is_contended;  // other workers use it at the same time

@@ -11,6 +11,7 @@
 typedef enum {
     GN_NO_PROBE,
     GN_STALE,   // the value before the write that it races with
+    GN_ALONE,   // the value after the updates of the earlier lanes of its warp
     GN_ZERO,    // these three are for memory that nothing wrote
     GN_HIGHEST, // as a float, infinity
     GN_LOWEST,
@@ -32,6 +33,7 @@ typedef struct {
     int64_t workers;
     int64_t is_reversed;  // the last thread of the last block goes first
     int64_t keeps_values; // of the writes, which takes a serial run
+    int64_t stepped;      // a bit for the number of each history that steps.h applies to
     int64_t probe;
     int64_t suspect; // the offset in the library of the one read that is probed, or zero for all
     int64_t seconds; // of a worker's CPU time, or zero for no limit

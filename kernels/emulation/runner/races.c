@@ -110,13 +110,25 @@ static void doubt(gn_doubt_kind kind, const touch *now, gn_record earlier, bool 
     }
 }
 
+void gn_doubt_update(const gn_region *region, char *address, unsigned read, unsigned write,
+                     unsigned other) {
+    char *text = gn_add_doubt((gn_doubt){.kind = GN_LOST, .read = read, .write = write});
+    if (text) {
+        const touch now = {region, address, 0,
+                           gn_record_of(GN_WRITE, gn_clock.thread, write, gn_clock.now)};
+        gn_sites[write].guard = read;
+        describe(text, &now, gn_record_of(GN_WRITE, other, write, gn_clock.now));
+    }
+}
+
 // For two accesses that nothing orders.
-static bool may_overlap(gn_record now, gn_record earlier) {
+static bool may_overlap(const gn_region *region, gn_record now, gn_record earlier) {
     if (!gn_writes(now) && !gn_writes(earlier)) {
         return true;
     }
     // Lanes go in step through volatile accesses.
-    if ((is_volatile(now) || is_volatile(earlier)) && gn_distance(earlier) < GN_WARP_LANES) {
+    if (region->is_stepped && (is_volatile(now) || is_volatile(earlier)) &&
+        gn_distance(earlier) < GN_WARP_LANES) {
         return true;
     }
     if (now.kind == GN_ATOMIC || earlier.kind == GN_ATOMIC) {
@@ -139,7 +151,8 @@ static bool may_overlap(gn_record now, gn_record earlier) {
 // For an access that its cell may have dropped by now.
 static bool is_rival(const touch *now, gn_record earlier) {
     return !gn_is_empty(now->region->history, earlier) &&
-           !gn_happens_before(earlier.tick, earlier.thread) && !may_overlap(now->record, earlier);
+           !gn_happens_before(earlier.tick, earlier.thread) &&
+           !may_overlap(now->region, now->record, earlier);
 }
 
 static gn_change *change_at(const gn_history *history, const char *address) {
@@ -285,7 +298,7 @@ void gn_check_grain(const gn_region *region, size_t index, gn_record access) {
         const gn_record each = cell.record[i];
         if (gn_happens_before(each.tick, each.thread)) {
             ordered |= 1U << i;
-        } else if (!may_overlap(access, each)) {
+        } else if (!may_overlap(region, access, each)) {
             rivals |= 1U << i;
         }
         is_foreign |= history->is_contended && !gn_is_this_block(each.tick);

@@ -8,6 +8,10 @@
 // For one grain of the region's history.
 void gn_check_grain(const gn_region *region, size_t index, gn_record access);
 
+// The running thread and `other` have both read this address at one site, and write it at another.
+void gn_doubt_update(const gn_region *region, char *address, unsigned read, unsigned write,
+                     unsigned other);
+
 // An access is checked before it is made, so what a write has stored shows only later. Call this
 // before the thread writes again, and before another one runs.
 void gn_settle_write(void);

@@ -26,11 +26,12 @@ void gn_add_region(const void *start, size_t bytes, int kind, gn_history *histor
     }
     regions = more;
     gn_region *added = &regions[count++];
-    *added = (gn_region){(char *)start, bytes, kind, history, NULL, NULL};
+    *added = (gn_region){.start = (char *)start, .bytes = bytes, .kind = kind, .history = history};
     if (kind == GN_STATIC_SHARED || kind == GN_DYNAMIC_SHARED) {
         added->history = gn_new_history(added->start, bytes, GN_LARGEST_GRAIN, true);
         added->marks = gn_reserve(bytes, false);
     }
+    added->is_stepped = added->history && (gn_job->stepped >> added->history->number & 1);
 }
 
 void gn_name_regions(const void *start, const char *symbol) {
@@ -61,7 +62,7 @@ static const gn_region *nearest_to(uintptr_t address) {
     size_t least = SIZE_MAX;
     for (const gn_region *each = regions; each < regions + count; each++) {
         const size_t away = distance(each, address);
-        if (each->kind != GN_OTHER_MEMORY && away < least &&
+        if (each->kind != GN_OTHER_MEMORY && each->kind != GN_UNLISTED && away < least &&
             away < (each->kind > 0 ? NEAR : NEAR_SHARED)) {
             nearest = each;
             least = away;

@@ -20,6 +20,7 @@ typedef struct {
     char *start;
     size_t bytes;
     int kind;
+    bool is_stepped;      // see steps.h
     gn_history *history;  // NULL if nothing may write it. Regions that overlap share one
     unsigned char *marks; // for shared memory: those of unwritten.h
     const char *symbol;   // a variable's, or NULL

@@ -12,6 +12,7 @@
 #include "emulation/runner/library.h"
 #include "emulation/runner/regions.h"
 #include "emulation/runner/sites.h"
+#include "emulation/runner/steps.h"
 #include "emulation/runner/workers.h"
 
 #include <err.h>
@@ -118,6 +119,7 @@ int main(int count, char **words) {
     gn_prepare_order();
     gn_prepare_sites();
     gn_prepare_doubts();
+    gn_prepare_steps();
     const gn_library library = gn_open_library(words[1]);
     take_arguments(library.kernel);
     char *before = read_variables(library.variables);

@@ -6,6 +6,7 @@
 #include "emulation/runner/job.h"
 #include "emulation/runner/order.h"
 #include "emulation/runner/regions.h"
+#include "emulation/runner/steps.h"
 #include "emulation/scheduler.h"
 
 #include <err.h>
@@ -58,6 +59,7 @@ static int work(int number) {
     static const gn_observer observer = {.next_block = take_block,
                                          .thread_resumes = gn_thread_resumes,
                                          .thread_pauses = gn_thread_pauses,
+                                         .next_lanes = gn_next_lanes,
                                          .lanes_meet = gn_order_lanes,
                                          .barrier_opens = gn_order_barrier,
                                          .block_spins = on_spin};

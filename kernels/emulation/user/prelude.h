@@ -47,6 +47,7 @@
 #include "emulation/user/functions.h"
 #include "emulation/user/locals.h"
 #include "emulation/user/rounding.h"
+#include "emulation/user/steps.h"
 
 using cudaTextureObject_t = unsigned long long;
 using cudaSurfaceObject_t = unsigned long long;
