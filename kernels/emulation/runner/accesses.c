@@ -173,6 +173,29 @@ INLINE bool is_plainly_fine(char *address, size_t bytes) {
     return gn_region_holds(&own, address, bytes);
 }
 
+// The usual read needs no call either: of one grain that has been written, in the instruction's
+// usual region.
+INLINE bool is_read_quickly(const char *address, size_t bytes, uintptr_t instruction) {
+    const habit *own = &habits[instruction % REMEMBERED];
+    const gn_region *region = &own->region;
+    if (own->instruction != instruction || !gn_region_holds(region, address, bytes) ||
+        gn_lent_count || progress % SAMPLE_EVERY < SAMPLES || region->is_stepped ||
+        (region->marks && gn_may_be_marked(region->marks + (address - region->start), bytes))) {
+        return false;
+    }
+    const gn_history *history = region->history;
+    if (history) {
+        const size_t offset = address - history->start;
+        if (1U << history->shift != bytes || offset % bytes ||
+            !gn_add_quickly(history, offset / bytes,
+                            gn_record_of(GN_READ, gn_clock.thread, own->site, gn_clock.now))) {
+            return false;
+        }
+    }
+    progress += region->kind != GN_OTHER_MEMORY;
+    return true;
+}
+
 // Whether the thread seems to spin until another one writes.
 static bool has_lost_patience(const char *address) {
     polling *own = &polls[gn_clock.thread];
@@ -219,9 +242,15 @@ void gn_fence(bool is_for_grid) {
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
-#define HOOKS(verb, KIND, bytes, plain)                                                            \
+#define HOOKS(verb, KIND, bytes, is_common)                                                        \
     __attribute__((noinline)) static void verb##bytes(char *address, uintptr_t instruction) {      \
-        plain(address, bytes, GN_##KIND, instruction);                                             \
+        if (!(is_common)) {                                                                        \
+            gn_check(address, bytes, GN_##KIND, instruction);                                      \
+        } else if (GN_##KIND == GN_WRITE) {                                                        \
+            check(address, bytes, GN_WRITE, instruction);                                          \
+        } else if (!is_read_quickly(address, bytes, instruction)) {                                \
+            gn_check(address, bytes, GN_READ, instruction);                                        \
+        }                                                                                          \
     }                                                                                              \
     void __tsan_##verb##bytes(char *address) {                                                     \
         if (!is_plainly_fine(address, bytes)) {                                                    \
@@ -237,16 +266,16 @@ void gn_fence(bool is_for_grid) {
     void __tsan_unaligned_volatile_##verb##bytes(char *address)                                    \
         __attribute__((alias("__tsan_volatile_" #verb #bytes)));
 
-HOOKS(read, READ, 1, gn_check)
-HOOKS(read, READ, 2, gn_check)
-HOOKS(read, READ, 4, check)
-HOOKS(read, READ, 8, check)
-HOOKS(read, READ, 16, gn_check)
-HOOKS(write, WRITE, 1, gn_check)
-HOOKS(write, WRITE, 2, gn_check)
-HOOKS(write, WRITE, 4, check)
-HOOKS(write, WRITE, 8, check)
-HOOKS(write, WRITE, 16, gn_check)
+HOOKS(read, READ, 1, false)
+HOOKS(read, READ, 2, false)
+HOOKS(read, READ, 4, true)
+HOOKS(read, READ, 8, true)
+HOOKS(read, READ, 16, false)
+HOOKS(write, WRITE, 1, false)
+HOOKS(write, WRITE, 2, false)
+HOOKS(write, WRITE, 4, true)
+HOOKS(write, WRITE, 8, true)
+HOOKS(write, WRITE, 16, false)
 
 void __tsan_read_range(const void *address, size_t bytes) {
     gn_check(address, bytes, GN_READ, GN_CALLER);
