@@ -244,12 +244,10 @@ void gn_fence(bool is_for_grid) {
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
 #define HOOKS(verb, KIND, bytes, is_common)                                                        \
     __attribute__((noinline)) static void verb##bytes(char *address, uintptr_t instruction) {      \
-        if (!(is_common)) {                                                                        \
-            gn_check(address, bytes, GN_##KIND, instruction);                                      \
-        } else if (GN_##KIND == GN_WRITE) {                                                        \
+        if ((is_common) && GN_##KIND == GN_WRITE) {                                                \
             check(address, bytes, GN_WRITE, instruction);                                          \
-        } else if (!is_read_quickly(address, bytes, instruction)) {                                \
-            gn_check(address, bytes, GN_READ, instruction);                                        \
+        } else if (!(is_common) || !is_read_quickly(address, bytes, instruction)) {                \
+            gn_check(address, bytes, GN_##KIND, instruction);                                      \
         }                                                                                          \
     }                                                                                              \
     void __tsan_##verb##bytes(char *address) {                                                     \
