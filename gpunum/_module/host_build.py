@@ -28,6 +28,7 @@ LINE_NUMBERS = ["-gdwarf-4", "-g1"]  # with version 5, addr2line may name the wr
 AS_ON_A_GPU = ["-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"]
 FOR_GCC = [
     "-fno-tree-loop-im",  # it would read what only a branch of a loop reads
+    "-fno-tree-dse",  # a write that its own thread replaces can still race
     "-fno-diagnostics-show-caret",
 ]
 FOR_CLANG = ["-ferror-limit=0", "-fno-caret-diagnostics"]
@@ -36,10 +37,14 @@ FOR_LLVM = [
     "capture-tracking-max-uses-to-explore=0",  # or it leaves out the elements of local arrays
     "enable-tail-merge=false",  # each access keeps its own instruction, and its line
 ]
-# With these and the linker's script, host code is dropped, and no static object is constructed.
+# With these, no static constructors and only the runner's exports, the linker drops host code.
 ONLY_THE_KERNEL = ["-fvisibility=hidden", "-ffunction-sections", "-fdata-sections"]
-SCRIPT = "SECTIONS { /DISCARD/ : { *(.init_array*) *(.fini_array*) } } INSERT AFTER .text;"
-WRAPPED = ["memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam", "__assert_fail", "clock"]
+CONSTRUCTORS = [".init_array*", ".fini_array*"]
+SCRIPT = "VERSION { { global: gn_*; local: *; }; }"
+# These touch the caller's memory, so runner/libc.c checks them. The compiler must leave the calls.
+COPIES = ["memcpy", "memmove", "memset"]
+CHECKED = COPIES + [name + f for name in ("sincos", "modf", "frexp", "remquo") for f in ("", "f")]
+WRAPPED = [*CHECKED, "malloc", "_Znwm", "_Znam", "__assert_fail", "clock"]
 # But for macros, the other options only tune the code for a GPU. The emulator itself needs C++17.
 KEPT_OPTION = re.compile(r"-I|--?std=c\+\+2")
 
@@ -48,10 +53,11 @@ RENAMED = {
     "__CUDACC_VER_MAJOR__": "GN_CUDACC_VER_MAJOR",
     "__CUDA_ARCH__": "GN_CUDA_ARCH",
     "__noinline__": "GN_NOINLINE",
+    **{f"__builtin_{name}": name for name in COPIES},
 }
 REWRITTEN = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'
-    |\b(?P<word>__CUDACC__|__CUDACC_VER_MAJOR__|__CUDA_ARCH__|__noinline__)\b
+    rf"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'
+    |\b(?P<word>{"|".join(RENAMED)})\b
     |(?P<ptx>\b(?:asm|__asm|__asm__)(?:\s+_*volatile_*)?)(?=\s*\((?!\s*""\s*[:)]))""",
     re.DOTALL | re.VERBOSE,
 )
@@ -113,14 +119,14 @@ def runner() -> bytes:
         command = [*compiler, "-O2", "-fPIE", "-pie", "-rdynamic", *COMMON, f"-o{folder}/runner"]
         for path in [*EMULATOR.glob("*.c"), *EMULATOR.glob("runner/*.c")]:
             command += ["-xc", str(path)]  # g++ forgets the language after each file
-        programs.run([*command, "-pthread", "-ldl"], folder)
+        programs.run([*command, "-pthread", "-ldl", "-lm"], folder)
         return (folder / "runner").read_bytes()
 
     return programs.cached(compiler[0], ("runner", compiler, _edition()), build)
 
 
-def library(source: Source, kernel: str, variables: Sequence[str]) -> bytes:
-    """`kernel` and `variables` are expressions."""
+def library(source: Source, kernel: str, variables: Sequence[str], has_steps: bool) -> bytes:
+    """`kernel` and `variables` are expressions. With steps, each thread says where it is."""
     if source.reads_files:
         raise programs.refusal(
             f"{source.title} cannot be emulated, since a macro or an option names a header of it. "
@@ -129,9 +135,9 @@ def library(source: Source, kernel: str, variables: Sequence[str]) -> bytes:
     compiler = _compiler()
     ending = ENDING.format(kernel=kernel)
     ending += "".join(EXPORTED + VARIABLE.format(*each) for each in enumerate(variables))
-    key = compiler, _edition(), source, ending, toolkit_folders()
+    key = compiler, _edition(), source, ending, has_steps, toolkit_folders()
     return programs.cached(
-        compiler[0], key, lambda folder: _Build(compiler, source, ending, folder).run()
+        compiler[0], key, lambda folder: _Build(compiler, source, ending, has_steps, folder).run()
     )
 
 
@@ -145,17 +151,20 @@ def refusal(name: str, log: str) -> _core.CompileError:
 
 
 class _Build:
-    def __init__(self, compiler: list[str], source: Source, ending: str, folder: Path) -> None:
+    def __init__(
+        self, compiler: list[str], source: Source, ending: str, has_steps: bool, folder: Path
+    ) -> None:
         self.compiler, self.source, self.ending, self.folder = compiler, source, ending, folder
         texts = {**source.headers, MAIN: source.text}
         self.files = {name: REWRITTEN.sub(_rewritten, text) for name, text in texts.items()}
-        self.note = ""
+        self.has_steps, self.note = has_steps, ""
         is_clang = "clang" in programs.run([*compiler, "--version"], folder)
         flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
         settings = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
         for setting in settings + FOR_LLVM * is_clang:
             flags += ["-mllvm", f"-{setting}"] if is_clang else ["--param", setting]
         flags += FOR_CLANG if is_clang else FOR_GCC
+        flags += [f"-fno-builtin-{name}" for name in CHECKED]
         flags += [*COMMON, *AS_ON_A_GPU, *ONLY_THE_KERNEL, f"-I{EMULATOR / 'user'}"]
         self.command = [*compiler, *flags, *filter(KEPT_OPTION.match, source.options)]
 
@@ -192,13 +201,15 @@ class _Build:
     def _compile(self, built: Path) -> None:
         """Leaves out what it must. Without a header, it starts again."""
         # They are slow to import, and a cached kernel needs none of them.
-        from gpunum._module import adapt
+        from gpunum._module import adapt, steps
         from gpunum._module.outline import Outline
         from gpunum._module.prune import Pruner
 
         outline = Outline(self._preprocessed(), self.source.headers)
         adapt.adapt_shared(outline)
         adapt.watch_locals(outline)
+        if self.has_steps:
+            steps.mark_statements(outline)
         pruner = Pruner(outline, self.note)
         if not self._errors(outline.source(), "-c", "-o", built):
             return
@@ -230,8 +241,10 @@ class _Build:
         built, linked = self.folder / "source.o", self.folder / "kernel.so"
         self._compile(built)
         linking = ["-Wl,--gc-sections,-z,now", *(f"-Wl,--wrap={each}" for each in WRAPPED)]
-        linking += ["-T", str(self._write("script", SCRIPT))]  # -Wl would split it at its commas
+        linking += [str(self._write("script", SCRIPT))]
         try:
+            # The linker would keep what they call, even if it were told to discard them.
+            programs.run(["objcopy", *(f"-R{each}" for each in CONSTRUCTORS), built], self.folder)
             programs.run([*self.compiler, "-shared", built, *linking, "-o", linked], self.folder)
         except _core.CompileError as error:
             raise refusal(self.source.title, error.log) from None

@@ -102,6 +102,54 @@ CORRECT(a_level_of_a_search, 2, 32, 2) {
     }
 }
 
+CORRECT(a_level_of_a_search_with_atomics, 2, 32, 1) {
+    if (I % 8 == 1 || x[I] == 7) atomicCAS(x + (I + 3) % 64, 0, 1);
+    if (I % 8 == 2 || x[64 + I] == 7) atomicMin(x + 64 + (I + 3) % 64, -1);
+    if (I == 0) *x = 1;
+}
+
+CORRECT(sieve, 1, 30, 168) {
+    const int p = T + 2;
+    for (int m = x[p] ? 1000 : p * p; m < 1000; m += p) x[m] = 1;
+    __syncthreads();
+    for (int m = x[p] ? 1000 : 2 * p; m < 1000; m += p) x[m] = 1; // which changes nothing
+    __syncthreads();
+    for (int m = 2; T == 0 && m < 1000; m++) *x += !x[m];
+}
+
+CORRECT(shortest_paths, 1, 64, 14) {
+    __shared__ int d[8][8];
+    const int i = T / 8, j = T % 8;
+    int own = d[i][j] = x[1 + T] = 2 * (i - j) * (i - j);
+    for (int k = 0; k < 8; k++) {
+        __syncthreads();
+        x[1 + T] = min(x[1 + T], x[1 + 8 * i + k] + x[1 + 8 * k + j]);
+        d[i][j] = own = min(own, d[i][k] + d[k][j]);
+    }
+    if (T == 7) *x = (own + x[1 + T]) / 2;
+}
+
+BUG(flag_cleared_by_a_thread_that_sets_it, 4, 64) {
+    if (I == 0) *x = 0; // here
+    if (in[I] % 200 == 1) *x = 1; // here
+}
+
+BUG(value_that_its_own_thread_replaces, 1, 64) {
+    if (T == 0) *x = 5; // here
+    if (T == 0) x[in[0] - 1] = 1;
+    if (T == 40) *x = 1; // here
+}
+
+BUG(marks_that_are_counted_too_early, 1, 64) {
+    x[1 + T] = 1; // here
+    if (T == 0) *x = x[64]; // here
+}
+
+BUG(maximum_read_after_an_atomic_that_changes_nothing, 1, 64) {
+    atomicMax(x + 1, 100 - in[T]); // here
+    if (T == 63) *x = x[1]; // here
+}
+
 CORRECT(slots_from_an_atomic, 8, 64, 512) {
     x[1 + atomicAdd(x, 1)] = I;
 }
@@ -204,6 +252,12 @@ BUG(volatile_across_warps, 1, 128) {
     if (T == 0) *x = s[0];
 }
 
+BUG(volatile_stands_for_no_barrier, 1, 64) {
+    __shared__ volatile int s[64];
+    s[T] = in[T]; // here
+    if (T < 32) x[T] = s[63 - T]; // here
+}
+
 CORRECT(global_memory_across_a_barrier, 4, 64, 64) {
     x[I] = in[I];
     __syncthreads();
@@ -237,6 +291,32 @@ BUG(a_field_of_a_copied_struct, 1, 2) {
 
 BUG(copies_that_overlap, 2, 1) {
     memcpy(x + 99 * B, in, 4 * in[99]); // here
+}
+
+BUG(small_copies_that_overlap, 1, 2) {
+    memcpy(x + 5 * T, in + 6 * T, 24); // here
+}
+
+BUG(small_memset_with_no_barrier, 1, 64) {
+    __shared__ int s[16];
+    if (T == 0) memset(s, 0, sizeof s); // here
+    atomicAdd(s + T % 16, 1); // here
+}
+
+BUG(one_place_for_all_sines, 1, 2) {
+    __sincosf(in[T], (float *)x, (float *)x + 1 + T); // here
+}
+
+BUG(one_place_for_all_whole_parts, 1, 2) {
+    x[2 + T] = modf(1.5 * in[T], (double *)x); // here
+}
+
+BUG(one_place_for_all_exponents, 1, 2) {
+    x[1 + T] = frexp(1.0f * in[T], x); // here
+}
+
+BUG(one_place_for_all_quotients, 1, 2) {
+    x[1 + T] = remquof(in[T], 1, x); // here
 }
 
 __device__ int3 added(int3 a, int3 b) {
@@ -353,6 +433,110 @@ ALLOWED(volatile_steps_of_one_warp, 1, 32, 32 * 33 / 2) {
         if (T < step) v[T] += v[T + step];
     }
     if (T == 0) *x = s[0];
+}
+
+ALLOWED(volatile_maximum_with_branches, 1, 32, 63) {
+    __shared__ volatile int s[64];
+    s[T] = T * 37 % 64;
+    s[T + 32] = (T + 32) * 37 % 64;
+    if (s[T + 32] > s[T]) s[T] = s[T + 32];
+    if (s[T ^ 16] > s[T]) s[T] = s[T ^ 16];
+    if (s[T ^ 8] > s[T]) s[T] = s[T ^ 8];
+    if (s[T ^ 4] > s[T]) s[T] = s[T ^ 4];
+    if (s[T ^ 2] > s[T]) s[T] = s[T ^ 2];
+    if (s[T ^ 1] > s[T]) s[T] = s[T ^ 1];
+    atomicOr(x, s[T] == 63 ? 63 : 64);
+}
+
+ALLOWED(lanes_rejoin_after_a_branch, 1, 32, 32 * 14) {
+    __shared__ int s;
+    volatile int &v = s;
+    v = 0;
+    if (T == 31) v = 7;
+    const int plain = s;
+    atomicAdd(x, plain + v);
+}
+
+__device__ void add_neighbour(volatile int *v, int step);
+
+ALLOWED(lanes_rejoin_in_each_round_and_after_a_call, 2, 32, 2 * 32 * 32 * (1 + 2 + 3)) {
+    __shared__ volatile int s[32];
+    int row = 0;
+    while (true) {
+        s[T] = ++row;
+        for (int step = 16; step > 0; step /= 2) add_neighbour(s, step);
+        atomicAdd(x, s[0]);
+        if (row == in[2]) break;
+        if (T < 31) continue;
+        s[0] = -1;
+    }
+}
+
+__device__ void add_neighbour(volatile int *v, int step) {
+    if (T >= step) return;
+    v[T] += v[T + step];
+}
+
+__host__ __device__ constexpr int doubled(int n) {
+    for (int i = 0; i < 1; i++) n *= 2;
+    return n;
+}
+
+ALLOWED(lanes_keep_step_through_any_statement, 1, 32, 32 * 33 / 2) {
+    constexpr auto lanes = [] { return doubled(16); };
+    __shared__ volatile int s[lanes()];
+    struct Scan {
+        __device__ static void by(volatile int *v, int step) {
+            v[T] += T >= step ? v[T - step] : 0;
+        }
+    };
+    const auto by = [&](int step) {
+        if (T >= step) s[T] += s[T - step];
+    };
+    s[T] = 1;
+    Scan::by(s, 1);
+    switch (T / 2) {
+    case 0: break;
+    default: by(2);
+    }
+    if (T < 4) goto skipped;
+    by(4);
+skipped:
+#pragma unroll
+    for (int step; (step = 8) > in[0];) {
+        do by(step); while ((step *= 2) < 32);
+        break;
+    }
+    atomicAdd(x, s[31 - T]);
+}
+
+ALLOWED(histogram_with_tags, 1, 32, 8) {
+    volatile int *bin = x + 1 + in[T] % 4;
+    int tagged;
+    do {
+        tagged = T << 8 | (*bin & 255) + 1;
+        *bin = tagged;
+    } while (*bin != tagged);
+    if (T == 0) *x = *bin & 255;
+}
+
+BUG(volatile_histogram_of_one_warp, 1, 32) {
+    ((volatile int *)x)[in[T] % 4]++; // here
+}
+
+BUG(plain_race_beside_volatile_steps, 1, 32) {
+    __shared__ volatile int s[32];
+    s[T] = T;
+    const int one = s[T ^ 1] / 32 + 1;
+    const int count = *x;
+    *x = count + one; // here
+}
+
+ALLOWED(flag_from_a_later_lane, 1, 32, 5) {
+    volatile int *flag = x + 1;
+    if (T == 0) while (!*flag) {}
+    else if (T == 31) *flag = 5;
+    if (T == 0) *x = *flag;
 }
 
 // Fences

@@ -5,6 +5,7 @@
 #include "emulation/runner/faults.h"
 #include "emulation/runner/races.h"
 #include "emulation/runner/sites.h"
+#include "emulation/runner/steps.h"
 #include "emulation/runner/unwritten.h"
 
 #include <string.h>
@@ -17,7 +18,6 @@ enum {
     IDLE_POLL = 32,  // what a poll counts for if nothing has happened since the last
     SAMPLES = 4,     // reads in a row
     SAMPLE_EVERY = 1 << 12,
-    CYCLES_PER_LOOK = 1000,
 };
 
 // An instruction nearly always stays in one region.
@@ -39,7 +39,7 @@ static polling polls[GN_MOST_THREADS];
 static bool has_polled;
 static uint64_t progress; // counts the accesses to arguments and variables, but for polls
 static char *stack;
-static const char *sampled; // by the running thread
+static const char *sampled[GN_MOST_THREADS];
 
 static void finish_accesses(void) {
     if (gn_lent_count) {
@@ -60,7 +60,9 @@ void gn_block_starts(void) {
 void gn_thread_resumes(unsigned thread, char *own_stack) {
     gn_clock.thread = thread;
     stack = own_stack;
-    sampled = NULL;
+    if (!gn_job->stepped) { // or else it would be paused before every sample
+        sampled[thread] = NULL;
+    }
 }
 
 void gn_thread_pauses(void) {
@@ -74,7 +76,7 @@ __attribute__((noinline)) static void look_up(habit *found, uintptr_t instructio
     const gn_region *region =
         gn_region_holds(&offered, address, bytes) ? &offered : gn_find_region(address, bytes);
     if (!region) {
-        char place[128];
+        char place[192];
         gn_describe_stray(address, place, sizeof place);
         gn_fault("%s %zu bytes at %s,", verb, bytes, place);
     }
@@ -93,18 +95,31 @@ static unsigned char *marks_of_local(char *address) {
     return (unsigned char *)address + GN_STACK_BYTES;
 }
 
-static void meet_other_lanes(bool is_spinning) {
-    gn_runners_thread.wait(GN_ACTIVE_LANES, ~0U, is_spinning, (gn_site){"", 0});
+// Other lanes may take the habit's place meanwhile.
+__attribute__((noinline)) static void wait_in_step(habit *own, char *address, gn_access_kind kind) {
+    const habit kept = *own;
+    gn_wait_in_step(&kept.region, address, kind, kept.site);
+    *own = kept;
 }
 
 // A thread that spins on a plain read must give way too, or its race would never show.
-__attribute__((noinline)) static void sample(const char *address) {
+__attribute__((noinline)) static void sample(const char *address, uintptr_t instruction) {
     static unsigned repeats;
-    repeats = address == sampled ? repeats + 1 : 0;
-    sampled = address;
+    repeats = address == sampled[gn_clock.thread] ? repeats + 1 : 0;
+    sampled[gn_clock.thread] = address;
     if (repeats > SAMPLES) { // all of the last samples, and now the next ones
-        meet_other_lanes(true);
+        gn_sites[gn_site_of(instruction)].spins = true;
+        gn_give_way();
     }
+}
+
+INLINE habit *habit_of(const char *address, size_t bytes, gn_access_kind kind,
+                       uintptr_t instruction) {
+    habit *own = &habits[instruction % REMEMBERED];
+    if (own->instruction != instruction || !gn_region_holds(&own->region, address, bytes)) {
+        look_up(own, instruction, address, bytes, kind < GN_WRITE ? "reads" : "writes");
+    }
+    return own;
 }
 
 INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t instruction) {
@@ -116,15 +131,15 @@ INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t in
         return;
     }
     if (kind == GN_READ && progress % SAMPLE_EVERY < SAMPLES) {
-        sample(address);
+        sample(address, instruction);
     }
-    habit *own = &habits[instruction % REMEMBERED];
+    habit *own = habit_of(address, bytes, kind, instruction);
     const gn_region *region = &own->region;
-    if (own->instruction != instruction || !gn_region_holds(region, address, bytes)) {
-        look_up(own, instruction, address, bytes, kind < GN_WRITE ? "reads" : "writes");
-    }
     if (region->kind == GN_OTHER_MEMORY) {
         return;
+    }
+    if (region->is_stepped) {
+        wait_in_step(own, address, kind);
     }
     progress += kind != GN_VOLATILE_READ && kind != GN_ATOMIC;
     // Not before a read: the copy of a struct announces its write first, and then its read.
@@ -142,8 +157,8 @@ INLINE void check(char *address, size_t bytes, gn_access_kind kind, uintptr_t in
 }
 
 // One copy for all that are rare.
-__attribute__((noinline)) static void check_any(const volatile void *address, size_t bytes,
-                                                gn_access_kind kind, uintptr_t instruction) {
+__attribute__((noinline)) void gn_check(const volatile void *address, size_t bytes,
+                                        gn_access_kind kind, uintptr_t instruction) {
     if (bytes) {
         check((char *)address, bytes, kind, instruction);
     }
@@ -158,6 +173,29 @@ INLINE bool is_plainly_fine(char *address, size_t bytes) {
     return gn_region_holds(&own, address, bytes);
 }
 
+// The usual read needs no call either: of one grain that has been written, in the instruction's
+// usual region.
+INLINE bool is_read_quickly(const char *address, size_t bytes, uintptr_t instruction) {
+    const habit *own = &habits[instruction % REMEMBERED];
+    const gn_region *region = &own->region;
+    if (own->instruction != instruction || !gn_region_holds(region, address, bytes) ||
+        gn_lent_count || progress % SAMPLE_EVERY < SAMPLES || region->is_stepped ||
+        (region->marks && gn_may_be_marked(region->marks + (address - region->start), bytes))) {
+        return false;
+    }
+    const gn_history *history = region->history;
+    if (history) {
+        const size_t offset = address - history->start;
+        if (1U << history->shift != bytes || offset % bytes ||
+            !gn_add_quickly(history, offset / bytes,
+                            gn_record_of(GN_READ, gn_clock.thread, own->site, gn_clock.now))) {
+            return false;
+        }
+    }
+    progress += region->kind != GN_OTHER_MEMORY;
+    return true;
+}
+
 // Whether the thread seems to spin until another one writes.
 static bool has_lost_patience(const char *address) {
     polling *own = &polls[gn_clock.thread];
@@ -168,18 +206,23 @@ static bool has_lost_patience(const char *address) {
     return count >= PATIENCE;
 }
 
-// Older kernels count on a warp's lanes to go in step through volatile accesses, with no barrier.
 static void check_volatile(char *address, size_t bytes, gn_access_kind kind,
                            uintptr_t instruction) {
     if (!is_local(address, bytes)) {
-        meet_other_lanes(kind == GN_VOLATILE_READ && has_lost_patience(address));
+        const gn_region *region = &habit_of(address, bytes, kind, instruction)->region;
+        if (region->history && !region->is_stepped) {
+            gn_require_steps(region);
+        }
+        if (kind == GN_VOLATILE_READ && has_lost_patience(address)) {
+            gn_give_way();
+        }
     }
-    check_any(address, bytes, kind, instruction);
+    gn_check(address, bytes, kind, instruction);
 }
 
 void gn_check_atomic(const void *address, size_t bytes, gn_access_kind kind,
                      uintptr_t instruction) {
-    check_any(address, bytes, kind, instruction);
+    gn_check(address, bytes, kind, instruction);
     if ((uintptr_t)address % bytes) {
         gn_fault("uses a misaligned address");
     }
@@ -188,7 +231,7 @@ void gn_check_atomic(const void *address, size_t bytes, gn_access_kind kind,
 void gn_after_atomic(const void *address, bool has_changed) {
     progress += has_changed;
     if (!has_changed && has_lost_patience(address)) {
-        meet_other_lanes(true);
+        gn_give_way();
     }
 }
 
@@ -199,9 +242,13 @@ void gn_fence(bool is_for_grid) {
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
-#define HOOKS(verb, KIND, bytes, plain)                                                            \
+#define HOOKS(verb, KIND, bytes, is_common)                                                        \
     __attribute__((noinline)) static void verb##bytes(char *address, uintptr_t instruction) {      \
-        plain(address, bytes, GN_##KIND, instruction);                                             \
+        if ((is_common) && GN_##KIND == GN_WRITE) {                                                \
+            check(address, bytes, GN_WRITE, instruction);                                          \
+        } else if (!(is_common) || !is_read_quickly(address, bytes, instruction)) {                \
+            gn_check(address, bytes, GN_##KIND, instruction);                                      \
+        }                                                                                          \
     }                                                                                              \
     void __tsan_##verb##bytes(char *address) {                                                     \
         if (!is_plainly_fine(address, bytes)) {                                                    \
@@ -209,7 +256,7 @@ void gn_fence(bool is_for_grid) {
         }                                                                                          \
     }                                                                                              \
     void __tsan_unaligned_##verb##bytes(char *address) {                                           \
-        check_any(address, bytes, GN_##KIND, GN_CALLER);                                           \
+        gn_check(address, bytes, GN_##KIND, GN_CALLER);                                            \
     }                                                                                              \
     void __tsan_volatile_##verb##bytes(char *address) {                                            \
         check_volatile(address, bytes, GN_VOLATILE_##KIND, GN_CALLER);                             \
@@ -217,48 +264,28 @@ void gn_fence(bool is_for_grid) {
     void __tsan_unaligned_volatile_##verb##bytes(char *address)                                    \
         __attribute__((alias("__tsan_volatile_" #verb #bytes)));
 
-HOOKS(read, READ, 1, check_any)
-HOOKS(read, READ, 2, check_any)
-HOOKS(read, READ, 4, check)
-HOOKS(read, READ, 8, check)
-HOOKS(read, READ, 16, check_any)
-HOOKS(write, WRITE, 1, check_any)
-HOOKS(write, WRITE, 2, check_any)
-HOOKS(write, WRITE, 4, check)
-HOOKS(write, WRITE, 8, check)
-HOOKS(write, WRITE, 16, check_any)
+HOOKS(read, READ, 1, false)
+HOOKS(read, READ, 2, false)
+HOOKS(read, READ, 4, true)
+HOOKS(read, READ, 8, true)
+HOOKS(read, READ, 16, false)
+HOOKS(write, WRITE, 1, false)
+HOOKS(write, WRITE, 2, false)
+HOOKS(write, WRITE, 4, true)
+HOOKS(write, WRITE, 8, true)
+HOOKS(write, WRITE, 16, false)
 
 void __tsan_read_range(const void *address, size_t bytes) {
-    check_any(address, bytes, GN_READ, GN_CALLER);
+    gn_check(address, bytes, GN_READ, GN_CALLER);
 }
 
 void __tsan_write_range(const void *address, size_t bytes) {
-    check_any(address, bytes, GN_WRITE, GN_CALLER);
-}
-
-void *__wrap_memmove(void *to, const void *from, size_t bytes) {
-    // Each of the two accesses needs a site of its own.
-    check_any(from, bytes, GN_READ, GN_CALLER - 1);
-    void *copy = gn_lent_count ? memcpy(__builtin_alloca(bytes), from, bytes) : NULL;
-    check_any(to, bytes, GN_WRITE, GN_CALLER);
-    return memmove(to, copy ? copy : from, bytes);
-}
-
-void *__wrap_memset(void *to, int byte, size_t bytes) {
-    check_any(to, bytes, GN_WRITE, GN_CALLER);
-    return memset(to, byte, bytes);
+    gn_check(address, bytes, GN_WRITE, GN_CALLER);
 }
 
 static void ignore(void) {
 }
 
-void *__wrap_memcpy(void *to, const void *from, size_t bytes)
-    __attribute__((alias("__wrap_memmove")));
-void *__tsan_memcpy(void *to, const void *from, size_t bytes)
-    __attribute__((alias("__wrap_memmove")));
-void *__tsan_memmove(void *to, const void *from, size_t bytes)
-    __attribute__((alias("__wrap_memmove")));
-void *__tsan_memset(void *to, int byte, size_t bytes) __attribute__((alias("__wrap_memset")));
 void __tsan_init(void) __attribute__((alias("ignore")));
 void __tsan_vptr_read(void) __attribute__((alias("ignore")));
 void __tsan_vptr_update(void) __attribute__((alias("ignore")));
@@ -278,11 +305,5 @@ void gn_forget_local(const volatile void *address, size_t bytes) {
     if (is_local(start, bytes)) {
         memset(marks_of_local(start), 0, bytes);
     }
-}
-
-// It moves on only when it is looked at, so that each run of a launch sees the same times.
-long __wrap_clock(void) {
-    static long cycles;
-    return cycles += CYCLES_PER_LOOK;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)

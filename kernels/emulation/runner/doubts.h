@@ -13,9 +13,11 @@ enum {
 
 typedef enum {
     GN_UNWRITTEN,
+    GN_UNDEFINED, // an operation on what may be junk. Its `write` is a hash of its site and operand
     GN_RACING,
     GN_RACING_VOLATILE, // both the read and the write are
     GN_UNFENCED,        // likewise, and a flag tells of the write, but no fence came before it
+    GN_LOST,            // lanes in step have read one address, and then all write it
 } gn_doubt_kind;
 
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
     unsigned write;
     bool is_write_atomic;
     bool is_read_first;
+    bool is_silent; // the write has stored what was there already
 } gn_doubt;
 
 void gn_prepare_doubts(void);

@@ -15,6 +15,7 @@ enum {
 };
 
 static const char *names[UCHAR_MAX + 1];
+bool gn_has_read_junk;
 
 static unsigned char mark_of(const char *local) {
     for (int mark = NAMELESS + 1; mark <= UCHAR_MAX; mark++) {
@@ -66,7 +67,7 @@ void gn_read_unwritten(char *address, unsigned char *marks, size_t bytes, gn_acc
     unsigned char mark = 0;
     for (size_t i = 0; i < bytes; i++) {
         if (marks[i] && (unsigned char)address[i] != GN_JUNK) {
-            // The C library has written it.
+            // A call has returned a struct there, which g++ does not report.
             memset(marks, 0, bytes);
             return;
         }
@@ -76,6 +77,7 @@ void gn_read_unwritten(char *address, unsigned char *marks, size_t bytes, gn_acc
     if (!unwritten) {
         return;
     }
+    gn_has_read_junk = true;
     const unsigned site = gn_site_of(instruction);
     char *text = gn_add_doubt((gn_doubt){.kind = GN_UNWRITTEN, .read = site});
     if (text) {
