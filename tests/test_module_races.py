@@ -110,3 +110,14 @@ def test_the_atomics_of_libcudacxx_order_data_if_they_release():
     assert x.tolist() == [6, 0, 12]
     with pytest.raises(gn.CudaError, match=r"data race.*:6, and .*:6\."):
         kernel(x, False, grid=2, block=3, device="cpu")
+
+
+def test_what_blocks_learn_from_atomics_does_not_depend_on_the_cores():
+    source = """__global__ void tickets(int* count, int* taken) {
+        for (int i = blockIdx.x ? 0 : 200000; i > 0; i--) taken[0] = i;
+        taken[blockIdx.x] = atomicAdd(count, 1);
+    }"""
+    count, taken = np.zeros(1, np.int32), np.zeros(4, np.int32)
+    with gn.options(cpu_threads=3):
+        gn.Module.from_source(source).kernel("tickets")(count, taken, grid=4, block=1, device="cpu")
+    assert taken.tolist() == [0, 1, 2, 3]

@@ -8,7 +8,13 @@
 extern "C" void gn_begin_atomic(const void *address, unsigned long bytes);
 extern "C" bool gn_compare_exchange(void *address, void *old, const void *changed,
                                     unsigned long bytes);
+// Always true. As it is const, the compiler drops the call if nothing uses the atomic's result.
+extern "C" __attribute__((const)) bool gn_use_result(const void *address);
 #else
+inline bool gn_use_result(const void * /*address*/) {
+    return true;
+}
+
 inline void gn_begin_atomic(const void * /*address*/, unsigned long /*bytes*/) {
 }
 
@@ -44,7 +50,8 @@ GN_UNWATCHED T exchange(T *address, const Change &change) {
 template <class T, class Change>
 GN_AT_CALLER T update(T *address, const Change &change) {
     gn_begin_atomic(address, sizeof *address);
-    return exchange(address, change);
+    const T old = exchange(address, change);
+    return gn_use_result(address) ? old : T{};
 }
 
 } // namespace gn_emulation

@@ -1,5 +1,8 @@
 // CUDA's atomic functions, and the C++ ones that cuda::atomic is made of.
 #include "emulation/runner/accesses.h"
+#include "emulation/runner/findings.h"
+#include "emulation/runner/job.h"
+#include "emulation/runner/regions.h"
 
 #include <string.h>
 
@@ -9,6 +12,16 @@
 // An atomic function of CUDA's starts with this, and goes on until it has exchanged.
 void gn_begin_atomic(const void *address, size_t bytes) {
     gn_check_atomic(address, bytes, GN_ATOMIC, GN_CALLER);
+}
+
+// What a block learns from an atomic depends on the order of the blocks, and so may its later
+// races.
+bool gn_use_result(const void *address) {
+    const gn_region *region = gn_is_serial() ? NULL : gn_find_region(address, 1);
+    if (region && region->history && region->history->is_contended) {
+        gn_require_serial();
+    }
+    return true;
 }
 
 #define EXCHANGE(T)                                                                                \
@@ -36,6 +49,7 @@ void __tsan_atomic_thread_fence(int order) {
                                                 int order) {                                       \
         __tsan_atomic_thread_fence(order);                                                         \
         gn_check_atomic(address, sizeof value, GN_ATOMIC, GN_CALLER);                              \
+        gn_use_result(address);                                                                    \
         const uint##bits##_t old = __atomic_##operation(address, value, __ATOMIC_RELAXED);         \
         gn_after_atomic(address, old != __atomic_load_n(address, __ATOMIC_RELAXED));               \
         return old;                                                                                \
@@ -46,6 +60,7 @@ void __tsan_atomic_thread_fence(int order) {
         uint##bits##_t *address, Expected expected, uint##bits##_t value, int order) {             \
         __tsan_atomic_thread_fence(order);                                                         \
         gn_check_atomic(address, sizeof value, GN_ATOMIC, GN_CALLER);                              \
+        gn_use_result(address);                                                                    \
         const bool is_done = __atomic_compare_exchange_n(address, at, value, false,                \
                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED);      \
         gn_after_atomic(address, is_done);                                                         \
@@ -54,6 +69,7 @@ void __tsan_atomic_thread_fence(int order) {
 #define ATOMICS(bits)                                                                              \
     uint##bits##_t __tsan_atomic##bits##_load(const uint##bits##_t *address) {                     \
         gn_check_atomic(address, sizeof *address, GN_VOLATILE_READ, GN_CALLER);                    \
+        gn_use_result(address);                                                                    \
         const uint##bits##_t value = __atomic_load_n(address, __ATOMIC_RELAXED);                   \
         gn_after_atomic(address, false);                                                           \
         return value;                                                                              \
