@@ -16,7 +16,7 @@ import numpy as np
 from figures import print_figure
 
 import gpunum as gn
-from gpunum._demo import relaxation
+from gpunum._cli.demo import relaxation
 
 MEMORY_TARGET = 256  # MiB
 FIRST_CALL_TARGET = 1  # s

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jobs import Job, numbers
 
-from gpunum._demo.relaxation import operands as relaxation_operands
+from gpunum._cli.demo.relaxation import operands as relaxation_operands
 
 if TYPE_CHECKING:
     from collections.abc import Callable

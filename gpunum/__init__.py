@@ -60,30 +60,33 @@ from gpunum._reduce import (
 )
 from gpunum._version import __version__ as __version__
 
+# Stored pickles name private modules. Those that have moved since keep their old names in there.
+__path__.append(f"{__path__[0]}/_moved")
+
 # These take most of the time to import, so each waits until it is first used.
 if TYPE_CHECKING:
+    from gpunum._array.device_array import DeviceArray
     from gpunum._benchmark import benchmark
-    from gpunum._device_array import DeviceArray
     from gpunum._fuse import fuse
     from gpunum._integrate import integrate
     from gpunum._integrate.result import IntegrationStatus, IntegrationWarning
     from gpunum._integrate.several import integrate_nd
+    from gpunum._interop.report import PerformanceWarning
     from gpunum._module import Module
     from gpunum._profile import profile
     from gpunum._random import default_rng
-    from gpunum._trace.report import PerformanceWarning
 else:
     _LATE = {
         "benchmark": "_benchmark",
         "default_rng": "_random",
-        "DeviceArray": "_device_array",
+        "DeviceArray": "_array.device_array",
         "fuse": "_fuse",
         "integrate": "_integrate",
         "integrate_nd": "_integrate.several",
         "IntegrationStatus": "_integrate.result",
         "IntegrationWarning": "_integrate.result",
         "Module": "_module",
-        "PerformanceWarning": "_trace.report",
+        "PerformanceWarning": "_interop.report",
         "profile": "_profile",
     }
 

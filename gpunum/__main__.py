@@ -3,19 +3,19 @@
 import argparse
 import sys
 
-from gpunum import _demo, _info
+from gpunum._cli import demo, info
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m gpunum")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="say what was found, and what to do about what was not")
-    demo = commands.add_parser("demo", help="time some jobs against NumPy, and check the results")
-    demo.add_argument("--small", action="store_true", help="leave out the large sizes")
+    timing = commands.add_parser("demo", help="time some jobs against NumPy, and check the results")
+    timing.add_argument("--small", action="store_true", help="leave out the large sizes")
     arguments = parser.parse_args()
     if arguments.command == "demo":
-        return _demo.run(small=arguments.small)
-    print(_info.report())
+        return demo.run(small=arguments.small)
+    print(info.report())
     return 0
 
 

@@ -13,7 +13,7 @@ from gpunum import _core
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from gpunum._device_array import DeviceArray
+    from gpunum._array.device_array import DeviceArray
     from gpunum._types import Device
 
 

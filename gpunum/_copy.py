@@ -11,8 +11,8 @@ from gpunum import _core
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+    from gpunum._array.device_array import DeviceArray
     from gpunum._core import Shape
-    from gpunum._device_array import DeviceArray
     from gpunum._types import Device
 
 

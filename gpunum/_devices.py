@@ -32,7 +32,7 @@ def devices() -> list[Device]:
 
 def free_memory() -> None:
     """Hand cached device memory and pinned host memory back. Live arrays are not affected."""
-    if (cupy_link := sys.modules.get("gpunum._trace.cupy_link")) is not None:
+    if (cupy_link := sys.modules.get("gpunum._interop.cupy_link")) is not None:
         cupy_link.free_memory()
     _core.free_memory()
 

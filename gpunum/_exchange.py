@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.indexing import is_packed
+from gpunum._ir.index_maps import is_packed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

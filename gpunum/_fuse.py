@@ -11,22 +11,23 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol
 import numpy as np
 
 from gpunum import _core
+from gpunum._array.traced import Traced
+from gpunum._convert.reach import Reach
 from gpunum._core import Trace, current_trace
-from gpunum._trace import labels, writes
-from gpunum._trace.call import Recording, conclude, is_called_by
+from gpunum._numpy import writes
+from gpunum._session.call import Recording, conclude, is_called_by
+from gpunum._session.careful import Call, Options
+from gpunum._session.ending import abandon, release
+from gpunum._session.replay import Replays
+from gpunum._trace import labels
 from gpunum._trace.captured import captured_by
-from gpunum._trace.careful import Call, Options
 from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves
 from gpunum._trace.context import COPIED_BYTES, current, lift
-from gpunum._trace.ending import abandon, release
-from gpunum._trace.reach import Reach
-from gpunum._trace.replay import Replays
-from gpunum._trace.traced import Traced
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from gpunum._device_array import DeviceArray
+    from gpunum._array.device_array import DeviceArray
     from gpunum._types import Device
 
     class _Decorator(Protocol):

@@ -14,8 +14,10 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._copy import empty
-from gpunum._graph.indexing import is_packed
-from gpunum._graph.nodes import FLOAT32, FLOAT64, INT64, UINT64
+from gpunum._ir.index_maps import is_packed
+from gpunum._ir.nodes import FLOAT32, FLOAT64, INT64, UINT64
+from gpunum._numpy import creation, joins, ufuncs, views
+from gpunum._numpy.ufuncs import cast, where
 from gpunum._random_parameters import (
     as_float,
     checked_bounds,
@@ -23,17 +25,16 @@ from gpunum._random_parameters import (
     checked_real,
     checked_scale,
 )
-from gpunum._trace import creation, eager, joins, ufuncs, views
+from gpunum._session import eager
 from gpunum._trace.containers import holds_value
-from gpunum._trace.ufuncs import cast, where
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from numpy.typing import ArrayLike, DTypeLike
 
+    from gpunum._array.device_array import DeviceArray
     from gpunum._core import Shape
-    from gpunum._device_array import DeviceArray
 
     Drawn = DeviceArray | Any  # the second is for a number, or a traced array
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64, INT64, UINT64, supported
-from gpunum._trace import creation, eager, views
+from gpunum._ir.nodes import FLOAT64, INT64, UINT64, supported
+from gpunum._numpy import creation, views
+from gpunum._numpy.ufuncs import cast, where
+from gpunum._session import eager
 from gpunum._trace.containers import holds_value, is_traceable, resolved
 from gpunum._trace.context import lift, number_of, real, refuse_if
 from gpunum._trace.kinds import READ
-from gpunum._trace.ufuncs import cast, where
 
 if TYPE_CHECKING:
     from collections.abc import Callable

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from gpunum._array.totals import spread, total
 from gpunum._core import reduce
-from gpunum._trace.totals import spread, total
 from gpunum._types import Device, gives_bool, gives_index, gives_number
 
 if TYPE_CHECKING:

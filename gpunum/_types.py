@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
-    from gpunum._device_array import DeviceArray
+    from gpunum._array.device_array import DeviceArray
 
     P = ParamSpec("P")
     Scalar = TypeVar("Scalar", covariant=True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gpunum._graph.operations import NUMPY
+from gpunum._ir.operations import NUMPY
 
 # They stand for arrays of one shape. MASK holds bools, and INDEX zeros and ones.
 A, B, MASK, INDEX = "<a>", "<b>", "<mask>", "<index>"

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 
 import gpunum as gn
-from gpunum._graph.operations import OPERATIONS, ufunc_named
+from gpunum._ir.operations import OPERATIONS, ufunc_named
 
 CASES = {}
 

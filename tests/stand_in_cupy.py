@@ -8,7 +8,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import scipy.signal
 
-from gpunum._trace.cupy_link import CHECKED
+from gpunum._interop.cupy_link import CHECKED
 
 _RESULTS = []  # CuPy's pool would not use their memory again before the stream had passed them
 

@@ -8,7 +8,7 @@ import pytest
 from places import run_python
 
 import gpunum as gn
-from gpunum import _demo
+from gpunum._cli import demo
 
 
 def test_info_names_each_gpu_or_says_why_there_is_none():
@@ -37,14 +37,14 @@ def test_demo_runs_every_job_on_every_device():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("index", range(len(list(_demo.jobs.all_jobs(small=True)))))
+@pytest.mark.parametrize("index", range(len(list(demo.jobs.all_jobs(small=True)))))
 @pytest.mark.parametrize("error", [1, float("nan")])
 def test_demo_fails_on_a_wrong_result(monkeypatch, capsys, index, error):
-    job = list(_demo.jobs.all_jobs(small=True))[index]
+    job = list(demo.jobs.all_jobs(small=True))[index]
     wrong = dataclasses.replace(job, run=lambda *a, **k: gn.to_host(job.run(*a, **k)) + error)
-    monkeypatch.setattr(_demo.jobs, "all_jobs", lambda small: [wrong])
-    monkeypatch.setattr(_demo, "_seconds", lambda job, call: 1.0)
-    assert _demo.run(small=True) == 1
+    monkeypatch.setattr(demo.jobs, "all_jobs", lambda small: [wrong])
+    monkeypatch.setattr(demo, "_seconds", lambda job, call: 1.0)
+    assert demo.run(small=True) == 1
     assert "WRONG" in capsys.readouterr().out
 
 

@@ -159,7 +159,9 @@ def test_cache_is_private_reused_and_repaired(run, cache):
 def test_a_cache_that_others_can_write_is_not_used(run, cache, mode):
     cache.mkdir()
     cache.chmod(mode)
-    printed = run("from gpunum._info import report; gn.zeros(3, device='cuda'); print(report())")
+    printed = run(
+        "from gpunum._cli.info import report; gn.zeros(3, device='cuda'); print(report())"
+    )
     assert list(cache.iterdir()) == []
     assert "group or others can write to it" in " ".join(printed.split())
 

@@ -53,7 +53,7 @@ def test_missing_nvrtc_names_the_extra_that_fits_the_driver(run, driver, extra):
 BUSY = """
     import warnings
     from stand_in import driver
-    from gpunum._info import report
+    from gpunum._cli.info import report
     gn.set_options(cpu_threads=1)
     driver.busy_gpus, driver.busy_code = 0b01, {code}
     p, x = np.ones(500), np.linspace(0, 0.9, 300_000)
@@ -99,7 +99,7 @@ def test_the_next_gpu_is_taken_and_kept(emulate, code, cause):
 
 def test_a_pickle_from_a_gpu_that_now_refuses_opens_on_the_next(run):
     script = f"""{BUSY.format(code=46)}
-    from gpunum._device_array import _unpickled
+    from gpunum._array.device_array import _unpickled
     print(_unpickled(x, "cuda:0").device)
     """
     assert run(script, STAND_IN_GPUS="2") == "cuda:1"
@@ -142,7 +142,7 @@ def test_float64_arithmetic_on_narrow_arrays_is_costed_as_float64(run, dtype):
 )
 def test_auto_counts_on_the_link_that_the_machine_has(run, machine, rate, device):
     script = f"""{PLACE}
-    from gpunum._info import report
+    from gpunum._cli.info import report
     place(lambda x: rounds(x, 3), "f4")
     print(report())
     """

@@ -8,7 +8,7 @@ from places import assert_identical
 from test_reduce import REDUCTIONS
 
 import gpunum as gn
-from gpunum._demo.relaxation import relax
+from gpunum._cli.demo.relaxation import relax
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(0, 3, (6, 140))

@@ -10,7 +10,7 @@ import pytest
 from calls import CALLS, FORMS, KEYWORDS, SCALARS, Out, arrays_of, positional
 
 import gpunum as gn
-from gpunum._trace.functions import FUNCTIONS
+from gpunum._numpy.functions import FUNCTIONS
 
 
 def filled_in(thing, arrays):

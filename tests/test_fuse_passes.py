@@ -6,7 +6,7 @@ from formulas import assert_close, check, passes
 from places import assert_identical
 
 import gpunum as gn
-from gpunum._demo.relaxation import relax
+from gpunum._cli.demo.relaxation import relax
 
 GRID = np.random.default_rng(0).normal(size=(230, 350)).astype("f4")
 

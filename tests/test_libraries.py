@@ -10,8 +10,8 @@ from oracle import assert_same, check_program, close, outcome
 from places import Place, assert_identical, run_script
 
 import gpunum as gn
-from gpunum._trace import fourier
-from gpunum._trace.libraries import LISTED
+from gpunum._interop import fourier
+from gpunum._interop.libraries import LISTED
 
 
 def square(a):

@@ -9,7 +9,7 @@ import pytest
 from test_fuse_keywords import outcome
 
 import gpunum as gn
-from gpunum._trace.libraries import LISTED
+from gpunum._interop.libraries import LISTED
 
 pytestmark = pytest.mark.gpu
 A, B, TRANSPOSED, COLUMN, FILTER = "<a>", "<b>", "<b transposed>", "<column>", "<filter>"

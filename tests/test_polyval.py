@@ -8,7 +8,7 @@ import pytest
 from places import assert_identical
 
 import gpunum as gn
-from gpunum._demo import thermocouple
+from gpunum._cli.demo import thermocouple
 
 
 def exact_value(p, x):

@@ -34,6 +34,7 @@ extern PyMethodDef gnpy_launch_methods[];
 extern PyMethodDef gnpy_lend_methods[];
 extern PyMethodDef gnpy_integrate_methods[];
 extern PyMethodDef gnpy_survey_methods[];
+extern PyMethodDef gnpy_frame_methods[];
 extern PyMethodDef gntr_signature_methods[];
 extern PyMethodDef gntr_fingerprint_methods[];
 extern PyMethodDef gntr_record_methods[];

@@ -6,7 +6,7 @@
 bool gnpy_prepare_deferring(PyTypeObject *traced_type);
 
 // Whether some argument has no values yet. If so, `*result` is that of the Python function of that
-// name in gpunum/_trace/jobs.py or gpunum/_dask/.
+// name in gpunum/_numpy/jobs.py or gpunum/_dask/.
 bool gnpy_deferred(const char *function, PyObject *const *argument, Py_ssize_t count,
                    PyObject **result);
 

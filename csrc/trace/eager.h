@@ -1,7 +1,7 @@
 // The usual operations on DeviceArrays. Each is traced by itself and run at once.
 //
 // These return NULL with no exception if they decline, which leaves the operation to
-// gpunum/_device_array.py.
+// gpunum/_array/device_array.py.
 #pragma once
 
 #include "trace/index.h"

@@ -1,4 +1,4 @@
-// Records ufuncs. It takes only the usual cases, and leaves the rest to gpunum/_trace/ufuncs.py.
+// Records ufuncs. It takes only the usual cases, and leaves the rest to gpunum/_numpy/ufuncs.py.
 #pragma once
 
 #include "trace/value.h"

@@ -1,5 +1,6 @@
 #include "trace/number.h"
 
+#include "python/frames.h"
 #include "python/dtype.h"
 
 #include <frameobject.h>
@@ -70,17 +71,6 @@ bool gntr_number_convert(gntr_number *number, gn_dtype dtype) {
            (number->bits == given.bits && (!gn_is_unsigned(dtype) || (int64_t)given.bits >= 0));
 }
 
-static bool is_the_tracers(PyFrameObject *frame) {
-    static PyObject *key;
-    key = key ? key : PyUnicode_InternFromString("__package__");
-    PyObject *globals = PyFrame_GetGlobals(frame);
-    PyObject *package = key ? PyDict_GetItem(globals, key) : NULL;
-    Py_DECREF(globals);
-    return package && PyUnicode_Check(package) &&
-           (PyUnicode_CompareWithASCIIString(package, "gpunum._trace") == 0 ||
-            PyUnicode_CompareWithASCIIString(package, "gpunum") == 0);
-}
-
 static int64_t code_of(PyFrameObject *frame) {
     PyCodeObject *code = PyFrame_GetCode(frame);
     Py_DECREF(code); // only its identity is needed
@@ -89,7 +79,7 @@ static int64_t code_of(PyFrameObject *frame) {
 
 gntr_site gntr_users_site(int64_t known) {
     PyFrameObject *frame = PyEval_GetFrame();
-    while (frame && code_of(frame) != known && is_the_tracers(frame)) {
+    while (frame && code_of(frame) != known && gnpy_is_our_frame(frame)) {
         frame = PyFrame_GetBack(frame);
         Py_XDECREF(frame); // it is running, so it stays
     }

@@ -8,7 +8,7 @@
 #include "core/place.h"
 #include "core/view.h"
 
-// gpunum/_graph/decode.py has the same names.
+// gpunum/_ir/decode.py has the same names.
 typedef enum {
     GNTR_INPUT,       // the detail numbers an array; then its offset, whether it repeats, strides
     GNTR_SCALAR,      // the detail numbers a number

@@ -11,7 +11,7 @@ bool gntr_step(gntr_trace *trace);
 // For the view that this operation takes: whether its offset should be a parameter.
 bool gntr_view_moves(gntr_trace *trace, int64_t offset, const gn_view *view);
 
-// gpunum/_trace/report.py describes each.
+// gpunum/_interop/report.py describes each.
 typedef enum {
     GNTR_ELEMENT_LOOP,
     GNTR_CHANGING_SHAPES,

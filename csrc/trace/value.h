@@ -48,7 +48,7 @@ static inline gntr_value *gntr_root_of(gntr_value *value) {
     return value->base ? value->base : value;
 }
 
-// The base of gpunum._trace.traced.Traced.
+// The base of gpunum._array.traced.Traced.
 extern PyTypeObject gntr_value_type;
 
 static inline bool gntr_is_value(PyObject *object) {

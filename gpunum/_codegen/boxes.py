@@ -10,7 +10,7 @@ from gpunum._codegen.cuda import symbol
 
 if TYPE_CHECKING:
     from gpunum._codegen.formula import Formula
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.nodes import DType
 
 
 class BoxForm(NamedTuple):

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._codegen import loops
 from gpunum._codegen.loops import Statement
-from gpunum._graph.nodes import FLOAT32
-from gpunum._graph.operations import CALL, LIGHT, OPERATIONS, inline_weight
+from gpunum._ir.nodes import FLOAT32
+from gpunum._ir.operations import CALL, LIGHT, OPERATIONS, inline_weight
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
     from gpunum._codegen.instructions import Instruction
     from gpunum._codegen.loops import Loop
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.nodes import DType
 
 # Fitted to NVRTC 13 on one core of a Xeon.
 SKELETON_SECONDS = 0.15

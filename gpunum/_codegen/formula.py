@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpunum import _core
 from gpunum._codegen import cuda
 from gpunum._codegen.tape import Tape
-from gpunum._graph.nodes import FLOAT64
-from gpunum._graph.operations import LIGHT, OPERATIONS, SCIPY, scalar_weight
+from gpunum._ir.nodes import FLOAT64
+from gpunum._ir.operations import LIGHT, OPERATIONS, SCIPY, scalar_weight
 
 if TYPE_CHECKING:
     from gpunum._codegen.instructions import Instruction

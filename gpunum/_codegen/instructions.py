@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.nodes import DType
 
 
 class Instruction(NamedTuple):

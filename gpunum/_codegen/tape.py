@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpunum._graph.operations import OWN, TAKE_NUMBERS, ufunc_named
+from gpunum._ir.operations import OWN, TAKE_NUMBERS, ufunc_named
 
 if TYPE_CHECKING:
     from gpunum._codegen.instructions import Instruction
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.nodes import DType
 
 
 class Argument(NamedTuple):

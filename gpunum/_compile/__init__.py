@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from gpunum._compile.lower import lower
 from gpunum._compile.schedule import schedule
-from gpunum._graph.assemble import assemble
-from gpunum._graph.decode import decode
-from gpunum._graph.expand import expand
-from gpunum._graph.parts import in_parts
-from gpunum._graph.short_sums import inline_short_sums
+from gpunum._ir.decode import decode
+from gpunum._passes.assemble import assemble
+from gpunum._passes.complex_numbers import in_parts
+from gpunum._passes.expand import expand
+from gpunum._passes.short_sums import inline_short_sums
 
 if TYPE_CHECKING:
     from gpunum import _core
-    from gpunum._graph.nodes import Op
+    from gpunum._ir.nodes import Op
 
 MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is tried
 

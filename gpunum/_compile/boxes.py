@@ -7,14 +7,14 @@ import math
 from typing import TYPE_CHECKING
 
 from gpunum._compile.commands import Seam
-from gpunum._graph.nodes import Roll
+from gpunum._ir.nodes import Roll
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Iterator, Sequence
 
     from gpunum._compile.schedule import Pass
-    from gpunum._graph.indexing import IndexMap, Shape
-    from gpunum._graph.nodes import Node
+    from gpunum._ir.index_maps import IndexMap, Shape
+    from gpunum._ir.nodes import Node
 
 SHORTEST_ROW = 128  # below this, a space is walked as one flat sequence
 SHORTEST_JOINED_ROW = 32  # below this, most of a warp would be idle

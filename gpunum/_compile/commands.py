@@ -12,8 +12,8 @@ from gpunum import _core
 if TYPE_CHECKING:
     from gpunum._codegen.boxes import Together
     from gpunum._codegen.formula import Formula
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import DType
 
 
 class Role(IntEnum):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpunum._graph.nodes import Assemble, Dot, Polynomial, Reduce, Scan, Scatter
+from gpunum._ir.nodes import Assemble, Dot, Polynomial, Reduce, Scan, Scatter
 
 if TYPE_CHECKING:
     from gpunum._codegen.formula import Formula
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import Node
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import Node
 
 MOST_SEGMENTS = 12  # that are listed
 LONGEST_ROUND = 12  # passes

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._codegen.formula import formula_of
 from gpunum._codegen.instructions import Instruction
-from gpunum._compile import boxes, commands, parts, together
+from gpunum._compile import boxes, commands, complex_accesses, together
 from gpunum._compile.commands import Access, Parameter, Role, Space
 from gpunum._compile.explain import Notes, Summary
 from gpunum._compile.memory import Memory, spare_table_copies
 from gpunum._compile.schedule import Read
 from gpunum._compile.sums import join_sums
-from gpunum._graph import indexing, regions
-from gpunum._graph.nodes import (
+from gpunum._ir import index_maps, regions
+from gpunum._ir.nodes import (
     BOOL,
     Address,
     Assemble,
@@ -39,9 +39,9 @@ if TYPE_CHECKING:
     from gpunum import _core
     from gpunum._codegen.formula import Formula
     from gpunum._compile.schedule import Pass, Schedule
-    from gpunum._graph.indexing import IndexMap, Shape
-    from gpunum._graph.nodes import Node
-    from gpunum._graph.regions import Part
+    from gpunum._ir.index_maps import IndexMap, Shape
+    from gpunum._ir.nodes import Node
+    from gpunum._ir.regions import Part
 
 
 class _Work(NamedTuple):
@@ -55,7 +55,7 @@ class _Work(NamedTuple):
 
 
 def _through(memory: Access, at: IndexMap, rank: int) -> Access:
-    offset, *strides = indexing.combine(memory.strides, at, rank, memory.offset)
+    offset, *strides = index_maps.combine(memory.strides, at, rank, memory.offset)
     return Access(memory.buffer, memory.dtype, offset, tuple(strides), *memory[4:])
 
 
@@ -71,9 +71,9 @@ def _part_of(memory: Access, part: Part, elements: int) -> Access:
 
 def _copy(source: Access, target: Access, part: Part) -> commands.Map:
     space = Space(
-        part.shape, indexing.memory_order(part.shape, part.strides), (False,) * len(part.shape)
+        part.shape, index_maps.memory_order(part.shape, part.strides), (False,) * len(part.shape)
     )
-    return parts.copy_of(
+    return complex_accesses.copy_of(
         commands.Map(
             space=space, inputs=(_part_of(source, part, 0),), outputs=(_part_of(target, part, 0),)
         )
@@ -131,7 +131,7 @@ class _Lowering:
         axes = tuple(range(len(writer.shape)))
         if isinstance(node.op, Pack):
             memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, ())
-            strides = indexing.packed_strides(writer.shape, axes, node.dtype.itemsize)
+            strides = index_maps.packed_strides(writer.shape, axes, node.dtype.itemsize)
             return memory._replace(strides=strides)
         if isinstance(node.op, Scan):
             return self._memory.allocate(number, order, writer, ())
@@ -157,13 +157,13 @@ class _Lowering:
         spanning = [
             self._input(read, each).strides
             for read in inputs
-            if not indexing.repeats(each.shape, read.at)
+            if not index_maps.repeats(each.shape, read.at)
         ]
         if not spanning and each.is_map:
             results = map(self._schedule.result_in.get, each.outputs)
             spanning = [result.strides for result in results if result]
         none = [(0,) * len(each.shape)]
-        return min(indexing.memory_order(each.shape, strides) for strides in spanning or none)
+        return min(index_maps.memory_order(each.shape, strides) for strides in spanning or none)
 
     def _work(self, each: Pass) -> _Work:
         """A leaf comes where it is first used, so that equal arithmetic gives an equal formula."""
@@ -201,7 +201,7 @@ class _Lowering:
                 uniform = all(instructions[operand].uniform for operand in used)
                 numbers[read] = len(instructions)
                 instructions.append(Instruction(op.name, dtype, used, uniform))
-        identity = indexing.identity(each.shape)
+        identity = index_maps.identity(each.shape)
         roots = list(map(number_of, each.roots or [Read(x, identity) for x in each.outputs]))
         return _Work(instructions, roots, inputs, tuple(scalars))
 
@@ -217,7 +217,9 @@ class _Lowering:
             is_scan = isinstance(self._nodes[each.outputs[0]].op, Scan)
             if not is_scan and not self._counts(self._input(work.inputs[0], each)):
                 return None
-        return formula_of(*parts.formula_of(instructions, tuple(work.roots)), self._fastmath)
+        return formula_of(
+            *complex_accesses.formula_of(instructions, tuple(work.roots)), self._fastmath
+        )
 
     def _add_pass(self, each: Pass) -> None:
         stored = [self._nodes[number] for number in each.outputs]
@@ -267,7 +269,7 @@ class _Lowering:
         for each, part in zip(pieces, op.parts, strict=True):
             work = self._work(each)
             inputs = max(inputs, len(work.inputs))
-            order = indexing.memory_order(part.shape, part.strides)
+            order = index_maps.memory_order(part.shape, part.strides)
             target = _part_of(memory, part, node.size)
             made += self._boxes(each, work, self._formula(each, work), order, [target])
         maps = [each for each in made if isinstance(each, commands.Map)]
@@ -299,7 +301,7 @@ class _Lowering:
         shapes = [self._nodes[root.node].shape for root in each.roots]
         lead = int(self._nodes[each.roots[-1].node].size > self._nodes[each.roots[0].node].size)
         lengths = (1,) * (len(each.shape) - len(shapes[lead])) + shapes[lead]
-        order = indexing.memory_order(lengths, inputs[lead].strides)
+        order = index_maps.memory_order(lengths, inputs[lead].strides)
         space = _space(each, each.shape, order)
         outputs = (self._output(each.outputs[0], each, order),)
         if not isinstance(node.op, Polynomial):
@@ -332,7 +334,7 @@ class _Lowering:
                 formula=formula,
                 scalars=work.scalars,
             )
-            made.append(parts.command_of(command))
+            made.append(complex_accesses.command_of(command))
         if len(made) > 1 and formula and isinstance(made[0], commands.Map):
             made[0].joined = self._joined(each, work, order, outputs, formula)
             made[0].boxes = len(made)
@@ -353,7 +355,7 @@ class _Lowering:
         seams = [boxes.seams(each, order, rows, partial(offset_of, read)) for read in work.inputs]
         if max(map(len, seams)) > boxes.MAX_SEAMS:
             return None
-        return parts.command_of(
+        return complex_accesses.command_of(
             commands.Map(
                 space=_space(each, each.shape, order, rows),
                 inputs=tuple(a._replace(seams=own) for a, own in zip(inputs, seams, strict=True)),

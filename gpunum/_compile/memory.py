@@ -8,17 +8,17 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from gpunum._compile.commands import Access, Buffer, Map, Role
-from gpunum._graph import indexing, regions
-from gpunum._graph.nodes import Address, Assemble, Input, Iota, Pack, Result, Roll, Scatter, Slice
-from gpunum._graph.regions import Part
+from gpunum._ir import index_maps, regions
+from gpunum._ir.nodes import Address, Assemble, Input, Iota, Pack, Result, Roll, Scatter, Slice
+from gpunum._ir.regions import Part
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from gpunum._compile.commands import ProgramBuilder
     from gpunum._compile.schedule import Pass, Schedule
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import Node
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import Node
 
 
 def _whole(buffer: int, node: Node, strides: Shape) -> Access:
@@ -43,7 +43,7 @@ class Memory:
             elif isinstance(op, Result):  # C allocates none that is given
                 strides = op.strides
                 if op.is_given:
-                    strides = indexing.packed_strides(
+                    strides = index_maps.packed_strides(
                         shape, tuple(range(len(shape))), dtype.itemsize
                     )
                 program.add_buffer(Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides))
@@ -80,7 +80,7 @@ class Memory:
             return any(
                 self._schedule.tenant(self.holder(x.node, only)) == tenant for x in only.items
             )
-        packed = indexing.packed_strides(node.shape, op.order, node.dtype.itemsize)
+        packed = index_maps.packed_strides(node.shape, op.order, node.dtype.itemsize)
         for each, own in zip(self._schedule.pieces_of[number], op.parts, strict=True):
             for read in (read for read, operands in each.items.items() if not operands):
                 holder = self.holder(read.node, each)
@@ -95,7 +95,7 @@ class Memory:
                     memory = Part(0, (), packed)
                 else:
                     return True
-                start, *steps = indexing.combine(
+                start, *steps = index_maps.combine(
                     memory.strides, read.at, len(each.shape), memory.offset
                 )
                 part = Part(start, each.shape, tuple(steps), memory.moved_by)
@@ -130,7 +130,7 @@ class Memory:
         """A temporary lies in that order. A result lies as its caller expects. The writer may
         overwrite the very elements that it `reads`, if those are given."""
         node = self._nodes[number]
-        strides = indexing.packed_strides(node.shape, order, node.dtype.itemsize)
+        strides = index_maps.packed_strides(node.shape, order, node.dtype.itemsize)
         size = node.size * node.dtype.itemsize
         result = self._result_in.get(number)
         if number in self.in_place:

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._compile.boxes import cuts_with, rolls_fit
-from gpunum._graph import indexing
-from gpunum._graph.expand import behind_views
-from gpunum._graph.nodes import (
+from gpunum._ir import index_maps
+from gpunum._ir.nodes import (
     Address,
     Assemble,
     Dot,
@@ -32,13 +31,14 @@ from gpunum._graph.nodes import (
     Slice,
     View,
 )
-from gpunum._graph.operations import OPERATIONS
+from gpunum._ir.operations import OPERATIONS
+from gpunum._passes.expand import behind_views
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from gpunum._graph.indexing import IndexMap, Shape
-    from gpunum._graph.nodes import Node
+    from gpunum._ir.index_maps import IndexMap, Shape
+    from gpunum._ir.nodes import Node
 
 # A pass's limits. The first two are those of csrc/core/plan.h.
 MAX_INPUTS = 48
@@ -239,12 +239,12 @@ class Schedule:
         for operand in node.operands:
             shape = self.nodes[operand].shape
             if isinstance(node.op, View):
-                operand_at = indexing.compose(node.op.index_map, at, len(reader.shape))
+                operand_at = index_maps.compose(node.op.index_map, at, len(reader.shape))
             elif shape == node.shape:
                 operand_at = at
             else:
-                operand_at = indexing.compose(
-                    indexing.broadcast_map(shape, node.shape), at, len(reader.shape)
+                operand_at = index_maps.compose(
+                    index_maps.broadcast_map(shape, node.shape), at, len(reader.shape)
                 )
             operands.append(self._read(reader, operand, operand_at))
         reader.items[Read(number, at)] = tuple(operands)
@@ -264,7 +264,7 @@ class Schedule:
             return False
         if self._expanded[number]:
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
-        broadcast = any(indexing.repeats(reader.shape, at) for reader, at in readers)
+        broadcast = any(index_maps.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
         times = len(readers)
         if self.pieces_of and weight <= REPEATED_ON_LINES:
@@ -282,7 +282,7 @@ class Schedule:
     def _store(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
         node = self.nodes[number]
         self._take_over_result(number, readers)
-        identity = indexing.identity(node.shape)
+        identity = index_maps.identity(node.shape)
         writes = (self.stored_by[each].stage for each in self._overwriters(number))
         needed = max([self._needed_by_stage.get(number, -1), *writes])
         stage = max([needed, *(each.stage for each, _ in readers)])
@@ -321,12 +321,12 @@ class Schedule:
             pieces.append(self._new_pass(space, stage, is_map=False))
             pieces[0].piece_of = number
             pieces[0].roots = [
-                self._read(pieces[0], x, indexing.identity(space)) for x in operands[-2:]
+                self._read(pieces[0], x, index_maps.identity(space)) for x in operands[-2:]
             ]
         for part, value in zip(op.parts, operands[op.has_base :], strict=False):
             each = self._new_pass(part.shape, stage, is_map=False)
             each.piece_of = number
-            each.roots.append(self._read(each, value, indexing.identity(part.shape)))
+            each.roots.append(self._read(each, value, index_maps.identity(part.shape)))
             pieces.append(each)
         for each in pieces[:-1]:
             each.outputs.append(number)
@@ -340,11 +340,11 @@ class Schedule:
         """For a node of a kind that is always stored."""
         operands = node.operands[:1] if isinstance(node.op, Polynomial) else node.operands
         shapes = [self.nodes[each].shape for each in operands]
-        space = indexing.broadcast_shapes(shapes[0], shapes[-1])
+        space = index_maps.broadcast_shapes(shapes[0], shapes[-1])
         writer = self._new_pass(space, stage, is_map=False)
         writer.whole = list(node.operands[len(operands) :])
         for operand, shape in zip(operands, shapes, strict=True):
-            writer.roots.append(self._read(writer, operand, indexing.broadcast_map(shape, space)))
+            writer.roots.append(self._read(writer, operand, index_maps.broadcast_map(shape, space)))
         if isinstance(node.op, Reduce | Dot):
             writer.uncut = node.op.axes if isinstance(node.op, Reduce) else (len(space) - 1,)
         if isinstance(node.op, Scan):
@@ -360,7 +360,7 @@ class Schedule:
         if copy is None:
             return
         copier = self.stored_by[copy]
-        read = (copier, indexing.identity(copier.shape))
+        read = (copier, index_maps.identity(copier.shape))
         alone = len(readers) == 1 and number not in self._needed_by_stage
         shared = any(
             Read(number, read[1]) in operands
@@ -376,9 +376,9 @@ class Schedule:
         if isinstance(node.op, Assemble):
             lengths = tuple(node.shape[axis] for axis in node.op.order)
             strides = tuple(result.strides[axis] for axis in node.op.order)
-            if result.is_given or not indexing.is_packed(lengths, strides, node.dtype.itemsize):
+            if result.is_given or not index_maps.is_packed(lengths, strides, node.dtype.itemsize):
                 return
-        in_c_order = indexing.is_packed(node.shape, result.strides, node.dtype.itemsize)
+        in_c_order = index_maps.is_packed(node.shape, result.strides, node.dtype.itemsize)
         if isinstance(node.op, Pack) and not in_c_order:
             return
         self.result_in[number] = self.result_in.pop(copy)
@@ -395,7 +395,7 @@ class Schedule:
             and len(writer.outputs) < MAX_OUTPUTS // self.width
         )
         if isinstance(node.op, Roll):
-            fits = fits and rolls_fit(node, [(writer, indexing.identity(node.shape))])
+            fits = fits and rolls_fit(node, [(writer, index_maps.identity(node.shape))])
         return fits and self._has_room(writer, len(node.operands), MAX_INPUTS // 2)
 
     def _map_pass(self, node: Node, stage: int) -> Pass:

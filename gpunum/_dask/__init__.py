@@ -13,9 +13,10 @@ import numpy as np
 from gpunum import _core
 from gpunum._dask import blocks, partials
 from gpunum._dask.translate import Translation, lazy_argument
-from gpunum._graph.nodes import Reduce, supported
-from gpunum._trace import jobs, labels
-from gpunum._trace.call import record
+from gpunum._ir.nodes import Reduce, supported
+from gpunum._numpy import jobs
+from gpunum._session.call import record
+from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
 from gpunum._trace.context import COPIED_BYTES
 

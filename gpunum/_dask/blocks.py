@@ -11,15 +11,15 @@ import dask.array as da
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64, Address, Pack
-from gpunum._trace import ufuncs
-from gpunum._trace.call import record
+from gpunum._ir.nodes import FLOAT64, Address, Pack
+from gpunum._numpy import ufuncs
+from gpunum._session.call import record
 from gpunum._trace.context import EAGER, current
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.nodes import DType
     from gpunum._types import Device
 
 

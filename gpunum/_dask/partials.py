@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from gpunum._dask.states import Fields, State
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import DType, Reduce
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import DType, Reduce
 
 
 def _kept(shape: Shape, axes: Shape) -> Shape:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT32, FLOAT64, INT64
+from gpunum._ir.nodes import FLOAT32, FLOAT64, INT64
 from gpunum._trace.context import lift
 
 if TYPE_CHECKING:
-    from gpunum._graph.nodes import DType, Reduce
+    from gpunum._ir.nodes import DType, Reduce
 
 Fields = dict[str, Any]
 

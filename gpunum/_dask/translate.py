@@ -10,9 +10,8 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._dask import blocks, partials
-from gpunum._graph.decode import decode, numbers_of
-from gpunum._graph.expand import expand
-from gpunum._graph.nodes import (
+from gpunum._ir.decode import decode, numbers_of
+from gpunum._ir.nodes import (
     Address,
     Elementwise,
     Input,
@@ -25,12 +24,13 @@ from gpunum._graph.nodes import (
     View,
     supported,
 )
-from gpunum._trace import views
-from gpunum._trace.call import argument
+from gpunum._numpy import views
+from gpunum._passes.expand import expand
+from gpunum._session.call import argument
 
 if TYPE_CHECKING:
-    from gpunum._graph.indexing import IndexMap, Shape
-    from gpunum._trace.call import Recording
+    from gpunum._ir.index_maps import IndexMap, Shape
+    from gpunum._session.call import Recording
 
 _MOVES = View | Roll | Pack
 

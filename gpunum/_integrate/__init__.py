@@ -9,22 +9,22 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._copy import to_host
-from gpunum._graph.nodes import FLOAT32, FLOAT64
 from gpunum._integrate import fixed
 from gpunum._integrate.adaptive import FIRST_SAMPLES, adaptively
 from gpunum._integrate.engine import Settings
 from gpunum._integrate.program import Method
 from gpunum._integrate.solve import check_call, check_operands, checked_count, checked_limit, solve
+from gpunum._ir.nodes import FLOAT32, FLOAT64
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from numpy.typing import ArrayLike, DTypeLike
 
-    from gpunum._graph.nodes import DType
     from gpunum._integrate.engine import Engine
     from gpunum._integrate.parts import Outcome
     from gpunum._integrate.result import Integral
+    from gpunum._ir.nodes import DType
     from gpunum._types import Device
 
 DEFAULT_LIMIT = 2000

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64, INT64
 from gpunum._integrate.parts import Outcome, for_each
 from gpunum._integrate.result import IntegrationStatus
-from gpunum._trace.ufuncs import multiply_add
+from gpunum._ir.nodes import FLOAT64, INT64
+from gpunum._numpy.ufuncs import multiply_add
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence

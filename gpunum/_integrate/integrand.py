@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.decode import decode, numbers_of
-from gpunum._graph.expand import expand
-from gpunum._graph.nodes import FLOAT64, INT64, Input, Result, Scalar, Variable, supported
 from gpunum._integrate.parts import COMPLEX128, Form, NotANumber, form_of, numbers_in
+from gpunum._ir.decode import decode, numbers_of
+from gpunum._ir.nodes import FLOAT64, INT64, Input, Result, Scalar, Variable, supported
+from gpunum._numpy import ufuncs, views
+from gpunum._passes.expand import expand
 from gpunum._plain import is_refusal
-from gpunum._trace import labels, ufuncs, views
+from gpunum._trace import labels
 from gpunum._trace.containers import is_array
 from gpunum._trace.context import COPIED_BYTES, current, lift
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from gpunum._graph.nodes import Node, Op
+    from gpunum._ir.nodes import Node, Op
 
 _REAL_NUMBER = Form()
 

@@ -8,10 +8,8 @@ import math
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpunum._graph import complex_functions
-from gpunum._graph.builder import Builder
-from gpunum._graph.complex_functions import Complex, Real, call, choose
-from gpunum._graph.nodes import (
+from gpunum._ir.builder import Builder
+from gpunum._ir.nodes import (
     BOOL,
     CAST,
     FLOAT64,
@@ -23,7 +21,9 @@ from gpunum._graph.nodes import (
     Result,
     Variable,
 )
-from gpunum._graph.parts import in_parts
+from gpunum._passes import complex_functions
+from gpunum._passes.complex_functions import Complex, Real, call, choose
+from gpunum._passes.complex_numbers import in_parts
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence

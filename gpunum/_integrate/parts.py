@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64, INT64
 from gpunum._integrate.result import IntegrationStatus as Status
+from gpunum._ir.nodes import FLOAT64, INT64
 from gpunum._trace.containers import is_array
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import DType
     from gpunum._integrate.engine import Settings
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import DType
 
 MOST_PARTS = 4  # on the same points, as in kernels/portable/panels.h
 COMPLEX128, INT8 = np.dtype(np.complex128), np.dtype(np.int8)

@@ -10,22 +10,22 @@ from gpunum._codegen.formula import formula_of
 from gpunum._compile import commands
 from gpunum._compile.commands import Access, Buffer, Parameter, Role, Space
 from gpunum._compile.schedule import MAX_INPUTS
-from gpunum._graph import indexing
-from gpunum._graph.builder import Builder
-from gpunum._graph.decode import decode
-from gpunum._graph.expand import expand
-from gpunum._graph.nodes import FLOAT64, INT64, Input, Node, Result, Variable, supported
-from gpunum._graph.parts import in_parts
 from gpunum._integrate import switches
 from gpunum._integrate.integrand import Graph, Untraceable
 from gpunum._integrate.outline import Outline
 from gpunum._integrate.unroll import Captured, Table, Unrolled
+from gpunum._ir import index_maps
+from gpunum._ir.builder import Builder
+from gpunum._ir.decode import decode
+from gpunum._ir.nodes import FLOAT64, INT64, Input, Node, Result, Variable, supported
+from gpunum._passes.complex_numbers import in_parts
+from gpunum._passes.expand import expand
 
 if TYPE_CHECKING:
     from gpunum import _core
     from gpunum._codegen.formula import Formula
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import DType
 
 SETTINGS = 3  # numbers: the two tolerances, and the limit
 
@@ -110,7 +110,7 @@ class _Builder(commands.ProgramBuilder):
     ) -> None:
         super().__init__()
         self._graph = graph
-        self.shape: Shape = reduce(indexing.broadcast_shapes, [x[1] for x in layouts], ())
+        self.shape: Shape = reduce(index_maps.broadcast_shapes, [x[1] for x in layouts], ())
         self.buffers += [Buffer(Role.UNUSED) for _ in range(graph.arrays)]
         self.inputs = [self._operand(*layout) for layout in layouts]
         self.own_table = self.add_buffer(Buffer(Role.ARGUMENT)) if has_table else -1
@@ -119,13 +119,13 @@ class _Builder(commands.ProgramBuilder):
         self.extras: list[Captured | float] = []
 
     def _operand(self, dtype: DType, shape: Shape, strides: Shape) -> Access:
-        reading = indexing.broadcast_map(shape, self.shape)
-        steps = indexing.combine(strides, reading, len(self.shape))[1:]
+        reading = index_maps.broadcast_map(shape, self.shape)
+        steps = index_maps.combine(strides, reading, len(self.shape))[1:]
         return Access(self.add_buffer(Buffer(Role.ARGUMENT)), supported(dtype), 0, steps)
 
     def _result(self, dtype: DType) -> Access:
         shape = self._graph.form.shape(self.shape)
-        strides = indexing.packed_strides(shape, tuple(range(len(shape))), dtype.itemsize)
+        strides = index_maps.packed_strides(shape, tuple(range(len(shape))), dtype.itemsize)
         buffer = Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides)
         return Access(self.add_buffer(buffer), dtype, 0, strides[len(shape) - len(self.shape) :])
 
@@ -152,7 +152,7 @@ class _Builder(commands.ProgramBuilder):
 
     def space(self, summed: Shape = ()) -> Space:
         shape = self.shape + summed
-        if len(shape) >= indexing.MAX_RANK or math.prod(shape) >= 2**62:
+        if len(shape) >= index_maps.MAX_RANK or math.prod(shape) >= 2**62:
             raise ValueError(
                 f"integrate: a batch of shape {self.shape} is too big; check how it broadcasts"
             )

@@ -16,8 +16,9 @@ from gpunum._integrate.engine import Engine
 from gpunum._integrate.integrand import Nested, Untraceable
 from gpunum._integrate.parts import Outcome, home_of
 from gpunum._integrate.result import IntegrationStatus, IntegrationWarning, complaint, integral
+from gpunum._interop import report
 from gpunum._options import in_force
-from gpunum._trace import labels, report
+from gpunum._trace import labels
 from gpunum._trace.containers import as_operand, is_array, resolved
 from gpunum._trace.context import lift, real
 from gpunum._trace.kinds import READ

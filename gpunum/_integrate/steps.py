@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpunum._graph.operations import SCIPY, ufunc_named
 from gpunum._integrate import program
 from gpunum._integrate.outline import FUNCTIONS, Growth
 from gpunum._integrate.unroll import Source, Unrolled
+from gpunum._ir.operations import SCIPY, ufunc_named
 
 if TYPE_CHECKING:
-    from gpunum._graph.nodes import DType
     from gpunum._integrate.integrand import Graph
+    from gpunum._ir.nodes import DType
 
 
 class Op(IntEnum):

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.nodes import FLOAT64
 from gpunum._integrate.engine import number_of
 from gpunum._integrate.steps import Tables, steps_of
 from gpunum._integrate.unroll import Table
-from gpunum._trace import views
+from gpunum._ir.nodes import FLOAT64
+from gpunum._numpy import views
 
 if TYPE_CHECKING:
     from gpunum._integrate.engine import Settings

@@ -7,14 +7,14 @@ import sys
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from gpunum._graph.nodes import BOOL, FLOAT64, INT64, Elementwise, Reduce, Variable
 from gpunum._integrate.turns import turns
+from gpunum._ir.nodes import BOOL, FLOAT64, INT64, Elementwise, Reduce, Variable
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from gpunum._graph.builder import Builder
     from gpunum._integrate.outline import Outline
+    from gpunum._ir.builder import Builder
 
 OVERFLOWED = -sys.float_info.max  # as in kernels/portable/measure.h
 SWITCHES = 2048  # that are located in one integral, besides the knots of its tables

@@ -8,15 +8,15 @@ import math
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from gpunum._graph.complex_functions import Real, call, choose
-from gpunum._graph.nodes import FLOAT64, Elementwise, Reduce, Variable
 from gpunum._integrate.outline import FUNCTIONS, Growth, name_of
+from gpunum._ir.nodes import FLOAT64, Elementwise, Reduce, Variable
+from gpunum._passes.complex_functions import Real, call, choose
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from gpunum._graph.nodes import Node
     from gpunum._integrate.outline import Outline
+    from gpunum._ir.nodes import Node
 
 # On each side of zero, which is always an edge. A monomial has no other root.
 CONSTANT, MONOMIAL, MONOTONE, CURVED = range(4)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpunum._codegen.instructions import Instruction
-from gpunum._graph.nodes import (
+from gpunum._ir.nodes import (
     CAST,
     FLOAT64,
     Address,
@@ -34,8 +34,8 @@ from gpunum._graph.nodes import (
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from gpunum._graph.indexing import Shape
-    from gpunum._graph.nodes import DType, Node
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import DType, Node
 
 MAX_OPERATIONS = 10_000
 ANALYSIS_SHARE = 4

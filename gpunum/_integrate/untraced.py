@@ -19,8 +19,8 @@ from gpunum._trace.containers import is_array
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
-    from gpunum._graph.indexing import Shape
     from gpunum._integrate.engine import Settings
+    from gpunum._ir.index_maps import Shape
 
 POINTS_AT_ONCE = 1 << 15
 

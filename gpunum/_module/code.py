@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from gpunum._device_array import DeviceArray
+    from gpunum._array.device_array import DeviceArray
     from gpunum._types import Device
 
 ARCHITECTURE_WITHOUT_GPU = 90

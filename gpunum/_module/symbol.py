@@ -16,7 +16,7 @@ from gpunum._module.source import Source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-    from gpunum._device_array import DeviceArray
+    from gpunum._array.device_array import DeviceArray
     from gpunum._module.code import Code
     from gpunum._module.parameters import Parameter
     from gpunum._types import Device

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
+    from gpunum._array.device_array import DeviceArray
     from gpunum._core import Extents
-    from gpunum._device_array import DeviceArray
     from gpunum._module.parameters import Parameters
 
 BLOCK_SIZES = (32, 64, 128, 256, 512, 1024)

@@ -1,1 +1,1 @@
-"""Records what a function does to arrays. csrc/trace/ takes the usual cases, and this the rest."""
+"""Records operations. csrc/record/ holds the record, and this is Python's way to it."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Value
-from gpunum._graph.nodes import BOOL, Failure, Reduce, part_dtype, supported
-from gpunum._graph.operations import NUMBERS
+from gpunum._ir.nodes import BOOL, Failure, Reduce, part_dtype, supported
+from gpunum._ir.operations import NUMBERS
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by, is_eager
 from gpunum._trace.code import has_handler
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from types import FrameType
 
     from gpunum._core import Trace
-    from gpunum._graph.nodes import DType
+    from gpunum._ir.nodes import DType
 
 # For a Trace's `copied_bytes`.
 COPIED_BYTES = 1 << 20  # a larger captured array is watched, and not copied
@@ -134,7 +134,7 @@ def refuse_if(condition: Any, text: str, error: type[Exception] = ValueError) ->
 def _can_catch(trace: Trace) -> bool:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and id(frame) != trace.opener:
-        is_ours = frame.f_globals.get("__name__", "").partition(".")[0] == "gpunum"
+        is_ours = _core.is_our_frame(frame)
         if not is_ours and has_handler(frame.f_code):
             return True
         frame = frame.f_back

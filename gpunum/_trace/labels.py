@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._graph.decode import decode
-from gpunum._graph.nodes import Elementwise, Input, Result, Scalar, View
+from gpunum._ir.decode import decode
+from gpunum._ir.nodes import Elementwise, Input, Result, Scalar, View
 from gpunum._plain import extra_of
 
 if TYPE_CHECKING:
-    from gpunum._graph.nodes import Node
+    from gpunum._ir.nodes import Node
 
 _DIFFERENT_IN_PANDAS = {"floor_divide", "remainder"}  # of integers by zero
 
@@ -87,7 +87,7 @@ def matter(trace: _core.Trace, results: tuple[Any, ...]) -> bool:
 def depth_of_caller() -> int:
     """The `stacklevel` of the first frame that is not gpunum's."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "gpunum":
+    while frame.f_back and _core.is_our_frame(frame):
         frame, level = frame.f_back, level + 1
     return level
 

@@ -1,10 +1,10 @@
 // What a scatter does with each value. None of these depends on the order of the threads, so sums
-// of floats are made from sums of integers, in gpunum/_trace/indirect.py.
+// of floats are made from sums of integers, in gpunum/_numpy/indirect.py.
 #pragma once
 
 #include "portable/prelude.h"
 
-// gpunum/_graph/nodes.py has the same names.
+// gpunum/_ir/nodes.py has the same names.
 typedef enum {
     GN_SCATTER_LAST,  // it is stored; of those with one position, the last stays
     GN_SCATTER_ANY,   // the same, where those with one position are equal

@@ -1,0 +1,1 @@
+"""The array classes: traced values, and DeviceArray."""

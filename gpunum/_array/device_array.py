@@ -1,0 +1,230 @@
+"""DeviceArray. Each operation is traced and run by itself, as a fused function of one step."""
+
+from __future__ import annotations
+
+import operator
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum import _core, _exchange
+from gpunum._array.methods import ArrayMethods
+from gpunum._interop import libraries
+from gpunum._numpy import functions, outs, products, ufuncs, views, writes
+from gpunum._session import eager
+from gpunum._trace.containers import Deferred, holds_value
+from gpunum._trace.context import EAGER, lift
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+SHOWN_ELEMENTS = 64  # a repr shows no more, so that it never costs a large download
+_VIEWS = {*views.FUNCTIONS, *views.OVERLAPPING}
+
+
+def _any_traced(*things: Any) -> bool:
+    return _core.current_trace() is not None and holds_value(things)
+
+
+def _are_matrices(operands: Any) -> bool:
+    return len(operands) > 1 and min(map(np.ndim, operands[:2])) > 1
+
+
+def _is_view(function: Any, arguments: Any, keywords: Any) -> bool:
+    if function is np.einsum:
+        return products.is_view(*arguments, **keywords)
+    return function in _VIEWS or (
+        function is np.imag and np.iscomplexobj(*arguments, *keywords.values())
+    )
+
+
+def _takes_segments(function: Any, arguments: Any, keywords: Any) -> bool:
+    if function in (np.dot, np.matmul):
+        return _are_matrices(arguments)
+    if function is np.where:
+        return len(arguments) == 1
+    if function is np.linalg.norm:
+        return (arguments[1] if len(arguments) > 1 else keywords.get("ord")) is not None
+    if function in functions.FUNCTIONS:
+        return function in functions.IN_SEGMENTS
+    return functions.name_of(function) in libraries.LISTED
+
+
+def _unpickled(values: Any, device: str) -> DeviceArray:
+    """Stored pickles name this function."""
+    try:
+        _core.require_device(device)
+    except _core.Error:
+        device = "auto"
+    return _core.to_device(values, device)
+
+
+class DeviceArray(_core.DeviceStorage, ArrayMethods):
+    """An array that stays on its device between calls.
+
+    Make one with `to_device`, `arange`, `empty`, `zeros` or `full`, and read it with `to_host`.
+    It has NumPy's operators, indexing and assignment, and works with every ufunc and NumPy
+    function that `fuse` does. On "cpu" it behaves just as it does on a GPU.
+
+    >>> d = gn.arange(6.0).reshape(2, 3)
+    >>> d[:, 0] = 9
+    >>> gn.to_host(np.sqrt(d[1] - d[0]))
+    array([0.        , 1.73205081, 1.73205081])
+    """
+
+    __slots__ = ()
+    __module__ = "gpunum"
+    _is_scalar = False
+
+    # csrc/trace/operators.c calls the private methods for what it does not do itself.
+
+    def _operate(self, ufunc: Any, *operands: Any) -> Any:
+        if _any_traced(operands):
+            return lift(self)._operate(ufunc, *operands)
+        return eager.run(ufunc.__name__, ufuncs.operate, ufunc, *operands)
+
+    def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
+        if _any_traced(other):
+            lift(self)._operate_in_place(ufunc, other)
+            return self
+        return eager.run(ufunc.__name__, ufuncs.operate, ufunc, self, other, out=self)
+
+    def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if _any_traced(inputs, keywords):
+            return NotImplemented
+        given = keywords.get("out")
+        if method in ("at", "accumulate") or (ufunc is np.matmul and _are_matrices(inputs)):
+            target = inputs[0] if method == "at" else given and given[0]
+            return eager.run_in_segments(
+                ufunc.__name__, getattr(ufunc, method), inputs, keywords, target
+            )
+        out = functions.only_out(ufunc, keywords.pop("out", None))
+        if job := functions.job_for(ufunc, method, keywords):
+            return functions.call(job, inputs, {**keywords, "out": out})
+        before = out if "where" in keywords else None
+        return eager.run(
+            ufunc.__name__,
+            functions.call_ufunc,
+            ufunc,
+            method,
+            *inputs,
+            out=out,
+            before=before,
+            **keywords,
+        )
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        is_traced = _any_traced(arguments, keywords)
+        if is_traced and any(issubclass(each, _core.Value | Deferred) for each in types):
+            return NotImplemented
+        if is_traced or _is_view(function, arguments, keywords):
+            return functions.call(function, arguments, keywords)
+        out, given, named = outs.split(function, arguments, keywords)
+        if _takes_segments(function, arguments, keywords):
+            target = keywords.get("out") if out is None else out
+            if function in functions.WRITE_TO_FIRST:
+                target = next(iter((*arguments, *keywords.values())))
+            return eager.run_in_segments(function.__name__, function, arguments, keywords, target)
+        if function in functions.DIRECT:
+            return functions.call(function, arguments, keywords)
+        call = functions.call if out is None else partial(outs.result_for, _core.check_out(out))
+        return eager.run(function.__name__, call, function, given, named, out=out)
+
+    def _subscript(self, key: Any) -> Any:
+        if _any_traced(key):
+            return lift(self)[key]
+        if views.has_index_array(key):
+            return eager.run_in_segments("getitem", operator.getitem, (self, key), {})
+        return views.subscript(self, key)
+
+    def _assign(self, key: Any, value: Any) -> None:
+        if _any_traced(key, value):
+            lift(self)._assign(key, value)
+        elif writes.is_mask(key) and not np.ndim(value):
+            eager.run("setitem", writes.with_masked, self, key, value, out=self)
+        elif views.has_index_array(key):
+            eager.run_in_segments("setitem", operator.setitem, (self, key, value), {}, self)
+        else:
+            target = writes.target_of(self, key, value)
+            eager.run("setitem", writes.assigned, value, self.dtype, target.ndim, out=target)
+
+    def _copy(self, dtype: Any, order: Any, as_scalar: bool) -> Any:
+        trace = _core.Trace("copy" if dtype == self.dtype else "astype", False, EAGER)
+        return trace.run((trace.array(self)._copy(dtype, order, as_scalar),))[0]
+
+    def __repr__(self) -> str:
+        values = ""
+        if 0 < self.size <= SHOWN_ELEMENTS:
+            with suppress(_core.Error):  # a lost GPU must not break a traceback or a debugger
+                host = _core.to_host(self)
+                values = np.array2string(host, separator=", ", prefix="DeviceArray(") + ", "
+        return (
+            f"DeviceArray({values}shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+        )
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """Copy the array to the host. NumPy casts it itself if it asked for another dtype."""
+        if copy is False:
+            raise ValueError(
+                "a DeviceArray cannot become a NumPy array without a copy; use gn.to_host"
+            )
+        return _core.to_host(self)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                "only a DeviceArray of one element has a truth value; use gn.any or gn.all"
+            )
+        return bool(self.item())
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        if self.size != 1:
+            raise TypeError("only a DeviceArray of one element is a number; use gn.to_host")
+        return _core.to_host(self).item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return _core.to_host(self).tolist()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _exchange.dlpack_device(self)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Lend the memory to another library's `from_dlpack`."""
+        return _exchange.dlpack(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.device == "cpu":
+            raise AttributeError
+        return _exchange.interface(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (_core.to_host(self), self.device)
+
+    if not TYPE_CHECKING:  # which would take it to have every attribute
+
+        def __getattr__(self, name: str) -> Any:
+            lacking = f"a DeviceArray has no attribute {name!r}"
+            if hasattr(np.ndarray, name):
+                lacking += "; copy it to NumPy with gn.to_host"
+            raise AttributeError(lacking)

@@ -1,0 +1,111 @@
+"""What changes an array itself, and not its elements: its shape, its size and its flags."""
+
+from __future__ import annotations
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from gpunum import _core
+from gpunum._interop.handover import give_out
+from gpunum._numpy import views
+from gpunum._trace.context import unsupported
+from gpunum._trace.kinds import OWNED, READ
+
+_RESIZED: WeakValueDictionary[int, Any] = WeakValueDictionary()
+"""By their ids, the values whose new memory has a root that only they know."""
+
+
+def _owns_data(a: Any) -> bool:
+    given = a._store.given if a._store else None
+    is_root = a._base is None or id(a) in _RESIZED
+    return is_root and (not isinstance(given, np.ndarray) or given.flags.owndata)
+
+
+def _callers_array(a: Any) -> Any:
+    """That which the value stands for as a whole, and which gets the change after the call."""
+    given = a._store.given if a._store and a._base is None else None
+    if a._refuses_writes or isinstance(given, _core.DeviceStorage):
+        raise unsupported("a change to an argument's shape or flags", "Change a view of it.")
+    if given is not None and a._trace.left_behind is None:
+        raise unsupported("a change to an argument's shape or flags, in a library's code,")
+    a._trace.has_shown_symbols |= given is not None  # a replay would not change it
+    return given
+
+
+def set_shape(a: Any, shape: Any) -> None:
+    _callers_array(a)
+    view = views.reshape(a, shape)
+    if a._is_scalar or view._base is not (a if a._base is None else a._base):
+        raise AttributeError(
+            "Incompatible shape for in-place modification. Use `.reshape()` to make a copy with "
+            "the desired shape."
+        )
+    a._become(view)
+
+
+def resize(a: Any, *shape: Any, refcheck: bool = True) -> None:
+    given = _callers_array(a)
+    if not views.is_packed(a, "C") and not views.is_packed(a, "F"):
+        raise ValueError("resize only works on single-segment arrays")
+    made = np.array(give_out(a, "x.resize", READ), order="A")
+    made.resize(*shape, refcheck=False)
+    if made.size == a.size:
+        a._become(a._view(0, made.shape, made.strides))
+    elif not _owns_data(a):
+        raise ValueError("cannot resize this array: it does not own its data")
+    elif a._has_views or (refcheck and given is not None):
+        raise ValueError("cannot resize an array that is referenced by another; use np.resize")
+    else:
+        a._become(a._trace.array(made, OWNED))
+        _RESIZED[id(a)] = a
+
+
+def set_writeable(a: Any, is_writeable: Any) -> None:
+    given = _callers_array(a)
+    if is_writeable and a._is_read_only:
+        if a._base is not None and a._base._is_read_only:
+            raise ValueError("cannot set WRITEABLE flag to True of this array")
+        if given is not None:
+            given.flags.writeable = True
+    a._is_read_only = not is_writeable
+
+
+def setflags(a: Any, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    if align is not None or uic is not None:
+        raise unsupported("x.setflags with align= or uic=")
+    if write is not None:
+        set_writeable(a, write)
+
+
+class Flags:
+    """They follow from the layout, so they need no numbers."""
+
+    def __init__(self, a: Any) -> None:
+        vars(self)["_array"] = a
+
+    def _numpys(self) -> Any:
+        a = self._array
+        layout = (a.shape, a.strides)
+        return as_strided(np.empty(1, a.dtype), *layout, writeable=not a._is_read_only).flags
+
+    def __getattr__(self, name: str) -> Any:
+        return _owns_data(self._array) if name == "owndata" else getattr(self._numpys(), name)
+
+    def __getitem__(self, key: str) -> Any:
+        return _owns_data(self._array) if key in ("O", "OWNDATA") else self._numpys()[key]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(np.empty(1).flags, name, value)  # for its error
+        setflags(self._array, **{"write" if name == "writeable" else "align": value})
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        np.empty(1).flags[key] = value  # type: ignore[index]
+        setflags(self._array, **{"write" if key in ("W", "WRITEABLE") else "align": value})
+
+    def __repr__(self) -> str:
+        return repr(self._numpys()).replace(
+            "OWNDATA : False", f"OWNDATA : {_owns_data(self._array)}"
+        )

@@ -1,0 +1,132 @@
+"""The methods that traced values and DeviceArrays share. Their operators are in csrc/trace/."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum._core import current_trace
+from gpunum._numpy import views
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        return self.__array_function__(function, (), (self, *arguments), keywords)
+
+    method.__doc__ = f"As `np.{function.__name__}`."
+    return method
+
+
+def _part(function: Any) -> property:
+    is_imag, otherwise = function is np.imag, _method(function)
+
+    def get(self: Any) -> Any:
+        trace: Any = getattr(self, "_trace", None)
+        is_view = trace is None or (not trace.is_direct and trace is current_trace())
+        return self._part(is_imag) if is_view and self.dtype.kind == "c" else otherwise(self)
+
+    def put(self: Any, value: Any) -> None:
+        if is_imag and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        get(self)[...] = value
+
+    return property(get, put, doc=f"As `np.{function.__name__}`.")
+
+
+class ArrayMethods:
+    """For a subclass of _core.Array that has `__array_function__`."""
+
+    __slots__ = ()
+
+    sum = _method(np.sum)
+    prod = _method(np.prod)
+    mean = _method(np.mean)
+    var = _method(np.var)
+    std = _method(np.std)
+    min = _method(np.min)
+    max = _method(np.max)
+    argmin = _method(np.argmin)
+    argmax = _method(np.argmax)
+    any = _method(np.any)
+    all = _method(np.all)
+    dot = _method(np.dot)
+    astype = _method(np.astype)
+    clip = _method(np.clip)
+    round = _method(np.round)
+    ravel = _method(np.ravel)
+    squeeze = _method(np.squeeze)
+    swapaxes = _method(np.swapaxes)
+    cumsum = _method(np.cumsum)
+    cumprod = _method(np.cumprod)
+    take = _method(np.take)
+    nonzero = _method(np.nonzero)
+    searchsorted = _method(np.searchsorted)
+    diagonal = _method(np.diagonal)
+    trace = _method(np.trace)
+    repeat = _method(np.repeat)
+    argsort = _method(np.argsort)
+    real, imag = _part(np.real), _part(np.imag)
+
+    @property
+    def mT(self: Any) -> Any:
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError("matrix transpose with ndim < 2 is undefined")
+        return self.swapaxes(-1, -2)
+
+    def conjugate(self: Any) -> Any:
+        """As `np.conjugate`; but real numbers are not copied."""
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    def __matmul__(self: Any, other: Any) -> Any:
+        return self.__array_function__(np.matmul, (), (self, other), {})
+
+    def __rmatmul__(self: Any, other: Any) -> Any:
+        return np.matmul(other, self)
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        product = self @ other
+        if np.shape(product) != self.shape:
+            raise ValueError(f"@= needs a product of shape {self.shape}, not {np.shape(product)}")
+        np.copyto(self, product)
+        return self
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """NumPy, whose functions come back to this array's protocols."""
+        # With SCIPY_ARRAY_API=1, SciPy mixes arrays only if they name its own wrapper of NumPy.
+        scipy = sys.modules.get("scipy._lib._array_api")
+        if getattr(scipy, "SCIPY_ARRAY_API", False):
+            return getattr(scipy, "np_compat", np)
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self: Any, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    def __copy__(self: Any) -> Any:
+        return self.copy("K")
+
+    def copy(self: Any, order: Any = "C") -> Any:
+        """A copy, in C order unless another is named."""
+        return views.astype(self, self.dtype, order)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        """As `np.transpose`."""
+        return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def reshape(self: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
+        """As `np.reshape`."""
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def flatten(self: Any, order: Any = "C") -> Any:
+        """A copy with one dimension."""
+        return views.flatten(self, order)

@@ -1,1 +1,0 @@
-"""Names that only the first release's pickles refer to. Nothing else belongs here."""

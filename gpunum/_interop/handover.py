@@ -1,0 +1,177 @@
+"""What cannot be fused goes to CuPy if libraries.py lists it, and otherwise to the very function
+that the user called, on NumPy arrays."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._core import Value
+from gpunum._interop import fourier, libraries, report
+from gpunum._interop.cupy_link import Refusal
+from gpunum._trace.captured import checksum
+from gpunum._trace.containers import can_stand_for, map_items, resolved
+from gpunum._trace.context import real, unsupported
+from gpunum._trace.kinds import LEND, OWNED, READ
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from gpunum._core import Trace
+
+EVERYTHING = None
+"""For what a function may write to."""
+
+
+def _same_view(given: Any, mirror: Any, view: Any) -> Any:
+    """Of an array that stays on its GPU, and of which NumPy has only had a copy."""
+    if view.dtype != given.dtype:
+        raise TypeError("an array on a GPU that overlaps another cannot be viewed as another dtype")
+    offset = view.__array_interface__["data"][0] - mirror.__array_interface__["data"][0]
+    return given._view(offset, view.shape, view.strides, not view.flags.writeable)
+
+
+def _is_view(view: Any, array: Any) -> bool:
+    """An empty one shares no memory."""
+    has_same_base = view.base is not None and view.base is array.base
+    return bool(np.may_share_memory(view, array) if view.size else has_same_base)
+
+
+class _Loan:
+    """The real arrays of one step."""
+
+    def __init__(self, trace: Trace, written: Sequence[Any] | None) -> None:
+        self._trace = trace
+        self._written = None if written is None else {id(each) for each in written}
+        self._pairs: dict[int, tuple[Any, Any]] = {}
+        self._mirrored: set[int] = set()
+        self._others: list[Any] = []
+        self._downloads: list[tuple[Any, Any, int]] = []
+
+    def lend(self, thing: Any) -> Any:
+        thing = resolved(thing)
+        if isinstance(thing, _core.Array):
+            if id(thing) not in self._pairs:
+                self._pairs[id(thing)] = thing, self._on_host(thing)
+            return self._pairs[id(thing)][1]
+        if isinstance(thing, np.ndarray):
+            self._others.append(thing)
+        return thing
+
+    def _on_host(self, thing: Any) -> Any:
+        writes = self._written is None or id(thing) in self._written
+        array = real(thing, LEND if writes else READ) if isinstance(thing, Value) else thing
+        if not isinstance(array, _core.DeviceStorage):
+            return array
+        host = _core.download_with_gaps(array)
+        self._mirrored.add(id(thing))
+        if writes:
+            self._downloads.append((array, host, checksum(host)))
+        return host
+
+    def upload_changes(self) -> None:
+        for array, host, before in self._downloads:
+            if checksum(host) != before:
+                array[...] = host
+
+    def is_viewed_by(self, thing: Any) -> bool:
+        arrays = (each for _, each in self._pairs.values() if type(each) is np.ndarray)
+        return isinstance(thing, np.ndarray) and any(_is_view(thing, x) for x in arrays)
+
+    def take_back(self, thing: Any, is_alone: bool) -> Any:
+        """A value for one of the step's results, so that tracing goes on."""
+        if type(thing) is not np.ndarray:
+            return thing
+        for given, array in self._pairs.values():
+            if thing is array:
+                return given
+            if id(given) in self._mirrored and np.may_share_memory(thing, array):
+                return _same_view(given, array, thing)
+            is_ours = isinstance(given, Value) and given._trace is self._trace
+            if is_ours and (view := given._take_back(thing)) is not None:
+                return view
+        is_shared = self.is_viewed_by(thing) or any(
+            thing is each or np.may_share_memory(thing, each) for each in self._others
+        )
+        is_new = not is_shared and thing.flags.writeable and (is_alone or thing.flags.owndata)
+        is_wanted = is_new and can_stand_for(thing) and not self._trace.is_direct
+        return self._trace.array(thing, OWNED) if is_wanted else thing
+
+
+def _call(
+    trace: Trace, function: Callable[..., Any], arguments: Any, keywords: Any, written: Any
+) -> Any:
+    loan = _Loan(trace, written)
+    given, named = map_items(loan.lend, (arguments, keywords))
+    was_handing, trace.is_handing = trace.is_handing, True
+    try:
+        returned = function(*given, **named)
+    except ValueError as error:
+        # Some of NumPy's functions write to an argument only if they are told to.
+        if written is EVERYTHING or "read-only" not in str(error):
+            raise
+        return _call(trace, function, arguments, keywords, EVERYTHING)
+    finally:
+        trace.is_handing = was_handing
+        loan.upload_changes()
+    results = returned if isinstance(returned, tuple | list) else (returned,)
+    if results and not isinstance(results[0], np.ndarray | np.generic):
+        return returned
+    if written is not EVERYTHING and any(
+        loan.is_viewed_by(each) and not each.flags.writeable for each in results
+    ):
+        return _call(trace, function, arguments, keywords, EVERYTHING)  # its views can be written
+    return map_items(lambda each: loan.take_back(each, len(results) == 1), returned)
+
+
+def hand_over(
+    trace: Trace,
+    what: str,
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    written: Sequence[Any] | None = EVERYTHING,
+) -> Any:
+    if trace.is_direct or trace.is_handing:  # it is part of a step that has been reported
+        return _call(trace, function, arguments, keywords, written)
+    report.check_not_strict(trace, what)
+    started, advice, library, result = time.perf_counter(), "", "NumPy", None
+    try:
+        if what in libraries.LISTED:
+            library, result = libraries.run(trace, what, arguments, keywords)
+    except Refusal as refusal:
+        advice = f"The GPU's library could not do it: {refusal}."
+    if result is not None:
+        report.note_on_gpu(trace, what, library, time.perf_counter() - started)
+        return result
+    if trace.is_one_step and trace.resident_on >= 0 and not advice:
+        raise unsupported(what, f"{libraries.advice(what)} Or copy it to NumPy with gn.to_host.")
+    if fourier.is_plain(what, arguments, keywords):
+        function = partial(fourier.on_threads, what, function)
+    tally, fetched = report.announce(trace, what), trace.fetched
+    result = _call(trace, function, arguments, keywords, written)
+    seconds = time.perf_counter() - started
+    fetched = trace.fetched - fetched
+    report.account(
+        trace, what, tally, fetched, seconds, advice or (libraries.advice(what) if fetched else "")
+    )
+    return result
+
+
+def give_out(value: Any, what: str, access: int) -> Any:
+    """The value's memory, for code that may keep it."""
+    trace = value._trace
+    is_step = trace.has_segments and trace.is_here and value.ndim > 0
+    if not is_step or trace.is_direct or trace.is_handing:
+        return real(value, access)
+    tally, fetched = report.announce(trace, what), trace.fetched
+    array = real(value, access)
+    report.account(trace, what, tally, trace.fetched - fetched, 0.0, libraries.advice(what))
+    if isinstance(array, _core.DeviceStorage):  # it overlaps another, which a copy would not
+        array = _core.to_host(array)
+        array.flags.writeable = False
+    return array

@@ -1,0 +1,148 @@
+"""Steps that are handed to NumPy are never quiet: `explain` and `profile` list each with its line,
+a slow one warns, and `strict=True` raises."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpunum import _core
+from gpunum._trace.code import is_library
+
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from gpunum._core import Trace
+
+MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
+
+_DISPATCHING = ("gpunum._array.traced", "gpunum._array.methods")
+# As in csrc/trace/rounds.h.
+_SLOW_LOOPS = [
+    ("a loop over single elements", "Write it with slices or whole arrays."),
+    ("a loop whose shapes change with every round", "Keep the shapes fixed, as a mask does."),
+    ("a loop over tiny arrays", "Do many such problems at once, along a new axis."),
+]
+
+
+class PerformanceWarning(UserWarning):
+    """A step of a fused function is right, but much slower than it could be."""
+
+    __module__ = "gpunum"
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+@dataclass
+class Tally:
+    times: int = 0
+    fetched: int = 0
+
+
+class Handovers(dict[tuple[str, str, Line], Tally]):
+    """Those of one call, by the library, what was handed to it, and where."""
+
+    def __init__(self) -> None:
+        self.warned: set[Line] = set()
+
+
+def _users_frame() -> FrameType:
+    """The innermost that is not gpunum's, nor an installed library's if there is such a one."""
+    frame = sys._getframe(1)
+    while frame.f_back and _core.is_our_frame(frame):
+        frame = frame.f_back
+    outer = frame
+    while outer.f_back and is_library(outer.f_code.co_filename):
+        outer = outer.f_back
+    return frame if _core.is_our_frame(outer) else outer
+
+
+def _line_of(frame: FrameType) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _warn(trace: Trace, frame: FrameType, text: str) -> None:
+    line = _line_of(frame)
+    if line not in trace.handovers.warned:
+        trace.handovers.warned.add(line)
+        registry = frame.f_globals.setdefault("__warningregistry__", {})
+        module = frame.f_globals.get("__name__", "<unknown>")
+        warnings.warn_explicit(text, PerformanceWarning, *line, module, registry)
+
+
+def check_not_strict(trace: Trace, what: str, why: str = "") -> None:
+    if trace.is_strict:
+        raise TypeError(
+            f"{trace.name}: {what} at {_line_of(_users_frame())} cannot be fused, and strict=True "
+            f"forbids handing it to NumPy or CuPy. {why}".rstrip()
+        )
+
+
+def announce(trace: Trace, what: str, why: str = "", library: str = "NumPy") -> Tally:
+    """Before a step is handed over."""
+    check_not_strict(trace, what, why)
+    if trace.handovers is None:
+        trace.handovers = Handovers()
+    tally: Tally = trace.handovers.setdefault((library, what, _line_of(_users_frame())), Tally())
+    tally.times += 1
+    return tally
+
+
+def _record(trace: Trace, what: str, library: str, device: str, seconds: float) -> None:
+    if (record := _core.recorder.get(None)) is not None:
+        reason = f"{trace.name} hands it to {library} at {_line_of(_users_frame())}"
+        record(what, device, seconds, 0, (0.0,) * 5, reason, 0, 0)
+
+
+def account(
+    trace: Trace, what: str, tally: Tally, fetched: int, seconds: float, advice: str = ""
+) -> None:
+    """After a step of NumPy's."""
+    tally.fetched += fetched
+    _record(trace, what, "NumPy", "cpu", seconds)
+    if fetched and tally.fetched >= MUCH:
+        text = (
+            f"{trace.name}: {what} cannot be fused, so its arrays are copied from the GPU for "
+            f"NumPy. {advice}"
+        )
+        _warn(trace, _users_frame(), text)
+
+
+def note_on_gpu(trace: Trace, what: str, library: str, seconds: float) -> None:
+    """After a step of CuPy's or cuFFT's, which has only been queued in that time."""
+    if trace.is_dry:
+        announce(trace, what, library=library)
+    _record(trace, what, library, f"cuda:{trace.last_device}", seconds)
+
+
+def _is_within_a_step() -> bool:
+    """Whether gpunum's frames above the user's do more than take the step from there."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in _DISPATCHING:
+        frame = frame.f_back
+    return _core.is_our_frame(frame)
+
+
+def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> bool:
+    """C calls this before it leaves a loop to NumPy, and once more if that goes on for long.
+    Returns whether now is the time."""
+    what, advice = _SLOW_LOOPS[kind]
+    if has_gone_on:
+        text = (
+            f"{trace.name}: this is {what}. Python does most of its work, so it runs in plain "
+            f"NumPy, and gains nothing from being fused. {advice}"
+        )
+        _warn(trace, _users_frame(), text)
+    elif _is_within_a_step():
+        return False
+    else:
+        account(trace, what, announce(trace, what, advice), 0, 0.0)
+    return True

@@ -1,0 +1,121 @@
+"""Builds a graph in which equal nodes are one, and no node merely passes its operand on."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpunum._ir import index_maps, regions
+from gpunum._ir.nodes import CAST, Assemble, Constant, Elementwise, Input, Node, Pack, Roll, View
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from gpunum._ir.index_maps import IndexMap, Shape
+    from gpunum._ir.nodes import DType
+
+
+class Builder:
+    """Each method returns the number of a node."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._numbers: dict[Node, int] = {}
+
+    def add(self, node: Node) -> int:
+        number = self._numbers.setdefault(node, len(self.nodes))
+        if number == len(self.nodes):
+            self.nodes.append(node)
+        return number
+
+    def add_all(self, nodes: Iterable[Node]) -> list[int]:
+        """Those of another graph."""
+        numbers: list[int] = []
+        for node in nodes:
+            operands = tuple(numbers[each] for each in node.operands)
+            numbers.append(self.add(node._replace(operands=operands)))
+        return numbers
+
+    def constant(self, value: float, dtype: DType) -> int:
+        bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)
+        return self.add(Node(Constant(-1, bits), dtype, ()))
+
+    def elementwise(self, name: str, dtype: DType, *operands: int) -> int:
+        shape = reduce(index_maps.broadcast_shapes, [self.nodes[each].shape for each in operands])
+        return self.add(Node(Elementwise(name), dtype, shape, operands))
+
+    def cast(self, operand: int, dtype: DType) -> int:
+        node = self.nodes[operand]
+        return (
+            operand if node.dtype == dtype else self.add(Node(CAST, dtype, node.shape, (operand,)))
+        )
+
+    def view(self, operand: int, shape: Shape, index_map: IndexMap) -> int:
+        base = self.nodes[operand]
+        if isinstance(base.op, View):
+            index_map = index_maps.compose(base.op.index_map, index_map, len(shape))
+            return self.view(base.operands[0], shape, index_map)
+        if shape == base.shape and index_map == index_maps.identity(shape):
+            return operand
+        return self.add(Node(View(index_map), base.dtype, shape, (operand,)))
+
+    def broadcast(self, operand: int, shape: Shape) -> int:
+        return self.view(operand, shape, index_maps.broadcast_map(self.nodes[operand].shape, shape))
+
+    def as_input(self, operand: int) -> int:
+        """An input in place of a view of one; and any other node as it is."""
+        node = self.nodes[operand]
+        if not isinstance(node.op, View):
+            return operand
+        source = self.nodes[node.operands[0]].op
+        if not isinstance(source, Input):
+            return operand
+        offset, *strides = index_maps.combine(
+            source.strides, node.op.index_map, len(node.shape), source.offset
+        )
+        return self.add(Node(Input(source.array, offset, tuple(strides)), node.dtype, node.shape))
+
+    def pack(self, operand: int, shape: Shape) -> int:
+        """The operand's elements in C order, in that shape."""
+        operand = self.as_input(operand)
+        node = self.nodes[operand]
+        if isinstance(node.op, Input):
+            lengths, steps = index_maps.merge_axes(node.shape, node.op.strides)
+            strides = index_maps.reshaped_strides(lengths, steps, shape)
+            # In another order, a reduction would add the elements up differently from a copy's.
+            in_c_order = index_maps.memory_order(lengths, steps) == tuple(range(len(lengths)))
+            if strides is not None and in_c_order:
+                return self.add(
+                    Node(Input(node.op.array, node.op.offset, strides), node.dtype, shape)
+                )
+        return self.add(Node(Pack(), node.dtype, shape, (operand,)))
+
+    def stored(self, operand: int, order: Shape) -> int:
+        """A copy that lies packed in that order."""
+        _, dtype, shape, _ = self.nodes[operand]
+        strides = index_maps.packed_strides(shape, order, dtype.itemsize)
+        everything = regions.part_of(regions.whole(shape), strides)
+        return self.add(Node(Assemble(order, (everything,), False), dtype, shape, (operand,)))
+
+    def laid_out(self, operand: int, order: Shape) -> int:
+        """The same, or the operand if it lies so already."""
+        op, dtype, shape, _ = self.nodes[operand]
+        packed = index_maps.packed_strides(shape, order, dtype.itemsize)
+        wanted = regions.part_of(regions.whole(shape), packed).strides
+        if isinstance(op, Input):
+            lies_so = (op.offset, op.strides) == (0, wanted)
+        else:
+            lies_so = isinstance(op, Assemble) and op.order == order
+        return operand if lies_so else self.stored(operand, order)
+
+    def roll(self, operand: int, shifts: Shape) -> int:
+        node = self.nodes[operand]
+        if isinstance(node.op, Roll):
+            both = tuple(map(sum, zip(shifts, node.op.shifts, strict=True)))
+            return self.roll(node.operands[0], both)
+        within = tuple(steps % max(n, 1) for steps, n in zip(shifts, node.shape, strict=True))
+        if not any(within):
+            return operand
+        return self.add(Node(Roll(within), node.dtype, node.shape, (self.as_input(operand),)))

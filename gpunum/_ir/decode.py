@@ -1,0 +1,146 @@
+"""From the words that csrc/trace/ recorded to a graph.
+
+The tracer describes a view as NumPy does, by strides through memory. Here it becomes a map of
+indices, which lets a pass compute the elements instead of reading them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._ir import index_maps
+from gpunum._ir.builder import Builder
+from gpunum._ir.nodes import (
+    Elementwise,
+    Input,
+    Node,
+    Reduce,
+    Result,
+    Roll,
+    Scalar,
+    Slice,
+    Update,
+)
+from gpunum._ir.operations import OPERATIONS
+from gpunum._ir.regions import Part
+
+if TYPE_CHECKING:
+    from gpunum._ir.index_maps import Shape
+    from gpunum._ir.nodes import DType, Op
+
+# As in csrc/trace/record.h.
+INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE, PART = range(10)
+NEW, GIVEN, KEPT, OVERWRITING = range(4)
+_BY_NUMBER = [Elementwise(name) for name in OPERATIONS]
+
+
+def _input(graph: Builder, dtype: DType, shape: Shape, array: int, added: Shape) -> int:
+    """Where the function broadcast it, and not its caller, that is a view of its own."""
+    offset, repeats, strides = added[0], added[1], added[2:]
+    own = tuple(n if step or repeats else min(n, 1) for n, step in zip(shape, strides, strict=True))
+    return graph.broadcast(graph.add(Node(Input(array, offset, strides), dtype, own)), shape)
+
+
+def _view(graph: Builder, base: int, shape: Shape, offset: int, added: Shape) -> int:
+    strides, order = added[: len(shape)], added[len(shape) :]
+    node = graph.nodes[base]
+    itemsize = node.dtype.itemsize
+    memory = index_maps.packed_strides(node.shape, order, itemsize)
+    index_map = index_maps.map_of_strides(node.shape, memory, offset, shape, strides)
+    if index_map is not None:
+        return graph.view(base, shape, index_map)
+    # It merges axes. If it takes all elements in the order in which they lie, they are stored in
+    # its shape, so that a result needs no second pass.
+    as_it_lies = tuple(node.shape[axis] for axis in order)
+    in_order = graph.view(base, as_it_lies, index_maps.transpose_map(node.shape, order))
+    own_order = index_maps.memory_order(shape, strides)
+    for lengths in (tuple(shape[axis] for axis in own_order), (node.size,)):
+        packed = index_maps.packed_strides(lengths, tuple(range(len(lengths))), itemsize)
+        if math.prod(lengths) == node.size:
+            index_map = index_maps.map_of_strides(lengths, packed, offset, shape, strides)
+        if index_map is not None:
+            return graph.view(graph.pack(in_order, lengths), shape, index_map)
+    raise AssertionError("every view of packed memory is a view of its one axis")
+
+
+def _moved_by(graph: Builder, operands: Shape) -> int | None:
+    """The number among these operands, if there is one."""
+    ops = [graph.nodes[each].op for each in operands]
+    return next((op.number for op in ops if isinstance(op, Scalar)), None)
+
+
+def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
+    base = graph.nodes[operands[0]]
+    order, layout = added[: len(base.shape)], added[len(base.shape) :]
+    rank = len(layout) // 2
+    part = Part(offset, layout[:rank], layout[rank:], _moved_by(graph, operands[2:]))
+    return graph.add(Node(Update(part, order), base.dtype, base.shape, operands[:2]))
+
+
+def _result(number: int, strides: Shape, detail: int) -> Result:
+    array = detail - OVERWRITING if detail >= OVERWRITING else None
+    return Result(number, strides, detail == GIVEN, detail >= KEPT, array)
+
+
+def _live(recorded: list[Any], details: tuple[Op, ...], kept: type | None) -> list[Any]:
+    """Those that a result or a check depends on."""
+    needed: set[int] = set()
+    live = []
+    for entry in reversed(recorded):
+        start, kind, _, _, operands, detail, _ = entry
+        op = details[detail] if kind == OTHER else None
+        is_check = isinstance(op, Reduce) and op.failure is not None
+        if start in needed or kind == RESULT or is_check or type(op) is kept:
+            needed.update(operands)
+            live.append(entry)
+    return live[::-1]
+
+
+def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> list[Node]:
+    """The graph ends with its results. Nodes of the kind `kept` stay, though nothing needs them."""
+    graph = Builder()
+    numbers: dict[int, int] = {}
+    results: list[Node] = []
+    for start, kind, dtype, shape, given, detail, added in _live(
+        _core.decode(words), details, kept
+    ):
+        operands = tuple([numbers[each] for each in given])
+        if kind == ELEMENTWISE:
+            numbers[start] = graph.add(Node(_BY_NUMBER[detail], dtype, shape, operands))
+        elif kind == SCALAR:
+            numbers[start] = graph.add(Node(Scalar(detail), dtype, ()))
+        elif kind == INPUT:
+            numbers[start] = _input(graph, dtype, shape, detail, added)
+        elif kind == CAST:
+            numbers[start] = graph.cast(operands[0], dtype)
+        elif kind == PART:
+            numbers[start] = graph.elementwise(("real", "imag")[detail - 1], dtype, *operands)
+        elif kind == VIEW:
+            numbers[start] = _view(graph, operands[0], shape, detail, added)
+        elif kind == RESULT:
+            fitted = graph.broadcast(graph.cast(operands[0], dtype), shape)
+            results.append(Node(_result(len(results), added, detail), dtype, shape, (fitted,)))
+        elif kind == SLICE:
+            part = Part(detail, shape, added[: len(shape)], _moved_by(graph, operands[1:]))
+            moving = Slice(part, added[len(shape) :])
+            numbers[start] = graph.add(Node(moving, dtype, shape, operands[:1]))
+        elif kind == UPDATE:
+            numbers[start] = _update(graph, operands, detail, added)
+        elif isinstance(op := details[detail], Roll):
+            numbers[start] = graph.roll(operands[0], op.shifts)
+        else:
+            numbers[start] = graph.add(Node(op, dtype, shape, operands))
+    return graph.nodes + results
+
+
+def numbers_of(nodes: list[Node], bits: Any) -> dict[int, Any]:
+    """For each of the trace's numbers that the graph uses, a NumPy scalar."""
+    return {
+        op.number: np.frombuffer(bits, dtype, 1, op.number * bits.itemsize)[0]
+        for op, dtype, _, _ in nodes
+        if isinstance(op, Scalar)
+    }

@@ -1,0 +1,164 @@
+"""The geometry of writes: boxes of indices, and strided parts of memory."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from gpunum._ir.index_maps import IndexMap, Shape
+
+Box = tuple[tuple[int, int], ...]
+"""For each axis, its first index and the one after its last."""
+
+_cached = lru_cache(maxsize=2048)  # each round of a loop asks the same
+_MOST_WORK = 1000  # for NumPy's search for a shared element
+
+
+class Part(NamedTuple):
+    """Some elements of an array's memory. Offset and strides are in bytes."""
+
+    offset: int
+    shape: Shape
+    strides: Shape
+    moved_by: int | None = None
+    """One of the trace's numbers, which is added to the offset."""
+
+
+@_cached
+def whole(shape: Shape) -> Box:
+    return tuple((0, length) for length in shape)
+
+
+@_cached
+def lengths(box: Box) -> Shape:
+    return tuple(end - begin for begin, end in box)
+
+
+@_cached
+def size(box: Box) -> int:
+    return math.prod(lengths(box))
+
+
+@_cached
+def meet(a: Box, b: Box) -> Box | None:
+    both = tuple((max(x[0], y[0]), min(x[1], y[1])) for x, y in zip(a, b, strict=True))
+    return both if all(begin < end for begin, end in both) else None
+
+
+@_cached
+def without(box: Box, hole: Box) -> tuple[Box, ...]:
+    """The rest of the box. The slowest axes are cut first, which keeps rows whole."""
+    inner = meet(box, hole)
+    if inner is None:
+        return (box,)
+    return tuple(
+        (*inner[:axis], span, *box[axis + 1 :])
+        for axis, ((begin, end), (low, high)) in enumerate(zip(box, inner, strict=True))
+        for span in ((begin, low), (high, end))
+        if span[0] < span[1]
+    )
+
+
+def uncovered(box: Box, holes: Iterable[Box]) -> list[Box]:
+    left = [box]
+    for hole in holes:
+        left = [rest for each in left for rest in without(each, hole)]
+    return left
+
+
+@_cached
+def union(a: Box, b: Box) -> Box | None:
+    """Of two boxes that do not meet; None unless it is a box."""
+    hull = tuple((min(x[0], y[0]), max(x[1], y[1])) for x, y in zip(a, b, strict=True))
+    return hull if size(hull) == size(a) + size(b) else None
+
+
+@_cached
+def reach(shape: Shape, index_map: IndexMap) -> Box:
+    """The least box of an array that holds a view of it."""
+    box = []
+    for start, *steps in index_map:
+        spans = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
+        low = start + sum(span for span in spans if span < 0)
+        box.append((low, low + sum(map(abs, spans)) + 1))
+    return tuple(box)
+
+
+@_cached
+def is_box(shape: Shape, index_map: IndexMap) -> bool:
+    """Whether a view takes each element of its reach once, and runs along the array's axes."""
+    moves = [[step for step in steps if step] for _, *steps in index_map]
+    return all(each in ([], [1], [-1]) for each in moves) and (
+        sum(map(len, moves)) == sum(length > 1 for length in shape)
+        and size(reach(shape, index_map)) == math.prod(shape)
+    )
+
+
+@_cached
+def inverse(shape: Shape, index_map: IndexMap) -> IndexMap:
+    """For a view that is a box: from the indices within its reach to its own."""
+    columns = [tuple(row[1 + axis] for row in index_map) for axis in range(len(shape))]
+    return tuple(
+        (length - 1 if -1 in steps else 0, *steps)
+        for length, steps in zip(shape, columns, strict=True)
+    )
+
+
+@_cached
+def preimage(shape: Shape, index_map: IndexMap, box: Box) -> Box | None:
+    """The indices at which a view lies in a box. It may broadcast, but takes no longer steps."""
+    found = list(whole(shape))
+    for (start, *steps), (begin, end) in zip(index_map, box, strict=True):
+        if not any(steps) and not begin <= start < end:
+            return None
+        for axis, step in enumerate(steps):
+            if step:
+                found[axis] = (
+                    (begin - start, end - start)
+                    if step > 0
+                    else (start - end + 1, start - begin + 1)
+                )
+    return meet(whole(shape), tuple(found))
+
+
+@_cached
+def window(box: Box, within: Box | None = None) -> IndexMap:
+    """The map of a view of just this box, of an array that covers `within`."""
+    origin = [0] * len(box) if within is None else [begin for begin, _ in within]
+    return tuple(
+        (begin - origin[axis], *(int(a == axis and end - begin > 1) for a in range(len(box))))
+        for axis, (begin, end) in enumerate(box)
+    )
+
+
+@_cached
+def part_of(box: Box, strides: Shape) -> Part:
+    offset = sum(begin * step for (begin, _), step in zip(box, strides, strict=True))
+    steps = tuple(step * (n > 1) for n, step in zip(lengths(box), strides, strict=True))
+    return Part(offset, lengths(box), steps)
+
+
+@_cached
+def may_overlap(a: Part, b: Part) -> bool:
+    """For parts of one array. Their elements are aligned, so first bytes decide."""
+    if a.moved_by != b.moved_by:
+        return True
+    anchor = np.empty(1, np.uint8)  # nothing is read
+    first = as_strided(anchor, a.shape, a.strides)
+    second = as_strided(as_strided(anchor, (2,), (b.offset - a.offset,))[1:], b.shape, b.strides)
+    try:
+        return bool(np.shares_memory(first, second, max_work=_MOST_WORK))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def clashes(read: Part, own: Part, targets: Iterable[Part]) -> bool:
+    """Whether the write to `own`, one of the targets, cannot read that while all are written."""
+    return read != own and any(may_overlap(read, target) for target in targets)

@@ -1,0 +1,1 @@
+"""Named by pickles of format 1."""

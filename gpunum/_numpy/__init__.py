@@ -1,0 +1,1 @@
+"""NumPy's functions, each written in simpler ones, for traced values and DeviceArrays."""

@@ -1,0 +1,93 @@
+"""However a call ends, what its function has done must show, as it would in NumPy."""
+
+from __future__ import annotations
+
+import traceback
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from gpunum import _core
+from gpunum._trace.kinds import DELIVER
+
+if TYPE_CHECKING:
+    from gpunum._convert.scope import Scope
+    from gpunum._core import Trace
+
+_LOSS = (
+    "The last steps of {} could not be finished. The arrays that it writes are behind its other "
+    "variables, and may be half-written."
+)
+
+
+def release(trace: Trace) -> None:
+    if trace.bar is not None:
+        trace.bar.close()
+    trace.forget()
+
+
+def abandon(trace: Trace, scope: Scope | None, error: BaseException) -> None:
+    """After an exception. It raises another if the steps before that one fail."""
+    try:
+        if scope:
+            scope.note(error)
+            scope.restore()
+        if trace.captured is not None:  # Ctrl-C may have cut that short
+            trace.captured.close(error)
+        if trace.has_segments and not trace.is_dry:
+            trace.is_interrupted = isinstance(error, KeyboardInterrupt)
+            _salvage(trace, scope, error, has_failed=False)
+    finally:
+        release(trace)
+
+
+def _forget_our_variables(error: BaseException) -> None:
+    """Their values would count as the function's, and be computed."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if _core.is_our_frame(frame):
+            with suppress(RuntimeError):  # it is still running
+                frame.clear()
+
+
+def _finish(trace: Trace, scope: Scope | None, error: BaseException, has_failed: bool) -> None:
+    """After a failure the CPU takes over, and computes each array by itself, so that one which is
+    too large does not hold up the rest."""
+    left = scope.left_behind() if scope else []
+    for value in left:
+        value._is_wanted = not has_failed
+    trace.has_left_gpu |= has_failed
+    trace.freeze(has_failed)
+    trace.finish()
+    for value in left if has_failed else ():
+        with suppress(MemoryError):
+            value._real(DELIVER)
+    if scope:
+        scope.settle(is_lenient=has_failed)
+        if has_failed and scope.take_back_lost():
+            error.add_note(_LOSS.format(trace.name))
+
+
+def _give_up(trace: Trace, scope: Scope | None, error: BaseException) -> None:
+    if trace.may_write:
+        error.add_note(_LOSS.format(trace.name))
+    with suppress(Exception):  # the note covers an array that is lost with its GPU
+        trace.give_up()
+    if scope:
+        scope.settle(is_lenient=True)
+        scope.take_back_lost()
+
+
+def _salvage(trace: Trace, scope: Scope | None, error: BaseException, has_failed: bool) -> None:
+    """It takes a second Ctrl-C or a second failure to give up."""
+    _forget_our_variables(error)
+    try:
+        _finish(trace, scope, error, has_failed)
+    except BaseException as later:
+        is_interrupt = isinstance(later, KeyboardInterrupt)
+        is_repeat = not is_interrupt and (type(later), later.args) == (type(error), error.args)
+        if trace.is_interrupted if is_interrupt else has_failed:
+            _give_up(trace, scope, error if is_repeat else later)
+        else:
+            trace.is_interrupted |= is_interrupt
+            _salvage(trace, scope, error if is_repeat else later, has_failed or not is_interrupt)
+        if not is_repeat:
+            raise

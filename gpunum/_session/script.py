@@ -1,0 +1,159 @@
+"""retrace=False for a call of several segments: their programs are kept, and launched again."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpunum import _core
+from gpunum._core import Store
+from gpunum._session.ending import abandon, release
+from gpunum._session.observers import show_progress
+from gpunum._session.symbols import with_derived
+from gpunum._trace.containers import is_array
+
+if TYPE_CHECKING:
+    from gpunum._core import Program, Trace
+    from gpunum._session.call import Recording
+    from gpunum._session.observers import Step
+    from gpunum._types import Device
+
+LOOK_AHEAD = 1024  # segments whose work "auto" sees before it places the first
+
+
+class _Entry(NamedTuple):
+    """A step, with a number for each store."""
+
+    program: Program
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    rest: tuple[Any, ...]
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.entries: list[list[Any]] = []
+        """Each with how many times it comes in a row."""
+        self.constants: dict[int, Store] = {}
+        self.is_wanted = True
+        self._known: WeakKeyDictionary[Store, tuple[int, int]] = WeakKeyDictionary()
+        self._count = itertools.count()
+        self._shared: dict[Any, Any] = {}
+
+    def add(self, store: Store) -> int:
+        self._known[store] = next(self._count), store.version
+        return self._known[store][0]
+
+    def number_of(self, store: Store) -> int:
+        """One that no segment has made, or that the host has written since, is a constant."""
+        number, version = self._known.get(store, (0, None))
+        if version != store.version:
+            number = self.add(store)
+            self.constants[number] = store.snapshot()
+        return number
+
+    def take(self, trace: Trace, step: Step) -> None:
+        self.is_wanted = self.is_wanted and not trace.has_shown_symbols
+        if self.is_wanted:
+            program, inputs, outputs, *rest = step
+            read = tuple(map(self.number_of, inputs))
+            written = tuple(
+                self._known[each][0] if self._is_current(each) else self.add(each)
+                for each in outputs
+            )
+            entry = _Entry(program, read, written, self._shared.setdefault((*rest,), (*rest,)))
+            if self.entries and self.entries[-1][0] == entry:
+                self.entries[-1][1] += 1
+            else:
+                self.entries.append([entry, 1])
+
+    def _is_current(self, store: Store) -> bool:
+        return self._known.get(store, (0, None))[1] == store.version
+
+
+def _is_usual(array: Any) -> bool:
+    return not isinstance(array, np.ndarray) or (array.dtype.isnative and array.flags.aligned)
+
+
+def _can_write(array: Any, others: list[Any]) -> bool:
+    if isinstance(array, np.ndarray):
+        shared = (isinstance(x, np.ndarray) and np.may_share_memory(array, x) for x in others)
+        return array.flags.writeable and not any(shared)
+    return not array._is_read_only and all(
+        getattr(x, "_root", None) is not array._root for x in others
+    )
+
+
+def _view_of(value: Any) -> tuple[Any, ...]:
+    return value._offset, value.shape, value.strides, value._is_read_only
+
+
+class Script:
+    def __init__(
+        self, recorder: Recorder, recording: Recording, arguments: list[Store], recipes: list[Any]
+    ) -> None:
+        """The arguments' stores must have been the first that the recorder was given."""
+        trace = recording.trace
+        self._name, self._fastmath = trace.name, trace.fastmath
+        self._recipes = recipes
+        self._written = [place for place, store in enumerate(arguments) if store.is_written]
+        self._results = [
+            (recorder.number_of(x._store), _view_of(x), x._is_scalar) for x in recording.results
+        ]
+        self._constants = recorder.constants
+        self._recording = recording.without_numbers()
+        needed = {*range(len(arguments)), *(number for number, _, _ in self._results)}
+        self._entries: deque[tuple[_Entry, int, set[int]]] = deque()
+        for entry, times in reversed(recorder.entries):
+            expiring = {*entry.inputs, *entry.outputs} - needed
+            needed |= expiring
+            self._entries.appendleft((entry, times, expiring))
+
+    def takes(self, leaves: tuple[Any, ...]) -> bool:
+        """A signature does not show which arrays overlap, or whether a float leads to an error.
+        That must come at its line, after the steps before it."""
+        try:
+            with_derived(leaves, self._recipes)
+        except ArithmeticError:
+            return False
+        arrays = [each for each in leaves if is_array(each)]
+        return all(map(_is_usual, arrays)) and all(
+            _can_write(arrays[place], arrays[:place] + arrays[place + 1 :])
+            for place in self._written
+        )
+
+    def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
+        trace = _core.Trace(self._name, self._fastmath, 0, device, False)
+        arrays = [trace.array(each) for each in leaves if is_array(each)]
+        stores = {place: each._store for place, each in enumerate(arrays)}
+        stores |= {number: each.borrow() for number, each in self._constants.items()}
+        show_progress(trace)
+        trace.may_write = True
+        try:
+            self._launch_all(trace, stores, with_derived(leaves, self._recipes))
+            trace.finish()
+        except BaseException as error:
+            abandon(trace, None, error)
+            raise
+        release(trace)
+        results = [
+            trace.deliver(stores[n], view, is_scalar) for n, view, is_scalar in self._results
+        ]
+        return self._recording.deliver(results, out)
+
+    def _launch_all(self, trace: Trace, stores: dict[int, Store], given: tuple[Any, ...]) -> None:
+        waiting: deque[tuple[Step, int]] = deque()
+        for place, (entry, times, expiring) in enumerate(self._entries, 1):
+            inputs = tuple([stores[number] for number in entry.inputs])
+            outputs = tuple([stores.get(n) or stores.setdefault(n, Store()) for n in entry.outputs])
+            waiting.append(((entry.program, inputs, outputs, *entry.rest), times))
+            trace.count_in(*waiting[-1])
+            for number in expiring:
+                del stores[number]
+            while waiting and (place % LOOK_AHEAD == 0 or place == len(self._entries)):
+                step, count = waiting.popleft()
+                trace.launch(step, given, count)
