@@ -1,13 +1,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from types import FrameType
-from typing import Any, ClassVar, Final, Protocol, Self, SupportsIndex, TypeAlias
+from typing import Any, ClassVar, Final, Protocol, Self, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpunum._array.device_array import DeviceArray
 from gpunum._ir.nodes import Op
+from gpunum._progress import Count
 from gpunum._trace.captured import Captured
 from gpunum._types import Device
 
@@ -171,70 +172,17 @@ class Program:
 
 Uploader: TypeAlias = Callable[[int], tuple[Any, ...]]
 
-class Trace:
+Launch: TypeAlias = tuple[Program, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
+"""As csrc/session/launch.h describes it."""
+
+class Record:
+    """The part of a trace that runs nothing."""
+
     name: Final[str]
     fastmath: Final[bool]
-    copied_bytes: Final[float]
     arrays: Final[list[Any]]
     numbers: Final[NDArray[np.uint64]]
     number_count: Final[int]
-    outer: Final[Trace | None]
-    is_here: Final[bool]
-    captured: Captured | None
-    symbols: Any
-    handovers: Any
-    observer: Any
-    bar: Any
-    left_behind: Callable[[], list[Any]] | None
-    stores: Final[list[Store]]
-    opener: Final[int]
-    is_interrupted: bool
-    has_left_gpu: bool
-    homes: Final[list[Store] | None]
-    segment: Final[int]
-    resident_on: Final[int]
-    last_device: Final[int]
-    fetched: Final[int]
-    is_open: Final[bool]
-    has_segments: Final[bool]
-    is_strict: Final[bool]
-    is_plain: Final[bool]
-    is_direct: Final[bool]
-    is_busy: Final[bool]
-    is_handing: bool
-    is_dry: bool
-    is_one_step: bool
-    may_write: bool
-    has_shown_symbols: bool
-    def __new__(
-        cls, name: str, fastmath: bool, copied_bytes: float, device: Any = ..., strict: Any = ..., /
-    ) -> Self: ...
-    def is_only(self, results: tuple[Value, ...], /) -> bool: ...
-    def step(self, elements: int, /) -> bool: ...
-    def flush(self) -> None: ...
-    def freeze(self, must: bool, /) -> None: ...
-    def finish(self) -> None: ...
-    def give_up(self) -> None: ...
-    def check_room(self, size: int, /) -> None: ...
-    def choose_device(self) -> None: ...
-    def pin(self, store: Store, /) -> None: ...
-    def launch(
-        self, step: tuple[Any, ...], given: tuple[Any, ...] | None, times: int, /
-    ) -> None: ...
-    def count_in(self, step: tuple[Any, ...], times: int = 1, /) -> None: ...
-    def place(self, step: tuple[Any, ...], /) -> tuple[str, str]: ...
-    def deliver(self, store: Store, view: tuple[Any, ...], is_scalar: bool, /) -> Any: ...
-    def fourier(self, a: Value, axes: int, is_inverse: bool, /) -> Any: ...
-    def goes_to_gpu(self, numpy_seconds: float, /) -> bool: ...
-    def lend_on_gpu(
-        self, values: tuple[Value, ...], numpy_seconds: float, /
-    ) -> tuple[int, tuple[DeviceArray, ...]] | None: ...
-    def take_from_gpu(
-        self, owner: object, address: int, dtype: DTypeLike, view: tuple[Any, ...], /
-    ) -> Any: ...
-    def forget(self) -> None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *exception: object) -> None: ...
     def array(self, array: object, origin: int = ..., /) -> Any: ...
     def arguments(self, arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...
     def scalar(self, number: object, dtype: DTypeLike, /) -> Any: ...
@@ -258,6 +206,82 @@ class Trace:
         is_check: bool = False,
         /,
     ) -> Any: ...
+
+class Trace(Record):
+    """csrc/session/trace.h describes the attributes that C keeps."""
+
+    mode: Final[int]
+    has_segments: Final[bool]
+    is_open: Final[bool]
+    is_here: Final[bool]
+    outer: Final[Trace | None]
+    opener: Final[int]
+    segment: Final[int]
+    stores: Final[list[Store]]
+    homes: Final[list[Store] | None]
+    fetched: Final[int]
+    resident_on: Final[int]
+    last_device: Final[int]
+    is_strict: Final[bool]
+    is_plain: Final[bool]
+    is_direct: Final[bool]
+    is_busy: Final[bool]
+    may_write: bool
+    can_replay: bool
+    is_handing: bool
+    is_interrupted: bool
+    has_left_gpu: bool
+
+    captured: Captured | None
+    symbols: Any
+    handovers: Any
+    observer: Callable[[Launch], object] | None
+    """It is shown each launch, which then waits in the queue if it can."""
+    bar: Count | None
+    left_behind: Callable[[], list[Any]] | None
+    """It lists the pending values that the caller can reach."""
+    undo: list[Callable[[], object]] | None
+    """For `explain`: what puts back each thing that the function has changed."""
+    def __new__(
+        cls,
+        name: str,
+        mode: int,
+        fastmath: bool = False,
+        device: Device | None = None,
+        strict: bool = False,
+        /,
+    ) -> Self: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def step(self, elements: int, frames: int, /) -> bool:
+        """Before a step that Python records, which has come from the user through so many of our
+        frames. False if NumPy should take it instead."""
+    def check_room(self, size: int, /) -> None: ...
+    def pin(self, store: Store, /) -> None: ...
+    def flush(self) -> None: ...
+    def freeze(self, must: bool, /) -> None: ...
+    def finish(self) -> None: ...
+    def give_up(self) -> None: ...
+    def release(self) -> None:
+        """Lets go of the call's arrays and objects, for a trace that outlives the call."""
+    @overload
+    def place(self, program: None, /) -> None: ...
+    @overload
+    def place(self, program: Program, /) -> tuple[str, str]: ...
+    def queue_again(self, launch: Launch, given: tuple[Any, ...], times: int, /) -> None: ...
+    def drop_queue(self) -> None: ...
+    def deliver(self, store: Store, view: tuple[Any, ...], is_scalar: bool, /) -> Any: ...
+    def fourier(self, a: Value, axes: int, is_inverse: bool, /) -> Any: ...
+    def goes_to_gpu(self, numpy_seconds: float, /) -> bool: ...
+    def lend_on_gpu(
+        self, values: tuple[Value, ...], numpy_seconds: float, /
+    ) -> tuple[int, tuple[DeviceArray, ...]] | None: ...
+    def take_from_gpu(
+        self, owner: object, address: int, dtype: DTypeLike, view: tuple[Any, ...], /
+    ) -> Any: ...
+    def is_only(self, results: tuple[Value, ...], /) -> bool:
+        """Whether one program will do: nothing has run or been written, and Python can reach only
+        these results."""
     def key(self, results: tuple[Value, ...], /) -> tuple[bytes, tuple[Op, ...], int, bool]: ...
     def run(
         self,
@@ -266,26 +290,17 @@ class Trace:
         device: str | None = None,
         given: tuple[Any, ...] | None = None,
         uploaded: Uploader | None = None,
+        program: Program | None = None,
         /,
     ) -> tuple[Any, ...]: ...
     def foresee(
-        self,
-        results: tuple[Value, ...],
-        outs: tuple[Out, ...] | None,
-        device: str | None,
-        given: tuple[Any, ...] | None,
-        /,
+        self, results: tuple[Value, ...], outs: tuple[Out, ...] | None, device: str | None, /
     ) -> tuple[Program, tuple[str, str]]: ...
-    def run_program(
-        self,
-        program: Program,
-        device: str | None,
-        given: tuple[Any, ...] | None,
-        uploaded: Uploader | None,
-        /,
-    ) -> tuple[Any, ...]: ...
 
-NOWHERE: Final[int]
+class _Constants:
+    def __getattr__(self, name: str) -> int: ...
+
+C: Final[_Constants]
 overrides: ContextVar[tuple[int | None, ...]]
 recorder: ContextVar[Recorder]
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol
 import numpy as np
 
 from gpunum import _core
-from gpunum._array.traced import Traced
 from gpunum._convert.reach import Reach
 from gpunum._core import Trace, current_trace
 from gpunum._numpy import writes
 from gpunum._session.call import Recording, conclude, is_called_by
 from gpunum._session.careful import Call, Options
-from gpunum._session.ending import abandon, release
 from gpunum._session.replay import Replays
+from gpunum._session.session import perform
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves
-from gpunum._trace.context import COPIED_BYTES, current, lift
+from gpunum._trace.context import current, lift
+from gpunum._trace.kinds import CALL, EXPLAIN, FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -110,25 +110,15 @@ class Fused(Generic[P, R]):
             return replay.run(arguments, out, device)
         if out is not None or not self._is_formula:
             return self._call(arguments, keywords, out, device)
-        trace = Trace(self._name, self._fastmath, COPIED_BYTES, device, self._options.strict)
+        trace = Trace(self._name, CALL, self._fastmath, device, self._options.strict)
         traced = trace.arguments(arguments)
         if traced is None:
             return self._call(arguments, keywords, out, device)
-        try:
-            with trace:
-                returned = self._function(*traced)
-                is_ours = type(returned) is Traced and returned._trace is trace
-                if not is_ours or trace.captured is not None or not trace.is_only((returned,)):
-                    returned = Recording(trace, returned)
-            if type(returned) is Traced:
-                return trace.run((returned,), None, device)[0]
-            result = conclude(returned, None, None, device, lambda: self._function(*arguments))
-        except BaseException as error:
-            returned = None  # or it would be computed
-            abandon(trace, None, error)
-            raise
-        release(trace)
-        return result
+        finish = functools.partial(self._conclude, arguments, device)
+        return perform(trace, self._function, traced, finish, device)
+
+    def _conclude(self, arguments: Any, device: Device | None, recording: Recording) -> Any:
+        return conclude(recording, None, None, device, lambda: self._function(*arguments))
 
     @functools.cached_property
     def _is_formula(self) -> bool:
@@ -147,7 +137,7 @@ class Fused(Generic[P, R]):
         if _core.any_dask((arguments, keywords)):
             raise TypeError("explain takes no Dask array. Pass one chunk: x.blocks[0].compute()")
         leaves = None if self._replays is None else self._replays.key_for(arguments, keywords)[1]
-        return Call(self._options, arguments, keywords, out, device, leaves).explain()
+        return Call(self._options, arguments, keywords, out, device, leaves, EXPLAIN).explain()
 
     def _take_ours(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
         out = None if "out" in self._own_parameters else keywords.pop("out", None)
@@ -179,7 +169,7 @@ class Fused(Generic[P, R]):
         if _core.any_dask(arguments) or _core.any_dask(keywords):
             from gpunum import _dask
 
-            lazy = Trace(self._name, self._fastmath, COPIED_BYTES)
+            lazy = Trace(self._name, FORMULA, self._fastmath)
             return _dask.call(lazy, self._function, arguments, keywords, out, device)
         if self._replays is None:
             return Call(self._options, arguments, keywords, out, device).run()

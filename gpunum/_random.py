@@ -126,9 +126,9 @@ class Generator:
 
         trace = creation.recording()
         if trace is not None:
-            trace.has_shown_symbols = True  # a replay would draw the same numbers
-            if trace.is_dry:
-                trace.observer.undo.append(partial(setattr, self, "_state", self._state))
+            trace.can_replay = False  # a replay would draw the same numbers
+            if trace.undo is not None:
+                trace.undo.append(partial(setattr, self, "_state", self._state))
         is_number = size is None and out is None and not shape
         if trace is not None and (
             holds_value((parameters, out)) or not (is_number or trace.is_direct)

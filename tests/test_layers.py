@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 # Each may use those before it. Folders that share a string may not use each other.
 PYTHON = ["_ir", "_passes", "_codegen", "_compile", "_trace", "_numpy", "_interop", "_convert"]
 PYTHON += ["_session", "_array", "_integrate _module", "_dask", "_cli _moved"]
-C = ["core", "parse", "cpu cuda", "runtime", "python", "trace"]
+C = ["core", "parse", "cpu cuda", "runtime", "python", "record", "session", "array"]
 
 
 def _imports(path):
@@ -56,3 +58,11 @@ def test_a_folder_uses_only_those_below_it(top, pattern, uses, layers):
         used = set(_used_folders(path, uses, ROOT / top)) - {own}
         wrong |= {f"{own}/{path.name} uses {each}" for each in used if level[each] >= level[own]}
     assert sorted(wrong) == []
+
+
+def test_the_tracers_files_in_c_form_no_cycle():
+    needs = defaultdict(set)
+    for path in (each for folder in C[-3:] for each in (ROOT / "csrc" / folder).iterdir()):
+        needs[path.with_suffix("")] |= {x.with_suffix("") for x in _includes(path)}
+    order = TopologicalSorter({name: used - {name} for name, used in needs.items()}).static_order()
+    assert set(order) >= set(needs)

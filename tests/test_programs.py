@@ -35,10 +35,10 @@ def execute(command, strides=(8,)):
     result = Buffer(Role.RESULT, dtype=F8, shape=(8,), strides=strides)
     builder.buffers += [Buffer(Role.ARGUMENT), result, Buffer(Role.TEMPORARY, 32)]
     builder.commands.append(command)
-    trace = _core.Trace("test", False, -1)
+    trace = _core.Trace("test", _core.C.GNTR_EAGER)
     trace.array(X)
     trace.append_numbers(2.0)
-    return trace.run_program(builder.finish(), "cpu", None, None)[0]
+    return trace.run((), None, "cpu", None, None, builder.finish())[0]
 
 
 def test_sound_programs_run():

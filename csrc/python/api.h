@@ -78,5 +78,6 @@ static inline void gnpy_drop(gnpy_exception held) {
     Py_XDECREF(held.traceback);
 }
 
-#define GNPY_FASTCALL(name, function)                                                              \
-    {name, (PyCFunction)(void (*)(void))(function), METH_FASTCALL, NULL}
+#define GNPY_METHOD(name, function, flags)                                                         \
+    {name, (PyCFunction)(void (*)(void))(function), flags, NULL}
+#define GNPY_FASTCALL(name, function) GNPY_METHOD(name, function, METH_FASTCALL)

@@ -17,7 +17,7 @@ typedef struct {
     PyObject *weak_references;
 } gnpy_device_array;
 
-// The base of gpunum.DeviceArray, which adds NumPy's functions. csrc/trace/operators.c is its base.
+// The base of gpunum.DeviceArray, which adds NumPy's functions. csrc/array/operators.c is its base.
 extern PyTypeObject gnpy_device_array_type;
 
 bool gnpy_is_device_array(PyObject *object);

@@ -1,4 +1,4 @@
-// The path that every program takes: bind, place, allocate, run, report.
+// Runs a program on ndarrays and DeviceArrays, and allocates its results.
 #pragma once
 
 #include "python/api.h"
@@ -39,6 +39,3 @@ gnpy_outcome gnpy_execute(const gnpy_request *request, PyObject **results);
 
 // A tuple of the device on which it would run, and why.
 PyObject *gnpy_foresee(const gnpy_request *request);
-
-// SciPy's loops must neither warn nor raise while a program that calls them runs.
-bool gnpy_run_quietly(bool calls_scipy, bool (*run)(void *context), void *context);

@@ -2,7 +2,7 @@
 #include "python/api.h"
 
 #include "cpu/survey.h"
-#include "python/execute.h"
+#include "python/execution.h"
 #include "python/fields.h"
 #include "python/options.h"
 #include "python/run.h"

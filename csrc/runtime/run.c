@@ -126,3 +126,24 @@ gn_status gn_report_check(const gn_run *run) {
     const gn_check_command *check = run->failed_check;
     return check ? gn_fail(check->kind, "%s", check->failure) : NULL;
 }
+
+gn_cost gn_run_cost(const gn_run *run) {
+    const gn_program *program = run->program;
+    gn_cost cost = program->cost;
+    for (int i = 0; i < program->buffers; i++) {
+        const bool is_local = i >= program->arguments + program->results || run->memory[i].on_gpu;
+        cost.local_bytes += is_local ? program->buffer[i].traffic : 0;
+    }
+    return cost;
+}
+
+void gn_describe_result(const gn_buffer *buffer, gn_view *view) {
+    view->data = NULL;
+    view->swapped = view->on_gpu = false;
+    view->dtype = buffer->dtype;
+    view->rank = buffer->rank;
+    for (int axis = 0; axis < buffer->rank; axis++) {
+        view->shape[axis] = buffer->shape[axis];
+        view->stride[axis] = buffer->stride[axis];
+    }
+}

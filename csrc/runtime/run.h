@@ -48,3 +48,8 @@ int64_t gn_run_subdivisions(const gn_run *run);
 gn_status gn_run_check_numbers(const gn_run *run);
 // The error of its first check that failed, if one did.
 gn_status gn_report_check(const gn_run *run);
+
+// Temporaries count as on the GPU, where they are if there is room.
+gn_cost gn_run_cost(const gn_run *run);
+// The view that a result has if the caller gives no array for it, with no address.
+void gn_describe_result(const gn_buffer *buffer, gn_view *view);

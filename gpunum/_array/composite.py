@@ -10,7 +10,8 @@ from gpunum._numpy import jobs, reductions, views
 from gpunum._numpy.ufuncs import cast
 from gpunum._session.call import argument, record
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import COPIED_BYTES, EAGER, lift
+from gpunum._trace.context import lift
+from gpunum._trace.kinds import EAGER, FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -29,8 +30,8 @@ def _run(
     if _core.any_dask(operands):
         from gpunum import _dask
 
-        return _dask.call(_core.Trace(name, False, COPIED_BYTES), job, operands, {}, out, device)
-    trace, target = _core.Trace(name, False, EAGER), _core.check_out(out)
+        return _dask.call(_core.Trace(name, FORMULA), job, operands, {}, out, device)
+    trace, target = _core.Trace(name, EAGER), _core.check_out(out)
 
     def traced() -> Any:
         result = job(*(argument(trace, each) for each in operands))

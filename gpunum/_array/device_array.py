@@ -15,7 +15,8 @@ from gpunum._interop import libraries
 from gpunum._numpy import functions, outs, products, ufuncs, views, writes
 from gpunum._session import eager
 from gpunum._trace.containers import Deferred, holds_value
-from gpunum._trace.context import EAGER, lift
+from gpunum._trace.context import lift
+from gpunum._trace.kinds import EAGER
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -78,7 +79,7 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
     __module__ = "gpunum"
     _is_scalar = False
 
-    # csrc/trace/operators.c calls the private methods for what it does not do itself.
+    # csrc/array/operators.c calls the private methods for what it does not do itself.
 
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
         if _any_traced(operands):
@@ -151,7 +152,7 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
             eager.run("setitem", writes.assigned, value, self.dtype, target.ndim, out=target)
 
     def _copy(self, dtype: Any, order: Any, as_scalar: bool) -> Any:
-        trace = _core.Trace("copy" if dtype == self.dtype else "astype", False, EAGER)
+        trace = _core.Trace("copy" if dtype == self.dtype else "astype", EAGER)
         return trace.run((trace.array(self)._copy(dtype, order, as_scalar),))[0]
 
     def __repr__(self) -> str:

@@ -31,7 +31,7 @@ def _callers_array(a: Any) -> Any:
         raise unsupported("a change to an argument's shape or flags", "Change a view of it.")
     if given is not None and a._trace.left_behind is None:
         raise unsupported("a change to an argument's shape or flags, in a library's code,")
-    a._trace.has_shown_symbols |= given is not None  # a replay would not change it
+    a._trace.can_replay &= given is None  # a replay would not change it
     return given
 
 

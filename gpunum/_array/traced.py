@@ -18,7 +18,7 @@ from gpunum._numpy import functions, jobs, outs, selection, ufuncs, views, write
 from gpunum._numpy.selection import Selection
 from gpunum._trace.containers import map_items, resolved
 from gpunum._trace.context import real, refuse_numbers, unsupported
-from gpunum._trace.kinds import EXPOSE, LEND, READ
+from gpunum._trace.kinds import EXPOSE, LEND, READ, STEP
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -49,9 +49,9 @@ def _attempt(
     if trace is not current_trace():
         given, named = map_items(_outside, (arguments, keywords))
         return plain(*given, **named)
-    if not trace.has_segments or (trace.is_one_step and what not in libraries.LISTED):
+    if not trace.has_segments or (trace.mode == STEP and what not in libraries.LISTED):
         return record(*arguments, **keywords)
-    if trace.step(value.size):
+    if trace.step(value.size, 2):
         # An AttributeError comes of a part of the step that NumPy has done.
         with suppress(TypeError, AttributeError):
             return record(*arguments, **keywords)
@@ -192,7 +192,7 @@ def _shown(convert: Callable[..., str]) -> Callable[..., str]:
 
 
 class Traced(Value, ArrayMethods):
-    """csrc/trace/operators.c calls the private methods for what it does not do itself."""
+    """csrc/array/operators.c calls the private methods for what it does not do itself."""
 
     __slots__ = ("__weakref__",)
 
@@ -228,7 +228,7 @@ class Traced(Value, ArrayMethods):
             return NotImplemented
         trace = self._trace
         is_total = function in _TOTALS and len(arguments) == 1 and not keywords
-        if is_total and trace is current_trace() and not trace.is_direct and trace.step(0):
+        if is_total and trace is current_trace() and not trace.is_direct and trace.step(0, 1):
             return jobs.total(_TOTALS[function], self)
         writes_to_any = function in functions.WRITE_TO_FIRST or (
             function is np.dot and arguments[2:]

@@ -24,7 +24,7 @@ MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is
 def program_for(
     words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool
 ) -> _core.Program:
-    """csrc/trace/submit.c calls this with a trace's key."""
+    """csrc/session/submit.c calls this with a trace's key."""
     nodes = expand(in_parts(assemble(decode(words, details))), keep_commands=True)
     nodes = inline_short_sums(nodes)
     program = lower(schedule(nodes), arrays, fastmath)

@@ -120,7 +120,7 @@ class Scope:
         return made
 
     def enter(self) -> None:
-        if self.trace.is_dry:
+        if self.trace.undo is not None:
             self._prepare_to_undo()
         if not self.trace.has_segments:
             return
@@ -156,7 +156,7 @@ class Scope:
         named = {id(slot.get()) for slot in self.reach.slots}
         others = [x for x in self.reach.arrays if id(x) in named or id(x) not in self._values]
         others += self.reach.in_tuples
-        for _, value in self._values.values() if others and not self.trace.is_dry else ():
+        for _, value in self._values.values() if others and self.trace.undo is None else ():
             given = value._store.given
             if any(_share_memory(given, each) for each in others):
                 if isinstance(given, np.ndarray):
@@ -188,7 +188,7 @@ class Scope:
         is_reached = any(thing is each for _, each in self._swapped)
         return (
             self._real[id(thing)][1]
-            if is_reached and isinstance(thing, Value) and self.trace.resident_on == _core.NOWHERE
+            if is_reached and isinstance(thing, Value) and self.trace.resident_on == _core.C.GN_AUTO
             else None
         )
 
@@ -244,7 +244,7 @@ class Scope:
         """After the call has run: puts real arrays wherever it has left values. If it `is_lenient`,
         those that have no numbers stay."""
         self.has_left_marks |= any(each._store.is_written for each in self._reached)
-        if not self.reach.may_write or self.trace.is_dry:
+        if not self.reach.may_write or self.trace.undo is not None:
             return
         for given, value in self._values.values():
             if type(given) is np.ndarray:

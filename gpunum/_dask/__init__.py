@@ -18,7 +18,7 @@ from gpunum._numpy import jobs
 from gpunum._session.call import record
 from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
-from gpunum._trace.context import COPIED_BYTES
+from gpunum._trace.kinds import FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -46,7 +46,7 @@ def reduce(
         )
     if a.dtype.kind == "c" or (dtype is not None and np.dtype(dtype).kind == "c"):
         job = partial(_reduce_traced, name, axis, dtype, keepdims, ddof)
-        return call(_core.Trace(name, False, COPIED_BYTES), job, (a,), {}, None, device)
+        return call(_core.Trace(name, FORMULA), job, (a,), {}, None, device)
     lengths = [1 if np.isnan(length) else length for length in a.shape]
     computed_as, reduced = _core.check_reduction(name, lengths, a.dtype, axis, dtype, None)
     how = Reduce(name, tuple(np.flatnonzero(list(reduced)).tolist()), computed_as, float(ddof))
@@ -62,7 +62,7 @@ def matvec(name: str, first: Any, second: Any, axis: Any, dtype: Any, out: Any, 
     operands = tuple(
         each if _core.any_dask(each) else _core.as_array(each) for each in (first, second)
     )
-    return call(_core.Trace(name, False, COPIED_BYTES), product, operands, {}, out, device)
+    return call(_core.Trace(name, FORMULA), product, operands, {}, out, device)
 
 
 def _polyval_block(p: Any, x: Any, *, how: tuple[bool, bool, Any], place: blocks.Place) -> Any:

@@ -14,7 +14,8 @@ from gpunum import _core
 from gpunum._ir.nodes import FLOAT64, Address, Pack
 from gpunum._numpy import ufuncs
 from gpunum._session.call import record
-from gpunum._trace.context import EAGER, current
+from gpunum._trace.context import current
+from gpunum._trace.kinds import EAGER
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -66,7 +67,7 @@ class Formula:
 
     def run(self, blocks: Sequence[Any], then: Callable[[Any], Any], place: Place) -> Any:
         """Computes `then` of the formula's value, as one fused call."""
-        trace = _core.Trace(self.name, self.fastmath, EAGER)
+        trace = _core.Trace(self.name, EAGER, self.fastmath)
         leaves = [trace.array(_core.as_array(block)) for block in blocks]
         recording = record(trace, lambda: then(self._replay(leaves)))
         with place.entered():

@@ -89,4 +89,4 @@ class Engine:
         )
         trace.append_numbers(*settings[:3], *[number_of(trace, each) for each in made.notes])
         trace.arrays.extend([*operands, settings[3]] if len(settings[3]) else operands)
-        return trace.run_program(made, self.device, None, None)
+        return trace.run((), None, self.device, None, None, made)

@@ -17,7 +17,8 @@ from gpunum._passes.expand import expand
 from gpunum._plain import is_refusal
 from gpunum._trace import labels
 from gpunum._trace.containers import is_array
-from gpunum._trace.context import COPIED_BYTES, current, lift
+from gpunum._trace.context import current, lift
+from gpunum._trace.kinds import FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -52,7 +53,7 @@ class Integrand:
     def __init__(
         self, name: str, f: Callable[..., Any], dimensions: int | None, args: Sequence[Any]
     ) -> None:
-        trace = self.trace = _core.Trace(name, False, COPIED_BYTES)
+        trace = self.trace = _core.Trace(name, FORMULA)
         self.operands: list[Any] = []
         self._coordinates = 1 if dimensions is None else dimensions
         self._is_uniform = dimensions is not None

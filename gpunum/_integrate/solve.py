@@ -140,7 +140,7 @@ def _real(thing: Any) -> Any:
 
 def _in_fused(trace: Trace, name: str, method: Method, given: Any, device: Any) -> Outcome:
     """It ends a segment, and a batch then runs where the fused call does."""
-    trace.has_shown_symbols = True  # a replay would not run it
+    trace.can_replay = False  # a replay would not run it
     given = list(map(resolved, given))
     on_gpu = _on_gpu(trace, given) if device is None else None
     was_handing, trace.is_handing = trace.is_handing, True

@@ -16,7 +16,7 @@ from gpunum._interop.cupy_link import Refusal
 from gpunum._trace.captured import checksum
 from gpunum._trace.containers import can_stand_for, map_items, resolved
 from gpunum._trace.context import real, unsupported
-from gpunum._trace.kinds import LEND, OWNED, READ
+from gpunum._trace.kinds import LEND, OWNED, READ, STEP
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -148,7 +148,7 @@ def hand_over(
     if result is not None:
         report.note_on_gpu(trace, what, library, time.perf_counter() - started)
         return result
-    if trace.is_one_step and trace.resident_on >= 0 and not advice:
+    if trace.mode == STEP and trace.resident_on >= 0 and not advice:
         raise unsupported(what, f"{libraries.advice(what)} Or copy it to NumPy with gn.to_host.")
     if fourier.is_plain(what, arguments, keywords):
         function = partial(fourier.on_threads, what, function)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum import _core
+from gpunum._core import C
 from gpunum._trace.code import is_library
 
 if TYPE_CHECKING:
@@ -18,13 +19,17 @@ if TYPE_CHECKING:
 
 MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
 
-_DISPATCHING = ("gpunum._array.traced", "gpunum._array.methods")
-# As in csrc/trace/rounds.h.
-_SLOW_LOOPS = [
-    ("a loop over single elements", "Write it with slices or whole arrays."),
-    ("a loop whose shapes change with every round", "Keep the shapes fixed, as a mask does."),
-    ("a loop over tiny arrays", "Do many such problems at once, along a new axis."),
-]
+_SLOW_LOOPS = {
+    C.GNTR_ELEMENT_LOOP: ("a loop over single elements", "Write it with slices or whole arrays."),
+    C.GNTR_CHANGING_SHAPES: (
+        "a loop whose shapes change with every round",
+        "Keep the shapes fixed, as a mask does.",
+    ),
+    C.GNTR_TINY_ARRAYS: (
+        "a loop over tiny arrays",
+        "Do many such problems at once, along a new axis.",
+    ),
+}
 
 
 class PerformanceWarning(UserWarning):
@@ -118,22 +123,13 @@ def account(
 
 def note_on_gpu(trace: Trace, what: str, library: str, seconds: float) -> None:
     """After a step of CuPy's or cuFFT's, which has only been queued in that time."""
-    if trace.is_dry:
+    if trace.undo is not None:
         announce(trace, what, library=library)
     _record(trace, what, library, f"cuda:{trace.last_device}", seconds)
 
 
-def _is_within_a_step() -> bool:
-    """Whether gpunum's frames above the user's do more than take the step from there."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_globals.get("__name__") in _DISPATCHING:
-        frame = frame.f_back
-    return _core.is_our_frame(frame)
-
-
-def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> bool:
-    """C calls this before it leaves a loop to NumPy, and once more if that goes on for long.
-    Returns whether now is the time."""
+def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
+    """C calls this before it leaves a loop to NumPy, and once more if that goes on for long."""
     what, advice = _SLOW_LOOPS[kind]
     if has_gone_on:
         text = (
@@ -141,8 +137,5 @@ def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> bool:
             f"NumPy, and gains nothing from being fused. {advice}"
         )
         _warn(trace, _users_frame(), text)
-    elif _is_within_a_step():
-        return False
     else:
         account(trace, what, announce(trace, what, advice), 0, 0.0)
-    return True

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gpunum._ir.index_maps import Shape
     from gpunum._ir.nodes import DType, Op
 
-# As in csrc/trace/record.h.
+# As in csrc/record/record.h.
 INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE, PART = range(10)
 NEW, GIVEN, KEPT, OVERWRITING = range(4)
 _BY_NUMBER = [Elementwise(name) for name in OPERATIONS]

@@ -161,7 +161,7 @@ def scalar_weight(name: str, dtype: np.dtype[Any]) -> int:
     return OPERATIONS[name].weight if name in _SCALAR_LOOPS else 0
 
 
-# For csrc/trace/pending.c: each operation's weight, and its scalar weight in float64.
+# For csrc/session/estimate.c: each operation's weight, and its scalar weight in float64.
 WEIGHTS = bytes(
     weight
     for name, operation in OPERATIONS.items()

@@ -73,7 +73,7 @@ def _like(function: Any, prototype: Any, *arguments: Any, **keywords: Any) -> An
 def _nested(items: Any, dtype: Any) -> Any:
     if not isinstance(items, list | tuple):
         return lift(items) if dtype is None else writes.assigned(items, np.dtype(dtype))
-    can_wait = not current().is_dry and current().symbols is None
+    can_wait = current().undo is None and current().symbols is None
     if can_wait and len(items) > joins.MANY and np.ndim(items[0]) == 0:
         return _in_numpy(np.array, items, dtype)
     return joins.stack([_nested(each, dtype) for each in items], dtype=dtype, casting="unsafe")
@@ -188,8 +188,7 @@ def _stand_in(name: str, original: Any, traced: Callable[..., Any]) -> Callable[
         trace = recording()
         if trace is None:
             return original(*arguments, **keywords)
-        if not trace.is_direct:
-            trace.step(0)
+        if not trace.is_direct and trace.step(0, 1):
             try:
                 return traced(*arguments, **keywords)
             except (TypeError, AttributeError):

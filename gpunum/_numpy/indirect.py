@@ -136,7 +136,7 @@ def finish_compacting(roomy: Any, count: Any) -> Any:
     """On a device, a view that keeps a little too much memory costs less than a copy."""
     count = number_of(count)
     chosen = roomy._view(0, (count, *roomy.shape[1:]), roomy.strides)
-    stays = roomy._trace.resident_on != _core.NOWHERE and 4 * count > len(roomy)
+    stays = roomy._trace.resident_on != _core.C.GN_AUTO and 4 * count > len(roomy)
     return chosen if stays else views.copy(chosen)
 
 

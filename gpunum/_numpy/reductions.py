@@ -14,7 +14,8 @@ from gpunum._ir.nodes import BOOL, FLOAT64, Pairs, part_dtype
 from gpunum._numpy import views, writes
 from gpunum._numpy.ufuncs import cast, paired, where
 from gpunum._passes.short_sums import LONGEST
-from gpunum._trace.context import EAGER, current, lift, refuse_if
+from gpunum._trace.context import current, lift, refuse_if
+from gpunum._trace.kinds import EAGER
 
 COMPLEX128 = np.dtype(np.complex128)
 _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True, "count_nonzero": False}
@@ -56,7 +57,7 @@ def widened(name: str, a: Any, dtype: Any, out: Any) -> Any:
 def _complex_total(name: str, z: Any, along: Along) -> Any:
     """One pass takes both parts, except where the sum is short enough to be written out."""
     trace, axes = current(), along.axes(z)
-    if along.length(z) <= LONGEST or not (trace.has_segments or trace.copied_bytes == EAGER):
+    if along.length(z) <= LONGEST or not (trace.has_segments or trace.mode == EAGER):
         return paired(along.reduce(name, z.real), along.reduce(name, z.imag), z.dtype)
     pairs = trace.add(Pairs(), part_dtype(z.dtype), (*z.shape, 2), (z,), (*z._order, z.ndim))
     totals = along._replace(axis=axes).reduce(name, pairs)

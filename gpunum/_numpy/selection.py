@@ -19,7 +19,7 @@ from gpunum._trace.kinds import READ
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-WHERE = NUMBERS["where"]  # for csrc/trace/selection.c
+WHERE = NUMBERS["where"]  # for csrc/array/selection.c
 _SCALARS = (int, float, complex, bool, np.generic)
 _ELEMENTWISE = {np.clip, np.round, np.where, np.nan_to_num, np.angle, np.sinc, np.isclose}
 _TOTALS = "sum prod mean var std min max any all count_nonzero nansum nanmean nanvar nanstd".split()  # noqa: SIM905
@@ -118,7 +118,7 @@ class Selection(Masked, Deferred):
                 return Selection(result, self._chooser)
         return plainly(*map(resolved, operands))
 
-    # csrc/trace/operators.c calls these two for what it does not do itself.
+    # csrc/array/operators.c calls these two for what it does not do itself.
 
     def _operate(self, ufunc: Any, *operands: Any) -> Any:
         if _may_raise(ufunc, operands):

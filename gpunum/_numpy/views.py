@@ -153,7 +153,7 @@ def integer(item: Any) -> int:
 
 
 def _basic_key(key: Any) -> tuple[Any, ...]:
-    """The key in the terms that csrc/trace/index.c takes."""
+    """The key in the terms that csrc/record/index.c takes."""
     return tuple(
         item if item is None or item is Ellipsis or type(item) is slice else integer(item)
         for item in (key if isinstance(key, tuple) else [key])

@@ -16,8 +16,8 @@ from gpunum._plain import extra_of
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import Deferred, as_operand, can_stand_for, is_array, replace
-from gpunum._trace.context import EAGER, lift
-from gpunum._trace.kinds import DELIVER
+from gpunum._trace.context import lift
+from gpunum._trace.kinds import DELIVER, EAGER
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -69,7 +69,7 @@ class Recording:
         results: list[Any] = []
         # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
         takes_arrays = (
-            has_out or trace.is_plain or trace.resident_on != _core.NOWHERE or trace.symbols
+            has_out or trace.is_plain or trace.resident_on != _core.C.GN_AUTO or trace.symbols
         )
 
         def is_result(thing: Any, is_in_object: bool) -> bool:
@@ -148,7 +148,7 @@ class Recording:
     def without_numbers(self) -> Recording:
         """For a script, which needs only the results' dtypes, shapes and nesting."""
         made = copy.copy(self)
-        made.trace = _core.Trace(self.trace.name, False, EAGER)
+        made.trace = _core.Trace(self.trace.name, EAGER)
         made.results = tuple(np.broadcast_to(x.dtype.type(0), x.shape) for x in self.results)
         return made
 
@@ -181,7 +181,7 @@ def record(
 
 def without_labels(name: str, returned: Any) -> Recording:
     numbers = replace(returned, np.asarray, lambda x, _: labels.has_own_meaning(x))
-    return record(_core.Trace(name, False, EAGER), lambda: numbers)
+    return record(_core.Trace(name, EAGER), lambda: numbers)
 
 
 def conclude(

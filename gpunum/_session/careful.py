@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import math
+from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,20 +14,20 @@ from gpunum._convert.scope import Scope
 from gpunum._core import Trace
 from gpunum._interop import report
 from gpunum._session.call import Recording, conclude, deliver, without_labels
-from gpunum._session.ending import abandon, release
-from gpunum._session.observers import Plan, show_progress
 from gpunum._session.replay import Replay
 from gpunum._session.script import Recorder, Script
+from gpunum._session.session import perform, show_progress
 from gpunum._session.signature import Assignments, RandomNumbers
 from gpunum._session.symbols import Symbols
 from gpunum._trace import labels
 from gpunum._trace.code import facts_of
 from gpunum._trace.containers import is_array, is_traceable, map_leaves
-from gpunum._trace.context import COPIED_BYTES
+from gpunum._trace.kinds import CALL, FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from gpunum._core import Launch, Program
     from gpunum._types import Device
 
 T = TypeVar("T")
@@ -60,6 +60,7 @@ class Call:
         out: Any,
         device: Device | None,
         leaves: tuple[Any, ...] | None = None,
+        mode: int = CALL,
     ) -> None:
         self._options = options
         self._arguments, self._keywords = arguments, keywords
@@ -68,17 +69,17 @@ class Call:
         self._stores: list[Any] = []
         found: list[Any] = []
         map_leaves(found.append, (arguments, keywords))
-        copied = COPIED_BYTES if leaves is None else math.inf
         # Labels are known to matter only in the end, when the plain function may have to run too.
-        segments = () if any(map(labels.has_own_meaning, found)) else (device, options.strict)
-        self.trace = Trace(options.name, options.fastmath, copied, *segments)
+        own = FORMULA if any(map(labels.has_own_meaning, found)) else mode
+        self.trace = Trace(options.name, own, options.fastmath, device, options.strict)
+        self._is_recorded = False
         self.scope = Scope(self.trace, Reach(options.function, (*arguments, *keywords.values())))
 
     def _stand_ins(self) -> tuple[Any, Any]:
         scope, trace, leaves = self.scope, self.trace, self._leaves
         lists = _used_as_lists(self._options.function, self._arguments, self._keywords)
         positions = itertools.count()
-        trace.has_shown_symbols = bool(lists)
+        trace.can_replay = not lists
 
         def leaf(given: Any) -> Any:
             position = next(positions)
@@ -89,7 +90,7 @@ class Call:
             if isinstance(leaves[position], float | np.floating):
                 return trace.symbols.parameter(trace, position)
             if not is_array(leaves[position]) or not is_traceable(leaves[position]):
-                trace.has_shown_symbols |= is_array(leaves[position])
+                trace.can_replay &= not is_array(leaves[position])
                 return scope.leaf(given)
             value = scope.array(given, leaves[position])
             value._store.is_symbolic = True
@@ -99,88 +100,92 @@ class Call:
         arguments = scope.argument(tuple(self._arguments), leaf)
         return arguments, {name: scope.argument(x, leaf) for name, x in self._keywords.items()}
 
-    def _record(self) -> Recording:
-        trace, scope = self.trace, self.scope
+    def _record(self) -> object:
+        trace = self.trace
         trace.symbols = None if self._leaves is None else Symbols(self._leaves)
-        with trace:
-            arguments, keywords = self._stand_ins()
-            if trace.has_segments:
-                trace.choose_device()
-            for store in self._stores if isinstance(trace.observer, Recorder) else ():
+        arguments, keywords = self._stand_ins()
+        if trace.has_segments:
+            trace.place(None)  # so that a device that cannot be used is an error before any work
+        if isinstance(trace.observer, Recorder):
+            for store in self._stores:
                 trace.observer.add(store)
-            scope.enter()
-            recording = Recording(
-                trace, self._options.function(*arguments, **keywords), scope, self._out is not None
-            )
-        scope.restore()
-        return recording
+        self.scope.enter()
+        return self._options.function(*arguments, **keywords)
 
     def _plainly(self) -> Any:
         return self._options.function(*self._arguments, **self._keywords)
 
-    def _record_or_leave(self) -> Recording | None:
-        """None if only the plain function can do what it does to labelled arrays."""
-        try:
-            return self._record()
-        except (TypeError, AttributeError):
-            if self.trace.has_segments or self._options.strict:
-                raise
-        self.scope.restore()
-        return None
+    def _perform(self, finish: Callable[[Recording], T], for_labels: Callable[[], T]) -> T:
+        """The second serves if only the plain function can do what it does to labelled arrays."""
 
-    def _guarded(self, work: Callable[[], T]) -> T:
+        def noting(recording: Recording) -> T:
+            self._is_recorded = True
+            return finish(recording)
+
         try:
-            done = work()
-        except BaseException as error:
-            abandon(self.trace, self.scope, error)
-            raise
-        release(self.trace)
-        return done
+            return perform(
+                self.trace, self._record, (), noting, None, self.scope, self._out is not None
+            )
+        except (TypeError, AttributeError):
+            if self.trace.has_segments or self._options.strict or self._is_recorded:
+                raise
+        return for_labels()
 
     def run(self) -> Any:
-        return self._guarded(self._run)
+        show_progress(self.trace)
+        return self._perform(self._finish, self._run_plainly)
 
     def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
         """The result, and what gives it again if anything can."""
-        result, kept = self._guarded(self._run_and_keep)
+        assert self._leaves is not None
+        if not self.trace.has_segments:
+            return self.run(), None
+        show_progress(self.trace)
+        random_numbers = RandomNumbers(self._options.function, *self._leaves)
+        assignments = Assignments(self.scope.reach)
+        recorder = self.trace.observer = Recorder(self.trace)
+
+        def finish(recording: Recording) -> tuple[Any, Replay | Script | None]:
+            is_unique = random_numbers.were_drawn() or assignments.were_made()
+            self.trace.can_replay &= not (is_unique or labels.labelled_in(self.trace))
+            return self._finish_and_keep(recording, recorder)
+
+        result, kept = perform(
+            self.trace, self._record, (), finish, None, self.scope, self._out is not None
+        )
         if isinstance(kept, Replay):  # the trace is the replay's now, and has nothing to salvage
-            result = kept.run(self._leaves or (), self._out, self._device)
+            result = kept.run(self._leaves, self._out, self._device)
         return result, kept
 
     def explain(self) -> Explanation:
-        self.trace.is_dry = True
-        plan = self.trace.observer = Plan()
-        try:
-            return self._guarded(lambda: self._explain(plan))
-        finally:
-            plan.close()
+        launches: Counter[Program] = Counter()
+        last: list[Program] = []
 
-    def _run(self) -> Any:
-        show_progress(self.trace)
-        recording = self._record_or_leave()
-        if recording is None:
-            what = "all work on labelled arrays"
-            report.account(self.trace, what, report.announce(self.trace, what), 0, 0.0)
-            return without_labels(self.trace.name, self._plainly()).run(self._out, self._device)
-        return self._finish(recording)
+        def observe(launch: Launch) -> None:
+            launches[launch[0]] += 1
+            last[:] = launch[:1]
+
+        self.trace.observer = observe
+        undo = self.trace.undo = []
+        try:
+            return self._perform(lambda x: self._explain(x, launches, last), self._explain_labels)
+        finally:
+            while undo:
+                undo.pop()()
+
+    def _run_plainly(self) -> Any:
+        what = "all work on labelled arrays"
+        report.account(self.trace, what, report.announce(self.trace, what), 0, 0.0)
+        return without_labels(self.trace.name, self._plainly()).run(self._out, self._device)
 
     def _finish(self, recording: Recording) -> Any:
         return conclude(recording, self.scope, self._out, self._device, self._plainly)
 
-    def _run_and_keep(self) -> tuple[Any, Replay | Script | None]:
-        assert self._leaves is not None
-        trace = self.trace
-        if not trace.has_segments:
-            return self._run(), None
-        show_progress(trace)
-        random_numbers = RandomNumbers(self._options.function, *self._leaves)
-        assignments = Assignments(self.scope.reach)
-        recorder = trace.observer = Recorder()
-        recording = self._record()
-        recipes = trace.symbols.recipes
-        is_unique = random_numbers.were_drawn() or assignments.were_made()
-        if trace.has_shown_symbols or labels.labelled_in(trace) or is_unique:
-            recorder.is_wanted = False
+    def _finish_and_keep(
+        self, recording: Recording, recorder: Recorder
+    ) -> tuple[Any, Replay | Script | None]:
+        trace, recipes = self.trace, self.trace.symbols.recipes
+        if not trace.can_replay:
             return self._finish(recording), None
         if recording.is_one_program():
             has_left_values = self.scope.reach.may_write and self.scope.holds_values()
@@ -191,23 +196,26 @@ class Call:
         trace.finish()
         script = Script(recorder, recording, self._stores, recipes)
         result = deliver(recording, self.scope, self._out)
-        can_keep = not self.scope.has_left_marks and script.takes(self._leaves)
+        can_keep = not self.scope.has_left_marks and script.takes(self._leaves or ())
         return result, script if can_keep and not any(x.is_pinned for x in self._stores) else None
 
-    def _explain(self, plan: Plan) -> Explanation:
-        trace, name = self.trace, self._options.name
-        recording = self._record_or_leave()
-        is_one = recording is not None and recording.is_one_program()
-        if recording is None or (is_one and labels.matter(trace, recording.results)):
-            return Explanation(f"{name} runs as the plain function, for its arrays' labels.")
+    def _explain_labels(self) -> Explanation:
+        return Explanation(f"{self.trace.name} runs as the plain function, for its arrays' labels.")
+
+    def _explain(
+        self, recording: Recording, launches: Counter[Program], last: list[Program]
+    ) -> Explanation:
+        trace, is_one = self.trace, recording.is_one_program()
+        if is_one and labels.matter(trace, recording.results):
+            return self._explain_labels()
         outs = recording.check_outs(self._out)
         if is_one:
-            program, place = trace.foresee(recording.results, outs, self._device, None)
-            plan.programs[program] = 1
+            program, place = trace.foresee(recording.results, outs, self._device)
+            launches[program] = 1
         else:
             recording.keep_results()
             trace.finish()
-            place = trace.place(plan.last) if plan.last else ("cpu", "NumPy does all of it")
-        segments = [(each.notes, times) for each, times in plan.programs.items()]
+            place = trace.place(*last) if last else ("cpu", "NumPy does all of it")
+        segments = [(each.notes, times) for each, times in launches.items()]
         steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
-        return explain(name, segments, steps, *place)
+        return explain(trace.name, segments, steps, *place)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from gpunum import _core
 from gpunum._numpy import views
 from gpunum._session.call import Recording, conclude, record
-from gpunum._session.ending import abandon, release
+from gpunum._session.session import perform
 from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
-from gpunum._trace.context import EAGER, check_not_traced, lift
+from gpunum._trace.context import check_not_traced, lift
+from gpunum._trace.kinds import EAGER, STEP
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -30,7 +31,7 @@ def run(
         return result if out is None else views.broadcast_to(result, out.shape)
 
     _core.check_out(out)
-    recording = record(_core.Trace(name, False, EAGER), traced)
+    recording = record(_core.Trace(name, EAGER), traced)
     _core.check_plain(labels.labelled_in(recording.trace))
     labels.warn_of_units(recording.trace, stacklevel=4)
     return recording.run(out)
@@ -42,22 +43,22 @@ def run_in_segments(
     """For what needs numbers on its way, or writes to a part of `target`."""
     if isinstance(target, _core.DeviceStorage):
         check_not_traced(target)
-    trace = _core.Trace(name, False, 0, None, False)
-    trace.is_one_step, trace.may_write = True, target is not None
+    trace = _core.Trace(name, STEP)
+    trace.may_write = target is not None
+    returned = None
 
-    def run() -> Any:
-        with trace:
-            given, named = map_leaves(_lifted, (arguments, keywords))
-            returned = function(*given, **named)
-            recording = Recording(trace, returned if target is None else None)
+    def record() -> Any:
+        nonlocal returned
+        given, named = map_leaves(_lifted, (arguments, keywords))
+        result = function(*given, **named)
+        if target is None:
+            return result
+        returned = None if result is None else target
+        return None
+
+    def finish(recording: Recording) -> Any:
         _core.check_plain(labels.labelled_in(trace))
         result = conclude(recording, None, None, None, lambda: None)
-        return result if target is None or returned is None else target
+        return result if target is None else returned
 
-    try:
-        result = run()
-    except BaseException as error:
-        abandon(trace, None, error)
-        raise
-    release(trace)
-    return result
+    return perform(trace, record, (), finish)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from gpunum import _core
-from gpunum._trace.kinds import DELIVER
+from gpunum._trace.kinds import CALL, DELIVER, STEP
 
 if TYPE_CHECKING:
     from gpunum._convert.scope import Scope
@@ -19,25 +19,16 @@ _LOSS = (
 )
 
 
-def release(trace: Trace) -> None:
-    if trace.bar is not None:
-        trace.bar.close()
-    trace.forget()
-
-
 def abandon(trace: Trace, scope: Scope | None, error: BaseException) -> None:
     """After an exception. It raises another if the steps before that one fail."""
-    try:
-        if scope:
-            scope.note(error)
-            scope.restore()
-        if trace.captured is not None:  # Ctrl-C may have cut that short
-            trace.captured.close(error)
-        if trace.has_segments and not trace.is_dry:
-            trace.is_interrupted = isinstance(error, KeyboardInterrupt)
-            _salvage(trace, scope, error, has_failed=False)
-    finally:
-        release(trace)
+    if scope:
+        scope.note(error)
+        scope.restore()
+    if trace.captured is not None:  # Ctrl-C may have cut that short
+        trace.captured.close(error)
+    if trace.mode in (STEP, CALL):
+        trace.is_interrupted = isinstance(error, KeyboardInterrupt)
+        _salvage(trace, scope, error, has_failed=False)
 
 
 def _forget_our_variables(error: BaseException) -> None:

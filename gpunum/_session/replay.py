@@ -58,7 +58,7 @@ class Replay:
         given = with_derived(leaves, self._recipes) if self._recipes else leaves
         if out is not None:
             return self._recording.run(out, device, given, self._uploaded)
-        results = self._trace.run_program(self._program, device, given, self._uploaded)
+        results = self._trace.run((), None, device, given, self._uploaded, self._program)
         return self._recording.present(results)
 
 

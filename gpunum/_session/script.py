@@ -11,35 +11,34 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._core import Store
-from gpunum._session.ending import abandon, release
-from gpunum._session.observers import show_progress
+from gpunum._session.session import perform, show_progress
 from gpunum._session.symbols import with_derived
 from gpunum._trace.containers import is_array
+from gpunum._trace.kinds import CALL
 
 if TYPE_CHECKING:
-    from gpunum._core import Program, Trace
+    from gpunum._core import Launch, Program, Trace
     from gpunum._session.call import Recording
-    from gpunum._session.observers import Step
     from gpunum._types import Device
-
-LOOK_AHEAD = 1024  # segments whose work "auto" sees before it places the first
 
 
 class _Entry(NamedTuple):
-    """A step, with a number for each store."""
+    """A launch, with a number for each store."""
 
     program: Program
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    rest: tuple[Any, ...]
+    rest: tuple[bytes, bytes, bool]
 
 
 class Recorder:
-    def __init__(self) -> None:
+    """The observer of a call that may become a script."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
         self.entries: list[list[Any]] = []
         """Each with how many times it comes in a row."""
         self.constants: dict[int, Store] = {}
-        self.is_wanted = True
         self._known: WeakKeyDictionary[Store, tuple[int, int]] = WeakKeyDictionary()
         self._count = itertools.count()
         self._shared: dict[Any, Any] = {}
@@ -56,16 +55,15 @@ class Recorder:
             self.constants[number] = store.snapshot()
         return number
 
-    def take(self, trace: Trace, step: Step) -> None:
-        self.is_wanted = self.is_wanted and not trace.has_shown_symbols
-        if self.is_wanted:
-            program, inputs, outputs, *rest = step
+    def __call__(self, launch: Launch) -> None:
+        if self._trace.can_replay:
+            (program, inputs, outputs), rest = launch[:3], launch[3:]
             read = tuple(map(self.number_of, inputs))
             written = tuple(
                 self._known[each][0] if self._is_current(each) else self.add(each)
                 for each in outputs
             )
-            entry = _Entry(program, read, written, self._shared.setdefault((*rest,), (*rest,)))
+            entry = _Entry(program, read, written, self._shared.setdefault(rest, rest))
             if self.entries and self.entries[-1][0] == entry:
                 self.entries[-1][1] += 1
             else:
@@ -127,33 +125,30 @@ class Script:
         )
 
     def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
-        trace = _core.Trace(self._name, self._fastmath, 0, device, False)
+        trace = _core.Trace(self._name, CALL, self._fastmath, device)
         arrays = [trace.array(each) for each in leaves if is_array(each)]
         stores = {place: each._store for place, each in enumerate(arrays)}
         stores |= {number: each.borrow() for number, each in self._constants.items()}
         show_progress(trace)
         trace.may_write = True
-        try:
+
+        def finish(_: Recording) -> Any:
             self._launch_all(trace, stores, with_derived(leaves, self._recipes))
-            trace.finish()
-        except BaseException as error:
-            abandon(trace, None, error)
-            raise
-        release(trace)
-        results = [
-            trace.deliver(stores[n], view, is_scalar) for n, view, is_scalar in self._results
-        ]
-        return self._recording.deliver(results, out)
+            results = [trace.deliver(stores[n], view, scalar) for n, view, scalar in self._results]
+            return self._recording.deliver(results, out)
+
+        return perform(trace, lambda: None, (), finish)
 
     def _launch_all(self, trace: Trace, stores: dict[int, Store], given: tuple[Any, ...]) -> None:
-        waiting: deque[tuple[Step, int]] = deque()
-        for place, (entry, times, expiring) in enumerate(self._entries, 1):
-            inputs = tuple([stores[number] for number in entry.inputs])
-            outputs = tuple([stores.get(n) or stores.setdefault(n, Store()) for n in entry.outputs])
-            waiting.append(((entry.program, inputs, outputs, *entry.rest), times))
-            trace.count_in(*waiting[-1])
-            for number in expiring:
-                del stores[number]
-            while waiting and (place % LOOK_AHEAD == 0 or place == len(self._entries)):
-                step, count = waiting.popleft()
-                trace.launch(step, given, count)
+        try:
+            for entry, times, expiring in self._entries:
+                inputs = tuple([stores[number] for number in entry.inputs])
+                outputs = tuple(
+                    [stores.get(n) or stores.setdefault(n, Store()) for n in entry.outputs]
+                )
+                trace.queue_again((entry.program, inputs, outputs, *entry.rest), given, times)
+                for number in expiring:
+                    del stores[number]
+            trace.finish()
+        finally:
+            trace.drop_queue()  # the function would not have come so far

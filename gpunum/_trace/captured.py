@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._trace.kinds import ARGUMENT, OWNED, REACHED, SHARED
+from gpunum._trace.kinds import ARGUMENT, EAGER, OWNED, REACHED, SHARED, STEP
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._core import Trace
 
+COPIED_BYTES = 1 << 20  # a replay copies larger ones too
 _ADVICE = (
     "A large array that a fused function has used is read only when the function returns, so it "
     "must not change until then. Write w = w * 2, not w *= 2."
@@ -26,7 +27,7 @@ _ADVICE = (
 
 def is_eager(trace: Trace) -> bool:
     """Whether it is of one operation, during which no code of the user's runs."""
-    return trace.copied_bytes < 0 or trace.is_one_step
+    return trace.mode in (EAGER, STEP)
 
 
 def checksum(array: Any) -> int:
@@ -67,7 +68,7 @@ class Captured:
             key: tuple[Any, ...] = (*layout, array.device, array._address)
             if key not in self._on_devices:
                 self._on_devices[key] = trace.array(
-                    array, ARGUMENT if trace.is_one_step else SHARED
+                    array, ARGUMENT if trace.mode == STEP else SHARED
                 )
                 if array._is_shared and not is_eager(trace):  # we see no write of another's
                     self._watch_on_device(array, self._on_devices[key]._store)
@@ -78,7 +79,7 @@ class Captured:
             is_host = store.is_written and isinstance(store.given, np.ndarray)
             if is_host and np.may_share_memory(store.given, array):
                 trace.pin(store)
-        is_small = array.nbytes <= trace.copied_bytes
+        is_small = array.nbytes <= COPIED_BYTES or trace.symbols is not None
         may_change = trace.has_segments and (trace.may_write or not trace.is_plain)
         if is_small or (may_change and _can_change(array)):
             distinct = _distinct(array)

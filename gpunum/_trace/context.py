@@ -16,17 +16,13 @@ from gpunum._trace import labels
 from gpunum._trace.captured import captured_by, is_eager
 from gpunum._trace.code import has_handler
 from gpunum._trace.containers import resolved
-from gpunum._trace.kinds import READ
+from gpunum._trace.kinds import READ, STEP
 
 if TYPE_CHECKING:
     from types import FrameType
 
     from gpunum._core import Trace
     from gpunum._ir.nodes import DType
-
-# For a Trace's `copied_bytes`.
-COPIED_BYTES = 1 << 20  # a larger captured array is watched, and not copied
-EAGER = -1  # nothing can change before it runs
 
 
 def escaped() -> TypeError:
@@ -55,7 +51,7 @@ def real(value: Any, access: int) -> Any:
     """The array or the number that a value stands for. It may take a segment to find."""
     trace = value._trace
     if value._is_weak and trace.symbols is not None:
-        trace.has_shown_symbols = True
+        trace.can_replay = False
         return trace.symbols.given[value._position]
     found = value._real(access)
     return found.item() if value._is_weak else found
@@ -109,7 +105,7 @@ def asked_for(dtype: Any) -> DType:
 
 def can_hand_over() -> bool:
     trace = _core.current_trace()
-    return trace is not None and trace.has_segments and not trace.is_one_step
+    return trace is not None and trace.has_segments and trace.mode != STEP
 
 
 def warn_if_discarding(source: DType, target: DType) -> None:

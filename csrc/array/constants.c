@@ -1,0 +1,51 @@
+// _core.C: the constants that Python must agree on, under their names in C.
+#include "array/types.h"
+#include "cpu/bounds.h"
+#include "portable/integral.h"
+#include "portable/panels.h"
+#include "runtime/program.h"
+#include "session/materialise.h"
+#include "session/rounds.h"
+
+#define X(name) {#name, name}
+
+static const struct {
+    const char *name;
+    long value;
+} constants[] = {
+    // clang-format off
+    X(GN_AUTO), X(GN_MAX_INPUTS), X(GN_MAX_OUTPUTS), X(GN_MAX_SEAMS), X(GN_MAX_BOXES), X(GN_OUTER),
+    X(GN_INNER), X(GN_SHORT_SEQUENCE), X(GN_STATE_WORDS), X(GN_MOST_PARTS),
+    X(GN_ARGUMENT), X(GN_RESULT), X(GN_TEMPORARY), X(GN_TABLE), X(GN_FLAG), X(GN_COUNTER),
+    X(GN_UNUSED), X(GN_UPDATED),
+    X(GN_MAP), X(GN_REDUCE), X(GN_DOT), X(GN_POLY), X(GN_ARANGE), X(GN_INTEGRATE), X(GN_CHECK),
+    X(GN_SCAN), X(GN_SCATTER),
+    X(GN_SCAN_SUM), X(GN_SCAN_PRODUCT), X(GN_SCAN_MAXIMUM), X(GN_SCAN_MINIMUM),
+    X(GN_SCATTER_LAST), X(GN_SCATTER_ANY), X(GN_SCATTER_ADD), X(GN_SCATTER_RAISE),
+    X(GN_CONVERGED), X(GN_SUBDIVISION_LIMIT), X(GN_ROUND_OFF), X(GN_DIVERGENT), X(GN_NON_FINITE),
+    X(GN_FIXED_RULE), X(GN_UNRESOLVED),
+    X(GN_GENTLE), X(GN_STEEP), X(GN_POWER), X(GN_WAVE), X(GN_LOGARITHM), X(GN_LINGERING),
+    X(GN_FADING_WAVE),
+    X(GN_BOUND_NUMBER), X(GN_BOUND_COORDINATE), X(GN_BOUND_UNKNOWN), X(GN_BOUND_ADD),
+    X(GN_BOUND_SUBTRACT), X(GN_BOUND_MULTIPLY), X(GN_BOUND_SQUARE), X(GN_BOUND_LARGER),
+    X(GN_BOUND_CHOOSE), X(GN_BOUND_IS_NEGATIVE), X(GN_BOUND_IS_ZERO), X(GN_BOUND_FLOOR),
+    X(GN_BOUND_FRACTION), X(GN_BOUND_ABSOLUTE), X(GN_BOUND_INTERPOLATE), X(GN_BOUND_FUNCTION),
+    X(GNTR_INPUT), X(GNTR_SCALAR), X(GNTR_ELEMENTWISE), X(GNTR_CAST), X(GNTR_VIEW), X(GNTR_OTHER),
+    X(GNTR_RESULT), X(GNTR_SLICE), X(GNTR_UPDATE), X(GNTR_PART), X(GNTR_NEW), X(GNTR_GIVEN),
+    X(GNTR_KEPT), X(GNTR_OVERWRITING),
+    X(GNTR_EAGER), X(GNTR_FORMULA), X(GNTR_STEP), X(GNTR_CALL), X(GNTR_EXPLAIN), X(GNTR_ARGUMENT),
+    X(GNTR_REACHED), X(GNTR_SHARED), X(GNTR_OWNED), X(GNTR_READ), X(GNTR_LEND), X(GNTR_EXPOSE),
+    X(GNTR_DELIVER),
+    X(GNTR_ELEMENT_LOOP), X(GNTR_CHANGING_SHAPES), X(GNTR_TINY_ARRAYS),
+    // clang-format on
+};
+
+bool gntr_add_constants(PyObject *module) {
+    PyObject *all = PyModule_New("gpunum._core.C");
+    bool ok = all && PyModule_AddObjectRef(module, "C", all) == 0;
+    for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(constants); i++) {
+        ok = PyModule_AddIntConstant(all, constants[i].name, constants[i].value) == 0;
+    }
+    Py_XDECREF(all);
+    return ok;
+}

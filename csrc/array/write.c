@@ -1,0 +1,141 @@
+#include "array/write.h"
+
+#include "python/dtype.h"
+#include "record/number.h"
+#include "session/failure.h"
+#include "session/frame.h"
+#include "session/homes.h"
+#include "session/rounds.h"
+
+static bool is_same_shape(const gn_view *a, const gn_view *b) {
+    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+}
+
+static bool is_same_layout(const gn_view *a, const gn_view *b) {
+    bool same = is_same_shape(a, b);
+    for (int axis = 0; same && axis < a->rank; axis++) {
+        same = a->shape[axis] == 1 || a->stride[axis] == b->stride[axis];
+    }
+    return same;
+}
+
+static bool broadcasts_to(const gn_view *view, const gn_view *target) {
+    bool fits = view->rank <= target->rank;
+    for (int back = 1; fits && back <= view->rank; back++) {
+        const int64_t length = view->shape[view->rank - back];
+        fits = length == 1 || length == target->shape[target->rank - back];
+    }
+    return fits;
+}
+
+// An array that has a store keeps its shape. Any other takes that of the view which replaces it.
+static bool covers_all(const gntr_memory *memory, int64_t offset, const gn_view *view,
+                       gn_axis_order *order) {
+    const gntr_store *store = memory->store;
+    if (store && (store->home || store->has_gaps)) {
+        *order = memory->order;
+        return offset == 0 && is_same_layout(view, &store->layout);
+    }
+    if (offset != 0 || gn_view_bytes(view) != memory->reach.end) {
+        return false;
+    }
+    gn_common_order(&view, 1, view->rank, order);
+    return gn_view_is_packed(view, order);
+}
+
+static int64_t record_update(gntr_value *root, int64_t offset, const gn_view *given, bool moves,
+                             int64_t value) {
+    gntr_trace *trace = root->trace;
+    const gntr_memory *memory = &root->memory;
+    gn_view view;
+    gn_view_copy(&view, given);
+    if (memory->store && memory->store->has_gaps) {
+        gntr_repack(&memory->store->layout, &memory->order, &offset, &view);
+    }
+    const int64_t base = gntr_check_room(trace, memory->reach.end) ? gntr_whole_node(root) : -1;
+    const int64_t number =
+        moves && base >= 0 ? gntr_record_offset(&trace->record, &offset, &view) : 0;
+    if (base < 0 || number < 0) {
+        return -1;
+    }
+    gn_view whole;
+    gntr_describe_node(&trace->record, base, &whole);
+    gntr_node node;
+    gntr_node_begin(&node, GNTR_UPDATE, &whole, moves ? 3 : 2, offset);
+    gntr_node_add(&node, base);
+    gntr_node_add(&node, value);
+    if (moves) {
+        gntr_node_add(&node, number);
+    }
+    for (int place = 0; place < whole.rank; place++) {
+        gntr_node_add(&node, memory->order.axis[place]);
+    }
+    for (int axis = 0; axis < view.rank; axis++) {
+        gntr_node_add(&node, view.shape[axis]);
+    }
+    gntr_node_add_strides(&node, &view);
+    trace->record.tally.updates++;
+    gntr_tally_work(&trace->record, (double)gn_view_size(&view));
+    return gntr_record_node(&trace->record, &node);
+}
+
+bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source, bool is_users) {
+    gntr_trace *trace = target->trace;
+    gntr_value *root = gntr_root_of(target);
+    gntr_store *store = root->memory.store;
+    const gn_view *view = part ? &part->view : &target->view;
+    const int64_t offset = target->offset + (part ? part->offset : 0);
+    if (target->is_read_only || target->is_scalar || root->memory.refuses_writes ||
+        target->part != GNTR_WHOLE || !broadcasts_to(&source->view, view)) {
+        return false;
+    }
+    // Python ends `x[i] += y` by assigning the view to itself.
+    const bool is_itself = gntr_root_of(source) == root && source->offset == offset &&
+                           source->part == GNTR_WHOLE && is_same_layout(&source->view, view);
+    if (is_itself || gn_view_size(view) == 0) {
+        return true;
+    }
+    if (store && (!gntr_prepare_write(trace, store) || store->is_pinned || gntr_is_lent(store))) {
+        return false;
+    }
+    gn_axis_order order;
+    const bool is_all = covers_all(&root->memory, offset, view, &order);
+    if (is_all ? !is_same_shape(&source->view, view) && view->rank > 0 && !gntr_has_segments(trace)
+               : !gntr_has_segments(trace) || root->memory.reach.end >= GN_FARTHEST) {
+        return false;
+    }
+    int64_t node = gntr_node_of(source);
+    node = node < 0 ? -1 : gntr_record_cast(&trace->record, node, view->dtype);
+    if (node >= 0 && is_all && !is_same_shape(&source->view, view)) {
+        node = gntr_record_broadcast(&trace->record, node, view);
+    } else if (node >= 0 && !is_all) {
+        order = root->memory.order;
+        node = record_update(root, offset, view, target->moves || (part && part->moves), node);
+    }
+    if (node < 0) {
+        return false;
+    }
+    gntr_hold(root, node, &order);
+    if (!is_all && is_users) {
+        gntr_note_write(trace, gn_view_size(view));
+    }
+    return true;
+}
+
+bool gntr_assign(gntr_value *target, const gntr_indexed *part, PyObject *given) {
+    if (gntr_is_value(given)) {
+        gntr_value *source = (gntr_value *)given;
+        const gn_dtype dtype = target->view.dtype;
+        // NumPy refuses a scalar that an integer cannot hold.
+        const bool fits = !source->is_scalar || source->view.dtype == dtype || dtype == GN_BOOL ||
+                          gn_is_float(dtype) || gn_is_complex(dtype) ||
+                          gnpy_can_cast(source->view.dtype, dtype, NPY_SAFE_CASTING);
+        return source->trace == target->trace && !source->is_weak && fits &&
+               gn_is_complex(source->view.dtype) <= gn_is_complex(dtype) &&
+               gntr_write(target, part, source, true);
+    }
+    gntr_value *source = gntr_value_assigned(target->trace, given, target->view.dtype);
+    const bool written = source && gntr_write(target, part, source, true);
+    Py_XDECREF(source);
+    return written;
+}

@@ -1,0 +1,168 @@
+#include "session/queue.h"
+
+#include "cuda/backend.h"
+#include "runtime/execute.h"
+#include "session/estimate.h"
+#include "session/failure.h"
+#include "session/launch.h"
+#include "session/value.h"
+
+enum {
+    MOST_TASKS = 1024,
+    KERNELS_PER_THREAD = 2 // more would gain little, and keep Ctrl-C waiting
+};
+
+void gntr_drop_queue(gntr_trace *trace) {
+    gntr_task *task = trace->session.queue.first;
+    trace->session.queue = (gntr_queue){.first = NULL};
+    while (task) {
+        gntr_task *next = task->next;
+        task->discard(task);
+        task = next;
+    }
+}
+
+static bool work_off(gntr_trace *trace) {
+    gntr_queue *queue = &trace->session.queue;
+    const bool was_busy = trace->session.is_busy;
+    trace->session.is_busy = true;
+    bool ok = true;
+    while (ok && queue->first) {
+        gntr_task *task = queue->first;
+        ok = task->run(task);
+        if (task->times == 0) {
+            queue->first = task->next;
+            task->discard(task);
+        }
+    }
+    if (!queue->first || trace->session.failure) {
+        gntr_drop_queue(trace);
+    }
+    trace->session.is_busy = was_busy;
+    return ok;
+}
+
+bool gntr_check_can_run(const gntr_trace *trace) {
+    return trace->session.is_busy ? gntr_raise_escaped() != NULL : gntr_check_not_lost(trace);
+}
+
+bool gntr_catch_up(gntr_trace *trace) {
+    return trace->session.queue.first ? gntr_check_can_run(trace) && work_off(trace)
+                                      : gntr_check_not_lost(trace);
+}
+
+bool gntr_enqueue(gntr_trace *trace, gntr_task *task, double seconds) {
+    gntr_queue *queue = &trace->session.queue;
+    task->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = task;
+    queue->last = task;
+    queue->seconds += seconds;
+    const bool has_room = ++queue->tasks < MOST_TASKS && queue->seconds < gntr_brief_seconds;
+    return has_room || trace->mode == GNTR_EXPLAIN || work_off(trace);
+}
+
+bool gntr_secure(gntr_store *store, int device) {
+    if (store->is_pinned || store->is_borrowed || gntr_is_lent(store)) {
+        return false;
+    }
+    if (!store->home || store->awaited || store->copy[GNTR_GPU]) {
+        return true;
+    }
+    if (!gntr_store_can_upload(store) || !gntr_store_fetch(store, device)) {
+        PyErr_Clear(); // the launch will meet the same failure, and knows what to do about it
+        return false;
+    }
+    return true;
+}
+
+static void discard_launch(gntr_task *task) {
+    gntr_launch_free((gntr_launch *)task);
+}
+
+// A replay's options cannot change between its launches.
+static bool run_launch(gntr_task *task) {
+    gntr_launch *launch = (gntr_launch *)task;
+    launch->execution.started = gn_clock(&launch->execution.call);
+    const bool ok = gntr_launch_run(launch);
+    task->times -= launch->execution.has_run;
+    return ok && (task->times == 0 || gntr_launch_renew(launch)) && PyErr_CheckSignals() == 0;
+}
+
+static bool enqueue_launch(gntr_launch *launch, int64_t times, double seconds) {
+    launch->task = (gntr_task){.run = run_launch, .discard = discard_launch, .times = times};
+    return gntr_enqueue(launch->trace, &launch->task, seconds);
+}
+
+bool gntr_queue_again(gntr_trace *trace, PyObject *description, PyObject *given, int64_t times) {
+    gntr_launch *launch = gntr_launch_new(trace, description, given, times);
+    return launch && enqueue_launch(launch, times, 0);
+}
+
+static bool is_program_waiting(const gntr_launch *now) {
+    for (const gntr_task *task = now->trace->session.queue.first; task; task = task->next) {
+        if (task->run == run_launch && ((const gntr_launch *)task)->program == now->program) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Returns how many kernels are then on their way. A failure is left for the launch to meet.
+static int foresee_kernels(gntr_launch *now) {
+    gn_run *run = &now->execution.run;
+    for (int i = 0; i < now->program->arguments + now->program->results; i++) {
+        run->memory[i].on_gpu = gntr_will_be_on_gpu(now, i);
+    }
+    int count = 0;
+    PyThreadState *python = PyEval_SaveThread();
+    gn_status_free(gn_foresee_kernels(&now->execution.call, run, &count));
+    PyEval_RestoreThread(python);
+    return count;
+}
+
+static bool secure_inputs(const gntr_launch *now) {
+    bool ok = true;
+    for (int i = 0; ok && i < now->program->arguments; i++) {
+        gntr_store *store = gntr_store_at(now->inputs, i);
+        ok = (!store->home || gntr_will_be_on_gpu(now, i)) &&
+             gntr_secure(store, now->execution.call.device);
+    }
+    return ok;
+}
+
+// Sets `*is_enough` if no more kernels should be gathered.
+static bool waits_for_kernels(gntr_launch *now, bool can_wait, bool *is_enough) {
+    const gn_call *call = &now->execution.call;
+    const bool is_behind = now->trace->session.queue.first;
+    if (!(can_wait || is_behind) || call->device == GN_CPU || call->profiling ||
+        call->options.memory_limit || gn_cuda_is_taken(call->device)) {
+        return false;
+    }
+    const bool is_new = now->program->gpu != call->device && !is_program_waiting(now);
+    const int kernels = is_new ? foresee_kernels(now) : 0;
+    *is_enough = kernels >= KERNELS_PER_THREAD * call->options.cpu_threads;
+    return can_wait && (is_behind || kernels > 0) && !now->program->may_fail && secure_inputs(now);
+}
+
+bool gntr_launch_in_turn(gntr_trace *trace, PyObject *description, bool can_wait, bool *is_taken) {
+    const bool is_observed = trace->session.observer;
+    gntr_launch *now = gntr_launch_new(trace, description, NULL, 1);
+    if (!now) {
+        return false;
+    }
+    bool ok = is_observed || gntr_launch_place(now);
+    bool is_enough = false;
+    const bool waits =
+        ok && (is_observed ? can_wait : waits_for_kernels(now, can_wait, &is_enough));
+    // A long one would be worked off at once, and would hold up the rest if it found no room.
+    const double seconds = waits ? gntr_seconds_of(trace, &now->program->cost) : 0;
+    if (!waits || (seconds >= gntr_brief_seconds && trace->mode != GNTR_EXPLAIN)) {
+        ok = ok && work_off(trace) && gntr_launch_run(now);
+        *is_taken = now->execution.has_run;
+        gntr_launch_free(now);
+        return ok;
+    }
+    *is_taken = true;
+    gntr_launch_promise(now);
+    return enqueue_launch(now, 1, seconds) && (!is_enough || work_off(trace));
+}

@@ -1,0 +1,265 @@
+#include "session/rounds.h"
+
+#include "python/frames.h"
+#include "python/hooks.h"
+#include "record/number.h"
+#include "session/estimate.h"
+
+enum {
+    UNTRACKED_STEPS = 32, // most functions end sooner, and pay nothing
+    // Enough to hide the cost of finding and launching a segment, and few enough to schedule soon.
+    SEGMENT_NODES = 512,
+    SEGMENT_PASSES = 16,
+    LONGEST_ROUND = 4096,
+    // Element-wise rounds fuse into one pass, so they are cut only to bound the record.
+    MOST_NODES = 32768,
+    MOST_HELD_BYTES = 256 << 20,
+
+    STATIC_OFFSETS = 24, // that a line may take before its view counts as moving
+    MOST_SHAPES = 32,
+    MOST_SITES = 8192,
+    TINY_STREAK = 16,
+    TINY_NODES = 200,
+    SMALL_VIEW = 1 << 16,
+    LARGE_OPERATION = 2048,
+    FIRST_PATIENCE = 1
+        << 18, // elements of large operations in a row, before recording is tried again
+    MOST_DOUBLINGS = 20,
+    FREE_PROGRAMS = 12,
+    WARNED_AT = 1000,
+};
+
+// About what NumPy takes to do an operation, or an element of one.
+static const double operation_seconds = 0.5e-6;
+static const double element_seconds = 1e-9;
+static const double free_scheduling_seconds = 0.5;
+// Less is brief on any device.
+static const double little_weight = 1e7;
+
+typedef struct {
+    int64_t last; // the step at which it was last reached; or the lowest offset
+    int64_t highest;
+    int64_t count;
+} history;
+
+// The history of the current site with that tag. NULL, with no exception, if memory is short.
+static history *history_of(gntr_rounds *rounds, int64_t tag) {
+    enum {
+        WORDS = sizeof(history) / sizeof(int64_t)
+    };
+    if (rounds->sites.records > MOST_SITES) {
+        gntr_table_clear(&rounds->sites);
+        gntr_table_clear(&rounds->histories);
+    }
+    const int64_t key[WORDS] = {rounds->at.code, rounds->at.instruction, tag};
+    const int64_t start = gntr_intern(&rounds->sites, key, WORDS);
+    if (start == rounds->histories.used) {
+        gntr_append(&rounds->histories, &(history){0, 0, 0}, WORDS);
+    }
+    if (start < 0 || start >= rounds->histories.used) {
+        PyErr_Clear();
+        return NULL;
+    }
+    return (history *)(rounds->histories.words + start);
+}
+
+static bool is_long(const gntr_trace *trace) {
+    const int64_t nodes = trace->record.nodes.records;
+    return (nodes >= SEGMENT_NODES && trace->record.tally.passes >= SEGMENT_PASSES) ||
+           nodes >= MOST_NODES - LONGEST_ROUND || trace->record.tally.held_bytes > MOST_HELD_BYTES;
+}
+
+// Whether Ctrl-C would wait for more than a brief segment. -1 after a failure.
+static int is_late(gntr_trace *trace, double seconds) {
+    return seconds > gntr_brief_seconds ? gntr_is_seen(trace, seconds) : false;
+}
+
+// The anchor is the site that comes back most seldom: the head of the outermost loop. Cutting only
+// there makes the segments of that loop alike. A round that is too long for one segment is cut at
+// its head as well as in its inner loops, which then start alike each time.
+// -1 after a failure.
+static int is_time_to_cut(gntr_trace *trace, bool jumped_back) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    history *site = history_of(rounds, 0);
+    if (!site) {
+        return false;
+    }
+    const int64_t period = site->count++ ? rounds->steps - site->last : 0;
+    site->last = rounds->steps;
+    if (period > LONGEST_ROUND && trace->record.tally.passes > 0) {
+        rounds->anchor = (gntr_site){0, 0, 0};
+        rounds->period = 0;
+        return true;
+    }
+    const bool is_anchor = rounds->at.code == rounds->anchor.code &&
+                           rounds->at.instruction == rounds->anchor.instruction;
+    const bool is_overdue = rounds->steps - rounds->anchor_step > 2 * rounds->period + 64 ||
+                            (trace->record.nodes.records > LONGEST_ROUND && is_long(trace));
+    const bool is_better = 2 * period > 3 * rounds->period ||
+                           (jumped_back && !rounds->anchor_jumps_back && period >= rounds->period);
+    if (!period) {
+        return false;
+    }
+    const double seconds =
+        trace->record.tally.weight > little_weight ? gntr_running_seconds(trace) : 0;
+    if (!(is_anchor || is_overdue || is_better)) {
+        return jumped_back && seconds > 2 * gntr_brief_seconds ? is_late(trace, seconds) : false;
+    }
+    rounds->anchor = rounds->at;
+    rounds->anchor_jumps_back = jumped_back;
+    rounds->anchor_step = rounds->steps;
+    rounds->period = period;
+    return is_long(trace) ? true : is_late(trace, fmax(seconds, gntr_scheduling_seconds(trace)));
+}
+
+static void note_slow(gntr_trace *trace, gntr_slowness kind) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    rounds->tiny_streak = 0;
+    if (!rounds->is_direct && (!trace->session.is_strict || kind == GNTR_ELEMENT_LOOP)) {
+        rounds->is_slow = true;
+        rounds->slowness = kind;
+    }
+}
+
+// A step that is written in simpler ones must find traced values to its end.
+static bool is_between_steps(int our_frames) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    for (; frame && our_frames > 0; our_frames--) {
+        frame = PyFrame_GetBack(frame);
+        Py_XDECREF(frame); // it is running, so it stays
+    }
+    return !frame || !gnpy_is_our_frame(frame);
+}
+
+static bool turn_direct(gntr_trace *trace) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    rounds->is_slow = false;
+    rounds->is_direct = gnpy_went_well(
+        gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_False));
+    rounds->large_work = 0;
+    rounds->debt = 0;
+    rounds->programs_seen = 0;
+    gntr_table_clear(&rounds->sites);
+    gntr_table_clear(&rounds->histories);
+    return rounds->is_direct;
+}
+
+// A long formula on tiny arrays is no such loop: it neither writes to parts nor picks elements.
+static bool is_tiny_loop(const gntr_trace *trace) {
+    return trace->record.nodes.records >= TINY_NODES && trace->record.tally.largest <= GNTR_TINY &&
+           (trace->record.tally.updates || trace->session.rounds.elements_read > TINY_NODES / 2);
+}
+
+int gntr_note_step(gntr_trace *trace, int our_frames) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    if (!gntr_has_segments(trace) ||
+        (++rounds->steps < UNTRACKED_STEPS && trace->record.tally.weight < little_weight)) {
+        return false;
+    }
+    const bool is_tiny = !trace->session.is_strict && is_tiny_loop(trace);
+    if (is_tiny && !rounds->is_slow) {
+        note_slow(trace, GNTR_TINY_ARRAYS);
+    }
+    if (rounds->is_slow && is_between_steps(our_frames)) {
+        return turn_direct(trace) ? is_tiny : -1;
+    }
+    const gntr_site before = rounds->at;
+    rounds->at = gntr_users_site(before.code);
+    const bool is_same_code = rounds->at.code == before.code;
+    const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
+    const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
+    const int cuts = may_begin_round ? is_time_to_cut(trace, jumped_back) : false;
+    return cuts ? cuts : trace->record.nodes.records >= MOST_NODES;
+}
+
+// One line may serve several arrays, so each shape has a history of its own.
+bool gntr_view_moves(gntr_trace *trace, int64_t offset, const gn_view *view) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    if (rounds->steps < UNTRACKED_STEPS) {
+        return false;
+    }
+    uint64_t tag = 2;
+    for (int axis = 0; axis < view->rank; axis++) {
+        tag = (tag * 31 + (uint64_t)view->shape[axis]) * 0x9E3779B97F4A7C15 + view->stride[axis];
+    }
+    history *seen = history_of(rounds, (int64_t)tag);
+    if (seen && seen->count) {
+        seen->count += offset < seen->last || offset > seen->highest;
+        seen->last = gn_min(seen->last, offset);
+        seen->highest = gn_max(seen->highest, offset);
+        return seen->count > STATIC_OFFSETS;
+    }
+    if (seen) {
+        *seen = (history){offset, offset, 1};
+        history *shapes = history_of(rounds, 1);
+        rounds->shapes_change |=
+            shapes && ++shapes->count > MOST_SHAPES && gn_view_size(view) < SMALL_VIEW;
+    }
+    return false;
+}
+
+static void note_tiny(gntr_trace *trace, gntr_slowness kind) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    if (rounds->streak_began != trace->record.sizable_operations) {
+        rounds->streak_began = trace->record.sizable_operations;
+        rounds->tiny_streak = 0;
+    }
+    if (++rounds->tiny_streak >= TINY_STREAK) {
+        note_slow(trace, kind);
+    }
+}
+
+void gntr_note_write(gntr_trace *trace, int64_t elements) {
+    if (elements == 1) {
+        note_tiny(trace, GNTR_ELEMENT_LOOP);
+    } else if (trace->session.rounds.shapes_change) {
+        trace->session.rounds.shapes_change = false;
+        note_slow(trace, GNTR_CHANGING_SHAPES);
+    }
+}
+
+// It counts what is new to this call, not to the cache, so that a call always takes the same
+// course.
+bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    const gntr_tally *tally = &trace->record.tally;
+    const double nodes = (double)trace->record.nodes.records;
+    if (rounds->programs.records > MOST_SITES) {
+        gntr_table_clear(&rounds->programs);
+    }
+    const int64_t known = rounds->programs.records;
+    if (gntr_intern(&rounds->programs, &(int64_t){PyObject_Hash(words)}, 1) < 0) {
+        return false;
+    }
+    const bool is_new = rounds->programs.records > known && (tally->updates || is_needed);
+    rounds->programs_seen += is_new;
+    rounds->debt += is_new * gntr_scheduling_seconds(trace) - nodes * operation_seconds -
+                    tally->work * element_seconds;
+    rounds->debt = fmax(rounds->debt, 0);
+    if (rounds->programs_seen > FREE_PROGRAMS && rounds->debt > free_scheduling_seconds) {
+        note_slow(trace, GNTR_CHANGING_SHAPES);
+    } else if (is_needed && tally->largest <= GNTR_TINY) {
+        note_tiny(trace, GNTR_TINY_ARRAYS);
+    }
+    return true;
+}
+
+bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    rounds->large_work = elements > 1 ? rounds->large_work : 0;
+    rounds->large_work += elements >= LARGE_OPERATION ? elements : 0;
+    if (rounds->large_work > (int64_t)FIRST_PATIENCE << gn_min(rounds->returns, MOST_DOUBLINGS)) {
+        rounds->returns += 2;
+        rounds->is_direct = false;
+        return true;
+    }
+    return ++rounds->direct_operations != WARNED_AT ||
+           gnpy_went_well(
+               gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_True));
+}
+
+void gntr_rounds_free(gntr_rounds *rounds) {
+    gntr_table_free(&rounds->sites);
+    gntr_table_free(&rounds->histories);
+    gntr_table_free(&rounds->programs);
+}

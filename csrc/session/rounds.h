@@ -1,0 +1,29 @@
+// Follows the user's loops while they are recorded: where a long record is best cut, which views
+// move with a loop's index, and when recording costs more than it saves.
+#pragma once
+
+#include "session/trace.h"
+
+// Before each step while the trace is not direct, which it may then become. The user's step has
+// come here through so many of gpunum's frames; any more, and this is a part of one. Returns
+// whether the record should run as a segment first, or -1.
+int gntr_note_step(gntr_trace *trace, int our_frames);
+// For the view that this operation takes: whether its offset should be a parameter.
+bool gntr_view_moves(gntr_trace *trace, int64_t offset, const gn_view *view);
+
+// gpunum/_interop/report.py describes each.
+typedef enum {
+    GNTR_ELEMENT_LOOP,
+    GNTR_CHANGING_SHAPES,
+    GNTR_TINY_ARRAYS,
+} gntr_slowness;
+
+// After a write of the user's to a part of an array.
+void gntr_note_write(gntr_trace *trace, int64_t elements);
+// After a segment with that key.
+bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed);
+// While the trace is direct: before NumPy takes a step on so many elements. It may go back to
+// recording instead.
+bool gntr_note_direct(gntr_trace *trace, int64_t elements);
+
+void gntr_rounds_free(gntr_rounds *rounds);

@@ -1,0 +1,341 @@
+#include "session/store.h"
+
+#include "python/array.h"
+#include "python/copy.h"
+#include "python/device_array.h"
+#include "python/dtype.h"
+
+#include <structmember.h>
+
+enum {
+    MOST_SPREAD =
+        4 // an array with gaps is uploaded whole only if it spans this many times its size
+};
+
+int64_t gntr_gpu_bytes;
+
+static int64_t counted_bytes(const gntr_store *store) {
+    PyObject *copy = store->copy[GNTR_GPU];
+    return copy && copy != store->home ? gn_view_bytes(&((gnpy_device_array *)copy)->view) : 0;
+}
+
+static void set_copy(gntr_store *store, gntr_side side, PyObject *array) {
+    if (side == GNTR_HOST && array != store->copy[side]) {
+        Py_CLEAR(store->window);
+        store->is_watched = false;
+    }
+    gntr_gpu_bytes -= counted_bytes(store);
+    Py_XSETREF(store->copy[side], Py_XNewRef(array));
+    gntr_gpu_bytes += counted_bytes(store);
+}
+
+void gntr_store_hold(gntr_store *store, gntr_side side, PyObject *array) {
+    store->is_borrowed &= array == store->copy[side];
+    set_copy(store, side, array);
+    set_copy(store, side == GNTR_HOST ? GNTR_GPU : GNTR_HOST, NULL);
+}
+
+gntr_store *gntr_store_new(void) {
+    gntr_store *self = PyObject_New(gntr_store, &gntr_store_type);
+    if (self) {
+        const size_t head = offsetof(gntr_store, copy);
+        memset((char *)self + head, 0, offsetof(gntr_store, layout) - head);
+        memset(&self->frame, 0, offsetof(gn_view, shape));
+        self->segment = -1;
+    }
+    return self;
+}
+
+static PyObject *ndarray_at(PyObject *base, char *data, const gn_view *view, PyArray_Descr *dtype,
+                            bool is_writable) {
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, dtype, view->rank, view->shape, view->stride, data,
+                             is_writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(base)) < 0) {
+        Py_CLEAR(array);
+    }
+    return array;
+}
+
+PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view, bool is_writable) {
+    PyArrayObject *array = (PyArrayObject *)base;
+    return ndarray_at(base, PyArray_BYTES(array) + offset, view,
+                      (PyArray_Descr *)Py_NewRef(PyArray_DESCR(array)),
+                      is_writable && PyArray_ISWRITEABLE(array));
+}
+
+static bool is_packed(const gn_view *view) {
+    gn_axis_order order;
+    gn_common_order(&view, 1, view->rank, &order);
+    return gn_view_is_packed(view, &order);
+}
+
+gntr_store *gntr_store_of(PyObject *array, bool is_callers) {
+    gnpy_array described;
+    described.object = array;
+    const gn_view *view = &described.view;
+    gntr_store *self = gnpy_array_describe(&described) ? gntr_store_new() : NULL;
+    if (!self) {
+        return NULL;
+    }
+    PyObject *own = described.device == GN_CPU
+                        ? ndarray_at(array, view->data, view, gnpy_descriptor(view->dtype),
+                                     !((gnpy_device_array *)array)->read_only)
+                        : Py_NewRef(array);
+    if (!own) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    gn_view_copy(&self->layout, view);
+    gn_view_copy(&self->frame, view);
+    self->has_gaps = !is_packed(view);
+    self->home = is_callers ? Py_NewRef(own) : NULL;
+    self->given = is_callers ? Py_NewRef(array) : NULL;
+    set_copy(self, view->on_gpu ? GNTR_GPU : GNTR_HOST, own);
+    Py_DECREF(own);
+    return self;
+}
+
+// A view's elements with all that lies between them, as one axis. Returns its offset.
+static int64_t find_hull(const gn_view *view, gn_view *hull) {
+    const gn_extent extent = gn_view_extent(view);
+    hull->dtype = view->dtype;
+    hull->rank = 1;
+    hull->stride[0] = gn_dtype_size(hull->dtype);
+    hull->shape[0] = gn_ceil_div(extent.end - extent.begin, hull->stride[0]);
+    return extent.begin;
+}
+
+static PyObject *view_of(PyObject *array, int64_t offset, const gn_view *view) {
+    return PyArray_Check(array) ? gntr_ndarray_view(array, offset, view, true)
+                                : gnpy_device_array_view((gnpy_device_array *)array, offset,
+                                                         view->rank, view->shape, view->stride);
+}
+
+static int device_of(PyObject *array) {
+    return PyArray_Check(array) ? GN_CPU : ((gnpy_device_array *)array)->device;
+}
+
+static PyObject *copy_to(PyObject *array, int device) {
+    if (device != GN_CPU) {
+        return gnpy_to_device(array, device);
+    }
+    return PyArray_Check(array) ? PyArray_NewCopy((PyArrayObject *)array, NPY_KEEPORDER)
+                                : gnpy_to_host(array, "to_host");
+}
+
+// Programs are made for an array's strides, so a copy keeps its gaps.
+static PyObject *copy_with_gaps(PyObject *array, int device) {
+    gnpy_array described;
+    described.object = array;
+    if (!gnpy_array_describe(&described)) {
+        return NULL;
+    }
+    if (is_packed(&described.view)) {
+        return copy_to(array, device);
+    }
+    gn_view hull;
+    const int64_t offset = find_hull(&described.view, &hull);
+    PyObject *flat = view_of(array, offset, &hull);
+    PyObject *copy = flat ? copy_to(flat, device) : NULL;
+    PyObject *made = copy ? view_of(copy, -offset, &described.view) : NULL;
+    Py_XDECREF(copy);
+    Py_XDECREF(flat);
+    return made;
+}
+
+bool gntr_store_can_upload(const gntr_store *store) {
+    PyArrayObject *host = (PyArrayObject *)store->copy[GNTR_HOST];
+    if (!host || store->is_pinned || !PyArray_ISALIGNED(host)) {
+        return false;
+    }
+    gn_view view;
+    if (!gnpy_view_ndarray(host, &view)) {
+        PyErr_Clear();
+        return false;
+    }
+    const gn_extent extent = gn_view_extent(&view);
+    return extent.end - extent.begin <= MOST_SPREAD * gn_view_bytes(&view);
+}
+
+static PyObject *lost(void) {
+    PyErr_SetString(PyExc_RuntimeError, "the fused call that was to compute this array failed");
+    return NULL;
+}
+
+PyObject *gntr_store_fetch(gntr_store *store, int device) {
+    const gntr_side side = device == GN_CPU ? GNTR_HOST : GNTR_GPU;
+    PyObject *other = store->copy[side == GNTR_HOST ? GNTR_GPU : GNTR_HOST];
+    if (store->copy[side]) {
+        return store->copy[side];
+    }
+    PyObject *made = other ? copy_with_gaps(other, device) : lost();
+    if (made) {
+        set_copy(store, side, made);
+        Py_DECREF(made);
+    }
+    return made;
+}
+
+bool gntr_store_own(gntr_store *store, gntr_side side) {
+    PyObject *copy = store->copy[side];
+    PyObject *own = store->is_borrowed ? copy_with_gaps(copy, device_of(copy)) : Py_NewRef(copy);
+    if (own) {
+        gntr_store_hold(store, side, own);
+        store->is_watched = false;
+        Py_DECREF(own);
+    }
+    return own != NULL;
+}
+
+bool gntr_store_drop(gntr_store *store, gntr_side side) {
+    const bool has_other = store->copy[side == GNTR_HOST ? GNTR_GPU : GNTR_HOST];
+    if (has_other) {
+        set_copy(store, side, NULL);
+    }
+    return has_other;
+}
+
+bool gntr_store_is_private(const gntr_store *store, gntr_side side) {
+    return store->copy[side] && store->copy[side] != store->home && !store->is_borrowed &&
+           (side == GNTR_GPU || !gntr_is_lent(store));
+}
+
+gntr_side gntr_store_safest_side(const gntr_store *store) {
+    const bool is_host = gntr_store_is_private(store, GNTR_HOST) || !store->copy[GNTR_GPU];
+    return is_host ? GNTR_HOST : GNTR_GPU;
+}
+
+gntr_store *gntr_store_twin(gntr_store *store) {
+    const gntr_side side = gntr_store_safest_side(store);
+    PyObject *array = store->copy[side];
+    if (!array) {
+        return (gntr_store *)lost();
+    }
+    const bool is_shared = gntr_store_is_private(store, side);
+    array = is_shared ? Py_NewRef(array) : copy_with_gaps(array, device_of(array));
+    gntr_store *twin = array ? gntr_store_new() : NULL;
+    if (twin) {
+        set_copy(twin, side, array);
+        gn_view_copy(&twin->frame, &store->frame);
+        twin->is_read = true;
+        store->is_borrowed |= is_shared;
+    }
+    Py_XDECREF(array);
+    return twin;
+}
+
+bool gntr_store_write_back(gntr_store *store) {
+    PyObject *home = store->home;
+    if (!home || home == store->copy[GNTR_HOST] || home == store->copy[GNTR_GPU]) {
+        return true;
+    }
+    const gntr_side side = PyArray_Check(home) ? GNTR_HOST : GNTR_GPU;
+    const gntr_side other = side == GNTR_HOST ? GNTR_GPU : GNTR_HOST;
+    PyObject *source = store->copy[side] ? store->copy[side] : store->copy[other];
+    if (PyArray_Check(home) && PyArray_Check(source)) {
+        if (PyArray_CopyInto((PyArrayObject *)home, (PyArrayObject *)source) < 0) {
+            return false;
+        }
+    } else {
+        PyObject *done = gnpy_copy_into(home, source, "write back");
+        if (!done) {
+            return false;
+        }
+        Py_DECREF(done);
+    }
+    set_copy(store, side, home);
+    if (store->is_repacked) {
+        set_copy(store, other, NULL);
+        gn_view_copy(&store->frame, &store->layout);
+        store->is_repacked = false;
+    }
+    return true;
+}
+
+// NumPy makes a view refer to the first array whose own base is no array. So with a tuple for its
+// base, the window counts every view of it in its references.
+PyObject *gntr_store_window(gntr_store *store) {
+    if (store->home && PyArray_Check(store->home) && !gntr_store_write_back(store)) {
+        return NULL;
+    }
+    PyArrayObject *host = (PyArrayObject *)gntr_store_fetch(store, GN_CPU);
+    PyObject *holder = host && !store->window ? PyTuple_Pack(1, host) : NULL;
+    if (holder) {
+        store->window =
+            ndarray_at(holder, PyArray_BYTES(host), &store->frame,
+                       (PyArray_Descr *)Py_NewRef(PyArray_DESCR(host)), PyArray_ISWRITEABLE(host));
+        Py_DECREF(holder);
+    }
+    return store->window;
+}
+
+static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *Py_UNUSED(arguments),
+                           PyObject *Py_UNUSED(keywords)) {
+    return (PyObject *)gntr_store_new();
+}
+
+static void deallocate(PyObject *object) {
+    gntr_store *self = (gntr_store *)object;
+    if (self->weak_references) {
+        PyObject_ClearWeakRefs(object);
+    }
+    gntr_store_hold(self, GNTR_HOST, NULL);
+    Py_XDECREF(self->home);
+    Py_XDECREF(self->given);
+    Py_TYPE(object)->tp_free(object);
+}
+
+// A store with the same numbers, which later writes to this one do not reach.
+static PyObject *snapshot(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+    gntr_store *self = (gntr_store *)object;
+    PyObject *host = gntr_store_fetch(self, GN_CPU);
+    PyObject *copy = host ? copy_with_gaps(host, GN_CPU) : NULL;
+    PyObject *made = copy ? (PyObject *)gntr_store_of(copy, false) : NULL;
+    Py_XDECREF(copy);
+    return made;
+}
+
+// A store with the same arrays, which copies them before it writes.
+static PyObject *borrow(PyObject *object, PyObject *Py_UNUSED(nothing)) {
+    const gntr_store *self = (gntr_store *)object;
+    gntr_store *made =
+        self->copy[GNTR_HOST] ? gntr_store_of(self->copy[GNTR_HOST], false) : (gntr_store *)lost();
+    if (made) {
+        made->is_borrowed = true;
+    }
+    return (PyObject *)made;
+}
+
+static PyObject *download_with_gaps(PyObject *Py_UNUSED(module), PyObject *array) {
+    return copy_with_gaps(array, GN_CPU);
+}
+
+PyMethodDef gntr_store_methods[] = {{"download_with_gaps", download_with_gaps, METH_O, NULL},
+                                    {NULL, NULL, 0, NULL}};
+
+static PyMethodDef methods[] = {{"snapshot", snapshot, METH_NOARGS, NULL},
+                                {"borrow", borrow, METH_NOARGS, NULL},
+                                {NULL, NULL, 0, NULL}};
+
+static PyMemberDef members[] = {
+    {"given", T_OBJECT, offsetof(gntr_store, given), READONLY, NULL},
+    {"version", T_LONGLONG, offsetof(gntr_store, version), READONLY, NULL},
+    {"is_written", T_BOOL, offsetof(gntr_store, is_written), READONLY, NULL},
+    {"is_borrowed", T_BOOL, offsetof(gntr_store, is_borrowed), READONLY, NULL},
+    {"is_pinned", T_BOOL, offsetof(gntr_store, is_pinned), READONLY, NULL},
+    {"is_symbolic", T_BOOL, offsetof(gntr_store, is_symbolic), 0, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+PyTypeObject gntr_store_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "gpunum._core.Store",
+    .tp_basicsize = sizeof(gntr_store),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_weaklistoffset = offsetof(gntr_store, weak_references),
+    .tp_new = construct,
+    .tp_dealloc = deallocate,
+    .tp_methods = methods,
+    .tp_members = members,
+};

@@ -1,0 +1,82 @@
+// _core.Store: where a traced array's numbers are between segments. They may be on the host, on a
+// GPU or on both, and the caller's own array may be behind.
+#pragma once
+
+#include "python/api.h"
+
+#include "core/call.h"
+#include "core/layout.h"
+
+typedef enum {
+    GNTR_HOST,
+    GNTR_GPU
+} gntr_side;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *copy[2]; // on each side, an array that is up to date; or NULL
+    PyObject *home;    // the caller's array, which must hold the numbers in the end; or NULL
+    PyObject *given;   // the same as the caller knows it, which may be a DeviceArray on the CPU
+    PyObject *window;  // an ndarray over the host's copy, which all that is lent refers to
+    PyObject *weak_references;
+
+    int64_t segment; // in which it is the trace's array with the number `source`
+    int source;
+    int awaited;     // segments that write it and have been put off
+    int64_t version; // counts the times that the host may have written it
+    int64_t fingerprint;
+
+    bool is_read;     // by that segment
+    bool is_watched;  // so the fingerprint holds
+    bool is_written;  // or may have been
+    bool is_pinned;   // it overlaps another, so every write goes straight to its home
+    bool is_exposed;  // its address has been given away
+    bool is_borrowed; // its array must be copied before a write
+    bool is_symbolic; // with retrace=False, it depends on the arguments
+    bool has_crossed; // a GPU would have it by now
+    bool has_gaps;    // in `layout`, so it is packed when it is first written
+    bool is_repacked;
+
+    gn_view layout; // that its values' strides refer to, if it has gaps
+    gn_view frame;  // of its copies; neither has an address
+} gntr_store;
+
+extern PyTypeObject gntr_store_type;
+
+gntr_store *gntr_store_new(void);
+// Of an ndarray or a DeviceArray.
+gntr_store *gntr_store_of(PyObject *array, bool is_callers);
+
+// Whether code other than ours may be holding its memory.
+static inline bool gntr_is_lent(const gntr_store *store) {
+    return store->is_exposed || (store->window && Py_REFCNT(store->window) > 1);
+}
+
+// Makes `array` its only copy.
+void gntr_store_hold(gntr_store *store, gntr_side side, PyObject *array);
+// Borrowed: the copy on that device's side, which is made if there is none.
+PyObject *gntr_store_fetch(gntr_store *store, int device);
+// Whether the host's copy can go to a GPU as it lies.
+bool gntr_store_can_upload(const gntr_store *store);
+// Before that side's copy is written.
+bool gntr_store_own(gntr_store *store, gntr_side side);
+// After that side's copy was half-written. False if no other holds the numbers.
+bool gntr_store_drop(gntr_store *store, gntr_side side);
+
+// Whether it has a copy on that side, which no other code can change.
+bool gntr_store_is_private(const gntr_store *store, gntr_side side);
+// The side with such a copy if there is one, and else the side with any.
+gntr_side gntr_store_safest_side(const gntr_store *store);
+// A store with the same numbers for good. Both may share an array that neither then writes.
+gntr_store *gntr_store_twin(gntr_store *store);
+
+// Brings its home up to date.
+bool gntr_store_write_back(gntr_store *store);
+// Borrowed. The host's copy is then the home, if that is on the host.
+PyObject *gntr_store_window(gntr_store *store);
+
+// An ndarray with the view's shape and strides, `offset` bytes into an ndarray that it keeps alive.
+PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view, bool is_writable);
+
+// That stores hold on GPUs, apart from their homes.
+extern int64_t gntr_gpu_bytes;

@@ -1,0 +1,141 @@
+// _core.Trace. Inside `with trace:`, operations on its values are recorded.
+#pragma once
+
+#include "record/record.h"
+#include "session/store.h"
+
+#include "core/place.h"
+
+// What a trace is for. It never changes. The first two must run as one program.
+typedef enum {
+    GNTR_EAGER,   // one step, which runs before any of the user's code can change an array
+    GNTR_FORMULA, // an integrand, or a function of Dask's or labelled arrays
+    GNTR_STEP,    // one step on DeviceArrays that needs numbers on its way
+    GNTR_CALL,    // a fused function
+    GNTR_EXPLAIN, // the same, but nothing of the caller's is written
+} gntr_mode;
+
+// rounds.c keeps this.
+typedef struct {
+    int64_t steps; // so far
+    gntr_site at;  // of the last
+    gntr_table sites;
+    gntr_table histories;
+
+    gntr_site anchor;
+    bool anchor_jumps_back;
+    int64_t anchor_step;
+    int64_t period;
+
+    int tiny_streak;
+    int64_t streak_began; // as the record's sizable_operations were then
+    bool shapes_change;
+    gntr_table programs;
+    int programs_seen;
+    double debt; // seconds of scheduling that NumPy's would not have made up for
+
+    bool is_slow;   // so it turns direct before the user's next step
+    int slowness;   // a gntr_slowness
+    bool is_direct; // NumPy does each step at once
+    int returns;    // from being direct
+    int64_t large_work;
+    int64_t direct_operations;
+    int64_t elements_read;
+} gntr_rounds;
+
+// Work that waits in the launch queue.
+typedef struct gntr_task {
+    // It counts `times` down if it has run, which it may have in spite of an exception.
+    bool (*run)(struct gntr_task *task);
+    void (*discard)(struct gntr_task *task);
+    struct gntr_task *next;
+    int64_t times;
+} gntr_task;
+
+// queue.c keeps this.
+typedef struct {
+    gntr_task *first;
+    gntr_task *last;
+    int tasks;
+    double seconds;
+} gntr_queue;
+
+// All that outlasts a segment.
+typedef struct {
+    // Its arrays.
+    int64_t segment;            // counts them
+    PyObject *stores;           // a list with one for each of the record's arrays; NULL if eager
+    PyObject *homes;            // a list of the stores of the caller's arrays; or NULL
+    struct gntr_value *pending; // the roots whose memory is a node, the newest first
+    int64_t most_bytes;         // of an array that it was given
+    int64_t fetched;            // bytes that were copied from a GPU to be lent
+
+    // What the function has done, or may do.
+    bool may_write;       // as its code shows
+    bool has_left_values; // where the caller can reach them
+    bool is_plain;        // so far it can still run as one program that writes only to new arrays
+    bool can_replay;      // it has not looked at a number that a replay would change
+    gntr_rounds rounds;
+
+    // Steps that are handed over.
+    bool is_strict;
+    bool is_handing; // a library is working on real arrays
+
+    // Where it runs.
+    PyObject *device; // the argument
+    int resident_on;  // as in gnpy_placement
+    int last_device;
+    int running_on;        // a GPU that has not been waited for; or GN_CPU
+    double queued_seconds; // of the work that it has been given since
+    bool has_left_gpu;
+    gn_cost seen; // of all segments so far
+    gntr_queue queue;
+    bool is_busy; // a segment is running
+
+    // How it ends, if not by returning.
+    bool is_interrupted; // by Ctrl-C, so what is left should be done soon
+    bool is_frozen;      // as freeze.h describes
+    PyObject *failure;   // the class and arguments of what lost the record; or NULL
+
+    // While it is open.
+    PyObject *token;
+    PyObject *outer;
+    const PyThreadState *thread;
+    const PyObject *context;
+    uintptr_t opener; // the frame that opened it, if it has segments
+
+    // Python's; each may be NULL. gpunum/_core.pyi describes them.
+    PyObject *captured;
+    PyObject *symbols;
+    PyObject *handovers;
+    PyObject *observer;
+    PyObject *bar;
+    PyObject *left_behind;
+    PyObject *undo;
+} gntr_session;
+
+typedef struct {
+    PyObject_HEAD
+    gntr_mode mode;
+    gntr_record record;
+    gntr_session session;
+} gntr_trace;
+
+// Whether it may run in several programs, and give up real numbers in between.
+static inline bool gntr_has_segments(const gntr_trace *trace) {
+    return trace->mode >= GNTR_STEP;
+}
+
+bool gntr_prepare_tracing(PyTypeObject *type);
+gntr_trace *gntr_trace_new(PyObject *name, gntr_mode mode);
+
+bool gntr_open(gntr_trace *trace);
+bool gntr_close(gntr_trace *trace);
+// Borrowed: the one that this thread is recording; or NULL.
+gntr_trace *gntr_current(void);
+
+// Makes the store one of this segment's arrays, unless it is already.
+bool gntr_enlist(gntr_trace *trace, gntr_store *store);
+// The node for a view of it; or -1.
+int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset,
+                          const gn_view *view);
