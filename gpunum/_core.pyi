@@ -279,9 +279,9 @@ class Trace(Record):
     def take_from_gpu(
         self, owner: object, address: int, dtype: DTypeLike, view: tuple[Any, ...], /
     ) -> Any: ...
-    def is_only(self, results: tuple[Value, ...], /) -> bool:
-        """Whether one program will do: nothing has run or been written, and Python can reach only
-        these results."""
+    def is_only(self, results: tuple[Value, ...], /) -> bool: ...
+    def is_usual(self, returned: object, /) -> bool:
+        """Whether it is the only result of one program, with nothing else to see to."""
     def key(self, results: tuple[Value, ...], /) -> tuple[bytes, tuple[Op, ...], int, bool]: ...
     def run(
         self,

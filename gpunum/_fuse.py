@@ -114,11 +114,11 @@ class Fused(Generic[P, R]):
         traced = trace.arguments(arguments)
         if traced is None:
             return self._call(arguments, keywords, out, device)
-        finish = functools.partial(self._conclude, arguments, device)
-        return perform(trace, self._function, traced, finish, device)
 
-    def _conclude(self, arguments: Any, device: Device | None, recording: Recording) -> Any:
-        return conclude(recording, None, None, device, lambda: self._function(*arguments))
+        def finish(recording: Recording) -> Any:
+            return conclude(recording, None, None, device, lambda: self._function(*arguments))
+
+        return perform(trace, self._function, traced, finish, device)
 
     @functools.cached_property
     def _is_formula(self) -> bool:

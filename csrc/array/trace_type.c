@@ -34,21 +34,17 @@ PyMethodDef gntr_trace_methods[] = {{"current_trace", current_trace, METH_NOARGS
                                     {NULL, NULL, 0, NULL}};
 
 // (name, mode[, fastmath, device, strict])
-static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *argument, size_t flags,
                            PyObject *Py_UNUSED(keywords)) {
-    PyObject *name = NULL;
-    int mode = GNTR_EAGER;
-    int fastmath = false;
-    PyObject *device = Py_None;
-    int strict = false;
-    gntr_trace *self =
-        PyArg_ParseTuple(arguments, "Ui|pOp", &name, &mode, &fastmath, &device, &strict)
-            ? gntr_trace_new(name, (gntr_mode)mode)
-            : NULL;
+    const Py_ssize_t count = PyVectorcall_NARGS(flags);
+    if (count < 2 || !PyUnicode_Check(argument[0]) || !PyLong_Check(argument[1])) {
+        return PyErr_Format(PyExc_TypeError, "a trace needs a name and a mode");
+    }
+    gntr_trace *self = gntr_trace_new(argument[0], (gntr_mode)PyLong_AsLong(argument[1]));
     if (self) {
-        self->record.fastmath = fastmath;
-        self->session.is_strict = strict;
-        Py_SETREF(self->session.device, Py_NewRef(device));
+        self->record.fastmath = count > 2 && argument[2] == Py_True;
+        Py_SETREF(self->session.device, Py_NewRef(count > 3 ? argument[3] : Py_None));
+        self->session.is_strict = count > 4 && argument[4] == Py_True;
     }
     return (PyObject *)self;
 }
@@ -165,43 +161,16 @@ static PyObject *foresee(gntr_trace *self, PyObject *const *argument, Py_ssize_t
     return read_submission(self, argument, count, &submission) ? gntr_foresee(&submission) : NULL;
 }
 
-// One program's results are new arrays that can be written, and that share no memory.
-static bool is_only_returned(const gntr_value *root, PyObject *results) {
-    const gntr_value *returned = NULL;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(results); i++) {
-        const gntr_value *value = (gntr_value *)PyTuple_GET_ITEM(results, i);
-        if (value == root || value->base == root) {
-            if (value->is_read_only || (returned && !root->is_scalar)) {
-                return false;
-            }
-            returned = value;
-        }
-    }
-    if (!returned) {
-        return root->is_scalar &&
-               gntr_head_of(&root->trace->record, root->memory.node).kind == GNTR_SCALAR;
-    }
-    return returned == root ? root->memory.views == 0 : Py_REFCNT(root) == 1;
-}
-
 static PyObject *is_only(gntr_trace *self, PyObject *results) {
     if (!PyTuple_Check(results)) {
         return PyErr_Format(PyExc_TypeError, "results must be a tuple");
     }
-    bool is = self->session.is_plain;
-    for (Py_ssize_t i = 0; is && i < PyTuple_GET_SIZE(results); i++) {
-        gntr_value *value = gntr_value_in(self, PyTuple_GET_ITEM(results, i));
-        if (!value) {
-            return NULL;
-        }
-        // An array that the function made needs no copy, and may be known under other names.
-        const gntr_store *store = gntr_root_of(value)->memory.store;
-        is = !store || store->home || store->is_borrowed || self->session.captured;
-    }
-    for (const gntr_value *root = self->session.pending; is && root; root = root->memory.next) {
-        is = is_only_returned(root, results);
-    }
-    return PyBool_FromLong(is);
+    return PyBool_FromLong(
+        gntr_is_only(self, PySequence_Fast_ITEMS(results), (int)PyTuple_GET_SIZE(results)));
+}
+
+static PyObject *is_usual(gntr_trace *self, PyObject *returned) {
+    return PyBool_FromLong(!self->session.captured && gntr_is_only(self, &returned, 1));
 }
 
 // (elements, frames)
@@ -293,6 +262,7 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("run", run, METH_FASTCALL),
     GNPY_METHOD("foresee", foresee, METH_FASTCALL),
     GNPY_METHOD("is_only", is_only, METH_O),
+    GNPY_METHOD("is_usual", is_usual, METH_O),
     GNPY_METHOD("step", step, METH_FASTCALL),
     GNPY_METHOD("flush", flush, METH_NOARGS),
     GNPY_METHOD("freeze", freeze, METH_O),
@@ -370,7 +340,7 @@ PyTypeObject gntr_trace_type = {
     .tp_name = "gpunum._core.Trace",
     .tp_base = &gntr_record_type,
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = construct,
+    .tp_vectorcall = construct,
     .tp_dealloc = deallocate,
     .tp_methods = methods,
     .tp_getset = properties,

@@ -15,9 +15,10 @@ static const uint64_t golden = 0x9E3779B97F4A7C15;
 static int64_t fingerprint_of(PyArrayObject *array) {
     const int64_t count = gn_min(PyArray_SIZE(array), SAMPLES);
     const size_t size = (size_t)gn_min(PyArray_ITEMSIZE(array), sizeof(uint64_t));
+    const double spacing = count > 1 ? 1 / (double)(count - 1) : 0;
     uint64_t hash = 0;
     for (int64_t sample = 0; sample < count; sample++) {
-        const double along = count > 1 ? (double)sample / (double)(count - 1) : 0;
+        const double along = (double)sample * spacing;
         const char *address = PyArray_BYTES(array);
         for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
             const int64_t last = PyArray_DIM(array, axis) - 1;
@@ -25,7 +26,11 @@ static int64_t fingerprint_of(PyArrayObject *array) {
                 gn_min((int64_t)(along * (double)last + 0.5), last) * PyArray_STRIDE(array, axis);
         }
         uint64_t bits = 0;
-        memcpy(&bits, address, size);
+        if (size == sizeof bits) { // which needs no call
+            memcpy(&bits, address, sizeof bits);
+        } else {
+            memcpy(&bits, address, size);
+        }
         hash = (hash ^ bits ^ hash >> 29) * golden;
     }
     return (int64_t)hash;

@@ -138,3 +138,37 @@ PyObject *gntr_run(const gntr_submission *submission) {
 PyObject *gntr_foresee(const gntr_submission *submission) {
     return submit(submission, false, foresee);
 }
+
+// One program's results are new arrays that can be written, and that share no memory.
+static bool is_only_returned(const gntr_value *root, PyObject *const *results, int count) {
+    const gntr_value *returned = NULL;
+    for (int i = 0; i < count; i++) {
+        const gntr_value *value = (gntr_value *)results[i];
+        if (value == root || value->base == root) {
+            if (value->is_read_only || (returned && !root->is_scalar)) {
+                return false;
+            }
+            returned = value;
+        }
+    }
+    if (!returned) {
+        return root->is_scalar &&
+               gntr_head_of(&root->trace->record, root->memory.node).kind == GNTR_SCALAR;
+    }
+    return returned == root ? root->memory.views == 0 : Py_REFCNT(root) == 1;
+}
+
+bool gntr_is_only(const gntr_trace *trace, PyObject *const *results, int count) {
+    bool is = trace->session.is_plain;
+    for (int i = 0; is && i < count; i++) {
+        gntr_value *value = (gntr_value *)results[i];
+        is = gntr_is_value(results[i]) && value->trace == trace;
+        // An array that the function made needs no copy, and may be known under other names.
+        const gntr_store *store = is ? gntr_root_of(value)->memory.store : NULL;
+        is &= !store || store->home || store->is_borrowed || trace->session.captured;
+    }
+    for (const gntr_value *root = trace->session.pending; is && root; root = root->memory.next) {
+        is = is_only_returned(root, results, count);
+    }
+    return is;
+}

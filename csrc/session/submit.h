@@ -17,6 +17,10 @@ typedef struct {
     PyObject *uploaded; // as in gnpy_request
 } gntr_submission;
 
+// Whether one program will do: nothing has run or been written, and Python can reach no pending
+// value but these results.
+bool gntr_is_only(const gntr_trace *trace, PyObject *const *results, int count);
+
 // As gntr_take_key gives it. Only if they are `apart` do the outs' strides not count.
 PyObject *gntr_key(const gntr_submission *submission, bool apart);
 // Returns a tuple of the results.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gpunum._core import Value
 from gpunum._options import in_force
 from gpunum._session.call import Recording
 from gpunum._session.ending import abandon
@@ -32,11 +31,10 @@ def perform(
     try:
         with trace:
             returned: Any = function(*arguments)
-            # The usual short call has one result and nothing else to see to.
-            is_ours = type(returned).__base__ is Value and returned._trace is trace
-            if scope or not is_ours or trace.captured is not None or not trace.is_only((returned,)):
+            is_usual = scope is None and trace.is_usual(returned)
+            if not is_usual:
                 returned = Recording(trace, returned, scope, has_out)
-        if type(returned) is not Recording:
+        if is_usual:
             return trace.run((returned,), None, device)[0]
         if scope:
             scope.restore()
