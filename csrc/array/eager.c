@@ -18,16 +18,10 @@ static PyObject *traced(gntr_trace *trace, PyObject *operand) {
                              : Py_NewRef(operand);
 }
 
-static bool broadcasts_to(const gn_view *view, const gn_view *target) {
-    gn_view both;
-    return gn_broadcast((const gn_view *[]){view, target}, 2, &both) && both.rank == target->rank &&
-           memcmp(both.shape, target->shape, both.rank * sizeof *both.shape) == 0;
-}
-
 static PyObject *run(gntr_value *value, PyObject *target) {
     gnpy_device_array *array = (gnpy_device_array *)target;
-    if (target &&
-        (!broadcasts_to(&value->view, &array->view) || !gnpy_device_array_check_writable(array))) {
+    if (target && (!gn_broadcasts_to(&value->view, &array->view) ||
+                   !gnpy_device_array_check_writable(array))) {
         return NULL;
     }
     PyObject *results = gntr_run(&(gntr_submission){.trace = value->trace,
@@ -80,9 +74,7 @@ static bool is_same(PyObject *value, const gnpy_device_array *target) {
     }
     const gn_view *a = &((gnpy_device_array *)value)->view;
     const gn_view *b = &target->view;
-    const size_t bytes = a->rank * sizeof *a->shape;
-    return !target->read_only && a->data == b->data && a->dtype == b->dtype && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, bytes) == 0 && memcmp(a->stride, b->stride, bytes) == 0;
+    return !target->read_only && a->data == b->data && a->dtype == b->dtype && gn_same_layout(a, b);
 }
 
 PyObject *gntr_eager_assign(PyObject *array, const gntr_indexed *part, PyObject *value) {

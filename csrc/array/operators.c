@@ -382,7 +382,7 @@ static PyObject *get_nbytes(PyObject *self, void *Py_UNUSED(closure)) {
 static PyObject *get_order(PyObject *self, void *Py_UNUSED(closure)) {
     const gn_view *view = view_of(self);
     gn_axis_order order;
-    gn_common_order(&view, 1, view->rank, &order);
+    gn_own_order(view, &order);
     int64_t axes[GN_MAX_RANK];
     for (int place = 0; place < view->rank; place++) {
         axes[place] = order.axis[place];

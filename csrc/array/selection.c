@@ -32,15 +32,10 @@ gntr_value *gntr_selected(PyObject *object) {
                : NULL;
 }
 
-static bool have_one_shape(const gntr_value *a, const gntr_value *b) {
-    return a->view.rank == b->view.rank &&
-           memcmp(a->view.shape, b->view.shape, a->view.rank * sizeof *a->view.shape) == 0;
-}
-
 // Later writes to the value do not reach it.
 static gntr_value *copy_of(gntr_value *value) {
     gn_axis_order order;
-    gn_common_order((const gn_view *[]){&value->view}, 1, value->view.rank, &order);
+    gn_own_order(&value->view, &order);
     const int64_t node = gntr_node_of(value);
     return gntr_value_new(
         value->trace,
@@ -51,7 +46,8 @@ static gntr_value *copy_of(gntr_value *value) {
 PyObject *gntr_select(gntr_value *array, PyObject *key) {
     gntr_value *mask = (gntr_value *)key;
     if (!gntr_is_value(key) || mask->view.dtype != GN_BOOL || mask->trace != array->trace ||
-        !gntr_has_segments(array->trace) || !array->view.rank || !have_one_shape(array, mask)) {
+        !gntr_has_segments(array->trace) || !array->view.rank ||
+        !gn_same_shape(&array->view, &mask->view)) {
         return NULL;
     }
     PyTypeObject *type = (PyTypeObject *)gnpy_hook(GNPY_SELECTION);
@@ -81,7 +77,7 @@ PyObject *gntr_map_selections(PyObject *ufunc, PyObject *const *operands, int co
     PyObject *whole[2];
     for (int i = 0; i < count; i++) {
         gntr_value *own = gntr_selected(operands[i]);
-        if (own && !(have_one_shape(own, values) &&
+        if (own && !(gn_same_shape(&own->view, &values->view) &&
                      is_by(operands[i], PyTuple_GET_ITEM(mask, GIVEN), version))) {
             return NULL;
         }
@@ -98,8 +94,8 @@ bool gntr_assign_selection(gntr_value *target, PyObject *key, PyObject *given) {
     gntr_value *mask = (gntr_value *)key;
     const gn_dtype dtype = target->view.dtype;
     if (!values || !gntr_is_value(key) || !is_by(given, key, gntr_version_of(mask)) ||
-        values->view.dtype != dtype || !have_one_shape(values, target) ||
-        !have_one_shape(mask, target)) {
+        values->view.dtype != dtype || !gn_same_shape(&values->view, &target->view) ||
+        !gn_same_shape(&mask->view, &target->view)) {
         return false;
     }
     PyObject *where = gnpy_hook(GNPY_WHERE);

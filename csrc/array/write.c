@@ -7,39 +7,18 @@
 #include "session/homes.h"
 #include "session/rounds.h"
 
-static bool is_same_shape(const gn_view *a, const gn_view *b) {
-    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
-}
-
-static bool is_same_layout(const gn_view *a, const gn_view *b) {
-    bool same = is_same_shape(a, b);
-    for (int axis = 0; same && axis < a->rank; axis++) {
-        same = a->shape[axis] == 1 || a->stride[axis] == b->stride[axis];
-    }
-    return same;
-}
-
-static bool broadcasts_to(const gn_view *view, const gn_view *target) {
-    bool fits = view->rank <= target->rank;
-    for (int back = 1; fits && back <= view->rank; back++) {
-        const int64_t length = view->shape[view->rank - back];
-        fits = length == 1 || length == target->shape[target->rank - back];
-    }
-    return fits;
-}
-
 // An array that has a store keeps its shape. Any other takes that of the view which replaces it.
 static bool covers_all(const gntr_memory *memory, int64_t offset, const gn_view *view,
                        gn_axis_order *order) {
     const gntr_store *store = memory->store;
     if (store && (store->home || store->has_gaps)) {
         *order = memory->order;
-        return offset == 0 && is_same_layout(view, &store->layout);
+        return offset == 0 && gn_same_layout(view, &store->layout);
     }
     if (offset != 0 || gn_view_bytes(view) != memory->reach.end) {
         return false;
     }
-    gn_common_order(&view, 1, view->rank, order);
+    gn_own_order(view, order);
     return gn_view_is_packed(view, order);
 }
 
@@ -86,12 +65,12 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
     const gn_view *view = part ? &part->view : &target->view;
     const int64_t offset = target->offset + (part ? part->offset : 0);
     if (target->is_read_only || target->is_scalar || root->memory.refuses_writes ||
-        target->part != GNTR_WHOLE || !broadcasts_to(&source->view, view)) {
+        target->part != GNTR_WHOLE || !gn_broadcasts_to(&source->view, view)) {
         return false;
     }
     // Python ends `x[i] += y` by assigning the view to itself.
     const bool is_itself = gntr_root_of(source) == root && source->offset == offset &&
-                           source->part == GNTR_WHOLE && is_same_layout(&source->view, view);
+                           source->part == GNTR_WHOLE && gn_same_layout(&source->view, view);
     if (is_itself || gn_view_size(view) == 0) {
         return true;
     }
@@ -100,13 +79,13 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
     }
     gn_axis_order order;
     const bool is_all = covers_all(&root->memory, offset, view, &order);
-    if (is_all ? !is_same_shape(&source->view, view) && view->rank > 0 && !gntr_has_segments(trace)
+    if (is_all ? !gn_same_shape(&source->view, view) && view->rank > 0 && !gntr_has_segments(trace)
                : !gntr_has_segments(trace) || root->memory.reach.end >= GN_FARTHEST) {
         return false;
     }
     int64_t node = gntr_node_of(source);
     node = node < 0 ? -1 : gntr_record_cast(&trace->record, node, view->dtype);
-    if (node >= 0 && is_all && !is_same_shape(&source->view, view)) {
+    if (node >= 0 && is_all && !gn_same_shape(&source->view, view)) {
         node = gntr_record_broadcast(&trace->record, node, view);
     } else if (node >= 0 && !is_all) {
         order = root->memory.order;

@@ -13,6 +13,11 @@ typedef struct {
 bool gn_broadcast(const gn_view *const *operands, int count, gn_view *result);
 // As np.nditer's order "K": that of the operands' strides where they agree, and else C's.
 void gn_common_order(const gn_view *const *operands, int count, int rank, gn_axis_order *order);
+// That of the view's own strides.
+static inline void gn_own_order(const gn_view *view, gn_axis_order *order) {
+    gn_common_order(&view, 1, view->rank, order);
+}
+
 // Sets gapless strides. False if they, or the number of elements, would not fit an int64.
 bool gn_view_pack(gn_view *view, const gn_axis_order *order);
 // Whether the view has the strides that gn_view_pack would give it, where they matter.

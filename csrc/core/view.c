@@ -1,6 +1,7 @@
 #include "core/view.h"
 
 #include <stddef.h>
+#include <string.h>
 
 int64_t gn_view_size(const gn_view *view) {
     int64_t size = 1;
@@ -78,4 +79,25 @@ bool gn_view_repeats(const gn_view *view) {
         repeats = repeats || (view->shape[axis] > 1 && view->stride[axis] == 0);
     }
     return repeats && gn_view_size(view) > 0;
+}
+
+bool gn_same_shape(const gn_view *a, const gn_view *b) {
+    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+}
+
+bool gn_same_layout(const gn_view *a, const gn_view *b) {
+    bool same = gn_same_shape(a, b);
+    for (int axis = 0; same && axis < a->rank; axis++) {
+        same = a->shape[axis] == 1 || a->stride[axis] == b->stride[axis];
+    }
+    return same;
+}
+
+bool gn_broadcasts_to(const gn_view *view, const gn_view *target) {
+    bool fits = view->rank <= target->rank;
+    for (int back = 1; fits && back <= view->rank; back++) {
+        const int64_t length = view->shape[view->rank - back];
+        fits = length == 1 || length == target->shape[target->rank - back];
+    }
+    return fits;
 }

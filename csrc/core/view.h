@@ -30,6 +30,11 @@ void gn_view_insert_axis(gn_view *view, int axis);
 void gn_view_raise_rank(gn_view *view, int rank);
 void gn_view_move_axis_last(gn_view *view, int axis);
 
+bool gn_same_shape(const gn_view *a, const gn_view *b);
+// The same, with equal strides where they matter.
+bool gn_same_layout(const gn_view *a, const gn_view *b);
+bool gn_broadcasts_to(const gn_view *view, const gn_view *target);
+
 // Whether it is broadcast, so that several of its elements are one.
 bool gn_view_repeats(const gn_view *view);
 // Whether the address ranges meet. Interleaved views count as overlapping.

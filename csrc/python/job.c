@@ -44,8 +44,7 @@ static void lay_out_result(const gnpy_job *job, gn_view *view) {
 
 static bool check_out_shape(const gnpy_job *job, const gn_view *wanted) {
     const gn_view *given = &job->out->view;
-    if (given->rank == wanted->rank &&
-        memcmp(given->shape, wanted->shape, (size_t)given->rank * sizeof *given->shape) == 0) {
+    if (gn_same_shape(given, wanted)) {
         return true;
     }
     gnpy_raise_shapes("%s: out has shape %S, but the result has shape %S", job->name, given,

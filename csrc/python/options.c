@@ -36,7 +36,6 @@ static int64_t option_at(PyObject *overrides, int index) {
 bool gnpy_call_begin(gn_call *call, PyObject **recorder) {
     PyObject *overrides = NULL;
     *call = (gn_call){.device = GN_CPU};
-    *recorder = NULL;
     if (PyContextVar_Get(overrides_variable, NULL, &overrides) == 0 &&
         (!overrides || is_options_tuple(overrides))) {
         call->options =
@@ -44,11 +43,10 @@ bool gnpy_call_begin(gn_call *call, PyObject **recorder) {
                          option_at(overrides, 2), option_at(overrides, 3), option_at(overrides, 4)};
     }
     Py_XDECREF(overrides);
-    if (PyErr_Occurred() || PyContextVar_Get(recorder_variable, NULL, recorder) < 0) {
-        return false;
+    if (recorder && !PyErr_Occurred()) {
+        call->profiling = PyContextVar_Get(recorder_variable, NULL, recorder) == 0 && *recorder;
     }
-    call->profiling = *recorder != NULL;
-    return true;
+    return !PyErr_Occurred();
 }
 
 bool gnpy_call_record(const gn_call *call, PyObject *recorder, const char *name, double started,

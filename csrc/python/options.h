@@ -7,8 +7,8 @@
 
 bool gnpy_add_options(PyObject *module);
 
-// Starts a call with the calling context's options. `recorder` becomes a new reference to the
-// callable that profiles it, or NULL.
+// Starts a call with the calling context's options. If `recorder` is given, it must point to NULL,
+// and gets a new reference to the callable that profiles the call, if there is one.
 bool gnpy_call_begin(gn_call *call, PyObject **recorder);
 
 // Reports a finished call to its recorder.

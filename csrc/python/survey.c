@@ -153,9 +153,7 @@ static bool read_job(gnpy_reader *reader, PyObject *record, gn_survey *job) {
 static bool run(void *context) {
     gn_survey *job = context;
     gn_call call;
-    PyObject *recorder = NULL;
-    bool ok = gnpy_call_begin(&call, &recorder);
-    Py_XDECREF(recorder);
+    bool ok = gnpy_call_begin(&call, NULL);
     call.device = GN_CPU;
     call.options.progress = false;
     const gn_cost cost = {.operations = 1e12, .serial_steps = 1, .dtype = GN_FLOAT64};

@@ -17,9 +17,7 @@ double gntr_seconds_of(const gntr_trace *trace, const gn_cost *cost) {
         return gn_kernel_seconds(cost, gn_cuda_gpu_info(trace->session.last_device)->figures);
     }
     gn_call call;
-    PyObject *recorder = NULL;
-    const bool is_known = gnpy_call_begin(&call, &recorder);
-    Py_XDECREF(recorder);
+    const bool is_known = gnpy_call_begin(&call, NULL);
     PyErr_Clear();
     const gn_cpu_figures cpu = {is_known ? call.options.cpu_threads : 1, gn_simd_vector_bytes()};
     return gn_cpu_seconds(cost, cpu);

@@ -99,12 +99,9 @@ static gn_status add_up(void *context, gn_tasks *tasks, int Py_UNUSED(seat)) {
 // Of all the bytes of a contiguous buffer.
 static PyObject *checksum(PyObject *Py_UNUSED(module), PyObject *array) {
     gn_call call;
-    PyObject *recorder = NULL;
     Py_buffer buffer;
-    const bool ok = gnpy_call_begin(&call, &recorder) &&
-                    PyObject_GetBuffer(array, &buffer, PyBUF_ANY_CONTIGUOUS) == 0;
-    Py_XDECREF(recorder);
-    if (!ok) {
+    if (!gnpy_call_begin(&call, NULL) ||
+        PyObject_GetBuffer(array, &buffer, PyBUF_ANY_CONTIGUOUS) < 0) {
         return NULL;
     }
     checksum_job job = {buffer.buf, buffer.len / 8, 0};

@@ -4,7 +4,7 @@
 
 bool gntr_is_nested(const gn_view *view) {
     gn_axis_order order;
-    gn_common_order(&view, 1, view->rank, &order);
+    gn_own_order(view, &order);
     int64_t span = gn_dtype_size(view->dtype);
     for (int place = view->rank - 1; place >= 0; place--) {
         const int64_t length = view->shape[order.axis[place]];
@@ -48,7 +48,7 @@ int64_t gntr_in_frame(const gntr_store *store, int64_t offset, const gn_view *vi
     }
     if (store->is_repacked) {
         gn_axis_order order;
-        gn_common_order((const gn_view *[]){&store->layout}, 1, store->layout.rank, &order);
+        gn_own_order(&store->layout, &order);
         gntr_repack(&store->layout, &order, &offset, found);
     }
     return offset;

@@ -73,10 +73,7 @@ static bool place(const gntr_trace *trace, int64_t whole_bytes, gn_call *call) {
 }
 
 bool gntr_choose_device(gntr_trace *trace, int64_t whole_bytes, gn_call *call) {
-    PyObject *recorder = NULL;
-    const bool ok = gnpy_call_begin(call, &recorder) && place(trace, whole_bytes, call);
-    Py_XDECREF(recorder);
-    return ok;
+    return gnpy_call_begin(call, NULL) && place(trace, whole_bytes, call);
 }
 
 // After Ctrl-C, the steps that are left end in the middle of a round, and a GPU would first have to

@@ -24,17 +24,14 @@ typedef struct {
 
 static bool can_overwrite(const segment *now, const gntr_store *store, const gn_view *layout) {
     const gn_view *frame = &store->frame;
-    bool fits =
-        !now->trace->session.is_frozen && frame->rank == layout->rank && !frame->swapped &&
-        (store->is_repacked || !store->has_gaps) &&
-        (store->home || store->is_borrowed || store->segment == now->trace->session.segment) &&
-        (intptr_t)frame->data % gn_dtype_size(frame->dtype) == 0;
-    for (int axis = 0; fits && axis < frame->rank; axis++) {
-        fits = frame->shape[axis] == layout->shape[axis] &&
-               (frame->shape[axis] == 1 || frame->stride[axis] == layout->stride[axis]);
-    }
-    return fits && !(now->is_long && now->trace->record.tally.work >
-                                         work_per_copied_element * (double)gn_view_size(frame));
+    const gntr_session *session = &now->trace->session;
+    const bool is_cheap_to_copy =
+        now->trace->record.tally.work > work_per_copied_element * (double)gn_view_size(frame);
+    return !session->is_frozen && gn_same_layout(frame, layout) && !frame->swapped &&
+           (store->is_repacked || !store->has_gaps) &&
+           (store->home || store->is_borrowed || store->segment == session->segment) &&
+           (intptr_t)frame->data % gn_dtype_size(frame->dtype) == 0 &&
+           !(now->is_long && is_cheap_to_copy);
 }
 
 // `old` is the store that has held it so far; or NULL.

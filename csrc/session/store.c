@@ -66,7 +66,7 @@ PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view,
 
 static bool is_packed(const gn_view *view) {
     gn_axis_order order;
-    gn_common_order(&view, 1, view->rank, &order);
+    gn_own_order(view, &order);
     return gn_view_is_packed(view, &order);
 }
 

@@ -28,7 +28,7 @@ static bool append_result(const gntr_submission *submission, int result, bool ap
     const bool is_given = layout.object && !apart;
     if (!is_given) {
         gn_axis_order order;
-        gn_common_order((const gn_view *[]){&layout.view}, 1, layout.view.rank, &order);
+        gn_own_order(&layout.view, &order);
         gn_view_pack(&layout.view, &order);
     }
     return gntr_add_result(&submission->trace->record, value->node, &layout.view,

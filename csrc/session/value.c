@@ -145,7 +145,7 @@ static bool give_store(gntr_value *self, const gnpy_array *array, gntr_origin or
     trace->session.last_device = array->device >= 0 ? array->device : trace->session.last_device;
     store->is_borrowed = origin != GNTR_OWNED && trace->mode == GNTR_EXPLAIN;
     store->is_pinned = origin == GNTR_SHARED && is_callers;
-    gn_common_order((const gn_view *[]){&array->view}, 1, array->view.rank, &self->memory.order);
+    gn_own_order(&array->view, &self->memory.order);
     self->memory.refuses_writes = !gntr_has_segments(trace);
     self->is_read_only = array->device == GN_AUTO
                              ? !PyArray_ISWRITEABLE((PyArrayObject *)array->object)
