@@ -315,3 +315,11 @@ def test_the_foot_of_a_peak_is_followed_without_a_formula():
 def test_ctrl_c_stops_a_survey():
     with ctrl_c(0.2), pytest.raises(KeyboardInterrupt):
         gn.integrate_nd(lambda x, y, w: normal(0, w)(x - y), [UNIT] * 2, np.full(999, 1e-9))
+
+
+@pytest.mark.parametrize("seed", [605, 641, 677, 893])
+def test_a_lattice_does_not_pass_over_a_light_peak_with_long_tails(seed):
+    case = peaks.case(seed)
+    with pytest.warns(gn.IntegrationWarning, match="between the samples"):
+        result = gn.integrate_nd(case.f, case.limits, method="qmc")
+    assert result.status == Status.UNRESOLVED

@@ -13,6 +13,7 @@ enum {
 };
 
 static const double share_of_tolerance = 1.0 / 16;
+static const double share_of_an_axis = 1.0 / 4;
 
 typedef struct shared_state {
     const gn_survey *job;
@@ -189,12 +190,14 @@ static double weight_of(const surveyor *self, int64_t number, int *axis) {
 }
 
 // In many dimensions a peak lies in too many boxes to halve them all. This follows the worst one
-// down, which is enough to show that the peak is there.
+// down, which is enough to show that the peak is there. It goes on below what is negligible, since
+// the box that resolves a peak with long tails holds only a small share of it along each axis.
 static bool dive(surveyor *self) {
+    const double least = pow(share_of_an_axis, self->axes);
     for (int64_t first = 0; first < self->open_count;) {
         int64_t worst = -1;
         int worst_axis = 0;
-        double most = 1;
+        double most = first == 0 ? 1 : least;
         for (; first < self->open_count; first++) {
             int axis = 0;
             const double weight = weight_of(self, self->open[first], &axis);
