@@ -106,7 +106,7 @@ def _fast(
 def _statements(
     instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
 ) -> list[Statement]:
-    readers = Counter([*outputs, *(each for step in instructions for each in step.operands)])
+    readers = Counter([*outputs, *(x for each in instructions for x in each.operands)])
     leaves: Counter[str] = Counter()
     statements = []
     for instruction in instructions:

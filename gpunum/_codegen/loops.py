@@ -26,7 +26,7 @@ class Loop(NamedTuple):
     """Statements from `start` on, each of which is like the one `period` before it.
 
     From round to round, an operand stays the same, or moves on by the period to a value of the same
-    round or the one before, or steps evenly through the scalars.
+    round or the one before, or goes evenly through the scalars.
     """
 
     start: int
@@ -38,13 +38,13 @@ class Loop(NamedTuple):
         return self.start + self.period * self.rounds
 
 
-def _step_is_regular(operand: int, step: int, loop: Loop, scalars: int) -> bool:
+def _move_is_regular(operand: int, move: int, loop: Loop, scalars: int) -> bool:
     """For an operand in the loop's first round."""
-    if step == 0:
+    if move == 0:
         return operand < loop.start
     if operand < scalars:
-        return 0 <= operand + step * loop.rounds < scalars
-    return step == loop.period and operand >= loop.start - loop.period
+        return 0 <= operand + move * loop.rounds < scalars
+    return move == loop.period and operand >= loop.start - loop.period
 
 
 def _has_another_round(statements: Sequence[Statement], loop: Loop, scalars: int) -> bool:
@@ -59,7 +59,7 @@ def _has_another_round(statements: Sequence[Statement], loop: Loop, scalars: int
             if (
                 last != a + (b - a) * loop.rounds
                 or statements[last].type != statements[a].type
-                or not _step_is_regular(a, b - a, loop, scalars)
+                or not _move_is_regular(a, b - a, loop, scalars)
             ):
                 return False
     return True

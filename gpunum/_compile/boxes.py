@@ -37,9 +37,9 @@ def through_roll(roll: Node, at: IndexMap, origin: Shape) -> IndexMap:
     """How its operand is read, in the box from `origin`, inside which it does not wrap around."""
     assert isinstance(roll.op, Roll)
     rows = []
-    for shift, length, (start, *steps) in zip(roll.op.shifts, roll.shape, at, strict=True):
-        first = start + sum(step * index for step, index in zip(steps, origin, strict=True))
-        rows.append((start - shift + (length if first < shift else 0), *steps))
+    for shift, length, (start, *slopes) in zip(roll.op.shifts, roll.shape, at, strict=True):
+        first = start + sum(slope * index for slope, index in zip(slopes, origin, strict=True))
+        rows.append((start - shift + (length if first < shift else 0), *slopes))
     return tuple(rows)
 
 
@@ -76,12 +76,12 @@ def seams(
     found = []
     for place, axis in enumerate(order):
         group, end = (OUTER, outer) if place < outer else (INNER, len(order))
-        step = _size(each.shape, order[place + 1 : end])
+        slope = _size(each.shape, order[place + 1 : end])
         cuts = [0, *sorted(each.cuts.get(axis, ()))]
         offsets = [offset_from(tuple(cut * (a == axis) for a in range(len(order)))) for cut in cuts]
         for cut, (before, after) in zip(cuts[1:], itertools.pairwise(offsets), strict=True):
             if before != after:
-                found.append(Seam(group, each.shape[axis] * step, cut * step, after - before))
+                found.append(Seam(group, each.shape[axis] * slope, cut * slope, after - before))
     return tuple(found)
 
 
@@ -102,13 +102,13 @@ def cuts_with(
     """The pass's cuts if it read the roll too; None if that cannot be done in boxes."""
     assert isinstance(roll.op, Roll)
     cuts = dict(so_far or reader.cuts)
-    for shift, (start, *steps) in zip(roll.op.shifts, at, strict=True):
-        moving = [axis for axis, step in enumerate(steps) if step]
+    for shift, (start, *slopes) in zip(roll.op.shifts, at, strict=True):
+        moving = [axis for axis, slope in enumerate(slopes) if slope]
         if shift == 0 or not moving:
             continue
-        axis, step = moving[0], steps[moving[0]]
+        axis, slope = moving[0], slopes[moving[0]]
         # The first index that lies on the other side of the shift.
-        cut = -((start - shift) // step) if step > 0 else (start - shift) // -step + 1
+        cut = -((start - shift) // slope) if slope > 0 else (start - shift) // -slope + 1
         is_uncut = (
             axis in reader.uncut or len(reader.roots) > 1
         )  # a scatter's values keep their order

@@ -61,8 +61,8 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += f", running {how.name.lower()} along axis {axis}"
         case Scatter():
             work += ", scattered" + " in place" * summary.in_place
-        case Assemble(parts=parts):
-            work += f", {_counted(len(parts), 'part')} written" + " in place" * summary.in_place
+        case Assemble(regions=regions):
+            work += f", {_counted(len(regions), 'region')} written" + " in place" * summary.in_place
     return f"{work} -> {', '.join(f'{node.dtype} {node.shape}' for node in summary.outputs)}"
 
 
@@ -98,7 +98,7 @@ def explain(
     device: str,
     reason: str,
 ) -> Explanation:
-    """Each segment and each step that is handed over comes with how many times it runs."""
+    """Each segment and each handover comes with how many times it runs."""
     formulas = (x for notes, _ in segments for each in notes.passes for x in each.formulas)
     sources = list(dict.fromkeys(each.source for each in formulas))
     passes = _counted(sum(len(notes.passes) * times for notes, times in segments), "pass")
@@ -113,9 +113,9 @@ def explain(
         lines += _passes(notes, sources)
     if len(segments) > MOST_SEGMENTS:
         lines.append(f"And {_counted(len(segments) - MOST_SEGMENTS, 'other segment')}.")
-    for library in sorted({step[0] for step in handovers}):
-        steps = (step[1:] for step in handovers if step[0] == library)
+    for library in sorted({each[0] for each in handovers}):
+        own = (each[1:] for each in handovers if each[0] == library)
         lines.append(f"Handed to {library}:")
-        lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in steps]
+        lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in own]
     lines += [f"\n// Formula {n}, in CUDA\n{text.rstrip()}" for n, text in enumerate(sources, 1)]
     return Explanation("\n".join(lines))

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from gpunum._compile.schedule import Pass, Schedule
     from gpunum._ir.index_maps import IndexMap, Shape
     from gpunum._ir.nodes import Node
-    from gpunum._ir.regions import Part
+    from gpunum._ir.regions import Region
 
 
 class _Work(NamedTuple):
@@ -59,29 +59,35 @@ def _through(memory: Access, at: IndexMap, rank: int) -> Access:
     return Access(memory.buffer, memory.dtype, offset, tuple(strides), *memory[4:])
 
 
-def _part_of(memory: Access, part: Part, elements: int) -> Access:
-    """A part that moves starts from the lowest place that it can have."""
-    access = Access(memory.buffer, memory.dtype, part.offset, part.strides)
-    if part.moved_by is None:
+def _region_of(memory: Access, region: Region, elements: int) -> Access:
+    """A region that moves starts from the lowest place that it can have."""
+    access = Access(memory.buffer, memory.dtype, region.offset, region.strides)
+    if region.moved_by is None:
         return access
-    span = sum((n - 1) * abs(step) for n, step in zip(part.shape, part.strides, strict=True))
+    span = sum(
+        (n - 1) * abs(stride) for n, stride in zip(region.shape, region.strides, strict=True)
+    )
     farthest = (elements - 1) * memory.dtype.itemsize - span
-    return access._replace(farthest=farthest, moved_by=part.moved_by)
+    return access._replace(farthest=farthest, moved_by=region.moved_by)
 
 
-def _copy(source: Access, target: Access, part: Part) -> commands.Map:
+def _copy(source: Access, target: Access, region: Region) -> commands.Map:
     space = Space(
-        part.shape, index_maps.memory_order(part.shape, part.strides), (False,) * len(part.shape)
+        region.shape,
+        index_maps.memory_order(region.shape, region.strides),
+        (False,) * len(region.shape),
     )
     return complex_accesses.copy_of(
         commands.Map(
-            space=space, inputs=(_part_of(source, part, 0),), outputs=(_part_of(target, part, 0),)
+            space=space,
+            inputs=(_region_of(source, region, 0),),
+            outputs=(_region_of(target, region, 0),),
         )
     )
 
 
 def _from_origin(access: Access, origin: Shape) -> Access:
-    moved = sum(index * step for index, step in zip(origin, access.strides, strict=True))
+    moved = sum(index * stride for index, stride in zip(origin, access.strides, strict=True))
     return access._replace(offset=access.offset + moved)
 
 
@@ -138,8 +144,10 @@ class _Lowering:
         kept = [axis for axis in axes if len(node.shape) == len(axes) or axis not in writer.uncut]
         own_order = tuple(kept.index(axis) for axis in order if axis in kept)
         memory = self._memory.allocate(number, own_order, writer, reads)
-        steps = dict(zip(kept, memory.strides, strict=True))
-        return memory._replace(strides=tuple(0 if a in writer.uncut else steps[a] for a in axes))
+        strides_of = dict(zip(kept, memory.strides, strict=True))
+        return memory._replace(
+            strides=tuple(0 if a in writer.uncut else strides_of[a] for a in axes)
+        )
 
     def _input(self, read: Read, reader: Pass, origin: Shape | None = None) -> Access:
         """Where the pass's indices lead, for the box that starts at `origin`."""
@@ -147,7 +155,7 @@ class _Lowering:
         at, op = read.at, self._nodes[read.node].op
         memory = self._memory.of[holder]
         if holder != read.node and isinstance(op, Slice):
-            memory = _part_of(memory, op.part, self._nodes[holder].size)
+            memory = _region_of(memory, op.region, self._nodes[holder].size)
         elif holder != read.node:
             at = boxes.through_roll(self._nodes[read.node], at, origin or (0,) * len(reader.shape))
         return _through(memory, at, len(reader.shape))
@@ -259,18 +267,18 @@ class _Lowering:
         if op.has_base and number not in self._memory.in_place:
             base = self._memory.of[node.operands[0]]
             if op.kept is None:
-                everything = regions.part_of(regions.whole(node.shape), memory.strides)
+                everything = regions.region_of(regions.whole(node.shape), memory.strides)
                 self.program.commands.append(_copy(base, memory, everything))
-            made += [_copy(base, memory, part) for part in op.kept or ()]
+            made += [_copy(base, memory, region) for region in op.kept or ()]
         if isinstance(op, Scatter):
             self._add_scatter(number, memory)
             return
         inputs = 0
-        for each, part in zip(pieces, op.parts, strict=True):
+        for each, region in zip(pieces, op.regions, strict=True):
             work = self._work(each)
             inputs = max(inputs, len(work.inputs))
-            order = index_maps.memory_order(part.shape, part.strides)
-            target = _part_of(memory, part, node.size)
+            order = index_maps.memory_order(region.shape, region.strides)
+            target = _region_of(memory, region, node.size)
             made += self._boxes(each, work, self._formula(each, work), order, [target])
         maps = [each for each in made if isinstance(each, commands.Map)]
         if not any(each.joined or any(map(self._counts, each.inputs)) for each in maps):

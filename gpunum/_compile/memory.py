@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gpunum._compile.commands import Access, Buffer, Map, Role
 from gpunum._ir import index_maps, regions
 from gpunum._ir.nodes import Address, Assemble, Input, Iota, Pack, Result, Roll, Scatter, Slice
-from gpunum._ir.regions import Part
+from gpunum._ir.regions import Region
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def _whole(buffer: int, node: Node, strides: Shape) -> Access:
     return Access(
-        buffer, node.dtype, 0, regions.part_of(regions.whole(node.shape), strides).strides
+        buffer, node.dtype, 0, regions.region_of(regions.whole(node.shape), strides).strides
     )
 
 
@@ -52,7 +52,7 @@ class Memory:
                 self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))
         self._position = {each: position for position, each in enumerate(schedule.passes)}
         self._last_use = {
-            schedule.tenant(self.holder(number, each)): position
+            schedule.alias_class(self.holder(number, each)): position
             for position, each in enumerate(schedule.passes)
             for number in [*(read.node for read in each.items), *each.outputs, *each.whole]
         }
@@ -74,32 +74,33 @@ class Memory:
 
     def _spoils_its_input(self, number: int, op: Assemble) -> bool:
         node = self._nodes[number]
-        tenant = self._schedule.tenant(node.operands[0])
+        alias_class = self._schedule.alias_class(node.operands[0])
         if isinstance(op, Scatter):
             (only,) = self._schedule.pieces_of[number]
             return any(
-                self._schedule.tenant(self.holder(x.node, only)) == tenant for x in only.items
+                self._schedule.alias_class(self.holder(x.node, only)) == alias_class
+                for x in only.items
             )
         packed = index_maps.packed_strides(node.shape, op.order, node.dtype.itemsize)
-        for each, own in zip(self._schedule.pieces_of[number], op.parts, strict=True):
+        for each, own in zip(self._schedule.pieces_of[number], op.regions, strict=True):
             for read in (read for read, operands in each.items.items() if not operands):
                 holder = self.holder(read.node, each)
-                if self._schedule.tenant(holder) != tenant:
+                if self._schedule.alias_class(holder) != alias_class:
                     continue
                 source = self._nodes[read.node].op
                 if isinstance(source, Slice) and holder != read.node:
-                    memory = source.part
+                    memory = source.region
                 elif isinstance(source, Input):
-                    memory = Part(source.offset, (), source.strides)
+                    memory = Region(source.offset, (), source.strides)
                 elif holder == read.node:
-                    memory = Part(0, (), packed)
+                    memory = Region(0, (), packed)
                 else:
                     return True
-                start, *steps = index_maps.combine(
+                start, *strides = index_maps.combine(
                     memory.strides, read.at, len(each.shape), memory.offset
                 )
-                part = Part(start, each.shape, tuple(steps), memory.moved_by)
-                if regions.clashes(part, own, op.parts):
+                region = Region(start, each.shape, tuple(strides), memory.moved_by)
+                if regions.clashes(region, own, op.regions):
                     return True
         return False
 
@@ -117,7 +118,9 @@ class Memory:
             owners = [result] if result else self._schedule.result_in.values()
             if not any(each.overwrites == source.array for each in owners):
                 return
-        if self._last_use[self._schedule.tenant(base)] > end or self._spoils_its_input(number, op):
+        if self._last_use[self._schedule.alias_class(base)] > end or self._spoils_its_input(
+            number, op
+        ):
             return
         self.in_place.add(number)
         if result and not isinstance(source, Input):
@@ -215,7 +218,7 @@ def spare_table_copies(program: ProgramBuilder) -> None:
         if not isinstance(copy, Map) or copy.formula or copy.outputs[0].buffer not in last_reader:
             continue
         (source,), (table,) = copy.inputs, copy.outputs
-        steps = zip(copy.space.shape, source.strides, table.strides, strict=True)
+        axes = zip(copy.space.shape, source.strides, table.strides, strict=True)
         is_whole = (
             math.prod(copy.space.shape) * table.dtype.itemsize == program.buffers[table.buffer].size
         )
@@ -224,6 +227,6 @@ def spare_table_copies(program: ProgramBuilder) -> None:
             is_whole
             and not source.farthest
             and source.buffer < table.buffer
-            and all(length == 1 or a == b for length, a, b in steps)
+            and all(length == 1 or a == b for length, a, b in axes)
             and all(x.buffer != source.buffer for each in later for x in each.outputs)
         )

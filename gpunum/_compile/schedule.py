@@ -85,7 +85,7 @@ class Pass:
     cuts: dict[int, set[int]] = field(default_factory=dict)
     """For each axis, the indices at which a rolled input jumps."""
     piece_of: int | None = None
-    """The Assemble of which it writes one part."""
+    """The Assemble of which it writes one region."""
 
 
 def schedule(nodes: list[Node], keeps_order: bool = False) -> Schedule:
@@ -104,14 +104,14 @@ class Schedule:
         """For a node, the result that it is stored in."""
         self.stored_by: dict[int, Pass] = {}
         self.pieces_of: dict[int, list[Pass]] = {}
-        """For an Assemble, the pass of each part. They run one after another."""
+        """For an Assemble, the pass of each region. They run one after another."""
         self.width = 2 if any(node.dtype.kind == "c" for node in nodes) else 1
         """The most operands of a command that one node may become."""
         self._counts_inputs = counts_inputs
         self._keeps_order = keeps_order
         self._highest_stage = 0
         self._overwriting: dict[int, int] = {}
-        """For a tenant, the version of it that the sweep has met."""
+        """For an alias class, the version of it that the sweep has met."""
         self._versions_read = self._find_versions_read()
         self._passes: list[Pass] = []
         self._open: dict[tuple[int, Shape], Pass] = {}
@@ -133,15 +133,15 @@ class Schedule:
         results = map(self.result_in.get, each.outputs if each.is_map and not each.shape else ())
         return -each.stage, all(result is None or result.is_kept for result in results)
 
-    def tenant(self, number: int) -> int:
+    def alias_class(self, number: int) -> int:
         """What a stored node's memory is known by. All inputs from one array have the same."""
         op = self.nodes[number].op
         return ~op.array if isinstance(op, Input) else number
 
     def _find_versions_read(self) -> list[frozenset[int]]:
-        """For each node, the tenants that are overwritten and that computing it may read."""
+        """For each node, the alias classes that are overwritten and that computing it may read."""
         bases = {
-            self.tenant(node.operands[0])
+            self.alias_class(node.operands[0])
             for node in self.nodes
             if isinstance(node.op, Assemble) and node.op.has_base
         }
@@ -151,7 +151,9 @@ class Schedule:
         for number, node in enumerate(self.nodes if bases else []):
             reads[number] = nothing.union(*(shown[each] for each in node.operands))
             is_stored = isinstance(node.op, Input | ALWAYS_STORED)
-            shown[number] = frozenset({self.tenant(number)} & bases) if is_stored else reads[number]
+            shown[number] = (
+                frozenset({self.alias_class(number)} & bases) if is_stored else reads[number]
+            )
         return reads
 
     def _overwriters(self, number: int) -> list[int]:
@@ -323,17 +325,17 @@ class Schedule:
             pieces[0].roots = [
                 self._read(pieces[0], x, index_maps.identity(space)) for x in operands[-2:]
             ]
-        for part, value in zip(op.parts, operands[op.has_base :], strict=False):
-            each = self._new_pass(part.shape, stage, is_map=False)
+        for region, value in zip(op.regions, operands[op.has_base :], strict=False):
+            each = self._new_pass(region.shape, stage, is_map=False)
             each.piece_of = number
-            each.roots.append(self._read(each, value, index_maps.identity(part.shape)))
+            each.roots.append(self._read(each, value, index_maps.identity(region.shape)))
             pieces.append(each)
         for each in pieces[:-1]:
             each.outputs.append(number)
         if op.has_base:
             pieces[-1].whole.append(operands[0])
             self._need(operands[0], pieces[-1])
-            self._overwriting[self.tenant(operands[0])] = number
+            self._overwriting[self.alias_class(operands[0])] = number
         return pieces[-1]
 
     def _own_pass(self, node: Node, stage: int) -> Pass:

@@ -82,10 +82,10 @@ class Builder:
         operand = self.as_input(operand)
         node = self.nodes[operand]
         if isinstance(node.op, Input):
-            lengths, steps = index_maps.merge_axes(node.shape, node.op.strides)
-            strides = index_maps.reshaped_strides(lengths, steps, shape)
+            lengths, merged = index_maps.merge_axes(node.shape, node.op.strides)
+            strides = index_maps.reshaped_strides(lengths, merged, shape)
             # In another order, a reduction would add the elements up differently from a copy's.
-            in_c_order = index_maps.memory_order(lengths, steps) == tuple(range(len(lengths)))
+            in_c_order = index_maps.memory_order(lengths, merged) == tuple(range(len(lengths)))
             if strides is not None and in_c_order:
                 return self.add(
                     Node(Input(node.op.array, node.op.offset, strides), node.dtype, shape)
@@ -96,14 +96,14 @@ class Builder:
         """A copy that lies packed in that order."""
         _, dtype, shape, _ = self.nodes[operand]
         strides = index_maps.packed_strides(shape, order, dtype.itemsize)
-        everything = regions.part_of(regions.whole(shape), strides)
+        everything = regions.region_of(regions.whole(shape), strides)
         return self.add(Node(Assemble(order, (everything,), False), dtype, shape, (operand,)))
 
     def laid_out(self, operand: int, order: Shape) -> int:
         """The same, or the operand if it lies so already."""
         op, dtype, shape, _ = self.nodes[operand]
         packed = index_maps.packed_strides(shape, order, dtype.itemsize)
-        wanted = regions.part_of(regions.whole(shape), packed).strides
+        wanted = regions.region_of(regions.whole(shape), packed).strides
         if isinstance(op, Input):
             lies_so = (op.offset, op.strides) == (0, wanted)
         else:
@@ -115,7 +115,7 @@ class Builder:
         if isinstance(node.op, Roll):
             both = tuple(map(sum, zip(shifts, node.op.shifts, strict=True)))
             return self.roll(node.operands[0], both)
-        within = tuple(steps % max(n, 1) for steps, n in zip(shifts, node.shape, strict=True))
+        within = tuple(shift % max(n, 1) for shift, n in zip(shifts, node.shape, strict=True))
         if not any(within):
             return operand
         return self.add(Node(Roll(within), node.dtype, node.shape, (self.as_input(operand),)))

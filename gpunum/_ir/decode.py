@@ -26,7 +26,7 @@ from gpunum._ir.nodes import (
     Update,
 )
 from gpunum._ir.operations import OPERATIONS
-from gpunum._ir.regions import Part
+from gpunum._ir.regions import Region
 
 if TYPE_CHECKING:
     from gpunum._ir.index_maps import Shape
@@ -41,7 +41,9 @@ _BY_NUMBER = [Elementwise(name) for name in OPERATIONS]
 def _input(graph: Builder, dtype: DType, shape: Shape, array: int, added: Shape) -> int:
     """Where the function broadcast it, and not its caller, that is a view of its own."""
     offset, repeats, strides = added[0], added[1], added[2:]
-    own = tuple(n if step or repeats else min(n, 1) for n, step in zip(shape, strides, strict=True))
+    own = tuple(
+        n if stride or repeats else min(n, 1) for n, stride in zip(shape, strides, strict=True)
+    )
     return graph.broadcast(graph.add(Node(Input(array, offset, strides), dtype, own)), shape)
 
 
@@ -77,8 +79,8 @@ def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
     base = graph.nodes[operands[0]]
     order, layout = added[: len(base.shape)], added[len(base.shape) :]
     rank = len(layout) // 2
-    part = Part(offset, layout[:rank], layout[rank:], _moved_by(graph, operands[2:]))
-    return graph.add(Node(Update(part, order), base.dtype, base.shape, operands[:2]))
+    region = Region(offset, layout[:rank], layout[rank:], _moved_by(graph, operands[2:]))
+    return graph.add(Node(Update(region, order), base.dtype, base.shape, operands[:2]))
 
 
 def _result(number: int, strides: Shape, detail: int) -> Result:
@@ -125,8 +127,8 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
             fitted = graph.broadcast(graph.cast(operands[0], dtype), shape)
             results.append(Node(_result(len(results), added, detail), dtype, shape, (fitted,)))
         elif kind == SLICE:
-            part = Part(detail, shape, added[: len(shape)], _moved_by(graph, operands[1:]))
-            moving = Slice(part, added[len(shape) :])
+            region = Region(detail, shape, added[: len(shape)], _moved_by(graph, operands[1:]))
+            moving = Slice(region, added[len(shape) :])
             numbers[start] = graph.add(Node(moving, dtype, shape, operands[:1]))
         elif kind == UPDATE:
             numbers[start] = _update(graph, operands, detail, added)

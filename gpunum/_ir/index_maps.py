@@ -7,7 +7,7 @@ from functools import lru_cache
 
 Shape = tuple[int, ...]
 IndexMap = tuple[tuple[int, ...], ...]
-"""For each axis of an array: its index at the view's origin, then its step along each view axis."""
+"""For each axis of an array: its index at a view's origin, then its slope along each view axis."""
 
 MAX_RANK = 64
 
@@ -47,7 +47,7 @@ def transpose_map(shape: Shape, axes: Shape) -> IndexMap:
 
 @lru_cache(maxsize=2048)
 def combine(factors: Shape, rows: IndexMap, rank: int, start: int = 0) -> tuple[int, ...]:
-    """The sum of the rows, each times its factor, moved by `start`. A row has `rank` steps."""
+    """The sum of the rows, each times its factor, moved by `start`. A row has `rank` slopes."""
     total = [start] + [0] * rank
     for factor, row in zip(factors, rows, strict=True):
         if factor:
@@ -74,15 +74,15 @@ def split_map(shape: Shape, target: Shape) -> IndexMap | None:
     rows = []
     axis = 0
     for length in shape:
-        steps = [0] * len(target)
+        slopes = [0] * len(target)
         left = length
         while left > 1:
             left, remainder = divmod(left, target[axis])
             if remainder:
                 return None
-            steps[axis] = left
+            slopes[axis] = left
             axis += 1
-        rows.append((0, *steps))
+        rows.append((0, *slopes))
     return tuple(rows)
 
 
@@ -101,7 +101,7 @@ def merge_axes(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
 @lru_cache(maxsize=1024)
 def memory_order(shape: Shape, strides: Shape) -> Shape:
     """The axes from slowest to fastest, as kernels/portable/order.h sorts them."""
-    keys = [-math.inf if n == 1 else -abs(step) for n, step in zip(shape, strides, strict=True)]
+    keys = [-math.inf if n == 1 else -abs(stride) for n, stride in zip(shape, strides, strict=True)]
     return tuple(sorted(range(len(shape)), key=keys.__getitem__))
 
 
@@ -121,9 +121,9 @@ def is_packed(shape: Shape, strides: Shape, itemsize: int) -> bool:
 @lru_cache(maxsize=256)
 def reshaped_strides(shape: Shape, strides: Shape, target: Shape) -> Shape | None:
     """Those of a reshape in C order; None if it needs a copy."""
-    lengths, steps = merge_axes(shape, strides)
+    lengths, merged = merge_axes(shape, strides)
     index_map = split_map(lengths, target)
-    return None if index_map is None else combine(steps, index_map, len(target))[1:]
+    return None if index_map is None else combine(merged, index_map, len(target))[1:]
 
 
 @lru_cache(maxsize=1024)
@@ -135,18 +135,18 @@ def map_of_strides(
         return tuple(_row(len(shape), None) for _ in base)
 
     def index_at(distance: int) -> list[int]:
-        return [distance // step % length for length, step in zip(base, packed, strict=True)]
+        return [distance // stride % length for length, stride in zip(base, packed, strict=True)]
 
     origin = index_at(offset)
     columns = [
-        [after - before for before, after in zip(origin, index_at(offset + step), strict=True)]
-        for step in (step * (length > 1) for length, step in zip(shape, strides, strict=True))
+        [after - before for before, after in zip(origin, index_at(offset + stride), strict=True)]
+        for stride in (stride * (length > 1) for length, stride in zip(shape, strides, strict=True))
     ]
     if any(len(column) - column.count(0) > 1 for column in columns):
         return None
     rows = tuple(zip(origin, *columns, strict=True))
-    for length, (start, *steps) in zip(base, rows, strict=True):
-        spans = [step * (n - 1) for step, n in zip(steps, shape, strict=True)]
+    for length, (start, *slopes) in zip(base, rows, strict=True):
+        spans = [slope * (n - 1) for slope, n in zip(slopes, shape, strict=True)]
         lowest = start + sum(span for span in spans if span < 0)
         if lowest < 0 or lowest + sum(map(abs, spans)) >= length:
             return None

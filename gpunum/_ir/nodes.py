@@ -14,7 +14,7 @@ from gpunum import _core
 
 if TYPE_CHECKING:
     from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.regions import Part
+    from gpunum._ir.regions import Region
 
 DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i8", "u8", "f4", "f8"])
@@ -126,44 +126,44 @@ class Iota:
 
 @dataclass(frozen=True, slots=True)
 class Pairs:
-    """The parts of complex numbers, along a new last axis. None reaches the scheduler."""
+    """The parts of complex numbers, along a new last axis."""
 
 
 @dataclass(frozen=True, slots=True)
 class Slice:
     """A view that moves with a loop's index. Its operand lies packed, in that order."""
 
-    part: Part
+    region: Region
     order: Shape
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """Its first operand, with the second written to a part of it. None reaches the scheduler."""
+    """Its first operand, with the second written to a region of it."""
 
-    part: Part
+    region: Region
     order: Shape
 
 
 @dataclass(frozen=True, slots=True)
 class Assemble:
-    """An array that lies packed in that order, with an operand for each of some parts that do not
-    overlap. If it has a base, that is the first operand, lies alike, and gives the rest."""
+    """An array that lies packed in that order, with an operand for each of some regions that do
+    not overlap. If it has a base, that is the first operand, lies alike, and gives the rest."""
 
     order: Shape
-    parts: tuple[Part, ...]
+    regions: tuple[Region, ...]
     has_base: bool
-    kept: tuple[Part, ...] | None = None
+    kept: tuple[Region, ...] | None = None
     """The rest, if that is a few boxes."""
 
     def is_small(self, size: int) -> bool:
-        """Whether it would cost more to copy the rest than to write the parts."""
-        return self.has_base and 2 * sum(math.prod(each.shape) for each in self.parts) < size
+        """Whether it would cost more to copy the rest than to write the regions."""
+        return self.has_base and 2 * sum(math.prod(each.shape) for each in self.regions) < size
 
 
 @dataclass(frozen=True, slots=True)
 class Scatter(Assemble):
-    """It has no parts. Its last two operands are positions in its memory, and what goes there.
+    """It has no regions. Its last two operands are positions in its memory, and what goes there.
     Without a base, the other elements are junk."""
 
     how: ScatterOp = ScatterOp.LAST

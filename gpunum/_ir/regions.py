@@ -1,4 +1,4 @@
-"""The geometry of writes: boxes of indices, and strided parts of memory."""
+"""The geometry of writes: boxes of indices, and strided regions of memory."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _cached = lru_cache(maxsize=2048)  # each round of a loop asks the same
 _MOST_WORK = 1000  # for NumPy's search for a shared element
 
 
-class Part(NamedTuple):
+class Region(NamedTuple):
     """Some elements of an array's memory. Offset and strides are in bytes."""
 
     offset: int
@@ -84,8 +84,8 @@ def union(a: Box, b: Box) -> Box | None:
 def reach(shape: Shape, index_map: IndexMap) -> Box:
     """The least box of an array that holds a view of it."""
     box = []
-    for start, *steps in index_map:
-        spans = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
+    for start, *slopes in index_map:
+        spans = [slope * (length - 1) for slope, length in zip(slopes, shape, strict=True)]
         low = start + sum(span for span in spans if span < 0)
         box.append((low, low + sum(map(abs, spans)) + 1))
     return tuple(box)
@@ -94,7 +94,7 @@ def reach(shape: Shape, index_map: IndexMap) -> Box:
 @_cached
 def is_box(shape: Shape, index_map: IndexMap) -> bool:
     """Whether a view takes each element of its reach once, and runs along the array's axes."""
-    moves = [[step for step in steps if step] for _, *steps in index_map]
+    moves = [[slope for slope in slopes if slope] for _, *slopes in index_map]
     return all(each in ([], [1], [-1]) for each in moves) and (
         sum(map(len, moves)) == sum(length > 1 for length in shape)
         and size(reach(shape, index_map)) == math.prod(shape)
@@ -106,23 +106,23 @@ def inverse(shape: Shape, index_map: IndexMap) -> IndexMap:
     """For a view that is a box: from the indices within its reach to its own."""
     columns = [tuple(row[1 + axis] for row in index_map) for axis in range(len(shape))]
     return tuple(
-        (length - 1 if -1 in steps else 0, *steps)
-        for length, steps in zip(shape, columns, strict=True)
+        (length - 1 if -1 in slopes else 0, *slopes)
+        for length, slopes in zip(shape, columns, strict=True)
     )
 
 
 @_cached
 def preimage(shape: Shape, index_map: IndexMap, box: Box) -> Box | None:
-    """The indices at which a view lies in a box. It may broadcast, but takes no longer steps."""
+    """The indices at which a view lies in a box. It may broadcast, but skips no element."""
     found = list(whole(shape))
-    for (start, *steps), (begin, end) in zip(index_map, box, strict=True):
-        if not any(steps) and not begin <= start < end:
+    for (start, *slopes), (begin, end) in zip(index_map, box, strict=True):
+        if not any(slopes) and not begin <= start < end:
             return None
-        for axis, step in enumerate(steps):
-            if step:
+        for axis, slope in enumerate(slopes):
+            if slope:
                 found[axis] = (
                     (begin - start, end - start)
-                    if step > 0
+                    if slope > 0
                     else (start - end + 1, start - begin + 1)
                 )
     return meet(whole(shape), tuple(found))
@@ -139,15 +139,15 @@ def window(box: Box, within: Box | None = None) -> IndexMap:
 
 
 @_cached
-def part_of(box: Box, strides: Shape) -> Part:
-    offset = sum(begin * step for (begin, _), step in zip(box, strides, strict=True))
-    steps = tuple(step * (n > 1) for n, step in zip(lengths(box), strides, strict=True))
-    return Part(offset, lengths(box), steps)
+def region_of(box: Box, strides: Shape) -> Region:
+    offset = sum(begin * stride for (begin, _), stride in zip(box, strides, strict=True))
+    own = tuple(stride * (n > 1) for n, stride in zip(lengths(box), strides, strict=True))
+    return Region(offset, lengths(box), own)
 
 
 @_cached
-def may_overlap(a: Part, b: Part) -> bool:
-    """For parts of one array. Their elements are aligned, so first bytes decide."""
+def may_overlap(a: Region, b: Region) -> bool:
+    """For regions of one array. Their elements are aligned, so first bytes decide."""
     if a.moved_by != b.moved_by:
         return True
     anchor = np.empty(1, np.uint8)  # nothing is read
@@ -159,6 +159,6 @@ def may_overlap(a: Part, b: Part) -> bool:
         return True
 
 
-def clashes(read: Part, own: Part, targets: Iterable[Part]) -> bool:
+def clashes(read: Region, own: Region, targets: Iterable[Region]) -> bool:
     """Whether the write to `own`, one of the targets, cannot read that while all are written."""
     return read != own and any(may_overlap(read, target) for target in targets)

@@ -1,7 +1,7 @@
 """Gathers the writes to an array into as few new versions of it as can be made side by side.
 
 The tracer records each write as an Update of the version before. A stencil and its boundary lines
-become one Assemble here: a line that reads the stencil's result computes that part of it again.
+become one Assemble here: a line that reads the stencil's result computes that much of it again.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from gpunum._ir.nodes import (
     Update,
     View,
 )
-from gpunum._ir.regions import Part
+from gpunum._ir.regions import Region
 from gpunum._passes.expand import behind_views
 
 if TYPE_CHECKING:
@@ -50,14 +50,14 @@ class _Patchwork(NamedTuple):
 def _box_map(node: Node) -> IndexMap | None:
     """Of an Update's target, if that is a box."""
     assert isinstance(node.op, Update)
-    offset, shape, strides, moved_by = node.op.part
+    offset, shape, strides, moved_by = node.op.region
     packed = index_maps.packed_strides(node.shape, node.op.order, node.dtype.itemsize)
     found = index_maps.map_of_strides(node.shape, packed, offset, shape, strides)
     return found if moved_by is None and found and regions.is_box(shape, found) else None
 
 
 @lru_cache(maxsize=256)
-def _has_short_steps(index_map: IndexMap) -> bool:
+def _has_unit_slopes(index_map: IndexMap) -> bool:
     rows = [row[1:] for row in index_map]
     lines = [*rows, *zip(*rows, strict=True)]
     return all(sum(map(abs, line)) <= 1 for line in lines)
@@ -146,7 +146,7 @@ class _Assembly:
         unmade = [self._nodes[each] for each in node.operands if each not in self._numbers]
         if not unmade or not node.size:
             return False
-        if isinstance(node.op, View) and _has_short_steps(node.op.index_map):
+        if isinstance(node.op, View) and _has_unit_slopes(node.op.index_map):
             made = self._view(self._open[node.operands[0]], node.shape, node.op.index_map)
         elif isinstance(node.op, Elementwise) and all(x.shape == node.shape for x in unmade):
             cells: list[tuple[Box, tuple[int, ...]]] = [(regions.whole(node.shape), ())]
@@ -175,26 +175,28 @@ class _Assembly:
     def _update(self, number: int, node: Node) -> None:
         assert isinstance(node.op, Update)
         old_base, old_value = node.operands
-        part, order = node.op.part, node.op.order
+        region, order = node.op.region, node.op.order
         index_map = _box_map(node)
         if index_map is None:
             base = self.graph.laid_out(self._node(old_base), order)
-            value = self.graph.broadcast(self._node(old_value), part.shape)
-            self._numbers[number] = self._over(base, order, [part], [value], None)
+            value = self.graph.broadcast(self._node(old_value), region.shape)
+            self._numbers[number] = self._over(base, order, [region], [value], None)
             return
         if old_base in self._numbers or not isinstance(self._nodes[old_base].op, Update):
             array = _Patchwork(node.dtype, node.shape, order, self._node(old_base), ())
         else:
             array = self._open[old_base]
-        target = regions.reach(part.shape, index_map)
+        target = regions.reach(region.shape, index_map)
         pieces = [
             (rest, self._cut(value, box, rest))
             for box, value in array.pieces
             for rest in regions.without(box, target)
         ]
-        written = self._broadcast(old_value, part.shape)
-        source = _Patchwork(node.dtype, part.shape, (), None, tuple(written))
-        turned = self._view(source, regions.lengths(target), regions.inverse(part.shape, index_map))
+        written = self._broadcast(old_value, region.shape)
+        source = _Patchwork(node.dtype, region.shape, (), None, tuple(written))
+        turned = self._view(
+            source, regions.lengths(target), regions.inverse(region.shape, index_map)
+        )
         for box, value in turned.pieces:
             pairs = zip(box, target, strict=True)
             pieces.append((tuple((lo + at, hi + at) for (lo, hi), (at, _) in pairs), value))
@@ -227,7 +229,7 @@ class _Assembly:
         index_map = _box_map(last)
         if index_map is None or last.op.order != array.order or len(array.pieces) >= MOST_PIECES:
             return False
-        target = regions.reach(last.op.part.shape, index_map)
+        target = regions.reach(last.op.region.shape, index_map)
         computed = [box for box, value in array.pieces if not self._is_uniform(value)]
         if any(len(regions.without(box, target)) > 1 for box in computed):
             return False
@@ -238,7 +240,7 @@ class _Assembly:
             reach = regions.reach(view.shape, view.op.index_map)
             is_apart = not any(regions.meet(reach, box) for box, _ in array.pieces)
             is_line = view.size * LINE_SHARE <= (largest or self._nodes[number].size)
-            if not _has_short_steps(view.op.index_map) or not (is_apart or is_line):
+            if not _has_unit_slopes(view.op.index_map) or not (is_apart or is_line):
                 return False
         return True
 
@@ -250,32 +252,36 @@ class _Assembly:
         if base is not None and self._is_uniform(base):
             base, pieces = None, self._merged(self._filled(array, everything))
         strides = index_maps.packed_strides(array.shape, array.order, array.dtype.itemsize)
-        parts = [regions.part_of(box, strides) for box, _ in pieces]
+        targets = [regions.region_of(box, strides) for box, _ in pieces]
         values = [value for _, value in pieces]
         if base is None:
-            op = Assemble(array.order, tuple(parts), has_base=False)
+            op = Assemble(array.order, tuple(targets), has_base=False)
             return self.graph.add(Node(op, array.dtype, array.shape, tuple(values)))
-        kept = tuple(regions.part_of(box, strides) for box in rest)
-        return self._over(self.graph.laid_out(base, array.order), array.order, parts, values, kept)
+        kept = tuple(regions.region_of(box, strides) for box in rest)
+        return self._over(
+            self.graph.laid_out(base, array.order), array.order, targets, values, kept
+        )
 
     def _over(
         self,
         base: int,
         order: Shape,
-        parts: list[Part],
+        targets: list[Region],
         values: list[int],
-        kept: tuple[Part, ...] | None,
+        kept: tuple[Region, ...] | None,
     ) -> int:
         """A small write should be done in place, so a value that would prevent that is stored."""
         array = self.graph.nodes[base]
-        op = Assemble(order, tuple(parts), has_base=True, kept=kept)
+        op = Assemble(order, tuple(targets), has_base=True, kept=kept)
         if op.is_small(array.size):
-            for place, (part, value) in enumerate(zip(parts, values, strict=True)):
-                if self._clashes(value, base, order, part, parts):
-                    values[place] = self.graph.stored(value, tuple(range(len(part.shape))))
+            for place, (region, value) in enumerate(zip(targets, values, strict=True)):
+                if self._clashes(value, base, order, region, targets):
+                    values[place] = self.graph.stored(value, tuple(range(len(region.shape))))
         return self.graph.add(Node(op, array.dtype, array.shape, (base, *values)))
 
-    def _clashes(self, value: int, base: int, order: Shape, own: Part, parts: list[Part]) -> bool:
+    def _clashes(
+        self, value: int, base: int, order: Shape, own: Region, targets: list[Region]
+    ) -> bool:
         nodes = self.graph.nodes
         source = nodes[base].op
         rank = len(own.shape)
@@ -294,23 +300,23 @@ class _Assembly:
             op, _, shape, operands = nodes[number]
             memory = None
             if lies_in_base(number):
-                memory = Part(op.offset, (), op.strides) if isinstance(op, Input) else None
-                memory = memory or Part(0, (), packed)
+                memory = Region(op.offset, (), op.strides) if isinstance(op, Input) else None
+                memory = memory or Region(0, (), packed)
             elif isinstance(op, Slice | Roll) and lies_in_base(operands[0]):
                 if isinstance(op, Roll):
                     return True
-                memory = op.part
+                memory = op.region
             elif isinstance(op, View | Elementwise):
                 for operand in operands:
-                    step = index_maps.broadcast_map(nodes[operand].shape, shape)
-                    step = op.index_map if isinstance(op, View) else step
-                    if (read := (operand, index_maps.compose(step, at, rank))) not in seen:
+                    own_map = index_maps.broadcast_map(nodes[operand].shape, shape)
+                    own_map = op.index_map if isinstance(op, View) else own_map
+                    if (read := (operand, index_maps.compose(own_map, at, rank))) not in seen:
                         seen.add(read)
                         pending.append(read)
             if memory is not None:
                 offset, *strides = index_maps.combine(memory.strides, at, rank, memory.offset)
-                read_part = Part(offset, own.shape, tuple(strides), memory.moved_by)
-                if regions.clashes(read_part, own, parts):
+                region = Region(offset, own.shape, tuple(strides), memory.moved_by)
+                if regions.clashes(region, own, targets):
                     return True
         return bool(pending)
 

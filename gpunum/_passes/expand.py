@@ -45,29 +45,29 @@ MOST_COEFFICIENTS = 200  # that are written out in a kernel
 def horner(
     apply: Callable[..., _T], dtype: DType, coefficients: Iterable[_T], x: _T, compensated: bool
 ) -> _T:
-    """kernels/portable/polyval.h, step for step. `apply` takes a name, a dtype and operands."""
+    """It rounds as kernels/portable/polyval.h does. `apply` takes a name, a dtype and operands."""
     value, *others = coefficients
     if not compensated or not others:
         for coefficient in others:
             value = apply("multiply_add", dtype, value, x, coefficient)
         return value
 
-    def step(name: str, *operands: _T) -> _T:
+    def op(name: str, *operands: _T) -> _T:
         return apply(name, dtype, *operands)
 
-    correction = step("cast", apply("less", BOOL, x, x))  # zero, whatever x is
+    correction = op("cast", apply("less", BOOL, x, x))  # zero, whatever x is
     for coefficient in others:
-        product = step("multiply", value, x)
-        product_error = step("multiply_add", value, x, step("negative", product))
-        value = step("add", product, coefficient)
-        from_coefficient = step("subtract", value, product)
-        sum_error = step(
+        product = op("multiply", value, x)
+        product_error = op("multiply_add", value, x, op("negative", product))
+        value = op("add", product, coefficient)
+        from_coefficient = op("subtract", value, product)
+        sum_error = op(
             "add",
-            step("subtract", product, step("subtract", value, from_coefficient)),
-            step("subtract", coefficient, from_coefficient),
+            op("subtract", product, op("subtract", value, from_coefficient)),
+            op("subtract", coefficient, from_coefficient),
         )
-        correction = step("multiply_add", correction, x, step("add", product_error, sum_error))
-    return step("where", apply("isfinite", BOOL, correction), step("add", value, correction), value)
+        correction = op("multiply_add", correction, x, op("add", product_error, sum_error))
+    return op("where", apply("isfinite", BOOL, correction), op("add", value, correction), value)
 
 
 def _before_cast(graph: Builder, number: int) -> int:

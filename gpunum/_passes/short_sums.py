@@ -123,13 +123,13 @@ class _Inlining:
         shape = graph.nodes[summed].shape
         order = tuple(range(len(node.shape)))
         strides = index_maps.packed_strides(node.shape, order, node.dtype.itemsize)
-        parts, totals = [], []
+        targets, totals = [], []
         for index in range(shape[-1]):
             box = (*regions.whole(node.shape[:-1]), (index, index + 1))
             component = graph.view(summed, *_at(shape, len(shape) - 1, index, keeps=True))
-            parts.append(regions.part_of(box, strides))
+            targets.append(regions.region_of(box, strides))
             totals.append(graph.add(Node(node.op, node.dtype, regions.lengths(box), (component,))))
-        op = Assemble(order, tuple(parts), has_base=False)
+        op = Assemble(order, tuple(targets), has_base=False)
         return graph.add(Node(op, node.dtype, node.shape, tuple(totals)))
 
 
