@@ -36,7 +36,27 @@ def check(place, function, *operands, compare=assert_identical, **options):
         compare(*pair, f"result {number}")
 
 
-def passes(function, *operands):
+def facts(function, *operands, **keywords):
+    """What `explain` knows of a call."""
+    fused = function if hasattr(function, "explain") else gn.fuse(function)
+    return fused.explain(*operands, **keywords)._facts
+
+
+def passes(function, *operands, **keywords):
     """How many passes a call takes, and its bytes of temporaries."""
-    words = gn.fuse(function).explain(*operands).splitlines()[1].replace(",", "").split()
-    return int(words[0]), int(words[3])
+    found = facts(function, *operands, **keywords)
+    return found.passes, found.temporary_bytes
+
+
+def summaries(function, *operands):
+    """Of each pass of each different segment."""
+    return [each for notes, _ in facts(function, *operands).segments for each in notes.passes]
+
+
+def stored(function, *operands):
+    """The nodes that a call's passes write."""
+    return [node for each in summaries(function, *operands) for node in each.outputs]
+
+
+def cuda_source(function, *operands):
+    return "".join(x.source for each in summaries(function, *operands) for x in each.formulas)

@@ -110,7 +110,7 @@ PLACE = """
 
     def place(function, dtype):
         x = np.empty(1 << 28, dtype)  # it is never touched
-        print(gn.fuse(function).explain(x).split()[3].rstrip(",:0"))
+        print(gn.fuse(function).explain(x)._facts.device.removesuffix(":0"))
 
     def rounds(x, count):
         for _ in range(count):

@@ -202,6 +202,6 @@ def test_auto_takes_the_cpu_for_what_memory_limit_cannot_hold(emulate, function)
 def test_auto_takes_the_cpu_for_a_scatter_that_the_gpu_cannot_hold(run):
     printed = run(f"""{WHOLE}
     for size in (1 << 20, 1 << 28):  # never touched. With its claims, the second takes 4 GiB
-        print(gn.fuse(assignment).explain(np.empty(size), np.zeros(1 << 25, int)).splitlines()[0])
+        print(gn.fuse(assignment).explain(np.empty(size), np.zeros(1 << 25, int))._facts.device)
     """)
-    assert re.findall(r"on (cpu|cuda)", printed) == ["cuda", "cpu"]
+    assert printed.split() == ["cuda:0", "cpu"]

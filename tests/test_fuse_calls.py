@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import awkward
 import numpy as np
 import pytest
+from formulas import cuda_source
 from places import assert_identical, run_script
 
 import gpunum as gn
@@ -39,14 +40,10 @@ def test_python_numbers_stay_concrete(place):
     assert_identical(place.call(f, X, steps=2, dt=np.float64(4), flag=False), X - 8)
 
 
-def source_of(function, *arguments):
-    return function.explain(*arguments).partition("// Formula")[2]
-
-
 def test_new_numbers_and_sizes_give_the_same_kernel():
     f = gn.fuse(lambda x, a, b: np.clip(a * x + 2.0 * x, a, b) * b + np.polyval([a, b, 2.0], x))
     calls = [(X, 2.0, 2.0), (X, 3.0, 2.0), (np.ones(70_001), 0.0, 1)]
-    assert len({source_of(f, *arguments) for arguments in calls}) == 1
+    assert len({cuda_source(f, *arguments) for arguments in calls}) == 1
 
 
 @pytest.mark.gpu
@@ -278,7 +275,7 @@ def test_explain(place):
 def test_names_stay_out_of_the_source():
     f = lambda x: x + 1  # noqa: E731
     f.__name__ = "*/ %s \n#error"
-    assert "error" not in source_of(gn.fuse(f), X)
+    assert "error" not in cuda_source(gn.fuse(f), X)
 
 
 @both_modes

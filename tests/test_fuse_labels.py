@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from formulas import passes
 from places import assert_identical
 
 import gpunum as gn
@@ -36,7 +37,7 @@ def test_labels_that_line_up_are_fused(retrace):
     fused = gn.fuse(lambda a, b: calls.append(1) or np.sqrt(a) - 2 * b, retrace=retrace)
     assert_identical(fused(s, s + 1), np.asarray(np.sqrt(s) - 2 * (s + 1)))
     assert len(calls) == 1
-    assert "1 pass" in fused.explain(s, s)
+    assert passes(fused, s, s)[0] == 1
     assert "plain function" in fused.explain(s, s[::-1])
 
 

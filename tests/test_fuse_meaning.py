@@ -334,7 +334,7 @@ class Model:
 
 def test_a_method_is_bound():
     model = Model()
-    assert "1 pass" in model.scaled.explain(X)
+    assert passes(model.scaled, X)[0] == 1
     assert model.scaled == model.scaled != Model().scaled
     assert (model.scaled.__name__, model.scaled.__doc__) == ("scaled", "Times k.")
     assert list(inspect.signature(model.scaled).parameters) == ["x"]

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import programs
 import pytest
+from formulas import passes, stored
 from oracle import check_program
 from places import assert_identical
 from programs import heat
@@ -229,9 +230,7 @@ def test_pairs_are_not_stored_across_a_branch(device):
         return np.abs(gap).sum()
 
     x = np.arange(2000.0)
-    assert "(2000, 2000)" not in "".join(
-        line.partition("->")[2] for line in gn.fuse(pairs).explain(x).splitlines()
-    )
+    assert max(node.size for node in stored(pairs, x)) == x.size
     assert gn.fuse(pairs)(x, device=device) == pairs(np.arange(2000.0))
 
 
@@ -239,7 +238,7 @@ def test_pairs_are_not_stored_across_a_branch(device):
 def test_a_short_sum_in_line_has_the_reductions_bits(device, dtype):
     x = (np.random.default_rng(0).standard_normal((40, 7)) * 100).astype(dtype)
     in_line = gn.fuse(lambda x: (x[:, None] * x).sum(-1).max(0))
-    assert "1 pass" in in_line.explain(x)
+    assert passes(in_line, x)[0] == 1
     assert_identical(in_line(x, device=device), gn.sum(x[:, None] * x, -1).max(0))
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from formulas import passes
 from oracle import check_program
 from places import assert_identical
 
@@ -125,5 +126,4 @@ def test_a_masked_formula_is_one_pass():
         m = x > y
         x[m] = np.sqrt(x[m] - y[m])
 
-    text = gn.fuse(update).explain(np.ones(1000), np.ones(1000), device="cpu")
-    assert "1 pass, with 0 bytes" in text
+    assert passes(update, np.ones(1000), np.ones(1000), device="cpu") == (1, 0)

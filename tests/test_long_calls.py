@@ -167,7 +167,7 @@ def test_ctrl_c_is_heard_while_kernels_compile(run, tmp_path):
             os.kill(os.getpid(), signal.SIGINT)
 
         x = gn.empty(100, device="cuda")
-        passes = int(gn.fuse(unlike).explain(x).splitlines()[1].split()[0])
+        passes = gn.fuse(unlike).explain(x)._facts.passes
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Thread(target=interrupt).start()
         try:

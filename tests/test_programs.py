@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from formulas import assert_close, check, passes
+from formulas import assert_close, check, cuda_source, passes, stored
 from places import assert_identical
 
 import gpunum as gn
@@ -13,6 +13,7 @@ from gpunum._codegen.formula import formula_of
 from gpunum._codegen.instructions import Instruction
 from gpunum._compile import commands
 from gpunum._compile.commands import Access, Buffer, Parameter, Role, Seam, Space
+from gpunum._ir.nodes import Dot, Polynomial, Reduce
 
 F8 = np.dtype("f8")
 X = np.arange(8.0)
@@ -148,21 +149,22 @@ A = np.random.default_rng(0).normal(size=(70, 130)).astype("f4")
 
 
 @pytest.mark.parametrize(
-    ("function", "words"),
+    ("function", "kind"),
     [
-        (lambda a: gn.matvec(a, a[0]), "sum of products"),
-        (lambda a: gn.vecmat(a[:, 0], a[:, ::-1]), "sum of products"),
-        (lambda a: gn.matvec(a.T, a[:, 1] * 2, dtype="f8"), "sum of products"),
-        (lambda a: gn.vecdot(a.T[:70], a[:, :70]), "sum of products"),
-        (lambda a: gn.matvec(a * 2, a[0]), "sum along"),
-        (lambda a: gn.polyval([1, 2.5, 3], a), "polynomial"),
-        (lambda a: gn.polyval(a[0, :9], a.T, ascending=True, compensated=True), "polynomial"),
-        (lambda a: gn.polyval(a.ravel()[:300] / 9, a / 9) + 1, "polynomial"),
-        (lambda a: gn.polyval(a[0, :9], a * 2, compensated=True), "formula"),
+        (lambda a: gn.matvec(a, a[0]), Dot),
+        (lambda a: gn.vecmat(a[:, 0], a[:, ::-1]), Dot),
+        (lambda a: gn.matvec(a.T, a[:, 1] * 2, dtype="f8"), Dot),
+        (lambda a: gn.vecdot(a.T[:70], a[:, :70]), Dot),
+        (lambda a: gn.matvec(a * 2, a[0]), Reduce),
+        (lambda a: gn.polyval([1, 2.5, 3], a), Polynomial),
+        (lambda a: gn.polyval(a[0, :9], a.T, ascending=True, compensated=True), Polynomial),
+        (lambda a: gn.polyval(a.ravel()[:300] / 9, a / 9) + 1, Polynomial),
+        (lambda a: gn.polyval(a[0, :9], a * 2, compensated=True), None),
     ],
 )
-def test_a_fused_job_runs_as_the_built_in_one_if_it_is_alone(place, function, words):
-    assert words in gn.fuse(function).explain(A)
+def test_a_fused_job_runs_as_the_built_in_one_if_it_is_alone(place, function, kind):
+    kinds = {type(node.op) for node in stored(function, A)}
+    assert kinds & {Dot, Reduce, Polynomial} == {kind} - {None}
     assert_identical(place.call(gn.fuse(function), A), function(A))
 
 
@@ -217,7 +219,7 @@ def no_loop(x, y):
     ],
 )
 def test_long_kernels_have_loops_and_calls(place, function, words):
-    assert words in gn.fuse(function).explain(*A[:2])
+    assert words in cuda_source(function, *A[:2])
     check(place, function, *A[:2])
 
 
@@ -230,6 +232,6 @@ def test_auto_counts_the_time_to_compile(run):
             return x
         with gn.options(cpu_threads=1):
             for seed in (0, 2):
-                print(gn.fuse(steps).explain(np.ones(3000, "f4"), seed).split()[3])
+                print(gn.fuse(steps).explain(np.ones(3000, "f4"), seed)._facts.device)
     """)
-    assert printed.split() == ["cuda:0,", "cpu,"]
+    assert printed.split() == ["cuda:0", "cpu"]

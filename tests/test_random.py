@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.stats
+from formulas import passes
 from places import assert_identical
 from programs import asian_option
 
@@ -179,7 +180,7 @@ def test_a_loop_compiles_nothing_for_new_positions(device):
 
 def test_numbers_are_not_stored():
     inside = gn.fuse(lambda rng: np.mean(rng.random(10**9) ** 2 + rng.random(10**9) ** 2 < 1))
-    assert "1 pass, with 0 bytes" in inside.explain(gn.default_rng(), device="cpu")
+    assert passes(inside, gn.default_rng(), device="cpu") == (1, 0)
 
 
 def test_an_option_is_priced_as_with_numpys_numbers(device):

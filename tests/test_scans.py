@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from formulas import passes
 from places import assert_identical
 
 import gpunum as gn
@@ -45,8 +46,7 @@ def test_a_running_product_overflows_only_where_it_is_too_large(place):
 
 
 def test_the_map_before_a_scan_is_fused():
-    text = gn.fuse(lambda x: np.cumsum(x * x + 1, 1)).explain(np.ones((9, 99)), device="cpu")
-    assert "1 pass, with 0 bytes" in text
+    assert passes(lambda x: np.cumsum(x * x + 1, 1), np.ones((9, 99)), device="cpu") == (1, 0)
 
 
 @pytest.mark.gpu

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from formulas import facts, passes, stored
 from oracle import check_program
 from programs import PROGRAMS
 from styles import STYLES
-
-import gpunum as gn
 
 ALL_FUSED = ["heat", "cavity", "antenna", "poisson", "orbits", "mandelbrot", "kmeans"]
 BRANCHING = {"poisson", "a_line_search", "random_walks", "tiny_vectors", "single_elements"}
@@ -33,12 +32,12 @@ def test_traced_once(device, name):
 )
 def test_array_code_is_all_fused(name):
     function, make = STYLES[name]
-    assert "Handed to NumPy" not in gn.fuse(function).explain(*make())
+    assert all(library != "NumPy" for library, *_ in facts(function, *make()).handovers)
 
 
 def test_many_bodies_store_no_pairs():
     orbits, _ = PROGRAMS["orbits"]
     position = np.ones((100_000, 3))
-    text = gn.fuse(orbits).explain(position, position * 0, np.ones(100_000), 0.01, 200)
-    assert int(text.splitlines()[1].split()[3].replace(",", "")) < 1e8
-    assert not any("100000, 100000" in line.partition("->")[2] for line in text.splitlines())
+    arguments = position, position * 0, np.ones(100_000), 0.01, 200
+    assert passes(orbits, *arguments)[1] < 1e8
+    assert max(node.size for node in stored(orbits, *arguments)) == position.size

@@ -34,8 +34,29 @@ class Notes(NamedTuple):
     temporary_bytes: int
 
 
+class Facts(NamedTuple):
+    """What the text is made from. Each segment and handover comes with how many times it runs."""
+
+    segments: list[tuple[Notes, int]]
+    handovers: list[tuple[str, str, object, int]]
+    device: str
+
+    @property
+    def passes(self) -> int:
+        return sum(len(notes.passes) * times for notes, times in self.segments)
+
+    @property
+    def temporary_bytes(self) -> int:
+        return max((notes.temporary_bytes for notes, _ in self.segments), default=0)
+
+
 class Explanation(str):
-    """Text that also shows as itself at a prompt and in a notebook."""
+    """Text that also shows as itself at a prompt and in a notebook. Only the text is pickled."""
+
+    _facts: Facts
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Explanation, (str(self),)
 
     def __repr__(self) -> str:
         return str(self)
@@ -98,11 +119,10 @@ def explain(
     device: str,
     reason: str,
 ) -> Explanation:
-    """Each segment and each handover comes with how many times it runs."""
+    facts = Facts(segments, handovers, device)
     formulas = (x for notes, _ in segments for each in notes.passes for x in each.formulas)
     sources = list(dict.fromkeys(each.source for each in formulas))
-    passes = _counted(sum(len(notes.passes) * times for notes, times in segments), "pass")
-    temporaries = _counted(max((notes.temporary_bytes for notes, _ in segments), default=0), "byte")
+    passes, temporaries = _counted(facts.passes, "pass"), _counted(facts.temporary_bytes, "byte")
     lines = [
         f"{name} runs on {device}, because {reason}.",
         f"{passes}, with {temporaries} of temporaries:",
@@ -118,4 +138,6 @@ def explain(
         lines.append(f"Handed to {library}:")
         lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in own]
     lines += [f"\n// Formula {n}, in CUDA\n{text.rstrip()}" for n, text in enumerate(sources, 1)]
-    return Explanation("\n".join(lines))
+    made = Explanation("\n".join(lines))
+    made._facts = facts
+    return made
