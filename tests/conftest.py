@@ -1,10 +1,13 @@
 import importlib
+import os
 import sys
 from functools import partial
 from pathlib import Path
 
 import emulation
 import pytest
+
+os.environ["_GPUNUM_VERIFY"] = "1"  # every graph is checked after every rewrite
 
 # `python -m pytest` puts the checkout first on the path, where it would hide an installed gpunum.
 CHECKOUT = Path(__file__).resolve().parents[1]

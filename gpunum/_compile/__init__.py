@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 from gpunum._compile.lower import lower
 from gpunum._compile.schedule import schedule
 from gpunum._ir.decode import decode
-from gpunum._passes.assemble import assemble
+from gpunum._ir.rewrite import rewritten
+from gpunum._passes.assemble import ASSEMBLE
 from gpunum._passes.complex_numbers import in_parts
-from gpunum._passes.expand import expand
-from gpunum._passes.short_sums import inline_short_sums
+from gpunum._passes.expand import EXPAND
+from gpunum._passes.short_sums import SHORT_SUMS
 
 if TYPE_CHECKING:
     from gpunum import _core
     from gpunum._ir.nodes import Op
 
+REWRITES = (ASSEMBLE, in_parts(), EXPAND, SHORT_SUMS)
 MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is tried
 
 
@@ -25,8 +27,7 @@ def program_for(
     words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool
 ) -> _core.Program:
     """csrc/trace/submit.c calls this with a trace's key."""
-    nodes = expand(in_parts(assemble(decode(words, details))), keep_commands=True)
-    nodes = inline_short_sums(nodes)
+    nodes = rewritten(decode(words, details), *REWRITES)
     program = lower(schedule(nodes), arrays, fastmath)
     # A pass runs as late as it can, which fuses most. But a running total of a loop's arrays then
     # keeps every one of them until the end, where NumPy would keep one.

@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING
 
 from gpunum._compile.commands import Access, Buffer, Map, Role
 from gpunum._ir import index_maps, regions
-from gpunum._ir.nodes import Address, Assemble, Input, Iota, Pack, Result, Roll, Scatter, Slice
-from gpunum._ir.regions import Region
+from gpunum._ir.nodes import (
+    Address,
+    Assemble,
+    Input,
+    Iota,
+    Pack,
+    Result,
+    Roll,
+    Scatter,
+    Slice,
+    alias_class,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -52,7 +62,7 @@ class Memory:
                 self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))
         self._position = {each: position for position, each in enumerate(schedule.passes)}
         self._last_use = {
-            schedule.alias_class(self.holder(number, each)): position
+            alias_class(self._nodes, self.holder(number, each)): position
             for position, each in enumerate(schedule.passes)
             for number in [*(read.node for read in each.items), *each.outputs, *each.whole]
         }
@@ -73,34 +83,16 @@ class Memory:
         return number
 
     def _spoils_its_input(self, number: int, op: Assemble) -> bool:
-        node = self._nodes[number]
-        alias_class = self._schedule.alias_class(node.operands[0])
-        if isinstance(op, Scatter):
-            (only,) = self._schedule.pieces_of[number]
-            return any(
-                self._schedule.alias_class(self.holder(x.node, only)) == alias_class
-                for x in only.items
-            )
-        packed = index_maps.packed_strides(node.shape, op.order, node.dtype.itemsize)
-        for each, own in zip(self._schedule.pieces_of[number], op.regions, strict=True):
+        base = alias_class(self._nodes, self._nodes[number].operands[0])
+        for place, each in enumerate(self._schedule.pieces_of[number]):
             for read in (read for read, operands in each.items.items() if not operands):
-                holder = self.holder(read.node, each)
-                if self._schedule.alias_class(holder) != alias_class:
+                node = self._nodes[read.node]
+                if alias_class(self._nodes, self.holder(read.node, each)) != base:
                     continue
-                source = self._nodes[read.node].op
-                if isinstance(source, Slice) and holder != read.node:
-                    memory = source.region
-                elif isinstance(source, Input):
-                    memory = Region(source.offset, (), source.strides)
-                elif holder == read.node:
-                    memory = Region(0, (), packed)
-                else:
+                if isinstance(op, Scatter) or isinstance(node.op, Roll | Address):
                     return True
-                start, *strides = index_maps.combine(
-                    memory.strides, read.at, len(each.shape), memory.offset
-                )
-                region = Region(start, each.shape, tuple(strides), memory.moved_by)
-                if regions.clashes(region, own, op.regions):
+                footprint = node.footprint(op.order, each.shape, read.at)
+                if regions.clashes(footprint, op.regions[place], op.regions):
                     return True
         return False
 
@@ -118,7 +110,7 @@ class Memory:
             owners = [result] if result else self._schedule.result_in.values()
             if not any(each.overwrites == source.array for each in owners):
                 return
-        if self._last_use[self._schedule.alias_class(base)] > end or self._spoils_its_input(
+        if self._last_use[alias_class(self._nodes, base)] > end or self._spoils_its_input(
             number, op
         ):
             return

@@ -30,9 +30,10 @@ from gpunum._ir.nodes import (
     Scatter,
     Slice,
     View,
+    alias_class,
+    behind_views,
 )
 from gpunum._ir.operations import OPERATIONS
-from gpunum._passes.expand import behind_views
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -133,15 +134,10 @@ class Schedule:
         results = map(self.result_in.get, each.outputs if each.is_map and not each.shape else ())
         return -each.stage, all(result is None or result.is_kept for result in results)
 
-    def alias_class(self, number: int) -> int:
-        """What a stored node's memory is known by. All inputs from one array have the same."""
-        op = self.nodes[number].op
-        return ~op.array if isinstance(op, Input) else number
-
     def _find_versions_read(self) -> list[frozenset[int]]:
         """For each node, the alias classes that are overwritten and that computing it may read."""
         bases = {
-            self.alias_class(node.operands[0])
+            alias_class(self.nodes, node.operands[0])
             for node in self.nodes
             if isinstance(node.op, Assemble) and node.op.has_base
         }
@@ -152,7 +148,7 @@ class Schedule:
             reads[number] = nothing.union(*(shown[each] for each in node.operands))
             is_stored = isinstance(node.op, Input | ALWAYS_STORED)
             shown[number] = (
-                frozenset({self.alias_class(number)} & bases) if is_stored else reads[number]
+                frozenset({alias_class(self.nodes, number)} & bases) if is_stored else reads[number]
             )
         return reads
 
@@ -335,7 +331,7 @@ class Schedule:
         if op.has_base:
             pieces[-1].whole.append(operands[0])
             self._need(operands[0], pieces[-1])
-            self._overwriting[self.alias_class(operands[0])] = number
+            self._overwriting[alias_class(self.nodes, operands[0])] = number
         return pieces[-1]
 
     def _own_pass(self, node: Node, stage: int) -> Pass:

@@ -24,8 +24,9 @@ from gpunum._ir.nodes import (
     View,
     supported,
 )
+from gpunum._ir.rewrite import rewritten
 from gpunum._numpy import views
-from gpunum._passes.expand import expand
+from gpunum._passes.expand import EXPAND_ALL
 from gpunum._session.call import argument
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Translation:
     def __init__(self, recording: Recording, place: blocks.Place) -> None:
         trace = self._trace = recording.trace
         self._place = place
-        self._nodes = expand(decode(*trace.key(recording.results)[:2]), keep_commands=False)
+        self._nodes = rewritten(decode(*trace.key(recording.results)[:2]), EXPAND_ALL)
         self._numbers = numbers_of(self._nodes, trace.numbers)
         self._results = [node.operands[0] for node in self._nodes if isinstance(node.op, Result)]
         self._checks = [number for number, node in enumerate(self._nodes) if node.is_check]

@@ -12,8 +12,9 @@ from gpunum import _core
 from gpunum._integrate.parts import COMPLEX128, Form, NotANumber, form_of, numbers_in
 from gpunum._ir.decode import decode, numbers_of
 from gpunum._ir.nodes import FLOAT64, INT64, Input, Result, Scalar, Variable, supported
+from gpunum._ir.rewrite import rewritten
 from gpunum._numpy import ufuncs, views
-from gpunum._passes.expand import expand
+from gpunum._passes.expand import EXPAND_ALL
 from gpunum._plain import is_refusal
 from gpunum._trace import labels
 from gpunum._trace.containers import is_array
@@ -96,7 +97,7 @@ class Integrand:
 
     def frozen(self, is_variable: tuple[bool, ...]) -> Frozen:
         words, details, *_ = self.trace.key(self.results)
-        nodes = expand(decode(words, details), keep_commands=False)
+        nodes = rewritten(decode(words, details), EXPAND_ALL)
         numbers = numbers_of(nodes, self.trace.numbers)
         constants = {}
         for number, (op, _, shape, _) in enumerate(nodes):

@@ -21,6 +21,7 @@ from gpunum._ir.nodes import (
     Result,
     Variable,
 )
+from gpunum._ir.rewrite import rewritten
 from gpunum._passes import complex_functions
 from gpunum._passes.complex_functions import Complex, Real, call, choose
 from gpunum._passes.complex_numbers import in_parts
@@ -212,7 +213,7 @@ class Outline:
         self._exact: list[int] = []
         self._made: list[int] = []
         self._varies: list[bool] = []
-        self._nodes = in_parts(list(nodes), _COMPLEX)
+        self._nodes = rewritten(list(nodes), in_parts(_COMPLEX))
         self._forgives_nan = any(name_of(each) in _TAKING_NAN for each in nodes)
         for node in self._nodes:
             is_point = isinstance(node.op, Variable) and node.op.number < coordinates

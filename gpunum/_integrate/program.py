@@ -18,8 +18,9 @@ from gpunum._ir import index_maps
 from gpunum._ir.builder import Builder
 from gpunum._ir.decode import decode
 from gpunum._ir.nodes import FLOAT64, INT64, Input, Node, Result, Variable, supported
+from gpunum._ir.rewrite import Rewriter, rewritten
 from gpunum._passes.complex_numbers import in_parts
-from gpunum._passes.expand import expand
+from gpunum._passes.expand import EXPAND_ALL
 
 if TYPE_CHECKING:
     from gpunum import _core
@@ -50,13 +51,10 @@ class Method(NamedTuple):
 Layouts = tuple[tuple["DType", "Shape", "Shape"], ...]
 
 
-def _real_parts(graph: Graph) -> tuple[Builder, list[int]]:
-    built = Builder()
-    numbers: list[int] = []
-    for node in expand(decode(graph.words, graph.details, Variable), keep_commands=False):
-        operands = tuple(numbers[each] for each in node.operands)
-        is_result = isinstance(node.op, Result)
-        numbers.append(operands[0] if is_result else built.add(node._replace(operands=operands)))
+def _real_parts(graph: Graph) -> tuple[Rewriter, list[int]]:
+    built = Rewriter()
+    nodes = rewritten(decode(graph.words, graph.details, Variable), EXPAND_ALL)
+    numbers = built.add_all(nodes, {Result: lambda _graph, _op, node: node.operands[0]})
     outputs = numbers[-(graph.form.numbers or 1) :]
     if graph.form.is_complex:
         outputs = [built.elementwise(x, FLOAT64, z) for z in outputs for x in ("real", "imag")]
@@ -92,7 +90,9 @@ def _integrand(
     if overflows is not None:
         outputs = [switches.marked(built, each, overflows) for each in outputs]
     try:
-        unrolled = Unrolled(in_parts(with_results(built, outputs + more)), len(outputs))
+        unrolled = Unrolled(
+            rewritten(with_results(built, outputs + more), in_parts()), len(outputs)
+        )
     except (TypeError, ValueError) as error:
         if count:  # the signature may be what made it too long
             return _integrand(graph, parts, False, marks)._replace(is_blind=True)

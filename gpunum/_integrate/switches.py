@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from gpunum._integrate.outline import Outline
     from gpunum._ir.builder import Builder
+    from gpunum._ir.rewrite import Rewriter
 
 OVERFLOWED = -sys.float_info.max  # as in kernels/portable/measure.h
 SWITCHES = 2048  # that are located in one integral, besides the knots of its tables
@@ -84,7 +85,7 @@ def _depending_on(graph: Builder, variable: int) -> set[int]:
     return found
 
 
-def signature(graph: Builder, outline: Outline, has_window: bool) -> tuple[list[int], int]:
+def signature(graph: Rewriter, outline: Outline, has_window: bool) -> tuple[list[int], int]:
     """The outputs that follow the integrand's, and how many switches to allow for. The first
     changes at each switch, and very little at each turn. If there are turns, the second is the
     steepness."""
@@ -95,7 +96,7 @@ def signature(graph: Builder, outline: Outline, has_window: bool) -> tuple[list[
     knots = sum(x.size * graph.nodes[graph.nodes[x.operands[1]].operands[0]].size for x in searches)
     terms, steepest = list(_weighted(graph, states, 1)), []
     if found := list(turns(outline, _depending_on(outline.graph, 1) if has_window else set())):
-        own = graph.add_all(outline.graph.nodes)
+        own = graph.add_all(outline.graph.nodes, {})
         terms += _weighted(graph, dict.fromkeys(own[x.number] for x, _ in found), TURN_WEIGHT)
         steepest = [_steepest(graph, dict.fromkeys(own[x.number] for _, x in found))]
     if not terms:

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpunum._ir import index_maps, regions
-from gpunum._ir.nodes import CAST, Assemble, Constant, Elementwise, Input, Node, Pack, Roll, View
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.nodes import DType
+from gpunum._ir import index_maps
+from gpunum._ir.index_maps import IndexMap, Shape
+from gpunum._ir.nodes import (
+    CAST,
+    Assemble,
+    Constant,
+    DType,
+    Elementwise,
+    Input,
+    Node,
+    Pack,
+    Roll,
+    View,
+    behind_views,
+)
 
 
 class Builder:
@@ -29,14 +35,6 @@ class Builder:
         if number == len(self.nodes):
             self.nodes.append(node)
         return number
-
-    def add_all(self, nodes: Iterable[Node]) -> list[int]:
-        """Those of another graph."""
-        numbers: list[int] = []
-        for node in nodes:
-            operands = tuple(numbers[each] for each in node.operands)
-            numbers.append(self.add(node._replace(operands=operands)))
-        return numbers
 
     def constant(self, value: float, dtype: DType) -> int:
         bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)
@@ -67,10 +65,8 @@ class Builder:
     def as_input(self, operand: int) -> int:
         """An input in place of a view of one; and any other node as it is."""
         node = self.nodes[operand]
-        if not isinstance(node.op, View):
-            return operand
-        source = self.nodes[node.operands[0]].op
-        if not isinstance(source, Input):
+        source = self.nodes[behind_views(self.nodes, operand)].op
+        if not isinstance(node.op, View) or not isinstance(source, Input):
             return operand
         offset, *strides = index_maps.combine(
             source.strides, node.op.index_map, len(node.shape), source.offset
@@ -94,18 +90,15 @@ class Builder:
 
     def stored(self, operand: int, order: Shape) -> int:
         """A copy that lies packed in that order."""
-        _, dtype, shape, _ = self.nodes[operand]
-        strides = index_maps.packed_strides(shape, order, dtype.itemsize)
-        everything = regions.region_of(regions.whole(shape), strides)
-        return self.add(Node(Assemble(order, (everything,), False), dtype, shape, (operand,)))
+        node = self.nodes[operand]
+        op = Assemble(order, (node.everything(node.packed(order)),), has_base=False)
+        return self.add(node._replace(op=op, operands=(operand,)))
 
     def laid_out(self, operand: int, order: Shape) -> int:
         """The same, or the operand if it lies so already."""
-        op, dtype, shape, _ = self.nodes[operand]
-        packed = index_maps.packed_strides(shape, order, dtype.itemsize)
-        wanted = regions.region_of(regions.whole(shape), packed).strides
-        if isinstance(op, Input):
-            lies_so = (op.offset, op.strides) == (0, wanted)
+        node = self.nodes[operand]
+        if isinstance(op := node.op, Input):
+            lies_so = (op.offset, op.strides) == (0, node.everything(node.packed(order)).strides)
         else:
             lies_so = isinstance(op, Assemble) and op.order == order
         return operand if lies_so else self.stored(operand, order)

@@ -6,15 +6,14 @@ import math
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, dataclass_transform
 
 import numpy as np
 
 from gpunum import _core
-
-if TYPE_CHECKING:
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.regions import Region
+from gpunum._ir import index_maps
+from gpunum._ir.index_maps import IndexMap, Shape
+from gpunum._ir.regions import Region, region_of, whole
 
 DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i8", "u8", "f4", "f8"])
@@ -57,8 +56,15 @@ class Failure(NamedTuple):
     error: type[Exception]
 
 
-@dataclass(frozen=True, slots=True)
-class Input:
+@dataclass_transform(frozen_default=True)
+class Op:
+    """Each kind of node is a subclass. Its fields say what the dtype, shape and operands do not."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Input(Op):
     """A strided view of one of the trace's arrays. Offset and strides are in bytes."""
 
     array: int
@@ -66,87 +72,74 @@ class Input:
     strides: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Scalar:
+class Scalar(Op):
     """One of the trace's numbers."""
 
     number: int
 
 
-@dataclass(frozen=True, slots=True)
 class Constant(Scalar):
     """A number that a rewrite has brought in, and that the program holds. Its `number` is -1."""
 
     bits: int
 
 
-@dataclass(frozen=True, slots=True)
-class Lazy:
+class Lazy(Op):
     """One of the trace's arrays that is Dask's. Only gpunum/_dask/ runs it."""
 
     array: int
 
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(Op):
     """An integrand's point, or one of its arguments. Only gpunum/_integrate/ runs it."""
 
     number: int
     uniform: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Elementwise:
+class Elementwise(Op):
     """An operation from the table, on operands that are broadcast to its shape."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Op):
     index_map: IndexMap
 
 
-@dataclass(frozen=True, slots=True)
-class Roll:
+class Roll(Op):
     shifts: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Pack:
+class Pack(Op):
     """Its operand's elements in C order, in its own shape."""
 
     is_table: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Iota:
+class Iota(Op):
     """The integers from zero on. A pass reads them as it would an array, but from no memory."""
 
 
-@dataclass(frozen=True, slots=True)
-class Pairs:
+class Pairs(Op):
     """The parts of complex numbers, along a new last axis."""
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Op):
     """A view that moves with a loop's index. Its operand lies packed, in that order."""
 
     region: Region
     order: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Update:
+class Update(Op):
     """Its first operand, with the second written to a region of it."""
 
     region: Region
     order: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Assemble:
+class Assemble(Op):
     """An array that lies packed in that order, with an operand for each of some regions that do
     not overlap. If it has a base, that is the first operand, lies alike, and gives the rest."""
 
@@ -161,7 +154,6 @@ class Assemble:
         return self.has_base and 2 * sum(math.prod(each.shape) for each in self.regions) < size
 
 
-@dataclass(frozen=True, slots=True)
 class Scatter(Assemble):
     """It has no regions. Its last two operands are positions in its memory, and what goes there.
     Without a base, the other elements are junk."""
@@ -169,19 +161,16 @@ class Scatter(Assemble):
     how: ScatterOp = ScatterOp.LAST
 
 
-@dataclass(frozen=True, slots=True)
-class Scan:
+class Scan(Op):
     how: ScanOp
     axis: int
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Op):
     """Where its operand, a table, lies."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reduce:
+class Reduce(Op):
     name: str
     axes: Shape
     dtype: DType
@@ -191,13 +180,11 @@ class Reduce:
     """If given, the node is a check: a true result is an error with this text."""
 
 
-@dataclass(frozen=True, slots=True)
-class Dot:
+class Dot(Op):
     """The sum of its two operands' products, over the last axis of their broadcast."""
 
 
-@dataclass(frozen=True, slots=True)
-class Polynomial:
+class Polynomial(Op):
     """Its operands are the points, and the coefficients with the leading one first."""
 
     compensated: bool
@@ -205,8 +192,7 @@ class Polynomial:
     """If given, the coefficients are also the trace's numbers from this one on."""
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Op):
     """Its operand, as the caller gets it."""
 
     number: int
@@ -219,10 +205,6 @@ class Result:
     """One of the trace's arrays, which has its layout and is not needed afterwards."""
 
 
-Leaf = Input | Scalar | Lazy | Variable | Iota
-Write = Slice | Update | Assemble
-Move = View | Roll | Pack | Pairs
-Op = Leaf | Write | Move | Elementwise | Address | Reduce | Scan | Dot | Polynomial | Result
 CAST = Elementwise("cast")
 
 
@@ -239,3 +221,40 @@ class Node(NamedTuple):
     @property
     def is_check(self) -> bool:
         return isinstance(self.op, Reduce) and self.op.failure is not None
+
+    def packed(self, order: Shape | None = None) -> Shape:
+        """The strides with which it lies packed in that order of axes, or else in C's."""
+        order = tuple(range(len(self.shape))) if order is None else order
+        return index_maps.packed_strides(self.shape, order, self.dtype.itemsize)
+
+    def everything(self, strides: Shape) -> Region:
+        return region_of(whole(self.shape), strides)
+
+    def reading(self, operand: Node, at: IndexMap, rank: int) -> IndexMap:
+        """Where an operand is read, if this is read `at` those indices of a space of that rank."""
+        if isinstance(self.op, View):
+            return index_maps.compose(self.op.index_map, at, rank)
+        if operand.shape == self.shape:
+            return at
+        return index_maps.compose(index_maps.broadcast_map(operand.shape, self.shape), at, rank)
+
+    def footprint(self, order: Shape, space: Shape, at: IndexMap) -> Region:
+        """The memory that the space reads, of an input, a slice, or what lies in that order."""
+        if isinstance(self.op, Slice):
+            start, _, lying, moved_by = self.op.region
+        elif isinstance(self.op, Input):
+            start, lying, moved_by = self.op.offset, self.op.strides, None
+        else:
+            start, lying, moved_by = 0, self.packed(order), None
+        offset, *strides = index_maps.combine(lying, at, len(space), start)
+        return Region(offset, space, tuple(strides), moved_by)
+
+
+def behind_views(nodes: list[Node], number: int) -> int:
+    return nodes[number].operands[0] if isinstance(nodes[number].op, View) else number
+
+
+def alias_class(nodes: list[Node], number: int) -> int:
+    """What a stored node's memory is known by. All inputs from one array have the same."""
+    op = nodes[number].op
+    return ~op.array if isinstance(op, Input) else number

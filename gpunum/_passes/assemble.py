@@ -6,35 +6,35 @@ become one Assemble here: a line that reads the stencil's result computes that m
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from gpunum._ir import index_maps, regions
-from gpunum._ir.builder import Builder
+from gpunum._ir.index_maps import IndexMap, Shape
 from gpunum._ir.nodes import (
     Assemble,
+    DType,
     Elementwise,
     Input,
     Node,
+    Op,
     Roll,
     Scalar,
     Scatter,
     Slice,
     Update,
     View,
+    alias_class,
+    behind_views,
 )
-from gpunum._ir.regions import Region
-from gpunum._passes.expand import behind_views
-
-if TYPE_CHECKING:
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.nodes import DType, Op
-    from gpunum._ir.regions import Box
+from gpunum._ir.regions import Box, Region
+from gpunum._ir.rewrite import Rewrite, Rewriter
 
 MOST_PIECES = 24  # of one version
 LINE_SHARE = 4  # a view of at most one in so many of a piece's elements is computed again
 MOST_VISITS = 2000  # in the search for what a value reads
+
+_Pieces = list[tuple[Box, int]]
 
 
 class _Patchwork(NamedTuple):
@@ -44,15 +44,13 @@ class _Patchwork(NamedTuple):
     shape: Shape
     order: Shape
     base: int | None
-    pieces: tuple[tuple[Box, int], ...]
+    pieces: _Pieces
 
 
-def _box_map(node: Node) -> IndexMap | None:
-    """Of an Update's target, if that is a box."""
-    assert isinstance(node.op, Update)
-    offset, shape, strides, moved_by = node.op.region
-    packed = index_maps.packed_strides(node.shape, node.op.order, node.dtype.itemsize)
-    found = index_maps.map_of_strides(node.shape, packed, offset, shape, strides)
+def _box_map(op: Update, node: Node) -> IndexMap | None:
+    """Of its target, if that is a box."""
+    offset, shape, strides, moved_by = op.region
+    found = index_maps.map_of_strides(node.shape, node.packed(op.order), offset, shape, strides)
     return found if moved_by is None and found and regions.is_box(shape, found) else None
 
 
@@ -68,60 +66,48 @@ def _needs_memory(op: Op) -> TypeGuard[Slice | Update | Scatter]:
     return isinstance(op, Slice | Update) or (isinstance(op, Scatter) and op.has_base)
 
 
-class _Assembly:
-    def __init__(self, nodes: list[Node]) -> None:
-        self.graph = Builder()
-        self._nodes = nodes
-        self._readers: dict[int, list[int]] = defaultdict(list)
-        for number, node in enumerate(nodes):
-            for operand in node.operands:
-                self._readers[operand].append(number)
-        self._numbers: dict[int, int] = {}
+class _Assembly(Rewriter):
+    """A version, or a small view of one, stays open as a patchwork until a reader needs its node.
+    Meanwhile it goes by the complement of its old number, which is negative."""
+
+    def __init__(self) -> None:
+        super().__init__()
         self._open: dict[int, _Patchwork] = {}
-        """By old number, the arrays that have no node: versions, and small views of those."""
-        for number, node in enumerate(nodes):
-            self._visit(number, node)
 
-    def _visit(self, number: int, node: Node) -> None:
-        if isinstance(node.op, Update):
-            self._update(number, node)
-        elif not self._passes_on_pieces(number, node):
-            self._numbers[number] = self._copy(number, node)
-
-    def _copy(self, number: int, node: Node) -> int:
-        operands = tuple(map(self._node, node.operands))
-        if isinstance(node.op, View):
-            made = self.graph.view(operands[0], node.shape, node.op.index_map)
-        elif _needs_memory(node.op):
-            laid = self.graph.laid_out(operands[0], node.op.order)
-            made = self.graph.add(node._replace(operands=(laid, *operands[1:])))
-        else:
-            made = self.graph.add(node._replace(operands=operands))
+    def keep(self, node: Node) -> int:
+        operands = list(map(self._closed, node.operands))
+        if _needs_memory(node.op):
+            operands[0] = self.laid_out(operands[0], node.op.order)
+        made = super().keep(node._replace(operands=tuple(operands)))
         # If it must be in memory for one reader, all take it from there.
-        for reader in (self._nodes[each] for each in self._readers[number]):
-            needs_memory = _needs_memory(reader.op) and reader.operands[0] == number
-            if needs_memory and not isinstance(node.op, Input) and not self._is_uniform(made):
-                return self.graph.laid_out(made, reader.op.order)  # type: ignore[union-attr]
+        for op, _, _, read in self.readers[self.current]:
+            if _needs_memory(op) and read[0] == self.current and not isinstance(node.op, Input):
+                return made if self._is_uniform(made) else self.laid_out(made, op.order)
         return made
 
-    def _node(self, old: int) -> int:
-        if old not in self._numbers:
-            self._numbers[old] = self._finish(self._open[old])
-        return self._numbers[old]
+    def _opened(self, array: _Patchwork) -> int:
+        self._open[~self.current] = array
+        return ~self.current
+
+    def _closed(self, number: int) -> int:
+        if number < 0 and self.numbers[~number] < 0:
+            self.numbers[~number] = self._finish(self._open[number])
+        return self.numbers[~number] if number < 0 else number
 
     def _is_uniform(self, number: int) -> bool:
-        return isinstance(self.graph.nodes[behind_views(self.graph.nodes, number)].op, Scalar)
+        return isinstance(self.nodes[behind_views(self.nodes, number)].op, Scalar)
 
     def _cut(self, value: int, covers: Box | None, box: Box) -> int:
-        return self.graph.view(value, regions.lengths(box), regions.window(box, covers))
+        return self.view(value, regions.lengths(box), regions.window(box, covers))
 
-    def _filled(self, array: _Patchwork, within: Box) -> list[tuple[Box, int]]:
+    def _filled(self, array: _Patchwork, within: Box) -> _Pieces:
         """Its pieces, and the base's for the rest of that box."""
         rest = regions.uncovered(within, (box for box, _ in array.pieces))
         base = array.base
         return [*array.pieces, *((b, self._cut(base, None, b)) for b in rest if base is not None)]
 
-    def _view(self, array: _Patchwork, shape: Shape, index_map: IndexMap) -> _Patchwork:
+    def _pieces(self, array: _Patchwork, shape: Shape, index_map: IndexMap) -> _Pieces:
+        """Those of a view of it."""
         pieces = []
         reach = regions.reach(shape, index_map)
         for box, value in self._filled(array, reach):
@@ -132,101 +118,89 @@ class _Assembly:
             if seen is not None:
                 at = index_maps.compose(index_map, regions.window(seen), len(shape))
                 moved = tuple((row[0] - lo, *row[1:]) for row, (lo, _) in zip(at, box, strict=True))
-                pieces.append((seen, self.graph.view(value, regions.lengths(seen), moved)))
-        return _Patchwork(array.dtype, shape, tuple(range(len(shape))), None, tuple(pieces))
+                pieces.append((seen, self.view(value, regions.lengths(seen), moved)))
+        return pieces
 
-    def _broadcast(self, old: int, shape: Shape) -> list[tuple[Box, int]]:
-        if old in self._numbers:
-            return [(regions.whole(shape), self.graph.broadcast(self._numbers[old], shape))]
-        array = self._open[old]
-        return list(self._view(array, shape, index_maps.broadcast_map(array.shape, shape)).pieces)
+    def _broadcast(self, number: int, shape: Shape) -> _Pieces:
+        if number >= 0:
+            return [(regions.whole(shape), self.broadcast(number, shape))]
+        array = self._open[number]
+        return self._pieces(array, shape, index_maps.broadcast_map(array.shape, shape))
 
-    def _passes_on_pieces(self, number: int, node: Node) -> bool:
-        """Whether it is a view or an operation that can be done piece by piece; and does that."""
-        unmade = [self._nodes[each] for each in node.operands if each not in self._numbers]
-        if not unmade or not node.size:
-            return False
-        if isinstance(node.op, View) and _has_unit_slopes(node.op.index_map):
-            made = self._view(self._open[node.operands[0]], node.shape, node.op.index_map)
-        elif isinstance(node.op, Elementwise) and all(x.shape == node.shape for x in unmade):
-            cells: list[tuple[Box, tuple[int, ...]]] = [(regions.whole(node.shape), ())]
-            for operand in node.operands:
-                cells = [
-                    (both, (*(self._cut(x, cell, both) for x in xs), self._cut(value, box, both)))
-                    for box, value in self._broadcast(operand, node.shape)
-                    for cell, xs in cells
-                    if (both := regions.meet(cell, box)) is not None
-                ]
-            pieces = tuple(
-                (box, self.graph.add(node._replace(shape=regions.lengths(box), operands=operands)))
-                for box, operands in cells
-            )
-            made = _Patchwork(node.dtype, node.shape, tuple(range(len(node.shape))), None, pieces)
-        else:
-            return False
-        if len(made.pieces) == 1:
-            self._numbers[number] = made.pieces[0][1]
-        elif len(made.pieces) > MOST_PIECES:
-            self._numbers[number] = self._finish(made)
-        else:
-            self._open[number] = made
-        return True
+    def _made_of(self, node: Node, pieces: _Pieces) -> int:
+        if len(pieces) == 1:
+            return pieces[0][1]
+        array = _Patchwork(node.dtype, node.shape, tuple(range(len(node.shape))), None, pieces)
+        return self._finish(array) if len(pieces) > MOST_PIECES else self._opened(array)
 
-    def _update(self, number: int, node: Node) -> None:
-        assert isinstance(node.op, Update)
-        old_base, old_value = node.operands
-        region, order = node.op.region, node.op.order
-        index_map = _box_map(node)
+    def view_by_pieces(self, op: View, node: Node) -> int | None:
+        if node.operands[0] >= 0 or not node.size or not _has_unit_slopes(op.index_map):
+            return None
+        array = self._open[node.operands[0]]
+        return self._made_of(node, self._pieces(array, node.shape, op.index_map))
+
+    def compute_by_pieces(self, op: Elementwise, node: Node) -> int | None:
+        if {self._open[x].shape for x in node.operands if x < 0} != {node.shape} or not node.size:
+            return None
+        cells: list[tuple[Box, tuple[int, ...]]] = [(regions.whole(node.shape), ())]
+        for operand in node.operands:
+            cells = [
+                (both, (*(self._cut(x, cell, both) for x in xs), self._cut(value, box, both)))
+                for box, value in self._broadcast(operand, node.shape)
+                for cell, xs in cells
+                if (both := regions.meet(cell, box)) is not None
+            ]
+        pieces = [
+            (box, self.add(Node(op, node.dtype, regions.lengths(box), xs))) for box, xs in cells
+        ]
+        return self._made_of(node, pieces)
+
+    def update(self, op: Update, node: Node) -> int:
+        (base, written), shape = node.operands, op.region.shape
+        index_map = _box_map(op, node)
         if index_map is None:
-            base = self.graph.laid_out(self._node(old_base), order)
-            value = self.graph.broadcast(self._node(old_value), region.shape)
-            self._numbers[number] = self._over(base, order, [region], [value], None)
-            return
-        if old_base in self._numbers or not isinstance(self._nodes[old_base].op, Update):
-            array = _Patchwork(node.dtype, node.shape, order, self._node(old_base), ())
+            base = self.laid_out(self._closed(base), op.order)
+            written = self.broadcast(self._closed(written), shape)
+            return self._over(base, op.order, [op.region], [written], None)
+        if base < 0 and isinstance(self.old[~base].op, Update):
+            array = self._open[base]
         else:
-            array = self._open[old_base]
-        target = regions.reach(region.shape, index_map)
+            array = _Patchwork(node.dtype, node.shape, op.order, self._closed(base), [])
+        target = regions.reach(shape, index_map)
         pieces = [
             (rest, self._cut(value, box, rest))
             for box, value in array.pieces
             for rest in regions.without(box, target)
         ]
-        written = self._broadcast(old_value, region.shape)
-        source = _Patchwork(node.dtype, region.shape, (), None, tuple(written))
-        turned = self._view(
-            source, regions.lengths(target), regions.inverse(region.shape, index_map)
-        )
-        for box, value in turned.pieces:
+        source = _Patchwork(node.dtype, shape, (), None, self._broadcast(written, shape))
+        turn = regions.inverse(shape, index_map)
+        for box, value in self._pieces(source, regions.lengths(target), turn):
             pairs = zip(box, target, strict=True)
             pieces.append((tuple((lo + at, hi + at) for (lo, hi), (at, _) in pairs), value))
-        self._open[number] = array._replace(pieces=tuple(self._merged(pieces)))
-        if not self._can_stay_open(number):
-            self._node(number)
+        array = array._replace(pieces=self._merged(pieces))
+        return self._opened(array) if self._can_stay_open(array) else self._finish(array)
 
-    def _merged(self, pieces: list[tuple[Box, int]]) -> list[tuple[Box, int]]:
+    def _merged(self, pieces: _Pieces) -> _Pieces:
         """Neighbours that hold the same number become one."""
-        nodes = self.graph.nodes
-        kept: list[tuple[Box, int]] = []
+        kept: _Pieces = []
         for box, value in pieces:
-            scalar = behind_views(nodes, value)
+            scalar = behind_views(self.nodes, value)
             for place, (other, held) in enumerate(kept if self._is_uniform(value) else []):
-                if behind_views(nodes, held) == scalar and (both := regions.union(box, other)):
-                    kept[place] = both, self.graph.broadcast(scalar, regions.lengths(both))
+                if behind_views(self.nodes, held) == scalar and (both := regions.union(box, other)):
+                    kept[place] = both, self.broadcast(scalar, regions.lengths(both))
                     break
             else:
                 kept.append((box, value))
         return kept
 
-    def _can_stay_open(self, number: int) -> bool:
+    def _can_stay_open(self, array: _Patchwork) -> bool:
         """Whether the next write can join this version, which then never needs to be stored."""
-        array = self._open[number]
-        if not self._readers[number]:
+        if not self.readers[self.current]:
             return False
-        *others, last = [self._nodes[each] for each in self._readers[number]]
-        if not isinstance(last.op, Update) or last.operands[0] != number:
+        *others, last = self.readers[self.current]
+        if not isinstance(last.op, Update) or last.operands[0] != self.current:
             return False
-        index_map = _box_map(last)
+        index_map = _box_map(last.op, last)
         if index_map is None or last.op.order != array.order or len(array.pieces) >= MOST_PIECES:
             return False
         target = regions.reach(last.op.region.shape, index_map)
@@ -239,7 +213,7 @@ class _Assembly:
                 return False
             reach = regions.reach(view.shape, view.op.index_map)
             is_apart = not any(regions.meet(reach, box) for box, _ in array.pieces)
-            is_line = view.size * LINE_SHARE <= (largest or self._nodes[number].size)
+            is_line = view.size * LINE_SHARE <= (largest or last.size)
             if not _has_unit_slopes(view.op.index_map) or not (is_apart or is_line):
                 return False
         return True
@@ -248,7 +222,7 @@ class _Assembly:
         everything = regions.whole(array.shape)
         rest = regions.uncovered(everything, (box for box, _ in array.pieces))
         base = array.base if rest else None
-        pieces = list(array.pieces)
+        pieces = array.pieces
         if base is not None and self._is_uniform(base):
             base, pieces = None, self._merged(self._filled(array, everything))
         strides = index_maps.packed_strides(array.shape, array.order, array.dtype.itemsize)
@@ -256,11 +230,9 @@ class _Assembly:
         values = [value for _, value in pieces]
         if base is None:
             op = Assemble(array.order, tuple(targets), has_base=False)
-            return self.graph.add(Node(op, array.dtype, array.shape, tuple(values)))
+            return self.add(Node(op, array.dtype, array.shape, tuple(values)))
         kept = tuple(regions.region_of(box, strides) for box in rest)
-        return self._over(
-            self.graph.laid_out(base, array.order), array.order, targets, values, kept
-        )
+        return self._over(self.laid_out(base, array.order), array.order, targets, values, kept)
 
     def _over(
         self,
@@ -271,57 +243,44 @@ class _Assembly:
         kept: tuple[Region, ...] | None,
     ) -> int:
         """A small write should be done in place, so a value that would prevent that is stored."""
-        array = self.graph.nodes[base]
+        array = self.nodes[base]
         op = Assemble(order, tuple(targets), has_base=True, kept=kept)
         if op.is_small(array.size):
             for place, (region, value) in enumerate(zip(targets, values, strict=True)):
                 if self._clashes(value, base, order, region, targets):
-                    values[place] = self.graph.stored(value, tuple(range(len(region.shape))))
-        return self.graph.add(Node(op, array.dtype, array.shape, (base, *values)))
+                    values[place] = self.stored(value, tuple(range(len(region.shape))))
+        return self.add(Node(op, array.dtype, array.shape, (base, *values)))
 
     def _clashes(
         self, value: int, base: int, order: Shape, own: Region, targets: list[Region]
     ) -> bool:
-        nodes = self.graph.nodes
-        source = nodes[base].op
-        rank = len(own.shape)
-        packed = index_maps.packed_strides(nodes[base].shape, order, nodes[base].dtype.itemsize)
-
-        def lies_in_base(number: int) -> bool:
-            op = nodes[number].op
-            if isinstance(op, Input) and isinstance(source, Input):
-                return op.array == source.array
-            return number == base
-
+        """Whether the value reads an element of the base that another element's write changes."""
+        memory = alias_class(self.nodes, base)
         pending = [(value, index_maps.identity(own.shape))]
         seen = set(pending)
         while pending and len(seen) < MOST_VISITS:
             number, at = pending.pop()
-            op, _, shape, operands = nodes[number]
-            memory = None
-            if lies_in_base(number):
-                memory = Region(op.offset, (), op.strides) if isinstance(op, Input) else None
-                memory = memory or Region(0, (), packed)
-            elif isinstance(op, Slice | Roll) and lies_in_base(operands[0]):
-                if isinstance(op, Roll):
-                    return True
-                memory = op.region
-            elif isinstance(op, View | Elementwise):
-                for operand in operands:
-                    own_map = index_maps.broadcast_map(nodes[operand].shape, shape)
-                    own_map = op.index_map if isinstance(op, View) else own_map
-                    if (read := (operand, index_maps.compose(own_map, at, rank))) not in seen:
-                        seen.add(read)
-                        pending.append(read)
-            if memory is not None:
-                offset, *strides = index_maps.combine(memory.strides, at, rank, memory.offset)
-                region = Region(offset, own.shape, tuple(strides), memory.moved_by)
-                if regions.clashes(region, own, targets):
-                    return True
+            op, _, _, operands = node = self.nodes[number]
+            holder = operands[0] if isinstance(op, Slice | Roll) else number
+            if alias_class(self.nodes, holder) == memory and (
+                isinstance(op, Roll)
+                or regions.clashes(node.footprint(order, own.shape, at), own, targets)
+            ):
+                return True
+            for x in operands if isinstance(op, View | Elementwise) else ():
+                if (read := (x, node.reading(self.nodes[x], at, len(own.shape)))) not in seen:
+                    seen.add(read)
+                    pending.append(read)
         return bool(pending)
 
 
-def assemble(nodes: list[Node]) -> list[Node]:
-    if not any(_needs_memory(node.op) for node in nodes):
-        return nodes
-    return _Assembly(nodes).graph.nodes
+ASSEMBLE = Rewrite(
+    {
+        Update: _Assembly.update,
+        View: _Assembly.view_by_pieces,
+        Elementwise: _Assembly.compute_by_pieces,
+    },
+    removes=(Update,),
+    is_needed=lambda nodes: any(_needs_memory(node.op) for node in nodes),
+    graph=_Assembly,
+)

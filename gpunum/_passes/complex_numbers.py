@@ -5,8 +5,10 @@ A complex node that is left is an array in memory, or pairs two parts on their w
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from functools import partial
 
+from gpunum._ir import index_maps
 from gpunum._ir.builder import Builder
 from gpunum._ir.nodes import (
     BOOL,
@@ -20,13 +22,11 @@ from gpunum._ir.nodes import (
     View,
     part_dtype,
 )
+from gpunum._ir.rewrite import Rewrite
+from gpunum._ir.verify import COMPLEX_ARITHMETIC
 from gpunum._passes.complex_functions import FUNCTIONS, Complex, Real, choose
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-
-    Rules = Mapping[str, Callable[..., Any]]
-
+Functions = Mapping[str, Callable[..., Real | Complex]]
 _PAIRED = Elementwise("complex")
 
 
@@ -59,25 +59,24 @@ def _cast(value: Real | Complex, node: Node) -> Real | Complex:
     return value.real.cast(dtype)
 
 
-def _elementwise(graph: Builder, node: Node, name: str, functions: Rules) -> int:
+def _elementwise(functions: Functions, graph: Builder, op: Elementwise, node: Node) -> int | None:
+    if node.dtype.kind != "c" and all(graph.nodes[x].dtype.kind != "c" for x in node.operands):
+        return None
     operands = [_operand(graph, each) for each in node.operands]
-    made = _cast(operands[0], node) if node.op == CAST else functions[name](*operands)
+    made = _cast(operands[0], node) if op == CAST else functions[op.name](*operands)
     if isinstance(made, Real):
         return graph.broadcast(made.number, node.shape)
     paired = graph.elementwise("complex", node.dtype, made.real.number, made.imag.number)
     return graph.broadcast(paired, node.shape)
 
 
-def _pairs(graph: Builder, node: Node) -> int:
+def _pairs(graph: Builder, _op: Pairs, node: Node) -> int:
     whole = graph.as_input(node.operands[0])
     op, _, shape, _ = graph.nodes[whole]
     if isinstance(op, Input):
         strides = (*op.strides, node.dtype.itemsize)
         return graph.add(Node(Input(op.array, op.offset, strides), node.dtype, node.shape))
-    rank = len(shape)
-    spread = tuple(
-        (0, *(int(a == axis and n > 1) for a in range(rank + 1))) for axis, n in enumerate(shape)
-    )
+    spread = index_maps.identity((*shape, 1))[:-1]
     real, imag = (
         Real(graph, graph.view(_part(graph, whole, which), (*shape, 1), spread)) for which in (0, 1)
     )
@@ -85,20 +84,9 @@ def _pairs(graph: Builder, node: Node) -> int:
     return choose(is_imag, imag, real).number
 
 
-def in_parts(nodes: list[Node], functions: Rules = FUNCTIONS) -> list[Node]:
-    if not any(node.dtype.kind == "c" for node in nodes):
-        return nodes
-    graph = Builder()
-    numbers: list[int] = []
-    for given in nodes:
-        node = given._replace(operands=tuple(numbers[each] for each in given.operands))
-        kinds = [node.dtype.kind, *(graph.nodes[each].dtype.kind for each in node.operands)]
-        if isinstance(node.op, Elementwise) and "c" in kinds:
-            numbers.append(_elementwise(graph, node, node.op.name, functions))
-        elif isinstance(node.op, Pairs):
-            numbers.append(_pairs(graph, node))
-        elif isinstance(node.op, View):
-            numbers.append(graph.view(node.operands[0], node.shape, node.op.index_map))
-        else:
-            numbers.append(graph.add(node))
-    return graph.nodes
+def in_parts(functions: Functions = FUNCTIONS) -> Rewrite:
+    return Rewrite(
+        {Elementwise: partial(_elementwise, functions), Pairs: _pairs},
+        removes=(COMPLEX_ARITHMETIC, Pairs),
+        is_needed=lambda nodes: any(node.dtype.kind == "c" for node in nodes),
+    )

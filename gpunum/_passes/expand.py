@@ -5,8 +5,8 @@ Where there is nothing to fuse with they stay, and run as the built-in jobs' own
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,22 +18,18 @@ from gpunum._ir.nodes import (
     FLOAT64,
     Assemble,
     Dot,
+    DType,
     Input,
     Node,
     Pack,
     Polynomial,
     Reduce,
-    Result,
     Scalar,
     Scan,
     Slice,
-    View,
+    behind_views,
 )
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
-
-    from gpunum._ir.nodes import DType
+from gpunum._ir.rewrite import Rewrite, Rewriter
 
 _T = TypeVar("_T")
 
@@ -80,10 +76,6 @@ def _before_cast(graph: Builder, number: int) -> int:
     return number
 
 
-def behind_views(nodes: Sequence[Node], number: int) -> int:
-    return nodes[number].operands[0] if isinstance(nodes[number].op, View) else number
-
-
 def _is_in_memory(graph: Builder, number: int) -> bool:
     base = graph.nodes[behind_views(graph.nodes, number)]
     return isinstance(base.op, Input | Reduce | Scan | Dot | Pack | Assemble | Slice)
@@ -94,55 +86,42 @@ def _can_be_stored(graph: Builder, number: int, most: int) -> bool:
     return _is_in_memory(graph, number) or (base.size <= most and not isinstance(base.op, Scalar))
 
 
-def _dot(graph: Builder, node: Node, as_command: bool) -> int:
-    a, b = node.operands
-    space = index_maps.broadcast_shapes(graph.nodes[a].shape, graph.nodes[b].shape)
-    operands = (_before_cast(graph, a), _before_cast(graph, b))
-    most = node.size * space[-1] // WORTH_STORING
-    if as_command and all(_can_be_stored(graph, each, most) for each in operands):
-        return graph.add(node._replace(operands=operands))
+def _dot(graph: Builder, op: Dot, node: Node) -> int:
     wide = FLOAT64 if node.dtype.kind == "f" else node.dtype
     times, total = ("bitwise_and", "any") if wide == BOOL else ("multiply", "sum")
-    products = graph.elementwise(times, wide, graph.cast(a, wide), graph.cast(b, wide))
+    products = graph.elementwise(times, wide, *(graph.cast(each, wide) for each in node.operands))
     return graph.add(
-        Node(Reduce(total, (len(space) - 1,), wide), node.dtype, node.shape, (products,))
+        node._replace(op=Reduce(total, (len(node.shape),), wide), operands=(products,))
     )
 
 
-def _polynomial(graph: Builder, node: Node, as_command: bool, is_last: bool) -> int:
-    assert isinstance(node.op, Polynomial)
+def _polynomial(graph: Builder, op: Polynomial, node: Node) -> int:
     x, p = node.operands
-    (count,) = graph.nodes[p].shape
-    points = _before_cast(graph, x)
-    is_alone = is_last and node.size >= FEWEST_POINTS and _is_in_memory(graph, points)
-    is_long = count > MOST_COEFFICIENTS and _can_be_stored(graph, points, node.size)
-    if as_command and (is_alone or is_long):
-        stored = graph.pack(_before_cast(graph, p), (count,))
-        return graph.add(node._replace(operands=(points, stored)))
-    if (first := node.op.first_number) is None:
-        coefficients = [graph.view(p, (), ((i,),)) for i in range(count)]
+    places = range(graph.nodes[p].size)
+    if (first := op.first_number) is None:
+        coefficients = [graph.view(p, (), ((i,),)) for i in places]
     else:
-        coefficients = [graph.add(Node(Scalar(first + i), node.dtype, ())) for i in range(count)]
-    value = horner(graph.elementwise, node.dtype, coefficients, x, node.op.compensated)
+        coefficients = [graph.add(Node(Scalar(first + i), node.dtype, ())) for i in places]
+    value = horner(graph.elementwise, node.dtype, coefficients, x, op.compensated)
     return graph.broadcast(value, node.shape)
 
 
-def expand(nodes: list[Node], keep_commands: bool) -> list[Node]:
-    if not any(isinstance(node.op, Dot | Polynomial) for node in nodes):
-        return nodes
-    readers = Counter(
-        operand for node in nodes if not isinstance(node.op, Result) for operand in node.operands
-    )
-    graph = Builder()
-    numbers: list[int] = []
-    for old, given in enumerate(nodes):
-        node = given._replace(operands=tuple(numbers[each] for each in given.operands))
-        if isinstance(node.op, Dot):
-            numbers.append(_dot(graph, node, keep_commands))
-        elif isinstance(node.op, Polynomial):
-            numbers.append(_polynomial(graph, node, keep_commands, not readers[old]))
-        elif isinstance(node.op, View):
-            numbers.append(graph.view(node.operands[0], node.shape, node.op.index_map))
-        else:
-            numbers.append(graph.add(node))
-    return graph.nodes
+def _dot_or_command(graph: Builder, op: Dot, node: Node) -> int:
+    space = index_maps.broadcast_shapes(*(graph.nodes[each].shape for each in node.operands))
+    operands = tuple(_before_cast(graph, each) for each in node.operands)
+    if all(_can_be_stored(graph, x, node.size * space[-1] // WORTH_STORING) for x in operands):
+        return graph.add(node._replace(operands=operands))
+    return _dot(graph, op, node)
+
+
+def _polynomial_or_command(graph: Rewriter, op: Polynomial, node: Node) -> int:
+    points, p = (_before_cast(graph, each) for each in node.operands)
+    count = graph.nodes[p].size
+    is_alone = node.size >= FEWEST_POINTS and _is_in_memory(graph, points) and graph.is_last()
+    if is_alone or (count > MOST_COEFFICIENTS and _can_be_stored(graph, points, node.size)):
+        return graph.add(node._replace(operands=(points, graph.pack(p, (count,)))))
+    return _polynomial(graph, op, node)
+
+
+EXPAND_ALL = Rewrite({Dot: _dot, Polynomial: _polynomial}, removes=(Dot, Polynomial))
+EXPAND = Rewrite({Dot: _dot_or_command, Polynomial: _polynomial_or_command})

@@ -1,0 +1,131 @@
+"""Each rewrite, on a small graph."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import gpunum as gn
+from gpunum import _compile
+from gpunum._ir import nodes as ir
+from gpunum._ir.printer import show
+from gpunum._ir.rewrite import Rewrite, rewritten
+from gpunum._passes.assemble import ASSEMBLE
+from gpunum._passes.complex_numbers import in_parts
+from gpunum._passes.expand import EXPAND, EXPAND_ALL
+from gpunum._passes.short_sums import SHORT_SUMS
+
+X = np.ones(8)
+
+
+def graph_of(function, *operands):
+    """As it is decoded. The call must be one segment."""
+    found = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_compile, "rewritten", lambda *x: found.append(x[0]) or rewritten(*x))
+        _compile.program_for.cache_clear()
+        gn.fuse(function, strict=True).explain(*operands)
+    (nodes,) = found
+    return nodes
+
+
+def live(nodes):
+    """Without the nodes that no result needs, which a rewrite leaves to the scheduler."""
+    needed = {n for n, node in enumerate(nodes) if isinstance(node.op, ir.Result)}
+    for number in reversed(range(len(nodes))):
+        needed.update(nodes[number].operands if number in needed else ())
+    new = {old: place for place, old in enumerate(sorted(needed))}
+    return [nodes[n]._replace(operands=tuple(map(new.get, nodes[n].operands))) for n in new]
+
+
+def lines(nodes):
+    """Without the ops' fields."""
+    return re.sub("<.*>", "", show(live(nodes))).splitlines()
+
+
+def kinds(nodes):
+    return Counter(type(node.op) for node in live(nodes))
+
+
+def test_the_driver_passes_on_what_a_rule_returns_and_keeps_the_rest():
+    def cancel(graph, op, node):
+        inner = graph.nodes[node.operands[0]]
+        return inner.operands[0] if op == inner.op == ir.Elementwise("negative") else None
+
+    nodes = graph_of(lambda x: np.negative(-x[::-1]) * np.negative(-x)[::-1], X)
+    assert rewritten(nodes, Rewrite({ir.Dot: cancel})) is nodes
+    assert lines(rewritten(nodes, Rewrite({ir.Elementwise: cancel}))) == [
+        "%0 = Input(): float64[8]",
+        "%1 = Input(): float64[8]",
+        "%2 = View(%1): float64[8]",
+        "%3 = multiply(%0, %2): float64[8]",
+        "%4 = Result(%3): float64[8]",
+    ]
+
+
+def test_a_stencil_and_its_boundary_are_one_write():
+    def diffuse(u):
+        u[1:-1] = u[2:] + u[:-2]
+        u[0] = u[1]
+
+    nodes = graph_of(diffuse, np.ones(100))
+    assert kinds(nodes)[ir.Update] == 2
+    (write,) = (x.op for x in live(rewritten(nodes, ASSEMBLE)) if isinstance(x.op, ir.Assemble))
+    assert [each[:2] for each in write.regions] == [(8, (98,)), (0, (1,))]
+    assert [each[:2] for each in write.kept] == [(792, (1,))]
+
+
+def test_a_small_write_stores_a_value_that_it_would_spoil():
+    def shift(u, start):
+        u[1:5] = u[start : start + 4] * 2
+
+    for start, writes in [(0, 2), (1, 1), (5, 1)]:
+        nodes = rewritten(graph_of(shift, np.ones(100), start), ASSEMBLE)
+        assert kinds(nodes)[ir.Assemble] == writes
+
+
+def test_complex_arithmetic_is_done_on_the_parts():
+    assert lines(rewritten(graph_of(lambda z: (z + z).conj(), X + 0j), in_parts())) == [
+        "%0 = Input(): complex128[8]",
+        "%1 = real(%0): float64[8]",
+        "%2 = imag(%0): float64[8]",
+        "%3 = add(%1, %1): float64[8]",
+        "%4 = add(%2, %2): float64[8]",
+        "%5 = negative(%4): float64[8]",
+        "%6 = complex(%3, %5): complex128[8]",
+        "%7 = Result(%6): complex128[8]",
+    ]
+
+
+def test_a_product_is_written_out_if_there_is_something_to_fuse():
+    a = np.ones((40, 40))
+    alone = graph_of(lambda a, x: gn.matvec(a, x), a, a[0].copy())
+    assert kinds(rewritten(alone, EXPAND))[ir.Dot] == 1
+    assert lines(rewritten(alone, EXPAND_ALL))[2:4] == [
+        "%2 = multiply(%0, %1): float64[40, 40]",
+        "%3 = Reduce(%2): float64[40]",
+    ]
+    fusing = kinds(rewritten(graph_of(lambda a: gn.matvec(-a, a[0]), a), EXPAND))
+    assert (fusing[ir.Dot], fusing[ir.Reduce]) == (0, 1)
+
+
+def test_a_polynomial_is_written_out_if_there_is_something_to_fuse():
+    x = np.ones(5000)
+    assert kinds(rewritten(graph_of(lambda x: gn.polyval([1, 2, 3], x), x), EXPAND))[ir.Polynomial]
+    nodes = live(rewritten(graph_of(lambda x: -gn.polyval([1, 2, 3], x), x), EXPAND))
+    names = [node.op.name for node in nodes if isinstance(node.op, ir.Elementwise)]
+    assert names == ["multiply_add", "multiply_add", "negative"]
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "sums"),
+    [
+        (lambda x: -(x[:, None] - x).sum(2), (50, 3), 0),
+        (lambda x: (x[:, None] - x).sum(2), (50, 3), 1),  # it is stored anyway
+        (lambda x: -(x[:, None] - x).sum(2), (50, 17), 1),  # it is added up in lanes
+        (lambda x: -(x * x).sum(1), (50, 3), 1),  # it is smaller than its source
+    ],
+)
+def test_a_short_sum_over_pairs_is_computed_in_line(function, shape, sums):
+    assert kinds(rewritten(graph_of(function, np.ones(shape)), SHORT_SUMS))[ir.Reduce] == sums
