@@ -225,7 +225,7 @@ def nearest_centres(xp, put):
     return traced(xp, formula)(put(numbers((65_601, 2), "f8")), put(numbers((19, 2), "f8")))
 
 
-def joined_sums(shape, axis, dtype):
+def fused_sums(shape, axis, dtype):
     def formula(x, w):
         weighted = x * w
         sums = (weighted * x).sum(axis), (weighted * x * x).sum(axis)
@@ -240,10 +240,10 @@ def joined_sums(shape, axis, dtype):
 
 
 CASES |= {
-    "joined sums along": joined_sums((600_001,), 0, "f4"),
-    "joined sums of rows": joined_sums((5, 1032), 1, "f8"),
-    "joined sums short": joined_sums((4201, 12), 1, "f8"),
-    "joined sums across": joined_sums((1030, 8), 0, "f4"),
+    "fused sums along": fused_sums((600_001,), 0, "f4"),
+    "fused sums of rows": fused_sums((5, 1032), 1, "f8"),
+    "fused sums short": fused_sums((4201, 12), 1, "f8"),
+    "fused sums across": fused_sums((1030, 8), 0, "f4"),
 }
 
 

@@ -25,7 +25,7 @@ ONE_OF_EACH_SKELETON = [
     "running multiply of f8 of one sequence",
     "scatters to 7 places",
     "nearest centres",
-    "joined sums of rows",
+    "fused sums of rows",
 ]
 
 

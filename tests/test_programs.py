@@ -82,7 +82,7 @@ def test_sound_programs_run():
             "scalars": (Parameter(False, 0),),
             "inputs": (READ._replace(dtype=np.dtype("u1")),),
         },
-        {"joined": COPY, "boxes": 2},
+        {"fused": COPY, "fused_commands": 2},
     ],
     ids=lambda fault: "-".join(fault),
 )

@@ -209,7 +209,7 @@ static gn_values yield_formula(const gn_cpu_map *map, const gn_box *box, gn_layo
     const gn_formula *formula = job->formula;
     const gn_dtype dtype = formula->output_dtype[0];
     const int64_t bytes = gn_box_size(box) * gn_dtype_size(map->dtype);
-    // The terms of joined sums would not fit `room`, so they go after the registers.
+    // The terms of fused sums would not fit `room`, so they go after the registers.
     char *values = job->reduction->sums ? scratch->extra + gn_formula_bytes(formula) : room;
     char *computed[GN_MAX_OUTPUTS] = {NULL};
     for (int i = 0; i < formula->outputs; i++) {

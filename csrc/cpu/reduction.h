@@ -17,7 +17,7 @@ static inline bool gn_outgrows_cache(const gn_plan *plan) {
     return gn_box_size(&plan->whole) > 1 << 18;
 }
 
-// Reduces the map's values into the plan's outputs. For joined sums, the map yields the box's terms
+// Reduces the map's values into the plan's outputs. For fused sums, the map yields the box's terms
 // of one sum after those of another, packed, as if the box had more outer indices.
 gn_status gn_cpu_run_reduction(const gn_call *call, const gn_cpu_map *map,
                                const gn_reduction *reduction);

@@ -97,21 +97,21 @@ static void read_reduction(gnpy_reader *reader, PyObject *record, gn_command *co
 
 static bool read_command(gnpy_reader *reader, PyObject *record, gn_command *command);
 
-static void read_joined(gnpy_reader *reader, PyObject *record, gn_command *command) {
-    PyObject *joined = gnpy_field(reader, record, "joined");
-    command->boxes = gnpy_count_field(record, "boxes");
-    command->joined = joined ? gnpy_reader_room(reader, 1, sizeof *command) : NULL;
-    if (command->joined) {
-        read_command(reader, joined, command->joined);
+static void read_fused(gnpy_reader *reader, PyObject *record, gn_command *command) {
+    PyObject *fused = gnpy_field(reader, record, "fused");
+    command->fused_commands = gnpy_count_field(record, "fused_commands");
+    command->fused = fused ? gnpy_reader_room(reader, 1, sizeof *command) : NULL;
+    if (command->fused) {
+        read_command(reader, fused, command->fused);
     }
 }
 
-static void read_together(gnpy_reader *reader, PyObject *record, gn_together *together) {
-    PyObject *kernel = gnpy_field(reader, record, "together");
+static void read_fused_kernel(gnpy_reader *reader, PyObject *record, gn_fused_kernel *fused) {
+    PyObject *kernel = gnpy_field(reader, record, "fused_kernel");
     if (kernel) {
-        together->batch = gnpy_integers_field(reader, kernel, "batches", &together->boxes);
-        together->cuda_type = gnpy_text_field(reader, kernel, "name");
-        together->cuda_definition = gnpy_text_field(reader, kernel, "source");
+        fused->batch = gnpy_integers_field(reader, kernel, "batches", &fused->boxes);
+        fused->cuda_type = gnpy_text_field(reader, kernel, "name");
+        fused->cuda_definition = gnpy_text_field(reader, kernel, "source");
     }
 }
 
@@ -147,8 +147,8 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
     PyObject *coefficients = NULL;
     switch (command->kind) {
     case GN_MAP:
-        read_joined(reader, record, command);
-        read_together(reader, record, &command->together);
+        read_fused(reader, record, command);
+        read_fused_kernel(reader, record, &command->fused_kernel);
         command->is_optional = gnpy_integer_field(record, "is_optional");
         break;
     case GN_ARANGE:
@@ -156,7 +156,7 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
         break;
     case GN_REDUCE:
         read_reduction(reader, record, command);
-        read_joined(reader, record, command);
+        read_fused(reader, record, command);
         break;
     case GN_DOT:
         command->reduce = gn_dot_job(gnpy_dtype_field(record, "dtype"));

@@ -185,11 +185,11 @@ static bool reads_tables(const gn_command *first, int count) {
     return reads;
 }
 
-static gn_status run_together(const execution *now, const gn_command *first) {
-    const gn_together *together = &first->together;
+static gn_status run_fused_kernel(const execution *now, const gn_command *first) {
+    const gn_fused_kernel *kernel = &first->fused_kernel;
     int operand_count = 1;
     int scalars_in_all = 1;
-    for (int i = 0; i < together->boxes; i++) {
+    for (int i = 0; i < kernel->boxes; i++) {
         operand_count += first[i].inputs + first[i].outputs;
         scalars_in_all += scalar_count(&first[i]);
     }
@@ -198,11 +198,11 @@ static gn_status run_together(const execution *now, const gn_command *first) {
     gn_bits scalars[scalars_in_all];
     gn_box_operand *operand = operands;
     gn_bits *scalar = scalars;
-    for (int i = 0; i < together->boxes; i++) {
+    for (int i = 0; i < kernel->boxes; i++) {
         const gn_command *box = &first[i];
         boxes[i] = (gn_box_job){.space = &box->space,
                                 .elements = gn_box_size(&box->plan.whole),
-                                .batch = (int)together->batch[i],
+                                .batch = (int)kernel->batch[i],
                                 .operands = box->inputs + box->outputs,
                                 .operand = operand,
                                 .scalars = scalar_count(box),
@@ -213,9 +213,9 @@ static gn_status run_together(const execution *now, const gn_command *first) {
         gather_scalars(now->run, box, scalar);
         scalar += boxes[i].scalars;
     }
-    return gn_cuda_boxes(now->call, &(gn_boxes_job){together->cuda_type, together->cuda_definition,
-                                                    together->boxes, boxes,
-                                                    reads_tables(first, together->boxes)});
+    return gn_cuda_boxes(now->call,
+                         &(gn_boxes_job){kernel->cuda_type, kernel->cuda_definition, kernel->boxes,
+                                         boxes, reads_tables(first, kernel->boxes)});
 }
 
 static double work_of(const gn_cost *cost) {
@@ -237,27 +237,27 @@ static void begin_progress(const execution *now, const gn_command *first, int co
 
 // Only a GPU follows seams, and only in arrays that are there. A result that is also an argument
 // would need the commands in their order.
-static bool runs_joined(const execution *now, const gn_command *command) {
+static bool runs_fused(const execution *now, const gn_command *command) {
     const bool on_cpu = now->call->device == GN_CPU;
-    return command->joined && !now->run->in_place &&
-           (on_cpu ? command->kind == GN_REDUCE : is_on_gpu(now, command->joined, 1));
+    return command->fused && !now->run->in_place &&
+           (on_cpu ? command->kind == GN_REDUCE : is_on_gpu(now, command->fused, 1));
 }
 
 // Runs the next command, or several at once, and moves past all that it covered.
 static gn_status run_next(execution *now) {
     gn_command *command = &now->run->program->command[now->next];
-    int count = command->together.boxes;
+    int count = command->fused_kernel.boxes;
     gn_status status = NULL;
     if (count && is_on_gpu(now, command, count)) {
         begin_progress(now, command, count);
-        status = run_together(now, command);
+        status = run_fused_kernel(now, command);
     } else {
-        gn_command *chosen = runs_joined(now, command) ? command->joined : command;
+        gn_command *chosen = runs_fused(now, command) ? command->fused : command;
         const gn_cpu_figures figures = {now->threads, gn_simd_vector_bytes()};
         if (now->call->device == GN_CPU) {
             now->call->options.cpu_threads = gn_useful_threads(&chosen->cost, figures);
         }
-        count = chosen == command ? 1 : command->boxes;
+        count = chosen == command ? 1 : command->fused_commands;
         begin_progress(now, command, count);
         status = now->rehearses && command->kind == GN_CHECK ? NULL : run_command(now, chosen);
     }
@@ -422,6 +422,6 @@ void gn_program_forget_runs(gn_program *program) {
     for (gn_command *command = program->command; command < program->command + program->commands;
          command++) {
         gn_cuda_free_replay(command->replay);
-        gn_cuda_free_replay(command->joined ? command->joined->replay : NULL);
+        gn_cuda_free_replay(command->fused ? command->fused->replay : NULL);
     }
 }

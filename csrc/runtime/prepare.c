@@ -42,27 +42,28 @@ static void add_cost(gn_cost *total, const gn_command *command) {
     }
 }
 
-static gn_status prepare_joined(gn_program *program, int first) {
+static gn_status prepare_fused(gn_program *program, int first) {
     const gn_command *box = &program->command[first];
-    gn_command *joined = box->joined;
-    if (box->boxes < 1 || box->boxes > program->commands - first || joined->kind != box->kind) {
-        return gn_invalid_program("commands are joined that do not exist");
+    gn_command *fused = box->fused;
+    if (box->fused_commands < 1 || box->fused_commands > program->commands - first ||
+        fused->kind != box->kind) {
+        return gn_invalid_program("commands are fused that do not exist");
     }
-    gn_status status = gn_verify_command(program, joined);
+    gn_status status = gn_verify_command(program, fused);
     if (!status) {
-        joined->cost = gn_command_cost(joined, NULL);
-        plan(program, joined, first + box->boxes == program->commands);
+        fused->cost = gn_command_cost(fused, NULL);
+        plan(program, fused, first + box->fused_commands == program->commands);
     }
     return status;
 }
 
 // Their kernel counts elements and bytes in ints.
-static gn_status check_together(const gn_program *program, int first) {
-    const gn_together *together = &program->command[first].together;
-    bool fits = together->boxes <= GN_MAX_BOXES && together->boxes <= program->commands - first;
-    for (int i = 0; fits && i < together->boxes; i++) {
+static gn_status check_fused_kernel(const gn_program *program, int first) {
+    const gn_fused_kernel *kernel = &program->command[first].fused_kernel;
+    bool fits = kernel->boxes <= GN_MAX_BOXES && kernel->boxes <= program->commands - first;
+    for (int i = 0; fits && i < kernel->boxes; i++) {
         const gn_command *box = &program->command[first + i];
-        fits = box->kind == GN_MAP && together->batch[i] > 0 && together->batch[i] < INT8_MAX &&
+        fits = box->kind == GN_MAP && kernel->batch[i] > 0 && kernel->batch[i] < INT8_MAX &&
                gn_box_size(&box->plan.whole) < INT32_MAX / 2;
         for (int access = 0; fits && access < box->inputs + box->outputs; access++) {
             const gn_extent extent = gn_access_extent(box, access);
@@ -80,7 +81,7 @@ static gn_status prepare_command(gn_program *program, int number) {
         return status;
     }
     if (command->kind == GN_REDUCE && command->reduce.reduction.sums) {
-        return gn_invalid_program("joined sums lack a command for each, which streaming needs");
+        return gn_invalid_program("fused sums lack a command for each, which streaming needs");
     }
     command->cost = gn_command_cost(command, program->buffer);
     add_cost(&program->cost, command);
@@ -89,7 +90,7 @@ static gn_status prepare_command(gn_program *program, int number) {
                               command->kind == GN_DOT || command->kind == GN_ARANGE;
     plan(program, command, number + 1 == program->commands);
     program->whole_bytes = gn_max(program->whole_bytes, gn_least_workspace(command));
-    return command->joined ? prepare_joined(program, number) : NULL;
+    return command->fused ? prepare_fused(program, number) : NULL;
 }
 
 gn_status gn_program_prepare(gn_program *program) {
@@ -118,8 +119,8 @@ gn_status gn_program_prepare(gn_program *program) {
     }
     program->launches = program->commands;
     for (int i = 0; !status && i < program->commands; i++) {
-        status = check_together(program, i);
-        program->launches -= (int)gn_max(program->command[i].together.boxes - 1, 0);
+        status = check_fused_kernel(program, i);
+        program->launches -= (int)gn_max(program->command[i].fused_kernel.boxes - 1, 0);
     }
     const gn_command *only = program->commands == 1 ? program->command : NULL;
     program->cost.read_in_place = !status && only && only->kind == GN_REDUCE && !only->formula &&

@@ -98,13 +98,14 @@ typedef struct {
     gn_error_kind kind;
 } gn_check_command;
 
-// The kernel with which a GPU takes this map and the next few, which are the boxes of one write.
+// The kernel with which a GPU takes this map and the next few: the boxes of one write, or two
+// maps that share an input.
 typedef struct {
     int boxes;
     const int64_t *batch; // for each
     const char *cuda_type;
     const char *cuda_definition;
-} gn_together;
+} gn_fused_kernel;
 
 typedef struct gn_command {
     gn_command_kind kind;
@@ -124,9 +125,9 @@ typedef struct gn_command {
     };
     // Rolls cut a map into boxes, each a command of its own. The first may offer them all as one,
     // with seams, which saves a GPU the launches. So may the first of a few sums.
-    struct gn_command *joined;
-    int boxes;
-    gn_together together;
+    struct gn_command *fused;
+    int fused_commands;
+    gn_fused_kernel fused_kernel;
     bool is_optional; // it copies to a table, and its input stays as it is while that is read
 
     // Room for the plan: an operand for each access, and gn_plan_words.

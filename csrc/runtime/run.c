@@ -110,7 +110,7 @@ static bool numbers_suit(const gn_run *run, const gn_command *command) {
         suit &= moved <= (gn_bits)access->farthest &&
                 (moved & (gn_bits)(gn_dtype_size(access->dtype) - 1)) == 0;
     }
-    return suit && (!command->joined || numbers_suit(run, command->joined));
+    return suit && (!command->fused || numbers_suit(run, command->fused));
 }
 
 gn_status gn_run_check_numbers(const gn_run *run) {

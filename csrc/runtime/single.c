@@ -17,8 +17,8 @@ void gn_single_begin(gn_single *single, gn_command_kind kind) {
     command->outputs = 0;
     command->access = single->access;
     command->formula = NULL;
-    command->joined = NULL;
-    command->together.boxes = 0;
+    command->fused = NULL;
+    command->fused_kernel.boxes = 0;
     command->is_optional = false;
     command->operands = single->operands;
     command->words = single->words;

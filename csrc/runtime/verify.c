@@ -245,7 +245,7 @@ static fault check_sums(const gn_command *command) {
     for (int i = 1; fit && i < reduction->sums; i++) {
         fit = command->formula->output_dtype[i] == command->formula->output_dtype[0];
     }
-    return fit ? NULL : "reductions are joined that are no sums of one dtype";
+    return fit ? NULL : "reductions are fused that are no sums of one dtype";
 }
 
 static fault check_scan(const gn_command *command) {

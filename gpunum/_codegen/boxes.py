@@ -1,16 +1,13 @@
-"""The CUDA source that takes all the boxes of a write in one launch, for kernels/map/boxes.cuh."""
+"""The CUDA source that takes several maps, each a box, in one launch, for kernels/map/boxes.cuh."""
 
 from __future__ import annotations
 
-import hashlib
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpunum._codegen.cuda import symbol
-
-if TYPE_CHECKING:
-    from gpunum._codegen.formula import Formula
-    from gpunum._ir.nodes import DType
+from gpunum._codegen.cuda import named, symbol
+from gpunum._codegen.formula import Formula
+from gpunum._ir.nodes import DType
 
 
 class BoxForm(NamedTuple):
@@ -23,7 +20,7 @@ class BoxForm(NamedTuple):
     """The inputs and then the output, each with the first of them that has its strides."""
 
 
-class Together(NamedTuple):
+class Kernel(NamedTuple):
     name: str
     source: str
     batches: tuple[int, ...]
@@ -60,7 +57,7 @@ def _branch(number: int, box: BoxForm) -> str:
 
 
 @lru_cache(maxsize=256)
-def together(boxes: tuple[BoxForm, ...], take_turns: bool) -> Together:
+def kernel_for(boxes: tuple[BoxForm, ...], take_turns: bool) -> Kernel:
     """The last box should be the largest, since it is tried first."""
     members = "\n".join(
         f"    Box<{box.rank}, {len(box.operands)}> box{n};\n    {box.formula.name} map{n};"
@@ -71,5 +68,4 @@ def together(boxes: tuple[BoxForm, ...], take_turns: bool) -> Together:
     source += _TEMPLATE.format(
         count=len(boxes), turns=_TURNS * take_turns, members=members, branches=branches
     )
-    name = f"Boxes_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
-    return Together(name, source.replace("NAME", name), tuple(box.batch for box in boxes))
+    return Kernel(*named("Boxes", source), tuple(box.batch for box in boxes))

@@ -67,6 +67,12 @@ def symbol(dtype: DType) -> str:
     return f"GN_{dtype.name.upper()}"
 
 
+def named(kind: str, source: str) -> tuple[str, str]:
+    """A name that only this source has, and the source with that in place of NAME."""
+    name = f"{kind}_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
+    return name, source.replace("NAME", name)
+
+
 def _exact(instructions: Sequence[Instruction], instruction: Instruction) -> Statement:
     op, dtype, operands, uniform = instruction
     operation = OPERATIONS[op]
@@ -281,6 +287,5 @@ def definition(
     members = [f"    gn_bits scalar[{body.scalars}];\n"] if body.scalars else []
     members += [*body.functions, *_methods(inputs, declared, lines, result)]
     source = "struct NAME {\n" + "\n".join(members) + "};\n"
-    name = f"Formula_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     seconds = SKELETON_SECONDS + SECONDS_PER_WEIGHT * body.weight()
-    return Definition(name, source.replace("NAME", name), seconds)
+    return Definition(*named("Formula", source), seconds)

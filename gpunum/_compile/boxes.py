@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Container, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gpunum._compile.commands import Seam
-from gpunum._ir.nodes import Roll
+from gpunum._ir.index_maps import IndexMap, Shape
+from gpunum._ir.nodes import Node, Roll
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterator, Sequence
-
     from gpunum._compile.schedule import Pass
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.nodes import Node
 
-SHORTEST_ROW = 128  # below this, a space is walked as one flat sequence
-SHORTEST_JOINED_ROW = 32  # below this, most of a warp would be idle
 MAX_BOXES = 128  # that rolls may cut a pass into
-MAX_SEAMS = 4  # as in csrc/core/plan.h
-OUTER, INNER = 0, 2  # as in kernels/portable/order.h
+
+Cuts = dict[int, set[int]]
+"""For each axis, the indices at which a rolled input jumps."""
 
 
 def between_cuts(each: Pass) -> Iterator[tuple[Shape, Shape]]:
@@ -43,65 +39,31 @@ def through_roll(roll: Node, at: IndexMap, origin: Shape) -> IndexMap:
     return tuple(rows)
 
 
-def _size(shape: Shape, axes: Shape) -> int:
-    return math.prod(shape[axis] for axis in axes)
-
-
-def _row_start(shape: Shape, order: Shape, strides: Sequence[Shape], cut: Container[int]) -> int:
-    """How many axes come before the longest row along which every operand has one stride. Only a
-    row's slowest axis may be `cut`."""
-    axes = [axis for axis in order if shape[axis] != 1]
-    for slower, faster in reversed(list(itertools.pairwise(axes))):
+def outer_axes(
+    shape: Shape, order: Shape, strides: Sequence[Shape], cut: Container[int], shortest: int
+) -> int | None:
+    """How many axes come before the longest row along which every operand has one stride; or None
+    if that is shorter than `shortest`. Only a row's slowest axis may be `cut`."""
+    start = 0
+    for slower, faster in itertools.pairwise(axis for axis in order if shape[axis] != 1):
         if faster in cut or any(each[slower] != each[faster] * shape[faster] for each in strides):
-            return order.index(slower) + 1
-    return 0
-
-
-def outer_axes(shape: Shape, order: Shape, strides: Sequence[Shape]) -> int:
-    """How many axes number the rows of a box whose operands have these strides."""
-    start = _row_start(shape, order, strides, ())
-    return start if _size(shape, order[start:]) >= SHORTEST_ROW else 0
-
-
-def joined_outer_axes(each: Pass, order: Shape, strides: Sequence[Shape]) -> int | None:
-    """The same for all the boxes as one; None if its rows would be too short."""
-    start = _row_start(each.shape, order, strides, each.cuts)
-    return start if _size(each.shape, order[start:]) >= SHORTEST_JOINED_ROW else None
-
-
-def seams(
-    each: Pass, order: Shape, outer: int, offset_from: Callable[[Shape], int]
-) -> tuple[Seam, ...]:
-    """Where an input wraps around. `offset_from` gives its offset in the box with an origin."""
-    found = []
-    for place, axis in enumerate(order):
-        group, end = (OUTER, outer) if place < outer else (INNER, len(order))
-        slope = _size(each.shape, order[place + 1 : end])
-        cuts = [0, *sorted(each.cuts.get(axis, ()))]
-        offsets = [offset_from(tuple(cut * (a == axis) for a in range(len(order)))) for cut in cuts]
-        for cut, (before, after) in zip(cuts[1:], itertools.pairwise(offsets), strict=True):
-            if before != after:
-                found.append(Seam(group, each.shape[axis] * slope, cut * slope, after - before))
-    return tuple(found)
+            start = order.index(slower) + 1
+    return start if math.prod(shape[axis] for axis in order[start:]) >= shortest else None
 
 
 def rolls_fit(roll: Node, readers: Sequence[tuple[Pass, IndexMap]]) -> bool:
-    cuts: dict[Pass, dict[int, set[int]] | None] = {}
+    cuts: dict[Pass, Cuts | None] = {}
     for reader, at in readers:
-        found = cuts[reader] = cuts_with(roll, reader, at, cuts.get(reader))
-        if found is None or (
-            found and math.prod(len(each) + 1 for each in found.values()) > MAX_BOXES
-        ):
+        cuts[reader] = cuts_with(roll, reader, at, cuts.get(reader) or reader.cuts)
+        if cuts[reader] is None:
             return False
     return True
 
 
-def cuts_with(
-    roll: Node, reader: Pass, at: IndexMap, so_far: dict[int, set[int]] | None = None
-) -> dict[int, set[int]] | None:
+def cuts_with(roll: Node, reader: Pass, at: IndexMap, so_far: Cuts) -> Cuts | None:
     """The pass's cuts if it read the roll too; None if that cannot be done in boxes."""
     assert isinstance(roll.op, Roll)
-    cuts = dict(so_far or reader.cuts)
+    cuts = dict(so_far)
     for shift, (start, *slopes) in zip(roll.op.shifts, at, strict=True):
         moving = [axis for axis, slope in enumerate(slopes) if slope]
         if shift == 0 or not moving:
@@ -109,11 +71,9 @@ def cuts_with(
         axis, slope = moving[0], slopes[moving[0]]
         # The first index that lies on the other side of the shift.
         cut = -((start - shift) // slope) if slope > 0 else (start - shift) // -slope + 1
-        is_uncut = (
-            axis in reader.uncut or len(reader.roots) > 1
-        )  # a scatter's values keep their order
+        is_uncut = axis in reader.uncut or len(reader.roots) > 1  # a scatter keeps its order
         if len(moving) > 1 or (0 < cut < reader.shape[axis] and is_uncut):
             return None
         if 0 < cut < reader.shape[axis]:
             cuts[axis] = {*cuts.get(axis, ()), cut}
-    return cuts
+    return cuts if math.prod(len(each) + 1 for each in cuts.values()) <= MAX_BOXES else None

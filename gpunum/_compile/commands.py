@@ -5,15 +5,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from types import SimpleNamespace
+from typing import ClassVar, NamedTuple, dataclass_transform
 
 from gpunum import _core
-
-if TYPE_CHECKING:
-    from gpunum._codegen.boxes import Together
-    from gpunum._codegen.formula import Formula
-    from gpunum._ir.index_maps import Shape
-    from gpunum._ir.nodes import DType
+from gpunum._codegen.boxes import Kernel
+from gpunum._codegen.formula import Formula
+from gpunum._ir.index_maps import Shape
+from gpunum._ir.nodes import DType
 
 
 class Role(IntEnum):
@@ -47,6 +46,7 @@ class Buffer:
     shape: Shape = ()
     strides: Shape = ()
     lies_in: int = -1
+    is_given: bool = False
 
 
 class Space(NamedTuple):
@@ -81,58 +81,57 @@ class Parameter(NamedTuple):
     bits: int = 0
 
 
-@dataclass(kw_only=True)
-class Command:
+@dataclass_transform(kw_only_default=True)
+class _Record:
     kind: ClassVar[Kind]
-    space: Space = Space()  # noqa: RUF009 - a tuple is immutable
+
+    def __init_subclass__(cls, kind: Kind = Kind.MAP) -> None:
+        dataclass(kw_only=True)(cls).kind = kind
+
+
+class Command(_Record):
+    space: Space = Space()
+    origin: Shape = ()
+    """Of its box, in the space of its pass."""
     inputs: tuple[Access, ...] = ()
     outputs: tuple[Access, ...] = ()
     formula: Formula | None = None
     scalars: tuple[Parameter, ...] = ()
+    fused: Command | None = None
+    fused_commands: int = 0
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.inputs + self.outputs
 
 
-@dataclass(kw_only=True)
-class Map(Command):
-    kind = Kind.MAP
-    joined: Map | None = None
-    boxes: int = 0
-    together: Together | None = None
+class Map(Command, kind=Kind.MAP):
+    fused_kernel: Kernel | None = None
     is_optional: bool = False
 
 
-@dataclass(kw_only=True)
-class Arange(Command):
-    kind = Kind.ARANGE
+class Arange(Command, kind=Kind.ARANGE):
+    pass
 
 
-@dataclass(kw_only=True)
-class Reduce(Command):
-    kind = Kind.REDUCE
+class Reduce(Command, kind=Kind.REDUCE):
     name: str
     dtype: DType
     ddof: float = 0
-    joined: Reduce | None = None
-    boxes: int = 0
 
 
-@dataclass(kw_only=True)
-class Dot(Command):
-    kind = Kind.DOT
+class Dot(Command, kind=Kind.DOT):
     dtype: DType
 
 
-@dataclass(kw_only=True)
-class Poly(Command):
-    kind = Kind.POLY
+class Poly(Command, kind=Kind.POLY):
     coefficients: Access
     count: int
     dtype: DType
     compensated: bool
 
 
-@dataclass(kw_only=True)
-class Integrate(Command):
-    kind = Kind.INTEGRATE
+class Integrate(Command, kind=Kind.INTEGRATE):
     rtol: int
     atol: int
     limit: int
@@ -150,33 +149,19 @@ class Integrate(Command):
     first_regions: int = 0
 
 
-@dataclass(kw_only=True)
-class Check(Command):
-    kind = Kind.CHECK
+class Check(Command, kind=Kind.CHECK):
     flag: int
     failure: str
     error: type[Exception]
 
 
-@dataclass(kw_only=True)
-class Scan(Command):
-    kind = Kind.SCAN
+class Scan(Command, kind=Kind.SCAN):
     op: int
 
 
-@dataclass(kw_only=True)
-class Scatter(Command):
-    kind = Kind.SCATTER
+class Scatter(Command, kind=Kind.SCATTER):
     op: int
     length: int
-
-
-class _Record(NamedTuple):
-    buffers: tuple[Buffer, ...]
-    commands: tuple[Command, ...]
-    compile_seconds: float
-    longest_compile_seconds: float
-    calls_scipy: bool
 
 
 class ProgramBuilder:
@@ -194,9 +179,9 @@ class ProgramBuilder:
         """Has C verify the program and prepare it."""
         formulas = {each.formula for each in self.commands if each.formula}
         seconds = [each.compile_seconds for each in formulas]
-        record = _Record(
-            tuple(self.buffers),
-            tuple(self.commands),
+        record = SimpleNamespace(
+            buffers=tuple(self.buffers),
+            commands=tuple(self.commands),
             compile_seconds=sum(seconds),
             longest_compile_seconds=max(seconds, default=0),
             calls_scipy=any(each.calls_scipy for each in formulas),

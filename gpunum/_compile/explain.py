@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpunum._ir.nodes import Assemble, Dot, Polynomial, Reduce, Scan, Scatter
-
-if TYPE_CHECKING:
-    from gpunum._codegen.formula import Formula
-    from gpunum._ir.index_maps import Shape
-    from gpunum._ir.nodes import Node
+from gpunum._codegen.formula import Formula
+from gpunum._compile.commands import Command
+from gpunum._ir.index_maps import Shape
+from gpunum._ir.nodes import Assemble, Dot, Node, Polynomial, Reduce, Scan, Scatter
 
 MOST_SEGMENTS = 12  # that are listed
 LONGEST_ROUND = 12  # passes
@@ -23,8 +21,12 @@ class Summary(NamedTuple):
     reduced: Shape
     inputs: int
     outputs: list[Node]
-    formulas: tuple[Formula, ...]
+    commands: list[Command]
     in_place: bool = False
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return list(dict.fromkeys(each.formula for each in self.commands if each.formula))
 
 
 class Notes(NamedTuple):

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpunum._codegen.formula import formula_of
+from gpunum import _core
+from gpunum._codegen.formula import Formula, formula_of
 from gpunum._codegen.instructions import Instruction
-from gpunum._compile import boxes, commands, complex_accesses, together
-from gpunum._compile.commands import Access, Parameter, Role, Space
+from gpunum._compile import boxes, commands
+from gpunum._compile.commands import Access, Command, Parameter, Role, Space
 from gpunum._compile.explain import Notes, Summary
+from gpunum._compile.horizontal import Group, fuse_horizontally
 from gpunum._compile.memory import Memory, spare_table_copies
-from gpunum._compile.schedule import Read
-from gpunum._compile.sums import join_sums
+from gpunum._compile.schedule import Pass, Read, Schedule
 from gpunum._ir import index_maps, regions
+from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import (
     BOOL,
     Address,
@@ -24,6 +26,7 @@ from gpunum._ir.nodes import (
     Elementwise,
     Input,
     Iota,
+    Node,
     Pack,
     Polynomial,
     Reduce,
@@ -31,32 +34,22 @@ from gpunum._ir.nodes import (
     Scan,
     Scatter,
     Slice,
+    part_dtype,
 )
+from gpunum._ir.operations import PARTS
+from gpunum._ir.regions import Region
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from gpunum import _core
-    from gpunum._codegen.formula import Formula
-    from gpunum._compile.schedule import Pass, Schedule
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.nodes import Node
-    from gpunum._ir.regions import Region
+SHORTEST_ROW = 128  # below this, a space is walked as one flat sequence
 
 
 class _Work(NamedTuple):
     """What a pass computes for one element."""
 
     instructions: list[Instruction]
-    roots: list[int]
+    roots: tuple[int, ...]
     """The instructions that it stores, or hands to its reduction or command."""
     inputs: list[Read]
     scalars: tuple[Parameter, ...]
-
-
-def _through(memory: Access, at: IndexMap, rank: int) -> Access:
-    offset, *strides = index_maps.combine(memory.strides, at, rank, memory.offset)
-    return Access(memory.buffer, memory.dtype, offset, tuple(strides), *memory[4:])
 
 
 def _region_of(memory: Access, region: Region, elements: int) -> Access:
@@ -64,26 +57,35 @@ def _region_of(memory: Access, region: Region, elements: int) -> Access:
     access = Access(memory.buffer, memory.dtype, region.offset, region.strides)
     if region.moved_by is None:
         return access
-    span = sum(
-        (n - 1) * abs(stride) for n, stride in zip(region.shape, region.strides, strict=True)
-    )
-    farthest = (elements - 1) * memory.dtype.itemsize - span
+    farthest = (elements - 1) * memory.dtype.itemsize - regions.span(region.shape, region.strides)
     return access._replace(farthest=farthest, moved_by=region.moved_by)
 
 
-def _copy(source: Access, target: Access, region: Region) -> commands.Map:
-    space = Space(
-        region.shape,
-        index_maps.memory_order(region.shape, region.strides),
-        (False,) * len(region.shape),
-    )
-    return complex_accesses.copy_of(
-        commands.Map(
-            space=space,
-            inputs=(_region_of(source, region, 0),),
-            outputs=(_region_of(target, region, 0),),
-        )
-    )
+def _copy(source: Access, target: Access, region: Region) -> Command:
+    order = index_maps.memory_order(region.shape, region.strides)
+    space = Space(region.shape, order, (False,) * len(order))
+    source, target = _region_of(source, region, 0), _region_of(target, region, 0)
+    return _in_parts(commands.Map(space=space, inputs=(source,), outputs=(target,)))
+
+
+def _in_parts(command: Command) -> Command:
+    """Commands know no complex numbers. A formula has an access for each part, and a copy has the
+    parts along a new and fastest axis."""
+
+    def apart(access: Access) -> list[Access]:
+        size = (part := part_dtype(access.dtype)).itemsize
+        if command.formula is None:
+            return [access._replace(dtype=part, strides=(*access.strides, size))]
+        offsets = range(access.offset, access.offset + access.dtype.itemsize, size)
+        return [access._replace(dtype=part, offset=offset) for offset in offsets]
+
+    if any(each.dtype.kind == "c" for each in command.accesses):
+        command.inputs = tuple(part for each in command.inputs for part in apart(each))
+        command.outputs = tuple(part for each in command.outputs for part in apart(each))
+        if command.formula is None:
+            shape, order, reduced, _ = command.space
+            command.space = Space((*shape, 2), (*order, len(shape)), (*reduced, False))
+    return command
 
 
 def _from_origin(access: Access, origin: Shape) -> Access:
@@ -95,7 +97,7 @@ def _space(each: Pass, shape: Shape, order: Shape, outer_axes: int = 0) -> Space
     return Space(shape, order, tuple(axis in each.uncut for axis in range(len(shape))), outer_axes)
 
 
-def _kind_of(stored: Node) -> Callable[..., commands.Command]:
+def _kind_of(stored: Node) -> Callable[..., Command]:
     match stored.op:
         case Reduce(name=name, dtype=dtype, ddof=ddof):
             return partial(commands.Reduce, name=name, dtype=dtype, ddof=ddof)
@@ -113,34 +115,32 @@ class _Lowering:
         self._schedule = schedule
         self._nodes = schedule.nodes
         self._fastmath = fastmath
-        self._unpaired: commands.Command | None = None
+        self._groups: list[Group] = []
         self._memory = Memory(schedule, arrays, self.program)
         for each in schedule.passes:
             if each.piece_of is None:
                 self._add_pass(each)
             elif each is schedule.pieces_of[each.piece_of][0]:
-                self._add_pieces(each.piece_of)
+                self._add_write(each.piece_of)
             self._memory.release_after(each)
+        self.program.commands = fuse_horizontally(self._groups, self.program.buffers, fastmath)
         for number, node in enumerate(self._nodes):
             if isinstance(node.op, Reduce) and node.op.failure:
                 flag, (text, error) = self._memory.of[number].buffer, node.op.failure
                 check = commands.Check(flag=flag, failure=text, error=error)
                 self.program.commands.append(check)
         spare_table_copies(self.program)
-        join_sums(self.program.commands, fastmath)
 
-    def _output(
-        self, number: int, writer: Pass, order: Shape, reads: Sequence[Access] = ()
-    ) -> Access:
+    def _output(self, number: int, writer: Pass, order: Shape, reads: list[Access]) -> Access:
         """Allocates the node, and returns where the pass's indices lead in it."""
         node = self._nodes[number]
         axes = tuple(range(len(writer.shape)))
         if isinstance(node.op, Pack):
-            memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, ())
+            memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, [])
             strides = index_maps.packed_strides(writer.shape, axes, node.dtype.itemsize)
             return memory._replace(strides=strides)
         if isinstance(node.op, Scan):
-            return self._memory.allocate(number, order, writer, ())
+            return self._memory.allocate(number, order, writer, [])
         kept = [axis for axis in axes if len(node.shape) == len(axes) or axis not in writer.uncut]
         own_order = tuple(kept.index(axis) for axis in order if axis in kept)
         memory = self._memory.allocate(number, own_order, writer, reads)
@@ -158,15 +158,13 @@ class _Lowering:
             memory = _region_of(memory, op.region, self._nodes[holder].size)
         elif holder != read.node:
             at = boxes.through_roll(self._nodes[read.node], at, origin or (0,) * len(reader.shape))
-        return _through(memory, at, len(reader.shape))
+        offset, *strides = index_maps.combine(memory.strides, at, len(reader.shape), memory.offset)
+        return Access(memory.buffer, memory.dtype, offset, tuple(strides), *memory[4:])
 
-    def _order(self, each: Pass, inputs: list[Read]) -> Shape:
+    def _order(self, each: Pass, inputs: list[Read], reads: list[Access]) -> Shape:
         """That of the operands that span the space; C order if it is one of theirs, or none do."""
-        spanning = [
-            self._input(read, each).strides
-            for read in inputs
-            if not index_maps.repeats(each.shape, read.at)
-        ]
+        pairs = zip(inputs, reads, strict=True)
+        spanning = [x.strides for read, x in pairs if not index_maps.repeats(each.shape, read.at)]
         if not spanning and each.is_map:
             results = map(self._schedule.result_in.get, each.outputs)
             spanning = [result.strides for result in results if result]
@@ -174,144 +172,121 @@ class _Lowering:
         return min(index_maps.memory_order(each.shape, strides) for strides in spanning or none)
 
     def _work(self, each: Pass) -> _Work:
-        """A leaf comes where it is first used, so that equal arithmetic gives an equal formula."""
+        """A leaf comes where it is first used, so that equal arithmetic gives an equal formula. A
+        complex number is only loaded, taken apart or paired, so it is just its parts."""
         instructions: list[Instruction] = []
-        numbers: dict[Read | Access, int] = {}
+        numbers: dict[Read | Access, tuple[int, ...]] = {}
         inputs: list[Read] = []
         scalars: list[Parameter] = []
 
-        def number_of(read: Read) -> int:
-            if (known := numbers.get(read)) is not None:
-                return known
+        def add(*made: Instruction) -> tuple[int, ...]:
+            instructions.extend(made)
+            return tuple(range(len(instructions) - len(made), len(instructions)))
+
+        def numbers_of(read: Read) -> tuple[int, ...]:
+            if read in numbers:
+                return numbers[read]
             op, dtype, _, of_node = self._nodes[read.node]
             if operands := each.items[read]:  # a view or a result
-                return number_of(operands[0])
+                return numbers_of(operands[0])
             if isinstance(op, Scalar | Address):
                 number = op.number if isinstance(op, Scalar) else self._memory.of[of_node[0]].buffer
                 bits = op.bits if isinstance(op, Constant) else 0
                 scalars.append(Parameter(isinstance(op, Address), number, bits))
-                instructions.append(Instruction("scalar", dtype, (), True))
-            else:
-                # Two views of an array can lead to the same elements.
-                same = self._input(read, each) if isinstance(op, Input) else read
-                if numbers.setdefault(same, len(instructions)) < len(instructions):
-                    return numbers[same]
+                return numbers.setdefault(read, add(Instruction("scalar", dtype, (), True)))
+            # Two views of an array can lead to the same elements.
+            same = self._input(read, each) if isinstance(op, Input) else read
+            if same not in numbers:
                 inputs.append(read)
                 uniform = not any(any(row[1:]) for row in read.at)
-                instructions.append(Instruction("input", dtype, (), uniform))
-            numbers[read] = len(instructions) - 1
-            return numbers[read]
+                load = Instruction("input", part_dtype(dtype), (), uniform)
+                numbers[same] = add(load, load) if dtype.kind == "c" else add(load)
+            return numbers.setdefault(read, numbers[same])
 
         for read, operands in reversed(each.items.items()):
             op, dtype, _, _ = self._nodes[read.node]
             if operands and isinstance(op, Elementwise):
-                used = tuple(map(number_of, operands))
-                uniform = all(instructions[operand].uniform for operand in used)
-                numbers[read] = len(instructions)
-                instructions.append(Instruction(op.name, dtype, used, uniform))
+                used = sum(map(numbers_of, operands), ())
+                if op.name in PARTS:
+                    numbers[read] = {"real": used[:1], "imag": used[1:]}.get(op.name, used)
+                else:
+                    uniform = all(instructions[operand].uniform for operand in used)
+                    numbers[read] = add(Instruction(op.name, dtype, used, uniform))
         identity = index_maps.identity(each.shape)
-        roots = list(map(number_of, each.roots or [Read(x, identity) for x in each.outputs]))
+        roots = sum(map(numbers_of, each.roots or [Read(x, identity) for x in each.outputs]), ())
         return _Work(instructions, roots, inputs, tuple(scalars))
-
-    def _counts(self, access: Access) -> bool:
-        return self.program.buffers[access.buffer].role == Role.COUNTER
 
     def _formula(self, each: Pass, work: _Work) -> Formula | None:
         """None if the command can take its one input as it is."""
         instructions = tuple(work.instructions)
         if not work.inputs:  # the skeletons need an input, so one that nothing uses is added
             instructions += (Instruction("input", BOOL, (), True),)
-        elif len(instructions) == len(work.roots) == 1:
+        elif len(each.roots or each.outputs) == 1:
+            source = self.program.buffers[self._input(work.inputs[0], each).buffer]
+            computed = (self._nodes[x.node].op for x, operands in each.items.items() if operands)
+            computes = any(isinstance(op, Elementwise) for op in computed)
             is_scan = isinstance(self._nodes[each.outputs[0]].op, Scan)
-            if not is_scan and not self._counts(self._input(work.inputs[0], each)):
+            if not (computes or is_scan or source.role == Role.COUNTER):
                 return None
-        return formula_of(
-            *complex_accesses.formula_of(instructions, tuple(work.roots)), self._fastmath
-        )
+        return formula_of(instructions, work.roots, self._fastmath)
+
+    def _add(self, group: Group, summary: Summary) -> None:
+        self.summaries.append(summary)
+        self._groups += [group] if summary.outputs[0].size else []
 
     def _add_pass(self, each: Pass) -> None:
         stored = [self._nodes[number] for number in each.outputs]
+        made: list[Command]
         if isinstance(stored[0].op, Iota):
-            target = self._output(each.outputs[0], each, (0,))
-            space = _space(each, each.shape, (0,))
-            self.program.commands.append(commands.Arange(space=space, outputs=(target,)))
-            self.summaries.append(Summary(each.shape, (), 0, stored, ()))
-            return
-        work = self._work(each)
-        formula = None
-        if isinstance(stored[0].op, Dot | Polynomial):
-            made = [self._built_in(each, work, stored[0])]
+            target = self._output(each.outputs[0], each, (0,), [])
+            reads, made = (
+                [],
+                [commands.Arange(space=_space(each, each.shape, (0,)), outputs=(target,))],
+            )
         else:
-            formula = self._formula(each, work)
-            order = self._order(each, work.inputs)
-            is_plain = each.is_map and not each.cuts
-            reads = [self._input(read, each) for read in work.inputs] if is_plain else []
-            outputs = [self._output(number, each, order, reads) for number in each.outputs]
-            made = self._boxes(each, work, formula, order, outputs)
-        formulas = (formula,) if formula else ()
-        self.summaries.append(Summary(each.shape, each.uncut, len(work.inputs), stored, formulas))
-        if 0 not in stored[0].shape:
-            self.program.commands += made
-        last = self.program.commands[-2:]
-        is_lone = self._schedule.has_state and len(made) == 1 and 0 not in stored[0].shape
-        is_lone = is_lone and not any(map(self._counts, made[0].inputs))
-        is_paired = is_lone and last[0] is self._unpaired and together.pair(*last)
-        self._unpaired = made[0] if is_lone and not is_paired else None
+            work = self._work(each)
+            reads = [self._input(read, each) for read in work.inputs]
+            if isinstance(stored[0].op, Dot | Polynomial):
+                made = [self._built_in(each, tuple(reads[root] for root in work.roots), stored[0])]
+            else:
+                order = self._order(each, work.inputs, reads)
+                spent = reads if each.is_map and not each.cuts else []
+                outputs = [self._output(number, each, order, spent) for number in each.outputs]
+                made = self._boxes(each, work, order, outputs)
+        self._add(Group([made]), Summary(each.shape, each.uncut, len(reads), stored, made))
 
-    def _add_pieces(self, number: int) -> None:
+    def _add_write(self, number: int) -> None:
         node = self._nodes[number]
         op, pieces = node.op, self._schedule.pieces_of[number]
         assert isinstance(op, Assemble)
-        memory = self._memory.allocate(number, op.order, pieces[0], ())
-        made: list[commands.Command] = []
-        if op.has_base and number not in self._memory.in_place:
-            base = self._memory.of[node.operands[0]]
+        memory = self._memory.allocate(number, op.order, pieces[0], [])
+        in_place = number in self._memory.in_place
+        made: list[list[Command]] = []
+        if op.has_base and not in_place:
+            copy = partial(_copy, self._memory.of[node.operands[0]], memory)
             if op.kept is None:
-                everything = regions.region_of(regions.whole(node.shape), memory.strides)
-                self.program.commands.append(_copy(base, memory, everything))
-            made += [_copy(base, memory, region) for region in op.kept or ()]
-        if isinstance(op, Scatter):
-            self._add_scatter(number, memory)
-            return
-        inputs = 0
-        for each, region in zip(pieces, op.regions, strict=True):
-            work = self._work(each)
-            inputs = max(inputs, len(work.inputs))
+                self._groups.append(Group([[copy(node.everything(memory.strides))]]))
+            made += [[copy(region)] for region in op.kept or ()]
+        works, shape = [self._work(each) for each in pieces], node.shape
+        if isinstance(op, Scatter):  # C order decides among the elements with one position
+            shape = pieces[0].shape
+            target = memory._replace(strides=(0,) * len(shape))
+            made.append(self._boxes(pieces[0], works[0], tuple(range(len(shape))), [target]))
+        for each, work, region in zip(pieces, works, op.regions, strict=False):
             order = index_maps.memory_order(region.shape, region.strides)
-            target = _region_of(memory, region, node.size)
-            made += self._boxes(each, work, self._formula(each, work), order, [target])
-        maps = [each for each in made if isinstance(each, commands.Map)]
-        if not any(each.joined or any(map(self._counts, each.inputs)) for each in maps):
-            maps.sort(key=lambda each: math.prod(each.space.shape))  # lines wait longest for memory
-            together.join(maps)
-        formulas = tuple(dict.fromkeys(each.formula for each in maps if each.formula))
-        in_place = number in self._memory.in_place
-        self.summaries.append(Summary(node.shape, (), inputs, [node], formulas, in_place))
-        self.program.commands += maps if node.size else []
+            made.append(self._boxes(each, work, order, [_region_of(memory, region, node.size)]))
+        inputs = max(len(work.inputs) for work in works)
+        summary = Summary(shape, (), inputs, [node], [x for own in made for x in own], in_place)
+        self._add(Group(made, is_write=bool(op.regions)), summary)
 
-    def _add_scatter(self, number: int, memory: Access) -> None:
-        """Its elements go in C order, which decides among those with one position."""
-        node, (each,) = self._nodes[number], self._schedule.pieces_of[number]
-        work = self._work(each)
-        formula = self._formula(each, work)
-        assert formula is not None
-        order = tuple(range(len(each.shape)))
-        target = memory._replace(strides=(0,) * len(order))
-        self.program.commands += self._boxes(each, work, formula, order, [target])
-        in_place = number in self._memory.in_place
-        self.summaries.append(
-            Summary(each.shape, (), len(work.inputs), [node], (formula,), in_place)
-        )
-
-    def _built_in(self, each: Pass, work: _Work, node: Node) -> commands.Command:
+    def _built_in(self, each: Pass, inputs: tuple[Access, ...], node: Node) -> Command:
         """Its operands are all in memory. The order is the built-in job's: the larger one's."""
-        inputs = tuple(self._input(work.inputs[root], each) for root in work.roots)
         shapes = [self._nodes[root.node].shape for root in each.roots]
         lead = int(self._nodes[each.roots[-1].node].size > self._nodes[each.roots[0].node].size)
         lengths = (1,) * (len(each.shape) - len(shapes[lead])) + shapes[lead]
         order = index_maps.memory_order(lengths, inputs[lead].strides)
         space = _space(each, each.shape, order)
-        outputs = (self._output(each.outputs[0], each, order),)
+        outputs = (self._output(each.outputs[0], each, order, []),)
         if not isinstance(node.op, Polynomial):
             return commands.Dot(space=space, inputs=inputs, outputs=outputs, dtype=node.dtype)
         return commands.Poly(
@@ -324,54 +299,25 @@ class _Lowering:
             compensated=node.op.compensated,
         )
 
-    def _boxes(
-        self, each: Pass, work: _Work, formula: Formula | None, order: Shape, outputs: list[Access]
-    ) -> list[commands.Command]:
+    def _boxes(self, each: Pass, work: _Work, order: Shape, outputs: list[Access]) -> list[Command]:
         unread = [] if work.inputs else [Access(outputs[0].buffer, BOOL, 0, (0,) * len(order))]
-        kind = _kind_of(self._nodes[each.outputs[0]])
+        kind, formula = _kind_of(self._nodes[each.outputs[0]]), self._formula(each, work)
         made = []
         for origin, shape in boxes.between_cuts(each):
             inputs = [self._input(read, each, origin) for read in work.inputs] + unread
             strides = [access.strides for access in inputs + outputs]
             has_rows = formula and kind is commands.Map
-            rows = boxes.outer_axes(shape, order, strides) if has_rows else 0
+            rows = boxes.outer_axes(shape, order, strides, (), SHORTEST_ROW) if has_rows else 0
             command = kind(
-                space=_space(each, shape, order, rows),
+                space=_space(each, shape, order, rows or 0),
+                origin=origin,
                 inputs=tuple(_from_origin(access, origin) for access in inputs),
                 outputs=tuple(_from_origin(access, origin) for access in outputs),
                 formula=formula,
                 scalars=work.scalars,
             )
-            made.append(complex_accesses.command_of(command))
-        if len(made) > 1 and formula and isinstance(made[0], commands.Map):
-            made[0].joined = self._joined(each, work, order, outputs, formula)
-            made[0].boxes = len(made)
+            made.append(_in_parts(command))
         return made
-
-    def _joined(
-        self, each: Pass, work: _Work, order: Shape, outputs: list[Access], formula: Formula
-    ) -> commands.Map | None:
-        """The command with which a GPU takes all of a map's boxes at once."""
-
-        def offset_of(read: Read, origin: Shape) -> int:
-            return self._input(read, each, origin).offset
-
-        inputs = [self._input(read, each) for read in work.inputs]
-        rows = boxes.joined_outer_axes(each, order, [access.strides for access in inputs + outputs])
-        if rows is None:
-            return None
-        seams = [boxes.seams(each, order, rows, partial(offset_of, read)) for read in work.inputs]
-        if max(map(len, seams)) > boxes.MAX_SEAMS:
-            return None
-        return complex_accesses.command_of(
-            commands.Map(
-                space=_space(each, each.shape, order, rows),
-                inputs=tuple(a._replace(seams=own) for a, own in zip(inputs, seams, strict=True)),
-                outputs=tuple(outputs),
-                formula=formula,
-                scalars=work.scalars,
-            )
-        )
 
 
 def lower(schedule: Schedule, arrays: int, fastmath: bool) -> _core.Program:

@@ -51,12 +51,8 @@ class Memory:
             if isinstance(op, Input):
                 self.of[number] = Access(op.array, dtype, op.offset, op.strides)
             elif isinstance(op, Result):  # C allocates none that is given
-                strides = op.strides
-                if op.is_given:
-                    strides = index_maps.packed_strides(
-                        shape, tuple(range(len(shape))), dtype.itemsize
-                    )
-                program.add_buffer(Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides))
+                strides = self._nodes[number].packed() if op.is_given else op.strides
+                program.add_buffer(Buffer(Role.RESULT, 0, dtype, shape, strides, -1, op.is_given))
         for number, (op, dtype, _, _) in enumerate(schedule.nodes):
             if isinstance(op, Iota) and number not in schedule.stored_by:
                 self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))

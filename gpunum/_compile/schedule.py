@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpunum._compile.boxes import cuts_with, rolls_fit
+from gpunum._compile.boxes import Cuts, cuts_with, rolls_fit
 from gpunum._ir import index_maps
 from gpunum._ir.nodes import (
     Address,
@@ -83,8 +83,7 @@ class Pass:
     inputs: int = 0
     """How many arrays it reads. A node that the sweep has not reached yet counts as one."""
     compile_weight: int = 0
-    cuts: dict[int, set[int]] = field(default_factory=dict)
-    """For each axis, the indices at which a rolled input jumps."""
+    cuts: Cuts = field(default_factory=dict)
     piece_of: int | None = None
     """The Assemble of which it writes one region."""
 
@@ -223,7 +222,7 @@ class Schedule:
         node = self.nodes[number]
         if isinstance(node.op, Roll):
             reader.items[Read(number, at)] = None
-            reader.cuts = cuts_with(node, reader, at) or {}
+            reader.cuts = cuts_with(node, reader, at, reader.cuts) or {}
             self._need(node.operands[0], reader)
             return
         if isinstance(node.op, Slice):

@@ -67,6 +67,17 @@ def repeats(space: Shape, at: IndexMap) -> bool:
     return any(n > 1 and not any(row[1 + axis] for row in at) for axis, n in enumerate(space))
 
 
+@lru_cache(maxsize=2048)
+def reach(shape: Shape, index_map: IndexMap) -> tuple[tuple[int, int], ...]:
+    """The least box of an array that holds a view of it."""
+    box = []
+    for start, *slopes in index_map:
+        spans = [slope * (length - 1) for slope, length in zip(slopes, shape, strict=True)]
+        low = start + sum(span for span in spans if span < 0)
+        box.append((low, low + sum(map(abs, spans)) + 1))
+    return tuple(box)
+
+
 def split_map(shape: Shape, target: Shape) -> IndexMap | None:
     """The map of a reshape, or None if that merges axes."""
     if 0 in shape:
@@ -145,9 +156,5 @@ def map_of_strides(
     if any(len(column) - column.count(0) > 1 for column in columns):
         return None
     rows = tuple(zip(origin, *columns, strict=True))
-    for length, (start, *slopes) in zip(base, rows, strict=True):
-        spans = [slope * (n - 1) for slope, n in zip(slopes, shape, strict=True)]
-        lowest = start + sum(span for span in spans if span < 0)
-        if lowest < 0 or lowest + sum(map(abs, spans)) >= length:
-            return None
-    return rows
+    ends = zip(reach(shape, rows), base, strict=True)
+    return rows if all(low >= 0 and end <= length for (low, end), length in ends) else None

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from gpunum._ir.index_maps import IndexMap, Shape
+from gpunum._ir.index_maps import IndexMap, Shape, reach
 
 Box = tuple[tuple[int, int], ...]
 """For each axis, its first index and the one after its last."""
@@ -29,6 +27,11 @@ class Region(NamedTuple):
     strides: Shape
     moved_by: int | None = None
     """One of the trace's numbers, which is added to the offset."""
+
+
+def span(shape: Shape, strides: Shape) -> int:
+    """From the lowest element to the highest."""
+    return sum((length - 1) * abs(stride) for length, stride in zip(shape, strides, strict=True))
 
 
 @_cached
@@ -59,10 +62,10 @@ def without(box: Box, hole: Box) -> tuple[Box, ...]:
     if inner is None:
         return (box,)
     return tuple(
-        (*inner[:axis], span, *box[axis + 1 :])
+        (*inner[:axis], ends, *box[axis + 1 :])
         for axis, ((begin, end), (low, high)) in enumerate(zip(box, inner, strict=True))
-        for span in ((begin, low), (high, end))
-        if span[0] < span[1]
+        for ends in ((begin, low), (high, end))
+        if ends[0] < ends[1]
     )
 
 
@@ -78,17 +81,6 @@ def union(a: Box, b: Box) -> Box | None:
     """Of two boxes that do not meet; None unless it is a box."""
     hull = tuple((min(x[0], y[0]), max(x[1], y[1])) for x, y in zip(a, b, strict=True))
     return hull if size(hull) == size(a) + size(b) else None
-
-
-@_cached
-def reach(shape: Shape, index_map: IndexMap) -> Box:
-    """The least box of an array that holds a view of it."""
-    box = []
-    for start, *slopes in index_map:
-        spans = [slope * (length - 1) for slope, length in zip(slopes, shape, strict=True)]
-        low = start + sum(span for span in spans if span < 0)
-        box.append((low, low + sum(map(abs, spans)) + 1))
-    return tuple(box)
 
 
 @_cached

@@ -40,7 +40,7 @@ def _broadcast(operands: list[Node]) -> Shape:
 
 def _is_inside(region: regions.Region, array: Node, order: Shape) -> bool:
     """A region that moves is checked when it runs."""
-    ((low, end),) = regions.reach(region.shape, ((region.offset, *region.strides),))
+    ((low, end),) = index_maps.reach(region.shape, ((region.offset, *region.strides),))
     fits = low >= 0 and end <= array.size * array.dtype.itemsize
     is_order = sorted(order) == list(range(len(array.shape)))
     return is_order and (fits or 0 in region.shape or region.moved_by is not None)
@@ -62,7 +62,7 @@ def _inferred(node: Node, operands: list[Node]) -> tuple[DType | None, Shape, bo
             given = tuple(each.dtype for each in operands)
             return _result_dtype(name, dtype, given), _broadcast(operands), True
         case ir.View(index_map), [x]:
-            spans = zip(regions.reach(shape, index_map), x.shape, strict=True)
+            spans = zip(index_maps.reach(shape, index_map), x.shape, strict=True)
             return x.dtype, shape, all(0 <= a < b <= n or not node.size for (a, b), n in spans)
         case ir.Roll(per_axis) | ir.Result(strides=per_axis), [x]:
             return x.dtype, x.shape, len(per_axis) == len(shape)

@@ -109,7 +109,7 @@ class _Assembly(Rewriter):
     def _pieces(self, array: _Patchwork, shape: Shape, index_map: IndexMap) -> _Pieces:
         """Those of a view of it."""
         pieces = []
-        reach = regions.reach(shape, index_map)
+        reach = index_maps.reach(shape, index_map)
         for box, value in self._filled(array, reach):
             holds_all = regions.meet(reach, box) == reach
             seen = regions.whole(shape) if holds_all else None
@@ -166,7 +166,7 @@ class _Assembly(Rewriter):
             array = self._open[base]
         else:
             array = _Patchwork(node.dtype, node.shape, op.order, self._closed(base), [])
-        target = regions.reach(shape, index_map)
+        target = index_maps.reach(shape, index_map)
         pieces = [
             (rest, self._cut(value, box, rest))
             for box, value in array.pieces
@@ -203,7 +203,7 @@ class _Assembly(Rewriter):
         index_map = _box_map(last.op, last)
         if index_map is None or last.op.order != array.order or len(array.pieces) >= MOST_PIECES:
             return False
-        target = regions.reach(last.op.region.shape, index_map)
+        target = index_maps.reach(last.op.region.shape, index_map)
         computed = [box for box, value in array.pieces if not self._is_uniform(value)]
         if any(len(regions.without(box, target)) > 1 for box in computed):
             return False
@@ -211,7 +211,7 @@ class _Assembly(Rewriter):
         for view in others:
             if not isinstance(view.op, View) or not view.size:
                 return False
-            reach = regions.reach(view.shape, view.op.index_map)
+            reach = index_maps.reach(view.shape, view.op.index_map)
             is_apart = not any(regions.meet(reach, box) for box, _ in array.pieces)
             is_line = view.size * LINE_SHARE <= (largest or last.size)
             if not _has_unit_slopes(view.op.index_map) or not (is_apart or is_line):
