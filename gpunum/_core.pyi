@@ -256,6 +256,7 @@ class Trace:
         operands: tuple[Value, ...],
         order: Sequence[int] | None = None,
         is_check: bool = False,
+        sweeps: int = 0,
         /,
     ) -> Any: ...
     def key(self, results: tuple[Value, ...], /) -> tuple[bytes, tuple[Op, ...], int, bool]: ...

@@ -72,6 +72,23 @@ KINDS = {
         {"op": ir.Assemble(ORDER, (PAST_THE_END,), True)},
         *({"operands": x} for x in [(GRID,), (ROW, ROW), (GRID, INDICES)]),
     ),
+    "gather": (
+        Node(ir.Gather(), FLOAT64, (4,), (GRID, INDICES)),
+        *({"operands": x} for x in [(GRID, ROW), (Z, INDICES)]),
+        {"shape": (3, 4)},
+    ),
+    "scatter": (
+        Node(ir.Scatter(ir.ScatterOp.LAST, ORDER), FLOAT64, (3, 4), (GRID, INDICES, ROW)),
+        *({"operands": x} for x in [(ROW, INDICES, ROW), (GRID, ROW, ROW), (INDICES, GRID)]),
+        {"operands": (INDICES, Z)},
+        {"op": ir.Scatter(ir.ScatterOp.ADD, ORDER)},
+    ),
+    "indexed write": (
+        Node(ir.IndexedWrite((0,), (), True), FLOAT64, (4,), (ROW, INDICES, ROW)),
+        {"op": ir.IndexedWrite((0,), (), True, how=ir.ScatterOp.ADD)},
+        {"operands": (INDICES, ROW)},
+        {"dtype": COMPLEX128, "operands": (Z, INDICES, Z)},
+    ),
     "reduce": (
         Node(ir.Reduce("sum", (0,), FLOAT64), FLOAT64, (4,), (GRID,)),
         {"shape": (3,)},

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from formulas import facts, passes
 
 import gpunum as gn
 from gpunum import _compile
@@ -14,20 +15,20 @@ from gpunum._ir.rewrite import Rewrite, rewritten
 from gpunum._passes.assemble import ASSEMBLE
 from gpunum._passes.complex_numbers import in_parts
 from gpunum._passes.expand import EXPAND, EXPAND_ALL
+from gpunum._passes.indirect import INDIRECT
 from gpunum._passes.short_sums import SHORT_SUMS
 
 X = np.ones(8)
 
 
 def graph_of(function, *operands):
-    """As it is decoded. The call must be one segment."""
+    """That of the call's last segment, as it is decoded."""
     found = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_compile, "rewritten", lambda *x: found.append(x[0]) or rewritten(*x))
         _compile.program_for.cache_clear()
         gn.fuse(function, strict=True).explain(*operands)
-    (nodes,) = found
-    return nodes
+    return found[-1]
 
 
 def live(nodes):
@@ -62,6 +63,41 @@ def test_the_driver_passes_on_what_a_rule_returns_and_keeps_the_rest():
         "%3 = multiply(%0, %2): float64[8]",
         "%4 = Result(%3): float64[8]",
     ]
+
+
+def test_a_gather_is_one_node_until_it_is_lowered():
+    nodes = graph_of(lambda x, i: np.take(x, i, mode="wrap"), X, np.arange(3))
+    assert (kinds(nodes)[ir.Gather], kinds(nodes)[ir.Address]) == (1, 0)
+    assert lines(rewritten(nodes, INDIRECT))[-6:] == [
+        "%6 = Pack(%5): float64[8]",
+        "%7 = Address(%6): uint64[]",
+        "%8 = Constant(): int64[]",
+        "%9 = Constant(): float64[]",
+        "%10 = gather(%4, %7, %8, %9): float64[3]",
+        "%11 = Result(%10): float64[3]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "writes"),
+    [("i2", {"ADD": 1}), ("f4", {"RAISE": 1, "ADD": 2}), ("c16", {"RAISE": 2, "ADD": 4})],
+)
+def test_totals_are_one_node_until_they_are_lowered_to_sums_of_integers(dtype, writes):
+    nodes = graph_of(lambda x: np.add.at(x, np.arange(8) % 3, x), X.astype(dtype))
+    assert [x.op.how for x in nodes if isinstance(x.op, ir.Scatter)] == [ir.ScatterOp.ADD]
+    lowered = [x for x in live(rewritten(nodes, INDIRECT)) if isinstance(x.op, ir.IndexedWrite)]
+    assert Counter(each.op.how.name for each in lowered) == writes
+    assert len({each.operands[0] for each in lowered}) == len(lowered)  # each writes its own zeros
+
+
+def test_a_loop_is_cut_by_the_size_that_it_has_when_lowered():
+    def deposit(x, rounds):
+        for _ in range(rounds):
+            x = np.bincount(np.arange(1000) % 7, np.resize(x, 1000), 7)
+        return x
+
+    segments = facts(deposit, X, 100).segments
+    assert max(len(notes.passes) for notes, _ in segments) <= 12 * passes(deposit, X, 1)[0]
 
 
 def test_a_stencil_and_its_boundary_are_one_write():

@@ -67,7 +67,7 @@ double gntr_running_seconds(const gntr_trace *trace) {
 }
 
 double gntr_scheduling_seconds(const gntr_trace *trace) {
-    return (double)trace->nodes.records * seconds_per_node;
+    return (double)gntr_lowered_nodes(trace) * seconds_per_node;
 }
 
 // Looking through the caller's objects is slow, so it is done once for each brief span of work, and

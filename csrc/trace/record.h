@@ -74,6 +74,7 @@ typedef struct {
     double scalar_weight; // more, in loops that have no SIMD
     double largest;       // elements of one
     int64_t passes;       // nodes that are likely to end one
+    int64_t sweeps;       // that Python adds as it lowers them, each of about three nodes
     int64_t updates;
     int64_t checks;
     int64_t held_bytes;    // of arrays that only the record may be keeping alive
@@ -208,6 +209,10 @@ static inline gntr_head gntr_head_of(const gntr_trace *trace, int64_t node) {
 
 // Sets the view's dtype, rank and shape.
 void gntr_describe_node(const gntr_trace *trace, int64_t node, gn_view *view);
+
+static inline int64_t gntr_lowered_nodes(const gntr_trace *trace) {
+    return trace->nodes.records + 3 * trace->tally.sweeps;
+}
 
 static inline void gntr_tally_work(gntr_trace *trace, double elements) {
     trace->tally.work += elements;

@@ -64,7 +64,7 @@ static history *history_of(gntr_rounds *rounds, int64_t tag) {
 }
 
 static bool is_long(const gntr_trace *trace) {
-    const int64_t nodes = trace->nodes.records;
+    const int64_t nodes = gntr_lowered_nodes(trace);
     return (nodes >= SEGMENT_NODES && trace->tally.passes >= SEGMENT_PASSES) ||
            nodes >= MOST_NODES - LONGEST_ROUND || trace->tally.held_bytes > MOST_HELD_BYTES;
 }

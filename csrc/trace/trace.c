@@ -286,7 +286,8 @@ static PyObject *add_elementwise(gntr_trace *self, PyObject *arguments) {
               : NULL;
 }
 
-// (detail, dtype, shape, operands[, order, whether it is a check])
+// (detail, dtype, shape, operands[, order, whether it is a check, sweeps]). A node that is lowered
+// to several makes so many more sweeps, over its own elements and its last operand's.
 static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *detail = NULL;
     gn_view view;
@@ -295,8 +296,9 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *given = NULL;
     PyObject *given_order = Py_None;
     int is_check = false;
-    if (!PyArg_ParseTuple(arguments, "OO&OO!|Op", &detail, gnpy_dtype_converter, &view.dtype,
-                          &shape, &PyTuple_Type, &given, &given_order, &is_check)) {
+    int sweeps = 0;
+    if (!PyArg_ParseTuple(arguments, "OO&OO!|Opi", &detail, gnpy_dtype_converter, &view.dtype,
+                          &shape, &PyTuple_Type, &given, &given_order, &is_check, &sweeps)) {
         return NULL;
     }
     gn_axis_order order;
@@ -314,6 +316,12 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
         gntr_node_add(&node, operands[i]->node);
         gntr_tally_operand(self, &operands[i]->view);
     }
+    for (int i = 0; count && i < sweeps; i++) {
+        gntr_tally_operand(self, &view);
+        gntr_tally_operand(self, &operands[count - 1]->view);
+    }
+    self->tally.sweeps += sweeps;
+    self->tally.passes += sweeps;
     self->tally.checks += is_check;
     gntr_value *value = gntr_value_new(self, gntr_record(self, &node), &view, &order);
     if (value) {

@@ -12,13 +12,14 @@ from gpunum._ir.rewrite import rewritten
 from gpunum._passes.assemble import ASSEMBLE
 from gpunum._passes.complex_numbers import in_parts
 from gpunum._passes.expand import EXPAND
+from gpunum._passes.indirect import INDIRECT
 from gpunum._passes.short_sums import SHORT_SUMS
 
 if TYPE_CHECKING:
     from gpunum import _core
     from gpunum._ir.nodes import Op
 
-REWRITES = (ASSEMBLE, in_parts(), EXPAND, SHORT_SUMS)
+REWRITES = (INDIRECT, ASSEMBLE, in_parts(), EXPAND, SHORT_SUMS)
 MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is tried
 
 

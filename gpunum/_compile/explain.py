@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpunum._codegen.formula import Formula
 from gpunum._compile.commands import Command
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import Assemble, Dot, Node, Polynomial, Reduce, Scan, Scatter
+from gpunum._ir.nodes import Assemble, Dot, IndexedWrite, Node, Polynomial, Reduce, Scan
 
 MOST_SEGMENTS = 12  # that are listed
 LONGEST_ROUND = 12  # passes
@@ -82,7 +82,7 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += ", polynomial"
         case Scan(how, axis):
             work += f", running {how.name.lower()} along axis {axis}"
-        case Scatter():
+        case IndexedWrite():
             work += ", scattered" + " in place" * summary.in_place
         case Assemble(regions=regions):
             work += f", {_counted(len(regions), 'region')} written" + " in place" * summary.in_place

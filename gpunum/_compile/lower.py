@@ -24,6 +24,7 @@ from gpunum._ir.nodes import (
     Constant,
     Dot,
     Elementwise,
+    IndexedWrite,
     Input,
     Iota,
     Node,
@@ -32,7 +33,6 @@ from gpunum._ir.nodes import (
     Reduce,
     Scalar,
     Scan,
-    Scatter,
     Slice,
     part_dtype,
 )
@@ -103,7 +103,7 @@ def _kind_of(stored: Node) -> Callable[..., Command]:
             return partial(commands.Reduce, name=name, dtype=dtype, ddof=ddof)
         case Scan(how=how):
             return partial(commands.Scan, op=how)
-        case Scatter(how=how):
+        case IndexedWrite(how=how):
             return partial(commands.Scatter, op=how, length=stored.size)
     return commands.Map
 
@@ -268,7 +268,7 @@ class _Lowering:
                 self._groups.append(Group([[copy(node.everything(memory.strides))]]))
             made += [[copy(region)] for region in op.kept or ()]
         works, shape = [self._work(each) for each in pieces], node.shape
-        if isinstance(op, Scatter):  # C order decides among the elements with one position
+        if isinstance(op, IndexedWrite):  # C order decides among the elements with one position
             shape = pieces[0].shape
             target = memory._replace(strides=(0,) * len(shape))
             made.append(self._boxes(pieces[0], works[0], tuple(range(len(shape))), [target]))

@@ -12,12 +12,12 @@ from gpunum._ir import index_maps, regions
 from gpunum._ir.nodes import (
     Address,
     Assemble,
+    IndexedWrite,
     Input,
     Iota,
     Pack,
     Result,
     Roll,
-    Scatter,
     Slice,
     alias_class,
 )
@@ -85,7 +85,7 @@ class Memory:
                 node = self._nodes[read.node]
                 if alias_class(self._nodes, self.holder(read.node, each)) != base:
                     continue
-                if isinstance(op, Scatter) or isinstance(node.op, Roll | Address):
+                if isinstance(op, IndexedWrite) or isinstance(node.op, Roll | Address):
                     return True
                 footprint = node.footprint(op.order, each.shape, read.at)
                 if regions.clashes(footprint, op.regions[place], op.regions):

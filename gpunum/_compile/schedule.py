@@ -18,6 +18,7 @@ from gpunum._ir.nodes import (
     Assemble,
     Dot,
     Elementwise,
+    IndexedWrite,
     Input,
     Iota,
     Pack,
@@ -27,7 +28,6 @@ from gpunum._ir.nodes import (
     Roll,
     Scalar,
     Scan,
-    Scatter,
     Slice,
     View,
     alias_class,
@@ -313,7 +313,7 @@ class Schedule:
         """Returns the last."""
         operands = self.nodes[number].operands
         pieces = self.pieces_of[number] = []
-        if isinstance(op, Scatter):
+        if isinstance(op, IndexedWrite):
             space = self.nodes[operands[-1]].shape
             pieces.append(self._new_pass(space, stage, is_map=False))
             pieces[0].piece_of = number

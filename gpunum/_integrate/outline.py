@@ -8,7 +8,7 @@ import math
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpunum._ir.builder import Builder
+from gpunum._ir.builder import Builder, Real, call, choose
 from gpunum._ir.nodes import (
     BOOL,
     CAST,
@@ -23,7 +23,7 @@ from gpunum._ir.nodes import (
 )
 from gpunum._ir.rewrite import rewritten
 from gpunum._passes import complex_functions
-from gpunum._passes.complex_functions import Complex, Real, call, choose
+from gpunum._passes.complex_functions import Complex
 from gpunum._passes.complex_numbers import in_parts
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from gpunum._integrate.outline import FUNCTIONS, Growth, name_of
+from gpunum._ir.builder import Real, call, choose
 from gpunum._ir.nodes import FLOAT64, Elementwise, Reduce, Variable
-from gpunum._passes.complex_functions import Real, call, choose
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gpunum._ir import index_maps
 from gpunum._ir.index_maps import IndexMap, Shape
 from gpunum._ir.nodes import (
+    BOOL,
     CAST,
     Assemble,
     Constant,
@@ -21,6 +23,8 @@ from gpunum._ir.nodes import (
     View,
     behind_views,
 )
+
+_TESTS = {"less", "less_equal", "greater", "equal", "not_equal", "isnan", "isinf", "isfinite"}
 
 
 class Builder:
@@ -36,9 +40,9 @@ class Builder:
             self.nodes.append(node)
         return number
 
-    def constant(self, value: float, dtype: DType) -> int:
+    def constant(self, value: float, dtype: DType, copy: int = 0) -> int:
         bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)
-        return self.add(Node(Constant(-1, bits), dtype, ()))
+        return self.add(Node(Constant(-1, bits, copy), dtype, ()))
 
     def elementwise(self, name: str, dtype: DType, *operands: int) -> int:
         shape = reduce(index_maps.broadcast_shapes, [self.nodes[each].shape for each in operands])
@@ -112,3 +116,50 @@ class Builder:
         if not any(within):
             return operand
         return self.add(Node(Roll(within), node.dtype, node.shape, (self.as_input(operand),)))
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[..., Real]:
+    def method(self: Real, *others: Real | float) -> Real:
+        operands = (self, *others)
+        return call(name, *(operands[::-1] if is_reflected else operands))
+
+    return method
+
+
+class Real:
+    """A node, with operators that add more."""
+
+    def __init__(self, graph: Builder, number: int) -> None:
+        self.graph = graph
+        self.number = number
+        self.dtype = graph.nodes[number].dtype
+
+    def constant(self, value: float) -> Real:
+        return Real(self.graph, self.graph.constant(value, self.dtype))
+
+    def cast(self, dtype: DType) -> Real:
+        return Real(self.graph, self.graph.cast(self.number, dtype))
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __lt__, __le__, __gt__ = _operator("less"), _operator("less_equal"), _operator("greater")
+    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
+    __neg__, __abs__, __invert__ = (
+        _operator("negative"),
+        _operator("fabs"),
+        _operator("logical_not"),
+    )
+    equals = _operator("equal")
+
+
+def call(name: str, *given: Real | float) -> Real:
+    like = next(each for each in reversed(given) if isinstance(each, Real))
+    operands = [each if isinstance(each, Real) else like.constant(each) for each in given]
+    dtype = BOOL if name in _TESTS else like.dtype
+    return Real(like.graph, like.graph.elementwise(name, dtype, *(x.number for x in operands)))
+
+
+def choose(condition: Real, if_true: Real | float, if_false: Real | float) -> Real:
+    return call("where", condition, if_true, if_false)

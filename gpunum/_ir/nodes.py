@@ -82,6 +82,8 @@ class Constant(Scalar):
     """A number that a rewrite has brought in, and that the program holds. Its `number` is -1."""
 
     bits: int
+    copy: int = 0
+    """Tells equal ones apart, if arrays that are filled with them must not be one."""
 
 
 class Lazy(Op):
@@ -154,9 +156,22 @@ class Assemble(Op):
         return self.has_base and 2 * sum(math.prod(each.shape) for each in self.regions) < size
 
 
-class Scatter(Assemble):
-    """It has no regions. Its last two operands are positions in its memory, and what goes there.
-    Without a base, the other elements are junk."""
+class Gather(Op):
+    """Its first operand's elements, counted in C order, at the positions that the second gives. A
+    position outside gives zero."""
+
+
+class Scatter(Op):
+    """An array that lies packed in that order. Its last two operands are positions in its memory,
+    and what goes there. A position outside is passed over. If it adds, it starts as zeros. If
+    not, it starts as the operand before those, or as junk if there is none."""
+
+    how: ScatterOp
+    order: Shape
+
+
+class IndexedWrite(Assemble):
+    """A Scatter that one command can do. It has no regions, and starts as its base or as junk."""
 
     how: ScatterOp = ScatterOp.LAST
 

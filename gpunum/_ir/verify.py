@@ -77,9 +77,17 @@ def _inferred(node: Node, operands: list[Node]) -> tuple[DType | None, Shape, bo
         case ir.Update(region, order), [base, value]:
             fits = index_maps.broadcast_shapes(value.shape, region.shape) == region.shape
             return value.dtype, base.shape, fits and _is_inside(region, base, order)
-        case ir.Scatter(has_base=has_base), [*bases, positions, values]:
-            fits = (positions.dtype, positions.shape) == (INT64, values.shape)
-            return dtype, shape, fits and [x[1:3] for x in bases] == [(dtype, shape)] * has_base
+        case ir.Gather(), [table, positions]:
+            return table.dtype, positions.shape, positions.dtype == INT64
+        case ir.Scatter(how=how) | ir.IndexedWrite(how=how), [*bases, positions, values]:
+            fits = positions[1:3] == (INT64, values.shape) and len(bases) <= 1
+            if isinstance(node.op, ir.IndexedWrite):  # only integers add up alike in any order
+                fits &= len(bases) == node.op.has_base and dtype.kind != "c"
+                fits &= how != ir.ScatterOp.ADD or dtype == INT64
+            else:
+                fits &= how != ir.ScatterOp.ADD or not bases
+            fits &= all(each[1:3] == (dtype, shape) for each in bases)
+            return dtype if how == ir.ScatterOp.ADD else values.dtype, shape, fits
         case ir.Assemble(order, targets, has_base), _:
             shapes = [shape] * has_base + [each.shape for each in targets]
             fits = [x[1:3] for x in operands] == [(dtype, each) for each in shapes]

@@ -15,12 +15,12 @@ from gpunum._ir.nodes import (
     Assemble,
     DType,
     Elementwise,
+    IndexedWrite,
     Input,
     Node,
     Op,
     Roll,
     Scalar,
-    Scatter,
     Slice,
     Update,
     View,
@@ -61,9 +61,9 @@ def _has_unit_slopes(index_map: IndexMap) -> bool:
     return all(sum(map(abs, line)) <= 1 for line in lines)
 
 
-def _needs_memory(op: Op) -> TypeGuard[Slice | Update | Scatter]:
+def _needs_memory(op: Op) -> TypeGuard[Slice | Update | IndexedWrite]:
     """For its first operand."""
-    return isinstance(op, Slice | Update) or (isinstance(op, Scatter) and op.has_base)
+    return isinstance(op, Slice | Update) or (isinstance(op, IndexedWrite) and op.has_base)
 
 
 class _Assembly(Rewriter):

@@ -4,71 +4,18 @@ Annex G of the C standard, which NumPy follows."""
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpunum._ir.builder import Real, call, choose
 from gpunum._ir.nodes import BOOL, FLOAT64
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from gpunum._ir.builder import Builder
-    from gpunum._ir.nodes import DType
-
-_TESTS = {"less", "less_equal", "greater", "equal", "not_equal", "isnan", "isinf", "isfinite"}
-
-
-def _operator(name: str, is_reflected: bool = False) -> Callable[..., Real]:
-    def method(self: Real, *others: Real | float) -> Real:
-        operands = (self, *others)
-        return call(name, *(operands[::-1] if is_reflected else operands))
-
-    return method
-
-
-class Real:
-    """A node, with operators that add more."""
-
-    def __init__(self, graph: Builder, number: int) -> None:
-        self.graph = graph
-        self.number = number
-        self.dtype = graph.nodes[number].dtype
-
-    def constant(self, value: float) -> Real:
-        return Real(self.graph, self.graph.constant(value, self.dtype))
-
-    def cast(self, dtype: DType) -> Real:
-        return Real(self.graph, self.graph.cast(self.number, dtype))
-
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __lt__, __le__, __gt__ = _operator("less"), _operator("less_equal"), _operator("greater")
-    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
-    __neg__, __abs__, __invert__ = (
-        _operator("negative"),
-        _operator("fabs"),
-        _operator("logical_not"),
-    )
-    equals = _operator("equal")
 
 
 class Complex(NamedTuple):
     real: Real
     imag: Real
-
-
-def call(name: str, *given: Real | float) -> Real:
-    like = next(each for each in reversed(given) if isinstance(each, Real))
-    operands = [each if isinstance(each, Real) else like.constant(each) for each in given]
-    dtype = BOOL if name in _TESTS else like.dtype
-    return Real(like.graph, like.graph.elementwise(name, dtype, *(x.number for x in operands)))
-
-
-def choose(condition: Real, if_true: Real | float, if_false: Real | float) -> Real:
-    return call("where", condition, if_true, if_false)
 
 
 def _where(condition: Real, z: Complex, w: Complex) -> Complex:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from gpunum._ir import index_maps
-from gpunum._ir.builder import Builder
+from gpunum._ir.builder import Builder, Real, choose
 from gpunum._ir.nodes import (
     BOOL,
     CAST,
@@ -24,10 +24,19 @@ from gpunum._ir.nodes import (
 )
 from gpunum._ir.rewrite import Rewrite
 from gpunum._ir.verify import COMPLEX_ARITHMETIC
-from gpunum._passes.complex_functions import FUNCTIONS, Complex, Real, choose
+from gpunum._passes.complex_functions import FUNCTIONS, Complex
 
 Functions = Mapping[str, Callable[..., Real | Complex]]
 _PAIRED = Elementwise("complex")
+
+
+def part_of(graph: Builder, number: int, which: int) -> int:
+    """That of an input is an input, so that the other part is not read."""
+    op, dtype, shape, _ = graph.nodes[graph.as_input(number)]
+    if not isinstance(op, Input):
+        return _part(graph, number, which)
+    own = Input(op.array, op.offset + which * dtype.itemsize // 2, op.strides)
+    return graph.add(Node(own, part_dtype(dtype), shape))
 
 
 def _part(graph: Builder, number: int, which: int) -> int:

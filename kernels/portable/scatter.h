@@ -1,5 +1,5 @@
 // What a scatter does with each value. None of these depends on the order of the threads, so sums
-// of floats are made from sums of integers, in gpunum/_numpy/indirect.py.
+// of floats are made from sums of integers, in gpunum/_passes/indirect.py.
 #pragma once
 
 #include "portable/prelude.h"
