@@ -5,11 +5,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from formulas import facts, passes
+from formulas import facts, passes, summaries
+from oracle import check_program
 
 import gpunum as gn
 from gpunum import _compile
 from gpunum._ir import nodes as ir
+from gpunum._ir.growth import Growth
 from gpunum._ir.printer import show
 from gpunum._ir.rewrite import Rewrite, rewritten
 from gpunum._passes.assemble import ASSEMBLE
@@ -165,3 +167,39 @@ def test_a_polynomial_is_written_out_if_there_is_something_to_fuse():
 )
 def test_a_short_sum_over_pairs_is_computed_in_line(function, shape, sums):
     assert kinds(rewritten(graph_of(function, np.ones(shape)), SHORT_SUMS))[ir.Reduce] == sums
+
+
+def test_growth_is_against_the_largest_array_in_memory():
+    nodes = graph_of(lambda x: ((x[:, None] - x[:2]).sum(1) * x, np.ones((9, 9)) * 2), X)
+    growth = Growth(nodes)
+    found = {(type(x.op), x.shape): growth.of(n) for n, x in enumerate(nodes)}
+    assert [found[ir.Elementwise, shape] for shape in [(8, 2), (8,), (9, 9)]] == [2, 1, 0]
+    assert found[ir.Reduce, (8,)] == 1
+
+
+def lennard_jones(x, w):
+    gap = x[:, None] - x
+    near = 1 / ((gap * gap).sum(-1, keepdims=True) + 0.5)
+    return (gap * (2 * near**7 - near**4)).sum(axis=0)
+
+
+def mean_shift(x, w):
+    weights = np.exp(-(np.linalg.norm(x[:, None] - x[::2], axis=2) ** 2))
+    return (weights[..., None] * x[::2]).sum(1) / weights.sum(1)[:, None]
+
+
+def flocks(x, w):
+    """A batch of two, in which each bird turns towards its neighbours' velocities."""
+    x, v = x.reshape(2, -1, x.shape[1]), (w[:, None] * x).reshape(2, -1, x.shape[1])
+    is_near = np.abs(x[:, :, None] - x[:, None]).sum(3) < 0.9
+    return np.where(is_near[..., None], v[:, None] - v[:, :, None], 0).sum(2, keepdims=True)
+
+
+@pytest.mark.parametrize(("components", "dtype"), [(2, "f4"), (3, "f8"), (4, "f8")])
+@pytest.mark.parametrize("function", [lennard_jones, mean_shift, flocks])
+def test_vectors_over_pairs_are_summed_by_component(place, function, components, dtype):
+    rng = np.random.default_rng(0)
+    x, w = rng.random((120, components), dtype), rng.random(120, dtype)
+    found = (each for summary in summaries(function, x, w) for each in summary.commands)
+    assert max(each.fused_commands for each in found) >= components
+    check_program(place, function, lambda: (x, w), strict=True)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._compile.boxes import Cuts, cuts_with, rolls_fit
 from gpunum._ir import index_maps
+from gpunum._ir.growth import Growth
 from gpunum._ir.nodes import (
     Address,
     Assemble,
@@ -119,7 +120,8 @@ class Schedule:
         checks = [number for number, node in enumerate(nodes) if node.is_check]
         self._needed_by_stage = dict.fromkeys([*checks, *self.result_in], -1)
         self._copies = {nodes[number].operands[0]: number for number in self.result_in}
-        self._weights, self._loads, self._expanded = _measure(nodes)
+        self._weights, self._loads = _measure(nodes)
+        self._growth = Growth(nodes)
         self.has_state = any(
             isinstance(op, Assemble) or (isinstance(op, Result) and op.is_kept) for op, *_ in nodes
         )
@@ -172,7 +174,7 @@ class Schedule:
             return False
         if isinstance(node.op, View | Slice):
             return 2 * node.size < self.nodes[node.operands[0]].size
-        return not self._expanded[number]
+        return not self._growth.is_expanded(number)
 
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
@@ -259,7 +261,7 @@ class Schedule:
         growth = sum(not isinstance(self.nodes[each].op, Scalar) for each in node.operands) - 1
         if not all(self._has_room(reader, n * growth, limit) for reader, n in reads.items()):
             return False
-        if self._expanded[number]:
+        if self._growth.is_expanded(number):
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
         broadcast = any(index_maps.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
@@ -414,27 +416,15 @@ def _is_large(reader: Pass, node: Node) -> bool:
     return reader.piece_of is None or 2 * math.prod(reader.shape) > node.size
 
 
-def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[int], list[bool]]:
-    """For each node: the weight of computing it from memory, about how many arrays that reads, and
-    whether it is expanded."""
+def _measure(nodes: list[Node]) -> tuple[list[int], list[int]]:
+    """For each node: the weight of computing it from memory, and about how many arrays it reads."""
     weights: list[int] = []
     loads: list[int] = []
-    sources: list[int] = []  # the size of the largest array in memory that a node is made from
     everything = 0  # bounds a weight, in which shared operands are counted many times
     for node in nodes:
-        if isinstance(node.op, View | Elementwise):
-            own = OPERATIONS[node.op.name].weight if isinstance(node.op, Elementwise) else 0
-            everything += own
-            weights.append(min(own + sum(weights[each] for each in set(node.operands)), everything))
-            read = sum([loads[each] for each in set(node.operands)])
-            loads.append(min(max(read, node.size > 1), MAX_INPUTS))
-            sources.append(max(sources[each] for each in node.operands))
-        else:
-            weights.append(0)
-            loads.append(int(node.size > 1))
-            sources.append(node.size)
-    return (
-        weights,
-        loads,
-        [node.size > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)],
-    )
+        operands = set(node.operands) if isinstance(node.op, View | Elementwise) else ()
+        own = OPERATIONS[node.op.name].weight if isinstance(node.op, Elementwise) else 0
+        everything += own
+        weights.append(min(own + sum([weights[each] for each in operands]), everything))
+        loads.append(min(max(sum([loads[each] for each in operands]), node.size > 1), MAX_INPUTS))
+    return weights, loads

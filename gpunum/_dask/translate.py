@@ -22,6 +22,7 @@ from gpunum._ir.nodes import (
     Roll,
     Scalar,
     View,
+    cone,
     supported,
 )
 from gpunum._ir.rewrite import rewritten
@@ -149,14 +150,10 @@ class Translation:
 
     def _formula(self, root: int) -> tuple[blocks.Formula, list[Any]]:
         """The element-wise part that ends in this node, and the arrays that it starts from."""
-        members, pending = {root}, [root]
-        while pending:
-            number = pending.pop()
-            if number not in self._arrays and self._nodes[number].op != Address():
-                unseen = set(self._nodes[number].operands) - members
-                members |= unseen
-                pending += unseen
-        places = {number: place for place, number in enumerate(sorted(members))}
+        members = cone(
+            self._nodes, root, lambda n: n not in self._arrays and self._nodes[n].op != Address()
+        )
+        places = {number: place for place, number in enumerate(members)}
         steps = []
         leaves: list[Any] = []
         for number in places:

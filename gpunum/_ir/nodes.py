@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -273,3 +274,13 @@ def alias_class(nodes: list[Node], number: int) -> int:
     """What a stored node's memory is known by. All inputs from one array have the same."""
     op = nodes[number].op
     return ~op.array if isinstance(op, Input) else number
+
+
+def cone(nodes: list[Node], root: int, enters: Callable[[int], bool]) -> list[int]:
+    """In order, the root and the operands of each of these nodes that it `enters`."""
+    members, pending = {root}, [root]
+    while pending:
+        if enters(number := pending.pop()):
+            pending += set(nodes[number].operands) - members
+            members.update(nodes[number].operands)
+    return sorted(members)
