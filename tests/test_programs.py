@@ -9,8 +9,7 @@ from places import assert_identical
 
 import gpunum as gn
 from gpunum import _core
-from gpunum._codegen.formula import formula_of
-from gpunum._codegen.instructions import Instruction
+from gpunum._codegen.formula import Instruction, formula_of
 from gpunum._compile import commands
 from gpunum._compile.commands import Access, Buffer, Parameter, Role, Seam, Space
 from gpunum._ir.nodes import Dot, Polynomial, Reduce

@@ -7,22 +7,18 @@ in a long one the rounds of a loop become a loop again, and then heavy operation
 from __future__ import annotations
 
 import hashlib
-import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpunum._codegen import loops
-from gpunum._codegen.loops import Statement
-from gpunum._ir.nodes import FLOAT32
+from gpunum._codegen.loops import Loop, Statement
+from gpunum._ir.nodes import FLOAT32, DType
 from gpunum._ir.operations import CALL, LIGHT, OPERATIONS, inline_weight
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from gpunum._codegen.instructions import Instruction
-    from gpunum._codegen.loops import Loop
-    from gpunum._ir.nodes import DType
+    from gpunum._codegen.formula import Instruction
 
 # Fitted to NVRTC 13 on one core of a Xeon.
 SKELETON_SECONDS = 0.15
@@ -32,6 +28,7 @@ MANY_DIVISIONS = 16  # from here on, one branch for them all repays a second cop
 
 _TYPES = {"bool": "bool", "float32": "float", "float64": "double"}
 _APPROXIMATE_FLOAT32 = {"divide": "__fdividef({0}, {1})", "exp": "__expf({0})"}
+_BY_UNIFORM = {"divide": "divide_by_uniform({0}, {1})", "power": "power_of_uniform({0}, {1})"}
 _METHOD = """\
     template <int N>
     {head}({parameters}) const {{
@@ -48,13 +45,6 @@ _FUNCTION = """\
         return {expression};
     }}
 """
-
-
-class Definition(NamedTuple):
-    name: str
-    """Of the map's type."""
-    source: str
-    compile_seconds: float
 
 
 @cache
@@ -78,10 +68,8 @@ def _exact(instructions: Sequence[Instruction], instruction: Instruction) -> Sta
     operation = OPERATIONS[op]
     source = instructions[operands[0]].dtype
     form = (source.kind != "f" and operation.cuda_for_integers) or operation.cuda
-    if op == "divide" and instructions[operands[1]].uniform and not uniform:
-        form = "divide_by_uniform({0}, {1})"
-    if op == "power" and instructions[operands[1]].uniform and not uniform:
-        form = "power_of_uniform({0}, {1})"
+    if op in _BY_UNIFORM and instructions[operands[1]].uniform and not uniform:
+        form = _BY_UNIFORM[op]
     places = (f"{{{n}}}" for n in range(len(operands)))
     form = form.format(*places, T=_type(dtype), FROM=symbol(source), TO=symbol(dtype))
     return Statement(form, _type(dtype), operands, inline_weight(op, dtype))
@@ -137,7 +125,7 @@ class _Body:
         self, instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
     ) -> None:
         self.functions: list[str] = []
-        self.memories: list[str] = []
+        self.memories: dict[int, str] = {}
         """What one element leaves for the next. `lines` finds them."""
         self.scalars = sum(each.op == "scalar" for each in instructions)
         self._statements = _statements(instructions, outputs, fastmath)
@@ -151,11 +139,25 @@ class _Body:
         if self.weight() > MOST_WEIGHT_IN_FULL:
             self._call_heavy_operations()
 
+    def _written_out(self) -> list[Statement]:
+        """Those that the compiler sees, which has one round of each loop."""
+        repeated = {n for x in self._loops.values() for n in range(x.start + x.period, x.end)}
+        return [each for number, each in enumerate(self._statements) if number not in repeated]
+
     def weight(self) -> int:
-        """Of what the compiler sees."""
-        weights = [each.weight for each in self._statements]
-        repeats = (weights[loop.start + loop.period : loop.end] for loop in self._loops.values())
-        return sum(weights) - sum(map(sum, repeats)) + self._function_weight
+        return sum(each.weight for each in self._written_out()) + self._function_weight
+
+    def divide_on_trust(self) -> bool:
+        """A branch after each division costs as much as the division. So where there are many, all
+        are taken on trust, and if one did not hold, the formula must be computed again."""
+        careful, hopeful = _BY_UNIFORM["divide"], "divide_hopefully({0}, {1}, holds)"
+        if sum(each.form == careful for each in self._written_out()) < MANY_DIVISIONS:
+            return False
+        self._statements = [
+            each._replace(form=hopeful) if each.form == careful else each
+            for each in self._statements
+        ]
+        return True
 
     def _put_leaves_first(self, instructions: Sequence[Instruction]) -> None:
         ranks = {"scalar": 0, "input": 1}
@@ -197,7 +199,7 @@ class _Body:
             else:
                 form, native, operands, _ = self._statements[number]
                 if form.startswith("Draws()"):
-                    self.memories.append(f"Draws draws{number};")
+                    self.memories[number] = f"Draws draws{number};"
                     form = form.replace("Draws()", f"draws{number}")
                 yield f"const {native} v{number} = {form.format(*(f'v{n}' for n in operands))};"
                 number += 1
@@ -241,9 +243,13 @@ def _indented(lines: Sequence[str], spaces: int) -> str:
     return "\n".join(" " * spaces + line for line in lines)
 
 
-def _methods(inputs: list[str], declared: list[str], lines: list[str], result: str) -> list[str]:
-    """A branch after each division costs as much as the division. So where there are many, all
-    are taken on trust, and if one did not hold, the formula is computed again."""
+def _methods(body: _Body, inputs: list[str], outputs: list[str]) -> list[str]:
+    """`inputs` and `outputs` are their types."""
+    result = f"out{len(outputs) - 1}"
+    for number in reversed(range(len(outputs) - 1)):
+        result = f"several(out{number}, {result})"
+    lines = list(body.lines())
+    declared = [*(f"{pack} out{n};" for n, pack in enumerate(outputs)), *body.memories.values()]
     usual = partial(
         _METHOD.format,
         head="GN_INLINE auto operator()",
@@ -253,10 +259,7 @@ def _methods(inputs: list[str], declared: list[str], lines: list[str], result: s
         body=_indented(lines, 12),
         result=result,
     )
-    hopeful, divisions = re.subn(
-        r"divide_by_uniform\((.*)\);", r"divide_hopefully(\1, holds);", _indented(lines, 12)
-    )
-    if divisions < MANY_DIVISIONS:
+    if not body.divide_on_trust():
         return [usual()]
     names = [f"in{n}" for n in range(len(inputs))]
     return [
@@ -267,7 +270,7 @@ def _methods(inputs: list[str], declared: list[str], lines: list[str], result: s
         ),
         usual(
             declarations=_indented([*declared, "bool holds = true;"], 8),
-            body=hopeful,
+            body=_indented(list(body.lines()), 12),
             result=f"holds ? {result} : NAME(*this).carefully<N>({', '.join(names)})",
         ),
     ]
@@ -275,17 +278,12 @@ def _methods(inputs: list[str], declared: list[str], lines: list[str], result: s
 
 def definition(
     instructions: Sequence[Instruction], outputs: Sequence[int], fastmath: bool
-) -> Definition:
+) -> tuple[str, str, float]:
+    """The name of the map's type, its source, and the seconds that it takes to compile."""
     body = _Body(instructions, outputs, fastmath)
     inputs = [f"Pack<{symbol(each.dtype)}, N>" for each in instructions if each.op == "input"]
     packs = [f"Pack<{symbol(instructions[each].dtype)}, N>" for each in outputs]
-    result = f"out{len(outputs) - 1}"
-    for number in reversed(range(len(outputs) - 1)):
-        result = f"several(out{number}, {result})"
-    lines = list(body.lines())
-    declared = [*(f"{pack} out{number};" for number, pack in enumerate(packs)), *body.memories]
     members = [f"    gn_bits scalar[{body.scalars}];\n"] if body.scalars else []
-    members += [*body.functions, *_methods(inputs, declared, lines, result)]
+    members += [*body.functions, *_methods(body, inputs, packs)]
     source = "struct NAME {\n" + "\n".join(members) + "};\n"
-    seconds = SKELETON_SECONDS + SECONDS_PER_WEIGHT * body.weight()
-    return Definition(*named("Formula", source), seconds)
+    return *named("Formula", source), SKELETON_SECONDS + SECONDS_PER_WEIGHT * body.weight()

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple
 
 from gpunum import _core
 from gpunum._codegen import cuda
 from gpunum._codegen.tape import Tape
-from gpunum._ir.nodes import FLOAT64
+from gpunum._ir.nodes import FLOAT64, DType
 from gpunum._ir.operations import LIGHT, OPERATIONS, SCIPY, scalar_weight
 
-if TYPE_CHECKING:
-    from gpunum._codegen.instructions import Instruction
-    from gpunum._codegen.tape import Step
+
+class Instruction(NamedTuple):
+    """Of a pass's arithmetic for one element."""
+
+    op: str
+    """An operation, or "input" or "scalar", which are numbered as they come."""
+    dtype: DType
+    operands: tuple[int, ...]
+    uniform: bool
+    """Whether it is the same for every element of the pass."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,23 +35,6 @@ class Formula:
     calls_scipy: bool
     instructions: tuple[Instruction, ...]
     outputs: tuple[int, ...]
-
-
-class _Record(NamedTuple):
-    """What csrc/python/formula.c reads. csrc/core/formula.h says what each field means."""
-
-    inputs: int
-    uniform_inputs: int
-    outputs: tuple[Instruction, ...]
-    scalars: int
-    registers: int
-    steps: tuple[Step, ...]
-    fastmath: bool
-    weight: int
-    float64_weight: int
-    scalar_weight: int
-    cuda_type: str
-    cuda_definition: str
 
 
 def _weight(op: str, fastmath: bool) -> int:
@@ -64,30 +55,23 @@ def formula_of(
     inputs = [each for each in instructions if each.op == "input"]
     computed = [each for each in instructions if each.operands]
     varying = [each for each in computed if not each.uniform]
-    definition = cuda.definition(instructions, outputs, fastmath)
-    record = _Record(
+    name, source, seconds = cuda.definition(instructions, outputs, fastmath)
+    record = SimpleNamespace(  # csrc/core/formula.h says what each field means
         inputs=len(inputs),
         uniform_inputs=sum(each.uniform << number for number, each in enumerate(inputs)),
         outputs=tuple(instructions[each] for each in outputs),
-        scalars=tape.counts["scalar"],
-        registers=tape.counts["register"],
-        steps=tape.steps(),
+        scalars=tape.scalars,
+        registers=tape.registers,
+        steps=tuple(tape.steps),
         fastmath=fastmath,
         weight=sum(_weight(each.op, fastmath) for each in varying),
         float64_weight=sum(
             _weight(each.op, fastmath) for each in varying if _uses_float64(each, instructions)
         ),
         scalar_weight=sum(scalar_weight(each.op, each.dtype) for each in varying),
-        cuda_type=definition.name,
-        cuda_definition=definition.source,
+        cuda_type=name,
+        cuda_definition=source,
     )
-    return Formula(
-        _core.make_formula(record),
-        definition.name,
-        definition.source,
-        len(computed),
-        definition.compile_seconds,
-        calls_scipy=any(each.op in SCIPY for each in computed),
-        instructions=instructions,
-        outputs=outputs,
-    )
+    calls_scipy = any(each.op in SCIPY for each in computed)
+    handle = _core.make_formula(record)
+    return Formula(handle, name, source, len(computed), seconds, calls_scipy, instructions, outputs)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from gpunum._ir.nodes import DType
 from gpunum._ir.operations import OWN, TAKE_NUMBERS, ufunc_named
 
 if TYPE_CHECKING:
-    from gpunum._codegen.instructions import Instruction
-    from gpunum._ir.nodes import DType
+    from gpunum._codegen.formula import Instruction
 
 
 class Argument(NamedTuple):
@@ -18,12 +20,9 @@ class Argument(NamedTuple):
 
 
 class Step(NamedTuple):
-    loop: Any
+    loop: np.ufunc | str
     """A ufunc, or the name of a loop in csrc/cpu/steps.c."""
     arguments: tuple[Argument, ...]
-
-
-Place = tuple[str, int]
 
 
 def _in_order(instructions: tuple[Instruction, ...]) -> list[int]:
@@ -44,86 +43,56 @@ def _in_order(instructions: tuple[Instruction, ...]) -> list[int]:
 
 
 class Tape:
-    """Gives each instruction's value a place, and reuses a register after its last reader."""
+    """Gives each instruction's value a place, and reuses a register after its last reader. The
+    places are numbered: the inputs, the outputs, the scalars, and then the registers."""
 
     def __init__(self, instructions: tuple[Instruction, ...], outputs: tuple[int, ...]) -> None:
-        self.counts = dict.fromkeys(["input", "output", "scalar", "register"], 0)
-        self.counts["output"] = len(outputs)
-        self._steps: list[tuple[Any, list[tuple[Place, DType, bool]]]] = []
-        self._instructions = instructions
-        self._places = {
-            number: self._new(each.op)
-            for number, each in enumerate(instructions)
-            if not each.operands
+        inputs = [number for number, each in enumerate(instructions) if each.op == "input"]
+        scalars = [number for number, each in enumerate(instructions) if each.op == "scalar"]
+        self.steps: list[Step] = []
+        self.scalars, self.registers = len(scalars), 0
+        self._first_register = len(inputs) + len(outputs) + len(scalars)
+        self._free: list[int] = []
+        leaves = [*enumerate(inputs), *enumerate(scalars, len(inputs) + len(outputs))]
+        values = {
+            n: Argument(at, instructions[n].dtype, instructions[n].uniform) for at, n in leaves
         }
-        self._free: list[Place] = []
         order = _in_order(instructions)
         last_reader = {each: number for number in order for each in instructions[number].operands}
         for number in order:
-            instruction = instructions[number]
-            is_output = number in outputs and not instruction.uniform
-            target = ("output", outputs.index(number)) if is_output else self._register()
-            self._compute(instruction, target)
-            self._places[number] = target
-            for operand in set(instruction.operands) - set(outputs):
-                if last_reader[operand] == number and self._places[operand][0] == "register":
-                    self._free.append(self._places[operand])
-        for number, output in enumerate(outputs):
-            if self._places[output] != ("output", number):
-                self._copy(output, ("output", number))
+            op, dtype, operands, uniform = instructions[number]
+            is_output = number in outputs and not uniform
+            place = len(inputs) + outputs.index(number) if is_output else self._register()
+            values[number] = Argument(place, dtype, uniform)
+            self._compute(op, [values[each] for each in operands], values[number])
+            for each in set(operands) - set(outputs):
+                if last_reader[each] == number and values[each].place >= self._first_register:
+                    self._free.append(values[each].place)
+        for place, output in enumerate(outputs, len(inputs)):
+            if values[output].place != place:
+                self._copy(values[output], place)
 
-    def _new(self, kind: str) -> Place:
-        self.counts[kind] += 1
-        return kind, self.counts[kind] - 1
+    def _register(self) -> int:
+        self.registers += not self._free
+        return self._free.pop() if self._free else self._first_register + self.registers - 1
 
-    def _register(self) -> Place:
-        return self._free.pop() if self._free else self._new("register")
+    def _copy(self, source: Argument, place: int) -> Argument:
+        target = Argument(place, source.dtype, False)
+        self.steps.append(Step("spread" if source.uniform else "cast", (source, target)))
+        return target
 
-    def _argument(self, number: int) -> tuple[Place, DType, bool]:
-        return (
-            self._places[number],
-            self._instructions[number].dtype,
-            self._instructions[number].uniform,
-        )
-
-    def _copy(self, number: int, target: Place) -> tuple[Place, DType, bool]:
-        _, dtype, uniform = source = self._argument(number)
-        self._steps.append(("spread" if uniform else "cast", [source, (target, dtype, False)]))
-        return target, dtype, False
-
-    def _compute(self, instruction: Instruction, target: Place) -> None:
-        op, dtype, operands, uniform = instruction
-        arguments = [self._argument(each) for each in operands]
-        results = [(target, dtype, uniform)]
-        borrowed = []
-        if (
-            op in OWN and op not in TAKE_NUMBERS and not uniform
-        ):  # these loops take no uniform operands
-            for i, operand in enumerate(operands):
-                if arguments[i][2]:
+    def _compute(self, op: str, arguments: list[Argument], result: Argument) -> None:
+        loop = op if op in OWN else ufunc_named(op)
+        results, borrowed = [result], []
+        if isinstance(loop, str) and not result.uniform:  # it takes arrays, and maybe numbers
+            for i, each in enumerate(arguments[:1] if op in TAKE_NUMBERS else arguments):
+                if each.uniform:
                     borrowed.append(self._register())
-                    arguments[i] = self._copy(operand, borrowed[-1])
-        elif op in TAKE_NUMBERS and arguments[0][2] and not uniform:
-            borrowed.append(self._register())
-            arguments[0] = self._copy(operands[0], borrowed[-1])
-        loop: Any = op if op in OWN else ufunc_named(op)
-        if op not in OWN and loop.nout == 2:  # the other output is thrown away
+                    arguments[i] = self._copy(each, borrowed[-1])
+        elif not isinstance(loop, str) and loop.nout == 2:  # the other output is thrown away
             borrowed.append(self._register())
             other = 0 if op.endswith("'") else 1
-            other_dtype = loop.resolve_dtypes((arguments[0][1], None, None))[1 + other]
-            results.insert(other, (borrowed[-1], other_dtype, uniform))
-        self._steps.append((loop, arguments + results))
+            dtype = loop.resolve_dtypes((arguments[0].dtype, None, None))[1 + other]
+            results.insert(other, Argument(borrowed[-1], dtype, result.uniform))
+        self.steps.append(Step(loop, (*arguments, *results)))
         self._free += borrowed
-
-    def steps(self) -> tuple[Step, ...]:
-        first, total = {}, 0
-        for kind, count in self.counts.items():
-            first[kind] = total
-            total += count
-        return tuple(
-            Step(
-                loop,
-                tuple(Argument(first[kind] + n, dtype, one) for (kind, n), dtype, one in arguments),
-            )
-            for loop, arguments in self._steps
-        )

@@ -13,8 +13,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpunum._codegen.boxes import BoxForm, Kernel, kernel_for
-from gpunum._codegen.formula import formula_of
-from gpunum._codegen.instructions import Instruction
+from gpunum._codegen.formula import Instruction, formula_of
 from gpunum._compile.boxes import outer_axes
 from gpunum._compile.commands import Access, Buffer, Command, Map, Parameter, Reduce, Role, Seam
 from gpunum._compile.schedule import MAX_COMPILE_WEIGHT, MAX_INPUTS

@@ -7,8 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpunum import _core
-from gpunum._codegen.formula import Formula, formula_of
-from gpunum._codegen.instructions import Instruction
+from gpunum._codegen.formula import Formula, Instruction, formula_of
 from gpunum._compile import boxes, commands
 from gpunum._compile.commands import Access, Command, Parameter, Role, Space
 from gpunum._compile.explain import Notes, Summary

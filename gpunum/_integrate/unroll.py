@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpunum._codegen.instructions import Instruction
+from gpunum._codegen.formula import Instruction
 from gpunum._ir.nodes import (
     CAST,
     FLOAT64,
