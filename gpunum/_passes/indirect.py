@@ -58,7 +58,8 @@ def _float_totals(node: Node, values: Real) -> Real:
     suit the largest value with its position, and that leave room for all values to go there."""
     graph = values.graph
     bits = min(62 - graph.nodes[values.number].size.bit_length(), 52)
-    largest = _from_zeros(ScatterOp.RAISE, FLOAT64, node, call("fmin", abs(values), math.inf))
+    sizes = call("fmin", call("absolute", values), math.inf)
+    largest = _from_zeros(ScatterOp.RAISE, FLOAT64, node, sizes)
     exponent = Real(graph, graph.elementwise("frexp'", np.dtype(np.int32), largest.number))
     exponent = call("maximum", exponent - bits, -1074)
     power = graph.elementwise("ldexp", FLOAT64, graph.constant(1, FLOAT64), exponent.number)
