@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from gpunum._compile.lower import lower
 from gpunum._compile.schedule import schedule
+from gpunum._core import Program
 from gpunum._ir.decode import decode
+from gpunum._ir.nodes import Op
 from gpunum._ir.rewrite import rewritten
 from gpunum._passes.assemble import ASSEMBLE
 from gpunum._passes.complex_numbers import in_parts
@@ -15,18 +16,12 @@ from gpunum._passes.expand import EXPAND
 from gpunum._passes.indirect import INDIRECT
 from gpunum._passes.short_sums import SHORT_SUMS
 
-if TYPE_CHECKING:
-    from gpunum import _core
-    from gpunum._ir.nodes import Op
-
 REWRITES = (INDIRECT, ASSEMBLE, in_parts(), EXPAND, SHORT_SUMS)
 MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is tried
 
 
 @lru_cache(maxsize=512)
-def program_for(
-    words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool
-) -> _core.Program:
+def program_for(words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool) -> Program:
     """csrc/trace/submit.c calls this with a trace's key."""
     nodes = rewritten(decode(words, details), *REWRITES)
     program = lower(schedule(nodes), arrays, fastmath)

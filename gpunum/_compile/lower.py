@@ -136,8 +136,7 @@ class _Lowering:
         axes = tuple(range(len(writer.shape)))
         if isinstance(node.op, Pack):
             memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, [])
-            strides = index_maps.packed_strides(writer.shape, axes, node.dtype.itemsize)
-            return memory._replace(strides=strides)
+            return memory._replace(strides=node._replace(shape=writer.shape).packed())
         if isinstance(node.op, Scan):
             return self._memory.allocate(number, order, writer, [])
         kept = [axis for axis in axes if len(node.shape) == len(axes) or axis not in writer.uncut]

@@ -5,36 +5,24 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
-from gpunum._compile.commands import Access, Buffer, Map, Role
-from gpunum._ir import index_maps, regions
+from gpunum._compile.commands import Access, Buffer, Map, ProgramBuilder, Role
+from gpunum._compile.schedule import Pass, Schedule
+from gpunum._ir import regions
+from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import (
     Address,
     Assemble,
     IndexedWrite,
     Input,
     Iota,
+    Node,
     Pack,
     Result,
     Roll,
     Slice,
     alias_class,
 )
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from gpunum._compile.commands import ProgramBuilder
-    from gpunum._compile.schedule import Pass, Schedule
-    from gpunum._ir.index_maps import Shape
-    from gpunum._ir.nodes import Node
-
-
-def _whole(buffer: int, node: Node, strides: Shape) -> Access:
-    return Access(
-        buffer, node.dtype, 0, regions.region_of(regions.whole(node.shape), strides).strides
-    )
 
 
 class Memory:
@@ -106,9 +94,8 @@ class Memory:
             owners = [result] if result else self._schedule.result_in.values()
             if not any(each.overwrites == source.array for each in owners):
                 return
-        if self._last_use[alias_class(self._nodes, base)] > end or self._spoils_its_input(
-            number, op
-        ):
+        is_read_later = self._last_use[alias_class(self._nodes, base)] > end
+        if is_read_later or self._spoils_its_input(number, op):
             return
         self.in_place.add(number)
         if result and not isinstance(source, Input):
@@ -117,62 +104,45 @@ class Memory:
     def _end_of(self, number: int) -> int:
         return len(self._position) if number in self._result_in else self._last_use[number]
 
-    def allocate(self, number: int, order: Shape, writer: Pass, reads: Sequence[Access]) -> Access:
+    def allocate(self, number: int, order: Shape, writer: Pass, reads: list[Access]) -> Access:
         """A temporary lies in that order. A result lies as its caller expects. The writer may
         overwrite the very elements that it `reads`, if those are given."""
         node = self._nodes[number]
-        strides = index_maps.packed_strides(node.shape, order, node.dtype.itemsize)
         size = node.size * node.dtype.itemsize
         result = self._result_in.get(number)
+        target = Access(-1, node.dtype, 0, result.strides if result else node.packed(order))
+        spent = self._spent(node, target, writer, reads)
         if number in self.in_place:
             buffer = self.of[node.operands[0]].buffer
         elif result:
-            strides = result.strides
-            buffer = self._home_of(result, node, writer, reads)
+            buffer = self._home_of(result, writer, spent)
         elif node.is_check:
             buffer = self._program.add_buffer(Buffer(Role.FLAG, size))
         elif node.op == Pack(is_table=True):
             buffer = self._program.add_buffer(Buffer(Role.TABLE, size))
-        elif (spent := self._spent_input(node, strides, writer, reads)) is not None:
-            buffer = spent
         else:
-            buffer = self._temporary(size)
+            buffer = self._temporary(size, spent if self._schedule.has_state else [])
         if buffer < self._first_result:
             self._program.buffers[buffer].role = Role.UPDATED
         if result and buffer < self._first_result:
             self._program.buffers[self._first_result + result.number].lies_in = buffer
         self._busy_until[buffer] = self._end_of(number)
         self._expiring[self._end_of(number)].append(buffer)
-        self.of[number] = Access(buffer, node.dtype, 0, strides)
+        self.of[number] = target._replace(buffer=buffer)
         return self.of[number]
 
-    def _is_last_reader(self, writer: Pass, reads: Sequence[Access], target: Access) -> bool:
-        """Whether it reads each element of that buffer just where it would write it, and nothing
-        needs the buffer afterwards."""
-        own = [each for each in reads if each.buffer == target.buffer]
-        is_spent = self._busy_until.get(target.buffer) == self._position[writer]
-        return is_spent and bool(own) and all(each == target for each in own)
+    def _spent(self, node: Node, target: Access, writer: Pass, reads: list[Access]) -> list[int]:
+        """The buffers that the writer reads just where it would write, and nothing needs later."""
+        place = target._replace(strides=node.everything(target.strides).strides)[1:]
+        elsewhere = {each.buffer for each in reads if each[1:] != place}
+        alike = (each.buffer for each in reads if each.buffer not in elsewhere)
+        return [each for each in alike if self._busy_until.get(each) == self._position[writer]]
 
-    def _spent_input(
-        self, node: Node, strides: Shape, writer: Pass, reads: Sequence[Access]
-    ) -> int | None:
-        """A loop's state is updated where it lies, which halves what the caches must hold."""
-        for read in reads if self._schedule.has_state else ():
-            buffer = self._program.buffers[read.buffer]
-            fits = buffer.role == Role.TEMPORARY or self._is_donated(read.buffer)
-            if fits and self._is_last_reader(writer, reads, _whole(read.buffer, node, strides)):
-                return read.buffer
-        return None
-
-    def _is_donated(self, buffer: int) -> bool:
-        return any(each.overwrites == buffer for each in self._schedule.result_in.values())
-
-    def _home_of(self, result: Result, node: Node, writer: Pass, reads: Sequence[Access]) -> int:
+    def _home_of(self, result: Result, writer: Pass, spent: list[int]) -> int:
         """The array that held the value before, if that is free by now."""
         array = result.overwrites
         if array is not None and (
-            self._busy_until[array] < self._position[writer]
-            or self._is_last_reader(writer, reads, _whole(array, node, result.strides))
+            array in spent or self._busy_until[array] < self._position[writer]
         ):
             return array
         return self._first_result + result.number
@@ -184,7 +154,12 @@ class Memory:
             if is_temporary and self._busy_until[buffer] == position:
                 self._free.append(buffer)
 
-    def _temporary(self, size: int) -> int:
+    def _temporary(self, size: int, spent: list[int]) -> int:
+        """A loop's state is updated where it lies, which halves what the caches must hold."""
+        for number in spent:
+            is_donated = any(x.overwrites == number for x in self._schedule.result_in.values())
+            if is_donated or self._program.buffers[number].role == Role.TEMPORARY:
+                return number
         for number in self._free:
             buffer = self._program.buffers[number]
             if size <= 2 * buffer.size <= 4 * size:

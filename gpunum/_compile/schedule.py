@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gpunum._compile.boxes import Cuts, cuts_with, rolls_fit
 from gpunum._ir import index_maps
 from gpunum._ir.growth import Growth
+from gpunum._ir.index_maps import IndexMap, Shape
 from gpunum._ir.nodes import (
     Address,
     Assemble,
@@ -22,6 +23,7 @@ from gpunum._ir.nodes import (
     IndexedWrite,
     Input,
     Iota,
+    Node,
     Pack,
     Polynomial,
     Reduce,
@@ -35,12 +37,6 @@ from gpunum._ir.nodes import (
     behind_views,
 )
 from gpunum._ir.operations import OPERATIONS
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.nodes import Node
 
 # A pass's limits. The first two are those of csrc/core/plan.h.
 MAX_INPUTS = 48
@@ -87,6 +83,9 @@ class Pass:
     cuts: Cuts = field(default_factory=dict)
     piece_of: int | None = None
     """The Assemble of which it writes one region."""
+
+
+Readers = list[tuple[Pass, IndexMap]]
 
 
 def schedule(nodes: list[Node], keeps_order: bool = False) -> Schedule:
@@ -157,7 +156,7 @@ class Schedule:
         """The writes that can be done in place only if the node is computed before them."""
         return [self._overwriting[x] for x in self._versions_read[number] if x in self._overwriting]
 
-    def _would_force_a_copy(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+    def _would_force_a_copy(self, number: int, readers: Readers) -> bool:
         for write in self._overwriters(number):
             array, stage = self.nodes[write], self.stored_by[write].stage
             assert isinstance(array.op, Assemble)
@@ -167,7 +166,7 @@ class Schedule:
                 return True
         return False
 
-    def _is_overdue(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+    def _is_overdue(self, number: int, readers: Readers) -> bool:
         """Whether computing it in line would keep its operands for long, to save little."""
         node, oldest = self.nodes[number], self._highest_stage - LONGEST_DELAY
         if not self._keeps_order or all(each.stage >= oldest for each, _ in readers):
@@ -195,11 +194,8 @@ class Schedule:
                 self._inline(number, reader, at)
 
     def _has_room(self, each: Pass, more_inputs: int, limit: int) -> bool:
-        fits = (
-            more_inputs <= 0
-            or not self._counts_inputs
-            or (each.inputs + more_inputs) * self.width <= limit
-        )
+        may_overflow = self._counts_inputs and more_inputs > 0
+        fits = not may_overflow or (each.inputs + more_inputs) * self.width <= limit
         return fits and each.compile_weight < MAX_COMPILE_WEIGHT
 
     def _read(self, reader: Pass, number: int, at: IndexMap) -> Read:
@@ -208,7 +204,7 @@ class Schedule:
             reader.inputs += not isinstance(self.nodes[number].op, PARAMETERS)
         return Read(number, at)
 
-    def _leave(self, number: int, readers: Sequence[tuple[Pass, IndexMap]]) -> None:
+    def _leave(self, number: int, readers: Readers) -> None:
         """The readers take the node from memory, with whatever it refers to."""
         node = self.nodes[number]
         for reader, at in readers:
@@ -223,32 +219,18 @@ class Schedule:
     def _inline(self, number: int, reader: Pass, at: IndexMap) -> None:
         node = self.nodes[number]
         if isinstance(node.op, Roll):
-            reader.items[Read(number, at)] = None
             reader.cuts = cuts_with(node, reader, at, reader.cuts) or {}
-            self._need(node.operands[0], reader)
-            return
-        if isinstance(node.op, Slice):
+        if isinstance(node.op, Roll | Slice):  # only the addresses are computed
             reader.items[Read(number, at)] = None
             self._need(node.operands[0], reader)
             return
         reader.inputs -= 1
         if isinstance(node.op, Elementwise):
             reader.compile_weight += OPERATIONS[node.op.name].compile_weight
-        operands = []
-        for operand in node.operands:
-            shape = self.nodes[operand].shape
-            if isinstance(node.op, View):
-                operand_at = index_maps.compose(node.op.index_map, at, len(reader.shape))
-            elif shape == node.shape:
-                operand_at = at
-            else:
-                operand_at = index_maps.compose(
-                    index_maps.broadcast_map(shape, node.shape), at, len(reader.shape)
-                )
-            operands.append(self._read(reader, operand, operand_at))
-        reader.items[Read(number, at)] = tuple(operands)
+        places = [(x, node.reading(self.nodes[x], at, len(reader.shape))) for x in node.operands]
+        reader.items[Read(number, at)] = tuple([self._read(reader, *each) for each in places])
 
-    def _can_inline(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+    def _can_inline(self, number: int, readers: Readers) -> bool:
         node = self.nodes[number]
         if isinstance(node.op, View | Slice):
             return True
@@ -278,7 +260,7 @@ class Schedule:
             within * weight <= REPEATED_IN_A_PASS and (times - 1) * weight <= REPEATED_ACROSS_PASSES
         )
 
-    def _store(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
+    def _store(self, number: int, readers: Readers) -> None:
         node = self.nodes[number]
         self._take_over_result(number, readers)
         identity = index_maps.identity(node.shape)
@@ -289,18 +271,12 @@ class Schedule:
         first = [(each, at) for each, at in readers if each.stage == stage]
         if isinstance(node.op, Assemble):
             writer = self._piece_passes(number, node.op, stage + 1)
-        elif isinstance(node.op, Iota):
-            writer = self._new_pass(node.shape, stage + 1, is_map=False)
-        elif isinstance(node.op, ALWAYS_STORED):
+        elif isinstance(node.op, ALWAYS_STORED | Iota):
             writer = self._own_pass(node, stage + 1)
         else:
             # If the first pass to need the node computes it anyway, that can store it as well.
-            if (
-                len(first) == 1
-                and first[0][1] == identity
-                and needed < stage
-                and self._can_write(first[0][0], node)
-            ):
+            is_read_once = [at for _, at in first] == [identity]
+            if is_read_once and needed < stage and self._can_write(first[0][0], node):
                 writer = first[0][0]
                 readers.remove(first[0])
             else:
@@ -311,22 +287,24 @@ class Schedule:
         self.stored_by[number] = writer
         self._leave(number, readers)
 
+    def _pass_over(self, roots: tuple[int, ...], stage: int) -> Pass:
+        """One that hands the broadcast of these nodes to its command."""
+        shapes = [self.nodes[each].shape for each in roots]
+        made = self._new_pass(
+            index_maps.broadcast_shapes(shapes[0], shapes[-1]), stage, is_map=False
+        )
+        for root, shape in zip(roots, shapes, strict=True):
+            made.roots.append(self._read(made, root, index_maps.broadcast_map(shape, made.shape)))
+        return made
+
     def _piece_passes(self, number: int, op: Assemble, stage: int) -> Pass:
         """Returns the last."""
         operands = self.nodes[number].operands
-        pieces = self.pieces_of[number] = []
-        if isinstance(op, IndexedWrite):
-            space = self.nodes[operands[-1]].shape
-            pieces.append(self._new_pass(space, stage, is_map=False))
-            pieces[0].piece_of = number
-            pieces[0].roots = [
-                self._read(pieces[0], x, index_maps.identity(space)) for x in operands[-2:]
-            ]
-        for region, value in zip(op.regions, operands[op.has_base :], strict=False):
-            each = self._new_pass(region.shape, stage, is_map=False)
+        values = operands[op.has_base :]
+        roots = [values] if isinstance(op, IndexedWrite) else [(each,) for each in values]
+        pieces = self.pieces_of[number] = [self._pass_over(each, stage) for each in roots]
+        for each in pieces:
             each.piece_of = number
-            each.roots.append(self._read(each, value, index_maps.identity(region.shape)))
-            pieces.append(each)
         for each in pieces[:-1]:
             each.outputs.append(number)
         if op.has_base:
@@ -336,16 +314,14 @@ class Schedule:
         return pieces[-1]
 
     def _own_pass(self, node: Node, stage: int) -> Pass:
-        """For a node of a kind that is always stored."""
-        operands = node.operands[:1] if isinstance(node.op, Polynomial) else node.operands
-        shapes = [self.nodes[each].shape for each in operands]
-        space = index_maps.broadcast_shapes(shapes[0], shapes[-1])
-        writer = self._new_pass(space, stage, is_map=False)
-        writer.whole = list(node.operands[len(operands) :])
-        for operand, shape in zip(operands, shapes, strict=True):
-            writer.roots.append(self._read(writer, operand, index_maps.broadcast_map(shape, space)))
+        """For a node that a command of its own stores."""
+        if isinstance(node.op, Iota):
+            return self._new_pass(node.shape, stage, is_map=False)
+        roots = node.operands[:1] if isinstance(node.op, Polynomial) else node.operands
+        writer = self._pass_over(roots, stage)
+        writer.whole = list(node.operands[len(roots) :])
         if isinstance(node.op, Reduce | Dot):
-            writer.uncut = node.op.axes if isinstance(node.op, Reduce) else (len(space) - 1,)
+            writer.uncut = node.op.axes if isinstance(node.op, Reduce) else (len(node.shape),)
         if isinstance(node.op, Scan):
             writer.uncut = (node.op.axis,)
         if isinstance(node.op, Dot | Polynomial):  # their commands take no formula
@@ -353,7 +329,7 @@ class Schedule:
                 self._need(behind_views(self.nodes, operand), writer)
         return writer
 
-    def _take_over_result(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
+    def _take_over_result(self, number: int, readers: Readers) -> None:
         """A result that is stored anyway needs no pass to copy it."""
         copy = self._copies.get(number)
         if copy is None:
@@ -372,14 +348,11 @@ class Schedule:
         ends_on_host = not node.shape and not result.is_kept
         if (result.is_given or ends_on_host) and (shared or not alone):
             return
-        if isinstance(node.op, Assemble):
-            lengths = tuple(node.shape[axis] for axis in node.op.order)
-            strides = tuple(result.strides[axis] for axis in node.op.order)
-            if result.is_given or not index_maps.is_packed(lengths, strides, node.dtype.itemsize):
+        if isinstance(node.op, Assemble | Pack):  # it has a layout of its own
+            order = node.op.order if isinstance(node.op, Assemble) else None
+            lies_so = node.everything(result.strides) == node.everything(node.packed(order))
+            if (node.size and not lies_so) or (result.is_given and order is not None):
                 return
-        in_c_order = index_maps.is_packed(node.shape, result.strides, node.dtype.itemsize)
-        if isinstance(node.op, Pack) and not in_c_order:
-            return
         self.result_in[number] = self.result_in.pop(copy)
         copier.outputs.remove(copy)
         del copier.items[Read(copy, read[1])], self.stored_by[copy]
@@ -388,11 +361,8 @@ class Schedule:
             copier.inputs -= 1
 
     def _can_write(self, writer: Pass, node: Node) -> bool:
-        fits = (
-            writer.is_map
-            and writer.shape == node.shape
-            and len(writer.outputs) < MAX_OUTPUTS // self.width
-        )
+        fits = writer.is_map and writer.shape == node.shape
+        fits &= len(writer.outputs) < MAX_OUTPUTS // self.width
         if isinstance(node.op, Roll):
             fits = fits and rolls_fit(node, [(writer, index_maps.identity(node.shape))])
         return fits and self._has_room(writer, len(node.operands), MAX_INPUTS // 2)

@@ -99,7 +99,7 @@ class Integrand:
         words, details, *_ = self.trace.key(self.results)
         nodes = rewritten(decode(words, details), EXPAND_ALL)
         numbers = numbers_of(nodes, self.trace.numbers)
-        constants = {}
+        constants: dict[int, Any] = {}
         for number, (op, _, shape, _) in enumerate(nodes):
             if isinstance(op, Scalar):
                 constants[number] = numbers[op.number]

@@ -7,17 +7,20 @@ indices, which lets a pass compute the elements instead of reading them.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpunum import _core
 from gpunum._ir import index_maps
 from gpunum._ir.builder import Builder
+from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import (
+    DType,
     Elementwise,
     Input,
     Node,
+    Op,
     Reduce,
     Result,
     Roll,
@@ -28,13 +31,10 @@ from gpunum._ir.nodes import (
 from gpunum._ir.operations import OPERATIONS
 from gpunum._ir.regions import Region
 
-if TYPE_CHECKING:
-    from gpunum._ir.index_maps import Shape
-    from gpunum._ir.nodes import DType, Op
-
 # As in csrc/trace/record.h.
 INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE, PART = range(10)
 NEW, GIVEN, KEPT, OVERWRITING = range(4)
+_Entry = tuple[int, int, DType, Shape, Shape, int, Shape]
 _BY_NUMBER = [Elementwise(name) for name in OPERATIONS]
 
 
@@ -50,9 +50,7 @@ def _input(graph: Builder, dtype: DType, shape: Shape, array: int, added: Shape)
 def _view(graph: Builder, base: int, shape: Shape, offset: int, added: Shape) -> int:
     strides, order = added[: len(shape)], added[len(shape) :]
     node = graph.nodes[base]
-    itemsize = node.dtype.itemsize
-    memory = index_maps.packed_strides(node.shape, order, itemsize)
-    index_map = index_maps.map_of_strides(node.shape, memory, offset, shape, strides)
+    index_map = index_maps.map_of_strides(node.shape, node.packed(order), offset, shape, strides)
     if index_map is not None:
         return graph.view(base, shape, index_map)
     # It merges axes. If it takes all elements in the order in which they lie, they are stored in
@@ -61,7 +59,7 @@ def _view(graph: Builder, base: int, shape: Shape, offset: int, added: Shape) ->
     in_order = graph.view(base, as_it_lies, index_maps.transpose_map(node.shape, order))
     own_order = index_maps.memory_order(shape, strides)
     for lengths in (tuple(shape[axis] for axis in own_order), (node.size,)):
-        packed = index_maps.packed_strides(lengths, tuple(range(len(lengths))), itemsize)
+        packed = node._replace(shape=lengths).packed()
         if math.prod(lengths) == node.size:
             index_map = index_maps.map_of_strides(lengths, packed, offset, shape, strides)
         if index_map is not None:
@@ -88,7 +86,7 @@ def _result(number: int, strides: Shape, detail: int) -> Result:
     return Result(number, strides, detail == GIVEN, detail >= KEPT, array)
 
 
-def _live(recorded: list[Any], details: tuple[Op, ...], kept: type | None) -> list[Any]:
+def _live(recorded: list[_Entry], details: tuple[Op, ...], kept: type | None) -> list[_Entry]:
     """Those that a result or a check depends on."""
     needed: set[int] = set()
     live = []
@@ -107,9 +105,8 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
     graph = Builder()
     numbers: dict[int, int] = {}
     results: list[Node] = []
-    for start, kind, dtype, shape, given, detail, added in _live(
-        _core.decode(words), details, kept
-    ):
+    live = _live(_core.decode(words), details, kept)
+    for start, kind, dtype, shape, given, detail, added in live:
         operands = tuple([numbers[each] for each in given])
         if kind == ELEMENTWISE:
             numbers[start] = graph.add(Node(_BY_NUMBER[detail], dtype, shape, operands))
@@ -139,7 +136,7 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
     return graph.nodes + results
 
 
-def numbers_of(nodes: list[Node], bits: Any) -> dict[int, Any]:
+def numbers_of(nodes: list[Node], bits: NDArray[np.uint64]) -> dict[int, np.generic]:
     """For each of the trace's numbers that the graph uses, a NumPy scalar."""
     return {
         op.number: np.frombuffer(bits, dtype, 1, op.number * bits.itemsize)[0]

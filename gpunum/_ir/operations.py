@@ -141,15 +141,8 @@ def operation_of(ufunc: Any) -> str | None:
 
 
 _SCALAR_LOOPS = {*SCIPY, "hypot", "logaddexp", "logaddexp2", "float_power", "gcd", "lcm", "interp"}
-_SCALAR_LOOPS |= {
-    "floor_divide",
-    "remainder",
-    "fmod",
-    "gather",
-    "search",
-    "random_bits",
-    "random_below",
-}
+_SCALAR_LOOPS |= {"floor_divide", "remainder", "fmod", "gather", "search"}
+_SCALAR_LOOPS |= {"random_bits", "random_below"}
 
 
 def scalar_weight(name: str, dtype: np.dtype[Any]) -> int:

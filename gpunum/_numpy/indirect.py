@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpunum import _core
+from gpunum._core import Value
 from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import BOOL, INT64, UINT64, Address, Gather, Pack, ScanOp, Scatter, ScatterOp
 from gpunum._numpy import joins, scans, views
@@ -19,7 +20,7 @@ from gpunum._trace.context import current, number_of
 GATHER_SWEEPS, FLOAT_TOTAL_SWEEPS = 1, 14
 
 
-def address_of(table: Any) -> Any:
+def address_of(table: Value) -> Any:
     """Of its elements in C order. It means nothing once the segment has ended, so the caller must
     use it at once, and apply no operator meanwhile."""
     trace = current()
@@ -27,7 +28,7 @@ def address_of(table: Any) -> Any:
     return trace.add(Address(), UINT64, (), (packed,))
 
 
-def gather(table: Any, positions: Any) -> Any:
+def gather(table: Value, positions: Value) -> Any:
     """The table's elements count in C order. A position outside it gives zero."""
     operands, order = (table, cast(positions, INT64)), positions._order
     return current().add(
@@ -35,13 +36,15 @@ def gather(table: Any, positions: Any) -> Any:
     )
 
 
-def search(table: Any, x: Any, is_right: bool) -> Any:
+def search(table: Value, x: Value, is_right: bool) -> Any:
     """How many elements of a sorted table, of x's dtype, come before each x."""
     operands = [x, address_of(table), table.size, is_right]
     return elementwise("search", INT64, operands, [x.dtype, UINT64, INT64, BOOL])
 
 
-def scatter(how: ScatterOp, base: Any, order: Shape, positions: Any, values: Any) -> Any:
+def scatter(
+    how: ScatterOp, base: Value | Shape, order: Shape, positions: Value, values: Value
+) -> Any:
     """A new array that lies in that order. `base` is what it starts as; or only its shape, if it
     adds from zero or the other elements may be junk. A position outside it is passed over."""
     shape, bases = (base, ()) if isinstance(base, tuple) else (base.shape, (base,))
@@ -54,18 +57,18 @@ def scatter(how: ScatterOp, base: Any, order: Shape, positions: Any, values: Any
     return current().add(Scatter(how, order), dtype, shape, operands, order, False, sweeps)
 
 
-def totals(length: int, positions: Any, values: Any) -> Any:
+def totals(length: int, positions: Value, values: Value) -> Any:
     """For each position, the sum of its values, in the widest dtype of their kind."""
     return scatter(ScatterOp.ADD, (length,), (0,), positions, values)
 
 
-def ranks(mask: Any) -> Any:
+def ranks(mask: Value) -> Any:
     """For each element, how many are true up to it and with it, in C order."""
     flat = views.reshape(mask, -1)
     return scans.scan(ScanOp.SUM, cast(flat, scans.INT32 if mask.size < 2**31 else INT64), 0)
 
 
-def start_compacting(values: Any, mask: Any) -> tuple[Any, Any]:
+def start_compacting(values: Value, mask: Any) -> tuple[Any, Any]:
     """An array with room for all, which starts with the chosen ones; and their number. So all the
     work is recorded before anything waits."""
     rest = values.shape[mask.ndim :]
@@ -88,7 +91,7 @@ def finish_compacting(roomy: Any, count: Any) -> Any:
     return chosen if stays else views.copy(chosen)
 
 
-def true_positions(mask: Any) -> Any:
+def true_positions(mask: Value) -> Any:
     return finish_compacting(
         *start_compacting(views.reshape(joins.iota(mask.size), mask.shape), mask)
     )
