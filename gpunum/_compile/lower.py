@@ -15,26 +15,9 @@ from gpunum._compile.horizontal import Group, fuse_horizontally
 from gpunum._compile.memory import Memory, spare_table_copies
 from gpunum._compile.schedule import Pass, Read, Schedule
 from gpunum._ir import index_maps, regions
+from gpunum._ir import nodes as ir
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import (
-    BOOL,
-    Address,
-    Assemble,
-    Constant,
-    Dot,
-    Elementwise,
-    IndexedWrite,
-    Input,
-    Iota,
-    Node,
-    Pack,
-    Polynomial,
-    Reduce,
-    Scalar,
-    Scan,
-    Slice,
-    part_dtype,
-)
+from gpunum._ir.nodes import BOOL, Node, part_dtype
 from gpunum._ir.operations import PARTS
 from gpunum._ir.regions import Region
 
@@ -98,11 +81,11 @@ def _space(each: Pass, shape: Shape, order: Shape, outer_axes: int = 0) -> Space
 
 def _kind_of(stored: Node) -> Callable[..., Command]:
     match stored.op:
-        case Reduce(name=name, dtype=dtype, ddof=ddof):
+        case ir.Reduce(name=name, dtype=dtype, ddof=ddof):
             return partial(commands.Reduce, name=name, dtype=dtype, ddof=ddof)
-        case Scan(how=how):
+        case ir.Scan(how=how):
             return partial(commands.Scan, op=how)
-        case IndexedWrite(how=how):
+        case ir.IndexedWrite(how=how):
             return partial(commands.Scatter, op=how, length=stored.size)
     return commands.Map
 
@@ -124,7 +107,7 @@ class _Lowering:
             self._memory.release_after(each)
         self.program.commands = fuse_horizontally(self._groups, self.program.buffers, fastmath)
         for number, node in enumerate(self._nodes):
-            if isinstance(node.op, Reduce) and node.op.failure:
+            if isinstance(node.op, ir.Reduce) and node.op.failure:
                 flag, (text, error) = self._memory.of[number].buffer, node.op.failure
                 check = commands.Check(flag=flag, failure=text, error=error)
                 self.program.commands.append(check)
@@ -134,10 +117,10 @@ class _Lowering:
         """Allocates the node, and returns where the pass's indices lead in it."""
         node = self._nodes[number]
         axes = tuple(range(len(writer.shape)))
-        if isinstance(node.op, Pack):
+        if isinstance(node.op, ir.Pack):
             memory = self._memory.allocate(number, tuple(range(len(node.shape))), writer, [])
             return memory._replace(strides=node._replace(shape=writer.shape).packed())
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, ir.Scan):
             return self._memory.allocate(number, order, writer, [])
         kept = [axis for axis in axes if len(node.shape) == len(axes) or axis not in writer.uncut]
         own_order = tuple(kept.index(axis) for axis in order if axis in kept)
@@ -152,7 +135,7 @@ class _Lowering:
         holder = self._memory.holder(read.node, reader)
         at, op = read.at, self._nodes[read.node].op
         memory = self._memory.of[holder]
-        if holder != read.node and isinstance(op, Slice):
+        if holder != read.node and isinstance(op, ir.Slice):
             memory = _region_of(memory, op.region, self._nodes[holder].size)
         elif holder != read.node:
             at = boxes.through_roll(self._nodes[read.node], at, origin or (0,) * len(reader.shape))
@@ -187,13 +170,15 @@ class _Lowering:
             op, dtype, _, of_node = self._nodes[read.node]
             if operands := each.items[read]:  # a view or a result
                 return numbers_of(operands[0])
-            if isinstance(op, Scalar | Address):
-                number = op.number if isinstance(op, Scalar) else self._memory.of[of_node[0]].buffer
-                bits = op.bits if isinstance(op, Constant) else 0
-                scalars.append(Parameter(isinstance(op, Address), number, bits))
+            if isinstance(op, ir.Scalar | ir.Address):
+                number = (
+                    op.number if isinstance(op, ir.Scalar) else self._memory.of[of_node[0]].buffer
+                )
+                bits = op.bits if isinstance(op, ir.Constant) else 0
+                scalars.append(Parameter(isinstance(op, ir.Address), number, bits))
                 return numbers.setdefault(read, add(Instruction("scalar", dtype, (), True)))
             # Two views of an array can lead to the same elements.
-            same = self._input(read, each) if isinstance(op, Input) else read
+            same = self._input(read, each) if isinstance(op, ir.Input) else read
             if same not in numbers:
                 inputs.append(read)
                 uniform = not any(any(row[1:]) for row in read.at)
@@ -203,7 +188,7 @@ class _Lowering:
 
         for read, operands in reversed(each.items.items()):
             op, dtype, _, _ = self._nodes[read.node]
-            if operands and isinstance(op, Elementwise):
+            if operands and isinstance(op, ir.Elementwise):
                 used = sum(map(numbers_of, operands), ())
                 if op.name in PARTS:
                     numbers[read] = {"real": used[:1], "imag": used[1:]}.get(op.name, used)
@@ -222,8 +207,8 @@ class _Lowering:
         elif len(each.roots or each.outputs) == 1:
             source = self.program.buffers[self._input(work.inputs[0], each).buffer]
             computed = (self._nodes[x.node].op for x, operands in each.items.items() if operands)
-            computes = any(isinstance(op, Elementwise) for op in computed)
-            is_scan = isinstance(self._nodes[each.outputs[0]].op, Scan)
+            computes = any(isinstance(op, ir.Elementwise) for op in computed)
+            is_scan = isinstance(self._nodes[each.outputs[0]].op, ir.Scan)
             if not (computes or is_scan or source.role == Role.COUNTER):
                 return None
         return formula_of(instructions, work.roots, self._fastmath)
@@ -235,7 +220,7 @@ class _Lowering:
     def _add_pass(self, each: Pass) -> None:
         stored = [self._nodes[number] for number in each.outputs]
         made: list[Command]
-        if isinstance(stored[0].op, Iota):
+        if isinstance(stored[0].op, ir.Iota):
             target = self._output(each.outputs[0], each, (0,), [])
             reads, made = (
                 [],
@@ -244,7 +229,7 @@ class _Lowering:
         else:
             work = self._work(each)
             reads = [self._input(read, each) for read in work.inputs]
-            if isinstance(stored[0].op, Dot | Polynomial):
+            if isinstance(stored[0].op, ir.Dot | ir.Polynomial):
                 made = [self._built_in(each, tuple(reads[root] for root in work.roots), stored[0])]
             else:
                 order = self._order(each, work.inputs, reads)
@@ -256,7 +241,7 @@ class _Lowering:
     def _add_write(self, number: int) -> None:
         node = self._nodes[number]
         op, pieces = node.op, self._schedule.pieces_of[number]
-        assert isinstance(op, Assemble)
+        assert isinstance(op, ir.Assemble)
         memory = self._memory.allocate(number, op.order, pieces[0], [])
         in_place = number in self._memory.in_place
         made: list[list[Command]] = []
@@ -266,7 +251,7 @@ class _Lowering:
                 self._groups.append(Group([[copy(node.everything(memory.strides))]]))
             made += [[copy(region)] for region in op.kept or ()]
         works, shape = [self._work(each) for each in pieces], node.shape
-        if isinstance(op, IndexedWrite):  # C order decides among the elements with one position
+        if isinstance(op, ir.IndexedWrite):  # C order decides among the elements with one position
             shape = pieces[0].shape
             target = memory._replace(strides=(0,) * len(shape))
             made.append(self._boxes(pieces[0], works[0], tuple(range(len(shape))), [target]))
@@ -285,7 +270,7 @@ class _Lowering:
         order = index_maps.memory_order(lengths, inputs[lead].strides)
         space = _space(each, each.shape, order)
         outputs = (self._output(each.outputs[0], each, order, []),)
-        if not isinstance(node.op, Polynomial):
+        if not isinstance(node.op, ir.Polynomial):
             return commands.Dot(space=space, inputs=inputs, outputs=outputs, dtype=node.dtype)
         return commands.Poly(
             space=space,

@@ -8,21 +8,10 @@ from collections import defaultdict
 
 from gpunum._compile.commands import Access, Buffer, Map, ProgramBuilder, Role
 from gpunum._compile.schedule import Pass, Schedule
+from gpunum._ir import nodes as ir
 from gpunum._ir import regions
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import (
-    Address,
-    Assemble,
-    IndexedWrite,
-    Input,
-    Iota,
-    Node,
-    Pack,
-    Result,
-    Roll,
-    Slice,
-    alias_class,
-)
+from gpunum._ir.nodes import Node, alias_class
 
 
 class Memory:
@@ -36,13 +25,13 @@ class Memory:
         """Where each node lies, for those that are in memory so far."""
         program.buffers += [Buffer(Role.ARGUMENT) for _ in range(arrays)]
         for number, (op, dtype, shape, _) in enumerate(schedule.nodes):
-            if isinstance(op, Input):
+            if isinstance(op, ir.Input):
                 self.of[number] = Access(op.array, dtype, op.offset, op.strides)
-            elif isinstance(op, Result):  # C allocates none that is given
+            elif isinstance(op, ir.Result):  # C allocates none that is given
                 strides = self._nodes[number].packed() if op.is_given else op.strides
                 program.add_buffer(Buffer(Role.RESULT, 0, dtype, shape, strides, -1, op.is_given))
         for number, (op, dtype, _, _) in enumerate(schedule.nodes):
-            if isinstance(op, Iota) and number not in schedule.stored_by:
+            if isinstance(op, ir.Iota) and number not in schedule.stored_by:
                 self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))
         self._position = {each: position for position, each in enumerate(schedule.passes)}
         self._last_use = {
@@ -61,19 +50,19 @@ class Memory:
     def holder(self, number: int, reader: Pass) -> int:
         """The node whose memory a pass uses in order to read this one."""
         node = self._nodes[number]
-        if isinstance(node.op, Roll | Address | Slice):
+        if isinstance(node.op, ir.Roll | ir.Address | ir.Slice):
             is_in_line = self._schedule.stored_by.get(number, reader) is reader
             return node.operands[0] if is_in_line else number
         return number
 
-    def _spoils_its_input(self, number: int, op: Assemble) -> bool:
+    def _spoils_its_input(self, number: int, op: ir.Assemble) -> bool:
         base = alias_class(self._nodes, self._nodes[number].operands[0])
         for place, each in enumerate(self._schedule.pieces_of[number]):
             for read in (read for read, operands in each.items.items() if not operands):
                 node = self._nodes[read.node]
                 if alias_class(self._nodes, self.holder(read.node, each)) != base:
                     continue
-                if isinstance(op, IndexedWrite) or isinstance(node.op, Roll | Address):
+                if isinstance(op, ir.IndexedWrite) or isinstance(node.op, ir.Roll | ir.Address):
                     return True
                 footprint = node.footprint(op.order, each.shape, read.at)
                 if regions.clashes(footprint, op.regions[place], op.regions):
@@ -83,14 +72,14 @@ class Memory:
     def _try_in_place(self, number: int) -> None:
         """Later versions come first, so that the result in which a chain ends is known."""
         op = self._nodes[number].op
-        assert isinstance(op, Assemble)
+        assert isinstance(op, ir.Assemble)
         base = self._nodes[number].operands[0]
         source = self._nodes[base].op
         end = self._position[self._schedule.pieces_of[number][-1]]
         if not op.has_base or base in self._result_in:
             return
         result = self._result_in.get(number)
-        if isinstance(source, Input):
+        if isinstance(source, ir.Input):
             owners = [result] if result else self._schedule.result_in.values()
             if not any(each.overwrites == source.array for each in owners):
                 return
@@ -98,7 +87,7 @@ class Memory:
         if is_read_later or self._spoils_its_input(number, op):
             return
         self.in_place.add(number)
-        if result and not isinstance(source, Input):
+        if result and not isinstance(source, ir.Input):
             self._result_in[base] = result
 
     def _end_of(self, number: int) -> int:
@@ -118,7 +107,7 @@ class Memory:
             buffer = self._home_of(result, writer, spent)
         elif node.is_check:
             buffer = self._program.add_buffer(Buffer(Role.FLAG, size))
-        elif node.op == Pack(is_table=True):
+        elif node.op == ir.Pack(is_table=True):
             buffer = self._program.add_buffer(Buffer(Role.TABLE, size))
         else:
             buffer = self._temporary(size, spent if self._schedule.has_state else [])
@@ -138,7 +127,7 @@ class Memory:
         alike = (each.buffer for each in reads if each.buffer not in elsewhere)
         return [each for each in alike if self._busy_until.get(each) == self._position[writer]]
 
-    def _home_of(self, result: Result, writer: Pass, spent: list[int]) -> int:
+    def _home_of(self, result: ir.Result, writer: Pass, spent: list[int]) -> int:
         """The array that held the value before, if that is free by now."""
         array = result.overwrites
         if array is not None and (

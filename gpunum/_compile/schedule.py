@@ -13,29 +13,10 @@ from typing import NamedTuple
 
 from gpunum._compile.boxes import Cuts, cuts_with, rolls_fit
 from gpunum._ir import index_maps
+from gpunum._ir import nodes as ir
 from gpunum._ir.growth import Growth
 from gpunum._ir.index_maps import IndexMap, Shape
-from gpunum._ir.nodes import (
-    Address,
-    Assemble,
-    Dot,
-    Elementwise,
-    IndexedWrite,
-    Input,
-    Iota,
-    Node,
-    Pack,
-    Polynomial,
-    Reduce,
-    Result,
-    Roll,
-    Scalar,
-    Scan,
-    Slice,
-    View,
-    alias_class,
-    behind_views,
-)
+from gpunum._ir.nodes import Node, alias_class, behind_views
 from gpunum._ir.operations import OPERATIONS
 
 # A pass's limits. The first two are those of csrc/core/plan.h.
@@ -51,8 +32,8 @@ REPEATED_IF_EXPANDED = 2000  # ...that is larger than all it is made from, as pa
 
 LONGEST_DELAY = 4  # stages by which a schedule that keeps the order may put a node off
 
-PARAMETERS = Scalar | Address
-ALWAYS_STORED = Reduce | Scan | Pack | Dot | Polynomial | Assemble
+PARAMETERS = ir.Scalar | ir.Address
+ALWAYS_STORED = ir.Reduce | ir.Scan | ir.Pack | ir.Dot | ir.Polynomial | ir.Assemble
 
 
 class Read(NamedTuple):
@@ -100,7 +81,9 @@ def schedule(nodes: list[Node], keeps_order: bool = False) -> Schedule:
 class Schedule:
     def __init__(self, nodes: list[Node], keeps_order: bool, counts_inputs: bool) -> None:
         self.nodes = nodes
-        self.result_in = {n: node.op for n, node in enumerate(nodes) if isinstance(node.op, Result)}
+        self.result_in = {
+            n: node.op for n, node in enumerate(nodes) if isinstance(node.op, ir.Result)
+        }
         """For a node, the result that it is stored in."""
         self.stored_by: dict[int, Pass] = {}
         self.pieces_of: dict[int, list[Pass]] = {}
@@ -122,7 +105,8 @@ class Schedule:
         self._weights, self._loads = _measure(nodes)
         self._growth = Growth(nodes)
         self.has_state = any(
-            isinstance(op, Assemble) or (isinstance(op, Result) and op.is_kept) for op, *_ in nodes
+            isinstance(op, ir.Assemble) or (isinstance(op, ir.Result) and op.is_kept)
+            for op, *_ in nodes
         )
         for number in reversed(range(len(nodes))):
             if number in self._readers or number in self._needed_by_stage:
@@ -139,14 +123,14 @@ class Schedule:
         bases = {
             alias_class(self.nodes, node.operands[0])
             for node in self.nodes
-            if isinstance(node.op, Assemble) and node.op.has_base
+            if isinstance(node.op, ir.Assemble) and node.op.has_base
         }
         nothing: frozenset[int] = frozenset()
         reads = [nothing] * len(self.nodes)
         shown = list(reads)
         for number, node in enumerate(self.nodes if bases else []):
             reads[number] = nothing.union(*(shown[each] for each in node.operands))
-            is_stored = isinstance(node.op, Input | ALWAYS_STORED)
+            is_stored = isinstance(node.op, ir.Input | ALWAYS_STORED)
             shown[number] = (
                 frozenset({alias_class(self.nodes, number)} & bases) if is_stored else reads[number]
             )
@@ -159,7 +143,7 @@ class Schedule:
     def _would_force_a_copy(self, number: int, readers: Readers) -> bool:
         for write in self._overwriters(number):
             array, stage = self.nodes[write], self.stored_by[write].stage
-            assert isinstance(array.op, Assemble)
+            assert isinstance(array.op, ir.Assemble)
             share = 1 if array.op.is_small(array.size) else 4
             is_late = any(each.stage <= stage and each.piece_of != write for each, _ in readers)
             if is_late and share * self.nodes[number].size < array.size:
@@ -171,15 +155,15 @@ class Schedule:
         node, oldest = self.nodes[number], self._highest_stage - LONGEST_DELAY
         if not self._keeps_order or all(each.stage >= oldest for each, _ in readers):
             return False
-        if isinstance(node.op, View | Slice):
+        if isinstance(node.op, ir.View | ir.Slice):
             return 2 * node.size < self.nodes[node.operands[0]].size
         return not self._growth.is_expanded(number)
 
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
         readers = list(self._readers.pop(number, ()))
-        is_counted = isinstance(op, Iota) and number not in self._needed_by_stage
-        if is_counted or isinstance(op, Input | PARAMETERS):
+        is_counted = isinstance(op, ir.Iota) and number not in self._needed_by_stage
+        if is_counted or isinstance(op, ir.Input | PARAMETERS):
             self._leave(number, readers)
         elif (
             isinstance(op, ALWAYS_STORED)
@@ -210,7 +194,7 @@ class Schedule:
         for reader, at in readers:
             reader.items[Read(number, at)] = None
             reader.compile_weight += 1
-            if isinstance(node.op, Address):
+            if isinstance(node.op, ir.Address):
                 self._need(node.operands[0], reader)
 
     def _need(self, number: int, reader: Pass) -> None:
@@ -218,29 +202,29 @@ class Schedule:
 
     def _inline(self, number: int, reader: Pass, at: IndexMap) -> None:
         node = self.nodes[number]
-        if isinstance(node.op, Roll):
+        if isinstance(node.op, ir.Roll):
             reader.cuts = cuts_with(node, reader, at, reader.cuts) or {}
-        if isinstance(node.op, Roll | Slice):  # only the addresses are computed
+        if isinstance(node.op, ir.Roll | ir.Slice):  # only the addresses are computed
             reader.items[Read(number, at)] = None
             self._need(node.operands[0], reader)
             return
         reader.inputs -= 1
-        if isinstance(node.op, Elementwise):
+        if isinstance(node.op, ir.Elementwise):
             reader.compile_weight += OPERATIONS[node.op.name].compile_weight
         places = [(x, node.reading(self.nodes[x], at, len(reader.shape))) for x in node.operands]
         reader.items[Read(number, at)] = tuple([self._read(reader, *each) for each in places])
 
     def _can_inline(self, number: int, readers: Readers) -> bool:
         node = self.nodes[number]
-        if isinstance(node.op, View | Slice):
+        if isinstance(node.op, ir.View | ir.Slice):
             return True
         reads = Counter(reader for reader, _ in readers)
-        if isinstance(node.op, Roll):
+        if isinstance(node.op, ir.Roll):
             return rolls_fit(node, readers)
         weight = self._weights[number]
         # The trunk of a large formula is cut early, which leaves room for its small branches.
         limit = MAX_INPUTS // 2 if weight > REPEATED_ACROSS_PASSES else MAX_INPUTS
-        growth = sum(not isinstance(self.nodes[each].op, Scalar) for each in node.operands) - 1
+        growth = sum(not isinstance(self.nodes[each].op, ir.Scalar) for each in node.operands) - 1
         if not all(self._has_room(reader, n * growth, limit) for reader, n in reads.items()):
             return False
         if self._growth.is_expanded(number):
@@ -269,9 +253,9 @@ class Schedule:
         stage = max([needed, *(each.stage for each, _ in readers)])
         stage = self._highest_stage if self._keeps_order else stage
         first = [(each, at) for each, at in readers if each.stage == stage]
-        if isinstance(node.op, Assemble):
+        if isinstance(node.op, ir.Assemble):
             writer = self._piece_passes(number, node.op, stage + 1)
-        elif isinstance(node.op, ALWAYS_STORED | Iota):
+        elif isinstance(node.op, ALWAYS_STORED | ir.Iota):
             writer = self._own_pass(node, stage + 1)
         else:
             # If the first pass to need the node computes it anyway, that can store it as well.
@@ -297,11 +281,11 @@ class Schedule:
             made.roots.append(self._read(made, root, index_maps.broadcast_map(shape, made.shape)))
         return made
 
-    def _piece_passes(self, number: int, op: Assemble, stage: int) -> Pass:
+    def _piece_passes(self, number: int, op: ir.Assemble, stage: int) -> Pass:
         """Returns the last."""
         operands = self.nodes[number].operands
         values = operands[op.has_base :]
-        roots = [values] if isinstance(op, IndexedWrite) else [(each,) for each in values]
+        roots = [values] if isinstance(op, ir.IndexedWrite) else [(each,) for each in values]
         pieces = self.pieces_of[number] = [self._pass_over(each, stage) for each in roots]
         for each in pieces:
             each.piece_of = number
@@ -315,16 +299,16 @@ class Schedule:
 
     def _own_pass(self, node: Node, stage: int) -> Pass:
         """For a node that a command of its own stores."""
-        if isinstance(node.op, Iota):
+        if isinstance(node.op, ir.Iota):
             return self._new_pass(node.shape, stage, is_map=False)
-        roots = node.operands[:1] if isinstance(node.op, Polynomial) else node.operands
+        roots = node.operands[:1] if isinstance(node.op, ir.Polynomial) else node.operands
         writer = self._pass_over(roots, stage)
         writer.whole = list(node.operands[len(roots) :])
-        if isinstance(node.op, Reduce | Dot):
-            writer.uncut = node.op.axes if isinstance(node.op, Reduce) else (len(node.shape),)
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, ir.Reduce | ir.Dot):
+            writer.uncut = node.op.axes if isinstance(node.op, ir.Reduce) else (len(node.shape),)
+        if isinstance(node.op, ir.Scan):
             writer.uncut = (node.op.axis,)
-        if isinstance(node.op, Dot | Polynomial):  # their commands take no formula
+        if isinstance(node.op, ir.Dot | ir.Polynomial):  # their commands take no formula
             for operand in node.operands:
                 self._need(behind_views(self.nodes, operand), writer)
         return writer
@@ -348,8 +332,8 @@ class Schedule:
         ends_on_host = not node.shape and not result.is_kept
         if (result.is_given or ends_on_host) and (shared or not alone):
             return
-        if isinstance(node.op, Assemble | Pack):  # it has a layout of its own
-            order = node.op.order if isinstance(node.op, Assemble) else None
+        if isinstance(node.op, ir.Assemble | ir.Pack):  # it has a layout of its own
+            order = node.op.order if isinstance(node.op, ir.Assemble) else None
             lies_so = node.everything(result.strides) == node.everything(node.packed(order))
             if (node.size and not lies_so) or (result.is_given and order is not None):
                 return
@@ -363,7 +347,7 @@ class Schedule:
     def _can_write(self, writer: Pass, node: Node) -> bool:
         fits = writer.is_map and writer.shape == node.shape
         fits &= len(writer.outputs) < MAX_OUTPUTS // self.width
-        if isinstance(node.op, Roll):
+        if isinstance(node.op, ir.Roll):
             fits = fits and rolls_fit(node, [(writer, index_maps.identity(node.shape))])
         return fits and self._has_room(writer, len(node.operands), MAX_INPUTS // 2)
 
@@ -392,8 +376,8 @@ def _measure(nodes: list[Node]) -> tuple[list[int], list[int]]:
     loads: list[int] = []
     everything = 0  # bounds a weight, in which shared operands are counted many times
     for node in nodes:
-        operands = set(node.operands) if isinstance(node.op, View | Elementwise) else ()
-        own = OPERATIONS[node.op.name].weight if isinstance(node.op, Elementwise) else 0
+        operands = set(node.operands) if isinstance(node.op, ir.View | ir.Elementwise) else ()
+        own = OPERATIONS[node.op.name].weight if isinstance(node.op, ir.Elementwise) else 0
         everything += own
         weights.append(min(own + sum([weights[each] for each in operands]), everything))
         loads.append(min(max(sum([loads[each] for each in operands]), node.size > 1), MAX_INPUTS))

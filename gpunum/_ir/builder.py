@@ -8,21 +8,9 @@ from functools import reduce
 import numpy as np
 
 from gpunum._ir import index_maps
+from gpunum._ir import nodes as ir
 from gpunum._ir.index_maps import IndexMap, Shape
-from gpunum._ir.nodes import (
-    BOOL,
-    CAST,
-    Assemble,
-    Constant,
-    DType,
-    Elementwise,
-    Input,
-    Node,
-    Pack,
-    Roll,
-    View,
-    behind_views,
-)
+from gpunum._ir.nodes import BOOL, CAST, DType, Node, behind_views
 
 _TESTS = {"less", "less_equal", "greater", "equal", "not_equal", "isnan", "isinf", "isfinite"}
 
@@ -42,11 +30,11 @@ class Builder:
 
     def constant(self, value: float, dtype: DType, copy: int = 0) -> int:
         bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)
-        return self.add(Node(Constant(-1, bits, copy), dtype, ()))
+        return self.add(Node(ir.Constant(-1, bits, copy), dtype, ()))
 
     def elementwise(self, name: str, dtype: DType, *operands: int) -> int:
         shape = reduce(index_maps.broadcast_shapes, [self.nodes[each].shape for each in operands])
-        return self.add(Node(Elementwise(name), dtype, shape, operands))
+        return self.add(Node(ir.Elementwise(name), dtype, shape, operands))
 
     def cast(self, operand: int, dtype: DType) -> int:
         node = self.nodes[operand]
@@ -56,12 +44,12 @@ class Builder:
 
     def view(self, operand: int, shape: Shape, index_map: IndexMap) -> int:
         base = self.nodes[operand]
-        if isinstance(base.op, View):
+        if isinstance(base.op, ir.View):
             index_map = index_maps.compose(base.op.index_map, index_map, len(shape))
             return self.view(base.operands[0], shape, index_map)
         if shape == base.shape and index_map == index_maps.identity(shape):
             return operand
-        return self.add(Node(View(index_map), base.dtype, shape, (operand,)))
+        return self.add(Node(ir.View(index_map), base.dtype, shape, (operand,)))
 
     def broadcast(self, operand: int, shape: Shape) -> int:
         return self.view(operand, shape, index_maps.broadcast_map(self.nodes[operand].shape, shape))
@@ -70,52 +58,54 @@ class Builder:
         """An input in place of a view of one; and any other node as it is."""
         node = self.nodes[operand]
         source = self.nodes[behind_views(self.nodes, operand)].op
-        if not isinstance(node.op, View) or not isinstance(source, Input):
+        if not isinstance(node.op, ir.View) or not isinstance(source, ir.Input):
             return operand
         offset, *strides = index_maps.combine(
             source.strides, node.op.index_map, len(node.shape), source.offset
         )
-        return self.add(Node(Input(source.array, offset, tuple(strides)), node.dtype, node.shape))
+        return self.add(
+            Node(ir.Input(source.array, offset, tuple(strides)), node.dtype, node.shape)
+        )
 
     def pack(self, operand: int, shape: Shape) -> int:
         """The operand's elements in C order, in that shape."""
         operand = self.as_input(operand)
         node = self.nodes[operand]
-        if isinstance(node.op, Input):
+        if isinstance(node.op, ir.Input):
             lengths, merged = index_maps.merge_axes(node.shape, node.op.strides)
             strides = index_maps.reshaped_strides(lengths, merged, shape)
             # In another order, a reduction would add the elements up differently from a copy's.
             in_c_order = index_maps.memory_order(lengths, merged) == tuple(range(len(lengths)))
             if strides is not None and in_c_order:
                 return self.add(
-                    Node(Input(node.op.array, node.op.offset, strides), node.dtype, shape)
+                    Node(ir.Input(node.op.array, node.op.offset, strides), node.dtype, shape)
                 )
-        return self.add(Node(Pack(), node.dtype, shape, (operand,)))
+        return self.add(Node(ir.Pack(), node.dtype, shape, (operand,)))
 
     def stored(self, operand: int, order: Shape) -> int:
         """A copy that lies packed in that order."""
         node = self.nodes[operand]
-        op = Assemble(order, (node.everything(node.packed(order)),), has_base=False)
+        op = ir.Assemble(order, (node.everything(node.packed(order)),), has_base=False)
         return self.add(node._replace(op=op, operands=(operand,)))
 
     def laid_out(self, operand: int, order: Shape) -> int:
         """The same, or the operand if it lies so already."""
         node = self.nodes[operand]
-        if isinstance(op := node.op, Input):
+        if isinstance(op := node.op, ir.Input):
             lies_so = (op.offset, op.strides) == (0, node.everything(node.packed(order)).strides)
         else:
-            lies_so = isinstance(op, Assemble) and op.order == order
+            lies_so = isinstance(op, ir.Assemble) and op.order == order
         return operand if lies_so else self.stored(operand, order)
 
     def roll(self, operand: int, shifts: Shape) -> int:
         node = self.nodes[operand]
-        if isinstance(node.op, Roll):
+        if isinstance(node.op, ir.Roll):
             both = tuple(map(sum, zip(shifts, node.op.shifts, strict=True)))
             return self.roll(node.operands[0], both)
         within = tuple(shift % max(n, 1) for shift, n in zip(shifts, node.shape, strict=True))
         if not any(within):
             return operand
-        return self.add(Node(Roll(within), node.dtype, node.shape, (self.as_input(operand),)))
+        return self.add(Node(ir.Roll(within), node.dtype, node.shape, (self.as_input(operand),)))
 
 
 def _operator(name: str, is_reflected: bool = False) -> Callable[..., Real]:

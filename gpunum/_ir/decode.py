@@ -13,21 +13,10 @@ from numpy.typing import NDArray
 
 from gpunum import _core
 from gpunum._ir import index_maps
+from gpunum._ir import nodes as ir
 from gpunum._ir.builder import Builder
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import (
-    DType,
-    Elementwise,
-    Input,
-    Node,
-    Op,
-    Reduce,
-    Result,
-    Roll,
-    Scalar,
-    Slice,
-    Update,
-)
+from gpunum._ir.nodes import DType, Node, Op
 from gpunum._ir.operations import OPERATIONS
 from gpunum._ir.regions import Region
 
@@ -35,7 +24,7 @@ from gpunum._ir.regions import Region
 INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE, PART = range(10)
 NEW, GIVEN, KEPT, OVERWRITING = range(4)
 _Entry = tuple[int, int, DType, Shape, Shape, int, Shape]
-_BY_NUMBER = [Elementwise(name) for name in OPERATIONS]
+_BY_NUMBER = [ir.Elementwise(name) for name in OPERATIONS]
 
 
 def _input(graph: Builder, dtype: DType, shape: Shape, array: int, added: Shape) -> int:
@@ -44,7 +33,7 @@ def _input(graph: Builder, dtype: DType, shape: Shape, array: int, added: Shape)
     own = tuple(
         n if stride or repeats else min(n, 1) for n, stride in zip(shape, strides, strict=True)
     )
-    return graph.broadcast(graph.add(Node(Input(array, offset, strides), dtype, own)), shape)
+    return graph.broadcast(graph.add(Node(ir.Input(array, offset, strides), dtype, own)), shape)
 
 
 def _view(graph: Builder, base: int, shape: Shape, offset: int, added: Shape) -> int:
@@ -70,7 +59,7 @@ def _view(graph: Builder, base: int, shape: Shape, offset: int, added: Shape) ->
 def _moved_by(graph: Builder, operands: Shape) -> int | None:
     """The number among these operands, if there is one."""
     ops = [graph.nodes[each].op for each in operands]
-    return next((op.number for op in ops if isinstance(op, Scalar)), None)
+    return next((op.number for op in ops if isinstance(op, ir.Scalar)), None)
 
 
 def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
@@ -78,12 +67,12 @@ def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
     order, layout = added[: len(base.shape)], added[len(base.shape) :]
     rank = len(layout) // 2
     region = Region(offset, layout[:rank], layout[rank:], _moved_by(graph, operands[2:]))
-    return graph.add(Node(Update(region, order), base.dtype, base.shape, operands[:2]))
+    return graph.add(Node(ir.Update(region, order), base.dtype, base.shape, operands[:2]))
 
 
-def _result(number: int, strides: Shape, detail: int) -> Result:
+def _result(number: int, strides: Shape, detail: int) -> ir.Result:
     array = detail - OVERWRITING if detail >= OVERWRITING else None
-    return Result(number, strides, detail == GIVEN, detail >= KEPT, array)
+    return ir.Result(number, strides, detail == GIVEN, detail >= KEPT, array)
 
 
 def _live(recorded: list[_Entry], details: tuple[Op, ...], kept: type | None) -> list[_Entry]:
@@ -93,7 +82,7 @@ def _live(recorded: list[_Entry], details: tuple[Op, ...], kept: type | None) ->
     for entry in reversed(recorded):
         start, kind, _, _, operands, detail, _ = entry
         op = details[detail] if kind == OTHER else None
-        is_check = isinstance(op, Reduce) and op.failure is not None
+        is_check = isinstance(op, ir.Reduce) and op.failure is not None
         if start in needed or kind == RESULT or is_check or type(op) is kept:
             needed.update(operands)
             live.append(entry)
@@ -111,7 +100,7 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
         if kind == ELEMENTWISE:
             numbers[start] = graph.add(Node(_BY_NUMBER[detail], dtype, shape, operands))
         elif kind == SCALAR:
-            numbers[start] = graph.add(Node(Scalar(detail), dtype, ()))
+            numbers[start] = graph.add(Node(ir.Scalar(detail), dtype, ()))
         elif kind == INPUT:
             numbers[start] = _input(graph, dtype, shape, detail, added)
         elif kind == CAST:
@@ -125,11 +114,11 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
             results.append(Node(_result(len(results), added, detail), dtype, shape, (fitted,)))
         elif kind == SLICE:
             region = Region(detail, shape, added[: len(shape)], _moved_by(graph, operands[1:]))
-            moving = Slice(region, added[len(shape) :])
+            moving = ir.Slice(region, added[len(shape) :])
             numbers[start] = graph.add(Node(moving, dtype, shape, operands[:1]))
         elif kind == UPDATE:
             numbers[start] = _update(graph, operands, detail, added)
-        elif isinstance(op := details[detail], Roll):
+        elif isinstance(op := details[detail], ir.Roll):
             numbers[start] = graph.roll(operands[0], op.shifts)
         else:
             numbers[start] = graph.add(Node(op, dtype, shape, operands))
@@ -141,5 +130,5 @@ def numbers_of(nodes: list[Node], bits: NDArray[np.uint64]) -> dict[int, np.gene
     return {
         op.number: np.frombuffer(bits, dtype, 1, op.number * bits.itemsize)[0]
         for op, dtype, _, _ in nodes
-        if isinstance(op, Scalar)
+        if isinstance(op, ir.Scalar)
     }

@@ -10,23 +10,9 @@ from functools import lru_cache
 from typing import NamedTuple, TypeGuard
 
 from gpunum._ir import index_maps, regions
+from gpunum._ir import nodes as ir
 from gpunum._ir.index_maps import IndexMap, Shape
-from gpunum._ir.nodes import (
-    Assemble,
-    DType,
-    Elementwise,
-    IndexedWrite,
-    Input,
-    Node,
-    Op,
-    Roll,
-    Scalar,
-    Slice,
-    Update,
-    View,
-    alias_class,
-    behind_views,
-)
+from gpunum._ir.nodes import DType, Node, Op, alias_class, behind_views
 from gpunum._ir.regions import Box, Region
 from gpunum._ir.rewrite import Rewrite, Rewriter
 
@@ -47,7 +33,7 @@ class _Patchwork(NamedTuple):
     pieces: _Pieces
 
 
-def _box_map(op: Update, node: Node) -> IndexMap | None:
+def _box_map(op: ir.Update, node: Node) -> IndexMap | None:
     """Of its target, if that is a box."""
     offset, shape, strides, moved_by = op.region
     found = index_maps.map_of_strides(node.shape, node.packed(op.order), offset, shape, strides)
@@ -61,9 +47,9 @@ def _has_unit_slopes(index_map: IndexMap) -> bool:
     return all(sum(map(abs, line)) <= 1 for line in lines)
 
 
-def _needs_memory(op: Op) -> TypeGuard[Slice | Update | IndexedWrite]:
+def _needs_memory(op: Op) -> TypeGuard[ir.Slice | ir.Update | ir.IndexedWrite]:
     """For its first operand."""
-    return isinstance(op, Slice | Update) or (isinstance(op, IndexedWrite) and op.has_base)
+    return isinstance(op, ir.Slice | ir.Update) or (isinstance(op, ir.IndexedWrite) and op.has_base)
 
 
 class _Assembly(Rewriter):
@@ -81,7 +67,7 @@ class _Assembly(Rewriter):
         made = super().keep(node._replace(operands=tuple(operands)))
         # If it must be in memory for one reader, all take it from there.
         for op, _, _, read in self.readers[self.current]:
-            if _needs_memory(op) and read[0] == self.current and not isinstance(node.op, Input):
+            if _needs_memory(op) and read[0] == self.current and not isinstance(node.op, ir.Input):
                 return made if self._is_uniform(made) else self.laid_out(made, op.order)
         return made
 
@@ -95,7 +81,7 @@ class _Assembly(Rewriter):
         return self.numbers[~number] if number < 0 else number
 
     def _is_uniform(self, number: int) -> bool:
-        return isinstance(self.nodes[behind_views(self.nodes, number)].op, Scalar)
+        return isinstance(self.nodes[behind_views(self.nodes, number)].op, ir.Scalar)
 
     def _cut(self, value: int, covers: Box | None, box: Box) -> int:
         return self.view(value, regions.lengths(box), regions.window(box, covers))
@@ -133,13 +119,13 @@ class _Assembly(Rewriter):
         array = _Patchwork(node.dtype, node.shape, tuple(range(len(node.shape))), None, pieces)
         return self._finish(array) if len(pieces) > MOST_PIECES else self._opened(array)
 
-    def view_by_pieces(self, op: View, node: Node) -> int | None:
+    def view_by_pieces(self, op: ir.View, node: Node) -> int | None:
         if node.operands[0] >= 0 or not node.size or not _has_unit_slopes(op.index_map):
             return None
         array = self._open[node.operands[0]]
         return self._made_of(node, self._pieces(array, node.shape, op.index_map))
 
-    def compute_by_pieces(self, op: Elementwise, node: Node) -> int | None:
+    def compute_by_pieces(self, op: ir.Elementwise, node: Node) -> int | None:
         if {self._open[x].shape for x in node.operands if x < 0} != {node.shape} or not node.size:
             return None
         cells: list[tuple[Box, tuple[int, ...]]] = [(regions.whole(node.shape), ())]
@@ -155,14 +141,14 @@ class _Assembly(Rewriter):
         ]
         return self._made_of(node, pieces)
 
-    def update(self, op: Update, node: Node) -> int:
+    def update(self, op: ir.Update, node: Node) -> int:
         (base, written), shape = node.operands, op.region.shape
         index_map = _box_map(op, node)
         if index_map is None:
             base = self.laid_out(self._closed(base), op.order)
             written = self.broadcast(self._closed(written), shape)
             return self._over(base, op.order, [op.region], [written], None)
-        if base < 0 and isinstance(self.old[~base].op, Update):
+        if base < 0 and isinstance(self.old[~base].op, ir.Update):
             array = self._open[base]
         else:
             array = _Patchwork(node.dtype, node.shape, op.order, self._closed(base), [])
@@ -198,7 +184,7 @@ class _Assembly(Rewriter):
         if not self.readers[self.current]:
             return False
         *others, last = self.readers[self.current]
-        if not isinstance(last.op, Update) or last.operands[0] != self.current:
+        if not isinstance(last.op, ir.Update) or last.operands[0] != self.current:
             return False
         index_map = _box_map(last.op, last)
         if index_map is None or last.op.order != array.order or len(array.pieces) >= MOST_PIECES:
@@ -209,7 +195,7 @@ class _Assembly(Rewriter):
             return False
         largest = max(map(regions.size, computed), default=0)
         for view in others:
-            if not isinstance(view.op, View) or not view.size:
+            if not isinstance(view.op, ir.View) or not view.size:
                 return False
             reach = index_maps.reach(view.shape, view.op.index_map)
             is_apart = not any(regions.meet(reach, box) for box, _ in array.pieces)
@@ -229,7 +215,7 @@ class _Assembly(Rewriter):
         targets = [regions.region_of(box, strides) for box, _ in pieces]
         values = [value for _, value in pieces]
         if base is None:
-            op = Assemble(array.order, tuple(targets), has_base=False)
+            op = ir.Assemble(array.order, tuple(targets), has_base=False)
             return self.add(Node(op, array.dtype, array.shape, tuple(values)))
         kept = tuple(regions.region_of(box, strides) for box in rest)
         return self._over(self.laid_out(base, array.order), array.order, targets, values, kept)
@@ -244,7 +230,7 @@ class _Assembly(Rewriter):
     ) -> int:
         """A small write should be done in place, so a value that would prevent that is stored."""
         array = self.nodes[base]
-        op = Assemble(order, tuple(targets), has_base=True, kept=kept)
+        op = ir.Assemble(order, tuple(targets), has_base=True, kept=kept)
         if op.is_small(array.size):
             for place, (region, value) in enumerate(zip(targets, values, strict=True)):
                 if self._clashes(value, base, order, region, targets):
@@ -261,13 +247,13 @@ class _Assembly(Rewriter):
         while pending and len(seen) < MOST_VISITS:
             number, at = pending.pop()
             op, _, _, operands = node = self.nodes[number]
-            holder = operands[0] if isinstance(op, Slice | Roll) else number
+            holder = operands[0] if isinstance(op, ir.Slice | ir.Roll) else number
             if alias_class(self.nodes, holder) == memory and (
-                isinstance(op, Roll)
+                isinstance(op, ir.Roll)
                 or regions.clashes(node.footprint(order, own.shape, at), own, targets)
             ):
                 return True
-            for x in operands if isinstance(op, View | Elementwise) else ():
+            for x in operands if isinstance(op, ir.View | ir.Elementwise) else ():
                 if (read := (x, node.reading(self.nodes[x], at, len(own.shape)))) not in seen:
                     seen.add(read)
                     pending.append(read)
@@ -276,11 +262,11 @@ class _Assembly(Rewriter):
 
 ASSEMBLE = Rewrite(
     {
-        Update: _Assembly.update,
-        View: _Assembly.view_by_pieces,
-        Elementwise: _Assembly.compute_by_pieces,
+        ir.Update: _Assembly.update,
+        ir.View: _Assembly.view_by_pieces,
+        ir.Elementwise: _Assembly.compute_by_pieces,
     },
-    removes=(Update,),
+    removes=(ir.Update,),
     is_needed=lambda nodes: any(_needs_memory(node.op) for node in nodes),
     graph=_Assembly,
 )

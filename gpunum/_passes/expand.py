@@ -11,24 +11,9 @@ from typing import TypeVar
 import numpy as np
 
 from gpunum._ir import index_maps
+from gpunum._ir import nodes as ir
 from gpunum._ir.builder import Builder
-from gpunum._ir.nodes import (
-    BOOL,
-    CAST,
-    FLOAT64,
-    Assemble,
-    Dot,
-    DType,
-    Input,
-    Node,
-    Pack,
-    Polynomial,
-    Reduce,
-    Scalar,
-    Scan,
-    Slice,
-    behind_views,
-)
+from gpunum._ir.nodes import BOOL, CAST, FLOAT64, DType, Node, behind_views
 from gpunum._ir.rewrite import Rewrite, Rewriter
 
 _T = TypeVar("_T")
@@ -78,35 +63,39 @@ def _before_cast(graph: Builder, number: int) -> int:
 
 def _is_in_memory(graph: Builder, number: int) -> bool:
     base = graph.nodes[behind_views(graph.nodes, number)]
-    return isinstance(base.op, Input | Reduce | Scan | Dot | Pack | Assemble | Slice)
+    return isinstance(
+        base.op, ir.Input | ir.Reduce | ir.Scan | ir.Dot | ir.Pack | ir.Assemble | ir.Slice
+    )
 
 
 def _can_be_stored(graph: Builder, number: int, most: int) -> bool:
     base = graph.nodes[behind_views(graph.nodes, number)]
-    return _is_in_memory(graph, number) or (base.size <= most and not isinstance(base.op, Scalar))
+    return _is_in_memory(graph, number) or (
+        base.size <= most and not isinstance(base.op, ir.Scalar)
+    )
 
 
-def _dot(graph: Builder, op: Dot, node: Node) -> int:
+def _dot(graph: Builder, op: ir.Dot, node: Node) -> int:
     wide = FLOAT64 if node.dtype.kind == "f" else node.dtype
     times, total = ("bitwise_and", "any") if wide == BOOL else ("multiply", "sum")
     products = graph.elementwise(times, wide, *(graph.cast(each, wide) for each in node.operands))
     return graph.add(
-        node._replace(op=Reduce(total, (len(node.shape),), wide), operands=(products,))
+        node._replace(op=ir.Reduce(total, (len(node.shape),), wide), operands=(products,))
     )
 
 
-def _polynomial(graph: Builder, op: Polynomial, node: Node) -> int:
+def _polynomial(graph: Builder, op: ir.Polynomial, node: Node) -> int:
     x, p = node.operands
     places = range(graph.nodes[p].size)
     if (first := op.first_number) is None:
         coefficients = [graph.view(p, (), ((i,),)) for i in places]
     else:
-        coefficients = [graph.add(Node(Scalar(first + i), node.dtype, ())) for i in places]
+        coefficients = [graph.add(Node(ir.Scalar(first + i), node.dtype, ())) for i in places]
     value = horner(graph.elementwise, node.dtype, coefficients, x, op.compensated)
     return graph.broadcast(value, node.shape)
 
 
-def _dot_or_command(graph: Builder, op: Dot, node: Node) -> int:
+def _dot_or_command(graph: Builder, op: ir.Dot, node: Node) -> int:
     space = index_maps.broadcast_shapes(*(graph.nodes[each].shape for each in node.operands))
     operands = tuple(_before_cast(graph, each) for each in node.operands)
     if all(_can_be_stored(graph, x, node.size * space[-1] // WORTH_STORING) for x in operands):
@@ -114,7 +103,7 @@ def _dot_or_command(graph: Builder, op: Dot, node: Node) -> int:
     return _dot(graph, op, node)
 
 
-def _polynomial_or_command(graph: Rewriter, op: Polynomial, node: Node) -> int:
+def _polynomial_or_command(graph: Rewriter, op: ir.Polynomial, node: Node) -> int:
     points, p = (_before_cast(graph, each) for each in node.operands)
     count = graph.nodes[p].size
     is_alone = node.size >= FEWEST_POINTS and _is_in_memory(graph, points) and graph.is_last()
@@ -123,5 +112,5 @@ def _polynomial_or_command(graph: Rewriter, op: Polynomial, node: Node) -> int:
     return _polynomial(graph, op, node)
 
 
-EXPAND_ALL = Rewrite({Dot: _dot, Polynomial: _polynomial}, removes=(Dot, Polynomial))
-EXPAND = Rewrite({Dot: _dot_or_command, Polynomial: _polynomial_or_command})
+EXPAND_ALL = Rewrite({ir.Dot: _dot, ir.Polynomial: _polynomial}, removes=(ir.Dot, ir.Polynomial))
+EXPAND = Rewrite({ir.Dot: _dot_or_command, ir.Polynomial: _polynomial_or_command})

@@ -7,33 +7,20 @@ import math
 
 import numpy as np
 
+from gpunum._ir import nodes as ir
 from gpunum._ir.builder import Builder, Real, call, choose
-from gpunum._ir.nodes import (
-    BOOL,
-    FLOAT64,
-    INT64,
-    UINT64,
-    Address,
-    DType,
-    Gather,
-    IndexedWrite,
-    Node,
-    Pack,
-    Scatter,
-    ScatterOp,
-    part_dtype,
-)
+from gpunum._ir.nodes import BOOL, FLOAT64, INT64, UINT64, DType, Node, ScatterOp, part_dtype
 from gpunum._ir.rewrite import Rewrite
 from gpunum._passes.complex_numbers import part_of
 
 
 def _read(graph: Builder, table: int, positions: int) -> int:
     """A table of complex numbers is read as one of their parts."""
-    packed = graph.nodes[table]._replace(op=Pack(is_table=True), operands=(table,))
+    packed = graph.nodes[table]._replace(op=ir.Pack(is_table=True), operands=(table,))
     dtype = part_dtype(packed.dtype)
     at = Real(graph, positions)
     places = [at] if dtype == packed.dtype else [2 * at, 2 * at + 1]
-    address = graph.add(Node(Address(), UINT64, (), (graph.add(packed),)))
+    address = graph.add(Node(ir.Address(), UINT64, (), (graph.add(packed),)))
     rest = graph.constant(len(places) * packed.size, INT64), graph.constant(0, dtype)
     parts = [graph.elementwise("gather", dtype, each.number, address, *rest) for each in places]
     return parts[0] if len(parts) == 1 else graph.elementwise("complex", packed.dtype, *parts)
@@ -43,7 +30,7 @@ def _from_zeros(how: ScatterOp, dtype: DType, node: Node, values: Real) -> Real:
     """Each has zeros of its own, so that it can write them in place."""
     graph = values.graph
     zeros = graph.broadcast(graph.constant(0, dtype, copy=len(graph.nodes)), node.shape)
-    op = IndexedWrite(tuple(range(len(node.shape))), (), has_base=True, how=how)
+    op = ir.IndexedWrite(tuple(range(len(node.shape))), (), has_base=True, how=how)
     operands = zeros, node.operands[0], values.number
     return Real(graph, graph.add(Node(op, dtype, node.shape, operands)))
 
@@ -78,7 +65,7 @@ def _float_totals(node: Node, values: Real) -> Real:
     return choose(call("isinf", units), infinite, finite)
 
 
-def _scatter(graph: Builder, op: Scatter, node: Node) -> int:
+def _scatter(graph: Builder, op: ir.Scatter, node: Node) -> int:
     *bases, positions, values = node.operands
     if node.dtype.kind == "c":
         parts = []
@@ -88,7 +75,7 @@ def _scatter(graph: Builder, op: Scatter, node: Node) -> int:
             parts.append(_scatter(graph, op, part))
         return graph.elementwise("complex", node.dtype, *parts)
     if op.how != ScatterOp.ADD:
-        return graph.add(node._replace(op=IndexedWrite(op.order, (), bool(bases), how=op.how)))
+        return graph.add(node._replace(op=ir.IndexedWrite(op.order, (), bool(bases), how=op.how)))
     if not node.size or not graph.nodes[positions].size:
         return graph.broadcast(graph.constant(0, node.dtype), node.shape)
     if node.dtype == INT64:
@@ -97,6 +84,6 @@ def _scatter(graph: Builder, op: Scatter, node: Node) -> int:
 
 
 INDIRECT = Rewrite(
-    {Gather: lambda graph, _, node: _read(graph, *node.operands), Scatter: _scatter},
-    removes=(Gather, Scatter),
+    {ir.Gather: lambda graph, _, node: _read(graph, *node.operands), ir.Scatter: _scatter},
+    removes=(ir.Gather, ir.Scatter),
 )
