@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -70,9 +71,11 @@ def _in_parts(command: Command) -> Command:
     return command
 
 
-def _from_origin(access: Access, origin: Shape) -> Access:
-    moved = sum(index * stride for index, stride in zip(origin, access.strides, strict=True))
-    return access._replace(offset=access.offset + moved)
+def _from_origin(accesses: list[Access], origin: Shape) -> tuple[Access, ...]:
+    if not any(origin):
+        return tuple(accesses)
+    moves = (sum(map(operator.mul, origin, each.strides)) for each in accesses)
+    return tuple(x._replace(offset=x.offset + by) for x, by in zip(accesses, moves, strict=True))
 
 
 def _space(each: Pass, shape: Shape, order: Shape, outer_axes: int = 0) -> Space:
@@ -160,13 +163,13 @@ class _Lowering:
         inputs: list[Read] = []
         scalars: list[Parameter] = []
 
-        def add(*made: Instruction) -> tuple[int, ...]:
-            instructions.extend(made)
-            return tuple(range(len(instructions) - len(made), len(instructions)))
+        def add(instruction: Instruction) -> tuple[int, ...]:
+            instructions.append(instruction)
+            return (len(instructions) - 1,)
 
         def numbers_of(read: Read) -> tuple[int, ...]:
-            if read in numbers:
-                return numbers[read]
+            if known := numbers.get(read):
+                return known
             op, dtype, _, of_node = self._nodes[read.node]
             if operands := each.items[read]:  # a view or a result
                 return numbers_of(operands[0])
@@ -183,7 +186,7 @@ class _Lowering:
                 inputs.append(read)
                 uniform = not any(any(row[1:]) for row in read.at)
                 load = Instruction("input", part_dtype(dtype), (), uniform)
-                numbers[same] = add(load, load) if dtype.kind == "c" else add(load)
+                numbers[same] = add(load) + add(load) if dtype.kind == "c" else add(load)
             return numbers.setdefault(read, numbers[same])
 
         for read, operands in reversed(each.items.items()):
@@ -204,7 +207,7 @@ class _Lowering:
         instructions = tuple(work.instructions)
         if not work.inputs:  # the skeletons need an input, so one that nothing uses is added
             instructions += (Instruction("input", BOOL, (), True),)
-        elif len(each.roots or each.outputs) == 1:
+        elif len(each.roots or each.outputs) == len(work.inputs) == 1:
             source = self.program.buffers[self._input(work.inputs[0], each).buffer]
             computed = (self._nodes[x.node].op for x, operands in each.items.items() if operands)
             computes = any(isinstance(op, ir.Elementwise) for op in computed)
@@ -294,8 +297,8 @@ class _Lowering:
             command = kind(
                 space=_space(each, shape, order, rows or 0),
                 origin=origin,
-                inputs=tuple(_from_origin(access, origin) for access in inputs),
-                outputs=tuple(_from_origin(access, origin) for access in outputs),
+                inputs=_from_origin(inputs, origin),
+                outputs=_from_origin(outputs, origin),
                 formula=formula,
                 scalars=work.scalars,
             )

@@ -100,7 +100,7 @@ class Memory:
         size = node.size * node.dtype.itemsize
         result = self._result_in.get(number)
         target = Access(-1, node.dtype, 0, result.strides if result else node.packed(order))
-        spent = self._spent(node, target, writer, reads)
+        spent = self._spent(node, target, writer, reads) if reads else []
         if number in self.in_place:
             buffer = self.of[node.operands[0]].buffer
         elif result:

@@ -7,7 +7,7 @@ which the node is read: by which passes, and at which indices.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ REPEATED_IF_EXPANDED = 2000  # ...that is larger than all it is made from, as pa
 LONGEST_DELAY = 4  # stages by which a schedule that keeps the order may put a node off
 
 PARAMETERS = ir.Scalar | ir.Address
+GIVEN = ir.Input | PARAMETERS
 ALWAYS_STORED = ir.Reduce | ir.Scan | ir.Pack | ir.Dot | ir.Polynomial | ir.Assemble
 
 
@@ -163,7 +164,7 @@ class Schedule:
         op = self.nodes[number].op
         readers = list(self._readers.pop(number, ()))
         is_counted = isinstance(op, ir.Iota) and number not in self._needed_by_stage
-        if is_counted or isinstance(op, ir.Input | PARAMETERS):
+        if is_counted or isinstance(op, GIVEN):
             self._leave(number, readers)
         elif (
             isinstance(op, ALWAYS_STORED)
@@ -211,16 +212,19 @@ class Schedule:
         reader.inputs -= 1
         if isinstance(node.op, ir.Elementwise):
             reader.compile_weight += OPERATIONS[node.op.name].compile_weight
-        places = [(x, node.reading(self.nodes[x], at, len(reader.shape))) for x in node.operands]
-        reader.items[Read(number, at)] = tuple([self._read(reader, *each) for each in places])
+        nodes, rank = self.nodes, len(reader.shape)
+        reads = [self._read(reader, x, node.reading(nodes[x], at, rank)) for x in node.operands]
+        reader.items[Read(number, at)] = tuple(reads)
 
     def _can_inline(self, number: int, readers: Readers) -> bool:
         node = self.nodes[number]
         if isinstance(node.op, ir.View | ir.Slice):
             return True
-        reads = Counter(reader for reader, _ in readers)
         if isinstance(node.op, ir.Roll):
             return rolls_fit(node, readers)
+        reads: dict[Pass, int] = {}
+        for reader, _ in readers:
+            reads[reader] = reads.get(reader, 0) + 1
         weight = self._weights[number]
         # The trunk of a large formula is cut early, which leaves room for its small branches.
         limit = MAX_INPUTS // 2 if weight > REPEATED_ACROSS_PASSES else MAX_INPUTS
@@ -376,7 +380,7 @@ def _measure(nodes: list[Node]) -> tuple[list[int], list[int]]:
     loads: list[int] = []
     everything = 0  # bounds a weight, in which shared operands are counted many times
     for node in nodes:
-        operands = set(node.operands) if isinstance(node.op, ir.View | ir.Elementwise) else ()
+        operands = set(node.operands) if isinstance(node.op, ir.COMPUTED) else ()
         own = OPERATIONS[node.op.name].weight if isinstance(node.op, ir.Elementwise) else 0
         everything += own
         weights.append(min(own + sum([weights[each] for each in operands]), everything))

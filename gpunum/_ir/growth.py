@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpunum._ir.nodes import Elementwise, Node, View
+from gpunum._ir.nodes import COMPUTED, Node
 
 
 class Growth:
@@ -17,7 +17,7 @@ class Growth:
         """Its size over that of its largest source; or zero if it is made from numbers alone."""
         largest = self._largest
         for node in self._nodes[len(largest) : number + 1]:
-            operands = node.operands if isinstance(node.op, View | Elementwise) else ()
+            operands = node.operands if isinstance(node.op, COMPUTED) else ()
             largest.append(max([largest[each] for each in operands]) if operands else node.size)
         return self._nodes[number].size / largest[number] if largest[number] > 1 else 0
 

@@ -221,6 +221,8 @@ class Result(Op):
     """One of the trace's arrays, which has its layout and is not needed afterwards."""
 
 
+COMPUTED = View | Elementwise
+"""The kinds that a pass can compute from their operands, at any index."""
 CAST = Elementwise("cast")
 
 

@@ -64,7 +64,7 @@ class _Assembly(Rewriter):
         operands = list(map(self._closed, node.operands))
         if _needs_memory(node.op):
             operands[0] = self.laid_out(operands[0], node.op.order)
-        made = super().keep(node._replace(operands=tuple(operands)))
+        made = super().keep(Node(*node[:3], tuple(operands)))
         # If it must be in memory for one reader, all take it from there.
         for op, _, _, read in self.readers[self.current]:
             if _needs_memory(op) and read[0] == self.current and not isinstance(node.op, ir.Input):
@@ -253,7 +253,7 @@ class _Assembly(Rewriter):
                 or regions.clashes(node.footprint(order, own.shape, at), own, targets)
             ):
                 return True
-            for x in operands if isinstance(op, ir.View | ir.Elementwise) else ():
+            for x in operands if isinstance(op, ir.COMPUTED) else ():
                 if (read := (x, node.reading(self.nodes[x], at, len(own.shape)))) not in seen:
                     seen.add(read)
                     pending.append(read)

@@ -10,7 +10,17 @@ from functools import reduce
 from gpunum._ir import regions
 from gpunum._ir.builder import Real
 from gpunum._ir.growth import Growth
-from gpunum._ir.nodes import BOOL, FLOAT64, Assemble, Elementwise, Node, Reduce, View, cone
+from gpunum._ir.nodes import (
+    BOOL,
+    COMPUTED,
+    FLOAT64,
+    Assemble,
+    Elementwise,
+    Node,
+    Reduce,
+    View,
+    cone,
+)
 from gpunum._ir.rewrite import Rewrite, Rewriter
 
 LONGEST = 16  # kernels/portable/order.h adds so many one by one
@@ -39,12 +49,9 @@ class _ShortSums(Rewriter):
         if is_plain and is_short and is_large and not self.is_last():
             return self._term_by_term(op, node)
         if axis < len(summed.shape) - 1 and _is_vector(summed):
-            formula = cone(self.nodes, operand, self._is_computed)
+            formula = cone(self.nodes, operand, lambda n: isinstance(self.nodes[n].op, COMPUTED))
             return None if self._in_line.isdisjoint(formula) else self._for_each_component(node)
         return None
-
-    def _is_computed(self, number: int) -> bool:
-        return isinstance(self.nodes[number].op, View | Elementwise)
 
     def _at(self, number: int, axis: int, index: int, keeps_axis: bool) -> int:
         box = list(regions.whole(self.nodes[number].shape))
