@@ -204,6 +204,7 @@ class Record:
         operands: tuple[Value, ...],
         order: Sequence[int] | None = None,
         is_check: bool = False,
+        sweeps: int = 0,
         /,
     ) -> Any: ...
 

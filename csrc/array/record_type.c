@@ -150,7 +150,8 @@ static PyObject *add_elementwise(gntr_trace *self, PyObject *arguments) {
               : NULL;
 }
 
-// (detail, dtype, shape, operands[, order, whether it is a check])
+// (detail, dtype, shape, operands[, order, whether it is a check, sweeps]). A node that is lowered
+// to several makes so many more sweeps, over its own elements and its last operand's.
 static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *detail = NULL;
     gn_view view;
@@ -159,8 +160,9 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *given = NULL;
     PyObject *given_order = Py_None;
     int is_check = false;
-    if (!PyArg_ParseTuple(arguments, "OO&OO!|Op", &detail, gnpy_dtype_converter, &view.dtype,
-                          &shape, &PyTuple_Type, &given, &given_order, &is_check)) {
+    int sweeps = 0;
+    if (!PyArg_ParseTuple(arguments, "OO&OO!|Opi", &detail, gnpy_dtype_converter, &view.dtype,
+                          &shape, &PyTuple_Type, &given, &given_order, &is_check, &sweeps)) {
         return NULL;
     }
     gn_axis_order order;
@@ -178,6 +180,12 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
         gntr_node_add(&node, operands[i]->node);
         gntr_tally_operand(&self->record, &operands[i]->view);
     }
+    for (int i = 0; count && i < sweeps; i++) {
+        gntr_tally_operand(&self->record, &view);
+        gntr_tally_operand(&self->record, &operands[count - 1]->view);
+    }
+    self->record.tally.sweeps += sweeps;
+    self->record.tally.passes += sweeps;
     self->record.tally.checks += is_check;
     gntr_value *value = gntr_value_new(self, gntr_record_node(&self->record, &node), &view, &order);
     if (value) {

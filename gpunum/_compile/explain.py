@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpunum._ir.nodes import Assemble, Dot, Polynomial, Reduce, Scan, Scatter
-
-if TYPE_CHECKING:
-    from gpunum._codegen.formula import Formula
-    from gpunum._ir.index_maps import Shape
-    from gpunum._ir.nodes import Node
+from gpunum._codegen.formula import Formula
+from gpunum._compile.commands import Command
+from gpunum._ir.index_maps import Shape
+from gpunum._ir.nodes import Assemble, Dot, IndexedWrite, Node, Polynomial, Reduce, Scan
 
 MOST_SEGMENTS = 12  # that are listed
 LONGEST_ROUND = 12  # passes
@@ -23,8 +21,12 @@ class Summary(NamedTuple):
     reduced: Shape
     inputs: int
     outputs: list[Node]
-    formulas: tuple[Formula, ...]
+    commands: list[Command]
     in_place: bool = False
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return list(dict.fromkeys(each.formula for each in self.commands if each.formula))
 
 
 class Notes(NamedTuple):
@@ -34,8 +36,29 @@ class Notes(NamedTuple):
     temporary_bytes: int
 
 
+class Facts(NamedTuple):
+    """What the text is made from. Each segment and handover comes with how many times it runs."""
+
+    segments: list[tuple[Notes, int]]
+    handovers: list[tuple[str, str, object, int]]
+    device: str
+
+    @property
+    def passes(self) -> int:
+        return sum(len(notes.passes) * times for notes, times in self.segments)
+
+    @property
+    def temporary_bytes(self) -> int:
+        return max((notes.temporary_bytes for notes, _ in self.segments), default=0)
+
+
 class Explanation(str):
-    """Text that also shows as itself at a prompt and in a notebook."""
+    """Text that also shows as itself at a prompt and in a notebook. Only the text is pickled."""
+
+    _facts: Facts
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Explanation, (str(self),)
 
     def __repr__(self) -> str:
         return str(self)
@@ -59,10 +82,10 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += ", polynomial"
         case Scan(how, axis):
             work += f", running {how.name.lower()} along axis {axis}"
-        case Scatter():
+        case IndexedWrite():
             work += ", scattered" + " in place" * summary.in_place
-        case Assemble(parts=parts):
-            work += f", {_counted(len(parts), 'part')} written" + " in place" * summary.in_place
+        case Assemble(regions=regions):
+            work += f", {_counted(len(regions), 'region')} written" + " in place" * summary.in_place
     return f"{work} -> {', '.join(f'{node.dtype} {node.shape}' for node in summary.outputs)}"
 
 
@@ -98,11 +121,10 @@ def explain(
     device: str,
     reason: str,
 ) -> Explanation:
-    """Each segment and each step that is handed over comes with how many times it runs."""
+    facts = Facts(segments, handovers, device)
     formulas = (x for notes, _ in segments for each in notes.passes for x in each.formulas)
     sources = list(dict.fromkeys(each.source for each in formulas))
-    passes = _counted(sum(len(notes.passes) * times for notes, times in segments), "pass")
-    temporaries = _counted(max((notes.temporary_bytes for notes, _ in segments), default=0), "byte")
+    passes, temporaries = _counted(facts.passes, "pass"), _counted(facts.temporary_bytes, "byte")
     lines = [
         f"{name} runs on {device}, because {reason}.",
         f"{passes}, with {temporaries} of temporaries:",
@@ -113,9 +135,11 @@ def explain(
         lines += _passes(notes, sources)
     if len(segments) > MOST_SEGMENTS:
         lines.append(f"And {_counted(len(segments) - MOST_SEGMENTS, 'other segment')}.")
-    for library in sorted({step[0] for step in handovers}):
-        steps = (step[1:] for step in handovers if step[0] == library)
+    for library in sorted({each[0] for each in handovers}):
+        own = (each[1:] for each in handovers if each[0] == library)
         lines.append(f"Handed to {library}:")
-        lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in steps]
+        lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in own]
     lines += [f"\n// Formula {n}, in CUDA\n{text.rstrip()}" for n, text in enumerate(sources, 1)]
-    return Explanation("\n".join(lines))
+    made = Explanation("\n".join(lines))
+    made._facts = facts
+    return made

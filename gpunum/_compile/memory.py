@@ -5,26 +5,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
-from gpunum._compile.commands import Access, Buffer, Map, Role
-from gpunum._ir import index_maps, regions
-from gpunum._ir.nodes import Address, Assemble, Input, Iota, Pack, Result, Roll, Scatter, Slice
-from gpunum._ir.regions import Part
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from gpunum._compile.commands import ProgramBuilder
-    from gpunum._compile.schedule import Pass, Schedule
-    from gpunum._ir.index_maps import Shape
-    from gpunum._ir.nodes import Node
-
-
-def _whole(buffer: int, node: Node, strides: Shape) -> Access:
-    return Access(
-        buffer, node.dtype, 0, regions.part_of(regions.whole(node.shape), strides).strides
-    )
+from gpunum._compile.commands import Access, Buffer, Map, ProgramBuilder, Role
+from gpunum._compile.schedule import Pass, Schedule
+from gpunum._ir import nodes as ir
+from gpunum._ir import regions
+from gpunum._ir.index_maps import Shape
+from gpunum._ir.nodes import Node, alias_class
 
 
 class Memory:
@@ -38,21 +25,17 @@ class Memory:
         """Where each node lies, for those that are in memory so far."""
         program.buffers += [Buffer(Role.ARGUMENT) for _ in range(arrays)]
         for number, (op, dtype, shape, _) in enumerate(schedule.nodes):
-            if isinstance(op, Input):
+            if isinstance(op, ir.Input):
                 self.of[number] = Access(op.array, dtype, op.offset, op.strides)
-            elif isinstance(op, Result):  # C allocates none that is given
-                strides = op.strides
-                if op.is_given:
-                    strides = index_maps.packed_strides(
-                        shape, tuple(range(len(shape))), dtype.itemsize
-                    )
-                program.add_buffer(Buffer(Role.RESULT, dtype=dtype, shape=shape, strides=strides))
+            elif isinstance(op, ir.Result):  # C allocates none that is given
+                strides = self._nodes[number].packed() if op.is_given else op.strides
+                program.add_buffer(Buffer(Role.RESULT, 0, dtype, shape, strides, -1, op.is_given))
         for number, (op, dtype, _, _) in enumerate(schedule.nodes):
-            if isinstance(op, Iota) and number not in schedule.stored_by:
+            if isinstance(op, ir.Iota) and number not in schedule.stored_by:
                 self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))
         self._position = {each: position for position, each in enumerate(schedule.passes)}
         self._last_use = {
-            schedule.tenant(self.holder(number, each)): position
+            alias_class(self._nodes, self.holder(number, each)): position
             for position, each in enumerate(schedule.passes)
             for number in [*(read.node for read in each.items), *each.outputs, *each.whole]
         }
@@ -67,121 +50,88 @@ class Memory:
     def holder(self, number: int, reader: Pass) -> int:
         """The node whose memory a pass uses in order to read this one."""
         node = self._nodes[number]
-        if isinstance(node.op, Roll | Address | Slice):
+        if isinstance(node.op, ir.Roll | ir.Address | ir.Slice):
             is_in_line = self._schedule.stored_by.get(number, reader) is reader
             return node.operands[0] if is_in_line else number
         return number
 
-    def _spoils_its_input(self, number: int, op: Assemble) -> bool:
-        node = self._nodes[number]
-        tenant = self._schedule.tenant(node.operands[0])
-        if isinstance(op, Scatter):
-            (only,) = self._schedule.pieces_of[number]
-            return any(
-                self._schedule.tenant(self.holder(x.node, only)) == tenant for x in only.items
-            )
-        packed = index_maps.packed_strides(node.shape, op.order, node.dtype.itemsize)
-        for each, own in zip(self._schedule.pieces_of[number], op.parts, strict=True):
+    def _spoils_its_input(self, number: int, op: ir.Assemble) -> bool:
+        base = alias_class(self._nodes, self._nodes[number].operands[0])
+        for place, each in enumerate(self._schedule.pieces_of[number]):
             for read in (read for read, operands in each.items.items() if not operands):
-                holder = self.holder(read.node, each)
-                if self._schedule.tenant(holder) != tenant:
+                node = self._nodes[read.node]
+                if alias_class(self._nodes, self.holder(read.node, each)) != base:
                     continue
-                source = self._nodes[read.node].op
-                if isinstance(source, Slice) and holder != read.node:
-                    memory = source.part
-                elif isinstance(source, Input):
-                    memory = Part(source.offset, (), source.strides)
-                elif holder == read.node:
-                    memory = Part(0, (), packed)
-                else:
+                if isinstance(op, ir.IndexedWrite) or isinstance(node.op, ir.Roll | ir.Address):
                     return True
-                start, *steps = index_maps.combine(
-                    memory.strides, read.at, len(each.shape), memory.offset
-                )
-                part = Part(start, each.shape, tuple(steps), memory.moved_by)
-                if regions.clashes(part, own, op.parts):
+                footprint = node.footprint(op.order, each.shape, read.at)
+                if regions.clashes(footprint, op.regions[place], op.regions):
                     return True
         return False
 
     def _try_in_place(self, number: int) -> None:
         """Later versions come first, so that the result in which a chain ends is known."""
         op = self._nodes[number].op
-        assert isinstance(op, Assemble)
+        assert isinstance(op, ir.Assemble)
         base = self._nodes[number].operands[0]
         source = self._nodes[base].op
         end = self._position[self._schedule.pieces_of[number][-1]]
         if not op.has_base or base in self._result_in:
             return
         result = self._result_in.get(number)
-        if isinstance(source, Input):
+        if isinstance(source, ir.Input):
             owners = [result] if result else self._schedule.result_in.values()
             if not any(each.overwrites == source.array for each in owners):
                 return
-        if self._last_use[self._schedule.tenant(base)] > end or self._spoils_its_input(number, op):
+        is_read_later = self._last_use[alias_class(self._nodes, base)] > end
+        if is_read_later or self._spoils_its_input(number, op):
             return
         self.in_place.add(number)
-        if result and not isinstance(source, Input):
+        if result and not isinstance(source, ir.Input):
             self._result_in[base] = result
 
     def _end_of(self, number: int) -> int:
         return len(self._position) if number in self._result_in else self._last_use[number]
 
-    def allocate(self, number: int, order: Shape, writer: Pass, reads: Sequence[Access]) -> Access:
+    def allocate(self, number: int, order: Shape, writer: Pass, reads: list[Access]) -> Access:
         """A temporary lies in that order. A result lies as its caller expects. The writer may
         overwrite the very elements that it `reads`, if those are given."""
         node = self._nodes[number]
-        strides = index_maps.packed_strides(node.shape, order, node.dtype.itemsize)
         size = node.size * node.dtype.itemsize
         result = self._result_in.get(number)
+        target = Access(-1, node.dtype, 0, result.strides if result else node.packed(order))
+        spent = self._spent(node, target, writer, reads) if reads else []
         if number in self.in_place:
             buffer = self.of[node.operands[0]].buffer
         elif result:
-            strides = result.strides
-            buffer = self._home_of(result, node, writer, reads)
+            buffer = self._home_of(result, writer, spent)
         elif node.is_check:
             buffer = self._program.add_buffer(Buffer(Role.FLAG, size))
-        elif node.op == Pack(is_table=True):
+        elif node.op == ir.Pack(is_table=True):
             buffer = self._program.add_buffer(Buffer(Role.TABLE, size))
-        elif (spent := self._spent_input(node, strides, writer, reads)) is not None:
-            buffer = spent
         else:
-            buffer = self._temporary(size)
+            buffer = self._temporary(size, spent if self._schedule.has_state else [])
         if buffer < self._first_result:
             self._program.buffers[buffer].role = Role.UPDATED
         if result and buffer < self._first_result:
             self._program.buffers[self._first_result + result.number].lies_in = buffer
         self._busy_until[buffer] = self._end_of(number)
         self._expiring[self._end_of(number)].append(buffer)
-        self.of[number] = Access(buffer, node.dtype, 0, strides)
+        self.of[number] = target._replace(buffer=buffer)
         return self.of[number]
 
-    def _is_last_reader(self, writer: Pass, reads: Sequence[Access], target: Access) -> bool:
-        """Whether it reads each element of that buffer just where it would write it, and nothing
-        needs the buffer afterwards."""
-        own = [each for each in reads if each.buffer == target.buffer]
-        is_spent = self._busy_until.get(target.buffer) == self._position[writer]
-        return is_spent and bool(own) and all(each == target for each in own)
+    def _spent(self, node: Node, target: Access, writer: Pass, reads: list[Access]) -> list[int]:
+        """The buffers that the writer reads just where it would write, and nothing needs later."""
+        place = target._replace(strides=node.everything(target.strides).strides)[1:]
+        elsewhere = {each.buffer for each in reads if each[1:] != place}
+        alike = (each.buffer for each in reads if each.buffer not in elsewhere)
+        return [each for each in alike if self._busy_until.get(each) == self._position[writer]]
 
-    def _spent_input(
-        self, node: Node, strides: Shape, writer: Pass, reads: Sequence[Access]
-    ) -> int | None:
-        """A loop's state is updated where it lies, which halves what the caches must hold."""
-        for read in reads if self._schedule.has_state else ():
-            buffer = self._program.buffers[read.buffer]
-            fits = buffer.role == Role.TEMPORARY or self._is_donated(read.buffer)
-            if fits and self._is_last_reader(writer, reads, _whole(read.buffer, node, strides)):
-                return read.buffer
-        return None
-
-    def _is_donated(self, buffer: int) -> bool:
-        return any(each.overwrites == buffer for each in self._schedule.result_in.values())
-
-    def _home_of(self, result: Result, node: Node, writer: Pass, reads: Sequence[Access]) -> int:
+    def _home_of(self, result: ir.Result, writer: Pass, spent: list[int]) -> int:
         """The array that held the value before, if that is free by now."""
         array = result.overwrites
         if array is not None and (
-            self._busy_until[array] < self._position[writer]
-            or self._is_last_reader(writer, reads, _whole(array, node, result.strides))
+            array in spent or self._busy_until[array] < self._position[writer]
         ):
             return array
         return self._first_result + result.number
@@ -193,7 +143,12 @@ class Memory:
             if is_temporary and self._busy_until[buffer] == position:
                 self._free.append(buffer)
 
-    def _temporary(self, size: int) -> int:
+    def _temporary(self, size: int, spent: list[int]) -> int:
+        """A loop's state is updated where it lies, which halves what the caches must hold."""
+        for number in spent:
+            is_donated = any(x.overwrites == number for x in self._schedule.result_in.values())
+            if is_donated or self._program.buffers[number].role == Role.TEMPORARY:
+                return number
         for number in self._free:
             buffer = self._program.buffers[number]
             if size <= 2 * buffer.size <= 4 * size:
@@ -215,7 +170,7 @@ def spare_table_copies(program: ProgramBuilder) -> None:
         if not isinstance(copy, Map) or copy.formula or copy.outputs[0].buffer not in last_reader:
             continue
         (source,), (table,) = copy.inputs, copy.outputs
-        steps = zip(copy.space.shape, source.strides, table.strides, strict=True)
+        axes = zip(copy.space.shape, source.strides, table.strides, strict=True)
         is_whole = (
             math.prod(copy.space.shape) * table.dtype.itemsize == program.buffers[table.buffer].size
         )
@@ -224,6 +179,6 @@ def spare_table_copies(program: ProgramBuilder) -> None:
             is_whole
             and not source.farthest
             and source.buffer < table.buffer
-            and all(length == 1 or a == b for length, a, b in steps)
+            and all(length == 1 or a == b for length, a, b in axes)
             and all(x.buffer != source.buffer for each in later for x in each.outputs)
         )

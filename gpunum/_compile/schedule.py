@@ -7,38 +7,17 @@ which the node is read: by which passes, and at which indices.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpunum._compile.boxes import cuts_with, rolls_fit
+from gpunum._compile.boxes import Cuts, cuts_with, rolls_fit
 from gpunum._ir import index_maps
-from gpunum._ir.nodes import (
-    Address,
-    Assemble,
-    Dot,
-    Elementwise,
-    Input,
-    Iota,
-    Pack,
-    Polynomial,
-    Reduce,
-    Result,
-    Roll,
-    Scalar,
-    Scan,
-    Scatter,
-    Slice,
-    View,
-)
+from gpunum._ir import nodes as ir
+from gpunum._ir.growth import Growth
+from gpunum._ir.index_maps import IndexMap, Shape
+from gpunum._ir.nodes import Node, alias_class, behind_views
 from gpunum._ir.operations import OPERATIONS
-from gpunum._passes.expand import behind_views
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.nodes import Node
 
 # A pass's limits. The first two are those of csrc/core/plan.h.
 MAX_INPUTS = 48
@@ -53,8 +32,9 @@ REPEATED_IF_EXPANDED = 2000  # ...that is larger than all it is made from, as pa
 
 LONGEST_DELAY = 4  # stages by which a schedule that keeps the order may put a node off
 
-PARAMETERS = Scalar | Address
-ALWAYS_STORED = Reduce | Scan | Pack | Dot | Polynomial | Assemble
+PARAMETERS = ir.Scalar | ir.Address
+GIVEN = ir.Input | PARAMETERS
+ALWAYS_STORED = ir.Reduce | ir.Scan | ir.Pack | ir.Dot | ir.Polynomial | ir.Assemble
 
 
 class Read(NamedTuple):
@@ -82,10 +62,12 @@ class Pass:
     inputs: int = 0
     """How many arrays it reads. A node that the sweep has not reached yet counts as one."""
     compile_weight: int = 0
-    cuts: dict[int, set[int]] = field(default_factory=dict)
-    """For each axis, the indices at which a rolled input jumps."""
+    cuts: Cuts = field(default_factory=dict)
     piece_of: int | None = None
-    """The Assemble of which it writes one part."""
+    """The Assemble of which it writes one region."""
+
+
+Readers = list[tuple[Pass, IndexMap]]
 
 
 def schedule(nodes: list[Node], keeps_order: bool = False) -> Schedule:
@@ -100,18 +82,20 @@ def schedule(nodes: list[Node], keeps_order: bool = False) -> Schedule:
 class Schedule:
     def __init__(self, nodes: list[Node], keeps_order: bool, counts_inputs: bool) -> None:
         self.nodes = nodes
-        self.result_in = {n: node.op for n, node in enumerate(nodes) if isinstance(node.op, Result)}
+        self.result_in = {
+            n: node.op for n, node in enumerate(nodes) if isinstance(node.op, ir.Result)
+        }
         """For a node, the result that it is stored in."""
         self.stored_by: dict[int, Pass] = {}
         self.pieces_of: dict[int, list[Pass]] = {}
-        """For an Assemble, the pass of each part. They run one after another."""
+        """For an Assemble, the pass of each region. They run one after another."""
         self.width = 2 if any(node.dtype.kind == "c" for node in nodes) else 1
         """The most operands of a command that one node may become."""
         self._counts_inputs = counts_inputs
         self._keeps_order = keeps_order
         self._highest_stage = 0
         self._overwriting: dict[int, int] = {}
-        """For a tenant, the version of it that the sweep has met."""
+        """For an alias class, the version of it that the sweep has met."""
         self._versions_read = self._find_versions_read()
         self._passes: list[Pass] = []
         self._open: dict[tuple[int, Shape], Pass] = {}
@@ -119,9 +103,11 @@ class Schedule:
         checks = [number for number, node in enumerate(nodes) if node.is_check]
         self._needed_by_stage = dict.fromkeys([*checks, *self.result_in], -1)
         self._copies = {nodes[number].operands[0]: number for number in self.result_in}
-        self._weights, self._loads, self._expanded = _measure(nodes)
+        self._weights, self._loads = _measure(nodes)
+        self._growth = Growth(nodes)
         self.has_state = any(
-            isinstance(op, Assemble) or (isinstance(op, Result) and op.is_kept) for op, *_ in nodes
+            isinstance(op, ir.Assemble) or (isinstance(op, ir.Result) and op.is_kept)
+            for op, *_ in nodes
         )
         for number in reversed(range(len(nodes))):
             if number in self._readers or number in self._needed_by_stage:
@@ -133,55 +119,52 @@ class Schedule:
         results = map(self.result_in.get, each.outputs if each.is_map and not each.shape else ())
         return -each.stage, all(result is None or result.is_kept for result in results)
 
-    def tenant(self, number: int) -> int:
-        """What a stored node's memory is known by. All inputs from one array have the same."""
-        op = self.nodes[number].op
-        return ~op.array if isinstance(op, Input) else number
-
     def _find_versions_read(self) -> list[frozenset[int]]:
-        """For each node, the tenants that are overwritten and that computing it may read."""
+        """For each node, the alias classes that are overwritten and that computing it may read."""
         bases = {
-            self.tenant(node.operands[0])
+            alias_class(self.nodes, node.operands[0])
             for node in self.nodes
-            if isinstance(node.op, Assemble) and node.op.has_base
+            if isinstance(node.op, ir.Assemble) and node.op.has_base
         }
         nothing: frozenset[int] = frozenset()
         reads = [nothing] * len(self.nodes)
         shown = list(reads)
         for number, node in enumerate(self.nodes if bases else []):
             reads[number] = nothing.union(*(shown[each] for each in node.operands))
-            is_stored = isinstance(node.op, Input | ALWAYS_STORED)
-            shown[number] = frozenset({self.tenant(number)} & bases) if is_stored else reads[number]
+            is_stored = isinstance(node.op, ir.Input | ALWAYS_STORED)
+            shown[number] = (
+                frozenset({alias_class(self.nodes, number)} & bases) if is_stored else reads[number]
+            )
         return reads
 
     def _overwriters(self, number: int) -> list[int]:
         """The writes that can be done in place only if the node is computed before them."""
         return [self._overwriting[x] for x in self._versions_read[number] if x in self._overwriting]
 
-    def _would_force_a_copy(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+    def _would_force_a_copy(self, number: int, readers: Readers) -> bool:
         for write in self._overwriters(number):
             array, stage = self.nodes[write], self.stored_by[write].stage
-            assert isinstance(array.op, Assemble)
+            assert isinstance(array.op, ir.Assemble)
             share = 1 if array.op.is_small(array.size) else 4
             is_late = any(each.stage <= stage and each.piece_of != write for each, _ in readers)
             if is_late and share * self.nodes[number].size < array.size:
                 return True
         return False
 
-    def _is_overdue(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+    def _is_overdue(self, number: int, readers: Readers) -> bool:
         """Whether computing it in line would keep its operands for long, to save little."""
         node, oldest = self.nodes[number], self._highest_stage - LONGEST_DELAY
         if not self._keeps_order or all(each.stage >= oldest for each, _ in readers):
             return False
-        if isinstance(node.op, View | Slice):
+        if isinstance(node.op, ir.View | ir.Slice):
             return 2 * node.size < self.nodes[node.operands[0]].size
-        return not self._expanded[number]
+        return not self._growth.is_expanded(number)
 
     def _visit(self, number: int) -> None:
         op = self.nodes[number].op
         readers = list(self._readers.pop(number, ()))
-        is_counted = isinstance(op, Iota) and number not in self._needed_by_stage
-        if is_counted or isinstance(op, Input | PARAMETERS):
+        is_counted = isinstance(op, ir.Iota) and number not in self._needed_by_stage
+        if is_counted or isinstance(op, GIVEN):
             self._leave(number, readers)
         elif (
             isinstance(op, ALWAYS_STORED)
@@ -196,11 +179,8 @@ class Schedule:
                 self._inline(number, reader, at)
 
     def _has_room(self, each: Pass, more_inputs: int, limit: int) -> bool:
-        fits = (
-            more_inputs <= 0
-            or not self._counts_inputs
-            or (each.inputs + more_inputs) * self.width <= limit
-        )
+        may_overflow = self._counts_inputs and more_inputs > 0
+        fits = not may_overflow or (each.inputs + more_inputs) * self.width <= limit
         return fits and each.compile_weight < MAX_COMPILE_WEIGHT
 
     def _read(self, reader: Pass, number: int, at: IndexMap) -> Read:
@@ -209,13 +189,13 @@ class Schedule:
             reader.inputs += not isinstance(self.nodes[number].op, PARAMETERS)
         return Read(number, at)
 
-    def _leave(self, number: int, readers: Sequence[tuple[Pass, IndexMap]]) -> None:
+    def _leave(self, number: int, readers: Readers) -> None:
         """The readers take the node from memory, with whatever it refers to."""
         node = self.nodes[number]
         for reader, at in readers:
             reader.items[Read(number, at)] = None
             reader.compile_weight += 1
-            if isinstance(node.op, Address):
+            if isinstance(node.op, ir.Address):
                 self._need(node.operands[0], reader)
 
     def _need(self, number: int, reader: Pass) -> None:
@@ -223,46 +203,35 @@ class Schedule:
 
     def _inline(self, number: int, reader: Pass, at: IndexMap) -> None:
         node = self.nodes[number]
-        if isinstance(node.op, Roll):
-            reader.items[Read(number, at)] = None
-            reader.cuts = cuts_with(node, reader, at) or {}
-            self._need(node.operands[0], reader)
-            return
-        if isinstance(node.op, Slice):
+        if isinstance(node.op, ir.Roll):
+            reader.cuts = cuts_with(node, reader, at, reader.cuts) or {}
+        if isinstance(node.op, ir.Roll | ir.Slice):  # only the addresses are computed
             reader.items[Read(number, at)] = None
             self._need(node.operands[0], reader)
             return
         reader.inputs -= 1
-        if isinstance(node.op, Elementwise):
+        if isinstance(node.op, ir.Elementwise):
             reader.compile_weight += OPERATIONS[node.op.name].compile_weight
-        operands = []
-        for operand in node.operands:
-            shape = self.nodes[operand].shape
-            if isinstance(node.op, View):
-                operand_at = index_maps.compose(node.op.index_map, at, len(reader.shape))
-            elif shape == node.shape:
-                operand_at = at
-            else:
-                operand_at = index_maps.compose(
-                    index_maps.broadcast_map(shape, node.shape), at, len(reader.shape)
-                )
-            operands.append(self._read(reader, operand, operand_at))
-        reader.items[Read(number, at)] = tuple(operands)
+        nodes, rank = self.nodes, len(reader.shape)
+        reads = [self._read(reader, x, node.reading(nodes[x], at, rank)) for x in node.operands]
+        reader.items[Read(number, at)] = tuple(reads)
 
-    def _can_inline(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> bool:
+    def _can_inline(self, number: int, readers: Readers) -> bool:
         node = self.nodes[number]
-        if isinstance(node.op, View | Slice):
+        if isinstance(node.op, ir.View | ir.Slice):
             return True
-        reads = Counter(reader for reader, _ in readers)
-        if isinstance(node.op, Roll):
+        if isinstance(node.op, ir.Roll):
             return rolls_fit(node, readers)
+        reads: dict[Pass, int] = {}
+        for reader, _ in readers:
+            reads[reader] = reads.get(reader, 0) + 1
         weight = self._weights[number]
         # The trunk of a large formula is cut early, which leaves room for its small branches.
         limit = MAX_INPUTS // 2 if weight > REPEATED_ACROSS_PASSES else MAX_INPUTS
-        growth = sum(not isinstance(self.nodes[each].op, Scalar) for each in node.operands) - 1
+        growth = sum(not isinstance(self.nodes[each].op, ir.Scalar) for each in node.operands) - 1
         if not all(self._has_room(reader, n * growth, limit) for reader, n in reads.items()):
             return False
-        if self._expanded[number]:
+        if self._growth.is_expanded(number):
             return (len(readers) - 1) * weight <= REPEATED_IF_EXPANDED
         broadcast = any(index_maps.repeats(reader.shape, at) for reader, at in readers)
         within = max(reads.values()) - 1 + broadcast
@@ -279,7 +248,7 @@ class Schedule:
             within * weight <= REPEATED_IN_A_PASS and (times - 1) * weight <= REPEATED_ACROSS_PASSES
         )
 
-    def _store(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
+    def _store(self, number: int, readers: Readers) -> None:
         node = self.nodes[number]
         self._take_over_result(number, readers)
         identity = index_maps.identity(node.shape)
@@ -288,20 +257,14 @@ class Schedule:
         stage = max([needed, *(each.stage for each, _ in readers)])
         stage = self._highest_stage if self._keeps_order else stage
         first = [(each, at) for each, at in readers if each.stage == stage]
-        if isinstance(node.op, Assemble):
+        if isinstance(node.op, ir.Assemble):
             writer = self._piece_passes(number, node.op, stage + 1)
-        elif isinstance(node.op, Iota):
-            writer = self._new_pass(node.shape, stage + 1, is_map=False)
-        elif isinstance(node.op, ALWAYS_STORED):
+        elif isinstance(node.op, ALWAYS_STORED | ir.Iota):
             writer = self._own_pass(node, stage + 1)
         else:
             # If the first pass to need the node computes it anyway, that can store it as well.
-            if (
-                len(first) == 1
-                and first[0][1] == identity
-                and needed < stage
-                and self._can_write(first[0][0], node)
-            ):
+            is_read_once = [at for _, at in first] == [identity]
+            if is_read_once and needed < stage and self._can_write(first[0][0], node):
                 writer = first[0][0]
                 readers.remove(first[0])
             else:
@@ -312,49 +275,49 @@ class Schedule:
         self.stored_by[number] = writer
         self._leave(number, readers)
 
-    def _piece_passes(self, number: int, op: Assemble, stage: int) -> Pass:
+    def _pass_over(self, roots: tuple[int, ...], stage: int) -> Pass:
+        """One that hands the broadcast of these nodes to its command."""
+        shapes = [self.nodes[each].shape for each in roots]
+        made = self._new_pass(
+            index_maps.broadcast_shapes(shapes[0], shapes[-1]), stage, is_map=False
+        )
+        for root, shape in zip(roots, shapes, strict=True):
+            made.roots.append(self._read(made, root, index_maps.broadcast_map(shape, made.shape)))
+        return made
+
+    def _piece_passes(self, number: int, op: ir.Assemble, stage: int) -> Pass:
         """Returns the last."""
         operands = self.nodes[number].operands
-        pieces = self.pieces_of[number] = []
-        if isinstance(op, Scatter):
-            space = self.nodes[operands[-1]].shape
-            pieces.append(self._new_pass(space, stage, is_map=False))
-            pieces[0].piece_of = number
-            pieces[0].roots = [
-                self._read(pieces[0], x, index_maps.identity(space)) for x in operands[-2:]
-            ]
-        for part, value in zip(op.parts, operands[op.has_base :], strict=False):
-            each = self._new_pass(part.shape, stage, is_map=False)
+        values = operands[op.has_base :]
+        roots = [values] if isinstance(op, ir.IndexedWrite) else [(each,) for each in values]
+        pieces = self.pieces_of[number] = [self._pass_over(each, stage) for each in roots]
+        for each in pieces:
             each.piece_of = number
-            each.roots.append(self._read(each, value, index_maps.identity(part.shape)))
-            pieces.append(each)
         for each in pieces[:-1]:
             each.outputs.append(number)
         if op.has_base:
             pieces[-1].whole.append(operands[0])
             self._need(operands[0], pieces[-1])
-            self._overwriting[self.tenant(operands[0])] = number
+            self._overwriting[alias_class(self.nodes, operands[0])] = number
         return pieces[-1]
 
     def _own_pass(self, node: Node, stage: int) -> Pass:
-        """For a node of a kind that is always stored."""
-        operands = node.operands[:1] if isinstance(node.op, Polynomial) else node.operands
-        shapes = [self.nodes[each].shape for each in operands]
-        space = index_maps.broadcast_shapes(shapes[0], shapes[-1])
-        writer = self._new_pass(space, stage, is_map=False)
-        writer.whole = list(node.operands[len(operands) :])
-        for operand, shape in zip(operands, shapes, strict=True):
-            writer.roots.append(self._read(writer, operand, index_maps.broadcast_map(shape, space)))
-        if isinstance(node.op, Reduce | Dot):
-            writer.uncut = node.op.axes if isinstance(node.op, Reduce) else (len(space) - 1,)
-        if isinstance(node.op, Scan):
+        """For a node that a command of its own stores."""
+        if isinstance(node.op, ir.Iota):
+            return self._new_pass(node.shape, stage, is_map=False)
+        roots = node.operands[:1] if isinstance(node.op, ir.Polynomial) else node.operands
+        writer = self._pass_over(roots, stage)
+        writer.whole = list(node.operands[len(roots) :])
+        if isinstance(node.op, ir.Reduce | ir.Dot):
+            writer.uncut = node.op.axes if isinstance(node.op, ir.Reduce) else (len(node.shape),)
+        if isinstance(node.op, ir.Scan):
             writer.uncut = (node.op.axis,)
-        if isinstance(node.op, Dot | Polynomial):  # their commands take no formula
+        if isinstance(node.op, ir.Dot | ir.Polynomial):  # their commands take no formula
             for operand in node.operands:
                 self._need(behind_views(self.nodes, operand), writer)
         return writer
 
-    def _take_over_result(self, number: int, readers: list[tuple[Pass, IndexMap]]) -> None:
+    def _take_over_result(self, number: int, readers: Readers) -> None:
         """A result that is stored anyway needs no pass to copy it."""
         copy = self._copies.get(number)
         if copy is None:
@@ -373,14 +336,11 @@ class Schedule:
         ends_on_host = not node.shape and not result.is_kept
         if (result.is_given or ends_on_host) and (shared or not alone):
             return
-        if isinstance(node.op, Assemble):
-            lengths = tuple(node.shape[axis] for axis in node.op.order)
-            strides = tuple(result.strides[axis] for axis in node.op.order)
-            if result.is_given or not index_maps.is_packed(lengths, strides, node.dtype.itemsize):
+        if isinstance(node.op, ir.Assemble | ir.Pack):  # it has a layout of its own
+            order = node.op.order if isinstance(node.op, ir.Assemble) else None
+            lies_so = node.everything(result.strides) == node.everything(node.packed(order))
+            if (node.size and not lies_so) or (result.is_given and order is not None):
                 return
-        in_c_order = index_maps.is_packed(node.shape, result.strides, node.dtype.itemsize)
-        if isinstance(node.op, Pack) and not in_c_order:
-            return
         self.result_in[number] = self.result_in.pop(copy)
         copier.outputs.remove(copy)
         del copier.items[Read(copy, read[1])], self.stored_by[copy]
@@ -389,12 +349,9 @@ class Schedule:
             copier.inputs -= 1
 
     def _can_write(self, writer: Pass, node: Node) -> bool:
-        fits = (
-            writer.is_map
-            and writer.shape == node.shape
-            and len(writer.outputs) < MAX_OUTPUTS // self.width
-        )
-        if isinstance(node.op, Roll):
+        fits = writer.is_map and writer.shape == node.shape
+        fits &= len(writer.outputs) < MAX_OUTPUTS // self.width
+        if isinstance(node.op, ir.Roll):
             fits = fits and rolls_fit(node, [(writer, index_maps.identity(node.shape))])
         return fits and self._has_room(writer, len(node.operands), MAX_INPUTS // 2)
 
@@ -417,27 +374,15 @@ def _is_large(reader: Pass, node: Node) -> bool:
     return reader.piece_of is None or 2 * math.prod(reader.shape) > node.size
 
 
-def _measure(nodes: Sequence[Node]) -> tuple[list[int], list[int], list[bool]]:
-    """For each node: the weight of computing it from memory, about how many arrays that reads, and
-    whether it is expanded."""
+def _measure(nodes: list[Node]) -> tuple[list[int], list[int]]:
+    """For each node: the weight of computing it from memory, and about how many arrays it reads."""
     weights: list[int] = []
     loads: list[int] = []
-    sources: list[int] = []  # the size of the largest array in memory that a node is made from
     everything = 0  # bounds a weight, in which shared operands are counted many times
     for node in nodes:
-        if isinstance(node.op, View | Elementwise):
-            own = OPERATIONS[node.op.name].weight if isinstance(node.op, Elementwise) else 0
-            everything += own
-            weights.append(min(own + sum(weights[each] for each in set(node.operands)), everything))
-            read = sum([loads[each] for each in set(node.operands)])
-            loads.append(min(max(read, node.size > 1), MAX_INPUTS))
-            sources.append(max(sources[each] for each in node.operands))
-        else:
-            weights.append(0)
-            loads.append(int(node.size > 1))
-            sources.append(node.size)
-    return (
-        weights,
-        loads,
-        [node.size > max(size, 1) > 1 for node, size in zip(nodes, sources, strict=True)],
-    )
+        operands = set(node.operands) if isinstance(node.op, ir.COMPUTED) else ()
+        own = OPERATIONS[node.op.name].weight if isinstance(node.op, ir.Elementwise) else 0
+        everything += own
+        weights.append(min(own + sum([weights[each] for each in operands]), everything))
+        loads.append(min(max(sum([loads[each] for each in operands]), node.size > 1), MAX_INPUTS))
+    return weights, loads

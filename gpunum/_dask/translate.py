@@ -22,10 +22,12 @@ from gpunum._ir.nodes import (
     Roll,
     Scalar,
     View,
+    cone,
     supported,
 )
+from gpunum._ir.rewrite import rewritten
 from gpunum._numpy import views
-from gpunum._passes.expand import expand
+from gpunum._passes.expand import EXPAND_ALL
 from gpunum._session.call import argument
 
 if TYPE_CHECKING:
@@ -94,7 +96,7 @@ class Translation:
     def __init__(self, recording: Recording, place: blocks.Place) -> None:
         trace = self._trace = recording.trace
         self._place = place
-        self._nodes = expand(decode(*trace.key(recording.results)[:2]), keep_commands=False)
+        self._nodes = rewritten(decode(*trace.key(recording.results)[:2]), EXPAND_ALL)
         self._numbers = numbers_of(self._nodes, trace.numbers)
         self._results = [node.operands[0] for node in self._nodes if isinstance(node.op, Result)]
         self._checks = [number for number, node in enumerate(self._nodes) if node.is_check]
@@ -148,14 +150,10 @@ class Translation:
 
     def _formula(self, root: int) -> tuple[blocks.Formula, list[Any]]:
         """The element-wise part that ends in this node, and the arrays that it starts from."""
-        members, pending = {root}, [root]
-        while pending:
-            number = pending.pop()
-            if number not in self._arrays and self._nodes[number].op != Address():
-                unseen = set(self._nodes[number].operands) - members
-                members |= unseen
-                pending += unseen
-        places = {number: place for place, number in enumerate(sorted(members))}
+        members = cone(
+            self._nodes, root, lambda n: n not in self._arrays and self._nodes[n].op != Address()
+        )
+        places = {number: place for place, number in enumerate(members)}
         steps = []
         leaves: list[Any] = []
         for number in places:

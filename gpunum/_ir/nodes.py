@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, dataclass_transform
 
 import numpy as np
 
 from gpunum import _core
-
-if TYPE_CHECKING:
-    from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._ir.regions import Part
+from gpunum._ir import index_maps
+from gpunum._ir.index_maps import IndexMap, Shape
+from gpunum._ir.regions import Region, region_of, whole
 
 DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ["?", "i8", "u8", "f4", "f8"])
@@ -57,8 +57,15 @@ class Failure(NamedTuple):
     error: type[Exception]
 
 
-@dataclass(frozen=True, slots=True)
-class Input:
+@dataclass_transform(frozen_default=True)
+class Op:
+    """Each kind of node is a subclass. Its fields say what the dtype, shape and operands do not."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Input(Op):
     """A strided view of one of the trace's arrays. Offset and strides are in bytes."""
 
     array: int
@@ -66,122 +73,120 @@ class Input:
     strides: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Scalar:
+class Scalar(Op):
     """One of the trace's numbers."""
 
     number: int
 
 
-@dataclass(frozen=True, slots=True)
 class Constant(Scalar):
     """A number that a rewrite has brought in, and that the program holds. Its `number` is -1."""
 
     bits: int
+    copy: int = 0
+    """Tells equal ones apart, if arrays that are filled with them must not be one."""
 
 
-@dataclass(frozen=True, slots=True)
-class Lazy:
+class Lazy(Op):
     """One of the trace's arrays that is Dask's. Only gpunum/_dask/ runs it."""
 
     array: int
 
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(Op):
     """An integrand's point, or one of its arguments. Only gpunum/_integrate/ runs it."""
 
     number: int
     uniform: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Elementwise:
+class Elementwise(Op):
     """An operation from the table, on operands that are broadcast to its shape."""
 
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Op):
     index_map: IndexMap
 
 
-@dataclass(frozen=True, slots=True)
-class Roll:
+class Roll(Op):
     shifts: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Pack:
+class Pack(Op):
     """Its operand's elements in C order, in its own shape."""
 
     is_table: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Iota:
+class Iota(Op):
     """The integers from zero on. A pass reads them as it would an array, but from no memory."""
 
 
-@dataclass(frozen=True, slots=True)
-class Pairs:
-    """The parts of complex numbers, along a new last axis. None reaches the scheduler."""
+class Pairs(Op):
+    """The parts of complex numbers, along a new last axis."""
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(Op):
     """A view that moves with a loop's index. Its operand lies packed, in that order."""
 
-    part: Part
+    region: Region
     order: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Update:
-    """Its first operand, with the second written to a part of it. None reaches the scheduler."""
+class Update(Op):
+    """Its first operand, with the second written to a region of it."""
 
-    part: Part
+    region: Region
     order: Shape
 
 
-@dataclass(frozen=True, slots=True)
-class Assemble:
-    """An array that lies packed in that order, with an operand for each of some parts that do not
-    overlap. If it has a base, that is the first operand, lies alike, and gives the rest."""
+class Assemble(Op):
+    """An array that lies packed in that order, with an operand for each of some regions that do
+    not overlap. If it has a base, that is the first operand, lies alike, and gives the rest."""
 
     order: Shape
-    parts: tuple[Part, ...]
+    regions: tuple[Region, ...]
     has_base: bool
-    kept: tuple[Part, ...] | None = None
+    kept: tuple[Region, ...] | None = None
     """The rest, if that is a few boxes."""
 
     def is_small(self, size: int) -> bool:
-        """Whether it would cost more to copy the rest than to write the parts."""
-        return self.has_base and 2 * sum(math.prod(each.shape) for each in self.parts) < size
+        """Whether it would cost more to copy the rest than to write the regions."""
+        return self.has_base and 2 * sum(math.prod(each.shape) for each in self.regions) < size
 
 
-@dataclass(frozen=True, slots=True)
-class Scatter(Assemble):
-    """It has no parts. Its last two operands are positions in its memory, and what goes there.
-    Without a base, the other elements are junk."""
+class Gather(Op):
+    """Its first operand's elements, counted in C order, at the positions that the second gives. A
+    position outside gives zero."""
+
+
+class Scatter(Op):
+    """An array that lies packed in that order. Its last two operands are positions in its memory,
+    and what goes there. A position outside is passed over. If it adds, it starts as zeros. If
+    not, it starts as the operand before those, or as junk if there is none."""
+
+    how: ScatterOp
+    order: Shape
+
+
+class IndexedWrite(Assemble):
+    """A Scatter that one command can do. It has no regions, and starts as its base or as junk."""
 
     how: ScatterOp = ScatterOp.LAST
 
 
-@dataclass(frozen=True, slots=True)
-class Scan:
+class Scan(Op):
     how: ScanOp
     axis: int
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(Op):
     """Where its operand, a table, lies."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reduce:
+class Reduce(Op):
     name: str
     axes: Shape
     dtype: DType
@@ -191,13 +196,11 @@ class Reduce:
     """If given, the node is a check: a true result is an error with this text."""
 
 
-@dataclass(frozen=True, slots=True)
-class Dot:
+class Dot(Op):
     """The sum of its two operands' products, over the last axis of their broadcast."""
 
 
-@dataclass(frozen=True, slots=True)
-class Polynomial:
+class Polynomial(Op):
     """Its operands are the points, and the coefficients with the leading one first."""
 
     compensated: bool
@@ -205,8 +208,7 @@ class Polynomial:
     """If given, the coefficients are also the trace's numbers from this one on."""
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Op):
     """Its operand, as the caller gets it."""
 
     number: int
@@ -219,10 +221,8 @@ class Result:
     """One of the trace's arrays, which has its layout and is not needed afterwards."""
 
 
-Leaf = Input | Scalar | Lazy | Variable | Iota
-Write = Slice | Update | Assemble
-Move = View | Roll | Pack | Pairs
-Op = Leaf | Write | Move | Elementwise | Address | Reduce | Scan | Dot | Polynomial | Result
+COMPUTED = View | Elementwise
+"""The kinds that a pass can compute from their operands, at any index."""
 CAST = Elementwise("cast")
 
 
@@ -239,3 +239,50 @@ class Node(NamedTuple):
     @property
     def is_check(self) -> bool:
         return isinstance(self.op, Reduce) and self.op.failure is not None
+
+    def packed(self, order: Shape | None = None) -> Shape:
+        """The strides with which it lies packed in that order of axes, or else in C's."""
+        order = tuple(range(len(self.shape))) if order is None else order
+        return index_maps.packed_strides(self.shape, order, self.dtype.itemsize)
+
+    def everything(self, strides: Shape) -> Region:
+        return region_of(whole(self.shape), strides)
+
+    def reading(self, operand: Node, at: IndexMap, rank: int) -> IndexMap:
+        """Where an operand is read, if this is read `at` those indices of a space of that rank."""
+        if isinstance(self.op, View):
+            return index_maps.compose(self.op.index_map, at, rank)
+        if operand.shape == self.shape:
+            return at
+        return index_maps.compose(index_maps.broadcast_map(operand.shape, self.shape), at, rank)
+
+    def footprint(self, order: Shape, space: Shape, at: IndexMap) -> Region:
+        """The memory that the space reads, of an input, a slice, or what lies in that order."""
+        if isinstance(self.op, Slice):
+            start, _, lying, moved_by = self.op.region
+        elif isinstance(self.op, Input):
+            start, lying, moved_by = self.op.offset, self.op.strides, None
+        else:
+            start, lying, moved_by = 0, self.packed(order), None
+        offset, *strides = index_maps.combine(lying, at, len(space), start)
+        return Region(offset, space, tuple(strides), moved_by)
+
+
+def behind_views(nodes: list[Node], number: int) -> int:
+    return nodes[number].operands[0] if isinstance(nodes[number].op, View) else number
+
+
+def alias_class(nodes: list[Node], number: int) -> int:
+    """What a stored node's memory is known by. All inputs from one array have the same."""
+    op = nodes[number].op
+    return ~op.array if isinstance(op, Input) else number
+
+
+def cone(nodes: list[Node], root: int, enters: Callable[[int], bool]) -> list[int]:
+    """In order, the root and the operands of each of these nodes that it `enters`."""
+    members, pending = {root}, [root]
+    while pending:
+        if enters(number := pending.pop()):
+            pending += set(nodes[number].operands) - members
+            members.update(nodes[number].operands)
+    return sorted(members)
