@@ -299,6 +299,7 @@ class Trace(Record):
     ) -> tuple[Program, tuple[str, str]]: ...
 
 class _Constants:
+    GN_OVERFLOWED: float
     def __getattr__(self, name: str) -> int: ...
 
 C: Final[_Constants]

@@ -176,12 +176,13 @@ def test_the_cufft_that_is_taken_or_named_fits_the_machine(
         subprocess.run([*emulation.C_COMPILER, "-xc", "/dev/null", "-o", path], check=True)
     script = f"""
         import sys, types
-        from gpunum import _info, _toolkit
+        from gpunum import _toolkit
+        from gpunum._cli import info
         sys.path[:] = [{str(tmp_path)!r}]
         newest = types.SimpleNamespace(abs_path={str(paths[-1]) if paths else None!r})
         _toolkit.load_nvidia_dynamic_lib = lambda name: newest
         _toolkit.nvrtc_path = lambda: None
-        print(_info.report())
+        print(info.report())
     """
     printed = " ".join(run(script, **machine).split())
     if "pip" in words and "cuFFT libcufft.so.11" in printed:

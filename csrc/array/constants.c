@@ -1,7 +1,9 @@
 // _core.C: the constants that Python must agree on, under their names in C.
 #include "array/types.h"
 #include "cpu/bounds.h"
+#include "parse/signature.h"
 #include "portable/integral.h"
+#include "portable/measure.h"
 #include "portable/panels.h"
 #include "runtime/program.h"
 #include "session/materialise.h"
@@ -30,6 +32,7 @@ static const struct {
     X(GN_BOUND_SUBTRACT), X(GN_BOUND_MULTIPLY), X(GN_BOUND_SQUARE), X(GN_BOUND_LARGER),
     X(GN_BOUND_CHOOSE), X(GN_BOUND_IS_NEGATIVE), X(GN_BOUND_IS_ZERO), X(GN_BOUND_FLOOR),
     X(GN_BOUND_FRACTION), X(GN_BOUND_ABSOLUTE), X(GN_BOUND_INTERPOLATE), X(GN_BOUND_FUNCTION),
+    X(GN_TYPE_UNKNOWN), X(GN_TYPE_VOID), X(GN_TYPE_NUMBER), X(GN_TYPE_STRUCT),
     X(GNTR_INPUT), X(GNTR_SCALAR), X(GNTR_ELEMENTWISE), X(GNTR_CAST), X(GNTR_VIEW), X(GNTR_OTHER),
     X(GNTR_RESULT), X(GNTR_SLICE), X(GNTR_UPDATE), X(GNTR_PART), X(GNTR_NEW), X(GNTR_GIVEN),
     X(GNTR_KEPT), X(GNTR_OVERWRITING),
@@ -42,7 +45,10 @@ static const struct {
 
 bool gntr_add_constants(PyObject *module) {
     PyObject *all = PyModule_New("gpunum._core.C");
-    bool ok = all && PyModule_AddObjectRef(module, "C", all) == 0;
+    PyObject *overflowed = all ? PyFloat_FromDouble(GN_OVERFLOWED) : NULL;
+    bool ok = overflowed && PyModule_AddObjectRef(all, "GN_OVERFLOWED", overflowed) == 0 &&
+              PyModule_AddObjectRef(module, "C", all) == 0;
+    Py_XDECREF(overflowed);
     for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(constants); i++) {
         ok = PyModule_AddIntConstant(all, constants[i].name, constants[i].value) == 0;
     }

@@ -12,7 +12,6 @@ enum {
     GN_MOST_FRONTS = 12,
 };
 
-// gpunum/_integrate/steps.py has the same names.
 typedef enum {
     GN_BOUND_NUMBER,     // its operand counts the shared numbers, and then the member's own
     GN_BOUND_COORDINATE, // its operand is the axis
@@ -33,7 +32,6 @@ typedef enum {
     GN_BOUND_OPERATIONS,
 } gn_bound_op;
 
-// As in gpunum/_integrate/outline.py.
 typedef enum {
     GN_GENTLE,
     GN_STEEP,

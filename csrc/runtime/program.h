@@ -5,7 +5,6 @@
 #include "core/formula.h"
 #include "core/place.h"
 
-// gpunum/_compile/commands.py has the same names for the members of these two enums.
 typedef enum {
     GN_ARGUMENT, // an array of the caller's, which is only read
     GN_RESULT,

@@ -11,31 +11,32 @@ from typing import ClassVar, NamedTuple, dataclass_transform
 from gpunum import _core
 from gpunum._codegen.boxes import Kernel
 from gpunum._codegen.formula import Formula
+from gpunum._core import C
 from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import DType
 
 
 class Role(IntEnum):
-    ARGUMENT = 0
-    RESULT = 1
-    TEMPORARY = 2
-    TABLE = 3
-    FLAG = 4
-    COUNTER = 5
-    UNUSED = 6
-    UPDATED = 7
+    ARGUMENT = C.GN_ARGUMENT
+    RESULT = C.GN_RESULT
+    TEMPORARY = C.GN_TEMPORARY
+    TABLE = C.GN_TABLE
+    FLAG = C.GN_FLAG
+    COUNTER = C.GN_COUNTER
+    UNUSED = C.GN_UNUSED
+    UPDATED = C.GN_UPDATED
 
 
 class Kind(IntEnum):
-    MAP = 0
-    REDUCE = 1
-    DOT = 2
-    POLY = 3
-    ARANGE = 4
-    INTEGRATE = 5
-    CHECK = 6
-    SCAN = 7
-    SCATTER = 8
+    MAP = C.GN_MAP
+    REDUCE = C.GN_REDUCE
+    DOT = C.GN_DOT
+    POLY = C.GN_POLY
+    ARANGE = C.GN_ARANGE
+    INTEGRATE = C.GN_INTEGRATE
+    CHECK = C.GN_CHECK
+    SCAN = C.GN_SCAN
+    SCATTER = C.GN_SCATTER
 
 
 @dataclass

@@ -17,13 +17,9 @@ from gpunum._codegen.formula import Instruction, formula_of
 from gpunum._compile.boxes import outer_axes
 from gpunum._compile.commands import Access, Buffer, Command, Map, Parameter, Reduce, Role, Seam
 from gpunum._compile.schedule import MAX_COMPILE_WEIGHT, MAX_INPUTS
+from gpunum._core import C
 from gpunum._ir.index_maps import Shape
 from gpunum._ir.regions import span
-
-MAX_BOXES = 32  # as in csrc/core/plan.h
-MAX_SEAMS = 4  # as in csrc/core/plan.h
-OUTER, INNER = 0, 2  # as in kernels/portable/order.h
-MOST_SUMS = 4  # the words of a state in kernels/portable/reducers.h
 
 SHORTEST_ROW = 32  # below this, most of a warp would be idle
 MOST_WORDS = 480  # of parameters, which any GPU then takes as such
@@ -44,7 +40,7 @@ def _seams(boxes: list[Command], number: int, shape: Shape, rows: int) -> Iterat
     """Where the input with that number wraps around."""
     order = boxes[0].space.order
     for place, axis in enumerate(order):
-        group, end = (OUTER, rows) if place < rows else (INNER, len(order))
+        group, end = (C.GN_OUTER, rows) if place < rows else (C.GN_INNER, len(order))
         unit = math.prod(shape[each] for each in order[place + 1 : end])
         for a, b in itertools.pairwise(x for x in boxes if sum(x.origin) == x.origin[axis]):
             before, after = a.inputs[number], b.inputs[number]
@@ -66,7 +62,7 @@ def _across_seams(boxes: list[Command]) -> None:
         each._replace(seams=tuple(_seams(boxes, number, shape, rows)))
         for number, each in enumerate(first.inputs)
     )
-    if all(len(each.seams) <= MAX_SEAMS for each in inputs):
+    if all(len(each.seams) <= C.GN_MAX_SEAMS for each in inputs):
         space = first.space._replace(shape=shape, outer_axes=rows)
         first.fused, first.fused_commands = replace(first, space=space, inputs=inputs), len(boxes)
 
@@ -91,7 +87,7 @@ def _form(box: Command) -> BoxForm:
 
 def _kernel(boxes: list[Command], buffers: list[Buffer], take_turns: bool) -> Kernel | None:
     """One that has a branch for each of these maps, if they fit."""
-    if len(boxes) > MAX_BOXES or any(len(box.outputs) > 1 or box.fused for box in boxes):
+    if len(boxes) > C.GN_MAX_BOXES or any(len(box.outputs) > 1 or box.fused for box in boxes):
         return None
     forms = tuple(map(_form, boxes))
     words = sum(
@@ -192,7 +188,7 @@ def _add_sum(head: Command, added: Command, fastmath: bool) -> bool:
     fits = (
         (set() < a <= b or set() < b <= a)
         and _are_independent(*both)
-        and len(both[0].outputs) < MOST_SUMS
+        and len(both[0].outputs) < C.GN_STATE_WORDS
         and len({*both[0].inputs, *added.inputs}) <= MAX_INPUTS
         and sum(x.formula.operations for x in both if x.formula) < MAX_COMPILE_WEIGHT
     )

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpunum._compile.boxes import Cuts, cuts_with, rolls_fit
+from gpunum._core import C
 from gpunum._ir import index_maps
 from gpunum._ir import nodes as ir
 from gpunum._ir.growth import Growth
@@ -19,9 +20,8 @@ from gpunum._ir.index_maps import IndexMap, Shape
 from gpunum._ir.nodes import Node, alias_class, behind_views
 from gpunum._ir.operations import OPERATIONS
 
-# A pass's limits. The first two are those of csrc/core/plan.h.
-MAX_INPUTS = 48
-MAX_OUTPUTS = 16
+# A pass's limits.
+MAX_INPUTS, MAX_OUTPUTS = C.GN_MAX_INPUTS, C.GN_MAX_OUTPUTS
 MAX_COMPILE_WEIGHT = 1500  # keeps a kernel's compile time near a second
 
 # How much repeated work, in weight for each element, is still cheaper than storing a node...

@@ -8,6 +8,7 @@ import math
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gpunum._core import C
 from gpunum._ir.builder import Builder, Real, call, choose
 from gpunum._ir.nodes import (
     BOOL,
@@ -31,17 +32,17 @@ if TYPE_CHECKING:
 
 
 class Growth(IntEnum):
-    """How a function can make a narrow feature of a smooth argument. As in csrc/cpu/bounds.h."""
+    """How a function can make a narrow feature of a smooth argument."""
 
-    GENTLE = 0
-    STEEP = 1
+    GENTLE = C.GN_GENTLE
+    STEEP = C.GN_STEEP
     """It does all that it will within a few units of its argument, as `exp` and `tanh` do."""
-    POWER = 2
-    WAVE = 3
-    LOGARITHM = 4
-    LINGERING = 5
+    POWER = C.GN_POWER
+    WAVE = C.GN_WAVE
+    LOGARITHM = C.GN_LOGARITHM
+    LINGERING = C.GN_LINGERING
     """It is steep near zero, and like a power further out, as `arctan` is."""
-    FADING_WAVE = 6
+    FADING_WAVE = C.GN_FADING_WAVE
 
 
 class Function(NamedTuple):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpunum import _core
+from gpunum._core import C
 from gpunum._integrate.result import IntegrationStatus as Status
 from gpunum._ir.nodes import FLOAT64, INT64
 from gpunum._trace.containers import is_array
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from gpunum._ir.index_maps import Shape
     from gpunum._ir.nodes import DType
 
-MOST_PARTS = 4  # on the same points, as in kernels/portable/panels.h
+MOST_PARTS = C.GN_MOST_PARTS  # on the same points
 COMPLEX128, INT8 = np.dtype(np.complex128), np.dtype(np.int8)
 
 

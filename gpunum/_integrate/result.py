@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpunum._core import C
+
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
@@ -23,14 +25,13 @@ class IntegrationStatus(enum.IntEnum):
 
     __module__ = "gpunum"
 
-    # As in kernels/portable/integral.h.
-    CONVERGED = 0
-    SUBDIVISION_LIMIT = 1
-    ROUND_OFF = 2
-    DIVERGENT = 3
-    NON_FINITE = 4
-    FIXED_RULE = 5
-    UNRESOLVED = 6
+    CONVERGED = C.GN_CONVERGED
+    SUBDIVISION_LIMIT = C.GN_SUBDIVISION_LIMIT
+    ROUND_OFF = C.GN_ROUND_OFF
+    DIVERGENT = C.GN_DIVERGENT
+    NON_FINITE = C.GN_NON_FINITE
+    FIXED_RULE = C.GN_FIXED_RULE
+    UNRESOLVED = C.GN_UNRESOLVED
 
 
 _ADVICE = {

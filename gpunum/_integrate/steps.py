@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpunum._core import C
 from gpunum._integrate import program
 from gpunum._integrate.outline import FUNCTIONS, Growth
 from gpunum._integrate.unroll import Source, Unrolled
@@ -20,24 +21,22 @@ if TYPE_CHECKING:
 
 
 class Op(IntEnum):
-    """As in csrc/cpu/bounds.h."""
-
-    NUMBER = 0
-    COORDINATE = 1
-    UNKNOWN = 2
-    ADD = 3
-    SUBTRACT = 4
-    MULTIPLY = 5
-    SQUARE = 6
-    LARGER = 7
-    CHOOSE = 8
-    IS_NEGATIVE = 9
-    IS_ZERO = 10
-    FLOOR = 11
-    FRACTION = 12
-    ABSOLUTE = 13
-    INTERPOLATE = 14
-    FUNCTION = 15
+    NUMBER = C.GN_BOUND_NUMBER
+    COORDINATE = C.GN_BOUND_COORDINATE
+    UNKNOWN = C.GN_BOUND_UNKNOWN
+    ADD = C.GN_BOUND_ADD
+    SUBTRACT = C.GN_BOUND_SUBTRACT
+    MULTIPLY = C.GN_BOUND_MULTIPLY
+    SQUARE = C.GN_BOUND_SQUARE
+    LARGER = C.GN_BOUND_LARGER
+    CHOOSE = C.GN_BOUND_CHOOSE
+    IS_NEGATIVE = C.GN_BOUND_IS_NEGATIVE
+    IS_ZERO = C.GN_BOUND_IS_ZERO
+    FLOOR = C.GN_BOUND_FLOOR
+    FRACTION = C.GN_BOUND_FRACTION
+    ABSOLUTE = C.GN_BOUND_ABSOLUTE
+    INTERPOLATE = C.GN_BOUND_INTERPOLATE
+    FUNCTION = C.GN_BOUND_FUNCTION
 
 
 class Call(NamedTuple):

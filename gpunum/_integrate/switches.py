@@ -3,10 +3,10 @@ that is not finite came of an overflow."""
 
 from __future__ import annotations
 
-import sys
 from functools import reduce
 from typing import TYPE_CHECKING
 
+from gpunum._core import C
 from gpunum._integrate.turns import turns
 from gpunum._ir.nodes import BOOL, FLOAT64, INT64, Elementwise, Reduce, Variable
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gpunum._ir.builder import Builder
     from gpunum._ir.rewrite import Rewriter
 
-OVERFLOWED = -sys.float_info.max  # as in kernels/portable/measure.h
+OVERFLOWED = C.GN_OVERFLOWED
 SWITCHES = 2048  # that are located in one integral, besides the knots of its tables
 MOST_KNOTS = 100_000
 TURN_WEIGHT = 2.0**-30  # kernels/portable/switches.h tells turns from switches by their size

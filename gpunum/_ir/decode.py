@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpunum import _core
+from gpunum._core import C
 from gpunum._ir import index_maps
 from gpunum._ir import nodes as ir
 from gpunum._ir.builder import Builder
@@ -20,9 +21,6 @@ from gpunum._ir.nodes import DType, Node, Op
 from gpunum._ir.operations import OPERATIONS
 from gpunum._ir.regions import Region
 
-# As in csrc/record/record.h.
-INPUT, SCALAR, ELEMENTWISE, CAST, VIEW, OTHER, RESULT, SLICE, UPDATE, PART = range(10)
-NEW, GIVEN, KEPT, OVERWRITING = range(4)
 _Entry = tuple[int, int, DType, Shape, Shape, int, Shape]
 _BY_NUMBER = [ir.Elementwise(name) for name in OPERATIONS]
 
@@ -71,8 +69,8 @@ def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
 
 
 def _result(number: int, strides: Shape, detail: int) -> ir.Result:
-    array = detail - OVERWRITING if detail >= OVERWRITING else None
-    return ir.Result(number, strides, detail == GIVEN, detail >= KEPT, array)
+    array = detail - C.GNTR_OVERWRITING if detail >= C.GNTR_OVERWRITING else None
+    return ir.Result(number, strides, detail == C.GNTR_GIVEN, detail >= C.GNTR_KEPT, array)
 
 
 def _live(recorded: list[_Entry], details: tuple[Op, ...], kept: type | None) -> list[_Entry]:
@@ -81,9 +79,9 @@ def _live(recorded: list[_Entry], details: tuple[Op, ...], kept: type | None) ->
     live = []
     for entry in reversed(recorded):
         start, kind, _, _, operands, detail, _ = entry
-        op = details[detail] if kind == OTHER else None
+        op = details[detail] if kind == C.GNTR_OTHER else None
         is_check = isinstance(op, ir.Reduce) and op.failure is not None
-        if start in needed or kind == RESULT or is_check or type(op) is kept:
+        if start in needed or kind == C.GNTR_RESULT or is_check or type(op) is kept:
             needed.update(operands)
             live.append(entry)
     return live[::-1]
@@ -97,26 +95,26 @@ def decode(words: bytes, details: tuple[Op, ...], kept: type | None = None) -> l
     live = _live(_core.decode(words), details, kept)
     for start, kind, dtype, shape, given, detail, added in live:
         operands = tuple([numbers[each] for each in given])
-        if kind == ELEMENTWISE:
+        if kind == C.GNTR_ELEMENTWISE:
             numbers[start] = graph.add(Node(_BY_NUMBER[detail], dtype, shape, operands))
-        elif kind == SCALAR:
+        elif kind == C.GNTR_SCALAR:
             numbers[start] = graph.add(Node(ir.Scalar(detail), dtype, ()))
-        elif kind == INPUT:
+        elif kind == C.GNTR_INPUT:
             numbers[start] = _input(graph, dtype, shape, detail, added)
-        elif kind == CAST:
+        elif kind == C.GNTR_CAST:
             numbers[start] = graph.cast(operands[0], dtype)
-        elif kind == PART:
+        elif kind == C.GNTR_PART:
             numbers[start] = graph.elementwise(("real", "imag")[detail - 1], dtype, *operands)
-        elif kind == VIEW:
+        elif kind == C.GNTR_VIEW:
             numbers[start] = _view(graph, operands[0], shape, detail, added)
-        elif kind == RESULT:
+        elif kind == C.GNTR_RESULT:
             fitted = graph.broadcast(graph.cast(operands[0], dtype), shape)
             results.append(Node(_result(len(results), added, detail), dtype, shape, (fitted,)))
-        elif kind == SLICE:
+        elif kind == C.GNTR_SLICE:
             region = Region(detail, shape, added[: len(shape)], _moved_by(graph, operands[1:]))
             moving = ir.Slice(region, added[len(shape) :])
             numbers[start] = graph.add(Node(moving, dtype, shape, operands[:1]))
-        elif kind == UPDATE:
+        elif kind == C.GNTR_UPDATE:
             numbers[start] = _update(graph, operands, detail, added)
         elif isinstance(op := details[detail], ir.Roll):
             numbers[start] = graph.roll(operands[0], op.shifts)

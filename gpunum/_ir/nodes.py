@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, dataclass_transform
 import numpy as np
 
 from gpunum import _core
+from gpunum._core import C
 from gpunum._ir import index_maps
 from gpunum._ir.index_maps import IndexMap, Shape
 from gpunum._ir.regions import Region, region_of, whole
@@ -33,21 +34,17 @@ def part_dtype(dtype: DType) -> DType:
 
 
 class ScanOp(IntEnum):
-    """As in kernels/portable/scan.h."""
-
-    SUM = 0
-    PRODUCT = 1
-    MAXIMUM = 2
-    MINIMUM = 3
+    SUM = C.GN_SCAN_SUM
+    PRODUCT = C.GN_SCAN_PRODUCT
+    MAXIMUM = C.GN_SCAN_MAXIMUM
+    MINIMUM = C.GN_SCAN_MINIMUM
 
 
 class ScatterOp(IntEnum):
-    """As in kernels/portable/scatter.h."""
-
-    LAST = 0
-    ANY = 1
-    ADD = 2
-    RAISE = 3
+    LAST = C.GN_SCATTER_LAST
+    ANY = C.GN_SCATTER_ANY
+    ADD = C.GN_SCATTER_ADD
+    RAISE = C.GN_SCATTER_RAISE
 
 
 class Failure(NamedTuple):

@@ -8,6 +8,7 @@ import struct
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
+from gpunum._core import C
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,12 +23,10 @@ POINTER_BYTES = 8
 
 
 class Kind(enum.IntEnum):
-    """As gn_type_kind."""
-
-    UNKNOWN = 0
-    VOID = 1
-    NUMBER = 2
-    STRUCT = 3
+    UNKNOWN = C.GN_TYPE_UNKNOWN
+    VOID = C.GN_TYPE_VOID
+    NUMBER = C.GN_TYPE_NUMBER
+    STRUCT = C.GN_TYPE_STRUCT
 
 
 class Parameter(NamedTuple):

@@ -7,6 +7,7 @@ from __future__ import annotations
 import operator
 from functools import reduce
 
+from gpunum._core import C
 from gpunum._ir import regions
 from gpunum._ir.builder import Real
 from gpunum._ir.growth import Growth
@@ -23,7 +24,7 @@ from gpunum._ir.nodes import (
 )
 from gpunum._ir.rewrite import Rewrite, Rewriter
 
-LONGEST = 16  # kernels/portable/order.h adds so many one by one
+LONGEST = C.GN_SHORT_SEQUENCE  # kernels/portable/order.h adds so many one by one
 MOST_COMPONENTS = 4  # as many sums as one command can take
 
 

@@ -4,7 +4,6 @@
 #include "portable/measure.h"
 #include "portable/tail.h"
 
-// gpunum/_integrate/result.py has the same numbers.
 typedef enum {
     GN_CONVERGED,
     GN_SUBDIVISION_LIMIT,

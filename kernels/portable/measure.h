@@ -5,7 +5,7 @@
 #include "portable/switches.h"
 
 // What an integrand gives in place of a NaN or an infinity that came of an overflow, if the call
-// `forgives`. gpunum/_integrate/switches.py has the same number.
+// `forgives`.
 #define GN_OVERFLOWED (-0x1.fffffffffffffp1023)
 
 // Puts the samples in the panel's own variable, with `missing` for those that overflowed. Returns

@@ -5,7 +5,6 @@
 #include "portable/order.h"
 #include "portable/scaled.h"
 
-// gpunum/_ir/nodes.py has the same names.
 typedef enum {
     GN_SCAN_SUM,
     GN_SCAN_PRODUCT,

@@ -4,7 +4,6 @@
 
 #include "portable/prelude.h"
 
-// gpunum/_ir/nodes.py has the same names.
 typedef enum {
     GN_SCATTER_LAST,  // it is stored; of those with one position, the last stays
     GN_SCATTER_ANY,   // the same, where those with one position are equal
