@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 _HOOKS = {
     "AXIS_ERROR": "numpy.exceptions:AxisError",
     "CHECK_NOT_TRACED": "gpunum._trace.context:check_not_traced",
-    "COMPLEX_JOBS": "gpunum._array.composite:",
     "DASK_JOBS": "gpunum._dask:",
     "DEVICE_ARRAY": "gpunum._array.device_array:DeviceArray",
     "FROM_DLPACK": "numpy:from_dlpack",
@@ -28,13 +27,14 @@ _HOOKS = {
     "REFUSE_EXTRAS": "gpunum._plain:refuse_extras",
     "REFUSE_NUMBERS": "gpunum._trace.context:refuse_numbers",
     "RESOLVE_UFUNC": "gpunum._numpy.ufuncs:resolve_for_c",
-    "SELECTION": "gpunum._numpy.selection:Selection",
+    "SELECTION": "gpunum._array.selection:Selection",
     "SHARES_MEMORY": "numpy:shares_memory",
     "SILENCE_SCIPY": "gpunum._hooks:silence_scipy",
     "TRACED": "gpunum._array.traced:Traced",
-    "TRACED_JOBS": "gpunum._numpy.jobs:",
+    "TRACED_JOBS": "gpunum._array.jobs:",
+    "UNSUPPORTED": "gpunum._trace.errors:Unsupported",
     "WEIGHTS": "gpunum._ir.operations:WEIGHTS",
-    "WHERE": "gpunum._numpy.selection:WHERE",
+    "WHERE": "gpunum._array.selection:WHERE",
 }
 
 

@@ -93,4 +93,4 @@ def refuse_extras(thing: Any) -> None:
 
 
 def is_refusal(error: Exception) -> bool:
-    return type(error) is TypeError and str(error).startswith(_OPENING)
+    return isinstance(error, TypeError) and str(error).startswith(_OPENING)

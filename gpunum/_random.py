@@ -14,9 +14,9 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._copy import empty
-from gpunum._ir.index_maps import is_packed
 from gpunum._ir.nodes import FLOAT32, FLOAT64, INT64, UINT64
-from gpunum._numpy import creation, joins, ufuncs, views
+from gpunum._numpy import joins, ufuncs, views
+from gpunum._numpy.arguments import Operand, Out, as_shape
 from gpunum._numpy.ufuncs import cast, where
 from gpunum._random_parameters import (
     as_float,
@@ -27,6 +27,7 @@ from gpunum._random_parameters import (
 )
 from gpunum._session import eager
 from gpunum._trace.containers import holds_value
+from gpunum._trace.context import recording
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -34,32 +35,31 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from gpunum._array.device_array import DeviceArray
-    from gpunum._core import Shape
+    from gpunum._core import Shape, Value
+    from gpunum._ir.nodes import DType
 
     Drawn = DeviceArray | Any  # the second is for a number, or a traced array
 
 _LOCK = threading.Lock()
 
 
-def _precision(name: str, dtype: Any) -> np.dtype[Any]:
-    precision: np.dtype[Any] = np.dtype(dtype)
+def _precision(name: str, dtype: DTypeLike) -> DType:
+    precision: DType = np.dtype(dtype)
     if precision not in (FLOAT32, FLOAT64):
         raise TypeError(f"Unsupported dtype {precision!r} for {name}")
     return precision
 
 
-def _shape(name: str, parameters: tuple[Any, ...], size: Any, dtype: Any, out: Any) -> Any:
+def _shape(
+    name: str, parameters: tuple[Any, ...], size: Shape | None, dtype: DType, out: Out | None
+) -> Any:
     own = np.broadcast_shapes(*map(np.shape, parameters))
-    shape = (own if out is None else out.shape) if size is None else views.as_shape(size)
+    shape = (own if out is None else out.shape) if size is None else as_shape(size)
     if out is not None and out.dtype != dtype:
         raise TypeError(f"{name}: out must have the dtype {dtype}, not {out.dtype}")
     if np.broadcast_shapes(own, shape) != shape or (out is not None and out.shape != shape):
         raise ValueError(f"{name}: size, out and the parameters must fit the shape {shape}")
     return shape
-
-
-def _is_in_fortran_order(out: Any) -> bool:
-    return out is not None and is_packed(out.shape[::-1], out.strides[::-1], out.itemsize)
 
 
 class Generator:
@@ -75,7 +75,7 @@ class Generator:
     def __repr__(self) -> str:
         return f"<gpunum generator at position {self._state[0]}>"
 
-    def _positions(self, count: int, in_halves: bool) -> Any:
+    def _positions(self, count: int, in_halves: bool) -> Value:
         with _LOCK:
             first, spare = self._state
             if in_halves:
@@ -89,15 +89,15 @@ class Generator:
             return index + first * (1 + in_halves)
         return where(index == 0, 2 * spare + 1, index + 2 * first - 1)
 
-    def _stream(self, name: str, count: int) -> Any:
+    def _stream(self, name: str, count: int) -> Value:
         return self._at(name, self._positions(count, False))
 
-    def _at(self, name: str, positions: Any, *more: Any) -> Any:
+    def _at(self, name: str, positions: Value, *more: object) -> Value:
         dtype = UINT64 if name in ("bits", "below") else FLOAT64
         operands = [positions, *self._key, *more]
         return ufuncs.elementwise(f"random_{name}", dtype, operands, [UINT64] * len(operands))
 
-    def _unit(self, count: int, dtype: np.dtype[Any] = FLOAT64) -> Any:
+    def _unit(self, count: int, dtype: DType = FLOAT64) -> Value:
         if dtype == FLOAT64:
             return cast(cast(self._stream("bits", count) >> 11, INT64), FLOAT64) * 2.0**-53
         halves = self._positions(count, True)
@@ -110,21 +110,21 @@ class Generator:
         make: Callable[[int], Any],
         then: Callable[..., Any],
         parameters: tuple[Any, ...],
-        size: Any,
-        dtype: np.dtype[Any],
+        size: Shape | None,
+        dtype: DType,
         out: Any = None,
     ) -> Any:
         """`make` gives so many numbers, and `then` takes them and the parameters."""
         target = out if holds_value(out) else _core.check_out(out)
         shape = _shape(name, parameters, size, dtype, target)
 
-        def traced(*parameters: Any) -> Any:
+        def traced(*parameters: object) -> Value:
             made = make(math.prod(shape))
-            if len(shape) > 1 and _is_in_fortran_order(target):  # NumPy fills it in that order
-                made = views.reshape(made, shape[::-1]).T
+            if len(shape) > 1 and target is not None and views.is_packed(target, "F"):
+                made = views.reshape(made, shape[::-1]).T  # NumPy fills it in that order
             return cast(then(views.reshape(made, shape), *parameters), dtype)
 
-        trace = creation.recording()
+        trace = recording()
         if trace is not None:
             trace.has_shown_symbols = True  # a replay would draw the same numbers
             if trace.is_dry:
@@ -158,7 +158,7 @@ class Generator:
     ) -> Drawn:
         """In [low, high)."""
 
-        def stretched(unit: Any, low: Any, high: Any) -> Any:
+        def stretched(unit: Value, low: Operand, high: Operand) -> Value:
             return as_float(low) + (as_float(high) - as_float(low)) * unit
 
         return self._draw("uniform", self._unit, stretched, checked_range(low, high), size, FLOAT64)
@@ -175,7 +175,7 @@ class Generator:
     ) -> Drawn:
         """With mean `loc` and standard deviation `scale`."""
 
-        def moved(z: Any, loc: Any, scale: Any) -> Any:
+        def moved(z: Value, loc: Operand, scale: Operand) -> Value:
             return as_float(loc) + as_float(scale) * z
 
         given = checked_real(loc), checked_scale("normal", scale)
@@ -200,7 +200,7 @@ class Generator:
         low, high = (0, low) if high is None else (low, high)
         given, bounds = checked_bounds(low, high, size, dtype, endpoint)
 
-        def between(positions: Any, low: Any, high: Any) -> Any:
+        def between(positions: Value, low: object, high: object) -> Value:
             first, span = bounds.first_and_span(low, high)
             return self._at("below", positions, span) + first
 

@@ -10,15 +10,18 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._ir.nodes import FLOAT64, INT64, UINT64, supported
-from gpunum._numpy import creation, views
+from gpunum._numpy import views
+from gpunum._numpy.arguments import Operand, as_shape, xp
 from gpunum._numpy.ufuncs import cast, where
 from gpunum._session import eager
 from gpunum._trace.containers import holds_value, is_traceable, resolved
-from gpunum._trace.context import lift, number_of, real, refuse_if
+from gpunum._trace.context import lift, number_of, real, recording, refuse_if
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+    from numpy.typing import DTypeLike
 
     Faults = Callable[..., tuple[Any, ...]]  # for each error, where the parameters call for it
 
@@ -29,11 +32,11 @@ def _checker() -> np.random.Generator:
     return np.random.Generator(np.random.Philox(0))
 
 
-def _are_numbers(*parameters: Any) -> bool:
+def _are_numbers(*parameters: object) -> bool:
     return not any(isinstance(each, _core.Array | np.ndarray) for each in parameters)
 
 
-def _parameter(given: Any, dtype: Any = None) -> Any:
+def _parameter(given: Any, dtype: DTypeLike | None = None) -> Any:
     """A number, or else an array that gpunum or NumPy computes with. `dtype` is for lists."""
     if given is None or type(given) in (int, float, complex):  # an array would take None for NaN
         return given
@@ -48,8 +51,8 @@ def _parameter(given: Any, dtype: Any = None) -> Any:
     return np.asarray(array) if array.ndim else array[()]
 
 
-def checked_real(given: Any) -> Any:
-    given = _parameter(given, FLOAT64)
+def checked_real(parameter: object) -> Any:
+    given = _parameter(parameter, FLOAT64)
     if hasattr(given, "dtype"):
         views.check_cast(given.dtype, FLOAT64, "safe")
     if _are_numbers(given):
@@ -59,7 +62,7 @@ def checked_real(given: Any) -> Any:
 
 def _refuse(name: str, parameters: tuple[Any, ...], faults: Faults, *errors: Exception) -> None:
     """Checks arrays before anything is drawn. A trace can put off only a ValueError."""
-    if creation.recording() is None or not holds_value(parameters):
+    if recording() is None or not holds_value(parameters):
         found = eager.run(name, lambda *x: tuple(map(np.any, faults(*map(lift, x)))), *parameters)
         for error in itertools.compress(errors, found):
             raise error
@@ -71,16 +74,16 @@ def _refuse(name: str, parameters: tuple[Any, ...], faults: Faults, *errors: Exc
             raise error
 
 
-def as_float(parameter: Any) -> Any:
+def as_float(parameter: Operand) -> Operand:
     return parameter if type(parameter) is float else cast(parameter, FLOAT64)
 
 
-def _is_negative(x: Any) -> Any:
+def _is_negative(x: Operand) -> object:
     """As NumPy sees it: -0.0 is, and no NaN is."""
-    return np.signbit(x) & (x == x)
+    return xp.signbit(x) & (x == x)
 
 
-def checked_scale(name: str, given: Any) -> Any:
+def checked_scale(name: str, given: object) -> Any:
     scale, error = checked_real(given), ValueError("scale < 0")
     if type(scale) is not float:
         _refuse(name, (scale,), lambda x: (_is_negative(as_float(x)),), error)
@@ -89,8 +92,8 @@ def checked_scale(name: str, given: Any) -> Any:
     return scale
 
 
-def checked_range(low: Any, high: Any) -> tuple[Any, Any]:
-    low, high = checked_real(low), checked_real(high)
+def checked_range(first: object, last: object) -> tuple[Any, Any]:
+    low, high = checked_real(first), checked_real(last)
     if _are_numbers(low, high):
         _checker().uniform(low, high)
     else:
@@ -99,9 +102,9 @@ def checked_range(low: Any, high: Any) -> tuple[Any, Any]:
     return low, high
 
 
-def _faults_of_range(low: Any, high: Any) -> tuple[Any, Any]:
+def _faults_of_range(low: Operand, high: Operand) -> tuple[Any, Any]:
     width = as_float(high) - as_float(low)
-    return ~np.isfinite(width), _is_negative(width)
+    return ~xp.isfinite(width), _is_negative(width)
 
 
 class Bounds(NamedTuple):
@@ -123,7 +126,7 @@ class Bounds(NamedTuple):
     def error(self) -> ValueError:
         return ValueError(f"integers: the range from low to high is empty, or exceeds {self.dtype}")
 
-    def within_64_bits(self, low: Any, high: Any) -> tuple[tuple[Any, Any], Bounds]:
+    def within_64_bits(self, low: object, high: object) -> tuple[tuple[Any, Any], Bounds]:
         """A Python int can be 2**64, which no dtype holds. So numbers, and arrays of objects,
         become inclusive bounds here, in Python's exact arithmetic."""
         least, past = self._limits()
@@ -140,24 +143,24 @@ class Bounds(NamedTuple):
             return (low, exactly(high, self.is_open)), self._replace(is_open=False)
         return (low, high), self
 
-    def _end(self, bound: Any, is_open: bool) -> tuple[Any, Any]:
+    def _end(self, bound: object, is_open: bool) -> tuple[_core.Value, _core.Value]:
         """The last value on that side that is drawn, in 64 bits; and where the dtype holds it."""
         least, past = self._limits()
         x = lift(bound)
         views.check_cast(x.dtype, FLOAT64, "safe")
         if x.dtype.kind == "f":
-            x = np.trunc(cast(x, FLOAT64))
+            x = xp.trunc(cast(x, FLOAT64))
             end = where(x == past, self._wide().type(past - 1), cast(x, self._wide()) - is_open)
         else:
             x = cast(x, UINT64 if x.dtype.kind == "u" else INT64)
             end = cast(x, self._wide()) - is_open
         return end, ((x > least) & (x <= past) if is_open else (x >= least) & (x < past))
 
-    def faults(self, low: Any, high: Any) -> tuple[Any]:
+    def faults(self, low: object, high: object) -> tuple[Any]:
         (first, has_first), (last, has_last) = self._end(low, False), self._end(high, self.is_open)
         return (~(has_first & has_last & (first <= last)),)
 
-    def first_and_span(self, low: Any, high: Any) -> tuple[Any, Any]:
+    def first_and_span(self, low: Any, high: Any) -> tuple[object, object]:
         """In uint64, which wraps as a negative number needs."""
         if _are_numbers(low, high):
             return np.uint64(int(low) % 2**64), np.uint64(int(high) - self.is_open - int(low))
@@ -165,15 +168,15 @@ class Bounds(NamedTuple):
         return first, cast(self._end(high, self.is_open)[0], UINT64) - first
 
 
-def _is_for_host(bound: Any) -> bool:
+def _is_for_host(bound: object) -> bool:
     return _are_numbers(bound) or (type(bound) is np.ndarray and not is_traceable(bound))
 
 
 def checked_bounds(
-    low: Any, high: Any, size: Any, dtype: Any, endpoint: bool
+    low: Any, high: Any, size: object, dtype: Any, endpoint: bool
 ) -> tuple[tuple[Any, Any], Bounds]:
     given = _parameter(low), _parameter(high)
-    if size is not None and 0 in views.as_shape(size):  # NumPy looks at no bound then
+    if size is not None and 0 in as_shape(size):  # NumPy looks at no bound then
         given = 0, 1
     are_numbers = _are_numbers(*given)
     low, high = map(int, given) if are_numbers else (0, 1)

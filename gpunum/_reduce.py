@@ -1,10 +1,9 @@
-"""Reductions. csrc/python/reduce.c checks their arguments, but for `where=` and `initial=`."""
+"""The public reductions. Each goes straight to C, which has it traced where it must be."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from gpunum._array.totals import spread, total
 from gpunum._core import reduce
 from gpunum._types import Device, gives_bool, gives_index, gives_number
 
@@ -12,6 +11,12 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from gpunum._core import Axes, Out
+
+
+def ddof_of(ddof: float, correction: float | None) -> float:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    return ddof if correction is None else correction
 
 
 @gives_number
@@ -33,7 +38,7 @@ def sum(
     >>> gn.sum([[1, 2], [3, 4]], axis=1)
     array([3, 7])
     """
-    return total("sum", a, axis, dtype, out, keepdims, initial, where, device)
+    return reduce("sum", a, axis, dtype, out, keepdims, 0, device, where, initial)
 
 
 @gives_number
@@ -55,7 +60,7 @@ def prod(
     >>> gn.prod([2.0**900, 2.0**900, 2.0**-900, 2.0**-899])
     np.float64(2.0)
     """
-    return total("prod", a, axis, dtype, out, keepdims, initial, where, device)
+    return reduce("prod", a, axis, dtype, out, keepdims, 0, device, where, initial)
 
 
 @gives_number
@@ -70,7 +75,7 @@ def mean(
     device: Device | None = None,
 ) -> Any:
     """Arithmetic mean, as `np.mean`, accumulated in float64."""
-    return total("mean", a, axis, dtype, out, keepdims, None, where, device)
+    return reduce("mean", a, axis, dtype, out, keepdims, 0, device, where, None)
 
 
 @gives_number
@@ -91,7 +96,8 @@ def var(
     >>> gn.var([1e9 + 1, 1e9 + 2, 1e9 + 3], ddof=1)
     np.float64(1.0)
     """
-    return spread("var", a, axis, dtype, out, keepdims, ddof, correction, where, device)
+    ddof = ddof_of(ddof, correction)
+    return reduce("var", a, axis, dtype, out, keepdims, ddof, device, where, None)
 
 
 @gives_number
@@ -108,7 +114,8 @@ def std(
     device: Device | None = None,
 ) -> Any:
     """Standard deviation, as `np.std`: the square root of `var`."""
-    return spread("std", a, axis, dtype, out, keepdims, ddof, correction, where, device)
+    ddof = ddof_of(ddof, correction)
+    return reduce("std", a, axis, dtype, out, keepdims, ddof, device, where, None)
 
 
 @gives_number
@@ -123,7 +130,7 @@ def min(
     device: Device | None = None,
 ) -> Any:
     """Smallest element, as `np.min`. NaN propagates, and -0 is less than +0."""
-    return total("min", a, axis, None, out, keepdims, initial, where, device)
+    return reduce("min", a, axis, None, out, keepdims, 0, device, where, initial)
 
 
 @gives_number
@@ -138,7 +145,7 @@ def max(
     device: Device | None = None,
 ) -> Any:
     """Largest element, as `np.max`. NaN propagates, and +0 is greater than -0."""
-    return total("max", a, axis, None, out, keepdims, initial, where, device)
+    return reduce("max", a, axis, None, out, keepdims, 0, device, where, initial)
 
 
 def minmax(
@@ -190,7 +197,7 @@ def any(
     device: Device | None = None,
 ) -> Any:
     """Whether any element is nonzero, as `np.any`."""
-    return total("any", a, axis, None, out, keepdims, None, where, device)
+    return reduce("any", a, axis, None, out, keepdims, 0, device, where, None)
 
 
 @gives_bool
@@ -204,7 +211,7 @@ def all(
     device: Device | None = None,
 ) -> Any:
     """Whether every element is nonzero, as `np.all`."""
-    return total("all", a, axis, None, out, keepdims, None, where, device)
+    return reduce("all", a, axis, None, out, keepdims, 0, device, where, None)
 
 
 @gives_index
@@ -228,7 +235,7 @@ def nansum(
     device: Device | None = None,
 ) -> Any:
     """`sum` that takes NaN as zero."""
-    return total("nansum", a, axis, dtype, out, keepdims, initial, where, device)
+    return reduce("nansum", a, axis, dtype, out, keepdims, 0, device, where, initial)
 
 
 @gives_number
@@ -243,7 +250,7 @@ def nanmean(
     device: Device | None = None,
 ) -> Any:
     """`mean` of the elements that are not NaN; NaN if there are none."""
-    return total("nanmean", a, axis, dtype, out, keepdims, None, where, device)
+    return reduce("nanmean", a, axis, dtype, out, keepdims, 0, device, where, None)
 
 
 @gives_number
@@ -260,7 +267,8 @@ def nanvar(
     device: Device | None = None,
 ) -> Any:
     """`var` of the elements that are not NaN; NaN if there are `ddof` or fewer."""
-    return spread("nanvar", a, axis, dtype, out, keepdims, ddof, correction, where, device)
+    ddof = ddof_of(ddof, correction)
+    return reduce("nanvar", a, axis, dtype, out, keepdims, ddof, device, where, None)
 
 
 @gives_number
@@ -277,7 +285,8 @@ def nanstd(
     device: Device | None = None,
 ) -> Any:
     """`std` of the elements that are not NaN; NaN if there are `ddof` or fewer."""
-    return spread("nanstd", a, axis, dtype, out, keepdims, ddof, correction, where, device)
+    ddof = ddof_of(ddof, correction)
+    return reduce("nanstd", a, axis, dtype, out, keepdims, ddof, device, where, None)
 
 
 @gives_number
@@ -292,7 +301,7 @@ def nanmin(
     device: Device | None = None,
 ) -> Any:
     """`min` of the elements that are not NaN; NaN if there are none."""
-    return total("nanmin", a, axis, None, out, keepdims, initial, where, device)
+    return reduce("nanmin", a, axis, None, out, keepdims, 0, device, where, initial)
 
 
 @gives_number
@@ -307,7 +316,7 @@ def nanmax(
     device: Device | None = None,
 ) -> Any:
     """`max` of the elements that are not NaN; NaN if there are none."""
-    return total("nanmax", a, axis, None, out, keepdims, initial, where, device)
+    return reduce("nanmax", a, axis, None, out, keepdims, 0, device, where, initial)
 
 
 @gives_index

@@ -68,8 +68,8 @@ bool gnpy_has_complex(const gnpy_array *first, const gnpy_array *second, const g
            (out->object && gn_is_complex(out->view.dtype)) || gn_is_complex(asked);
 }
 
-PyObject *gnpy_complex_job(const char *function, PyObject *const *argument, Py_ssize_t count) {
-    return call_in(GNPY_COMPLEX_JOBS, function, argument, count);
+PyObject *gnpy_traced_job(const char *function, PyObject *const *argument, Py_ssize_t count) {
+    return call_in(GNPY_TRACED_JOBS, function, argument, count);
 }
 
 bool gnpy_prepare_deferring(PyTypeObject *type) {

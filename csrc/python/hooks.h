@@ -7,7 +7,6 @@
 #define GNPY_HOOKS(X)                                                                              \
     X(AXIS_ERROR)                                                                                  \
     X(CHECK_NOT_TRACED)                                                                            \
-    X(COMPLEX_JOBS)                                                                                \
     X(DASK_JOBS)                                                                                   \
     X(DEVICE_ARRAY)                                                                                \
     X(FROM_DLPACK)                                                                                 \
@@ -24,6 +23,7 @@
     X(SILENCE_SCIPY)                                                                               \
     X(TRACED)                                                                                      \
     X(TRACED_JOBS)                                                                                 \
+    X(UNSUPPORTED)                                                                                 \
     X(WEIGHTS)                                                                                     \
     X(WHERE)
 

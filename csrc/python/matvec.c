@@ -108,7 +108,7 @@ static PyObject *matvec(PyObject *Py_UNUSED(module), PyObject *const *argument, 
     if (gnpy_expect_arguments(count, ARGUMENTS) && gnpy_array_from(argument[FIRST], &a) &&
         gnpy_array_from(argument[SECOND], &b) && gnpy_array_for_out(argument[OUT], &out)) {
         result = gnpy_has_complex(&a, &b, &out, argument[DTYPE])
-                     ? gnpy_complex_job("matvec", argument, count)
+                     ? gnpy_traced_job("matvec", argument, count)
                      : multiply(argument, &a, &b, out.object ? &out : NULL);
     }
     gnpy_array_release(&a);

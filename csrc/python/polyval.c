@@ -91,7 +91,7 @@ static PyObject *polyval(PyObject *Py_UNUSED(module), PyObject *const *argument,
     if (gnpy_expect_arguments(count, ARGUMENTS) && gnpy_array_from(argument[COEFFICIENTS], &p) &&
         gnpy_array_from(argument[POINTS], &x) && gnpy_array_for_out(argument[OUT], &out)) {
         result = gnpy_has_complex(&p, &x, &out, argument[DTYPE])
-                     ? gnpy_complex_job("polyval", argument, count)
+                     ? gnpy_traced_job("polyval", argument, count)
                      : evaluate(argument, &p, &x, out.object ? &out : NULL);
     }
     gnpy_array_release(&p);

@@ -208,7 +208,9 @@ enum {
     KEEPDIMS,
     DDOF,
     DEVICE,
-    ARGUMENTS
+    ARGUMENTS,
+    WHERE = ARGUMENTS, // these two may be left out together
+    INITIAL
 };
 
 // Checks the axes and dtypes, marks the reduced axes in the space, and finds the dtype to compute
@@ -270,6 +272,12 @@ static PyObject *check_reduction(PyObject *Py_UNUSED(module), PyObject *argument
 
 static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, Py_ssize_t count) {
     PyObject *result = NULL;
+    if (count == INITIAL + 1) {
+        if (argument[WHERE] != Py_True || argument[INITIAL] != Py_None) {
+            return gnpy_traced_job("reduce", argument, count);
+        }
+        count = ARGUMENTS;
+    }
     if (gnpy_deferred("reduce", argument, count, &result)) {
         return result;
     }
@@ -283,7 +291,7 @@ static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, 
     out.object = NULL;
     if (gnpy_array_from(argument[ARRAY], &array) && gnpy_array_for_out(argument[OUT], &out)) {
         result = gnpy_has_complex(&array, &array, &out, argument[DTYPE])
-                     ? gnpy_complex_job("reduce", argument, count)
+                     ? gnpy_traced_job("reduce", argument, count)
                      : reduce_array(argument, f, &array, out.object ? &out : NULL);
     }
     gnpy_array_release(&array);

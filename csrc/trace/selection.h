@@ -1,5 +1,5 @@
 // `x[mask]` before it is compacted: all of `x`, and the mask. These are the usual steps of a masked
-// update; each gives NULL or false with no exception if it is for gpunum/_numpy/selection.py.
+// update; each gives NULL or false with no exception if it is for gpunum/_array/selection.py.
 #pragma once
 
 #include "trace/value.h"
@@ -12,7 +12,7 @@ typedef struct {
     PyObject *compacted; // or NULL
 } gntr_selection;
 
-// The base of gpunum._numpy.selection.Selection.
+// The base of gpunum._array.selection.Selection.
 extern PyTypeObject gntr_selection_type;
 
 static inline bool gntr_is_selection(PyObject *object) {

@@ -3,56 +3,61 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from gpunum import _core, _exchange
 from gpunum._array.methods import ArrayMethods
 from gpunum._interop import libraries
-from gpunum._numpy import functions, outs, products, ufuncs, views, writes
+from gpunum._ir.nodes import DType
+from gpunum._numpy import outs, ufunc_methods, ufuncs, views, writes
+from gpunum._numpy.arguments import Arguments, Keywords
+from gpunum._numpy.registry import Rule, rule_for
 from gpunum._session import eager
 from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import EAGER, lift
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+    from gpunum._array.traced import Traced
 
 SHOWN_ELEMENTS = 64  # a repr shows no more, so that it never costs a large download
-_VIEWS = {*views.FUNCTIONS, *views.OVERLAPPING}
 
 
-def _any_traced(*things: Any) -> bool:
+def _any_traced(*things: object) -> bool:
     return _core.current_trace() is not None and holds_value(things)
 
 
-def _are_matrices(operands: Any) -> bool:
-    return len(operands) > 1 and min(map(np.ndim, operands[:2])) > 1
+def _traced(array: DeviceArray) -> Traced:
+    return cast("Traced", lift(array))
 
 
-def _is_view(function: Any, arguments: Any, keywords: Any) -> bool:
-    if function is np.einsum:
-        return products.is_view(*arguments, **keywords)
-    return function in _VIEWS or (
-        function is np.imag and np.iscomplexobj(*arguments, *keywords.values())
-    )
+def _run(
+    name: str, rule: Rule, function: Callable[..., object], arguments: Arguments, keywords: Keywords
+) -> object:
+    """`function` comes back to the rule, if it is given traced values."""
+    untraced, needs_segments = rule.is_untraced, rule.needs_segments
+    if untraced is True and needs_segments is False:  # the usual reduction or view
+        return rule.signature.call(arguments, keywords)
+    if callable(needs_segments):
+        needs_segments = needs_segments(*arguments, **keywords)
+        untraced = untraced and not needs_segments
+    if untraced(*arguments, **keywords) if callable(untraced) else untraced:
+        return rule.result(arguments, keywords)
+    if needs_segments or (rule.record is None and rule.name in libraries.LISTED):
+        target = rule.target(arguments, keywords)
+        return eager.run_in_segments(name, function, arguments, keywords, target)
+    out, arguments, keywords = outs.split(rule, arguments, keywords)
+    record = rule.result if out is None else partial(outs.result_for, rule, _core.check_out(out))
+    return eager.run(name, record, arguments, keywords, out=out)
 
 
-def _takes_segments(function: Any, arguments: Any, keywords: Any) -> bool:
-    if function in (np.dot, np.matmul):
-        return _are_matrices(arguments)
-    if function is np.where:
-        return len(arguments) == 1
-    if function is np.linalg.norm:
-        return (arguments[1] if len(arguments) > 1 else keywords.get("ord")) is not None
-    if function in functions.FUNCTIONS:
-        return function in functions.IN_SEGMENTS
-    return functions.name_of(function) in libraries.LISTED
-
-
-def _unpickled(values: Any, device: str) -> DeviceArray:
+def _unpickled(values: ArrayLike, device: str) -> DeviceArray:
     """Stored pickles name this function."""
     try:
         _core.require_device(device)
@@ -80,68 +85,46 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
 
     # csrc/trace/operators.c calls the private methods for what it does not do itself.
 
-    def _operate(self, ufunc: Any, *operands: Any) -> Any:
+    def _operate(self, ufunc: np.ufunc, *operands: object) -> Any:
         if _any_traced(operands):
-            return lift(self)._operate(ufunc, *operands)
+            return _traced(self)._operate(ufunc, *operands)
         return eager.run(ufunc.__name__, ufuncs.operate, ufunc, *operands)
 
-    def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
+    def _operate_in_place(self, ufunc: np.ufunc, other: object) -> Any:
         if _any_traced(other):
-            lift(self)._operate_in_place(ufunc, other)
+            _traced(self)._operate_in_place(ufunc, other)
             return self
         return eager.run(ufunc.__name__, ufuncs.operate, ufunc, self, other, out=self)
 
-    def _call_ufunc(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+    def _call_ufunc(self, ufunc: np.ufunc, method: str, *inputs: object, **keywords: Any) -> object:
         if _any_traced(inputs, keywords):
             return NotImplemented
-        given = keywords.get("out")
-        if method in ("at", "accumulate") or (ufunc is np.matmul and _are_matrices(inputs)):
-            target = inputs[0] if method == "at" else given and given[0]
-            return eager.run_in_segments(
-                ufunc.__name__, getattr(ufunc, method), inputs, keywords, target
-            )
-        out = functions.only_out(ufunc, keywords.pop("out", None))
-        if job := functions.job_for(ufunc, method, keywords):
-            return functions.call(job, inputs, {**keywords, "out": out})
-        before = out if "where" in keywords else None
-        return eager.run(
-            ufunc.__name__,
-            functions.call_ufunc,
-            ufunc,
-            method,
-            *inputs,
-            out=out,
-            before=before,
-            **keywords,
-        )
+        rule = ufunc_methods.rule_of(ufunc, method)
+        return _run(ufunc.__name__, rule, getattr(ufunc, method), inputs, outs.unpacked(keywords))
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        is_traced = _any_traced(arguments, keywords)
-        if is_traced and any(issubclass(each, _core.Value | Deferred) for each in types):
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: Collection[type],
+        arguments: Arguments,
+        keywords: Keywords,
+    ) -> Any:
+        if _core.current_trace() is None or not holds_value((arguments, keywords)):
+            return _run(function.__name__, rule_for(function), function, arguments, keywords)
+        if any(issubclass(each, _core.Value | Deferred) for each in types):
             return NotImplemented
-        if is_traced or _is_view(function, arguments, keywords):
-            return functions.call(function, arguments, keywords)
-        out, given, named = outs.split(function, arguments, keywords)
-        if _takes_segments(function, arguments, keywords):
-            target = keywords.get("out") if out is None else out
-            if function in functions.WRITE_TO_FIRST:
-                target = next(iter((*arguments, *keywords.values())))
-            return eager.run_in_segments(function.__name__, function, arguments, keywords, target)
-        if function in functions.DIRECT:
-            return functions.call(function, arguments, keywords)
-        call = functions.call if out is None else partial(outs.result_for, _core.check_out(out))
-        return eager.run(function.__name__, call, function, given, named, out=out)
+        return rule_for(function).result(arguments, keywords)
 
-    def _subscript(self, key: Any) -> Any:
+    def _subscript(self, key: object) -> Any:
         if _any_traced(key):
             return lift(self)[key]
         if views.has_index_array(key):
             return eager.run_in_segments("getitem", operator.getitem, (self, key), {})
         return views.subscript(self, key)
 
-    def _assign(self, key: Any, value: Any) -> None:
+    def _assign(self, key: object, value: ArrayLike) -> None:
         if _any_traced(key, value):
-            lift(self)._assign(key, value)
+            _traced(self)._assign(key, value)
         elif writes.is_mask(key) and not np.ndim(value):
             eager.run("setitem", writes.with_masked, self, key, value, out=self)
         elif views.has_index_array(key):
@@ -150,7 +133,7 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
             target = writes.target_of(self, key, value)
             eager.run("setitem", writes.assigned, value, self.dtype, target.ndim, out=target)
 
-    def _copy(self, dtype: Any, order: Any, as_scalar: bool) -> Any:
+    def _copy(self, dtype: DType, order: Sequence[int] | None, as_scalar: bool) -> Any:
         trace = _core.Trace("copy" if dtype == self.dtype else "astype", False, EAGER)
         return trace.run((trace.array(self)._copy(dtype, order, as_scalar),))[0]
 

@@ -9,22 +9,23 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gpunum import _core
+from gpunum._core import Value
 from gpunum._interop.handover import give_out
 from gpunum._numpy import views
 from gpunum._trace.context import unsupported
 from gpunum._trace.kinds import OWNED, READ
 
-_RESIZED: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_RESIZED: WeakValueDictionary[int, Value] = WeakValueDictionary()
 """By their ids, the values whose new memory has a root that only they know."""
 
 
-def _owns_data(a: Any) -> bool:
+def _owns_data(a: Value) -> bool:
     given = a._store.given if a._store else None
     is_root = a._base is None or id(a) in _RESIZED
     return is_root and (not isinstance(given, np.ndarray) or given.flags.owndata)
 
 
-def _callers_array(a: Any) -> Any:
+def _callers_array(a: Value) -> Any:
     """That which the value stands for as a whole, and which gets the change after the call."""
     given = a._store.given if a._store and a._base is None else None
     if a._refuses_writes or isinstance(given, _core.DeviceStorage):
@@ -35,7 +36,7 @@ def _callers_array(a: Any) -> Any:
     return given
 
 
-def set_shape(a: Any, shape: Any) -> None:
+def set_shape(a: Value, shape: object) -> None:
     _callers_array(a)
     view = views.reshape(a, shape)
     if a._is_scalar or view._base is not (a if a._base is None else a._base):
@@ -46,7 +47,7 @@ def set_shape(a: Any, shape: Any) -> None:
     a._become(view)
 
 
-def resize(a: Any, *shape: Any, refcheck: bool = True) -> None:
+def resize(a: Value, *shape: Any, refcheck: bool = True) -> None:
     given = _callers_array(a)
     if not views.is_packed(a, "C") and not views.is_packed(a, "F"):
         raise ValueError("resize only works on single-segment arrays")
@@ -63,7 +64,7 @@ def resize(a: Any, *shape: Any, refcheck: bool = True) -> None:
         _RESIZED[id(a)] = a
 
 
-def set_writeable(a: Any, is_writeable: Any) -> None:
+def set_writeable(a: Value, is_writeable: object) -> None:
     given = _callers_array(a)
     if is_writeable and a._is_read_only:
         if a._base is not None and a._base._is_read_only:
@@ -73,7 +74,7 @@ def set_writeable(a: Any, is_writeable: Any) -> None:
     a._is_read_only = not is_writeable
 
 
-def setflags(a: Any, write: Any = None, align: Any = None, uic: Any = None) -> None:
+def setflags(a: Value, write: object = None, align: object = None, uic: object = None) -> None:
     if align is not None or uic is not None:
         raise unsupported("x.setflags with align= or uic=")
     if write is not None:
@@ -83,7 +84,7 @@ def setflags(a: Any, write: Any = None, align: Any = None, uic: Any = None) -> N
 class Flags:
     """They follow from the layout, so they need no numbers."""
 
-    def __init__(self, a: Any) -> None:
+    def __init__(self, a: Value) -> None:
         vars(self)["_array"] = a
 
     def _numpys(self) -> Any:
@@ -97,15 +98,14 @@ class Flags:
     def __getitem__(self, key: str) -> Any:
         return _owns_data(self._array) if key in ("O", "OWNDATA") else self._numpys()[key]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         setattr(np.empty(1).flags, name, value)  # for its error
         setflags(self._array, **{"write" if name == "writeable" else "align": value})
 
-    def __setitem__(self, key: str, value: Any) -> None:
+    def __setitem__(self, key: str, value: bool) -> None:
         np.empty(1).flags[key] = value  # type: ignore[index]
         setflags(self._array, **{"write" if key in ("W", "WRITEABLE") else "align": value})
 
     def __repr__(self) -> str:
-        return repr(self._numpys()).replace(
-            "OWNDATA : False", f"OWNDATA : {_owns_data(self._array)}"
-        )
+        owns = _owns_data(self._array)
+        return repr(self._numpys()).replace("OWNDATA : False", f"OWNDATA : {owns}")

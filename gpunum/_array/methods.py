@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gpunum._core import current_trace
+from gpunum._core import Array, current_trace
 from gpunum._numpy import views
+from gpunum._numpy.arguments import Order, as_shape
+from gpunum._numpy.registry import rule
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
 
-
-def _method(function: Any) -> Callable[..., Any]:
-    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+def _method(function: Callable[..., object]) -> Callable[..., Any]:
+    def method(self: Any, *arguments: object, **keywords: object) -> Any:
         return self.__array_function__(function, (), (self, *arguments), keywords)
 
     method.__doc__ = f"As `np.{function.__name__}`."
     return method
 
 
-def _part(function: Any) -> property:
+def _part(function: Callable[..., object]) -> property:
     is_imag, otherwise = function is np.imag, _method(function)
 
     def get(self: Any) -> Any:
@@ -30,7 +31,7 @@ def _part(function: Any) -> property:
         is_view = trace is None or (not trace.is_direct and trace is current_trace())
         return self._part(is_imag) if is_view and self.dtype.kind == "c" else otherwise(self)
 
-    def put(self: Any, value: Any) -> None:
+    def put(self: Array, value: object) -> None:
         if is_imag and self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         get(self)[...] = value
@@ -85,13 +86,13 @@ class ArrayMethods:
 
     conj = conjugate
 
-    def __matmul__(self: Any, other: Any) -> Any:
+    def __matmul__(self: Any, other: ArrayLike) -> Any:
         return self.__array_function__(np.matmul, (), (self, other), {})
 
-    def __rmatmul__(self: Any, other: Any) -> Any:
+    def __rmatmul__(self: Any, other: ArrayLike) -> Any:
         return np.matmul(other, self)
 
-    def __imatmul__(self: Any, other: Any) -> Any:
+    def __imatmul__(self: Any, other: ArrayLike) -> Any:
         product = self @ other
         if np.shape(product) != self.shape:
             raise ValueError(f"@= needs a product of shape {self.shape}, not {np.shape(product)}")
@@ -109,24 +110,30 @@ class ArrayMethods:
     def __iter__(self: Any) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
-    def __contains__(self: Any, item: Any) -> bool:
+    def __contains__(self: Any, item: object) -> bool:
         return bool(np.any(self == item))
 
     def __copy__(self: Any) -> Any:
         return self.copy("K")
 
-    def copy(self: Any, order: Any = "C") -> Any:
+    @rule("x.copy")
+    def copy(self: Any, order: Order = "C") -> Any:
         """A copy, in C order unless another is named."""
         return views.astype(self, self.dtype, order)
 
-    def transpose(self: Any, *axes: Any) -> Any:
+    @rule("x.transpose")
+    def transpose(self: Any, *axes: object) -> Any:
         """As `np.transpose`."""
-        return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        given = axes[0] if len(axes) == 1 else axes or None
+        return views.transpose(self, None if given is None else as_shape(given))
 
-    def reshape(self: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
+    @rule("x.reshape")
+    def reshape(
+        self: Any, *shape: object, order: Order | None = "C", copy: bool | None = None
+    ) -> Any:
         """As `np.reshape`."""
         return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
-    def flatten(self: Any, order: Any = "C") -> Any:
+    def flatten(self: Any, order: Order = "C") -> Any:
         """A copy with one dimension."""
         return views.flatten(self, order)

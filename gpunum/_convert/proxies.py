@@ -12,7 +12,7 @@ import numpy as np
 
 from gpunum._core import current_trace
 from gpunum._interop.handover import hand_over
-from gpunum._numpy.creation import CREATORS, NAMES_ELSEWHERE, NDARRAY, stand_in_for
+from gpunum._interop.stand_ins import CREATORS, NAMES_ELSEWHERE, NDARRAY, stand_in_for
 from gpunum._trace.containers import holds_value
 
 _CREATORS_BY_ID = {id(getattr(np, name)): creator for name, creator in CREATORS.items()}

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
+from gpunum._array import jobs
 from gpunum._dask import blocks, partials
 from gpunum._dask.translate import Translation, lazy_argument
 from gpunum._ir.nodes import Reduce, supported
-from gpunum._numpy import jobs
 from gpunum._session.call import record
 from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
@@ -32,10 +32,6 @@ def _refuse_out(name: str, out: Any) -> None:
         )
 
 
-def _reduce_traced(name: str, axis: Any, dtype: Any, keepdims: bool, ddof: float, a: Any) -> Any:
-    return jobs.reduce(name, a, axis, dtype, None, keepdims, ddof, None)
-
-
 def reduce(
     name: str, a: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, ddof: float, device: Any
 ) -> Any:
@@ -45,8 +41,7 @@ def reduce(
             reduce(end, a, axis, None, None, keepdims, 0, device) for end in ("min", "max")
         )
     if a.dtype.kind == "c" or (dtype is not None and np.dtype(dtype).kind == "c"):
-        job = partial(_reduce_traced, name, axis, dtype, keepdims, ddof)
-        return call(_core.Trace(name, False, COPIED_BYTES), job, (a,), {}, None, device)
+        return jobs.reduce(name, a, axis, dtype, None, keepdims, ddof, device)
     lengths = [1 if np.isnan(length) else length for length in a.shape]
     computed_as, reduced = _core.check_reduction(name, lengths, a.dtype, axis, dtype, None)
     how = Reduce(name, tuple(np.flatnonzero(list(reduced)).tolist()), computed_as, float(ddof))

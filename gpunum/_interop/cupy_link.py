@@ -8,12 +8,17 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from numpy.typing import NDArray
+
 from gpunum import _core
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._core import Trace
+
+CupyArray = NDArray[Any]
+"""CuPy has no stubs, but its arrays have the methods of NumPy's."""
 
 CHECKED = "14.2"
 """The release that has passed tests/test_libraries_sweep.py. Each has mistakes of its own."""
@@ -59,7 +64,7 @@ def call(gpu: int, stream: int, work: Callable[[], Any]) -> Any:
     return _core.call_on_gpu(gpu, on_our_stream)
 
 
-def _free(stream: Any) -> None:
+def _free(stream: object) -> None:
     module().fft.config.get_plan_cache().clear()
     module().get_default_memory_pool().free_all_blocks(stream)
 
@@ -71,26 +76,26 @@ def free_memory() -> None:
             _core.call_on_gpu(gpu, partial(_free, stream))
 
 
-def borrowed(array: Any, gpu: int) -> Any:
+def borrowed(array: _core.DeviceStorage, gpu: int) -> Any:
     cupy = module()
     memory = cupy.cuda.UnownedMemory(array._address, array.nbytes, array, gpu)
     return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0), array.strides)
 
 
-def adopted(trace: Trace, array: Any) -> Any:
+def adopted(trace: Trace, array: Any) -> _core.Value:
     """A value that owns CuPy's array."""
     return trace.take_from_gpu(array, array.data.ptr, array.dtype, (0, array.shape, array.strides))
 
 
-def inexact(a: Any) -> Any:
+def inexact(a: CupyArray) -> CupyArray:
     """CuPy would take a narrow integer for a float32."""
     return a if a.dtype.kind in "fc" else a.astype(float)
 
 
-def require(condition: Any, otherwise: str) -> None:
+def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise Refusal(otherwise)
 
 
-def is_finite(*arrays: Any) -> bool:
+def is_finite(*arrays: CupyArray) -> bool:
     return all(module().isfinite(each).all() for each in arrays)

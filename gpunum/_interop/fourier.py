@@ -13,13 +13,18 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gpunum import _core
 from gpunum._interop import cupy_link
-from gpunum._interop.cupy_link import Refusal, require
+from gpunum._interop.cupy_link import CupyArray, Refusal, require
+from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._options import in_force
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
-    from gpunum._core import Trace
+    from numpy.typing import NDArray
+
+    from gpunum._core import Trace, Value
+
+    Counts = Sequence[int] | None
 
 ELEMENTS_PER_THREAD = 1 << 15  # fewer would not repay starting it
 # How many of the last axes each takes by default, where 0 is all; and whether it is an inverse.
@@ -30,7 +35,7 @@ COMPLEX = {
 }
 
 
-def is_plain(what: str, arguments: Any, keywords: Any) -> bool:
+def is_plain(what: str, arguments: Arguments, keywords: Keywords) -> bool:
     """Whether it is a complex transform of floats with no options, as `by_cufft` takes it."""
     if what not in COMPLEX or len(arguments) != 1 or keywords:
         return False
@@ -49,7 +54,7 @@ def has_cufft() -> bool:
     return path is not None and _core.use_cufft(os.fsencode(path))
 
 
-def by_cufft(trace: Trace, what: str, a: Any) -> Any:
+def by_cufft(trace: Trace, what: str, a: Value) -> Value:
     count, is_inverse = COMPLEX[what][0] or a.ndim, COMPLEX[what][1]
     if a.dtype.kind == "f":
         a = a._copy(np.result_type(a.dtype, np.complex64), None, False)
@@ -63,8 +68,8 @@ def by_cufft(trace: Trace, what: str, a: Any) -> Any:
     return result * (1 / math.prod(a.shape[-count:])) if is_inverse else result
 
 
-def on_threads(what: str, plain: Callable[[Any], Any], a: Any) -> Any:
-    """NumPy's own steps, and so its bits: one axis after another, from the last."""
+def on_threads(what: str, plain: Callable[[Any], Any], a: NDArray[Any]) -> Any:
+    """NumPy's own transforms, and so its bits: one axis after another, from the last."""
     threads = min(in_force("cpu_threads"), a.size // ELEMENTS_PER_THREAD)
     if threads < 2 or a.ndim < 2 or not a.flags.c_contiguous:
         return plain(a)
@@ -75,7 +80,7 @@ def on_threads(what: str, plain: Callable[[Any], Any], a: Any) -> Any:
     result = np.empty(a.shape, np.result_type(a.dtype, np.complex64))
     errors = np.geterr()  # which a new thread does not inherit
 
-    def transform(axis: int, source: Any, target: Any) -> None:
+    def transform(axis: int, source: NDArray[Any], target: NDArray[Any]) -> None:
         with np.errstate(**errors):
             (np.fft.ifft if is_inverse else np.fft.fft)(source, axis=axis, out=target)
 
@@ -88,7 +93,9 @@ def on_threads(what: str, plain: Callable[[Any], Any], a: Any) -> Any:
     return result
 
 
-def _given(a: Any, lengths: list[Any], axes: list[Any], norm: Any) -> tuple[Any, Any, list[int]]:
+def _given(
+    a: CupyArray, lengths: list[Any], axes: list[Any], norm: str | None
+) -> tuple[Any, Any, list[int]]:
     """The array, and the lengths and axes in full. NumPy is left to deal with unusual ones."""
     axes = [normalize_axis_index(each, a.ndim) for each in axes]
     lengths = [a.shape[axis] if n is None else n for n, axis in zip(lengths, axes, strict=True)]
@@ -98,7 +105,9 @@ def _given(a: Any, lengths: list[Any], axes: list[Any], norm: Any) -> tuple[Any,
     return cupy_link.inexact(a), lengths, axes
 
 
-def _to_real(fft: Any, a: Any, length: int, axis: int, norm: Any) -> Any:
+def _to_real(
+    fft: Callable[..., CupyArray], a: CupyArray, length: int, axis: int, norm: str | None
+) -> Any:
     """NumPy ignores the imaginary parts of the first and the middle term. cuFFT does not."""
     a = a.astype("F" if a.dtype.char in "fF" else "D")
     terms = a.swapaxes(0, axis)
@@ -108,7 +117,9 @@ def _to_real(fft: Any, a: Any, length: int, axis: int, norm: Any) -> Any:
     return fft(a, length, axis, norm)
 
 
-def _transform(name: str, a: Any, s: Any, axes: Any, norm: Any) -> Any:
+def _transform(
+    name: str, a: CupyArray, s: Sequence[int | None] | None, axes: Sequence[int], norm: str | None
+) -> Any:
     """`name` is that of the transform along the last axis. Only that one can be real."""
     fft = cupy_link.module().fft
     require(a.dtype.kind != "c" or name not in ("rfft", "ihfft"), "the array is complex")
@@ -126,23 +137,30 @@ def _transform(name: str, a: Any, s: Any, axes: Any, norm: Any) -> Any:
     return fft.fftn(a, lengths[:-1], axes[:-1], norm) if axes[1:] else a
 
 
-def _on_one_axis(name: str, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+def _on_one_axis(
+    name: str, a: CupyArray, n: int | None = None, axis: int = -1, norm: str | None = None
+) -> Any:
     return _transform(name, a, [n], [axis], norm)
 
 
-def _on_two_axes(name: str, a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None) -> Any:
+def _on_two_axes(
+    name: str, a: CupyArray, s: Counts = None, axes: Counts = (-2, -1), norm: str | None = None
+) -> Any:
     return _on_all_axes(name, a, s, axes, norm)
 
 
-def _on_all_axes(name: str, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+def _on_all_axes(
+    name: str, a: CupyArray, s: Counts = None, axes: Counts = None, norm: str | None = None
+) -> Any:
     require(s is None or (axes is not None and None not in s), "it has lengths but no axes")
     return _transform(name, a, s, range(a.ndim) if axes is None else axes, norm)
 
 
+_BY_SUFFIX: dict[str, Callable[..., Any]] = {"": _on_one_axis, "2": _on_two_axes, "n": _on_all_axes}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{
         name + suffix: partial(function, name)
-        for suffix, function in [("", _on_one_axis), ("2", _on_two_axes), ("n", _on_all_axes)]
+        for suffix, function in _BY_SUFFIX.items()
         for name in ("fft", "ifft", "rfft", "irfft")
     },
     **{name: partial(_on_one_axis, name) for name in ("hfft", "ihfft")},

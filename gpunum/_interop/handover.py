@@ -8,11 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpunum import _core
 from gpunum._core import Value
 from gpunum._interop import fourier, libraries, report
 from gpunum._interop.cupy_link import Refusal
+from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._trace.captured import checksum
 from gpunum._trace.containers import can_stand_for, map_items, resolved
 from gpunum._trace.context import real, unsupported
@@ -27,7 +29,7 @@ EVERYTHING = None
 """For what a function may write to."""
 
 
-def _same_view(given: Any, mirror: Any, view: Any) -> Any:
+def _same_view(given: _core.Array, mirror: NDArray[Any], view: NDArray[Any]) -> _core.Array:
     """Of an array that stays on its GPU, and of which NumPy has only had a copy."""
     if view.dtype != given.dtype:
         raise TypeError("an array on a GPU that overlaps another cannot be viewed as another dtype")
@@ -35,7 +37,7 @@ def _same_view(given: Any, mirror: Any, view: Any) -> Any:
     return given._view(offset, view.shape, view.strides, not view.flags.writeable)
 
 
-def _is_view(view: Any, array: Any) -> bool:
+def _is_view(view: NDArray[Any], array: NDArray[Any]) -> bool:
     """An empty one shares no memory."""
     has_same_base = view.base is not None and view.base is array.base
     return bool(np.may_share_memory(view, array) if view.size else has_same_base)
@@ -44,7 +46,7 @@ def _is_view(view: Any, array: Any) -> bool:
 class _Loan:
     """The real arrays of one step."""
 
-    def __init__(self, trace: Trace, written: Sequence[Any] | None) -> None:
+    def __init__(self, trace: Trace, written: Sequence[object] | None) -> None:
         self._trace = trace
         self._written = None if written is None else {id(each) for each in written}
         self._pairs: dict[int, tuple[Any, Any]] = {}
@@ -52,7 +54,7 @@ class _Loan:
         self._others: list[Any] = []
         self._downloads: list[tuple[Any, Any, int]] = []
 
-    def lend(self, thing: Any) -> Any:
+    def lend(self, thing: object) -> Any:
         thing = resolved(thing)
         if isinstance(thing, _core.Array):
             if id(thing) not in self._pairs:
@@ -62,7 +64,7 @@ class _Loan:
             self._others.append(thing)
         return thing
 
-    def _on_host(self, thing: Any) -> Any:
+    def _on_host(self, thing: object) -> Any:
         writes = self._written is None or id(thing) in self._written
         array = real(thing, LEND if writes else READ) if isinstance(thing, Value) else thing
         if not isinstance(array, _core.DeviceStorage):
@@ -78,11 +80,11 @@ class _Loan:
             if checksum(host) != before:
                 array[...] = host
 
-    def is_viewed_by(self, thing: Any) -> bool:
+    def is_viewed_by(self, thing: object) -> bool:
         arrays = (each for _, each in self._pairs.values() if type(each) is np.ndarray)
         return isinstance(thing, np.ndarray) and any(_is_view(thing, x) for x in arrays)
 
-    def take_back(self, thing: Any, is_alone: bool) -> Any:
+    def take_back(self, thing: object, is_alone: bool) -> Any:
         """A value for one of the step's results, so that tracing goes on."""
         if type(thing) is not np.ndarray:
             return thing
@@ -103,7 +105,11 @@ class _Loan:
 
 
 def _call(
-    trace: Trace, function: Callable[..., Any], arguments: Any, keywords: Any, written: Any
+    trace: Trace,
+    function: Callable[..., Any],
+    arguments: Arguments,
+    keywords: Keywords,
+    written: Sequence[object] | None,
 ) -> Any:
     loan = _Loan(trace, written)
     given, named = map_items(loan.lend, (arguments, keywords))
@@ -132,9 +138,9 @@ def hand_over(
     trace: Trace,
     what: str,
     function: Callable[..., Any],
-    arguments: Sequence[Any],
-    keywords: dict[str, Any],
-    written: Sequence[Any] | None = EVERYTHING,
+    arguments: Arguments,
+    keywords: Keywords,
+    written: Sequence[object] | None = EVERYTHING,
 ) -> Any:
     if trace.is_direct or trace.is_handing:  # it is part of a step that has been reported
         return _call(trace, function, arguments, keywords, written)
@@ -156,13 +162,12 @@ def hand_over(
     result = _call(trace, function, arguments, keywords, written)
     seconds = time.perf_counter() - started
     fetched = trace.fetched - fetched
-    report.account(
-        trace, what, tally, fetched, seconds, advice or (libraries.advice(what) if fetched else "")
-    )
+    advice = advice or (libraries.advice(what) if fetched else "")
+    report.account(trace, what, tally, fetched, seconds, advice)
     return result
 
 
-def give_out(value: Any, what: str, access: int) -> Any:
+def give_out(value: Value, what: str, access: int) -> Any:
     """The value's memory, for code that may keep it."""
     trace = value._trace
     is_step = trace.has_segments and trace.is_here and value.ndim > 0

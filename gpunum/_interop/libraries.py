@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,15 @@ import numpy as np
 from gpunum import _core
 from gpunum._interop import cupy_link, fourier, linear_algebra, sorting
 from gpunum._interop.cupy_link import Refusal, require
+from gpunum._numpy.arguments import Arguments, Keywords, Signature, xp
 from gpunum._trace.containers import holds_value, is_array, is_traceable, resolved
 from gpunum._trace.context import lift
+from gpunum._trace.errors import Unsupported
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from gpunum._core import Trace
+    from gpunum._core import Trace, Value
 
 
 class Listed(NamedTuple):
@@ -31,16 +33,16 @@ class Listed(NamedTuple):
     """How many of the first arguments are."""
 
 
-def _sorting_seconds(a: Any, *others: Any) -> float:
+def _sorting_seconds(a: Value, *others: Value) -> float:
     return float(5e-10 * a.size * math.log2(a.size + 1))
 
 
-def _factoring_seconds(a: Any, *others: Any) -> float:
+def _factoring_seconds(a: Value, *others: Value) -> float:
     return float(1e-10 * a.size * min(a.shape[-2:], default=1))
 
 
-def _product_seconds(*arrays: Any) -> float:
-    return 2e-11 * math.prod(each.size for each in arrays[-2:]) ** 0.75
+def _product_seconds(*arrays: Value) -> float:
+    return 2e-11 * math.pow(math.prod(each.size for each in arrays[-2:]), 0.75)
 
 
 def _listed(prefix: str, functions: dict[str, Any], *how: Any) -> dict[str, Listed]:
@@ -67,17 +69,16 @@ def advice(what: str) -> str:
     return f"With the package {cupy_wheel()}=={cupy_link.CHECKED}.*, it stays on the GPU."
 
 
-def _small(thing: Any) -> Any:
+def _small(thing: object) -> Any:
     """Of the same dtype and rank; and positive definite, if it is a matrix."""
     if not isinstance(thing, _core.Array):
         return thing
     shape = [min(length, 2) for length in thing.shape]
-    return (np.ones(shape) + (np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0)).astype(
-        thing.dtype
-    )
+    diagonal = np.eye(shape[-2], shape[-1]) if len(shape) > 1 else 0
+    return (np.ones(shape) + diagonal).astype(thing.dtype)
 
 
-def _sample(what: str, arguments: Any, keywords: Any) -> Any:
+def _sample(what: str, arguments: Arguments, keywords: Keywords) -> Any:
     """NumPy's result for small arrays, which shows its types and finds mistaken options."""
     with warnings.catch_warnings(action="ignore"):
         function = operator.attrgetter(what.removeprefix("np."))(np)
@@ -103,7 +104,7 @@ def _taken(trace: Trace, given: list[Any], result: Any, like: Any) -> Any:
     return value if value.ndim else value[()]
 
 
-def _lifted_arrays(what: str, arguments: list[Any], keywords: Any) -> tuple[slice, list[Any]]:
+def _lifted_arrays(what: str, arguments: list[Any], keywords: Keywords) -> tuple[slice, list[Any]]:
     """Which of the arguments are arrays, and their values."""
     how = LISTED[what]
     places = slice(how.arrays) if how.arrays else slice(1, None)
@@ -118,7 +119,7 @@ def _lifted_arrays(what: str, arguments: list[Any], keywords: Any) -> tuple[slic
     return places, list(map(lift, arrays))
 
 
-def _by_cupy(trace: Trace, seconds: float, work: Callable[..., Any], *values: Any) -> Any:
+def _by_cupy(trace: Trace, seconds: float, work: Callable[..., Any], *values: Value) -> Any:
     """`work` takes the values as CuPy's arrays. It gives its result, and one with NumPy's types."""
     cupy_link.module()  # which may refuse, before anything is uploaded
     whole = tuple(x._copy(x.dtype, None, False) if x._which_part else x for x in values)
@@ -139,22 +140,31 @@ def _by_cupy(trace: Trace, seconds: float, work: Callable[..., Any], *values: An
         raise Refusal(f"{type(error).__name__}: {error}") from error
 
 
-def _by_sorting(trace: Trace, seconds: float, what: str, arguments: Any, keywords: Any) -> Any:
-    def sort(name: str, a: Any, axis: int) -> Any:
-        def work(array: Any) -> Any:
+@cache
+def _signature_of(what: str) -> Signature:
+    return Signature(what, LISTED[what].call)
+
+
+def _by_sorting(
+    trace: Trace, seconds: float, what: str, arguments: Arguments, keywords: Keywords
+) -> Any:
+    def sort(name: str, a: Value, axis: int) -> Any:
+        def work(array: object) -> Any:
             return getattr(cupy_link.module(), name)(array, axis, kind="stable"), None
 
         # CuPy puts a NaN first if its sign is set, as that of 0 / 0 is on x86.
-        a = np.where(np.isnan(a), np.nan, a) if a.dtype.kind == "f" else a
+        a = xp.where(xp.isnan(a), np.nan, a) if a.dtype.kind == "f" else a
         return _by_cupy(trace, seconds, work, a)
 
     try:
-        return LISTED[what].call(sort, *arguments, **keywords)
-    except (TypeError, ValueError, IndexError) as error:  # NumPy will word it
+        return _signature_of(what).call((sort, *arguments), keywords)
+    except (Unsupported, ValueError, IndexError) as error:  # NumPy will word it
         raise Refusal(str(error)) from error
 
 
-def _on_gpu(trace: Trace, what: str, arguments: Any, keywords: Any, is_counted: bool) -> Any:
+def _on_gpu(
+    trace: Trace, what: str, arguments: Arguments, keywords: Keywords, is_counted: bool
+) -> Any:
     arguments = list(map(resolved, arguments))
     places, values = _lifted_arrays(what, arguments, keywords)
     arguments[places], seconds = values, LISTED[what].seconds(*values)
@@ -163,7 +173,7 @@ def _on_gpu(trace: Trace, what: str, arguments: Any, keywords: Any, is_counted: 
     if what in sorting.FUNCTIONS:
         return _by_sorting(trace, seconds, what, arguments, keywords)
 
-    def work(*given: Any) -> Any:
+    def work(*given: object) -> Any:
         like = None if what.startswith("np.fft") else _sample(what, arguments, keywords)
         arguments[places] = given
         return LISTED[what].call(*arguments, **keywords), like
@@ -171,7 +181,7 @@ def _on_gpu(trace: Trace, what: str, arguments: Any, keywords: Any, is_counted: 
     return _by_cupy(trace, seconds, work, *values)
 
 
-def run(trace: Trace, what: str, arguments: Any, keywords: Any) -> tuple[str, Any]:
+def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tuple[str, Any]:
     """The library and its result, which is None if the call is not on a GPU or that is missing."""
     is_plain = fourier.is_plain(what, arguments, keywords)
     if is_plain and not trace.goes_to_gpu(LISTED[what].seconds(*arguments)):

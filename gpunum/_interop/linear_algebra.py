@@ -11,21 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._interop import cupy_link
-from gpunum._interop.cupy_link import is_finite, require
+from gpunum._interop.cupy_link import CupyArray, is_finite, require
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import ModuleType
 
 EPSILON = float(np.finfo(float).eps)
 WORST_CONDITION = 1e-4 / EPSILON
 FARTHEST = 1e100  # from one, of a matrix's largest element; cuSOLVER does not scale as LAPACK does
 
 
-def _largest(a: Any) -> Any:
+def _largest(a: CupyArray) -> Any:
     return abs(a).max((-2, -1))
 
 
-def _matrices(a: Any, is_square: bool = False) -> Any:
+def _matrices(a: CupyArray, is_square: bool = False) -> Any:
     """In double precision, in which NumPy factors every matrix."""
     require(a.ndim > 1 and not (is_square and a.shape[-2] != a.shape[-1]), "it has another shape")
     a = a.astype(complex if a.dtype.kind == "c" else float, order="C")
@@ -38,52 +39,50 @@ def _matrices(a: Any, is_square: bool = False) -> Any:
 def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
     """Only if it is told to does CuPy raise for a failure."""
 
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    def call(*arguments: object, **keywords: object) -> Any:
         with importlib.import_module("cupyx").errstate(linalg="raise"):
             return function(cupy_link.module(), *arguments, **keywords)
 
     return call
 
 
-def _require_regular(a: Any, solution: Any) -> None:
+def _require_regular(a: CupyArray, solution: CupyArray) -> None:
     """For the solution of a system whose right-hand sides are about one in size."""
     require((_largest(a) * _largest(solution) < WORST_CONDITION).all(), "a matrix is near singular")
     require(is_finite(solution), "a matrix is singular")
 
 
-def _probe(cupy: Any, a: Any) -> Any:
+def _probe(cupy: ModuleType, a: CupyArray) -> Any:
     """A right-hand side that no singular matrix is likely to have a solution for."""
     column = cupy.asarray(np.sin(np.arange(1.0, a.shape[-1] + 1) ** 2).astype(a.dtype))
     return cupy.broadcast_to(column[:, None], (*a.shape[:-1], 1))
 
 
-def _inv(cupy: Any, a: Any) -> Any:
+def _inv(cupy: ModuleType, a: CupyArray) -> Any:
     a = _matrices(a, is_square=True)
     _require_regular(a, inverse := cupy.linalg.inv(a))
     return inverse
 
 
-def _solve(cupy: Any, a: Any, b: Any) -> Any:
+def _solve(cupy: ModuleType, a: CupyArray, b: CupyArray) -> Any:
     a, columns = _matrices(a, is_square=True), b[:, None] if b.ndim == 1 else b
     require(columns.shape[-2] == a.shape[-1] and is_finite(b), "b has another shape, or holds NaN")
-    stack, dtype = (
-        np.broadcast_shapes(a.shape[:-2], columns.shape[:-2]),
-        np.result_type(a.dtype, b.dtype),
-    )
+    stack = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
+    dtype = np.result_type(a.dtype, b.dtype)
     a, columns = (cupy.broadcast_to(x, stack + x.shape[-2:]).astype(dtype) for x in (a, columns))
     both = cupy.linalg.solve(a, cupy.concatenate([columns, _probe(cupy, a)], -1))
     _require_regular(a, both[..., -1:])
     return both[..., 0] if b.ndim == 1 else both[..., :-1]
 
 
-def _determinant(name: str, cupy: Any, a: Any) -> Any:
+def _determinant(name: str, cupy: ModuleType, a: CupyArray) -> Any:
     a = _matrices(a, is_square=True)
     _require_regular(a, cupy.linalg.solve(a, _probe(cupy, a).copy()))
     sign, logarithm = cupy.linalg.slogdet(a)
     return sign * cupy.exp(logarithm) if name == "det" else (sign, logarithm)
 
 
-def _matrix_power(cupy: Any, a: Any, n: Any) -> Any:
+def _matrix_power(cupy: ModuleType, a: CupyArray, n: int) -> Any:
     """NumPy's products, in its order."""
     n = operator.index(n)
     require(n and a.dtype.kind in "fc", "the power is zero, or the matrix holds integers")
@@ -93,11 +92,11 @@ def _matrix_power(cupy: Any, a: Any, n: Any) -> Any:
         factor = factor @ factor if place else factor
         if digit == "1":
             power = factor if power is None else power @ factor
-    require(is_finite(power), "it overflows")
+    require(power is not None and is_finite(power), "it overflows")
     return power
 
 
-def _cholesky(cupy: Any, a: Any, /) -> Any:
+def _cholesky(cupy: ModuleType, a: CupyArray, /) -> Any:
     a = _hermitian(cupy, a, "L")
     lower = cupy.linalg.cholesky(a)
     pivots, given = (abs(x.diagonal(0, -2, -1)) for x in (lower, a))
@@ -106,7 +105,7 @@ def _cholesky(cupy: Any, a: Any, /) -> Any:
     return lower
 
 
-def _hermitian(cupy: Any, a: Any, triangle: str) -> Any:
+def _hermitian(cupy: ModuleType, a: CupyArray, triangle: str) -> Any:
     """NumPy reads only one triangle, and the real part of the diagonal."""
     a = _matrices(a, is_square=True)
     rows = cupy.arange(a.shape[-1])[:, None]
@@ -114,21 +113,23 @@ def _hermitian(cupy: Any, a: Any, triangle: str) -> Any:
     return cupy.where(is_read, a, cupy.where(rows == rows.T, a.real, a.swapaxes(-1, -2).conj()))
 
 
-def _eigen(name: str, cupy: Any, a: Any, UPLO: str = "L") -> Any:
+def _eigen(name: str, cupy: ModuleType, a: CupyArray, UPLO: str = "L") -> Any:
     found = getattr(cupy.linalg, name)(_hermitian(cupy, a, UPLO))
     return tuple(found) if name == "eigh" else found
 
 
-def _qr(cupy: Any, a: Any, mode: str = "reduced") -> Any:
+def _qr(cupy: ModuleType, a: CupyArray, mode: str = "reduced") -> Any:
     require(mode in ("reduced", "complete", "r"), "it has another mode")
     return cupy.linalg.qr(_matrices(a), mode)
 
 
-def _svd(cupy: Any, a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def _svd(
+    cupy: ModuleType, a: CupyArray, full_matrices: bool = True, compute_uv: bool = True
+) -> Any:
     return cupy.linalg.svd(_matrices(a), bool(full_matrices), bool(compute_uv))
 
 
-def _significant(values: Any, share: float) -> Any:
+def _significant(values: CupyArray, share: float) -> Any:
     """Which singular values are above that share of the largest."""
     require(share >= 0, "the cutoff is negative")
     top = values[..., :1]
@@ -137,7 +138,7 @@ def _significant(values: Any, share: float) -> Any:
     return values > share * top
 
 
-def _pseudo_inverse(cupy: Any, a: Any, share: float) -> tuple[Any, Any, Any, Any]:
+def _pseudo_inverse(cupy: ModuleType, a: CupyArray, share: float) -> tuple[Any, Any, Any, Any]:
     """Its two factors, the singular values, and which of those count."""
     u, values, vh = cupy.linalg.svd(_matrices(a), False)
     counts = _significant(values, share)
@@ -146,12 +147,12 @@ def _pseudo_inverse(cupy: Any, a: Any, share: float) -> tuple[Any, Any, Any, Any
     return left * scales[..., None, :], right, values, counts
 
 
-def _pinv(cupy: Any, a: Any, rcond: Any = None) -> Any:
+def _pinv(cupy: ModuleType, a: CupyArray, rcond: float | None = None) -> Any:
     left, right, _, _ = _pseudo_inverse(cupy, a, 1e-15 if rcond is None else float(rcond))
     return left @ right
 
 
-def _lstsq(cupy: Any, a: Any, b: Any, rcond: Any = None) -> Any:
+def _lstsq(cupy: ModuleType, a: CupyArray, b: CupyArray, rcond: float | None = None) -> Any:
     require(a.ndim == 2 and len(a) == len(b) and is_finite(b), "b has another shape, or holds NaN")
     share = EPSILON * max(a.shape) if rcond is None else float(rcond)
     require(share < 1, "the cutoff is above every singular value")
@@ -161,12 +162,14 @@ def _lstsq(cupy: Any, a: Any, b: Any, rcond: Any = None) -> Any:
     return x, residuals if len(a) > rank == a.shape[1] else residuals[:0], np.int32(rank), values
 
 
-def _matrix_rank(cupy: Any, A: Any) -> Any:
+def _matrix_rank(cupy: ModuleType, A: CupyArray) -> Any:
     share = float(np.finfo(A.dtype if A.dtype.kind in "fc" else float).eps) * max(A.shape[-2:])
     return _significant(cupy.linalg.svd(_matrices(A), compute_uv=False), share).sum(-1)
 
 
-def _norm(cupy: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(
+    cupy: ModuleType, x: CupyArray, ord: Any = None, axis: Any = None, keepdims: bool = False
+) -> Any:
     """Of matrices. Those of vectors are fused."""
     axes = (0, 1) if axis is None and x.ndim == 2 else axis
     matrices = _matrices(cupy.moveaxis(x, axes, (-2, -1)))
@@ -179,7 +182,7 @@ def _norm(cupy: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: bool =
     return cupy.expand_dims(norms, axes) if keepdims else norms
 
 
-def _product(name: str, cupy: Any, *arguments: Any, **keywords: Any) -> Any:
+def _product(name: str, cupy: ModuleType, *arguments: object, **keywords: object) -> Any:
     """Those of integers are fused."""
     arrays = [each for each in arguments if isinstance(each, cupy.ndarray)]
     dtype = np.result_type(*(each.dtype for each in arrays))
@@ -189,7 +192,9 @@ def _product(name: str, cupy: Any, *arguments: Any, **keywords: Any) -> Any:
     return getattr(cupy, name)(*given, **keywords)
 
 
-def _convolve(name: str, cupy: Any, a: Any, v: Any, mode: Any = None) -> Any:
+def _convolve(
+    name: str, cupy: ModuleType, a: CupyArray, v: CupyArray, mode: str | None = None
+) -> Any:
     """CuPy's own may choose an FFT, whose errors would drown small elements and spread a NaN. Its
     direct method passes over weights that are zero, and pads with zeros."""
     mode = mode if mode is not None else ("full" if name == "convolve" else "valid")

@@ -8,26 +8,29 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, NDArray
 
 from gpunum._core import Value
 from gpunum._interop.cupy_link import require
-from gpunum._ir.nodes import BOOL, INT64
+from gpunum._ir.nodes import BOOL, INT64, DType
 from gpunum._numpy import bounds, indexing, joins, views
+from gpunum._numpy.arguments import Axis, AxisList, xp
 from gpunum._numpy.ufuncs import cast, where
-from gpunum._trace.context import real
+from gpunum._trace.context import lift, real
+from gpunum._trace.errors import ask
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    Sort = Callable[[str, Any, int], Any]
+    Sort = Callable[[str, Value, int], Value]
     """It takes "sort" or "argsort", a value and an axis. Both are stable, and put NaN last."""
 
 _ROUNDINGS: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.around}
 
 
-def _sorted(name: str, sort: Sort, a: Any, axis: Any) -> Any:
+def _sorted(name: str, sort: Sort, a: Value, axis: int | None) -> Value:
     a, axis = (views.reshape(a, -1), 0) if axis is None else (a, axis)
     require(a.ndim, "the array has no dimensions")
     axis = normalize_axis_index(axis, a.ndim)
@@ -40,19 +43,24 @@ def _sorted(name: str, sort: Sort, a: Any, axis: Any) -> Any:
 def _sort(
     name: str,
     sort: Sort,
-    a: Any,
-    axis: Any = -1,
+    a: Value,
+    axis: Axis | None = -1,
     kind: Any = None,
-    order: None = None,
+    order: Any = None,
     *,
     stable: Any = None,
 ) -> Any:
-    np.sort(np.zeros(1), -1, kind, order, stable=stable)
+    ask(np.sort, np.zeros(1), -1, kind, order, stable=stable)
     return _sorted(name, sort, a, axis)
 
 
 def _partition(
-    name: str, sort: Sort, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect"
+    name: str,
+    sort: Sort,
+    a: Value,
+    kth: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str = "introselect",
 ) -> Any:
     """A sorted array is partitioned about every element."""
     places = np.asarray(kth)
@@ -64,23 +72,23 @@ def _partition(
 
 def _unique(
     sort: Sort,
-    ar: Any,
+    ar: Value,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: Any = None,
+    axis: Axis | None = None,
     *,
     equal_nan: bool = True,
 ) -> Any:
     require(axis is None or (ar.ndim == 1 and axis in (0, -1)), "it has an axis")
-    require(ar.dtype.kind != "c" or not np.isnan(ar).any(), "a complex number is NaN")
+    require(ar.dtype.kind != "c" or not xp.isnan(ar).any(), "a complex number is NaN")
     line = views.reshape(ar, -1)
     order = _sorted("argsort", sort, line, 0) if return_index or return_inverse else None
     line = _sorted("sort", sort, line, 0) if order is None else line[order]
     is_first = joins.filled(line.shape, 1, BOOL)
     is_first[1:] = line[1:] != line[:-1]
     if equal_nan and ar.dtype.kind == "f":
-        is_first[1:] &= ~np.isnan(line[:-1])
+        is_first[1:] &= ~xp.isnan(line[:-1])
     (starts,) = indexing.nonzero(is_first)
     results = [line[starts]]
     if return_index and order is not None:
@@ -90,40 +98,40 @@ def _unique(
         inverse[order] = np.cumsum(is_first) - 1
         results.append(views.reshape(inverse, ar.shape))
     if return_counts:
-        results.append(np.diff(joins.concatenate([starts, [line.size]])))
+        results.append(xp.diff(joins.concatenate([starts, lift([line.size])])))
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _rows(sort: Sort, a: Any, axis: Any, keepdims: bool) -> tuple[Any, list[int]]:
+def _rows(sort: Sort, a: Value, axis: AxisList | None, keepdims: bool) -> tuple[Value, list[int]]:
     """Each sequence in order along the last axis, and the shape of one number from each."""
     require(a.dtype.kind != "c", "the numbers are complex")
-    axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
+    axes = views.axes_of(a, axis)
     others = [each for each in range(a.ndim) if each not in axes]
     rows = views.reshape(views.transpose(a, [*others, *axes]), [a.shape[n] for n in others] + [-1])
     kept = [1 if n in axes else length for n, length in enumerate(a.shape)]
     return sort("sort", rows, rows.ndim - 1), kept if keepdims else list(rows.shape[:-1])
 
 
-def _or_nan(found: Any, last: Any) -> Any:
-    return where(np.isnan(last), np.nan, found) if last.dtype.kind == "f" else found
+def _or_nan(found: Value, last: Value) -> Value:
+    return where(xp.isnan(last), np.nan, found) if last.dtype.kind == "f" else found
 
 
 def _median(
     sort: Sort,
-    a: Any,
-    axis: Any = None,
-    out: None = None,
+    a: Value,
+    axis: AxisList | None = None,
+    out: object = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Any:
     require(out is None, "it has an out")
     rows, shape = _rows(sort, a, axis, keepdims)
     length = rows.shape[-1]
-    middle = np.mean(rows[..., (length - 1) // 2 : length // 2 + 1], -1)
+    middle = xp.mean(rows[..., (length - 1) // 2 : length // 2 + 1], -1)
     return views.reshape(_or_nan(middle, rows[..., -1]), shape)
 
 
-def _between(rows: Any, places: Any, dtype: Any) -> Any:
+def _between(rows: Value, places: NDArray[Any], dtype: DType) -> Value:
     """With NumPy's arithmetic, which shows beside an infinity and in integers that wrap."""
     below = np.floor(places).astype(np.intp)
     low, high = rows[..., below], rows[..., np.minimum(below + 1, rows.shape[-1] - 1)]
@@ -132,12 +140,12 @@ def _between(rows: Any, places: Any, dtype: Any) -> Any:
 
 
 def _quantile(
-    function: Any,
+    function: Callable[..., Any],
     sort: Sort,
-    a: Any,
+    a: Value,
     q: Any,
-    axis: Any = None,
-    out: None = None,
+    axis: AxisList | None = None,
+    out: object = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
@@ -146,7 +154,7 @@ def _quantile(
     require(a.dtype.kind in "iuf", "the array holds no real numbers")
     q = real(q, READ) if isinstance(q, Value) else q
     require(np.size(q), "it is asked for no share")
-    dtype = function(np.ones(2, a.dtype), q, method=method).dtype  # which also checks q
+    dtype = ask(function, np.ones(2, a.dtype), q, method=method).dtype  # which also checks q
     rows, shape = _rows(sort, a, axis, keepdims)
     shares = np.ravel(q) / 100 if function is np.percentile else np.ravel(q)
     places = (rows.shape[-1] - 1) * shares
@@ -156,7 +164,7 @@ def _quantile(
         found = rows[..., _ROUNDINGS.get(method, operator.pos)(places).astype(np.intp)]
     else:
         found = _between(rows, places, dtype)
-    found = np.moveaxis(_or_nan(cast(found, dtype), rows[..., -1:]), -1, 0)
+    found = views.moveaxis(_or_nan(cast(found, dtype), rows[..., -1:]), -1, 0)
     return views.reshape(found, [*np.shape(q), *shape])._copy(dtype, None, True)
 
 

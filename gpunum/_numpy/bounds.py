@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from gpunum._core import Value
 from gpunum._ir.nodes import INT64, UINT64
+from gpunum._numpy.arguments import xp
 from gpunum._numpy.ufuncs import cast
 from gpunum._trace.context import number_of
 
@@ -19,16 +18,16 @@ class Bounds(NamedTuple):
 
 
 class _Known(NamedTuple):
-    root: weakref.ref[Any]
+    root: weakref.ref[Value]
     version: int
-    of_views: dict[Any, Bounds]
+    of_views: dict[object, Bounds]
     """None stands for all of the memory."""
 
 
 _KNOWN: dict[int, _Known] = {}
 
 
-def _views_of(value: Any) -> dict[Any, Bounds]:
+def _views_of(value: Value) -> dict[object, Bounds]:
     root, version = value if value._base is None else value._base, value._version
     if version < 0:
         return {}
@@ -38,31 +37,31 @@ def _views_of(value: Any) -> dict[Any, Bounds]:
     return _KNOWN[key].of_views
 
 
-def _layout(value: Any) -> Any:
+def _layout(value: Value) -> object:
     return value._offset, value.shape, value.strides
 
 
-def note(value: Any, low: int, high: int) -> Any:
+def note(value: Value, low: int, high: int) -> Value:
     """For a new array, whose elements need not reach either end."""
     if isinstance(value, Value) and value._base is None:
         _views_of(value)[None] = Bounds(low, high)
     return value
 
 
-def remember(value: Any, found: Bounds) -> Bounds:
+def remember(value: Value, found: Bounds) -> Bounds:
     _views_of(value)[_layout(value)] = found
     return found
 
 
-def known(value: Any) -> Bounds | None:
+def known(value: Value) -> Bounds | None:
     of_views = _views_of(value)
     return of_views.get(_layout(value)) or of_views.get(None)
 
 
-def measure(value: Any) -> Bounds:
+def measure(value: Value) -> Bounds:
     """It waits for the numbers. `high` is the greatest, and `low` the least if that is negative."""
-    found = Bounds(0, number_of(np.max(cast(cast(value, INT64), UINT64))))
+    found = Bounds(0, number_of(xp.max(cast(cast(value, INT64), UINT64))))
     if found.high >= 2**63:  # so one pass is enough where none is negative
-        ends = np.min(cast(value, INT64)), np.max(cast(value, INT64))
+        ends = xp.min(cast(value, INT64)), xp.max(cast(value, INT64))
         found = Bounds(*map(number_of, ends))
     return remember(value, found)

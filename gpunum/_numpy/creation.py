@@ -1,41 +1,32 @@
-"""Arrays that a fused function makes. NumPy's protocols do not see these functions, so the user's
-code is given these in their place, as reach.py describes."""
+"""New arrays: filled ones, ranges, grids and triangles."""
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-import types
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from gpunum._core import Value, current_trace
-from gpunum._interop.handover import hand_over
-from gpunum._ir.nodes import FLOAT64, INT64
-from gpunum._numpy import joins, rewrites, views, writes
-from gpunum._numpy.ufuncs import where
-from gpunum._trace.containers import can_stand_for, holds_value, is_traceable, map_items, resolved
-from gpunum._trace.context import current, lift, real, unsupported
+from gpunum._core import Value
+from gpunum._ir.index_maps import Shape
+from gpunum._ir.nodes import FLOAT64, INT64, DType
+from gpunum._numpy import joins, views, writes
+from gpunum._numpy.arguments import Order, as_shape
+from gpunum._numpy.registry import family, rule
+from gpunum._numpy.ufuncs import cast, where
+from gpunum._trace.containers import can_stand_for, holds_value, map_items, resolved
+from gpunum._trace.context import asked_for, current, lift, real, unsupported
+from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import OWNED, READ
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from gpunum._core import Trace
 
 FEW = 1 << 16  # elements, which NumPy makes sooner than a kernel would
 BOOKKEEPING = 64  # so few integers in a literal are shapes or indices, and stay NumPy's
 
 
-def recording() -> Trace | None:
-    trace = current_trace()
-    is_ours = trace is not None and trace.has_segments and trace.is_here and not trace.is_handing
-    return trace if is_ours else None
-
-
-def _adopt(made: Any) -> Any:
+def adopt(made: object) -> object:
     """For what NumPy has just made."""
     if type(made) is not np.ndarray:
         return made
@@ -44,220 +35,215 @@ def _adopt(made: Any) -> Any:
     return current().array(made, OWNED)
 
 
-def _in_numpy(function: Any, *arguments: Any, **keywords: Any) -> Any:
+def _in_numpy(function: Callable[..., object], /, *arguments: object, **keywords: object) -> Any:
     """For a function whose arguments are numbers."""
     given, named = map_items(
         lambda x: real(x, READ) if isinstance(x, Value) else x, (arguments, keywords)
     )
-    return map_items(_adopt, function(*given, **named))
+    return map_items(adopt, function(*given, **named))
 
 
-def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
-    shape = views.as_shape(shape)
-    dtype = np.dtype(lift(fill_value).dtype if dtype is None else dtype)
-    if order not in ("C", "F") or not dtype.isnative:
+for _function in (np.logspace, np.geomspace, np.fft.fftfreq, np.fft.rfftfreq):
+    rule(_function, is_hidden=True)(partial(_in_numpy, _function))
+
+
+@rule(np.full, is_hidden=True)
+def full(shape: Shape, fill_value: object, dtype: DType | None = None, order: Order = "C") -> Value:
+    if order not in ("C", "F"):
         raise unsupported(f"order={order!r}")
+    dtype = lift(fill_value).dtype if dtype is None else dtype
     return joins.filled(shape, fill_value, dtype, range(len(shape))[:: 1 if order == "C" else -1])
 
 
-def _filled(filling: int, shape: Any, dtype: Any = None, order: Any = "C") -> Any:
-    return _full(shape, filling, np.dtype(dtype), order)
+@family("zeros empty ones ndarray", is_hidden=True)
+def _filled(name: str, shape: Shape, dtype: DType = FLOAT64, order: Order = "C") -> Value:
+    return full(shape, int(name == "ones"), dtype, order)
 
 
-def _like(function: Any, prototype: Any, *arguments: Any, **keywords: Any) -> Any:
-    if type(prototype) is np.ndarray and is_traceable(prototype):
-        prototype = _full(prototype.shape, 0, prototype.dtype, "F" if prototype.flags.fnc else "C")
-    return function(prototype, *arguments, **keywords)
+@rule(np.full_like)
+def _full_like(
+    a: Value,
+    fill_value: object,
+    dtype: DType | None = None,
+    order: Order = "K",
+    *,
+    shape: Shape | None = None,
+) -> Value:
+    shape = a.shape if shape is None else shape
+    plain = range(len(shape))[:: -1 if order == "F" else 1]
+    axes = views.axes_in(a, order) if len(shape) == a.ndim else plain
+    return joins.filled(shape, fill_value, a.dtype if dtype is None else dtype, axes)
 
 
-def _nested(items: Any, dtype: Any) -> Any:
+@family("zeros_like empty_like ones_like")
+def _filled_like(
+    name: str,
+    a: Value,
+    dtype: DType | None = None,
+    order: Order = "K",
+    *,
+    shape: Shape | None = None,
+) -> Value:
+    return _full_like(a, int(name == "ones_like"), dtype, order, shape=shape)
+
+
+@rule(np.imag, is_untraced=lambda val: val.dtype.kind == "c")
+def _imag(val: Any) -> object:
+    if val.dtype.kind == "c":
+        return val._part(True)
+    zeros = _full_like(val, 0, order="A")
+    return zeros._view(0, zeros.shape, zeros.strides, True) if val.ndim else zeros[()]
+
+
+def _nested(items: object, dtype: DType | None) -> Value:
     if not isinstance(items, list | tuple):
-        return lift(items) if dtype is None else writes.assigned(items, np.dtype(dtype))
+        return lift(items) if dtype is None else writes.assigned(items, dtype)
     can_wait = not current().is_dry and current().symbols is None
     if can_wait and len(items) > joins.MANY and np.ndim(items[0]) == 0:
-        return _in_numpy(np.array, items, dtype)
+        return lift(_in_numpy(np.array, items, dtype))
     return joins.stack([_nested(each, dtype) for each in items], dtype=dtype, casting="unsafe")
 
 
+@rule(np.array, is_hidden=True)
 def _array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
-) -> Any:
-    object = resolved(object)
-    if copy is False and holds_value(object):
-        raise unsupported("copy=False")
-    if isinstance(object, Value):
-        source = lift(object)
-        source = views.copy(source) if source._is_scalar else source
-        dtype = source.dtype if dtype is None else dtype
-        made = views.astype(source, dtype, order or "K", copy=bool(copy))
-    elif holds_value(object):
-        made = views.copy(_nested(object, dtype), "F" if order == "F" else "C")
-    else:
-        made = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
+    object: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: Order | None = "K",
+    ndmin: int = 0,
+) -> object:
+    if not holds_value(object := resolved(object)):
+        how: dict[str, Any] = {"dtype": dtype, "copy": copy, "order": order, "ndmin": ndmin}
+        made = np.array(object, **how)
         is_new = copy or isinstance(object, list | tuple)
         is_numbers = made.dtype.kind in "fc" or made.size > BOOKKEEPING
-        return _adopt(made) if is_new and is_numbers and can_stand_for(made) else made
-    if made.ndim < ndmin:
-        return views.reshape(made, (1,) * (ndmin - made.ndim) + made.shape)
-    return made
+        return adopt(made) if is_new and is_numbers and can_stand_for(made) else made
+    if copy is False:
+        raise unsupported("copy=False")
+    asked = None if dtype is None else asked_for(dtype)
+    if not isinstance(object, Value):
+        return views.at_least(ndmin, views.copy(_nested(object, asked), "CF"[order == "F"]))
+    source = lift(object)
+    source = views.copy(source) if source._is_scalar else source
+    asked = source.dtype if asked is None else asked
+    return views.at_least(ndmin, views.astype(source, asked, order or "K", copy=bool(copy)))
 
 
-def _asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+@family("asarray asanyarray", is_hidden=True)
+def _asarray(
+    name: str,
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: Order | None = None,
+    *,
+    copy: bool | None = None,
+) -> object:
+    if name == "asanyarray" and not isinstance(a, Value) and isinstance(a, np.ndarray):
+        return getattr(np, name)(a, dtype, order, copy=copy)
     return _array(a, dtype, copy=copy, order=order)
 
 
-def _asanyarray(a: Any, *arguments: Any, **keywords: Any) -> Any:
-    is_subclass = not isinstance(a, Value) and isinstance(a, np.ndarray)
-    return (np.asanyarray if is_subclass else _asarray)(a, *arguments, **keywords)
+@family("ascontiguousarray asfortranarray", is_hidden=True)
+def _contiguous(name: str, a: object, dtype: DTypeLike | None = None) -> object:
+    return _array(a, dtype, copy=None, order="CF"["fortran" in name], ndmin=1)
 
 
-def _contiguous(order: str, a: Any, dtype: Any = None) -> Any:
-    return _array(a, dtype, copy=None, order=order, ndmin=1)
+def _are_numbers(*things: object) -> bool:
+    return all((type(x) is int or type(x) is float) and abs(x) < 2**52 for x in things)
 
 
-def _are_numbers(*things: Any) -> bool:
-    return all(type(each) in (int, float) and abs(each) < 2**52 for each in things)
-
-
-def _arange(*limits: Any, **keywords: Any) -> Any:
+@rule(np.arange, is_hidden=True)
+def _arange(*limits: Any, **keywords: Any) -> object:
     if 1 <= len(limits) <= 3 and _are_numbers(*limits) and keywords.keys() <= {"dtype"}:
-        start, stop, step = (0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3]
-        length = math.ceil((stop - start) / step) if step else 0
-        own = np.result_type(*limits)
-        dtype = np.dtype(keywords.get("dtype") or own)
+        start, stop, spacing = (0, *limits, 1) if len(limits) == 1 else (*limits, 1)[:3]
+        length = math.ceil((stop - start) / spacing) if spacing else 0
+        own, asked = np.result_type(*limits), keywords.get("dtype")
+        dtype = own if asked is None else asked_for(asked)
         trace = current()
         if length <= FEW and dtype == INT64 and trace.arrays and not trace.may_write:
             return np.arange(*limits, **keywords)  # a formula's indices cost its kernel less so
         if length > FEW and own == INT64 and (dtype.kind in "iu" or dtype == FLOAT64):
-            np.arange(start, start + 2 * step, step, dtype=dtype)  # it may not hold the first two
-            return views.astype(start + joins.iota(length) * step, dtype)
+            np.arange(
+                start, start + 2 * spacing, spacing, dtype=dtype
+            )  # it may not hold the first two
+            return views.astype(start + joins.iota(length) * spacing, dtype)
         if length > FEW and dtype == FLOAT64:
-            index, second = joins.iota(length), float(start + step)
+            index, second = joins.iota(length), float(start + spacing)
             later = where(index == 1, second, float(start) + index * (second - start))
             return views.copy(where(index == 0, float(start), later))
     return _in_numpy(np.arange, *limits, **keywords)
 
 
+@rule(np.linspace, is_hidden=True)
 def _linspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *more: Any, **keywords: Any
-) -> Any:
-    is_usual = not more and not keywords and _are_numbers(start, stop) and operator.index(num) > FEW
-    if not is_usual or not (step := (float(stop) - float(start)) / (num - bool(endpoint))):
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, *more: object, **keywords: object
+) -> object:
+    is_usual = not more and not keywords and _are_numbers(start, stop) and num > FEW
+    if not is_usual or not (spacing := (float(stop) - float(start)) / (num - endpoint)):
         return _in_numpy(np.linspace, start, stop, num, endpoint, *more, **keywords)
     index = joins.iota(num)
-    points = index * step + float(start)
+    points = index * spacing + float(start)
     return views.copy(where(index == num - 1, float(stop), points)) if endpoint else points
 
 
-def _eye(N: int, M: Any = None, k: int = 0, dtype: Any = float, order: Any = "C") -> Any:
-    rows, columns = views.as_shape((N, N if M is None else M))
-    if order not in ("C", "F"):
-        raise unsupported(f"order={order!r}")
-    if min(rows, columns) < 0:
-        raise ValueError("negative dimensions are not allowed")
-    on_diagonal = views.reshape(joins.iota(rows), (rows, 1)) + operator.index(k) == joins.iota(
-        columns
-    )
-    return views.astype(on_diagonal, np.dtype(dtype), order)
+def lines(shape: Shape, dtype: DType) -> list[Value]:
+    """The indices along each axis."""
+    return [views.astype(joins.iota(length), dtype) for length in shape]
 
 
-def _indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    if np.dtype(dtype).kind == "b":
-        raise unsupported("np.indices of bools")
-    lines = [views.astype(joins.iota(length), dtype) for length in views.as_shape(dimensions)]
-    grids = joins.meshgrid(*lines, sparse=sparse, indexing="ij")
+@rule(np.indices, is_hidden=True)
+def _indices(dimensions: object, dtype: DType = INT64, sparse: bool = False) -> object:
+    if dtype.kind == "b" or not isinstance(dimensions, tuple | list) or not dimensions:
+        raise unsupported("this form of np.indices")
+    grids = joins.meshgrid(*lines(as_shape(dimensions), dtype), sparse=sparse, indexing="ij")
     return grids if sparse else joins.stack(grids)
 
 
-def _fromfunction(function: Any, shape: Any, *, dtype: Any = float, **keywords: Any) -> Any:
-    if recording() is None or not is_traceable(np.empty(0, dtype)):
-        return np.fromfunction(function, shape, dtype=dtype, **keywords)
-    lines = [views.astype(joins.iota(length), dtype) for length in views.as_shape(shape)]
-    return function(*joins.meshgrid(*lines, indexing="ij"), **keywords)
-
-
-def _grid(is_open: bool, key: Any) -> Any:
+def _grid(name: str, key: object) -> object:
     lines = _in_numpy(np.ogrid.__getitem__, key)
-    if is_open or not isinstance(key, tuple):
+    if name == "ogrid" or not isinstance(key, tuple):
         return lines
     return joins.stack(joins.meshgrid(*lines, indexing="ij"))
 
 
-def _stand_in(name: str, original: Any, traced: Callable[..., Any]) -> Callable[..., Any]:
-    def create(*arguments: Any, **keywords: Any) -> Any:
-        trace = recording()
-        if trace is None:
-            return original(*arguments, **keywords)
-        if not trace.is_direct:
-            trace.step(0)
-            try:
-                return traced(*arguments, **keywords)
-            except (TypeError, AttributeError):
-                return hand_over(trace, f"np.{name}", original, arguments, keywords, ())
-        made = original(*arguments, **keywords)
-        is_large = type(made) is np.ndarray and made.size > FEW and can_stand_for(made)
-        return _adopt(made) if is_large and "array" not in name else made
-
-    return functools.update_wrapper(create, original, updated=())
+for _name in ("mgrid", "ogrid"):
+    rule(f"np.{_name}", is_hidden=True)(partial(_grid, _name))
 
 
-class _Grid:
-    def __init__(self, name: str) -> None:
-        traced = functools.partial(_grid, name == "ogrid")
-        self._make = _stand_in(name, getattr(np, name).__getitem__, traced)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._make(key)
+def _above_diagonal(rows: int, columns: int) -> Value:
+    """How far each element is."""
+    return joins.iota(columns) - views.reshape(joins.iota(rows), (rows, 1))
 
 
-_TRACED: dict[str, Callable[..., Any]] = {
-    "zeros": functools.partial(_filled, 0),
-    "empty": functools.partial(_filled, 0),
-    "ones": functools.partial(_filled, 1),
-    "full": _full,
-    **{
-        name: functools.partial(_like, getattr(np, name))
-        for name in ("zeros_like", "empty_like", "ones_like", "full_like")
-    },
-    "array": _array,
-    "asarray": _asarray,
-    "asanyarray": _asanyarray,
-    "ascontiguousarray": functools.partial(_contiguous, "C"),
-    "asfortranarray": functools.partial(_contiguous, "F"),
-    "arange": _arange,
-    "linspace": _linspace,
-    "logspace": functools.partial(_in_numpy, np.logspace),
-    "geomspace": functools.partial(_in_numpy, np.geomspace),
-    "eye": _eye,
-    "identity": lambda n, dtype=None: _eye(n, dtype=dtype),
-    "indices": _indices,
-    "meshgrid": joins.meshgrid,
-}
-CREATORS: dict[str, Any] = {
-    **{name: _stand_in(name, getattr(np, name), traced) for name, traced in _TRACED.items()},
-    "fromfunction": _fromfunction,
-    "mgrid": _Grid("mgrid"),
-    "ogrid": _Grid("ogrid"),
-}
-_ELSEWHERE: dict[tuple[str, str], Callable[..., Any]] = {
-    ("numpy.fft", "fftfreq"): _in_numpy,
-    ("numpy.fft", "rfftfreq"): _in_numpy,
-    ("scipy.special._logsumexp", "logsumexp"): rewrites.logsumexp,
-}
-NAMES_ELSEWHERE = {name for _, name in _ELSEWHERE}
+@rule(np.eye, is_hidden=True)
+def _eye(
+    N: int, M: int | None = None, k: int = 0, dtype: DType = FLOAT64, order: Order = "C"
+) -> Value:
+    if order not in ("C", "F") or min(N, M or 0) < 0:
+        raise unsupported("this form of np.eye")
+    return views.astype(_above_diagonal(N, N if M is None else M) == k, dtype, order)
 
 
-@functools.cache
-def _stand_in_elsewhere(original: Any, traced: Callable[..., Any]) -> Any:
-    return _stand_in(original.__name__, original, functools.partial(traced, original))
+@rule(np.identity, is_hidden=True)
+def _identity(n: int, dtype: DType = FLOAT64) -> Value:
+    return _eye(n, dtype=dtype)
 
 
-def stand_in_for(thing: Any) -> Any:
-    """For a function of a module other than `np` itself that no protocol sees; or None."""
-    name = getattr(thing, "__name__", None) if isinstance(thing, types.FunctionType) else None
-    traced = _ELSEWHERE.get((thing.__module__, name)) if name else None
-    return traced and _stand_in_elsewhere(thing, traced)
+@rule(np.diag, needs_segments=True)
+def _diag(v: Value, k: int = 0) -> Value:
+    if v.ndim not in (1, 2):
+        raise ValueError("Input must be 1- or 2-d.")
+    if v.ndim == 2:
+        return views.diagonal(v, k)
+    line = joins.concatenate([v, joins.filled((abs(k),), 0, v.dtype)]) if k else v
+    is_on_it = _above_diagonal(len(line), len(line)) == k
+    return views.copy(where(is_on_it, line[:, None] if k >= 0 else line, cast(0, v.dtype)), "C")
 
 
-# For code that only calls the class, and never tests for it.
-NDARRAY = _stand_in("ndarray", np.ndarray, functools.partial(_filled, 0))
+@family("triu tril", needs_segments=True)
+def _triangle(name: str, m: Value, k: int = 0) -> Value:
+    if not m.ndim:
+        raise Unsupported("a triangle needs an array with a dimension")
+    distances = _above_diagonal(m.shape[-min(m.ndim, 2)], m.shape[-1])
+    return where(distances >= k if name == "triu" else distances <= k, m, cast(0, m.dtype))

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import math
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from gpunum._ir.nodes import FLOAT64, INT64, UINT64
-from gpunum._numpy import direct, indexing, indirect, ufuncs, views, writes
-from gpunum._numpy.ufuncs import cast, where
-from gpunum._trace.context import asked_for, lift, unsupported
+from gpunum._core import Value
+from gpunum._ir.nodes import BOOL, FLOAT64, INT64, UINT64
+from gpunum._numpy import indexing, indirect, ufuncs, views, writes
+from gpunum._numpy.arguments import Operand, Out, xp
+from gpunum._numpy.registry import RULES, need_segments, rule
+from gpunum._numpy.ufuncs import cast, inexact, paired, where
+from gpunum._trace.context import number_of, unsupported
+from gpunum._trace.errors import Unsupported
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
-
-def _where(condition: Any, *choices: Any) -> Any:
+@rule(np.where, needs_segments=lambda *given: len(given) == 1)
+def _where(condition: Value, *choices: Operand) -> object:
     if not choices:
-        direct.need_segments("np.where(condition) without x and y", condition)
+        need_segments("np.where(condition) without x and y", condition)
         return indexing.nonzero(condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
@@ -27,61 +29,74 @@ def _where(condition: Any, *choices: Any) -> Any:
     return chosen if chosen.ndim else views.copy(chosen)  # an array, even with no dimensions
 
 
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+@rule(np.select)
+def _select(
+    condlist: Sequence[Value], choicelist: Sequence[Operand], default: Operand = 0
+) -> Value:
     if len(condlist) != len(choicelist) or len(condlist) == 0:
         raise ValueError("select needs as many choices as conditions, and at least one")
-    *choices, result = map(ufuncs.weak_or_lifted, [*choicelist, default])
-    dtype = ufuncs.result_type(*choices, result)
-    if type(result) is int:  # whether it must fit is NumPy's to say
-        result = np.select([np.zeros(1, bool)], [np.zeros(1, dtype)], result)[0]
-    result = writes.assigned(result, dtype)
-    for condition, choice in reversed(list(zip(map(lift, condlist), choices, strict=True))):
-        if not writes.is_mask(condition):
-            raise TypeError(f"select's conditions must be of dtype bool, not {condition.dtype}")
+    dtype = ufuncs.result_type(*choicelist, default)
+    if type(default) is int:  # whether it must fit is NumPy's to say
+        default = np.select([np.zeros(1, bool)], [np.zeros(1, dtype)], default)[0]
+    result = writes.assigned(default, dtype)
+    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+        if condition.dtype != BOOL:
+            raise Unsupported(f"select's conditions must be of dtype bool, not {condition.dtype}")
         result = where(condition, choice, result)
     return views.copy(result, "C")
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    a = lift(a)
+@rule(np.clip, "x.clip", out="ufunc")
+def _clip(
+    a: Value,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Value:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if a.dtype.kind in "iu":  # a Python integer beyond the dtype is no bound
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
-    bounds = [ufuncs.weak_or_lifted(bound) for bound in (low, high) if bound is not None]
-    a = cast(a, ufuncs.result_type(a.dtype, *bounds))
-    a = a if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
+    a = cast(a, ufuncs.result_type(a.dtype, *(x for x in (low, high) if x is not None)))
+    a = a if low is None else xp.maximum(a, low)
+    return a if high is None else xp.minimum(a, high)
 
 
-def _round(a: Any, decimals: int = 0) -> Any:
-    a = lift(a)
+@rule(np.round, np.around, out="no")
+def _round(a: Value, decimals: int = 0, *, out: Out | None = None) -> Value:
+    if out is not None and out.dtype.kind not in "fc":  # NumPy scales its numbers in there
+        raise unsupported(f"np.round with an out of {out.dtype}")
     if a.dtype.kind == "c":
-        return ufuncs.paired(_round(a.real, decimals), _round(a.imag, decimals), a.dtype)
-    if writes.is_mask(a) and decimals:
+        return paired(_round(a.real, decimals), _round(a.imag, decimals), a.dtype)
+    if a.dtype == BOOL and decimals:
         raise unsupported("np.round of bools to some decimals")
-    if a.dtype.kind != "f" and decimals >= 0:
-        return np.rint(a) if writes.is_mask(a) else cast(a, a.dtype)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return cast(a, a.dtype)
     if decimals == 0:
-        return np.rint(a)
+        return xp.rint(a)
     scale = math.prod([10.0] * min(abs(decimals), 400))  # rounded as NumPy's is
-    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+    rounded = xp.rint(a * scale) / scale if decimals > 0 else xp.rint(a / scale) * scale
     return rounded._copy(a.dtype, views.axes_in(a, "A"), True)
 
 
-def _imag(val: Any) -> Any:
-    if val.dtype.kind == "c":
-        return val._part(True)
-    zeros = _full_like(val, 0, order="A")
-    return zeros._view(0, zeros.shape, zeros.strides, True) if val.ndim else zeros[()]
+@rule(np.sinc)
+def _sinc(x: Value) -> Value:
+    angle = np.pi * cast(x, x.dtype)
+    return where(angle == 0, 1, xp.sin(angle) / angle)
 
 
-def _sinc(x: Any) -> Any:
-    angle = np.pi * cast(x, lift(x).dtype)
-    return where(angle == 0, 1, np.sin(angle) / angle)
+@rule(np.angle)
+def _angle(z: Value, deg: bool = False) -> Value:
+    angle = xp.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+    return angle * (180 / math.pi) if deg else angle
 
 
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+@rule(np.interp)
+def _interp(
+    x: Value, xp: Value, fp: Value, left: Operand | None = None, right: Operand | None = None
+) -> Value:
     if any(map(np.iscomplexobj, (x, xp, fp))):
         raise unsupported("np.interp of complex numbers")
     x, xp, fp = (cast(each, FLOAT64) for each in (x, xp, fp))
@@ -95,38 +110,45 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     )
     del addresses  # they mean nothing once the segment has ended
     y = y if left is None else where(x < xp[0], left, y)
-    return (y if right is None else where(x > xp[-1], right, y)).copy()
+    return views.astype(y if right is None else where(x > xp[-1], right, y), y.dtype, "C")
 
 
-def _full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
-) -> Any:
-    dtype = a.dtype if dtype is None else asked_for(dtype)
-    shape = a.shape if shape is None else views.as_shape(shape)
-    filled = views.broadcast_to(writes.copied(fill_value, dtype, len(shape)), shape)
-    if filled.ndim == a.ndim:
-        return filled._copy(dtype, views.axes_in(a, order), False)
-    return views.copy(filled, "F" if order == "F" else "C")
+@rule(np.isclose)
+def _isclose(
+    a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
+) -> Value:
+    b = inexact(b) if isinstance(b, Value) else b + 0.0
+    size: Any = abs(b)
+    is_close = (xp.less_equal(abs(a - b), atol + rtol * size) & xp.isfinite(b)) | (a == b)
+    return is_close | (xp.isnan(a) & xp.isnan(b)) if equal_nan else is_close
 
 
-def _filled_like(
-    filling: int, a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
-) -> Any:
-    return _full_like(a, filling, dtype, order, shape=shape)
+@rule(np.allclose, needs_segments=True)
+def _allclose(*arguments: object, **keywords: object) -> bool:
+    return bool(number_of(xp.all(RULES[np.isclose].result(arguments, keywords))))
 
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.where: _where,
-    np.select: _select,
-    np.clip: _clip,
-    np.round: _round,
-    np.around: _round,
-    np.sinc: _sinc,
-    np.interp: _interp,
-    np.imag: _imag,
-    np.full_like: _full_like,
-    np.zeros_like: partial(_filled_like, 0),
-    np.empty_like: partial(_filled_like, 0),
-    np.ones_like: partial(_filled_like, 1),
-    np.result_type: ufuncs.result_type,
-}
+@rule(np.array_equal, needs_segments=True)
+def _array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> bool:
+    if a1.shape != a2.shape:
+        return False
+    is_equal = (a1 == a2) | (xp.isnan(a1) & xp.isnan(a2)) if equal_nan else a1 == a2
+    return bool(number_of(xp.all(is_equal)))
+
+
+@rule(np.nan_to_num)
+def _nan_to_num(
+    x: Value, copy: bool = True, nan: object = 0.0, posinf: object = None, neginf: object = None
+) -> Value:
+    def finite(part: Value) -> Value:
+        largest = np.finfo(part.dtype).max
+        high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+        stand_ins = [writes.assigned(each, part.dtype) for each in (nan, high, low)]
+        infinite = where(part > 0, *stand_ins[1:])
+        return where(xp.isnan(part), stand_ins[0], where(xp.isinf(part), infinite, part))
+
+    if not copy:
+        raise unsupported("np.nan_to_num with copy=False", "Assign its result.")
+    if x.dtype.kind == "c":
+        return paired(finite(x.real), finite(x.imag), x.dtype)
+    return finite(x) if x.dtype.kind == "f" else cast(x, x.dtype)

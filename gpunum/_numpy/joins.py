@@ -1,62 +1,65 @@
-"""Arrays that are made of others: concatenations, pads, tiles and repeats."""
+"""Arrays that are made of others: concatenations, pads, rolls, tiles and repeats."""
 
 from __future__ import annotations
 
-import operator
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, NDArray
 
 from gpunum._core import Value
-from gpunum._ir.index_maps import packed_strides
-from gpunum._ir.nodes import INT64, Iota
+from gpunum._ir.index_maps import Shape, packed_strides
+from gpunum._ir.nodes import INT64, DType, Iota, Roll
 from gpunum._numpy import views, writes
-from gpunum._trace.context import asked_for, current, lift, unsupported
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from gpunum._ir.index_maps import Shape
+from gpunum._numpy.arguments import Axis, AxisList, Out
+from gpunum._numpy.registry import family, rule
+from gpunum._trace.context import current, lift, unsupported
+from gpunum._trace.errors import Unsupported, ask
 
 MANY = 64  # parts, past which their places become parameters, as in a loop of the user's
 
 
-def filled(shape: Any, value: Any, dtype: Any, order: Sequence[int] | None = None) -> Any:
-    dtype = asked_for(dtype)
+def filled(
+    shape: Sequence[int], value: object, dtype: DType, order: Sequence[int] | None = None
+) -> Value:
     is_usual = type(value) is int and value in (0, 1) and dtype.kind != "c"
     if is_usual and min(shape, default=0) >= 0:
-        return (
-            current()
-            .scalar(value, dtype)
-            ._view(0, shape, [0] * len(shape))
-            ._copy(dtype, order, False)
-        )
-    return views.broadcast_to(writes.copied(value, dtype, len(shape)), shape)._copy(
-        dtype, order, False
-    )
+        spread = current().scalar(value, dtype)._view(0, shape, [0] * len(shape))
+    else:
+        spread = views.broadcast_to(writes.copied(value, dtype, len(shape)), tuple(shape))
+    return spread._copy(dtype, order, False)
 
 
-def iota(length: int) -> Any:
+def iota(length: int) -> Value:
     return current().add(Iota(), INT64, (length,), ())
 
 
-def _span(array: Any, axis: int, start: int, length: int, step: int = 1) -> Any:
+def _span(array: Value, axis: int, start: int, length: int, way: int = 1) -> Value:
     shape, strides = list(array.shape), list(array.strides)
     offset = start * strides[axis] if length else 0
-    shape[axis], strides[axis] = length, step * strides[axis]
+    shape[axis], strides[axis] = length, way * strides[axis]
     return array._view(offset, shape, strides)
 
 
-def _concatenate_along(axis: int, *arrays: Any) -> Any:
+def _concatenate_along(axis: int, *arrays: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate(arrays, axis)
 
 
+@rule(np.concatenate, needs_segments=True, out="no")
 def concatenate(
-    arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    parts = [lift(each) if axis is not None else views.ravel(each) for each in arrays]
+    arrays: Sequence[Value],
+    axis: Axis | None = 0,
+    *,
+    out: Out | None = None,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+) -> Value:
+    if out is not None and dtype is not None:
+        raise Unsupported("a join takes `out` or `dtype`, but not both")
+    parts = arrays if axis is not None else list(map(views.ravel, arrays))
     if not parts or not parts[0].ndim:
         raise unsupported("a concatenation of nothing, or of scalars")
     axis = normalize_axis_index(axis or 0, parts[0].ndim)
@@ -65,9 +68,9 @@ def concatenate(
             "all the input array dimensions except for the concatenation axis must match exactly"
         )
     dtypes = {each.dtype for each in parts}
-    dtype = np.result_type(*dtypes) if dtype is None else dtype
-    for each in dtypes:
-        views.check_cast(each, dtype, casting)
+    dtype = out.dtype if out is not None else np.result_type(*dtypes) if dtype is None else dtype
+    for own in dtypes:
+        views.check_cast(own, dtype, casting)
     shape = list(parts[0].shape)
     shape[axis] = sum(each.shape[axis] for each in parts)
     joined = filled(shape, 0, dtype)
@@ -84,54 +87,53 @@ def concatenate(
     return joined
 
 
-def stack(arrays: Any, axis: int = 0, **keywords: Any) -> Any:
-    parts = list(map(lift, arrays))
-    if len({each.shape for each in parts}) != 1:
+@rule(np.stack, needs_segments=True, out="no")
+def stack(
+    arrays: Sequence[Value],
+    axis: Axis = 0,
+    *,
+    out: Out | None = None,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+) -> Value:
+    if len({each.shape for each in arrays}) != 1:
         raise ValueError("all input arrays must have the same shape, and there must be one")
-    axis = normalize_axis_index(axis, parts[0].ndim + 1)
-    shape = (*parts[0].shape[:axis], 1, *parts[0].shape[axis:])
-    return concatenate([views.reshape(each, shape) for each in parts], axis, **keywords)
+    axis = normalize_axis_index(axis, arrays[0].ndim + 1)
+    shape = (*arrays[0].shape[:axis], 1, *arrays[0].shape[axis:])
+    parts = [views.reshape(each, shape) for each in arrays]
+    return concatenate(parts, axis, out=out, dtype=dtype, casting=casting)
 
 
-def _with_rank(thing: Any, rank: int) -> Any:
-    array = lift(thing)
-    return views.reshape(array, (1,) * (rank - array.ndim) + array.shape)
+@family("hstack vstack dstack column_stack", needs_segments=True)
+def _stack_along(
+    name: str, tup: Sequence[Value], *, dtype: DType | None = None, casting: str = "same_kind"
+) -> Value:
+    if name == "dstack":
+        parts, axis = list(map(views.at_least_3d, tup)), 2
+    elif name == "column_stack":
+        parts, axis = [x if x.ndim > 1 else views.reshape(x, (x.size, 1)) for x in tup], 1
+    else:
+        parts = [views.at_least(1 + (name == "vstack"), each) for each in tup]
+        axis = int(name == "hstack" and parts[0].ndim > 1)
+    return concatenate(parts, axis, dtype=dtype, casting=casting)
 
 
-def _hstack(tup: Any, **keywords: Any) -> Any:
-    parts = [_with_rank(each, 1) for each in tup]
-    return concatenate(parts, min(parts[0].ndim - 1, 1), **keywords)
-
-
-def _vstack(tup: Any, **keywords: Any) -> Any:
-    return concatenate([_with_rank(each, 2) for each in tup], 0, **keywords)
-
-
-def _dstack(tup: Any) -> Any:
-    parts = [_with_rank(each, 2) for each in tup]
-    return concatenate([x if x.ndim > 2 else views.reshape(x, (*x.shape, 1)) for x in parts], 2)
-
-
-def _column_stack(tup: Any) -> Any:
-    parts = list(map(lift, tup))
-    return concatenate([x if x.ndim > 1 else views.reshape(x, (x.size, 1)) for x in parts], 1)
-
-
-def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+@rule(np.append, needs_segments=True)
+def _append(arr: Value, values: Value, axis: Axis | None = None) -> Value:
     return concatenate([arr, values], axis)
 
 
-def _widths(pad_width: Any, rank: int) -> list[list[int]]:
+def _widths(pad_width: ArrayLike, rank: int) -> list[Shape]:
     if type(pad_width) is int and pad_width >= 0:
-        return [[pad_width, pad_width]] * rank
+        return [(pad_width, pad_width)] * rank
     widths = np.asarray(pad_width)
     if widths.dtype.kind != "i" or widths.ndim > 2 or widths.min() < 0:
         raise unsupported("this pad_width")
-    return np.broadcast_to(widths, (rank, 2)).tolist()  # type: ignore[no-any-return]
+    return list(map(tuple, np.broadcast_to(widths, (rank, 2)).tolist()))
 
 
 def _borders(mode: str, before: int, length: int, after: int) -> list[tuple[int, int]]:
-    """Where each of the two borders is read from in the padded axis, and with what step."""
+    """Where each of the two borders is read from in the padded axis, and which way."""
     last = before + length - 1
     if mode != "edge" and max(before, after) > length - (mode == "reflect"):
         raise unsupported("a pad that is wider than its array")
@@ -151,70 +153,95 @@ def _border_plan(shape: Shape, itemsize: int, width: int) -> tuple[Shape, Shape,
     return padded, (0,) * len(shape), width * sum(strides), strides
 
 
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
-    """A solver may add a border of zeros at every step, so that takes the shortest way."""
-    trace = current()
-    is_usual = type(pad_width) is int and mode == "constant" and constant_values is None
-    if is_usual and isinstance(array, Value) and array._trace is trace and pad_width >= 0:
-        shape, dtype = array.shape, array.dtype
-        if shape and array.size and dtype.kind != "c" and array._order == tuple(range(len(shape))):
-            outer, repeated, start, strides = _border_plan(shape, dtype.itemsize, pad_width)
-            padded = trace.scalar(0, dtype)._view(0, outer, repeated)._copy(dtype, None, False)
-            if padded._view(start, shape, strides)._write(array):
-                return padded
-    return _any_pad(lift(array), pad_width, mode, constant_values)
-
-
-def _any_pad(array: Any, pad_width: Any, mode: Any, constant_values: Any) -> Any:
+@rule(np.pad, needs_segments=True)
+def _pad(
+    array: Value,
+    pad_width: ArrayLike,
+    mode: str = "constant",
+    *,
+    constant_values: object = ...,
+) -> Value:
+    """A solver may add a border of zeros in every round, so that takes the shortest way."""
+    shape, dtype = array.shape, array.dtype
+    is_zeros = mode == "constant" and constant_values is ... and dtype.kind != "c"
+    is_usual = is_zeros and shape and array.size and array._order == tuple(range(len(shape)))
+    if is_usual and type(pad_width) is int and pad_width >= 0:
+        outer, repeated, start, strides = _border_plan(shape, dtype.itemsize, pad_width)
+        padded = current().scalar(0, dtype)._view(0, outer, repeated)._copy(dtype, None, False)
+        if padded._view(start, shape, strides)._write(array):
+            return padded
     modes = ("constant", "edge", "wrap", "reflect", "symmetric")
-    is_filled = constant_values is not None
+    is_filled = constant_values is not ...
     if mode not in modes or not array.size or not array.ndim or (is_filled and mode != "constant"):
         raise unsupported(f"a pad with mode {mode!r}")
-    if is_filled and np.ndim(constant_values):
+    if is_filled and lift(constant_values).ndim:
         raise unsupported("a pad with several values")
     widths = _widths(pad_width, array.ndim)
-    shape = [n + before + after for n, (before, after) in zip(array.shape, widths, strict=True)]
-    order = views.axes_in(array, "A")
-    border = writes.assigned(lift(constant_values), array.dtype) if is_filled else 0
-    padded = filled(shape, border, array.dtype, order)
+    outer = tuple(n + before + after for n, (before, after) in zip(shape, widths, strict=True))
+    border = writes.assigned(lift(constant_values), dtype) if is_filled else 0
+    padded = filled(outer, border, dtype, views.axes_in(array, "A"))
     strides = padded.strides
-    start = sum(before * step for (before, _), step in zip(widths, strides, strict=True))
+    start = sum(before * stride for (before, _), stride in zip(widths, strides, strict=True))
     writes.overwrite(padded._view(start, array.shape, strides), array)
     for axis, (before, after) in enumerate(widths if mode != "constant" else []):
         length = array.shape[axis]
         targets = [(0, before), (before + length, after)]
         sources = _borders(mode, before, length, after)
-        for (at, width), (source, step) in zip(targets, sources, strict=True):
-            border = _span(padded, axis, at, width)
-            writes.overwrite(border, _span(padded, axis, source, width, step))
+        for (at, width), (source, way) in zip(targets, sources, strict=True):
+            within = _span(padded, axis, source, width, way)
+            writes.overwrite(_span(padded, axis, at, width), within)
     return padded
 
 
-def _spread(array: Any, counts: Sequence[int], is_outer: bool) -> Any:
+def _spread(array: Value, counts: Sequence[int], is_outer: bool) -> Value:
     """Each axis is repeated so many times: as a whole if `is_outer`, and else by element."""
     way = 1 if is_outer else -1
     pairs = list(zip(counts, array.shape, strict=True))
     own = views.reshape(array, [n for _, length in pairs for n in (1, length)[::way]])
-    repeated = views.broadcast_to(own, [n for pair in pairs for n in pair[::way]])
+    repeated = views.broadcast_to(own, tuple(n for pair in pairs for n in pair[::way]))
     return views.reshape(views.copy(repeated, "C"), [count * length for count, length in pairs])
 
 
-def _tile(A: Any, reps: Any) -> Any:
-    counts = views.as_shape(reps)
-    array = _with_rank(A, len(counts))
-    if set(counts) <= {1}:
+@rule(np.tile)
+def _tile(A: Value, reps: Shape) -> Value:
+    array = views.at_least(len(reps), A)
+    if set(reps) <= {1}:
         return views.copy(array)
-    return _spread(array, (1,) * (array.ndim - len(counts)) + counts, is_outer=True)
+    return _spread(array, (1,) * (array.ndim - len(reps)) + reps, is_outer=True)
 
 
-def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    array = views.ravel(a) if axis is None else _with_rank(a, 1)
+@rule(np.repeat, "x.repeat")
+def _repeat(a: Value, repeats: int, axis: Axis | None = None) -> Value:
+    array = views.ravel(a) if axis is None else views.at_least(1, a)
     counts = [1] * array.ndim
-    counts[normalize_axis_index(axis or 0, array.ndim)] = operator.index(repeats)
+    counts[normalize_axis_index(axis or 0, array.ndim)] = repeats
     return _spread(array, counts, is_outer=False)
 
 
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+@rule(np.roll)
+def _roll(a: Value, shift: ArrayLike, axis: AxisList | None = None) -> Value:
+    if axis is None:
+        return views.reshape(_roll(views.reshape(a, -1), shift, 0), a.shape)
+    shifts = [0] * a.ndim
+    if (pairs := np.broadcast(shift, axis)).ndim > 1:
+        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+    for count, along in pairs:
+        shifts[normalize_axis_index(along, a.ndim)] += ask(int, count)
+    return current().add(Roll(tuple(shifts)), a.dtype, a.shape, (a,), views.axes_in(a, "K"))
+
+
+@family("fft.fftshift fft.ifftshift")
+def _shifted(name: str, x: Value, axes: AxisList | None = None) -> Value:
+    if not x.ndim:
+        raise ValueError("a shift needs an array with a dimension")
+    axes, way = views.axes_of(x, axes), 1 if name == "fft.fftshift" else -1
+    return _roll(x, [way * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+@rule(np.meshgrid)
+def meshgrid(
+    *xi: Value, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Value, ...]:
     if indexing not in ("xy", "ij") or not copy:
         raise unsupported("this form of np.meshgrid")
     axes = list(range(len(xi)))
@@ -226,16 +253,3 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     ]
     shape = np.broadcast_shapes(*(each.shape for each in lines))
     return tuple(x if sparse else views.copy(views.broadcast_to(x, shape), "C") for x in lines)
-
-
-_WRITTEN: list[Callable[..., Any]] = [
-    *(concatenate, stack, _hstack, _vstack, _dstack, _column_stack, _append, _pad)
-]
-WRITING: dict[Any, Callable[..., Any]] = {
-    getattr(np, each.__name__.lstrip("_")): each for each in _WRITTEN
-}
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.tile: _tile,
-    np.repeat: _repeat,
-    np.meshgrid: meshgrid,
-}

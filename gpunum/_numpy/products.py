@@ -6,34 +6,70 @@ from __future__ import annotations
 import math
 import string
 from collections import Counter
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpunum import _core
-from gpunum._ir.nodes import BOOL
-from gpunum._numpy import views
-from gpunum._numpy.joins import filled
+from gpunum._core import Value
+from gpunum._ir.index_maps import broadcast_shapes
+from gpunum._ir.nodes import BOOL, Dot, DType
+from gpunum._numpy import joins, reductions, views, writes
+from gpunum._numpy.arguments import ArrayT, Axis, Out, as_array, as_shape, xp
+from gpunum._numpy.registry import family, need_segments, rule
 from gpunum._numpy.ufuncs import cast
 from gpunum._passes.short_sums import LONGEST
-from gpunum._trace.context import asked_for, lift, unsupported
+from gpunum._trace.containers import holds_value
+from gpunum._trace.context import asked_for, can_hand_over, current, lift, unsupported
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    Labels = Sequence[Any]
+Label = int | str
+Labels = Sequence[Label]
 
 MOST_TERMS = 16  # for each element of the largest array, operand or result
 FEW_TERMS = 1 << 18  # in all, which take less time than to end a segment
 
 
+def common_dtype(asked: DTypeLike | None, *dtypes: DType) -> DType:
+    common = asked_for(np.result_type(*dtypes) if asked is None else asked)
+    for each in dtypes:
+        views.check_cast(each, common)
+    return common
+
+
+def matvec(name: str, first: Value, second: Value, axis: Axis, dtype: DTypeLike | None) -> Value:
+    """The built-in job, which is also "vecmat" and "vecdot"."""
+    a, b = first, second
+
+    def mistake(what: str) -> ValueError:
+        return ValueError(f"{name}: shapes {first.shape} and {second.shape} have {what}")
+
+    if a.ndim < 1 + (name == "matvec") or b.ndim < 1 + (name == "vecmat"):
+        raise mistake("too few dimensions")
+    if name == "matvec":
+        b = b[..., None, :]
+    elif name == "vecmat":
+        a, b = a[..., None, :], views.swapaxes(b, -1, -2)
+    elif axis != -1:
+        a, b = views.moveaxis(a, axis, -1), views.moveaxis(b, axis, -1)
+    if a.shape[-1] != b.shape[-1]:
+        raise mistake("a mismatch in the axis that is summed over")
+    common = common_dtype(dtype, a.dtype, b.dtype)
+    space = broadcast_shapes(a.shape, b.shape)
+    if common.kind == "c":
+        a = cast(a, common) if name == "matvec" else xp.conjugate(cast(a, common))
+        return xp.sum(a * cast(b, common), -1)
+    lead = a if a.size >= b.size else b
+    order = reductions.order_without(lead, (len(space) - 1,)) if lead.ndim == len(space) else None
+    return current().add(Dot(), common, space[:-1], (cast(a, common), cast(b, common)), order)
+
+
 def _lengths(
-    operands: Sequence[Any], labels: Sequence[Labels], stretching: Labels
-) -> dict[Any, int]:
+    operands: Sequence[_core.Array], labels: Sequence[Labels], stretching: Labels
+) -> dict[Label, int]:
     """Only along the axes that are `stretching` is a length of one broadcast."""
-    lengths: dict[Any, int] = {}
+    lengths: dict[Label, int] = {}
     for operand, own in zip(operands, labels, strict=True):
         for label, length in zip(own, operand.shape, strict=True):
             known = lengths.setdefault(label, length)
@@ -45,61 +81,111 @@ def _lengths(
     return lengths
 
 
-def _arranged(operand: Any, own: Labels, space: Labels) -> Any:
+def _arranged(operand: ArrayT, own: Labels, space: Labels) -> ArrayT:
     """With an axis for each label of the space. A label that it has twice takes a diagonal."""
     lengths = dict(zip(own, operand.shape, strict=True))
-    steps = Counter[Any]()
-    for label, step in zip(own, operand.strides, strict=True):
-        steps[label] += step
-    return operand._view(
-        0, [lengths.get(each, 1) for each in space], [steps[each] for each in space]
-    )
+    strides = Counter[Label]()
+    for label, stride in zip(own, operand.strides, strict=True):
+        strides[label] += stride
+    return operand._view(0, [lengths.get(x, 1) for x in space], [strides[x] for x in space])
 
 
 def contract(
-    operands: Sequence[Any],
+    operands: Sequence[Value],
     labels: Sequence[Labels],
     kept: Labels,
-    dtype: Any = None,
+    dtype: DType | None = None,
     stretching: Labels = (),
     may_be_large: bool = False,
-) -> Any:
+) -> Value:
     """The sum of the operands' products over every label that is not kept."""
     lengths = _lengths(operands, labels, stretching)
-    dtype = asked_for(np.result_type(*(x.dtype for x in operands)) if dtype is None else dtype)
+    dtype = common_dtype(dtype, *(each.dtype for each in operands))
     summed = [label for label in lengths if label not in kept]
     largest = max(math.prod(lengths[each] for each in kept), *(each.size for each in operands))
     is_large = math.prod(lengths.values()) > max(MOST_TERMS * largest, FEW_TERMS)
     if is_large and dtype.kind in "fc" and not may_be_large:
         raise unsupported("a product of two large matrices")
-    for each in operands:
-        views.check_cast(each.dtype, dtype)
     factors = [
         _arranged(cast(x, dtype), own, [*kept, *summed])
         for x, own in zip(operands, labels, strict=True)
     ]
     is_long = len(summed) == 1 and all(each.shape[-1] > LONGEST for each in factors)
     if len(factors) == 2 and is_long and dtype.kind != "c":
-        total = _core.matvec("vecdot", factors[0], factors[1], -1, dtype, None, None)
+        total = matvec("vecdot", factors[0], factors[1], -1, dtype)
     else:
         total = math.prod(factors[1:], start=factors[0])
         axes = tuple(range(len(kept), total.ndim))
         if summed:
-            total = np.any(total, axes) if dtype == BOOL else np.sum(total, axes, dtype)
+            total = xp.any(total, axes) if dtype == BOOL else xp.sum(total, axes, dtype)
     return total._copy(dtype, None, True)
 
 
-def matmul(a: Any, b: Any, dtype: Any = None) -> Any:
-    a, b = lift(a), lift(b)
-    stacked = range(2 - max(a.ndim, b.ndim), 0)
-    labels = [[*range(2 - a.ndim, 0), "i", "k"], [*range(2 - b.ndim, 0), "k", "j"]]
-    return contract([a, b], labels, [*stacked, "i", "j"], dtype, stacked)
+def _delivered(name: str, result: Value, out: Out | None) -> Value:
+    return result if out is None else writes.overwrite(out, writes.fitting(result, out, name))
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = lift(a), lift(b)
-    of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
+def _plain_matvec(a: NDArray[Any], x: NDArray[Any]) -> Any:
+    return (a @ x[..., None])[..., 0]
+
+
+@family("matvec vecmat vecdot", is_untraced=True)
+def _with_vector(
+    name: str,
+    x1: ArrayLike,
+    x2: ArrayLike,
+    *,
+    out: Out | None = None,
+    axis: Axis = -1,
+    dtype: DType | None = None,
+) -> object:
+    if not can_hand_over() or not holds_value((x1, x2)):
+        return _core.matvec(name, x1, x2, axis, dtype, out, None)
+    result = matvec(name, a := lift(x1), b := lift(x2), axis, dtype)
+    if name == "matvec":
+        result = views.laid_out_as(result, _plain_matvec, a, b)
+    return _delivered(name, result, out)
+
+
+def _are_matrices(*operands: ArrayLike, **keywords: object) -> bool:
+    return len(operands) > 1 and min(map(np.ndim, operands[:2])) > 1
+
+
+@rule(np.matmul, is_untraced=True, needs_segments=_are_matrices)
+def _matmul(
+    x1: ArrayLike, x2: ArrayLike, *, out: Out | None = None, dtype: DType | None = None
+) -> object:
+    first, second = np.ndim(x1), np.ndim(x2)
+    if min(first, second) > 1:
+        need_segments("a product of two matrices", x1, x2)
+        stacked = range(2 - max(first, second), 0)
+        labels: list[Labels] = [[*range(2 - first, 0), "i", "k"], [*range(2 - second, 0), "k", "j"]]
+        product = contract([lift(x1), lift(x2)], labels, [*stacked, "i", "j"], dtype, stacked)
+        return _delivered("matmul", product, out)
+    name = "matvec" if first > 1 else "vecmat" if second > 1 else "vecdot"
+    is_conjugated = name != "matvec" and np.iscomplexobj(x1)  # by vecmat and vecdot
+    return _with_vector(name, xp.conjugate(x1) if is_conjugated else x1, x2, out=out, dtype=dtype)
+
+
+@rule(np.dot, is_untraced=True, needs_segments=_are_matrices)
+def _dot(a: Any, b: Any, *, out: Out | None = None) -> object:
+    a, b = (x if hasattr(x, "dtype") else np.asarray(x) for x in (a, b))
+    if out is not None:
+        is_alike = out.dtype == np.result_type(a, b) and views.is_packed(out, "C")
+        if not (a.ndim and b.ndim and out.ndim and is_alike):
+            raise unsupported("np.dot with such an out")
+    if _are_matrices(a, b):
+        need_segments("a product of two matrices", a, b)
+        return _delivered("dot", _tensordot(lift(a), lift(b), (-1, -2)), out)
+    return _matmul(a, b, out=out) if a.ndim and b.ndim else xp.multiply(a, b, out=out)
+
+
+@rule(np.tensordot, needs_segments=True)
+def _tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
+    if not isinstance(axes, tuple | list | range) and not getattr(axes, "ndim", 0):
+        (count,) = as_shape(axes)
+        axes = range(-count, 0), range(count)
+    of_a, of_b = (views.axes_of(x, as_shape(own)) for x, own in zip((a, b), axes, strict=True))
     if len(of_a) != len(of_b):
         raise ValueError("shape-mismatch for sum")
     shared = dict(zip(of_b, of_a, strict=True))
@@ -107,7 +193,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return contract([a, b], labels, [x for own in labels for x in own if x not in of_a])
 
 
-def _labels(term: str, rank: int) -> list[Any]:
+def _labels(term: str, rank: int) -> list[Label]:
     """The axes of an ellipsis are numbered from its end."""
     before, dots, after = term.partition("...")
     spare = rank - len(before) - len(after)
@@ -118,7 +204,7 @@ def _labels(term: str, rank: int) -> list[Any]:
     return [*before, *range(-spare, 0), *after]
 
 
-def is_view(subscripts: Any, *operands: Any, **keywords: Any) -> bool:
+def _is_view(subscripts: object, *operands: ArrayLike, **keywords: object) -> bool:
     """Whether an `einsum` sums over nothing."""
     if not isinstance(subscripts, str) or len(operands) != 1 or keywords.get("out") is not None:
         return False
@@ -128,11 +214,19 @@ def is_view(subscripts: Any, *operands: Any, **keywords: Any) -> bool:
     )
 
 
-def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = False) -> Any:
+@rule(np.einsum, is_untraced=_is_view, needs_segments=True, out="safe")
+def _einsum(
+    subscripts: str,
+    *operands: Any,
+    out: Out | None = None,
+    dtype: DType | None = None,
+    optimize: object = False,
+) -> object:
     """Without `optimize`, NumPy too takes every term."""
-    if not isinstance(subscripts, str):
-        raise unsupported("np.einsum with lists for subscripts")
-    operands = list(map(views.ours, given))
+    if out is not None and dtype is not None and dtype != out.dtype:
+        raise unsupported("np.einsum with a dtype that is not its out's")
+    operands = tuple(map(as_array, operands))
+    dtype = writes.dtype_for(out, dtype, *operands)
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     if len(terms := inputs.split(",")) != len(operands):
         raise ValueError(f"einsum: {subscripts!r} names {len(terms)} arrays, not {len(operands)}")
@@ -144,30 +238,55 @@ def _einsum(subscripts: Any, *given: Any, dtype: Any = None, optimize: Any = Fal
     kept = _labels(output, len(output.replace("...", "")) + spare)
     if len(set(kept)) < len(kept) or not set(kept) <= counts.keys():
         raise ValueError(f"einsum: {output!r} must name labels of the inputs, and each only once")
-    if is_view(subscripts, *given):
+    if _is_view(subscripts, *operands):
         if dtype is not None and dtype != operands[0].dtype:  # NumPy's releases differ on it
             raise unsupported("np.einsum of one array with another dtype")
         _lengths(operands, labels, ())
         return _arranged(operands[0], labels[0], kept)
-    for each in operands if dtype is not None else ():
-        views.check_cast(each.dtype, dtype, "safe")
-    total = contract(operands, labels, kept, dtype, list(counts), may_be_large=not optimize)
+    for each in operands:
+        views.check_cast(each.dtype, each.dtype if dtype is None else dtype, "safe")
+    total = contract(
+        [*map(lift, operands)], labels, kept, dtype, list(counts), may_be_large=not optimize
+    )
     return total if optimize else views.laid_out_as(total, np.einsum, subscripts, *operands)
 
 
-def _inner(a: Any, b: Any) -> Any:
-    return tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0)
+@rule(np.inner, needs_segments=True)
+def _inner(a: Value, b: Value) -> Value:
+    return _tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)
 
 
-def _vdot(a: Any, b: Any) -> Any:
-    a, b = lift(a), lift(b)
+@rule(np.outer, out="ufunc")
+def _outer(a: Value, b: Value) -> Value:
+    return xp.multiply(views.reshape(a, (a.size, 1)), views.reshape(b, -1))
+
+
+@rule(np.vdot, needs_segments=True)
+def _vdot(a: Value, b: Value) -> Value:
     if a.shape == b.shape and a.dtype.kind in "fc":
-        return np.sum(np.conjugate(a) * b)
-    return _core.matvec("vecdot", views.reshape(a, -1), views.reshape(b, -1), -1, None, None, None)
+        return xp.sum(xp.conjugate(a) * b)
+    return matvec("vecdot", views.reshape(a, -1), views.reshape(b, -1), -1, None)
 
 
-def _kron(a: Any, b: Any) -> Any:
-    a, b = lift(a), lift(b)
+@rule(np.cross, needs_segments=True)
+def _cross(
+    a: Value,
+    b: Value,
+    axisa: Axis = -1,
+    axisb: Axis = -1,
+    axisc: Axis = -1,
+    axis: Axis | None = None,
+) -> Value:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = views.moveaxis(a, axisa, -1), views.moveaxis(b, axisb, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise unsupported("a cross product of vectors that do not have three components")
+    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in [(1, 2), (2, 0), (0, 1)]]
+    return views.moveaxis(joins.stack([*map(lift, parts)], -1), -1, axisc)
+
+
+@rule(np.kron, needs_segments=True)
+def _kron(a: Value, b: Value) -> Value:
     rank = max(a.ndim, b.ndim)
     first, second = ((1,) * (rank - each.ndim) + each.shape for each in (a, b))
     a = views.reshape(a, [n for length in first for n in (length, 1)])
@@ -175,37 +294,28 @@ def _kron(a: Any, b: Any) -> Any:
     return views.reshape(a * b, [m * n for m, n in zip(first, second, strict=True)])
 
 
-def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+@rule(np.correlate, needs_segments=True)
+def _correlate(a: Value, v: Value, mode: str = "valid") -> Value:
     """With a short filter, as a sum of shifted copies of the signal."""
-    a, v = lift(a), lift(v)
     dtype = np.result_type(a.dtype, v.dtype)
     if not (a.ndim == v.ndim == 1 and 0 < len(v) <= min(len(a), MOST_TERMS) and dtype.kind == "f"):
         raise unsupported("this convolution or correlation")
     reach = len(v) - 1
     borders = {"valid": (0, 0), "same": (len(v) // 2, reach // 2), "full": (reach, reach)}
-    if not isinstance(mode, str) or mode not in borders:
+    if mode not in borders:
         raise unsupported(f"the mode {mode!r}")
-    windows = partial(np.lib.stride_tricks.sliding_window_view, window_shape=len(v))
     if mode == "valid":
-        return np.sum(windows(cast(a, dtype)) * v, 1)
+        return xp.sum(views.windows(cast(a, dtype), v.shape) * v, 1)
     # An infinite weight must not meet the zeros of the border.
-    exists = windows(np.pad(filled(a.shape, 1, BOOL), borders[mode]))
-    return np.sum(np.where(exists, windows(np.pad(cast(a, dtype), borders[mode])) * v, 0), 1)
+    exists, near = (
+        views.windows(xp.pad(each, borders[mode]), v.shape)
+        for each in (joins.filled(a.shape, 1, BOOL), cast(a, dtype))
+    )
+    return xp.sum(xp.where(exists, near * v, 0), 1)
 
 
-def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
-    a, v = lift(a), lift(v)
+@rule(np.convolve, needs_segments=True)
+def _convolve(a: Value, v: Value, mode: str = "full") -> Value:
     if a.ndim != 1 or v.ndim != 1:
         raise unsupported("a convolution of other than vectors")
     return _correlate(v, a[::-1], mode) if len(v) > len(a) else _correlate(a, v[::-1], mode)
-
-
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.tensordot: tensordot,
-    np.einsum: _einsum,
-    np.inner: _inner,
-    np.vdot: _vdot,
-    np.kron: _kron,
-    np.convolve: _convolve,
-    np.correlate: _correlate,
-}

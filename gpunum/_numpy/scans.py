@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gpunum._ir.nodes import BOOL, INT64, UINT64, Scan, ScanOp, supported
-from gpunum._numpy import joins, views
+from gpunum._core import Value
+from gpunum._ir.nodes import BOOL, INT64, UINT64, DType, Scan, ScanOp, supported
+from gpunum._numpy import joins, views, writes
+from gpunum._numpy.arguments import Axis, Out, xp
+from gpunum._numpy.registry import family, rule
 from gpunum._numpy.ufuncs import cast, paired, where
-from gpunum._trace.context import current, lift, unsupported
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from gpunum._trace.context import current, unsupported
+from gpunum._trace.errors import Unsupported, ask
 
 INT32 = np.dtype(np.int32)
-_OF_UFUNC = {
+_OF_UFUNC: dict[np.ufunc, ScanOp] = {
     np.add: ScanOp.SUM,
     np.multiply: ScanOp.PRODUCT,
     np.maximum: ScanOp.MAXIMUM,
@@ -28,7 +26,7 @@ _OF_UFUNC = {
 _TOP_BIT = np.uint64(1 << 63)
 
 
-def scan(how: ScanOp, a: Any, axis: int) -> Any:
+def scan(how: ScanOp, a: Value, axis: int) -> Value:
     """In the array's own dtype. The kernels know only floats, int32 and int64."""
     dtype = a.dtype
     if dtype.kind == "c":
@@ -46,53 +44,56 @@ def scan(how: ScanOp, a: Any, axis: int) -> Any:
     return cast(current().add(Scan(how, axis), wide, a.shape, (cast(a, wide),), a._order), dtype)
 
 
-def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
+@rule("ufunc.accumulate", needs_segments=True, out="ufunc")
+def _accumulate(
+    ufunc: np.ufunc, a: Value, axis: Axis = 0, dtype: DType | None = None, out: Out | None = None
+) -> Value:
     if ufunc not in _OF_UFUNC:
         raise unsupported(f"np.{ufunc.__name__}.accumulate")
-    array = lift(array)
-    if not array.ndim:
-        raise TypeError("cannot accumulate on a scalar")
-    dtype = supported(ufunc.accumulate(np.empty(0, array.dtype), dtype=dtype).dtype)
-    return scan(_OF_UFUNC[ufunc], cast(array, dtype), normalize_axis_index(axis, array.ndim))
+    if not a.ndim:
+        raise Unsupported("cannot accumulate on a scalar")
+    if ufunc not in (np.logical_or, np.logical_and):
+        dtype = writes.dtype_for(out, dtype, a)
+    dtype = supported(ask(ufunc.accumulate, np.empty(0, a.dtype), dtype=dtype).dtype)
+    result = scan(_OF_UFUNC[ufunc], cast(a, dtype), normalize_axis_index(axis, a.ndim))
+    # NumPy's own would write past the end.
+    return writes.fitting(result, out, f"np.{ufunc.__name__}", is_sure=True)
 
 
-def _running(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    a = lift(a)
-    return accumulate(
-        ufunc, views.reshape(a, -1) if axis is None or not a.ndim else a, axis or 0, dtype
-    )
+@family("cumsum cumprod nancumsum nancumprod", needs_segments=True, out="same_kind")
+def _running(
+    name: str,
+    a: Value,
+    axis: Axis | None = None,
+    dtype: DType | None = None,
+    *,
+    out: Out | None = None,
+) -> Value:
+    ufunc = np.add if name.endswith("sum") else np.multiply
+    if name.startswith("nan") and a.dtype.kind in "fc":
+        a = where(xp.isnan(a), ufunc.identity, a)
+    a = views.reshape(a, -1) if axis is None or not a.ndim else a
+    return _accumulate(ufunc, a, axis or 0, dtype, out)
 
 
-def _skipping_nan(ufunc: Any, a: Any, axis: Any = None, dtype: Any = None) -> Any:
-    a = lift(a)
-    a = where(np.isnan(a), ufunc.identity, a) if a.dtype.kind in "fc" else a
-    return _running(ufunc, a, axis, dtype)
-
-
+@family("cumulative_sum cumulative_prod", needs_segments=True, out="same_kind")
 def _cumulative(
-    ufunc: Any, x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
-) -> Any:
-    if axis is None and np.ndim(x) > 1:
+    name: str,
+    x: Value,
+    *,
+    axis: Axis | None = None,
+    dtype: DType | None = None,
+    out: Out | None = None,
+    include_initial: bool = False,
+) -> Value:
+    if axis is None and x.ndim > 1:
         raise ValueError(
             "For arrays which have more than one dimension ``axis`` argument is required."
         )
-    result = _running(ufunc, x, axis, dtype)
-    if not include_initial:
-        return result
-    shape = list(result.shape)
-    shape[axis or 0] = 1
-    start = joins.filled(shape, ufunc.identity, result.dtype, result._order)
-    return joins.concatenate([start, result], axis or 0)
-
-
-_BY_PREFIX: dict[str, Callable[..., Any]] = {
-    "cum": _running,
-    "nancum": _skipping_nan,
-    "cumulative_": _cumulative,
-}
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    getattr(np, f"{prefix}{name}"): partial(function, ufunc)
-    for prefix, function in _BY_PREFIX.items()
-    for name, ufunc in [("sum", np.add), ("prod", np.multiply)]
-    if hasattr(np, f"{prefix}{name}")
-}
+    result = _running(name, x, axis, writes.dtype_for(out, dtype, x))
+    if include_initial:
+        shape = list(result.shape)
+        shape[axis or 0] = 1
+        start = joins.filled(shape, int(name.endswith("prod")), result.dtype, result._order)
+        result = joins.concatenate([start, result], axis or 0)
+    return writes.fitting(result, out, f"np.{name}", is_sure=True)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpunum._core import Value
-from gpunum._ir.nodes import BOOL, FLOAT32, INT64, UINT64, part_dtype, supported
+from gpunum._ir.nodes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, part_dtype, supported
 from gpunum._ir.operations import NUMBERS, operation_of, ufunc_named
+from gpunum._numpy.arguments import weak_or_lifted
 from gpunum._passes import complex_functions
 from gpunum._trace.context import (
     asked_for,
@@ -22,11 +25,7 @@ from gpunum._trace.context import (
     unsupported,
     warn_if_discarding,
 )
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from gpunum._ir.nodes import DType
+from gpunum._trace.errors import Unsupported, ask
 
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 _WEAK = (int, float, complex)
@@ -36,31 +35,29 @@ _OPERATORS = """add:add subtract:sub multiply:mul divide:truediv floor_divide:fl
 power:pow left_shift:lshift right_shift:rshift bitwise_and:and_ bitwise_or:or_ bitwise_xor:xor
 less:lt less_equal:le greater:gt greater_equal:ge equal:eq not_equal:ne negative:neg positive:pos
 absolute:abs invert:invert"""
-IN_PYTHON: dict[Any, Callable[..., Any]] = {
+IN_PYTHON: dict[np.ufunc, Callable[..., Any]] = {
     getattr(np, ufunc): getattr(operator, name)
     for ufunc, name in (pair.split(":") for pair in _OPERATORS.split())
 } | {np.divmod: divmod}
 
 
-def in_place(ufunc: Any) -> Any:
+def in_place(ufunc: np.ufunc) -> Any:
     """Python's operator, as `+=` is for np.add."""
     return getattr(operator, f"__i{IN_PYTHON[ufunc].__name__.rstrip('_')}__")
 
 
-def _unknown(ufunc: Any) -> TypeError:
-    name = ufunc.__name__
-    return unsupported(f"the ufunc {name}", f"Use np.{name}." if ufunc_named(name) else "")
-
-
 @cache
-def _resolve(ufunc: Any, kinds: tuple[Any, ...], dtype: Any) -> tuple[str, tuple[DType, ...]]:
+def _resolve(
+    ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: DType | None
+) -> tuple[str, tuple[DType, ...]]:
     """The operation, and the dtypes of its inputs and outputs."""
     name = operation_of(ufunc)
     if name is None:
-        raise _unknown(ufunc)
-    outputs = (None if dtype is None else asked_for(dtype),) * ufunc.nout
-    forced = {} if dtype is None else {"signature": (None,) * ufunc.nin + outputs}
-    resolved = ufunc.resolve_dtypes((*kinds, *[None] * ufunc.nout), **forced)
+        name = ufunc.__name__
+        raise unsupported(f"the ufunc {name}", f"Use np.{name}." if ufunc_named(name) else "")
+    signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    forced: dict[str, Any] = {} if dtype is None else {"signature": signature}
+    resolved = ask(ufunc.resolve_dtypes, (*kinds, *[None] * ufunc.nout), **forced)
     dtypes = tuple(FLOAT32 if each == np.float16 else supported(each) for each in resolved)
     if any(each.kind == "c" for each in dtypes) and name not in complex_functions.FUNCTIONS:
         raise unsupported(f"{name} of complex numbers")
@@ -71,11 +68,11 @@ def _resolve(ufunc: Any, kinds: tuple[Any, ...], dtype: Any) -> tuple[str, tuple
     return name, dtypes
 
 
-def resolve_for_c(ufunc: Any, *kinds: Any) -> tuple[Any, ...] | None:
+def resolve_for_c(ufunc: np.ufunc, *kinds: DType | type) -> tuple[object, ...] | None:
     """The operation's number and its dtypes, if it is a single node. If not, `apply` is called."""
     try:
         op, dtypes = _resolve(ufunc, kinds, None)
-    except TypeError:
+    except Unsupported:
         return None
     if op == "power" and dtypes[0].kind == "c":
         return None
@@ -85,14 +82,14 @@ def resolve_for_c(ufunc: Any, *kinds: Any) -> tuple[Any, ...] | None:
     return None if is_special or ufunc.nout > 1 else (NUMBERS[op], *dtypes)
 
 
-def _kind(operand: Any) -> Any:
+def _kind(operand: object) -> DType | type:
     """What counts for promotion: a dtype, or the type of a Python number."""
     if not isinstance(operand, Value):
         return type(operand)
     return operand.__class__ if operand._is_weak and operand.dtype != BOOL else operand.dtype
 
 
-def _as_value(operand: Any, dtype: DType) -> Any:
+def _as_value(operand: Any, dtype: DType) -> Value:
     """A Python int must fit the dtype."""
     trace = current()
     if not isinstance(operand, Value):
@@ -100,21 +97,23 @@ def _as_value(operand: Any, dtype: DType) -> Any:
         is_large = type(operand) is int and abs(operand) >= 2**63
         return scalar(trace, np.array(operand, dtype) if is_large else operand, dtype)
     if _kind(operand) is int and dtype.kind in "iu" and dtype != INT64:
-        return trace.symbols.derive(trace, dtype.type, operand)
+        return lift(trace.symbols.derive(trace, dtype.type, operand))
     return operand
 
 
-def elementwise(op: str, dtype: DType, operands: Sequence[Any], dtypes: Sequence[DType]) -> Any:
+def elementwise(
+    op: str, dtype: DType, operands: Sequence[object], dtypes: Sequence[DType]
+) -> Value:
     """One node, with each operand, a value or a Python number, converted to its dtype first."""
     values = tuple(map(_as_value, operands, dtypes))
     return current().elementwise(NUMBERS[op], dtype, values, tuple(dtypes))
 
 
-def as_they_are(op: str, dtype: DType, *operands: Any) -> Any:
+def as_they_are(op: str, dtype: DType, *operands: Value) -> Value:
     return elementwise(op, dtype, operands, [each.dtype for each in operands])
 
 
-def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
+def apply(ufunc: np.ufunc, *given: Any, dtype: DType | None = None) -> Any:
     operands = list(map(weak_or_lifted, given))
     if all(map(_is_weak, operands)):  # with no array to follow, they take their own dtypes
         operands = [cast(x, x.dtype) if isinstance(x, Value) else x for x in operands]
@@ -137,7 +136,7 @@ def apply(ufunc: Any, *given: Any, dtype: Any = None) -> Any:
     return result, elementwise(op + "'", dtypes[-1], operands, dtypes)
 
 
-def operate(ufunc: Any, first: Any, *second: Any) -> Any:
+def operate(ufunc: np.ufunc, first: object, *second: object) -> Any:
     """`apply` for an operator, which differs from its ufunc on Python numbers and in `**`."""
     if all(map(_is_weak, (first, *second))):
         if ufunc is np.divmod:
@@ -152,7 +151,7 @@ def operate(ufunc: Any, first: Any, *second: Any) -> Any:
     return apply(ufunc, first, *second)
 
 
-def _is_weak(operand: Any) -> bool:
+def _is_weak(operand: object) -> bool:
     return operand._is_weak if isinstance(operand, Value) else type(operand) in (*_WEAK, bool)
 
 
@@ -161,7 +160,7 @@ def _is_small_integer(exponent: Any) -> bool:
     return is_number and abs(exponent) < 100 and exponent == int(exponent.real)
 
 
-def _multiplied_out(z: Any, exponent: int) -> Any:
+def _multiplied_out(z: Value, exponent: int) -> Value:
     """An exponent that is known needs only its own products."""
     if exponent < 0:
         return where(z == 0, complex(math.nan, math.nan), 1 / _multiplied_out(z, -exponent))
@@ -171,7 +170,7 @@ def _multiplied_out(z: Any, exponent: int) -> Any:
     return z * rest if exponent % 2 else rest
 
 
-def _compare_integers(ufunc: Any, operands: list[Any], dtypes: Any) -> Any:
+def _compare_integers(ufunc: np.ufunc, operands: list[Any], dtypes: Sequence[DType]) -> object:
     """NumPy compares integers by value, also where no dtype holds them both."""
     for side, (operand, other) in enumerate([operands, operands[::-1]]):
         if isinstance(operand, Value) and _kind(operand) is int:
@@ -189,7 +188,7 @@ def _compare_integers(ufunc: Any, operands: list[Any], dtypes: Any) -> Any:
     return where(operands[dtypes.index(INT64)] < 0, if_negative, unsigned)
 
 
-def _integer_reciprocal(x: Any) -> Any:
+def _integer_reciprocal(x: Value) -> Value:
     """For zero NumPy casts an infinity, and what that gives depends on the processor."""
     with np.errstate(all="ignore"):
         of_zero = np.reciprocal(x.dtype.type(0))
@@ -204,33 +203,33 @@ def _refuse_negative(exponent: Any) -> None:
         raise ValueError(_NEGATIVE_POWER)
 
 
-def weak_or_lifted(thing: Any) -> Any:
-    return thing if type(thing) in _WEAK else lift(thing)
-
-
 def result_type(*things: Any) -> DType:
     """np.result_type, for values too."""
 
-    def stand_in(value: Any) -> Any:
+    def stand_in(value: Value) -> Any:
         return value.__class__() if value._is_weak else value.dtype
 
     return np.result_type(*(stand_in(x) if isinstance(x, Value) else x for x in things))
 
 
-def cast(thing: Any, dtype: Any) -> Any:
+def cast(thing: object, dtype: DTypeLike) -> Value:
     """A new value, laid out as a ufunc's result would be."""
     value, dtype = lift(thing), asked_for(dtype)
     warn_if_discarding(value.dtype, dtype)
     return value._copy(dtype, value._order, True)
 
 
-def paired(real: Any, imag: Any, dtype: DType) -> Any:
+def inexact(a: Value) -> Value:
+    return a if a.dtype.kind in "fc" else cast(a, FLOAT64)
+
+
+def paired(real: object, imag: object, dtype: DType) -> Value:
     """The complex numbers with those parts."""
     return elementwise("complex", dtype, [real, imag], [part_dtype(dtype)] * 2)
 
 
-def where(condition: Any, if_true: Any, if_false: Any) -> Any:
-    choices = [weak_or_lifted(if_true), weak_or_lifted(if_false)]
+def where(condition: object, if_true: object, if_false: object) -> Value:
+    choices: list[object] = [weak_or_lifted(if_true), weak_or_lifted(if_false)]
     dtype = supported(result_type(*choices))
     if dtype.kind in "iu":  # whether an int that is out of range wraps around is NumPy's to say
         zero = np.zeros((), dtype)
@@ -238,5 +237,5 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Any:
     return elementwise("where", dtype, [lift(condition), *choices], [BOOL, dtype, dtype])
 
 
-def multiply_add(dtype: DType, *operands: Any) -> Any:
+def multiply_add(dtype: DType, *operands: object) -> Value:
     return elementwise("multiply_add", dtype, operands, [dtype] * 3)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gpunum._core import Value
-from gpunum._ir.nodes import BOOL
+from gpunum._core import Array, Value
+from gpunum._ir.nodes import BOOL, DType
 from gpunum._numpy import views
+from gpunum._numpy.arguments import ArrayT, Out
 from gpunum._numpy.ufuncs import cast, paired, result_type, where
 from gpunum._trace.containers import holds_value
 from gpunum._trace.context import (
@@ -19,16 +21,22 @@ from gpunum._trace.context import (
     unsupported,
     warn_if_discarding,
 )
+from gpunum._trace.errors import Unsupported, ask
 from gpunum._trace.kinds import LEND, READ
 
 
-def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
-    """Make `target`, and all that shares its memory, hold `result` from now on."""
-    trace = current()
+def traced(target: object) -> Value:
+    """An array that is to be written to."""
     if not isinstance(target, Value):
         raise unsupported("a write to an array that is not traced", "Write x = x + y, not x += y.")
-    if target._trace is not trace or target._is_scalar:
-        raise TypeError("a scalar cannot be written to; out= and x[...] = y need an array")
+    if target._trace is not current() or target._is_scalar:
+        raise Unsupported("a scalar cannot be written to; out= and x[...] = y need an array")
+    return target
+
+
+def overwrite(array: object, result: Value, casting: str = "same_kind") -> Value:
+    """Make the array, and all that shares its memory, hold `result` from now on."""
+    target = traced(array)
     if target._is_read_only:
         raise ValueError("the array is read-only; write to a copy")
     if target._refuses_writes:
@@ -46,7 +54,7 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
         return target
     if target._write(result):
         return target
-    if not trace.has_segments:
+    if not target._trace.has_segments:
         raise unsupported("a write to a part of an array", "Build the new array with np.where.")
     # Other code holds its memory, or another array overlaps it, so the write cannot wait.
     source = real(cast(result, target.dtype), READ)
@@ -54,62 +62,64 @@ def overwrite(target: Any, result: Any, casting: Any = "same_kind") -> Any:
     return target
 
 
-def fitting(result: Any, out: Any, name: str, is_scan: bool = False) -> Any:
-    """Some of NumPy's functions broadcast to an `out` of another shape, and most raise. Its scans
-    can write past the end."""
-    if result.shape != out.shape:
+def fitting(result: Value, out: Out | None, name: str, is_sure: bool = False) -> Value:
+    """Most of NumPy's functions raise for an `out` of another shape, but some broadcast to it. So
+    NumPy decides, unless the error `is_sure`."""
+    if out is not None and result.shape != out.shape:
         text = f"{name}: out has shape {out.shape}, but the result has shape {result.shape}"
-        raise TypeError(text) if can_hand_over() and not is_scan else ValueError(text)
+        raise Unsupported(text) if can_hand_over() and not is_sure else ValueError(text)
     return result
 
 
-def is_mask(key: Any) -> bool:
+def dtype_for(out: Out | None, asked: DType | None, *operands: Array) -> DType | None:
+    """For a function that computes in a dtype that holds its operands and its `out`."""
+    if out is None or asked is not None:
+        return asked
+    return np.result_type(*(each.dtype for each in operands), out.dtype)
+
+
+def is_mask(key: object) -> bool:
     return bool(getattr(key, "dtype", None) == BOOL)
 
 
-def _may_not_fit(value: Any, dtype: Any) -> bool:
-    """NumPy casts an array without a word, but refuses a scalar that an integer cannot hold."""
-    is_number = isinstance(value, Value) and value._is_scalar and value._trace.has_segments
-    return is_number and np.dtype(dtype).kind in "iu" and not np.can_cast(value.dtype, dtype)
-
-
-def unchecked(value: Any) -> Any:
+def unchecked(value: object) -> object:
     """For where NumPy makes an array of its own scalars first, and so casts them without a word."""
     return views.copy(lift(value)) if isinstance(value, np.generic) else value
 
 
-def copied(value: Any, dtype: Any, rank: int, casting: Any = "unsafe") -> Any:
+def copied(value: Any, dtype: DType, rank: int, casting: Any = "unsafe") -> Value:
     """`value` as `np.copyto` puts it in an array of that dtype and rank, which is how NumPy fills
     its new arrays."""
-    if isinstance(value, Value) and value._is_weak and np.dtype(dtype).kind not in "fc":
+    if isinstance(value, Value) and value._is_weak and dtype.kind not in "fc":
         value = real(value, READ)
     if type(value) in (int, float, complex):
         made = np.empty((), dtype)
         with np.errstate(all="ignore"):
-            np.copyto(made, value, casting)
+            ask(np.copyto, made, value, casting)
         return cast(made, dtype)
     value = lift(value)
     views.check_cast(result_type(value, dtype) if value._is_weak else value.dtype, dtype, casting)
     return _within(cast(value, dtype), rank)
 
 
-def _within(value: Any, rank: int) -> Any:
+def _within(value: Value, rank: int) -> Value:
     """A value may have leading axes of length one beyond the array's."""
     extra = max(value.ndim - rank, 0)
     return views.reshape(value, value.shape[extra:]) if set(value.shape[:extra]) == {1} else value
 
 
-def assigned(value: Any, dtype: Any, rank: int | None = None) -> Any:
+def assigned(value: Any, dtype: DType, rank: int | None = None) -> Value:
     """`value` as it would be after an assignment to an array of that dtype and rank."""
-    if _may_not_fit(value, dtype):
-        value = real(value, READ)
+    is_number = isinstance(value, Value) and value._is_scalar and value._trace.has_segments
+    if is_number and dtype.kind in "iu" and not np.can_cast(value.dtype, dtype):
+        value = real(value, READ)  # NumPy refuses a scalar that an integer cannot hold
     if not holds_value(value) and (type(value) in (list, tuple) or np.isscalar(value)):
         number, value = value, np.empty(np.shape(value), dtype)
-        value[...] = number
+        ask(value.__setitem__, ..., number)
     return cast(value, dtype) if rank is None else _within(cast(value, dtype), rank)
 
 
-def target_of(array: Any, key: Any, value: Any) -> Any:
+def target_of(array: ArrayT, key: object, value: ArrayLike) -> ArrayT:
     """For `array[key] = value`, with no array in the key."""
     target = views.assigned_part(array, key)
     # NumPy's releases differ on these.
@@ -118,9 +128,9 @@ def target_of(array: Any, key: Any, value: Any) -> Any:
     return target
 
 
-def with_masked(array: Any, mask: Any, value: Any) -> Any:
-    """What `array` holds after `array[mask] = value`."""
-    array, mask, value = lift(array), lift(mask), assigned(unchecked(value), array.dtype)
+def with_masked(array: Value, key: object, given: object) -> Value:
+    """What `array` holds after `array[key] = given`, where the key is a mask."""
+    mask, value = lift(key), assigned(unchecked(given), array.dtype)
     if mask.shape != array.shape[: mask.ndim]:
         raise IndexError(
             f"a mask of shape {mask.shape} does not match an array of shape {array.shape}"

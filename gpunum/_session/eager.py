@@ -27,12 +27,13 @@ def run(
 
     def traced() -> Any:
         result = function(*map_leaves(_lifted, arguments), **map_leaves(_lifted, keywords))
-        return result if out is None else views.broadcast_to(result, out.shape)
+        return result if out is None else views.broadcast_to(lift(result), out.shape)
 
     _core.check_out(out)
     recording = record(_core.Trace(name, False, EAGER), traced)
     _core.check_plain(labels.labelled_in(recording.trace))
-    labels.warn_of_units(recording.trace, stacklevel=4)
+    if labels.labelled_in(recording.trace):
+        labels.warn_of_units(recording.trace, labels.depth_of_caller())
     return recording.run(out)
 
 

@@ -128,7 +128,7 @@ class Script:
 
     def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
         trace = _core.Trace(self._name, self._fastmath, 0, device, False)
-        arrays = [trace.array(each) for each in leaves if is_array(each)]
+        arrays: list[Any] = [trace.array(each) for each in leaves if is_array(each)]
         stores = {place: each._store for place, each in enumerate(arrays)}
         stores |= {number: each.borrow() for number, each in self._constants.items()}
         show_progress(trace)

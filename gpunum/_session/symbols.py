@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum._core import Value
+from gpunum._trace.errors import Unsupported
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -56,8 +57,8 @@ def _work_out(function: Callable[..., Any], operands: tuple[Any, ...], given: li
     return function(*[given[x.among_given] if type(x) is _Position else x for x in operands])
 
 
-def _changed_kind(number: Any) -> TypeError:
-    return TypeError(
+def _changed_kind(number: Any) -> Unsupported:
+    return Unsupported(
         f"a float argument led to the {type(number).__name__} {number}, which the trace has no "
         "place for. Use NumPy's function for it, such as np.sqrt or np.power."
     )

@@ -17,6 +17,8 @@ from gpunum._trace.kinds import DELIVER
 if TYPE_CHECKING:
     from collections.abc import Callable, Container
 
+    from gpunum._numpy.reductions import Along
+
 
 class Deferred:
     """It stands for an array whose shape is not known yet, as `x[mask]` does."""
@@ -30,7 +32,8 @@ class Deferred:
         """The values that it is made of."""
         raise NotImplementedError
 
-    def _reduce(self, name: str, along: Any) -> Any:
+    def _reduce(self, name: str, along: Along) -> _core.Value | None:
+        """None if the array must be made first."""
         raise NotImplementedError
 
 
@@ -45,7 +48,7 @@ _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer_
 _OPAQUE = (*_NEVER_ARRAYS, np.ndarray, types.ModuleType, types.FunctionType)
 
 
-def is_array(thing: Any) -> bool:
+def is_array(thing: object) -> bool:
     """One that holds numbers. A traced value passes for an ndarray with isinstance."""
     return issubclass(type(thing), ARRAYS)
 
@@ -61,7 +64,7 @@ def can_stand_for(made: Any) -> bool:
     return is_traceable(made) and bool(made.dtype.isnative)
 
 
-def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
+def as_operand(leaf: object, is_lenient: bool = False) -> Any:
     """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself. If it
     `is_lenient`, one that gpunum does not support stays as it is too."""
     leaf = resolved(leaf)
@@ -82,7 +85,7 @@ def as_operand(leaf: Any, is_lenient: bool = False) -> Any:
     return _core.adopt(leaf)
 
 
-def is_list_of_numbers(items: Any) -> bool:
+def is_list_of_numbers(items: object) -> bool:
     """Such a list is an array. Its first number decides, so that a long one is not read twice."""
     while type(items) is list and items:
         items = items[0]
@@ -114,13 +117,13 @@ def map_items(function: Callable[[Any], Any], nested: Any) -> Any:
     return function(nested)
 
 
-def holds_value(nested: Any) -> bool:
-    if isinstance(nested, tuple | list | dict):
+def holds_value(nested: object) -> bool:
+    if isinstance(nested, (tuple, list, dict)):
         return any(map(holds_value, nested.values() if isinstance(nested, dict) else nested))
-    return isinstance(nested, _core.Value | Deferred)
+    return isinstance(nested, (_core.Value, Deferred))
 
 
-def attributes(thing: Any) -> dict[str, Any]:
+def attributes(thing: object) -> dict[str, Any]:
     """Those in its `__dict__` and its slots."""
     if isinstance(thing, _OPAQUE):
         return {}
@@ -132,7 +135,7 @@ def attributes(thing: Any) -> dict[str, Any]:
     return found
 
 
-def items_of(thing: Any) -> dict[Any, Any]:
+def items_of(thing: object) -> dict[Any, Any]:
     if isinstance(thing, dict):
         return thing
     return dict(enumerate(thing)) if isinstance(thing, list | tuple | deque) else {}
@@ -166,7 +169,7 @@ class _Replacing:
         made = [(key, self.visit(part, depth)) for key, part in parts.items()]
         return {key: new for key, new in made if new is not parts[key]}
 
-    def visit(self, thing: Any, depth: int) -> Any:
+    def visit(self, thing: object, depth: int) -> Any:
         if self._is_wanted(thing, depth > 0):
             return self._function(thing)
         if type(thing) is tuple and depth == 0:  # the usual case
@@ -183,7 +186,7 @@ class _Replacing:
 
 
 def replace(
-    whole: Any,
+    whole: object,
     function: Callable[[Any], Any],
     is_wanted: Callable[[Any, bool], bool],
     kept: Container[int] = (),

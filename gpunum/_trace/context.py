@@ -15,8 +15,9 @@ from gpunum._ir.operations import NUMBERS
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by, is_eager
 from gpunum._trace.code import has_handler
-from gpunum._trace.containers import resolved
-from gpunum._trace.kinds import READ
+from gpunum._trace.containers import Deferred, resolved
+from gpunum._trace.errors import Unsupported, ask
+from gpunum._trace.kinds import LEND, READ
 
 if TYPE_CHECKING:
     from types import FrameType
@@ -36,7 +37,7 @@ def escaped() -> TypeError:
     )
 
 
-def refuse_numbers(value: Any, attempt: str = "made a NumPy array or a number") -> NoReturn:
+def refuse_numbers(value: Value, attempt: str = "made a NumPy array or a number") -> NoReturn:
     trace = value._trace
     if trace.has_segments:
         reason = "With retrace=False, floats and arrays that are arguments have no numbers"
@@ -44,14 +45,14 @@ def refuse_numbers(value: Any, attempt: str = "made a NumPy array or a number") 
         reason = "In an integrand, and on Dask's or labelled arrays, a value has no numbers"
     else:
         raise escaped()
-    raise TypeError(
+    raise Unsupported(
         f"{reason}, so this cannot be {attempt}. Use np.where(x > 0, a, b) to choose; &, | and ~ "
         "to combine conditions; np.maximum for max; and np.exp and its kin, or scipy.special, for "
         "the math module's functions."
     )
 
 
-def real(value: Any, access: int) -> Any:
+def real(value: Value, access: int) -> Any:
     """The array or the number that a value stands for. It may take a segment to find."""
     trace = value._trace
     if value._is_weak and trace.symbols is not None:
@@ -68,26 +69,45 @@ def current() -> Trace:
     return trace
 
 
-def lift(thing: Any) -> Any:
-    """`thing` as a value of the current trace. A Python number gets its default dtype."""
-    trace = current()
+def recording() -> Trace | None:
+    """The trace, if the code that asks is a fused function's own."""
+    trace = _core.current_trace()
+    is_ours = trace is not None and trace.has_segments and trace.is_here and not trace.is_handing
+    return trace if is_ours else None
+
+
+def outside(thing: object) -> Any:
+    """What stands for a value of a call that has ended, or that is not being recorded here."""
     thing = resolved(thing)
-    if isinstance(thing, Value):
-        if thing._trace is trace:
-            return thing
-        thing = real(thing, READ)
-    array = labels.as_array(thing)
+    if isinstance(thing, Value) and thing._trace is not _core.current_trace():
+        return real(thing, LEND)
+    return thing
+
+
+def lift(thing: object) -> Value:
+    """`thing` as a value of the current trace. A Python number gets its default dtype."""
+    if isinstance(thing, Value) and thing._trace is _core.current_trace():
+        return thing
+    trace = current()
+    if issubclass(type(thing), Deferred):
+        return lift(resolved(thing))
+    thing = real(thing, READ) if isinstance(thing, Value) else thing
+    try:
+        array = ask(labels.as_array, thing)
+    except ValueError as error:  # some of NumPy's functions take a ragged list
+        raise Unsupported(str(error)) if can_hand_over() else error from None
     if labels.has_own_meaning(thing):
         if trace.has_segments and (trace.may_write or not trace.is_plain):
             raise unsupported(f"a {type(thing).__name__}")  # the function cannot be run twice
         captured_by(trace).labelled.append(thing)
     if array.ndim or isinstance(array, _core.DeviceStorage):
-        return captured_by(trace).value_of(trace, array)
+        value: Value = captured_by(trace).value_of(trace, array)
+        return value
     dtype = supported(array.dtype)
     return scalar(trace, dtype.type(array.item()), dtype)
 
 
-def scalar(trace: Trace, number: Any, dtype: DType) -> Any:
+def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
     if dtype.kind != "c":
         return trace.scalar(number, dtype)
     part, number = part_dtype(dtype), complex(number)
@@ -95,16 +115,19 @@ def scalar(trace: Trace, number: Any, dtype: DType) -> Any:
     return trace.elementwise(NUMBERS["complex"], dtype, parts, (part, part))
 
 
-def number_of(value: Any) -> Any:
+def number_of(value: Value) -> Any:
     """For a shape that depends on data. With retrace=False, no such call is replayed."""
     return (real(value, READ) if isinstance(value, Value) else value).item()
 
 
-def asked_for(dtype: Any) -> DType:
+def asked_for(given: Any) -> DType:
     """The user's `dtype=`."""
-    if not np.dtype(dtype).isnative:
-        raise unsupported(f"dtype={np.dtype(dtype).str!r}, whose byte order is not the machine's,")
-    return supported(np.dtype(dtype))
+    if isinstance(given, np.ndarray):  # np.dtype refuses an array, but would take a value's dtype
+        raise unsupported("an array as a dtype")
+    dtype = given if isinstance(given, np.dtype) else ask(np.dtype, given)
+    if not dtype.isnative:
+        raise unsupported(f"dtype={dtype.str!r}, whose byte order is not the machine's,")
+    return supported(dtype)
 
 
 def can_hand_over() -> bool:
@@ -118,7 +141,7 @@ def warn_if_discarding(source: DType, target: DType) -> None:
         warnings.warn(text, np.exceptions.ComplexWarning, labels.depth_of_caller())
 
 
-def refuse_if(condition: Any, text: str, error: type[Exception] = ValueError) -> None:
+def refuse_if(condition: Value, text: str, error: type[Exception] = ValueError) -> None:
     """Make the call raise if any element of `condition` turns out true."""
     trace = current()
     if waits_for_errors(trace):
@@ -154,7 +177,7 @@ def waits_for_errors(trace: Trace) -> bool:
     return trace.has_segments and _can_catch(trace)
 
 
-def unsupported(what: str, instead: str = "") -> TypeError:
+def unsupported(what: str, instead: str = "") -> Unsupported:
     """The error for something that neither a fused function nor a DeviceArray can do."""
     trace = _core.current_trace()
     if trace is None or is_eager(trace):
@@ -163,7 +186,7 @@ def unsupported(what: str, instead: str = "") -> TypeError:
         where = "in a fused function"
         where += "" if trace.has_segments else " on Dask's or labelled arrays, nor in an integrand"
         otherwise = "Do it outside, on the arguments or the results."
-    return TypeError(f"{what} is not supported {where}. {instead or otherwise}")
+    return Unsupported(f"{what} is not supported {where}. {instead or otherwise}")
 
 
 def check_not_traced(target: _core.DeviceStorage) -> None:

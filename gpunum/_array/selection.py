@@ -3,30 +3,38 @@ mask, so arithmetic on it, its reductions and its assignment through the same ma
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpunum._core import Masked, Value, current_trace
 from gpunum._ir.nodes import BOOL
 from gpunum._ir.operations import NUMBERS
-from gpunum._numpy import histograms, indexing, indirect, reductions, ufuncs, views, writes
+from gpunum._numpy import (
+    assignments,
+    indexing,
+    indirect,
+    reductions,
+    ufuncs,
+    views,
+    writes,
+)
+from gpunum._numpy.arguments import Arguments, Keywords, xp
+from gpunum._numpy.registry import rule_for
 from gpunum._trace.containers import Deferred, map_items, resolved
-from gpunum._trace.context import real, refuse_if
+from gpunum._trace.context import asked_for, real, refuse_if
+from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import READ
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 WHERE = NUMBERS["where"]  # for csrc/trace/selection.c
-_SCALARS = (int, float, complex, bool, np.generic)
+_SCALARS = (int, float, complex, bool, np.generic, type(None))
 _ELEMENTWISE = {np.clip, np.round, np.where, np.nan_to_num, np.angle, np.sinc, np.isclose}
-_TOTALS = "sum prod mean var std min max any all count_nonzero nansum nanmean nanvar nanstd".split()  # noqa: SIM905
-_REDUCTIONS = {getattr(np, name): name for name in _TOTALS} | {np.amin: "min", np.amax: "max"}
 
 
-def _over(mask: Any, values: Any) -> Any:
+def _over(mask: Value, values: Value) -> Value:
     extra = values.ndim - mask.ndim
     return mask[(..., *[None] * extra)] if extra else mask
 
@@ -38,12 +46,12 @@ class Selection(Masked, Deferred):
     _is_selection = True  # for csrc/python/defer.c
 
     @property
-    def _snapshot(self) -> Any:
+    def _snapshot(self) -> Value:
         return self._chooser[0]
 
-    def _is_by(self, snapshot: Any, given: Any, version: int) -> bool:
+    def _is_by(self, snapshot: Value, given: Value, version: int) -> bool:
         is_unchanged = given is self._chooser[1] and version == self._chooser[2] >= 0
-        return is_unchanged or bool(self._snapshot._is_same_as(snapshot))
+        return is_unchanged or self._snapshot._is_same_as(snapshot)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -84,7 +92,7 @@ class Selection(Masked, Deferred):
             return self._parts()[0].ndim
         return self._values.ndim - self._snapshot.ndim + 1
 
-    def _lined_up(self, operands: Any) -> list[Any] | None:
+    def _lined_up(self, operands: Arguments) -> list[Any] | None:
         """What to compute with in place of each, if the operation can wait."""
         if not self._is_lazy():
             return None
@@ -98,97 +106,85 @@ class Selection(Masked, Deferred):
                 )
             else:
                 is_array = isinstance(each, Value) or type(each) is np.ndarray
-                fits = (
-                    each.ndim < self.ndim
-                    if is_array
-                    else each is None or isinstance(each, _SCALARS)
-                )
+                fits = each.ndim < self.ndim if is_array else isinstance(each, _SCALARS)
             if not fits:
                 return None
             made.append(each._values if type(each) is Selection else each)
         return made
 
-    def _map(self, lazily: Callable[..., Any], plainly: Callable[..., Any], operands: Any) -> Any:
+    def _map(
+        self, lazily: Callable[..., Any], plainly: Callable[..., Any], operands: Arguments
+    ) -> Any:
         if (values := self._lined_up(operands)) is not None:
-            try:
-                result = lazily(*values)
-            except TypeError:
-                result = None
-            if isinstance(result, Value):
-                return Selection(result, self._chooser)
+            with suppress(Unsupported):
+                if isinstance(result := lazily(*values), Value):
+                    return Selection(result, self._chooser)
         return plainly(*map(resolved, operands))
 
     # csrc/trace/operators.c calls these two for what it does not do itself.
 
-    def _operate(self, ufunc: Any, *operands: Any) -> Any:
+    def _operate(self, ufunc: np.ufunc, *operands: object) -> Any:
         if _may_raise(ufunc, operands):
             self._array()
         return self._map(ufuncs.IN_PYTHON[ufunc], ufuncs.IN_PYTHON[ufunc], operands)
 
-    def _operate_in_place(self, ufunc: Any, other: Any) -> Any:
+    def _operate_in_place(self, ufunc: np.ufunc, other: object) -> Any:
         values = None if _may_raise(ufunc, (self, other)) else self._lined_up((self, other))
         ufuncs.in_place(ufunc)(*(values or (self._array(), resolved(other))))
         return self
 
-    def _reduce(self, name: str, along: reductions.Along) -> Any:
+    def _reduce(self, name: str, along: reductions.Along) -> Value | None:
         is_whole = along.axis is None or (self.ndim == 1 and along.axis in (0, -1))
         is_extreme = name in ("min", "max")
-        is_known = name in _TOTALS and not (is_extreme and self.dtype.kind == "c")
-        if not (
-            is_known and is_whole and not along.keepdims and self._is_lazy() and self._values.size
-        ):
-            return along.reduce(name, self._array(), along.dtype)
+        is_known = name in reductions.TOTALS and not (is_extreme and self.dtype.kind == "c")
+        if along.keepdims or not (is_known and is_whole and self._is_lazy() and self._values.size):
+            return None
         mask = _over(self._snapshot, self._values)
         if not is_extreme:
             return reductions.masked(name, self._values, mask, along._replace(axis=None))
-        refuse_if(
-            ~np.any(mask),
-            f"zero-size array to reduction operation {name}imum which has no identity",
-        )
+        text = f"zero-size array to reduction operation {name}imum which has no identity"
+        refuse_if(~xp.any(mask), text)
         return reductions.extreme(name, self._values, mask)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if (
-            method == "__call__"
-            and not keywords
-            and not ufunc.signature
-            and not _may_raise(ufunc, inputs)
-        ):
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **keywords: object
+    ) -> object:
+        is_plain = method == "__call__" and not keywords and not ufunc.signature
+        if is_plain and not _may_raise(ufunc, inputs):
             return self._map(lambda *values: ufuncs.apply(ufunc, *values), ufunc, inputs)
         given, named = map_items(resolved, (inputs, keywords))
         return getattr(ufunc, method)(*given, **named)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        is_first = bool(arguments) and arguments[0] is self
-        if (
-            function in _REDUCTIONS
-            and is_first
-            and len(arguments) == 1
-            and keywords.keys() <= {"axis", "ddof", "dtype"}
-        ):
-            return self._reduce(_REDUCTIONS[function], reductions.Along(**keywords))
-        if (
-            function in _ELEMENTWISE
-            and not keywords
-            and (function is not np.where or len(arguments) == 3)
-        ):
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        arguments: Arguments,
+        keywords: Keywords,
+    ) -> object:
+        is_elementwise = function in _ELEMENTWISE and (function is not np.where or arguments[2:])
+        if is_elementwise and not keywords:
             return self._map(function, function, arguments)
-        is_unweighted = len(arguments) < 5 and "weights" not in keywords
-        if function is np.histogram and is_first and is_unweighted and self._is_lazy():
-            with suppress(TypeError):
+        rule, is_first = rule_for(function), bool(arguments) and arguments[0] is self
+        with suppress(Unsupported):
+            is_plain = len(arguments) == 1 and keywords.keys() <= {"axis", "ddof", "dtype"}
+            if is_first and rule.total and is_plain:
+                return rule.result(arguments, keywords)
+            is_unweighted = len(arguments) < 5 and "weights" not in keywords
+            if is_first and function is np.histogram and is_unweighted and self._is_lazy():
                 mask = _over(self._snapshot, self._values)
-                return histograms.histogram(
-                    self._values, *arguments[1:], **keywords | {"mask": mask}
-                )
+                return rule.signature.call((self._values, *arguments[1:]), keywords, mask=mask)
         given, named = map_items(resolved, (arguments, keywords))
         return function(*given, **named)
 
-    def astype(self, dtype: Any, *arguments: Any, **keywords: Any) -> Any:
+    def astype(self, dtype: DTypeLike, *arguments: object, **keywords: object) -> object:
         if arguments or keywords:
             return self._array().astype(dtype, *arguments, **keywords)
-        return self._map(lambda x: views.astype(x, dtype), lambda x: x.astype(dtype), (self,))
+        return self._map(
+            lambda x: views.astype(x, asked_for(dtype)), lambda x: x.astype(dtype), [self]
+        )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name.startswith("_"):
             super().__setattr__(name, value)
         else:
@@ -200,18 +196,17 @@ class Selection(Masked, Deferred):
         return getattr(self._array(), name)
 
 
-def _may_raise(ufunc: Any, operands: Any) -> bool:
+def _may_raise(ufunc: np.ufunc, operands: Arguments) -> bool:
     """For an element that the mask leaves out, as a negative power of an integer would."""
-    return (
-        ufunc is np.power and getattr(operands[1], "ndim", 0) > 0 and operands[1].dtype.kind == "i"
-    )
+    is_array = ufunc is np.power and getattr(operands[1], "ndim", 0) > 0
+    return is_array and operands[1].dtype.kind == "i"
 
 
-def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *arguments, **keywords: function(self._array(), *arguments, **keywords)
+def _forwarding(name: str) -> Callable[..., object]:
+    return lambda self, *arguments, **keywords: getattr(self._array(), name)(*arguments, **keywords)
 
 
-def _as_function(function: Any) -> Callable[..., Any]:
+def _as_function(function: Callable[..., object]) -> Callable[..., object]:
     return lambda self, *arguments, **keywords: function(self, *arguments, **keywords)
 
 
@@ -220,27 +215,16 @@ for _name in ["sum", "prod", "mean", "var", "std", "min", "max", "any", "all"]:
 _FORWARDED = """len iter getitem setitem contains bool int float complex index repr str format
 matmul rmatmul imatmul copy deepcopy reduce_ex array dlpack dlpack_device buffer"""
 for _name in _FORWARDED.split():
-    setattr(
-        Selection,
-        f"__{_name}__",
-        _forwarding(
-            lambda x, *more, name=f"__{_name}__", **named: getattr(x, name)(*more, **named)
-        ),
-    )
+    setattr(Selection, f"__{_name}__", _forwarding(f"__{_name}__"))
 
 
-def _is_leading_mask(a: Any, key: Any) -> bool:
-    return (
-        isinstance(key, Value)
-        and key.dtype == BOOL
-        and 0 < key.ndim <= a.ndim
-        and key._trace is a._trace
-    )
+def _is_leading_mask(a: Value, key: Value) -> bool:
+    return key.dtype == BOOL and 0 < key.ndim <= a.ndim and key._trace is a._trace
 
 
-def subscript(a: Any, key: Any) -> Any:
+def subscript(a: Value, key: object) -> object:
     """`a[key]`, for a key with an array in it."""
-    if not _is_leading_mask(a, key):
+    if not isinstance(key, Value) or not _is_leading_mask(a, key):
         return indexing.subscript(a, key)
     if key.shape != a.shape:
         indexing.check_mask(key, a.shape, 0)
@@ -248,11 +232,12 @@ def subscript(a: Any, key: Any) -> Any:
     return Selection(a._copy(a.dtype, a._order, False), mask)
 
 
-def assign(a: Any, key: Any, value: Any) -> None:
+def assign(a: Value, key: Any, value: Any) -> None:
     is_lazy = type(value) is Selection and value._is_lazy() and value._values.shape == a.shape
-    if is_lazy and _is_leading_mask(a, key) and value._is_by(key, key, key._version):
+    is_mask = is_lazy and isinstance(key, Value) and _is_leading_mask(a, key)
+    if is_mask and value._is_by(key, key, key._version):
         values = value._values if value.dtype == a.dtype else ufuncs.cast(value._values, a.dtype)
         chosen = [_over(value._snapshot, a), values, a]
         writes.overwrite(a, ufuncs.elementwise("where", a.dtype, chosen, [BOOL, a.dtype, a.dtype]))
     else:
-        indexing.assign(a, key, value)
+        assignments.assign(a, key, value)
