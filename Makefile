@@ -38,7 +38,7 @@ test: $(INSTALLED)
 	$(PYTEST) $(EMULATED)
 
 test-sweeps: $(INSTALLED)
-	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_libraries_sweep.py
+	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate

@@ -87,6 +87,7 @@ CALLS = [
     *calls(f"{TOTALS} {NAN_TOTALS} {SCANS} count_nonzero ptp average linalg.norm flip", A, axis=0),
     *calls(f"{TOTALS} {NAN_TOTALS} ptp average linalg.norm", A, axis=-1, keepdims=True),
     *calls("sum prod min max nansum nanmin", A, axis=0, initial=2),
+    *calls("amin amax", A, 0),
     *calls("var std nanvar", A, ddof=1),
     *calls("cumulative_sum", A, axis=0, include_initial=True),
     *calls(BINARY, A, B),

@@ -8,12 +8,14 @@ import zlib
 import numpy as np
 import pytest
 from calls import CALLS, FORMS, KEYWORDS, SCALARS, Out, arrays_of, positional
+from odd_calls import Odd
 
 import gpunum as gn
-from gpunum._numpy.functions import FUNCTIONS
 
 
 def filled_in(thing, arrays):
+    if type(thing) is Odd:
+        return thing.make(arrays)
     if type(thing) in (list, tuple):
         return type(thing)(filled_in(each, arrays) for each in thing)
     if isinstance(thing, str) and thing in SCALARS:
@@ -185,10 +187,6 @@ def test_as_in_numpy(way, batch, share):
 def test_a_scan_checks_the_shape_of_its_out(scan):
     with pytest.raises(ValueError, match="out has shape"):
         gn.fuse(lambda x: scan(x, out=np.zeros((2, 3))))(np.ones(3))
-
-
-def test_every_function_has_a_call():
-    assert FUNCTIONS.keys() - {call.function for call in CALLS} == {np.empty_like}
 
 
 def _resized(x):

@@ -1,0 +1,112 @@
+"""The registry of rules: each is fused and right, takes odd arguments as NumPy does, and hides no
+bug of its own."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+from calls import CALLS, Form, arrays_of
+from odd_calls import odd_calls
+from scipy import special
+from test_fuse_keywords import difference, on_arguments, perform
+
+import gpunum as gn
+from gpunum._numpy import calculus
+from gpunum._numpy.registry import RULES, Rule
+from gpunum._trace.errors import Unsupported
+
+X = np.arange(12.0).reshape(3, 4)
+# The rules that calls.py cannot call, or whose results are not defined.
+OTHERS = [
+    lambda x: (np.empty((2, 3)).shape, np.empty_like(x).shape, np.ndarray((2, 3), int).dtype),
+    lambda x: (np.logspace(0, 1, 4) * x, np.geomspace(1, 9, 4) * x),
+    lambda x: (np.fft.fftfreq(4) * x, np.fft.rfftfreq(6) * x),
+    lambda x: (np.mgrid[:3, :4] * x, np.ogrid[:3, :4][1] * x),
+    lambda x: special.logsumexp(x, 1),
+]
+
+
+@pytest.fixture
+def recorded(monkeypatch):
+    """The rules' own functions that have given a result."""
+    found, result = set(), Rule.result
+
+    def watched(self, arguments, keywords):
+        given = result(self, arguments, keywords)
+        found.add(getattr(self.record, "func", None) if self.key not in RULES else self.key)
+        return given
+
+    monkeypatch.setattr(Rule, "result", watched)
+    return found
+
+
+def test_every_rule_gives_numpys_answer_with_nothing_handed_over(recorded):
+    strictly, proved = gn.fuse(perform, strict=True), set()
+    for call in CALLS:
+        for form in (Form(), Form("f8", (4,)), Form("i8", (4,)), Form("f8", (3, 3))):
+            recorded.clear()
+            actual = on_arguments(call, partial(arrays_of, form), strictly)
+            if not isinstance(actual[0], Exception):
+                expected = on_arguments(call, partial(arrays_of, form), perform)
+                if not recorded <= proved:
+                    assert difference(actual, expected) is None, call
+                proved |= recorded
+                break
+    for function in OTHERS:
+        recorded.clear()
+        assert difference(gn.fuse(function, strict=True)(X), function(X)) is None
+        proved |= recorded
+    rules = [each for each in RULES.values() if each.record]
+    assert [x.name for x in rules if x.key not in proved and x.record not in proved] == []
+
+
+# NumPy leaves these results open, or gives float16, which docs/accuracy.md says is float32.
+UNDEFINED = r"^np\.(add|fabs|clip|\w+\.outer)\(.*where=|searchsorted|ptp.*out=|float16'\), "
+# Known differences, in calls that are close to being mistakes.
+KNOWN = [
+    r"x\.setflags\(.*(align|uic)=|x\.real =.*1j|x\.shape =.*b'C'|x\.dot.*out='a\[a>1\]'",
+    r"ipow\('\(a>99|concatenate\('a\[0\]'|fftshift.*object|gradient.*Subclass",
+]
+
+
+def odd_difference(call):
+    """A rule may take a call that NumPy refuses, or find another mistake in it first. But it must
+    not stumble over one."""
+    make = partial(arrays_of, Form())
+    actual, expected = (on_arguments(call, make, each) for each in (gn.fuse(perform), perform))
+    has_stumbled = isinstance(actual[0], TypeError | AttributeError)
+    if isinstance(expected[0], Exception) and not has_stumbled:
+        return None
+    texts = {re.sub(r" at 0x\w+", "", repr(each)) for each in (actual, expected)}
+    return None if len(texts) == 1 else difference(actual, expected)  # objects are never equal
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_odd_arguments_give_numpys_answer(batch, share):
+    calls = list(odd_calls())[batch :: 4 * (1 if share == 1 else 13)]
+    wrong = [f"{call}: {text}" for call in calls if (text := odd_difference(call))]
+    wrong = [each for each in wrong if not re.search("|".join([UNDEFINED, *KNOWN]), each)]
+    assert not wrong, "\n".join(wrong[:20])
+
+
+@pytest.mark.parametrize(
+    ("typo", "error"), [(lambda a, axis: a.shpae, AttributeError), (lambda a: a, TypeError)]
+)
+def test_a_bug_in_a_rule_is_not_handed_over(monkeypatch, typo, error):
+    monkeypatch.setattr(calculus, "_neighbours", typo)
+    with pytest.raises(error) as caught:
+        gn.fuse(lambda x: np.diff(x))(X)
+    assert not isinstance(caught.value, Unsupported)
+
+
+def test_a_bug_in_a_rule_that_makes_an_array_is_not_handed_over(monkeypatch):
+    monkeypatch.setattr("gpunum._numpy.joins.iota", lambda length: length.shpae)
+    with pytest.raises(AttributeError, match="shpae"):
+        gn.fuse(lambda x: np.eye(4) * x[0])(X)
+
+
+def test_a_write_through_keywords_alone_goes_to_its_array():
+    target = gn.zeros(3, device="cpu")
+    np.copyto(src=gn.full(3, 2.0, device="cpu"), dst=target)
+    assert target.tolist() == [2, 2, 2]
