@@ -32,7 +32,6 @@ _HOOKS = {
     "SILENCE_SCIPY": "gpunum._hooks:silence_scipy",
     "TRACED": "gpunum._array.traced:Traced",
     "TRACED_JOBS": "gpunum._array.jobs:",
-    "UNSUPPORTED": "gpunum._trace.errors:Unsupported",
     "WEIGHTS": "gpunum._ir.operations:WEIGHTS",
     "WHERE": "gpunum._array.selection:WHERE",
 }

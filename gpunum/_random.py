@@ -27,7 +27,7 @@ from gpunum._random_parameters import (
 )
 from gpunum._session import eager
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import recording
+from gpunum._trace.context import lift, recording
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -94,7 +94,8 @@ class Generator:
 
     def _at(self, name: str, positions: Value, *more: object) -> Value:
         dtype = UINT64 if name in ("bits", "below") else FLOAT64
-        operands = [positions, *self._key, *more]
+        # In direct mode, an operator gives NumPy's array.
+        operands = [lift(positions), *self._key, *map(lift, more)]
         return ufuncs.elementwise(f"random_{name}", dtype, operands, [UINT64] * len(operands))
 
     def _unit(self, count: int, dtype: DType = FLOAT64) -> Value:

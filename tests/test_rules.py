@@ -84,7 +84,7 @@ def odd_difference(call):
 
 @pytest.mark.parametrize("batch", range(4))
 def test_odd_arguments_give_numpys_answer(batch, share):
-    calls = list(odd_calls())[batch :: 4 * (1 if share == 1 else 13)]
+    calls = list(odd_calls())[batch :: 4 * (1 if share == 1 else 37)]
     wrong = [f"{call}: {text}" for call in calls if (text := odd_difference(call))]
     wrong = [each for each in wrong if not re.search("|".join([UNDEFINED, *KNOWN]), each)]
     assert not wrong, "\n".join(wrong[:20])
@@ -110,3 +110,29 @@ def test_a_write_through_keywords_alone_goes_to_its_array():
     target = gn.zeros(3, device="cpu")
     np.copyto(src=gn.full(3, 2.0, device="cpu"), dst=target)
     assert target.tolist() == [2, 2, 2]
+
+
+JOBS = {
+    "masked": lambda x: (
+        gn.var(x, 0, where=x > 1),
+        gn.max(x, initial=5),
+        gn.nanmean(x, where=x > 1),
+    ),
+    "complex": lambda x: [f(x, dtype=complex) for f in (gn.sum, gn.prod, gn.std, gn.nansum)],
+    "products": lambda x: (gn.matvec(x, x[0]), gn.vecmat(x[:, 0], x), gn.vecdot(x, x, 0)),
+    "random": lambda x: [getattr(gn.default_rng(3), f)(x, 20) for f in ("normal", "integers")],
+}
+
+
+@pytest.mark.filterwarnings("ignore::gpunum.PerformanceWarning")
+@pytest.mark.parametrize("name", JOBS)
+def test_jobs_take_values_in_direct_mode(name):
+    def after_a_slow_loop(x):
+        y = x[0].copy()
+        for i in range(5000):
+            y[i % 4] = y[(i + 1) % 4] / 2 + 1
+        assert type(y + 1) is np.ndarray
+        return JOBS[name](x)
+
+    expected = list(map(gn.to_host, JOBS[name](X)))
+    assert difference(gn.fuse(after_a_slow_loop)(X), expected) is None

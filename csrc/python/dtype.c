@@ -1,7 +1,5 @@
 #include "python/dtype.h"
 
-#include "python/hooks.h"
-
 #define ROW(NAME, name, kind, size) {#name, kind, NPY_##NAME},
 static const struct {
     const char *name;
@@ -36,11 +34,7 @@ bool gnpy_dtype_from(PyArray_Descr *descriptor, gn_dtype *dtype) {
             return true;
         }
     }
-    PyObject *unsupported = gnpy_hook(GNPY_UNSUPPORTED);
-    if (!unsupported) {
-        return false;
-    }
-    PyErr_Format(unsupported,
+    PyErr_Format(PyExc_TypeError,
                  "gpunum does not support dtype %S; it takes bool, int8 to int64, uint8 to uint64, "
                  "float32, float64, complex64 and complex128. %s",
                  descriptor, way_out(descriptor));

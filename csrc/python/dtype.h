@@ -5,7 +5,7 @@
 
 #include "portable/dtype.h"
 
-// Raises Unsupported, which names the dtype and the way out.
+// Raises a TypeError that names an unsupported dtype and the way out.
 bool gnpy_dtype_from(PyArray_Descr *descriptor, gn_dtype *dtype);
 // Reads a `dtype=` argument. None leaves `dtype` as it is.
 bool gnpy_parse_dtype(PyObject *argument, gn_dtype *dtype);

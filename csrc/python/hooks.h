@@ -23,7 +23,6 @@
     X(SILENCE_SCIPY)                                                                               \
     X(TRACED)                                                                                      \
     X(TRACED_JOBS)                                                                                 \
-    X(UNSUPPORTED)                                                                                 \
     X(WEIGHTS)                                                                                     \
     X(WHERE)
 

@@ -42,8 +42,6 @@ def _run(
 ) -> object:
     """`function` comes back to the rule, if it is given traced values."""
     untraced, needs_segments = rule.is_untraced, rule.needs_segments
-    if untraced is True and needs_segments is False:  # the usual reduction or view
-        return rule.signature.call(arguments, keywords)
     if callable(needs_segments):
         needs_segments = needs_segments(*arguments, **keywords)
         untraced = untraced and not needs_segments
@@ -109,11 +107,14 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
         arguments: Arguments,
         keywords: Keywords,
     ) -> Any:
+        rule = rule_for(function)
         if _core.current_trace() is None or not holds_value((arguments, keywords)):
-            return _run(function.__name__, rule_for(function), function, arguments, keywords)
+            if rule.is_untraced is True and not rule.needs_segments:  # the usual reduction or view
+                return rule.signature.call(arguments, keywords)
+            return _run(function.__name__, rule, function, arguments, keywords)
         if any(issubclass(each, _core.Value | Deferred) for each in types):
             return NotImplemented
-        return rule_for(function).result(arguments, keywords)
+        return rule.result(arguments, keywords)
 
     def _subscript(self, key: object) -> Any:
         if _any_traced(key):

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from gpunum._core import Array, DeviceStorage, Value
 from gpunum._ir.index_maps import MAX_RANK, Shape
-from gpunum._trace.containers import Deferred
 from gpunum._trace.context import asked_for, can_hand_over, lift, unsupported
 from gpunum._trace.errors import Unsupported, ask
 
@@ -98,13 +97,14 @@ def _as_out(given: object) -> object:
     return given
 
 
+_SEQUENCES = (list, tuple, np.ndarray, Sequence)  # values pass for ndarrays
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["object", "Any", "ArrayLike", "DTypeLike", "Sort"], _as_given),
     **dict.fromkeys(["Array", "ArrayT"], as_array),
     "Value": lift,
-    "Sequence[Value]": _of_types(lambda x: [*map(lift, x)], list, tuple, np.ndarray, Deferred),
+    "Sequence[Value]": _of_types(lambda x: [*map(lift, x)], *_SEQUENCES),
     "Operand": weak_or_lifted,
-    "Sequence[Operand]": _of_types(lambda x: [*map(weak_or_lifted, x)], list, tuple, np.ndarray),
+    "Sequence[Operand]": _of_types(lambda x: [*map(weak_or_lifted, x)], *_SEQUENCES),
     "Out": _as_out,
     "DType": asked_for,
     "Shape": as_shape,
@@ -180,6 +180,8 @@ class Signature:
         """The rule, with the arguments converted. `more` is given to it as it is."""
         if len(arguments) > self.places:
             arguments, keywords = self.named(arguments, keywords)
+        if not keywords and not more:
+            return self._record(*map(operator.call, self._kinds_for(len(arguments))[0], arguments))
         kinds, by_name = self._kinds_for(len(arguments), *keywords)
         for name, each in keywords.items():
             more[name] = by_name[name](each)

@@ -22,7 +22,7 @@ def unpacked(keywords: dict[str, Any]) -> Keywords:
 
 def split(rule: Rule, arguments: Arguments, keywords: Keywords) -> tuple[Any, Arguments, Keywords]:
     """The `out` that the caller must write to or None, and the call's other arguments."""
-    if rule.out is None:
+    if rule.out is None or ("out" not in keywords and len(arguments) <= rule.signature.places):
         return None, arguments, keywords
     arguments, keywords = rule.signature.named(arguments, keywords)
     others = dict(keywords)

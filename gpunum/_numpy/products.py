@@ -60,7 +60,7 @@ def matvec(name: str, first: Value, second: Value, axis: Axis, dtype: DTypeLike 
     if common.kind == "c":
         a = cast(a, common) if name == "matvec" else xp.conjugate(cast(a, common))
         return xp.sum(a * cast(b, common), -1)
-    lead = a if a.size >= b.size else b
+    lead = lift(a if a.size >= b.size else b)
     order = reductions.order_without(lead, (len(space) - 1,)) if lead.ndim == len(space) else None
     return current().add(Dot(), common, space[:-1], (cast(a, common), cast(b, common)), order)
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from gpunum._core import Value
-from gpunum._ir.nodes import BOOL, INT64, UINT64, DType, Scan, ScanOp, supported
+from gpunum._ir.nodes import BOOL, INT64, UINT64, DType, Scan, ScanOp
 from gpunum._numpy import joins, views, writes
 from gpunum._numpy.arguments import Axis, Out, xp
 from gpunum._numpy.registry import family, rule
 from gpunum._numpy.ufuncs import cast, paired, where
-from gpunum._trace.context import current, unsupported
+from gpunum._trace.context import asked_for, current, unsupported
 from gpunum._trace.errors import Unsupported, ask
 
 INT32 = np.dtype(np.int32)
@@ -54,7 +54,7 @@ def _accumulate(
         raise Unsupported("cannot accumulate on a scalar")
     if ufunc not in (np.logical_or, np.logical_and):
         dtype = writes.dtype_for(out, dtype, a)
-    dtype = supported(ask(ufunc.accumulate, np.empty(0, a.dtype), dtype=dtype).dtype)
+    dtype = asked_for(ask(ufunc.accumulate, np.empty(0, a.dtype), dtype=dtype).dtype)
     result = scan(_OF_UFUNC[ufunc], cast(a, dtype), normalize_axis_index(axis, a.ndim))
     # NumPy's own would write past the end.
     return writes.fitting(result, out, f"np.{ufunc.__name__}", is_sure=True)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpunum._core import Value
 from gpunum._ir.nodes import DType
 from gpunum._numpy import ufuncs, views, writes
-from gpunum._numpy.arguments import Operand, Out
+from gpunum._numpy.arguments import Out
 from gpunum._numpy.registry import RULES, Rule, rule, rule_for
 from gpunum._numpy.ufuncs import cast
 from gpunum._trace.context import lift, unsupported
@@ -39,7 +40,7 @@ def rule_of(ufunc: np.ufunc, method: str) -> Rule:
 @rule("ufunc.__call__", out="ufunc")
 def _call(
     ufunc: np.ufunc,
-    *inputs: Operand,
+    *inputs: ArrayLike,
     out: Out | None = None,
     dtype: DType | None = None,
     where: object = True,

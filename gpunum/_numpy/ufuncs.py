@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpunum._core import Value
-from gpunum._ir.nodes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, part_dtype, supported
+from gpunum._ir.nodes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, part_dtype
 from gpunum._ir.operations import NUMBERS, operation_of, ufunc_named
 from gpunum._numpy.arguments import weak_or_lifted
 from gpunum._passes import complex_functions
@@ -58,7 +58,7 @@ def _resolve(
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     forced: dict[str, Any] = {} if dtype is None else {"signature": signature}
     resolved = ask(ufunc.resolve_dtypes, (*kinds, *[None] * ufunc.nout), **forced)
-    dtypes = tuple(FLOAT32 if each == np.float16 else supported(each) for each in resolved)
+    dtypes = tuple(FLOAT32 if each == np.float16 else asked_for(each) for each in resolved)
     if any(each.kind == "c" for each in dtypes) and name not in complex_functions.FUNCTIONS:
         raise unsupported(f"{name} of complex numbers")
     if name == "invert" and dtypes[0] == BOOL:
@@ -230,7 +230,7 @@ def paired(real: object, imag: object, dtype: DType) -> Value:
 
 def where(condition: object, if_true: object, if_false: object) -> Value:
     choices: list[object] = [weak_or_lifted(if_true), weak_or_lifted(if_false)]
-    dtype = supported(result_type(*choices))
+    dtype = asked_for(result_type(*choices))
     if dtype.kind in "iu":  # whether an int that is out of range wraps around is NumPy's to say
         zero = np.zeros((), dtype)
         choices = [np.where(True, x, zero)[()] if type(x) is int else x for x in choices]

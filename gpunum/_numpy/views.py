@@ -23,8 +23,13 @@ from gpunum._ir.nodes import DType
 from gpunum._numpy.arguments import ArrayT, Axes, Axis, AxisList, Order, as_array, as_shape
 from gpunum._numpy.registry import family, rule
 from gpunum._trace.containers import Deferred
-from gpunum._trace.context import unsupported, warn_if_discarding
+from gpunum._trace.context import lift, unsupported, warn_if_discarding
 from gpunum._trace.errors import Unsupported, ask
+
+
+def _ours(a: ArrayT) -> ArrayT:
+    """In direct mode, an operator within a built-in job gives NumPy's array."""
+    return a if isinstance(a, Array) else lift(a)
 
 
 def _view(a: ArrayT, shape: Shape, strides: Shape) -> ArrayT:
@@ -178,6 +183,7 @@ def subscript(a: ArrayT, key: object) -> ArrayT:
 
 @rule(np.transpose, is_untraced=True)
 def transpose(a: ArrayT, axes: AxisList | None = None) -> ArrayT:
+    a = _ours(a)
     if axes is None:
         return _view(a, a.shape[::-1], a.strides[::-1])
     order = normalize_axis_tuple(axes, a.ndim)
@@ -189,6 +195,7 @@ def transpose(a: ArrayT, axes: AxisList | None = None) -> ArrayT:
 
 @rule(np.broadcast_to, is_untraced=True)
 def broadcast_to(array: ArrayT, shape: Shape) -> ArrayT:
+    array = _ours(array)
     if min(shape, default=0) < 0 or index_maps.broadcast_shapes(array.shape, shape) != shape:
         raise ValueError(f"could not broadcast an array of shape {array.shape} to shape {shape}")
     own = [
@@ -211,6 +218,7 @@ def _complete(shape: Shape, size: int) -> Shape:
 def reshape(
     a: ArrayT, shape: object, order: Order | None = "C", *, copy: bool | None = None
 ) -> ArrayT:
+    a = _ours(a)
     shape = _complete(as_shape(shape), a.size)
     if order == "K":
         raise unsupported(f"order={order!r}", "Say 'C' or 'F'.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -84,11 +85,18 @@ def outside(thing: object) -> Any:
     return thing
 
 
+def _captured(trace: Trace, array: object) -> Value:
+    value: Value = captured_by(trace).value_of(trace, array)
+    return value
+
+
 def lift(thing: object) -> Value:
     """`thing` as a value of the current trace. A Python number gets its default dtype."""
     if isinstance(thing, Value) and thing._trace is _core.current_trace():
         return thing
     trace = current()
+    if isinstance(thing, _core.DeviceStorage):
+        return _captured(trace, thing)
     if issubclass(type(thing), Deferred):
         return lift(resolved(thing))
     thing = real(thing, READ) if isinstance(thing, Value) else thing
@@ -101,8 +109,7 @@ def lift(thing: object) -> Value:
             raise unsupported(f"a {type(thing).__name__}")  # the function cannot be run twice
         captured_by(trace).labelled.append(thing)
     if array.ndim or isinstance(array, _core.DeviceStorage):
-        value: Value = captured_by(trace).value_of(trace, array)
-        return value
+        return _captured(trace, array)
     dtype = supported(array.dtype)
     return scalar(trace, dtype.type(array.item()), dtype)
 
@@ -120,14 +127,20 @@ def number_of(value: Value) -> Any:
     return (real(value, READ) if isinstance(value, Value) else value).item()
 
 
-def asked_for(given: Any) -> DType:
-    """The user's `dtype=`."""
-    if isinstance(given, np.ndarray):  # np.dtype refuses an array, but would take a value's dtype
-        raise unsupported("an array as a dtype")
-    dtype = given if isinstance(given, np.dtype) else ask(np.dtype, given)
+@cache
+def _checked(dtype: DType) -> DType:
     if not dtype.isnative:
         raise unsupported(f"dtype={dtype.str!r}, whose byte order is not the machine's,")
-    return supported(dtype)
+    return ask(supported, dtype)
+
+
+def asked_for(given: Any) -> DType:
+    """The user's `dtype=`, or one that follows from the user's operands."""
+    if isinstance(given, np.dtype):
+        return _checked(given)
+    if isinstance(given, np.ndarray):  # np.dtype refuses an array, but would take a value's dtype
+        raise unsupported("an array as a dtype")
+    return _checked(ask(np.dtype, given))
 
 
 def can_hand_over() -> bool:
