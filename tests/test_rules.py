@@ -13,7 +13,8 @@ from test_fuse_keywords import difference, on_arguments, perform
 
 import gpunum as gn
 from gpunum._numpy import calculus
-from gpunum._numpy.registry import RULES, Rule
+from gpunum._numpy.arguments import Signature
+from gpunum._numpy.registry import RULES
 from gpunum._trace.errors import Unsupported
 
 X = np.arange(12.0).reshape(3, 4)
@@ -29,15 +30,15 @@ OTHERS = [
 
 @pytest.fixture
 def recorded(monkeypatch):
-    """The rules' own functions that have given a result."""
-    found, result = set(), Rule.result
+    """The names of the rules that have given a result; and their functions, for a ufunc's."""
+    found, call = set(), Signature.call
 
-    def watched(self, arguments, keywords):
-        given = result(self, arguments, keywords)
-        found.add(getattr(self.record, "func", None) if self.key not in RULES else self.key)
+    def watched(self, *arguments, **more):
+        given = call(self, *arguments, **more)
+        found.update([self._name, getattr(self._record, "func", None)])
         return given
 
-    monkeypatch.setattr(Rule, "result", watched)
+    monkeypatch.setattr(Signature, "call", watched)
     return found
 
 
@@ -58,7 +59,7 @@ def test_every_rule_gives_numpys_answer_with_nothing_handed_over(recorded):
         assert difference(gn.fuse(function, strict=True)(X), function(X)) is None
         proved |= recorded
     rules = [each for each in RULES.values() if each.record]
-    assert [x.name for x in rules if x.key not in proved and x.record not in proved] == []
+    assert [x.name for x in rules if proved.isdisjoint([x.name, x.record])] == []
 
 
 # NumPy leaves these results open, or gives float16, which docs/accuracy.md says is float32.
