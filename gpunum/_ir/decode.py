@@ -1,4 +1,4 @@
-"""From the words that csrc/trace/ recorded to a graph.
+"""From the words that csrc/record/ recorded to a graph.
 
 The tracer describes a view as NumPy does, by strides through memory. Here it becomes a map of
 indices, which lets a pass compute the elements instead of reading them.
