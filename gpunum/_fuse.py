@@ -14,10 +14,10 @@ from gpunum import _core
 from gpunum._convert.reach import Reach
 from gpunum._core import Trace, current_trace
 from gpunum._numpy import writes
-from gpunum._session.call import Recording, conclude, is_called_by
-from gpunum._session.careful import Call, Options
+from gpunum._session.call import Call, Options
+from gpunum._session.recording import Recording
 from gpunum._session.replay import Replays
-from gpunum._session.session import perform
+from gpunum._session.session import conclude, is_called_by, perform
 from gpunum._trace import labels
 from gpunum._trace.captured import captured_by
 from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from gpunum._array.device_array import DeviceArray
+    from gpunum._numpy.arguments import Arguments, Keywords
     from gpunum._types import Device
 
     class _Decorator(Protocol):
@@ -143,7 +144,7 @@ class Fused(Generic[P, R]):
         out = None if "out" in self._own_parameters else keywords.pop("out", None)
         return out, None if "device" in self._own_parameters else keywords.pop("device", None)
 
-    def _inline(self, arguments: Any, keywords: Any, out: Any) -> Any:
+    def _inline(self, arguments: Arguments, keywords: Keywords, out: Any) -> Any:
         """Inside another fused function, this one is only more of its formula."""
         trace = current()
 
@@ -165,7 +166,9 @@ class Fused(Generic[P, R]):
         result = self._function(*map_leaves(traced, arguments), **map_leaves(traced, keywords))
         return result if out is None else writes.overwrite(out, lift(result))
 
-    def _call(self, arguments: Any, keywords: Any, out: Any, device: Device | None) -> Any:
+    def _call(
+        self, arguments: Arguments, keywords: Keywords, out: object, device: Device | None
+    ) -> Any:
         if _core.any_dask(arguments) or _core.any_dask(keywords):
             from gpunum import _dask
 

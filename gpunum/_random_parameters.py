@@ -15,7 +15,7 @@ from gpunum._numpy.arguments import Operand, as_shape, xp
 from gpunum._numpy.ufuncs import cast, where
 from gpunum._session import eager
 from gpunum._trace.containers import holds_value, is_traceable, resolved
-from gpunum._trace.context import lift, number_of, real, recording, refuse_if
+from gpunum._trace.context import lift, materialise, number_of, recording, refuse_if
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _parameter(given: Any, dtype: DTypeLike | None = None) -> Any:
     _core.check_plain(given)
     given = _core.adopt(resolved(given))
     if isinstance(given, _core.Value) and (given._is_weak or not given._trace.is_open):
-        given = real(given, READ)
+        given = materialise(given, READ)
     if isinstance(given, _core.Array):
         return given
     array = np.asanyarray(given, None if hasattr(given, "dtype") else dtype)

@@ -122,3 +122,25 @@ def test_explain_changes_no_argument(name):
     with warnings.catch_warnings(action="ignore"):
         gn.fuse(function).explain(*arguments)
     assert_same(arguments, before, nearly)
+
+
+def test_a_step_that_takes_an_iterator_or_a_callback_runs_once(place):
+    def program(x, calls):
+        def double(row):
+            calls.append(1)
+            row *= 2
+            return row.sum()
+
+        x += 1
+        return np.apply_along_axis(double, 1, x), np.broadcast_to(x, iter((2, 3, 4))), len(calls)
+
+    check_program(place, program, lambda: (np.ones((3, 4)), []))
+
+
+def test_a_polynomial_whose_coefficients_a_slow_loop_has_written(place):
+    def program(x, y):
+        for i in range(300):
+            x[i % 10] = x[(i + 1) % 10] / 2 + i
+        return np.polyval(x[:3], y), gn.polyval(x[:3], y)
+
+    check_program(place, program, lambda: (np.ones(10), np.arange(4.0)))

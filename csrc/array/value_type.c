@@ -144,7 +144,7 @@ static PyObject *get_has_views(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(has_views((gntr_value *)self));
 }
 
-static PyObject *make_real(PyObject *self, PyObject *access) {
+static PyObject *materialise(PyObject *self, PyObject *access) {
     const long how = PyLong_AsLong(access);
     return PyErr_Occurred() ? NULL : gntr_materialise((gntr_value *)self, (gntr_access)how);
 }
@@ -240,7 +240,7 @@ static PyMemberDef members[] = {
 
 static PyMethodDef methods[] = {
     {"_view", make_view, METH_VARARGS, NULL}, {"_copy", make_copy, METH_VARARGS, NULL},
-    {"_write", write_all, METH_O, NULL},      {"_real", make_real, METH_O, NULL},
+    {"_write", write_all, METH_O, NULL},      {"_materialise", materialise, METH_O, NULL},
     {"_part", make_part, METH_O, NULL},       {"_is_same_as", is_same_as, METH_O, NULL},
     {"_take_back", take_back, METH_O, NULL},  {"_become", become, METH_O, NULL},
     {"_stand_for", stand_for, METH_O, NULL},  {NULL, NULL, 0, NULL},

@@ -15,7 +15,7 @@ from gpunum._ir.nodes import DType
 from gpunum._numpy import polynomials, products, reductions, views, writes
 from gpunum._numpy.arguments import Axes, Axis
 from gpunum._numpy.ufuncs import cast
-from gpunum._session.call import argument, record
+from gpunum._session.recording import argument, record
 from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import asked_for, lift, outside
 from gpunum._trace.errors import ask

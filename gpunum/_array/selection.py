@@ -25,7 +25,7 @@ from gpunum._numpy import (
 from gpunum._numpy.arguments import Arguments, Keywords, xp
 from gpunum._numpy.registry import rule_for
 from gpunum._trace.containers import Deferred, map_items, resolved
-from gpunum._trace.context import asked_for, real, refuse_if
+from gpunum._trace.context import asked_for, materialise, refuse_if
 from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import READ
 
@@ -75,10 +75,10 @@ class Selection(Masked, Deferred):
         if self._started is not None and self._started[0]._trace is current_trace():
             self._compacted, self._started = indirect.finish_compacting(*self._started), None
         elif self._started is not None:  # the call ended in between
-            roomy, count = (real(each, READ) for each in self._started)
+            roomy, count = (materialise(each, READ) for each in self._started)
             self._compacted, self._started = roomy[:count].copy(), None
         elif self._values is not None:
-            self._compacted = real(self._values, READ)[real(self._snapshot, READ)]
+            self._compacted = materialise(self._values, READ)[materialise(self._snapshot, READ)]
             self._forget()
         return self._compacted
 

@@ -21,7 +21,7 @@ from gpunum._numpy import outs, reductions, ufunc_methods, ufuncs, views, writes
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.registry import RULES, Rule, rule, rule_for
 from gpunum._trace.containers import map_items
-from gpunum._trace.context import lift, outside, real, refuse_numbers, unsupported
+from gpunum._trace.context import lift, materialise, outside, refuse_numbers, unsupported
 from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import EXPOSE, LEND, READ, STEP
 
@@ -112,7 +112,7 @@ def _changing(change: Callable[..., None], plain: Callable[..., None]) -> Callab
         if self._trace is current_trace():
             change(self, *arguments, **keywords)
         else:
-            array = real(self, LEND)
+            array = materialise(self, LEND)
             plain(array, *arguments, **keywords)
             self._stand_for(array)
 
@@ -125,7 +125,7 @@ def _converter(convert: Callable[..., Any], attempt: str) -> Callable[..., Any]:
     def method(self: Traced, *arguments: object) -> Any:
         if (self._is_weak and self._trace.is_open) or not self._trace.has_segments:
             refuse_numbers(self, attempt)
-        found = real(self, READ)
+        found = materialise(self, READ)
         if self._trace.symbols is not None and self._store and self._store.is_symbolic:
             refuse_numbers(self, attempt)
         return convert(found, *arguments)
@@ -139,7 +139,7 @@ def _shown(convert: Callable[..., str]) -> Callable[..., str]:
         if trace.has_segments and not trace.is_busy:
             # An array that was lost must not break a traceback or a debugger.
             with suppress(*[] if trace.is_open else [Exception]):
-                found = real(self, READ)
+                found = materialise(self, READ)
         if found is None:
             return f"<traced {self.dtype} array of shape {self.shape}, whose values are not known>"
         return convert(found, *arguments)
@@ -242,7 +242,7 @@ class Traced(Value, ArrayMethods):
         return np.array(self._as_buffer(), dtype, copy=copy)
 
     def __dlpack_device__(self) -> Any:
-        return (1, 0) if self._trace.is_open else real(self, LEND).__dlpack_device__()
+        return (1, 0) if self._trace.is_open else materialise(self, LEND).__dlpack_device__()
 
     def __dlpack__(self, **keywords: object) -> Any:
         return self._as_buffer().__dlpack__(**keywords)
@@ -253,11 +253,15 @@ class Traced(Value, ArrayMethods):
 
     @property
     def device(self) -> Any:
-        return "cpu" if self._trace.is_open else real(self, LEND).device
+        return "cpu" if self._trace.is_open else materialise(self, LEND).device
 
     @property
     def flags(self) -> Any:
-        return in_place.Flags(self) if self._trace is current_trace() else real(self, LEND).flags
+        return (
+            in_place.Flags(self)
+            if self._trace is current_trace()
+            else materialise(self, LEND).flags
+        )
 
     @property
     def flat(self) -> Any:

@@ -160,7 +160,7 @@ class Scope:
             given = value._store.given
             if any(_share_memory(given, each) for each in others):
                 if isinstance(given, np.ndarray):
-                    value._real(EXPOSE)
+                    value._materialise(EXPOSE)
                 else:
                     self.trace.pin(value._store)
 
@@ -202,7 +202,7 @@ class Scope:
         if id(thing) not in self._real:
             if not isinstance(thing, Value) or thing._trace is not self.trace:
                 return thing
-            self._real[id(thing)] = thing, thing._real(DELIVER)
+            self._real[id(thing)] = thing, thing._materialise(DELIVER)
         return self._real[id(thing)][1]
 
     def restore(self) -> None:
@@ -311,7 +311,7 @@ def _changed_like(given: Any, value: Any) -> bool:
     is_changed = given.shape != value.shape or given.flags.writeable == value._is_read_only
     if value._base is not None:  # it has been resized
         given.resize(value.shape, refcheck=False)
-        given[...] = value._real(DELIVER)
+        given[...] = value._materialise(DELIVER)
     elif given.shape != value.shape and given.flags.forc:
         given.resize(value.shape)
     elif given.shape != value.shape:

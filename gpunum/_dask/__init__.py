@@ -15,7 +15,7 @@ from gpunum._array import jobs
 from gpunum._dask import blocks, partials
 from gpunum._dask.translate import Translation, lazy_argument
 from gpunum._ir.nodes import Reduce, supported
-from gpunum._session.call import record
+from gpunum._session.recording import record
 from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
 from gpunum._trace.kinds import FORMULA

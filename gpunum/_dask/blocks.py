@@ -13,7 +13,7 @@ import numpy as np
 from gpunum import _core
 from gpunum._ir.nodes import FLOAT64, Address, Pack
 from gpunum._numpy import ufuncs
-from gpunum._session.call import record
+from gpunum._session.recording import record
 from gpunum._trace.context import current
 from gpunum._trace.kinds import EAGER
 

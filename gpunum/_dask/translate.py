@@ -28,11 +28,11 @@ from gpunum._ir.nodes import (
 from gpunum._ir.rewrite import rewritten
 from gpunum._numpy import views
 from gpunum._passes.expand import EXPAND_ALL
-from gpunum._session.call import argument
+from gpunum._session.recording import argument
 
 if TYPE_CHECKING:
     from gpunum._ir.index_maps import IndexMap, Shape
-    from gpunum._session.call import Recording
+    from gpunum._session.recording import Recording
 
 _MOVES = View | Roll | Pack
 

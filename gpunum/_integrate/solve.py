@@ -20,7 +20,7 @@ from gpunum._interop import report
 from gpunum._options import in_force
 from gpunum._trace import labels
 from gpunum._trace.containers import as_operand, is_array, resolved
-from gpunum._trace.context import lift, real
+from gpunum._trace.context import lift, materialise
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def _on_gpu(trace: Trace, given: list[Any]) -> list[Any] | None:
 
 
 def _real(thing: Any) -> Any:
-    return real(thing, READ) if isinstance(thing, _core.Value) else as_operand(thing)
+    return materialise(thing, READ) if isinstance(thing, _core.Value) else as_operand(thing)
 
 
 def _in_fused(trace: Trace, name: str, method: Method, given: Any, device: Any) -> Outcome:

@@ -4,6 +4,8 @@ that the user called, on NumPy arrays."""
 from __future__ import annotations
 
 import time
+import types
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,7 @@ from gpunum._interop.cupy_link import Refusal
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._trace.captured import checksum
 from gpunum._trace.containers import can_stand_for, map_items, resolved
-from gpunum._trace.context import real, unsupported
+from gpunum._trace.context import materialise, unsupported
 from gpunum._trace.kinds import LEND, OWNED, READ, STEP
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 EVERYTHING = None
 """For what a function may write to."""
+_ONCE_ONLY = (Iterator, types.FunctionType, types.MethodType, partial)
 
 
 def _same_view(given: _core.Array, mirror: NDArray[Any], view: NDArray[Any]) -> _core.Array:
@@ -66,7 +69,7 @@ class _Loan:
 
     def _on_host(self, thing: object) -> Any:
         writes = self._written is None or id(thing) in self._written
-        array = real(thing, LEND if writes else READ) if isinstance(thing, Value) else thing
+        array = materialise(thing, LEND if writes else READ) if isinstance(thing, Value) else thing
         if not isinstance(array, _core.DeviceStorage):
             return array
         host = _core.download_with_gaps(array)
@@ -111,6 +114,8 @@ def _call(
     keywords: Keywords,
     written: Sequence[object] | None,
 ) -> Any:
+    if any(isinstance(each, _ONCE_ONLY) for each in (*arguments, *keywords.values())):
+        written = EVERYTHING  # so that it is never tried again
     loan = _Loan(trace, written)
     given, named = map_items(loan.lend, (arguments, keywords))
     was_handing, trace.is_handing = trace.is_handing, True
@@ -172,9 +177,9 @@ def give_out(value: Value, what: str, access: int) -> Any:
     trace = value._trace
     is_step = trace.has_segments and trace.is_here and value.ndim > 0
     if not is_step or trace.is_direct or trace.is_handing:
-        return real(value, access)
+        return materialise(value, access)
     tally, fetched = report.announce(trace, what), trace.fetched
-    array = real(value, access)
+    array = materialise(value, access)
     report.account(trace, what, tally, trace.fetched - fetched, 0.0, libraries.advice(what))
     if isinstance(array, _core.DeviceStorage):  # it overlaps another, which a copy would not
         array = _core.to_host(array)

@@ -17,7 +17,7 @@ from gpunum._ir.nodes import BOOL, INT64, DType
 from gpunum._numpy import bounds, indexing, joins, views
 from gpunum._numpy.arguments import Axis, AxisList, xp
 from gpunum._numpy.ufuncs import cast, where
-from gpunum._trace.context import lift, real
+from gpunum._trace.context import lift, materialise
 from gpunum._trace.errors import ask
 from gpunum._trace.kinds import READ
 
@@ -152,7 +152,7 @@ def _quantile(
 ) -> Any:
     require(out is None and method in ("linear", "midpoint", *_ROUNDINGS), "it has other options")
     require(a.dtype.kind in "iuf", "the array holds no real numbers")
-    q = real(q, READ) if isinstance(q, Value) else q
+    q = materialise(q, READ) if isinstance(q, Value) else q
     require(np.size(q), "it is asked for no share")
     dtype = ask(function, np.ones(2, a.dtype), q, method=method).dtype  # which also checks q
     rows, shape = _rows(sort, a, axis, keepdims)

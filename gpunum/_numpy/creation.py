@@ -18,7 +18,7 @@ from gpunum._numpy.arguments import Order, as_shape
 from gpunum._numpy.registry import family, rule
 from gpunum._numpy.ufuncs import cast, where
 from gpunum._trace.containers import can_stand_for, holds_value, map_items, resolved
-from gpunum._trace.context import asked_for, current, lift, real, unsupported
+from gpunum._trace.context import asked_for, current, lift, materialise, unsupported
 from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import OWNED, READ
 
@@ -38,7 +38,7 @@ def adopt(made: object) -> object:
 def _in_numpy(function: Callable[..., object], /, *arguments: object, **keywords: object) -> Any:
     """For a function whose arguments are numbers."""
     given, named = map_items(
-        lambda x: real(x, READ) if isinstance(x, Value) else x, (arguments, keywords)
+        lambda x: materialise(x, READ) if isinstance(x, Value) else x, (arguments, keywords)
     )
     return map_items(adopt, function(*given, **named))
 

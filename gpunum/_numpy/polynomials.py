@@ -47,9 +47,10 @@ def polyval(p: Any, x: Value, ascending: bool, compensated: bool, dtype: DTypeLi
         else:
             value = horner(as_they_are, common, terms, z, compensated)
         return cast(views.broadcast_to(value, broadcast_shapes(x.shape, value.shape)), common)
+    operands = cast(x, common), cast(p, common)  # first, since that may end the segment
     trace, first_number = current(), None
     if type(p) is np.ndarray:
         first_number = trace.number_count
         trace.append_numbers(*p.astype(common))
     how = Polynomial(compensated, first_number)
-    return trace.add(how, common, x.shape, (cast(x, common), cast(p, common)), x._order)
+    return trace.add(how, common, x.shape, operands, x._order)

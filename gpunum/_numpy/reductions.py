@@ -21,7 +21,6 @@ from gpunum._numpy.ufuncs import cast, paired, where
 from gpunum._passes.short_sums import LONGEST
 from gpunum._reduce import ddof_of
 from gpunum._trace.context import (
-    EAGER,
     can_hand_over,
     current,
     is_exact_about_errors,
@@ -30,6 +29,7 @@ from gpunum._trace.context import (
     unsupported,
 )
 from gpunum._trace.errors import ask
+from gpunum._trace.kinds import EAGER
 
 COMPLEX128 = np.dtype(np.complex128)
 TOTALS = {"sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "count_nonzero"}

@@ -14,7 +14,7 @@ from gpunum._numpy import bounds, indirect, reductions, views, writes
 from gpunum._numpy.arguments import Axes, Axis, AxisList, Out, as_shape, xp
 from gpunum._numpy.registry import rule
 from gpunum._numpy.ufuncs import cast, inexact, where
-from gpunum._trace.context import current, lift, number_of, real, refuse_if, unsupported
+from gpunum._trace.context import current, lift, materialise, number_of, refuse_if, unsupported
 from gpunum._trace.errors import Unsupported, ask
 from gpunum._trace.kinds import OWNED, READ
 
@@ -126,7 +126,7 @@ def _even_edges(a: Value, mask: Value | None, count: Any, limits: Any) -> NDArra
     """NumPy's own, for which it needs only the data's two ends."""
     ends = np.empty(0, a.dtype)
     if limits is not None:
-        limits = [real(x, READ) if isinstance(x, Value) else x for x in ask(list, limits)]
+        limits = [materialise(x, READ) if isinstance(x, Value) else x for x in ask(list, limits)]
     elif a.size:
         found = [reductions.extreme(end, a, mask) for end in ("min", "max")]
         low, high, has_any = map(number_of, [*found, lift(True) if mask is None else xp.any(mask)])

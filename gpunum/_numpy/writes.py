@@ -17,7 +17,7 @@ from gpunum._trace.context import (
     can_hand_over,
     current,
     lift,
-    real,
+    materialise,
     unsupported,
     warn_if_discarding,
 )
@@ -57,8 +57,8 @@ def overwrite(array: object, result: Value, casting: str = "same_kind") -> Value
     if not target._trace.has_segments:
         raise unsupported("a write to a part of an array", "Build the new array with np.where.")
     # Other code holds its memory, or another array overlaps it, so the write cannot wait.
-    source = real(cast(result, target.dtype), READ)
-    real(target, LEND)[...] = source
+    source = materialise(cast(result, target.dtype), READ)
+    materialise(target, LEND)[...] = source
     return target
 
 
@@ -91,7 +91,7 @@ def copied(value: Any, dtype: DType, rank: int, casting: Any = "unsafe") -> Valu
     """`value` as `np.copyto` puts it in an array of that dtype and rank, which is how NumPy fills
     its new arrays."""
     if isinstance(value, Value) and value._is_weak and dtype.kind not in "fc":
-        value = real(value, READ)
+        value = materialise(value, READ)
     if type(value) in (int, float, complex):
         made = np.empty((), dtype)
         with np.errstate(all="ignore"):
@@ -112,7 +112,7 @@ def assigned(value: Any, dtype: DType, rank: int | None = None) -> Value:
     """`value` as it would be after an assignment to an array of that dtype and rank."""
     is_number = isinstance(value, Value) and value._is_scalar and value._trace.has_segments
     if is_number and dtype.kind in "iu" and not np.can_cast(value.dtype, dtype):
-        value = real(value, READ)  # NumPy refuses a scalar that an integer cannot hold
+        value = materialise(value, READ)  # NumPy refuses a scalar that an integer cannot hold
     if not holds_value(value) and (type(value) in (list, tuple) or np.isscalar(value)):
         number, value = value, np.empty(np.shape(value), dtype)
         ask(value.__setitem__, ..., number)

@@ -1,236 +1,222 @@
-"""One call: tracing a function on its arguments, and running what that recorded."""
+"""A fused call that needs more than the usual care, from its arguments to its results."""
 
 from __future__ import annotations
 
-import copy
-import sys
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import itertools
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpunum import _core
-from gpunum._core import Value
-from gpunum._numpy import views
-from gpunum._plain import extra_of
+from gpunum._compile.explain import Explanation, explain
+from gpunum._convert.reach import Reach
+from gpunum._convert.scope import Scope
+from gpunum._core import Trace
+from gpunum._interop import report
+from gpunum._session.recording import Recording, without_labels
+from gpunum._session.replay import Replay
+from gpunum._session.script import Recorder, Script
+from gpunum._session.session import conclude, deliver, perform, show_progress
+from gpunum._session.signature import Assignments, RandomNumbers
+from gpunum._session.symbols import Symbols
 from gpunum._trace import labels
-from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import Deferred, as_operand, can_stand_for, is_array, replace
-from gpunum._trace.context import lift
-from gpunum._trace.kinds import DELIVER, EAGER
+from gpunum._trace.code import facts_of
+from gpunum._trace.containers import is_array, is_traceable, map_leaves
+from gpunum._trace.kinds import CALL, FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import FrameType
 
-    from gpunum._convert.scope import Scope
-    from gpunum._core import Trace
+    from gpunum._core import Launch, Program
+    from gpunum._numpy.arguments import Arguments, Keywords
     from gpunum._types import Device
 
-
-@dataclass(frozen=True, slots=True)
-class _Placeholder:
-    """Stands for the result of this number in what the function returned."""
-
-    number: int
+T = TypeVar("T")
 
 
-_ONLY_RESULT = _Placeholder(0)
+class Options(NamedTuple):
+    function: Callable[..., Any]
+    name: str
+    fastmath: bool
+    strict: bool
 
 
-def argument(trace: Trace, leaf: Any) -> Any:
-    """What a function gets for one of its arguments, in a trace that has no segments."""
-    operand = as_operand(leaf)
-    if not is_array(operand):
-        return operand
-    if labels.has_own_meaning(leaf):
-        captured_by(trace).labelled.append(leaf)
-    return trace.array(operand)
+def _used_as_lists(function: object, arguments: Arguments, keywords: Keywords) -> set[int]:
+    """The ids of the arguments on which it calls a list's methods, which no array has."""
+    code = getattr(function, "__code__", None)
+    if code is None or not (names := facts_of(code).lists):
+        return set()
+    given = {**dict(zip(code.co_varnames[: code.co_argcount], arguments, strict=False)), **keywords}
+    return {id(given[name]) for name in names if type(given.get(name)) is list}
 
 
-def _each_out(out: Any) -> tuple[Any, ...]:
-    return out if isinstance(out, tuple) else (out,)
-
-
-class Recording:
-    """What a function did to arrays of certain layouts. It can be run on any such arrays."""
-
-    __slots__ = ("_returned", "results", "trace")
+class Call:
+    """With `leaves`, those of its arguments, its floats become parameters."""
 
     def __init__(
-        self, trace: Trace, returned: Any, scope: Scope | None = None, has_out: bool = False
+        self,
+        options: Options,
+        arguments: Arguments,
+        keywords: Keywords,
+        out: object,
+        device: Device | None,
+        leaves: tuple[Any, ...] | None = None,
+        mode: int = CALL,
     ) -> None:
-        """The trace must still be open. What was there before the call is returned as it is."""
-        self.trace = trace
-        if isinstance(returned, Value | Deferred):
-            self.results: tuple[Any, ...] = (lift(returned),)
-            self._returned = _ONLY_RESULT
-            return
-        results: list[Any] = []
-        # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
-        takes_arrays = (
-            has_out or trace.is_plain or trace.resident_on != _core.C.GN_AUTO or trace.symbols
-        )
+        self._options = options
+        self._arguments, self._keywords = arguments, keywords
+        self._out, self._device = out, device
+        self._leaves = leaves
+        self._stores: list[Any] = []
+        found: list[Any] = []
+        map_leaves(found.append, (arguments, keywords))
+        # Labels are known to matter only in the end, when the plain function may have to run too.
+        own = FORMULA if any(map(labels.has_own_meaning, found)) else mode
+        self.trace = Trace(options.name, own, options.fastmath, device, options.strict)
+        self._is_recorded = False
+        self.scope = Scope(self.trace, Reach(options.function, (*arguments, *keywords.values())))
 
-        def is_result(thing: Any, is_in_object: bool) -> bool:
-            if (is_traced := isinstance(thing, Value | Deferred)) or is_in_object:
-                return is_traced
-            if is_array(thing) and not ((extra := extra_of(thing)) and extra.kind == "mask"):
-                return bool(not trace.has_segments or (takes_arrays and can_stand_for(thing)))
-            return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)
+    def _stand_ins(self) -> tuple[Any, Any]:
+        scope, trace, leaves = self.scope, self.trace, self._leaves
+        lists = _used_as_lists(self._options.function, self._arguments, self._keywords)
+        positions = itertools.count()
+        trace.can_replay = not lists
 
-        def collect(leaf: Any) -> Any:
-            if scope and not has_out and (original := scope.original_of(leaf)) is not None:
-                return original
-            results.append(lift(leaf))
-            return _Placeholder(len(results) - 1)
+        def leaf(given: object) -> Any:
+            position = next(positions)
+            if id(given) in lists:
+                return given
+            if leaves is None:
+                return scope.leaf(given)
+            if isinstance(leaves[position], float | np.floating):
+                return trace.symbols.parameter(trace, position)
+            if not is_array(leaves[position]) or not is_traceable(leaves[position]):
+                trace.can_replay &= not is_array(leaves[position])
+                return scope.leaf(given)
+            value = scope.array(given, leaves[position])
+            value._store.is_symbolic = True
+            self._stores.append(value._store)
+            return value
 
-        self._returned = replace(returned, collect, is_result, scope.reach.objects if scope else ())
-        self.results = tuple(results)
+        arguments = scope.argument(tuple(self._arguments), leaf)
+        return arguments, {name: scope.argument(x, leaf) for name, x in self._keywords.items()}
 
-    def check_outs(self, out: Any) -> tuple[Any, ...] | None:
-        """`out`, which is as the caller gave it, with an array or None for each result."""
-        if out is None:
-            return None
-        name = self.trace.name
-        outs = tuple(map(_core.check_out, _each_out(out)))
-        if len(outs) != len(self.results):
-            raise ValueError(
-                f"{name}: out needs an array or None for each of {len(self.results)} results"
+    def _record(self) -> object:
+        trace = self.trace
+        trace.symbols = None if self._leaves is None else Symbols(self._leaves)
+        arguments, keywords = self._stand_ins()
+        if trace.has_segments:
+            trace.place(None)  # so that a device that cannot be used is an error before any work
+        if isinstance(trace.observer, Recorder):
+            for store in self._stores:
+                trace.observer.add(store)
+        self.scope.enter()
+        return self._options.function(*arguments, **keywords)
+
+    def _plainly(self) -> Any:
+        return self._options.function(*self._arguments, **self._keywords)
+
+    def _perform(self, finish: Callable[[Recording], T], for_labels: Callable[[], T]) -> T:
+        """The second serves if only the plain function can do what it does to labelled arrays."""
+
+        def noting(recording: Recording) -> T:
+            self._is_recorded = True
+            return finish(recording)
+
+        try:
+            return perform(
+                self.trace, self._record, (), noting, None, self.scope, self._out is not None
             )
-        for result, each in zip(self.results, outs, strict=True):
-            if each is not None:
-                views.check_cast(result.dtype, each.dtype)
-                if each.shape != result.shape:
-                    raise ValueError(
-                        f"{name}: out has shape {each.shape}, "
-                        f"but the result has shape {result.shape}"
-                    )
-        return outs
+        except (TypeError, AttributeError):
+            if self.trace.has_segments or self._options.strict or self._is_recorded:
+                raise
+        return for_labels()
 
-    def run(
-        self, out: Any = None, device: Device | None = None, given: Any = None, uploaded: Any = None
-    ) -> Any:
-        """As one program."""
-        results = self.trace.run(self.results, self.check_outs(out), device, given, uploaded)
-        return self.present(results, out)
+    def run(self) -> Any:
+        show_progress(self.trace)
+        return self._perform(self._finish, self._run_plainly)
 
-    def is_one_program(self) -> bool:
-        return not self.trace.has_segments or self.trace.is_only(self.results)
+    def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
+        """The result, and what gives it again if anything can."""
+        assert self._leaves is not None
+        if not self.trace.has_segments:
+            return self.run(), None
+        show_progress(self.trace)
+        random_numbers = RandomNumbers(self._options.function, *self._leaves)
+        assignments = Assignments(self.scope.reach)
+        recorder = self.trace.observer = Recorder(self.trace)
 
-    def keep_results(self) -> None:
-        """Before the last of several segments. A result is a new array, unless it is a view of one
-        that the function made or wrote to."""
-        results = []
-        for result in self.results:
-            store = result._store
-            is_untouched = (
-                store and not store.is_written and (store.given is not None or store.is_borrowed)
-            )
-            if is_untouched:
-                result = result._copy(result.dtype, result._order, True)
-            elif (
-                not result.ndim
-                and not result._is_scalar
-                and not (store and store.given is not None)
-            ):
-                result = result._copy(result.dtype, (), True)
-            result._is_wanted = True
-            results.append(result)
-        self.results = tuple(results)
+        def finish(recording: Recording) -> tuple[Any, Replay | Script | None]:
+            is_unique = random_numbers.were_drawn() or assignments.were_made()
+            self.trace.can_replay &= not (is_unique or labels.labelled_in(self.trace))
+            return self._finish_and_keep(recording, recorder)
 
-    def detach_results(self) -> bool:
-        """For a replay, which must keep no argument alive, as a view of one would. False if the
-        function has left a result somewhere else too."""
-        self.results = tuple(x._copy(x.dtype, x._order, True) for x in self.results)
-        return self.is_one_program()
-
-    def without_numbers(self) -> Recording:
-        """For a script, which needs only the results' dtypes, shapes and nesting."""
-        made = copy.copy(self)
-        made.trace = _core.Trace(self.trace.name, EAGER)
-        made.results = tuple(np.broadcast_to(x.dtype.type(0), x.shape) for x in self.results)
-        return made
-
-    def deliver(self, results: list[Any], out: Any) -> Any:
-        """Of several segments."""
-        for result, each in zip(results, self.check_outs(out) or (), strict=False):
-            if each is not None:
-                each[...] = _core.to_host(result) if isinstance(each, np.ndarray) else result
-        return self.present(tuple(results), out)
-
-    def present(self, results: tuple[Any, ...], out: Any = None) -> Any:
-        if out is not None:  # another library's array is returned as it was given
-            pairs = zip(results, _each_out(out), strict=True)
-            results = tuple(result if each is None else each for result, each in pairs)
-        if self._returned is _ONLY_RESULT:
-            return results[0]
-        return replace(
-            self._returned,
-            lambda placeholder: results[placeholder.number],
-            lambda thing, _: type(thing) is _Placeholder,
+        result, kept = perform(
+            self.trace, self._record, (), finish, None, self.scope, self._out is not None
         )
+        if isinstance(kept, Replay):  # the trace is the replay's now, and has nothing to salvage
+            result = kept.run(self._leaves, self._out, self._device)
+        return result, kept
 
+    def explain(self) -> Explanation:
+        launches: Counter[Program] = Counter()
+        last: list[Program] = []
 
-def record(
-    trace: Trace, function: Callable[..., Any], /, *arguments: Any, **keywords: Any
-) -> Recording:
-    with trace:
-        return Recording(trace, function(*arguments, **keywords))
+        def observe(launch: Launch) -> None:
+            launches[launch[0]] += 1
+            last[:] = launch[:1]
 
+        self.trace.observer = observe
+        undo = self.trace.undo = []
+        try:
+            return self._perform(lambda x: self._explain(x, launches, last), self._explain_labels)
+        finally:
+            while undo:
+                undo.pop()()
 
-def without_labels(name: str, returned: Any) -> Recording:
-    numbers = replace(returned, np.asarray, lambda x, _: labels.has_own_meaning(x))
-    return record(_core.Trace(name, EAGER), lambda: numbers)
+    def _run_plainly(self) -> Any:
+        what = "all work on labelled arrays"
+        report.account(self.trace, what, report.announce(self.trace, what), 0, 0.0)
+        return without_labels(self.trace.name, self._plainly()).run(self._out, self._device)
 
+    def _finish(self, recording: Recording) -> Any:
+        return conclude(recording, self.scope, self._out, self._device, self._plainly)
 
-def conclude(
-    recording: Recording, scope: Scope | None, out: Any, device: Any, plainly: Callable[[], Any]
-) -> Any:
-    """Runs what is left of a call. Where labels matter, the plain function's results take the place
-    of the traced ones."""
-    trace = recording.trace
-    if not recording.is_one_program():
-        if labelled := labels.labelled_in(trace):
-            labels.warn_of_dropping(trace.name, labelled, labels.depth_of_caller())
+    def _finish_and_keep(
+        self, recording: Recording, recorder: Recorder
+    ) -> tuple[Any, Replay | Script | None]:
+        trace, recipes = self.trace, self.trace.symbols.recipes
+        if not trace.can_replay:
+            return self._finish(recording), None
+        if recording.is_one_program():
+            has_left_values = self.scope.reach.may_write and self.scope.holds_values()
+            if has_left_values or not recording.detach_results():
+                return self._finish(recording), None
+            return None, Replay(recording, len(self._stores), recipes)
         recording.keep_results()
         trace.finish()
-        return deliver(recording, scope, out)
-    if labels.matter(trace, recording.results):
-        try:
-            recording = without_labels(trace.name, plainly())
-        except (TypeError, ValueError, LookupError):  # it was written for their numbers alone
-            labels.warn_of_dropping(trace.name, labels.labelled_in(trace), labels.depth_of_caller())
-    result = recording.run(out, device)
-    if scope and trace.has_segments:
-        scope.settle()
-    return result
+        script = Script(recorder, recording, self._stores, recipes)
+        result = deliver(recording, self.scope, self._out)
+        can_keep = not self.scope.has_left_marks and script.takes(self._leaves or ())
+        return result, script if can_keep and not any(x.is_pinned for x in self._stores) else None
 
+    def _explain_labels(self) -> Explanation:
+        return Explanation(f"{self.trace.name} runs as the plain function, for its arrays' labels.")
 
-def deliver(recording: Recording, scope: Scope | None, out: Any) -> Any:
-    """After the last of several segments: makes real all that the call leaves behind."""
-    results = [scope.real(x) if scope else x._real(DELIVER) for x in recording.results]
-    if scope:
-        scope.settle()
-    return recording.deliver(results, out)
-
-
-def _is_signal_handler(frame: FrameType) -> bool:
-    """Python hands one the frame that it interrupted."""
-    for local in frame.f_locals.values():
-        if any(each is frame.f_back for each in (local if type(local) is tuple else [local])):
-            return True
-    return False
-
-
-def is_called_by(trace: Trace) -> bool:
-    """Whether the fused call that asks comes from the function that is being traced. A signal
-    handler, a task or a thread may only have started while that ran."""
-    frame = sys._getframe(2)
-    while frame.f_back and _core.is_our_frame(frame):  # as for a method
-        frame = frame.f_back
-    while frame.f_back and not _core.is_our_frame(frame):
-        if _is_signal_handler(frame):
-            return False
-        frame = frame.f_back
-    return trace.is_here and not trace.is_handing
+    def _explain(
+        self, recording: Recording, launches: Counter[Program], last: list[Program]
+    ) -> Explanation:
+        trace, is_one = self.trace, recording.is_one_program()
+        if is_one and labels.matter(trace, recording.results):
+            return self._explain_labels()
+        outs = recording.check_outs(self._out)
+        if is_one:
+            program, place = trace.foresee(recording.results, outs, self._device)
+            launches[program] = 1
+        else:
+            recording.keep_results()
+            trace.finish()
+            place = trace.place(*last) if last else ("cpu", "NumPy does all of it")
+        segments = [(each.notes, times) for each, times in launches.items()]
+        steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
+        return explain(trace.name, segments, steps, *place)

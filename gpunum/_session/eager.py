@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpunum import _core
 from gpunum._numpy import views
-from gpunum._session.call import Recording, conclude, record
-from gpunum._session.session import perform
+from gpunum._session.recording import Recording, record
+from gpunum._session.session import conclude, perform
 from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
 from gpunum._trace.context import check_not_traced, lift
@@ -16,13 +16,19 @@ from gpunum._trace.kinds import EAGER, STEP
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from gpunum._numpy.arguments import Arguments, Keywords
 
-def _lifted(leaf: Any) -> Any:
+
+def _lifted(leaf: object) -> Any:
     return lift(leaf) if isinstance(leaf, _core.DeviceStorage) else leaf
 
 
 def run(
-    name: str, function: Callable[..., Any], *arguments: Any, out: Any = None, **keywords: Any
+    name: str,
+    function: Callable[..., Any],
+    *arguments: object,
+    out: Any = None,
+    **keywords: object,
 ) -> Any:
     """As one program."""
 
@@ -39,7 +45,11 @@ def run(
 
 
 def run_in_segments(
-    name: str, function: Callable[..., Any], arguments: Any, keywords: Any, target: Any = None
+    name: str,
+    function: Callable[..., Any],
+    arguments: Arguments,
+    keywords: Keywords,
+    target: object = None,
 ) -> Any:
     """For what needs numbers on its way, or writes to a part of `target`."""
     if isinstance(target, _core.DeviceStorage):

@@ -50,7 +50,7 @@ def _finish(trace: Trace, scope: Scope | None, error: BaseException, has_failed:
     trace.finish()
     for value in left if has_failed else ():
         with suppress(MemoryError):
-            value._real(DELIVER)
+            value._materialise(DELIVER)
     if scope:
         scope.settle(is_lenient=has_failed)
         if has_failed and scope.take_back_lost():

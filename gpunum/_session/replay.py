@@ -17,7 +17,8 @@ from gpunum._trace import labels
 from gpunum._trace.containers import as_operand, map_leaves
 
 if TYPE_CHECKING:
-    from gpunum._session.call import Recording
+    from gpunum._numpy.arguments import Keywords
+    from gpunum._session.recording import Recording
     from gpunum._session.script import Script
     from gpunum._types import Device
 
@@ -54,7 +55,7 @@ class Replay:
     def takes(self, leaves: tuple[Any, ...]) -> bool:
         return True
 
-    def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
+    def run(self, leaves: tuple[Any, ...], out: object, device: Device | None) -> Any:
         given = with_derived(leaves, self._recipes) if self._recipes else leaves
         if out is not None:
             return self._recording.run(out, device, given, self._uploaded)
@@ -62,7 +63,7 @@ class Replay:
         return self._recording.present(results)
 
 
-def _leaf(given: Any) -> Any:
+def _leaf(given: object) -> Any:
     """C reads no subclass of float but NumPy's."""
     operand = as_operand(given, is_lenient=True)
     return (
@@ -79,7 +80,9 @@ class Replays(dict[Any, "Replay | Script"]):
         self._name = name
         self._lock = threading.RLock()
 
-    def key_for(self, arguments: Any, keywords: Any) -> tuple[Any, tuple[Any, ...]]:
+    def key_for(
+        self, arguments: tuple[object, ...], keywords: Keywords
+    ) -> tuple[Any, tuple[Any, ...]]:
         """The key, or None if nothing can be kept; and the arguments flattened to their leaves."""
         given: list[Any] = []
         nesting = map_leaves(given.append, (arguments, keywords))
@@ -97,7 +100,7 @@ class Replays(dict[Any, "Replay | Script"]):
             ) from None
         return key, leaves
 
-    def keep(self, key: Any, replay: Replay | Script) -> None:
+    def keep(self, key: object, replay: Replay | Script) -> None:
         with self._lock:
             if len(self) >= MAX_SIGNATURES:
                 del self[next(iter(self))]

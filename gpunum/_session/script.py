@@ -17,8 +17,8 @@ from gpunum._trace.containers import is_array
 from gpunum._trace.kinds import CALL
 
 if TYPE_CHECKING:
-    from gpunum._core import Launch, Program, Trace
-    from gpunum._session.call import Recording
+    from gpunum._core import Launch, Program, Trace, Value
+    from gpunum._session.recording import Recording
     from gpunum._types import Device
 
 
@@ -73,7 +73,7 @@ class Recorder:
         return self._known.get(store, (0, None))[1] == store.version
 
 
-def _is_usual(array: Any) -> bool:
+def _is_usual(array: object) -> bool:
     return not isinstance(array, np.ndarray) or (array.dtype.isnative and array.flags.aligned)
 
 
@@ -86,7 +86,7 @@ def _can_write(array: Any, others: list[Any]) -> bool:
     )
 
 
-def _view_of(value: Any) -> tuple[Any, ...]:
+def _view_of(value: Value) -> tuple[Any, ...]:
     return value._offset, value.shape, value.strides, value._is_read_only
 
 
@@ -124,7 +124,7 @@ class Script:
             for place in self._written
         )
 
-    def run(self, leaves: tuple[Any, ...], out: Any, device: Device | None) -> Any:
+    def run(self, leaves: tuple[Any, ...], out: object, device: Device | None) -> Any:
         trace = _core.Trace(self._name, CALL, self._fastmath, device)
         arrays: list[Any] = [trace.array(each) for each in leaves if is_array(each)]
         stores = {place: each._store for place, each in enumerate(arrays)}

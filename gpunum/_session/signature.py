@@ -32,7 +32,7 @@ class Unwatchable(Exception):
 class _Identity:
     """It keeps the thing alive, so that no other can take its id."""
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, thing: object) -> None:
         self.thing = thing
 
     def __hash__(self) -> int:
@@ -42,7 +42,7 @@ class _Identity:
         return isinstance(other, _Identity) and other.thing is self.thing
 
 
-def _hashable(thing: Any) -> Any:
+def _hashable(thing: object) -> Any:
     try:
         hash(thing)
     except TypeError:
@@ -81,7 +81,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def _neighbours(thing: Any) -> list[Any]:
+def _neighbours(thing: object) -> list[Any]:
     """What a function, or an object, can get at directly. A name stands for itself."""
     if isinstance(thing, types.FunctionType):
         names = list(_names_in(thing.__code__))
@@ -103,7 +103,7 @@ def _neighbours(thing: Any) -> list[Any]:
 class RandomNumbers:
     """Tells whether a function drew any, which a trace would repeat on every call."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: object) -> None:
         reached = {id(each): each for each in roots}
         newest = list(roots)
         for _ in range(DEEPEST):

@@ -39,7 +39,7 @@ class Symbols:
     def parameter(self, trace: Trace, position: int) -> Any:
         return trace.parameter(self.given[position], position)
 
-    def derive(self, trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
+    def derive(self, trace: Trace, function: Callable[..., Any], *operands: object) -> Any:
         """`function` of Python numbers, some of which are values that stand for one."""
         kept = tuple(_Position(x._position) if isinstance(x, Value) else x for x in operands)
         key = (function, repr(kept))
@@ -57,7 +57,7 @@ def _work_out(function: Callable[..., Any], operands: tuple[Any, ...], given: li
     return function(*[given[x.among_given] if type(x) is _Position else x for x in operands])
 
 
-def _changed_kind(number: Any) -> Unsupported:
+def _changed_kind(number: object) -> Unsupported:
     return Unsupported(
         f"a float argument led to the {type(number).__name__} {number}, which the trace has no "
         "place for. Use NumPy's function for it, such as np.sqrt or np.power."

@@ -69,7 +69,7 @@ def as_operand(leaf: object, is_lenient: bool = False) -> Any:
     `is_lenient`, one that gpunum does not support stays as it is too."""
     leaf = resolved(leaf)
     if isinstance(leaf, _core.Value) and not leaf._trace.is_open:
-        leaf = leaf._real(DELIVER)
+        leaf = leaf._materialise(DELIVER)
     if type(leaf) is np.ndarray or isinstance(leaf, _NEVER_ARRAYS):
         return leaf
     if callable(leaf) or _core.any_dask(leaf):  # np.poly1d is callable

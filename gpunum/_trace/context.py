@@ -18,7 +18,7 @@ from gpunum._trace.captured import captured_by, is_eager
 from gpunum._trace.code import has_handler
 from gpunum._trace.containers import Deferred, resolved
 from gpunum._trace.errors import Unsupported, ask
-from gpunum._trace.kinds import STEP, LEND, READ
+from gpunum._trace.kinds import LEND, READ, STEP
 
 if TYPE_CHECKING:
     from types import FrameType
@@ -49,13 +49,13 @@ def refuse_numbers(value: Value, attempt: str = "made a NumPy array or a number"
     )
 
 
-def real(value: Value, access: int) -> Any:
+def materialise(value: Value, access: int) -> Any:
     """The array or the number that a value stands for. It may take a segment to find."""
     trace = value._trace
     if value._is_weak and trace.symbols is not None:
         trace.can_replay = False
         return trace.symbols.given[value._position]
-    found = value._real(access)
+    found = value._materialise(access)
     return found.item() if value._is_weak else found
 
 
@@ -77,7 +77,7 @@ def outside(thing: object) -> Any:
     """What stands for a value of a call that has ended, or that is not being recorded here."""
     thing = resolved(thing)
     if isinstance(thing, Value) and thing._trace is not _core.current_trace():
-        return real(thing, LEND)
+        return materialise(thing, LEND)
     return thing
 
 
@@ -95,7 +95,7 @@ def lift(thing: object) -> Value:
         return _captured(trace, thing)
     if issubclass(type(thing), Deferred):
         return lift(resolved(thing))
-    thing = real(thing, READ) if isinstance(thing, Value) else thing
+    thing = materialise(thing, READ) if isinstance(thing, Value) else thing
     try:
         array = ask(labels.as_array, thing)
     except ValueError as error:  # some of NumPy's functions take a ragged list
@@ -120,7 +120,7 @@ def scalar(trace: Trace, number: Any, dtype: DType) -> Value:
 
 def number_of(value: Value) -> Any:
     """For a shape that depends on data. With retrace=False, no such call is replayed."""
-    return (real(value, READ) if isinstance(value, Value) else value).item()
+    return (materialise(value, READ) if isinstance(value, Value) else value).item()
 
 
 @cache
