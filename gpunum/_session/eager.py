@@ -56,20 +56,18 @@ def run_in_segments(
         check_not_traced(target)
     trace = _core.Trace(name, STEP)
     trace.may_write = target is not None
-    returned = None
+    returned: object = None
+    lifted: list[Any] = []  # a write to a value is dropped with that value
 
-    def record() -> Any:
+    def record() -> object:
         nonlocal returned
-        given, named = map_leaves(_lifted, (arguments, keywords))
-        result = function(*given, **named)
-        if target is None:
-            return result
-        returned = None if result is None else target
-        return None
+        lifted.extend(map_leaves(_lifted, (arguments, keywords)))
+        returned = function(*lifted[0], **lifted[1])
+        return returned if target is None else None
 
-    def finish(recording: Recording) -> Any:
+    def finish(recording: Recording) -> object:
         _core.check_plain(labels.labelled_in(trace))
         result = conclude(recording, None, None, None, lambda: None)
-        return result if target is None else returned
+        return result if target is None or returned is None else target
 
     return perform(trace, record, (), finish)
