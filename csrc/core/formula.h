@@ -11,11 +11,11 @@
 #include "portable/scatter.h"
 
 enum {
-    GN_MAX_STEP_ARGUMENTS = 5,
+    GN_MAX_ENTRY_ARGUMENTS = 5,
     GN_MOST_SAMPLES = 128 * GN_SAMPLES, // of an integrand, that a CPU thread takes at once
 };
 
-// The signature of NumPy's inner loops, which our own steps share.
+// The signature of NumPy's inner loops, which our own entries share.
 typedef void (*gn_loop)(char **arguments, const intptr_t *count, const intptr_t *strides,
                         void *data);
 
@@ -54,15 +54,15 @@ typedef struct {
     int tables; // whose addresses are its arguments after the first, before their length
     gn_dtype table_dtype;
     int arguments;
-    gn_dtype dtype[GN_MAX_STEP_ARGUMENTS];
-    int place[GN_MAX_STEP_ARGUMENTS];
-    intptr_t stride[GN_MAX_STEP_ARGUMENTS]; // zero for a value that is the same for all elements
+    gn_dtype dtype[GN_MAX_ENTRY_ARGUMENTS];
+    int place[GN_MAX_ENTRY_ARGUMENTS];
+    intptr_t stride[GN_MAX_ENTRY_ARGUMENTS]; // zero for a value that is the same for all elements
 
     gn_link_op link_op;
-    int chained; // steps in the chain that begins here, whose links run in place of their loops
+    int chained; // entries in the chain that begins here, whose links run in place of their loops
     int links;
     const gn_link *link;
-} gn_step;
+} gn_tape_entry;
 
 typedef struct {
     int inputs;
@@ -77,15 +77,15 @@ typedef struct {
     uint64_t still_read[GN_MAX_OUTPUTS];
     gn_dtype output_dtype[GN_MAX_OUTPUTS];
     int64_t weight;         // about the multiply-adds that one element costs
-    int64_t float64_weight; // that of the steps that take or give float64
-    int64_t scalar_weight;  // that of the steps whose loops have no SIMD
+    int64_t float64_weight; // that of the entries that take or give float64
+    int64_t scalar_weight;  // that of the entries whose loops have no SIMD
 
     const char *cuda_type; // a map for the kernel skeletons; the name is a hash of its definition
     const char *cuda_definition;
 
     int calls; // of chains and of loops, for one strip
-    int steps;
-    gn_step step[];
+    int entries;
+    gn_tape_entry entry[];
 } gn_formula;
 
 typedef struct {

@@ -45,8 +45,8 @@ TARGET GN_INLINE void store_part(char *address, int64_t bytes, vector a) {
 
 #include "cpu/chain_loop.h"
 
-TARGET void gn_run_chain_avx2(const gn_step *step, char *const *place, uint64_t repeated,
+TARGET void gn_run_chain_avx2(const gn_tape_entry *entry, char *const *place, uint64_t repeated,
                               int64_t count) {
-    run_chain(step, place, repeated, count);
+    run_chain(entry, place, repeated, count);
 }
 #endif

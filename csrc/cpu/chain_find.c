@@ -1,11 +1,11 @@
-// Turns runs of a tape's steps into the links of chains.
+// Turns runs of a tape's entries into the links of chains.
 #include "cpu/backend.h"
 #include "cpu/chain.h"
 
 #include <assert.h>
 
 enum {
-    LONGEST_CHAIN = 256 // steps; checking one takes the square of its length
+    LONGEST_CHAIN = 256 // entries; checking one takes the square of its length
 };
 
 gn_link_op gn_link_op_named(const char *ufunc) {
@@ -24,19 +24,19 @@ gn_link_op gn_link_op_named(const char *ufunc) {
     return GN_LINK_NONE;
 }
 
-static int result_of(const gn_step *step) {
-    assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
-    return step->arguments - 1;
+static int result_of(const gn_tape_entry *entry) {
+    assert(entry->arguments > 0 && entry->arguments <= GN_MAX_ENTRY_ARGUMENTS);
+    return entry->arguments - 1;
 }
 
-static int result_place(const gn_step *step) {
-    return step->place[result_of(step)];
+static int result_place(const gn_tape_entry *entry) {
+    return entry->place[result_of(entry)];
 }
 
-static int times_read(const gn_step *step, int place) {
+static int times_read(const gn_tape_entry *entry, int place) {
     int times = 0;
-    for (int i = 0; i < step->arguments - 1; i++) {
-        times += step->place[i] == place;
+    for (int i = 0; i < entry->arguments - 1; i++) {
+        times += entry->place[i] == place;
     }
     return times;
 }
@@ -45,30 +45,32 @@ static uint64_t input_bit(const gn_formula *formula, int place) {
     return place >= 0 && place < formula->inputs ? (uint64_t)1 << place : 0;
 }
 
-static bool can_be_chained(const gn_step *step) {
-    return step->link_op != GN_LINK_NONE && gn_is_float(step->dtype[0]) &&
-           step->stride[result_of(step)] && gn_simd_level != GN_SIMD_BASELINE;
+static bool can_be_chained(const gn_tape_entry *entry) {
+    return entry->link_op != GN_LINK_NONE && gn_is_float(entry->dtype[0]) &&
+           entry->stride[result_of(entry)] && gn_simd_level != GN_SIMD_BASELINE;
 }
 
-static bool can_follow(const gn_step *first, const gn_step *step) {
-    bool can =
-        can_be_chained(step) && step->dtype[0] == first->dtype[0] && step - first < LONGEST_CHAIN;
+static bool can_follow(const gn_tape_entry *first, const gn_tape_entry *entry) {
+    bool can = can_be_chained(entry) && entry->dtype[0] == first->dtype[0] &&
+               entry - first < LONGEST_CHAIN;
     // Each block reads a uniform value again, so its register must last to the end of the chain.
-    for (const gn_step *earlier = first; can && earlier <= step; earlier++) {
+    for (const gn_tape_entry *earlier = first; can && earlier <= entry; earlier++) {
         for (int i = 0; i < earlier->arguments - 1; i++) {
-            can = can && (earlier->stride[i] || earlier->place[i] != result_place(step));
+            can = can && (earlier->stride[i] || earlier->place[i] != result_place(entry));
         }
     }
     return can;
 }
 
 // `next`, which may be NULL, takes one operand from a register. Other readers need it in memory.
-static bool must_be_stored(const gn_formula *formula, const gn_step *step, const gn_step *next) {
-    const int place = result_place(step);
+static bool must_be_stored(const gn_formula *formula, const gn_tape_entry *entry,
+                           const gn_tape_entry *next) {
+    const int place = result_place(entry);
     if (place < formula->inputs + formula->outputs) {
         return true;
     }
-    for (const gn_step *later = step + 1; later < formula->step + formula->steps; later++) {
+    for (const gn_tape_entry *later = entry + 1; later < formula->entry + formula->entries;
+         later++) {
         if (times_read(later, place) > (later == next)) {
             return true;
         }
@@ -79,9 +81,10 @@ static bool must_be_stored(const gn_formula *formula, const gn_step *step, const
     return false;
 }
 
-static gn_link link_to(const gn_formula *formula, gn_link_op op, const gn_step *step, int operand) {
-    const int place = step->place[operand];
-    return (gn_link){op, place, !step->stride[operand], input_bit(formula, place)};
+static gn_link link_to(const gn_formula *formula, gn_link_op op, const gn_tape_entry *entry,
+                       int operand) {
+    const int place = entry->place[operand];
+    return (gn_link){op, place, !entry->stride[operand], input_bit(formula, place)};
 }
 
 static gn_link_op with_operands_swapped(gn_link_op op) {
@@ -92,18 +95,18 @@ static gn_link_op with_operands_swapped(gn_link_op op) {
 }
 
 // Of its one or two.
-static int last_operand(const gn_step *step) {
-    return result_of(step) == 1 ? 0 : 1;
+static int last_operand(const gn_tape_entry *entry) {
+    return result_of(entry) == 1 ? 0 : 1;
 }
 
-// Whether the next two steps only add a product to the result of `total`, or subtract it.
-static bool is_followed_by_product(const gn_formula *formula, const gn_step *total,
-                                   const gn_step *end) {
+// Whether the next two entries only add a product to the result of `total`, or subtract it.
+static bool is_followed_by_product(const gn_formula *formula, const gn_tape_entry *total,
+                                   const gn_tape_entry *end) {
     if (end - total < 3) {
         return false;
     }
-    const gn_step *product = total + 1;
-    const gn_step *sum = total + 2;
+    const gn_tape_entry *product = total + 1;
+    const gn_tape_entry *sum = total + 2;
     const int place = result_place(total);
     return (product->link_op == GN_LINK_MULTIPLY || product->link_op == GN_LINK_SQUARE) &&
            (sum->link_op == GN_LINK_ADD ||
@@ -114,7 +117,8 @@ static bool is_followed_by_product(const gn_formula *formula, const gn_step *tot
 }
 
 // These return the end of what they wrote.
-static gn_link *write_product(const gn_formula *formula, const gn_step *product, gn_link *link) {
+static gn_link *write_product(const gn_formula *formula, const gn_tape_entry *product,
+                              gn_link *link) {
     const bool adds = product[1].link_op == GN_LINK_ADD;
     *link++ = link_to(formula, adds ? GN_LINK_ADD_PRODUCT : GN_LINK_SUBTRACT_PRODUCT, product, 0);
     *link++ = link_to(formula, GN_LINK_NONE, product, last_operand(product));
@@ -122,35 +126,35 @@ static gn_link *write_product(const gn_formula *formula, const gn_step *product,
 }
 
 // `held` is the place whose value the accumulator has, or -1.
-static gn_link *write_step(const gn_formula *formula, const gn_step *step, int held,
-                           gn_link *link) {
-    const int last = last_operand(step);
-    if (step->place[0] != held && step->place[last] == held) {
-        *link++ = link_to(formula, with_operands_swapped(step->link_op), step, 0);
+static gn_link *write_entry(const gn_formula *formula, const gn_tape_entry *entry, int held,
+                            gn_link *link) {
+    const int last = last_operand(entry);
+    if (entry->place[0] != held && entry->place[last] == held) {
+        *link++ = link_to(formula, with_operands_swapped(entry->link_op), entry, 0);
         return link;
     }
-    if (step->place[0] != held) {
-        *link++ = link_to(formula, GN_LINK_LOAD, step, 0);
+    if (entry->place[0] != held) {
+        *link++ = link_to(formula, GN_LINK_LOAD, entry, 0);
     }
-    *link++ = link_to(formula, step->link_op, step, last);
+    *link++ = link_to(formula, entry->link_op, entry, last);
     return link;
 }
 
-static gn_link *write_links(const gn_formula *formula, const gn_step *first, const gn_step *end,
-                            gn_link *link) {
-    link = write_step(formula, first, -1, link);
-    for (const gn_step *step = first; step < end;) {
-        const bool has_product = is_followed_by_product(formula, step, end);
-        const gn_step *next = step + 1 + has_product;
-        if (must_be_stored(formula, step, next < end ? next : NULL)) {
-            *link++ = link_to(formula, GN_LINK_STORE, step, result_of(step));
+static gn_link *write_links(const gn_formula *formula, const gn_tape_entry *first,
+                            const gn_tape_entry *end, gn_link *link) {
+    link = write_entry(formula, first, -1, link);
+    for (const gn_tape_entry *entry = first; entry < end;) {
+        const bool has_product = is_followed_by_product(formula, entry, end);
+        const gn_tape_entry *next = entry + 1 + has_product;
+        if (must_be_stored(formula, entry, next < end ? next : NULL)) {
+            *link++ = link_to(formula, GN_LINK_STORE, entry, result_of(entry));
         }
         if (has_product) {
-            link = write_product(formula, step + 1, link);
+            link = write_product(formula, entry + 1, link);
         } else if (next < end) {
-            link = write_step(formula, next, result_place(step), link);
+            link = write_entry(formula, next, result_place(entry), link);
         }
-        step = next;
+        entry = next;
     }
     return link;
 }
@@ -158,16 +162,16 @@ static gn_link *write_links(const gn_formula *formula, const gn_step *first, con
 static void note_how_inputs_are_read(gn_formula *formula) {
     uint64_t read_later = 0;
     uint64_t read_by_loops = 0;
-    for (int number = formula->steps - 1; number >= 0; number--) {
-        const gn_step *step = &formula->step[number];
+    for (int number = formula->entries - 1; number >= 0; number--) {
+        const gn_tape_entry *entry = &formula->entry[number];
         uint64_t read = 0;
-        for (int i = 0; i < step->arguments; i++) {
-            read |= input_bit(formula, step->place[i]);
+        for (int i = 0; i < entry->arguments; i++) {
+            read |= input_bit(formula, entry->place[i]);
         }
-        const uint64_t by_loop = can_be_chained(step) ? 0 : read;
-        for (int i = 0; i < step->arguments; i++) {
-            const int64_t output = (int64_t)step->place[i] - formula->inputs;
-            const bool is_written = i == step->arguments - 1 || !can_be_chained(step);
+        const uint64_t by_loop = can_be_chained(entry) ? 0 : read;
+        for (int i = 0; i < entry->arguments; i++) {
+            const int64_t output = (int64_t)entry->place[i] - formula->inputs;
+            const bool is_written = i == entry->arguments - 1 || !can_be_chained(entry);
             if (is_written && output >= 0 && output < formula->outputs) {
                 formula->still_read[output] |= read_later | by_loop;
             }
@@ -179,9 +183,9 @@ static void note_how_inputs_are_read(gn_formula *formula) {
 }
 
 void gn_find_chains(gn_formula *formula, gn_link *links) {
-    const gn_step *last = formula->step + formula->steps;
-    for (gn_step *first = formula->step; first < last; first += gn_max(first->chained, 1)) {
-        const gn_step *end = first;
+    const gn_tape_entry *last = formula->entry + formula->entries;
+    for (gn_tape_entry *first = formula->entry; first < last; first += gn_max(first->chained, 1)) {
+        const gn_tape_entry *end = first;
         while (end < last && can_follow(first, end)) {
             end++;
         }

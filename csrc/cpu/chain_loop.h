@@ -159,10 +159,10 @@ TARGET GN_INLINE void run_block(const gn_link *link, const gn_link *end, const b
     }
 }
 
-TARGET GN_INLINE void run_typed(gn_dtype dtype, const gn_step *step, char *const *place,
+TARGET GN_INLINE void run_typed(gn_dtype dtype, const gn_tape_entry *entry, char *const *place,
                                 uint64_t repeated, int64_t count) {
-    const gn_link *first = step->link;
-    const gn_link *end = first + step->links;
+    const gn_link *first = entry->link;
+    const gn_link *end = first + entry->links;
     const int64_t bytes = count * gn_dtype_size(dtype);
     const int64_t size = sizeof(vector);
     block at = {dtype, place, repeated, 0, bytes, BLOCK_VECTORS, false};
@@ -179,11 +179,11 @@ TARGET GN_INLINE void run_typed(gn_dtype dtype, const gn_step *step, char *const
     }
 }
 
-TARGET GN_INLINE void run_chain(const gn_step *step, char *const *place, uint64_t repeated,
+TARGET GN_INLINE void run_chain(const gn_tape_entry *entry, char *const *place, uint64_t repeated,
                                 int64_t count) {
-    if (step->dtype[0] == GN_FLOAT32) {
-        run_typed(GN_FLOAT32, step, place, repeated, count);
+    if (entry->dtype[0] == GN_FLOAT32) {
+        run_typed(GN_FLOAT32, entry, place, repeated, count);
     } else {
-        run_typed(GN_FLOAT64, step, place, repeated, count);
+        run_typed(GN_FLOAT64, entry, place, repeated, count);
     }
 }

@@ -96,7 +96,7 @@ static bool is_uniform(const tile *t, int input) {
 static bool rows_pay(const tile *t, int arrays) {
     const int64_t *count = t->box->count;
     if (count[t->along] < SHORTEST_ROW ||
-        count[t->along] * t->formula->steps < (int64_t)LEAST_WORK * t->formula->calls ||
+        count[t->along] * t->formula->entries < (int64_t)LEAST_WORK * t->formula->calls ||
         count[t->along] * count[t->across] != gn_box_size(t->box)) {
         return false;
     }

@@ -211,7 +211,7 @@ static bool agrees_with_numpy(const function *f) {
     return same;
 }
 
-void gn_quicken_sine(const char *name, gn_step *step) {
+void gn_quicken_sine(const char *name, gn_tape_entry *entry) {
     static function functions[] = {{.name = "sin", .turns = 0}, {.name = "cos", .turns = 1}};
     for (function *f = functions; f < functions + sizeof functions / sizeof *functions; f++) {
         // The baseline has no fused multiply-add.
@@ -219,13 +219,13 @@ void gn_quicken_sine(const char *name, gn_step *step) {
             continue;
         }
         if (!f->numpy) {
-            f->numpy = step->loop;
-            f->data = step->data;
+            f->numpy = entry->loop;
+            f->data = entry->data;
             f->agrees = agrees_with_numpy(f);
         }
         if (f->agrees) {
-            step->loop = quick_loop;
-            step->data = f;
+            entry->loop = quick_loop;
+            entry->data = f;
         }
     }
 }

@@ -3,6 +3,6 @@
 
 #include "core/formula.h"
 
-// `step` holds NumPy's float64 loop for the ufunc of that name. If it is one that can be quickened,
-// the step gets the quicker loop. Calls must not overlap. Call gn_simd_choose first.
-void gn_quicken_sine(const char *name, gn_step *step);
+// `entry` holds NumPy's float64 loop for the ufunc of that name. If it is one that can be
+// quickened, the entry gets the quicker loop. Calls must not overlap. Call gn_simd_choose first.
+void gn_quicken_sine(const char *name, gn_tape_entry *entry);

@@ -11,7 +11,7 @@ enum {
 };
 
 // The baseline has no chains.
-static void (*const run_chain[GN_SIMD_AVX512 + 1])(const gn_step *, char *const *, uint64_t,
+static void (*const run_chain[GN_SIMD_AVX512 + 1])(const gn_tape_entry *, char *const *, uint64_t,
                                                    int64_t) = {
     [GN_SIMD_BASELINE] = NULL,
 #ifdef __x86_64__
@@ -24,25 +24,25 @@ int64_t gn_register_bytes(const gn_formula *formula) {
     return (int64_t)formula->registers * REGISTER_BYTES;
 }
 
-static void run_loop(const gn_step *step, char *const *place, int64_t size) {
-    assert(step->arguments > 0 && step->arguments <= GN_MAX_STEP_ARGUMENTS);
-    char *argument[GN_MAX_STEP_ARGUMENTS];
-    for (int i = 0; i < step->arguments; i++) {
-        argument[i] = place[step->place[i]];
+static void run_loop(const gn_tape_entry *entry, char *const *place, int64_t size) {
+    assert(entry->arguments > 0 && entry->arguments <= GN_MAX_ENTRY_ARGUMENTS);
+    char *argument[GN_MAX_ENTRY_ARGUMENTS];
+    for (int i = 0; i < entry->arguments; i++) {
+        argument[i] = place[entry->place[i]];
     }
-    const intptr_t count = step->stride[step->arguments - 1] ? size : 1;
-    step->loop(argument, &count, step->stride, step->data);
+    const intptr_t count = entry->stride[entry->arguments - 1] ? size : 1;
+    entry->loop(argument, &count, entry->stride, entry->data);
 }
 
 static void run_strip(const gn_formula *formula, char *const *place, uint64_t repeated,
                       int64_t size, const gn_cancel_token *token) {
-    const gn_step *end = formula->step + formula->steps;
-    for (const gn_step *step = formula->step; step < end && !gn_is_cancelled(token);
-         step += gn_max(step->chained, 1)) {
-        if (step->chained) {
-            run_chain[gn_simd_level](step, place, repeated, size);
+    const gn_tape_entry *end = formula->entry + formula->entries;
+    for (const gn_tape_entry *entry = formula->entry; entry < end && !gn_is_cancelled(token);
+         entry += gn_max(entry->chained, 1)) {
+        if (entry->chained) {
+            run_chain[gn_simd_level](entry, place, repeated, size);
         } else {
-            run_loop(step, place, size);
+            run_loop(entry, place, size);
         }
     }
 }

@@ -1,5 +1,5 @@
-// Runs a formula's tape: all its steps over one strip of elements after another, so that what one
-// step writes is still in the first-level cache for the next.
+// Runs a formula's tape: all its entries over one strip of elements after another, so that what one
+// entry writes is still in the first-level cache for the next.
 #pragma once
 
 #include "core/formula.h"

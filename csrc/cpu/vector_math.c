@@ -109,7 +109,7 @@ static library_function look_up(const char *name, gn_dtype dtype, int operands) 
     return f;
 }
 
-void gn_use_vector_math(const char *name, gn_step *step) {
+void gn_use_vector_math(const char *name, gn_tape_entry *entry) {
     static struct {
         const char *ufunc;
         const char *name;
@@ -129,18 +129,18 @@ void gn_use_vector_math(const char *name, gn_step *step) {
         {.ufunc = "power", .name = "pow"},     {.ufunc = "arctan2", .name = "atan2"},
         {.ufunc = "hypot", .name = "hypot"},
     };
-    const gn_dtype dtype = step->dtype[0];
+    const gn_dtype dtype = entry->dtype[0];
     for (size_t i = 0; gn_is_float(dtype) && i < sizeof table / sizeof *table; i++) {
         if (strcmp(name, table[i].ufunc) != 0) {
             continue;
         }
         library_function *f = &table[i].found[dtype == GN_FLOAT64];
         if (!f->operands) {
-            *f = look_up(table[i].name, dtype, step->arguments - 1);
+            *f = look_up(table[i].name, dtype, entry->arguments - 1);
         }
         if (f->address) {
-            step->loop = vector_loop;
-            step->data = f;
+            entry->loop = vector_loop;
+            entry->data = f;
         }
     }
 }

@@ -2,7 +2,7 @@
 #include "python/formula.h"
 
 #include "cpu/chain.h"
-#include "cpu/steps.h"
+#include "cpu/own_loops.h"
 #include "python/fields.h"
 #include "python/ufunc_loop.h"
 
@@ -21,39 +21,40 @@ static void destroy(PyObject *capsule) {
 }
 
 // The loop is a ufunc, or the name of one of ours.
-static bool read_step(gnpy_reader *reader, PyObject *record, bool fastmath, gn_step *step) {
+static bool read_entry(gnpy_reader *reader, PyObject *record, bool fastmath, gn_tape_entry *entry) {
     PyObject *loop = gnpy_field(reader, record, "loop");
-    PyObject *const *arguments = gnpy_items_field(reader, record, "arguments", &step->arguments);
-    const int count = step->arguments;
-    if (!gnpy_reader_expect(loop && count > 0 && count <= GN_MAX_STEP_ARGUMENTS,
-                            "a step has too few or too many arguments")) {
+    PyObject *const *arguments = gnpy_items_field(reader, record, "arguments", &entry->arguments);
+    const int count = entry->arguments;
+    if (!gnpy_reader_expect(loop && count > 0 && count <= GN_MAX_ENTRY_ARGUMENTS,
+                            "an entry has too few or too many arguments")) {
         return false;
     }
     for (int i = 0; i < count; i++) {
-        step->place[i] = gnpy_count_field(arguments[i], "place");
-        step->dtype[i] = gnpy_dtype_field(arguments[i], "dtype");
+        entry->place[i] = gnpy_count_field(arguments[i], "place");
+        entry->dtype[i] = gnpy_dtype_field(arguments[i], "dtype");
         const bool uniform = gnpy_integer_field(arguments[i], "uniform");
-        step->stride[i] = uniform ? 0 : gn_dtype_size(step->dtype[i]);
+        entry->stride[i] = uniform ? 0 : gn_dtype_size(entry->dtype[i]);
     }
     if (PyErr_Occurred() || !PyUnicode_Check(loop)) {
-        return !PyErr_Occurred() && gnpy_borrow_loop(loop, fastmath, step);
+        return !PyErr_Occurred() && gnpy_borrow_loop(loop, fastmath, entry);
     }
     const char *name = PyUnicode_AsUTF8(loop);
-    return gnpy_reader_expect(name && gn_own_step(name, step), "a step does not suit its loop");
+    return gnpy_reader_expect(name && gn_own_loop(name, entry), "an entry does not suit its loop");
 }
 
-static void note_strides(gn_formula *formula, const gn_step *step) {
-    for (int i = 0; i < step->arguments; i++) {
-        if (step->place[i] >= 0 && step->place[i] < formula->inputs + formula->outputs) {
-            formula->stride[step->place[i]] = step->stride[i];
+static void note_strides(gn_formula *formula, const gn_tape_entry *entry) {
+    for (int i = 0; i < entry->arguments; i++) {
+        if (entry->place[i] >= 0 && entry->place[i] < formula->inputs + formula->outputs) {
+            formula->stride[entry->place[i]] = entry->stride[i];
         }
     }
 }
 
 static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
     int count = 0;
-    PyObject *const *steps = gnpy_items_field(reader, record, "steps", &count);
-    gn_formula *formula = gnpy_reader_room(reader, 1, sizeof *formula + count * sizeof(gn_step));
+    PyObject *const *entries = gnpy_items_field(reader, record, "entries", &count);
+    gn_formula *formula =
+        gnpy_reader_room(reader, 1, sizeof *formula + count * sizeof(gn_tape_entry));
     if (!formula) {
         return NULL;
     }
@@ -67,7 +68,7 @@ static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
                      .scalar_weight = gnpy_integer_field(record, "scalar_weight"),
                      .cuda_type = gnpy_text_field(reader, record, "cuda_type"),
                      .cuda_definition = gnpy_text_field(reader, record, "cuda_definition"),
-                     .steps = count};
+                     .entries = count};
     PyObject *const *outputs = gnpy_items_field(reader, record, "outputs", &formula->outputs);
     bool ok = gnpy_reader_expect(formula->inputs >= 0 && formula->inputs <= GN_MAX_INPUTS &&
                                      formula->outputs <= GN_MAX_OUTPUTS && formula->scalars >= 0 &&
@@ -79,14 +80,14 @@ static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
     }
     const bool fastmath = gnpy_integer_field(record, "fastmath");
     for (int i = 0; ok && i < count; i++) {
-        ok = read_step(reader, steps[i], fastmath, &formula->step[i]);
+        ok = read_entry(reader, entries[i], fastmath, &formula->entry[i]);
         if (ok) {
-            note_strides(formula, &formula->step[i]);
+            note_strides(formula, &formula->entry[i]);
         }
     }
     gn_link *links = PyErr_Occurred()
                          ? NULL
-                         : gnpy_reader_room(reader, count, GN_LINKS_PER_STEP * sizeof *links);
+                         : gnpy_reader_room(reader, count, GN_LINKS_PER_ENTRY * sizeof *links);
     if (!links) {
         return NULL;
     }

@@ -36,8 +36,8 @@ static bool read_function(gnpy_reader *reader, PyObject *record, gn_bound_step *
     step->takes_exponent = gnpy_integer_field(record, "takes_exponent");
     step->low = gnpy_float_field(record, "low");
     step->high = gnpy_float_field(record, "high");
-    gn_step loop = {.arguments = 2 + step->takes_exponent,
-                    .dtype = {GN_FLOAT64, GN_FLOAT64, GN_FLOAT64}};
+    gn_tape_entry loop = {.arguments = 2 + step->takes_exponent,
+                          .dtype = {GN_FLOAT64, GN_FLOAT64, GN_FLOAT64}};
     const bool ok =
         gnpy_reader_expect(ufunc, "a function is missing") && gnpy_borrow_loop(ufunc, false, &loop);
     step->loop = loop.loop;

@@ -19,21 +19,21 @@ static bool takes(const PyUFuncObject *ufunc, int loop, const gn_dtype *dtypes) 
     return same;
 }
 
-bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_step *step) {
-    const gn_dtype *dtypes = step->dtype;
+bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_tape_entry *entry) {
+    const gn_dtype *dtypes = entry->dtype;
     const PyUFuncObject *fields = (const PyUFuncObject *)ufunc;
     const bool is_ufunc = strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") == 0;
     // The first match is the one that NumPy runs; later ones are scalar fallbacks.
-    for (int i = 0; is_ufunc && fields->nargs == step->arguments && i < fields->ntypes; i++) {
+    for (int i = 0; is_ufunc && fields->nargs == entry->arguments && i < fields->ntypes; i++) {
         if (takes(fields, i, dtypes) && fields->functions[i]) {
-            step->loop = fields->functions[i];
-            step->data = fields->data ? fields->data[i] : NULL;
-            step->link_op = gn_link_op_named(fields->name);
+            entry->loop = fields->functions[i];
+            entry->data = fields->data ? fields->data[i] : NULL;
+            entry->link_op = gn_link_op_named(fields->name);
             if (dtypes[0] == GN_FLOAT64) {
-                gn_quicken_sine(fields->name, step);
+                gn_quicken_sine(fields->name, entry);
             }
             if (fastmath) {
-                gn_use_vector_math(fields->name, step);
+                gn_use_vector_math(fields->name, entry);
             }
             return true;
         }

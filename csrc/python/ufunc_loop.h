@@ -4,5 +4,5 @@
 
 #include "core/formula.h"
 
-// Sets the step's loop and data to the ufunc's own for the step's dtypes, or to a quicker one.
-bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_step *step);
+// Sets the entry's loop and data to the ufunc's own for the entry's dtypes, or to a quicker one.
+bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_tape_entry *entry);

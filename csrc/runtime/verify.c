@@ -150,43 +150,43 @@ static gn_dtype dtype_in_place(const gn_command *command, int place) {
                                                     : GN_FLOAT64;
 }
 
-static fault check_step(const gn_command *command, const gn_step *step) {
+static fault check_entry(const gn_command *command, const gn_tape_entry *entry) {
     const gn_formula *formula = command->formula;
     const int arrays = formula->inputs + formula->outputs;
-    for (int i = 0; i < step->arguments; i++) {
-        const int place = step->place[i];
-        const bool is_result = i == step->arguments - 1;
+    for (int i = 0; i < entry->arguments; i++) {
+        const int place = entry->place[i];
+        const bool is_result = i == entry->arguments - 1;
         if (place < 0 || place >= arrays + formula->scalars + formula->registers) {
-            return "a step names no place";
+            return "an entry names no place";
         }
         const bool is_input = place < formula->inputs;
         const bool is_scalar = place >= arrays && place < arrays + formula->scalars;
         const bool is_uniform = is_scalar || (is_input && formula->uniform_inputs >> place & 1);
-        if ((is_result && (is_input || is_scalar)) || (is_uniform && step->stride[i])) {
-            return "a step writes to an input, or reads many elements where there is one";
+        if ((is_result && (is_input || is_scalar)) || (is_uniform && entry->stride[i])) {
+            return "an entry writes to an input, or reads many elements where there is one";
         }
-        if (gn_is_complex(step->dtype[i]) ||
-            (place < arrays && step->dtype[i] != dtype_in_place(command, place))) {
-            return "a step takes an operand for another dtype";
+        if (gn_is_complex(entry->dtype[i]) ||
+            (place < arrays && entry->dtype[i] != dtype_in_place(command, place))) {
+            return "an entry takes an operand for another dtype";
         }
     }
     return NULL;
 }
 
 static fault check_tables(const gn_program *program, const gn_command *command,
-                          const gn_step *step) {
+                          const gn_tape_entry *entry) {
     const gn_formula *formula = command->formula;
     int64_t longest = INT64_MAX;
-    for (int i = 0; i <= step->tables; i++) {
-        const int number = step->place[1 + i] - formula->inputs - formula->outputs;
+    for (int i = 0; i <= entry->tables; i++) {
+        const int number = entry->place[1 + i] - formula->inputs - formula->outputs;
         if (number < 0 || number >= formula->scalars ||
-            command->scalar[number].is_address != (i < step->tables)) {
-            return "a step lacks its tables";
+            command->scalar[number].is_address != (i < entry->tables)) {
+            return "an entry lacks its tables";
         }
         gn_scalar *scalar = &command->scalar[number];
         if (scalar->is_address) {
             const int64_t bytes = program->buffer[scalar->index].bytes;
-            longest = gn_min(longest, bytes / gn_dtype_size(step->table_dtype));
+            longest = gn_min(longest, bytes / gn_dtype_size(entry->table_dtype));
         } else {
             scalar->longest = scalar->longest ? gn_min(scalar->longest, longest) : longest;
         }
@@ -204,10 +204,10 @@ static fault check_formula(gn_program *program, const gn_command *command) {
         }
     }
     fault found = NULL;
-    for (const gn_step *step = formula->step; !found && step < formula->step + formula->steps;
-         step++) {
-        found = check_step(command, step);
-        found = found || !step->tables ? found : check_tables(program, command, step);
+    for (const gn_tape_entry *entry = formula->entry;
+         !found && entry < formula->entry + formula->entries; entry++) {
+        found = check_entry(command, entry);
+        found = found || !entry->tables ? found : check_tables(program, command, entry);
     }
     return found;
 }

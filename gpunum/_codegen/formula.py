@@ -62,7 +62,7 @@ def formula_of(
         outputs=tuple(instructions[each] for each in outputs),
         scalars=tape.scalars,
         registers=tape.registers,
-        steps=tuple(tape.steps),
+        entries=tuple(tape.entries),
         fastmath=fastmath,
         weight=sum(_weight(each.op, fastmath) for each in varying),
         float64_weight=sum(

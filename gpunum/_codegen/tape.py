@@ -19,9 +19,9 @@ class Argument(NamedTuple):
     uniform: bool
 
 
-class Step(NamedTuple):
+class Entry(NamedTuple):
     loop: np.ufunc | str
-    """A ufunc, or the name of a loop in csrc/cpu/steps.c."""
+    """A ufunc, or the name of a loop in csrc/cpu/own_loops.c."""
     arguments: tuple[Argument, ...]
 
 
@@ -49,7 +49,7 @@ class Tape:
     def __init__(self, instructions: tuple[Instruction, ...], outputs: tuple[int, ...]) -> None:
         inputs = [number for number, each in enumerate(instructions) if each.op == "input"]
         scalars = [number for number, each in enumerate(instructions) if each.op == "scalar"]
-        self.steps: list[Step] = []
+        self.entries: list[Entry] = []
         self.scalars, self.registers = len(scalars), 0
         self._first_register = len(inputs) + len(outputs) + len(scalars)
         self._free: list[int] = []
@@ -78,7 +78,7 @@ class Tape:
 
     def _copy(self, source: Argument, place: int) -> Argument:
         target = Argument(place, source.dtype, False)
-        self.steps.append(Step("spread" if source.uniform else "cast", (source, target)))
+        self.entries.append(Entry("spread" if source.uniform else "cast", (source, target)))
         return target
 
     def _compute(self, op: str, arguments: list[Argument], result: Argument) -> None:
@@ -94,5 +94,5 @@ class Tape:
             other = 0 if op.endswith("'") else 1
             dtype = loop.resolve_dtypes((arguments[0].dtype, None, None))[1 + other]
             results.insert(other, Argument(borrowed[-1], dtype, result.uniform))
-        self.steps.append(Step(loop, (*arguments, *results)))
+        self.entries.append(Entry(loop, (*arguments, *results)))
         self._free += borrowed

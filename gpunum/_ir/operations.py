@@ -100,7 +100,7 @@ SCIPY = {
     "expit": Operation(HEAVY, "1 / (1 + exp(-{0}))"),
 }
 
-# These have loops in csrc/cpu/steps.c.
+# These have loops in csrc/cpu/own_loops.c.
 OWN = {
     "cast": Operation(LIGHT, "from_bits<{T}>(gn_cast({FROM}, {TO}, to_bits({0})))"),
     "where": Operation(LIGHT, "{0} ? {1} : {2}"),

@@ -33,9 +33,6 @@ class _Placeholder:
     number: int
 
 
-_ONLY_RESULT = _Placeholder(0)
-
-
 def argument(trace: Trace, leaf: object) -> Any:
     """What a function gets for one of its arguments, in a trace that has no segments."""
     operand = as_operand(leaf)
@@ -53,16 +50,16 @@ def _each_out(out: object) -> tuple[Any, ...]:
 class Recording:
     """What a function did to arrays of certain layouts. It can be run on any such arrays."""
 
-    __slots__ = ("_returned", "results", "trace")
+    __slots__ = ("_returned", "is_single", "results", "trace")
 
     def __init__(
         self, trace: Trace, returned: object, scope: Scope | None = None, has_out: bool = False
     ) -> None:
         """The trace must still be open. What was there before the call is returned as it is."""
         self.trace = trace
-        if isinstance(returned, Value | Deferred):
+        self.is_single = isinstance(returned, Value | Deferred)
+        if self.is_single:
             self.results: tuple[Any, ...] = (lift(returned),)
-            self._returned = _ONLY_RESULT
             return
         results: list[Any] = []
         # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
@@ -165,7 +162,7 @@ class Recording:
         if out is not None:  # another library's array is returned as it was given
             pairs = zip(results, _each_out(out), strict=True)
             results = tuple(result if each is None else each for result, each in pairs)
-        if self._returned is _ONLY_RESULT:
+        if self.is_single:
             return results[0]
         return replace(
             self._returned,

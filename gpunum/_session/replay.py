@@ -39,7 +39,7 @@ class Replay:
         self._recording = recording
         trace = self._trace = recording.trace
         self._program = program_for(*trace.key(recording.results))
-        self._recipes = recipes
+        self._recipes, self._is_single = recipes, recording.is_single
         fixed = [
             np.array(each, order="K")
             if isinstance(each, np.ndarray)
@@ -60,7 +60,7 @@ class Replay:
         if out is not None:
             return self._recording.run(out, device, given, self._uploaded)
         results = self._trace.run((), None, device, given, self._uploaded, self._program)
-        return self._recording.present(results)
+        return results[0] if self._is_single else self._recording.present(results)
 
 
 def _leaf(given: object) -> Any:

@@ -1,6 +1,6 @@
 // The last argument of a loop is its result, and overlaps no other. Arguments have no gaps, except
 // where a loop says that one is uniform.
-#include "cpu/steps.h"
+#include "cpu/own_loops.h"
 
 #include "cpu/cast.h"
 #include "cpu/simd.h"
@@ -226,20 +226,20 @@ __attribute__((constructor)) static void list_pairs(void) {
 // `pattern` has a letter for each argument, the result last. Its dtype is: 's', the result's; 'b',
 // bool; 'w', one of eight bytes; 'a', any. It is uniform only if the result is, unless the letter
 // is a capital: then only its first element is read, or its stride is heeded.
-static bool takes(const char *pattern, const gn_step *step) {
-    const int last = step->arguments - 1;
-    bool fits = (int)strlen(pattern) == step->arguments;
+static bool takes(const char *pattern, const gn_tape_entry *entry) {
+    const int last = entry->arguments - 1;
+    bool fits = (int)strlen(pattern) == entry->arguments;
     for (int i = 0; fits && i <= last; i++) {
-        const gn_dtype dtype = step->dtype[i];
+        const gn_dtype dtype = entry->dtype[i];
         const int letter = tolower(pattern[i]);
-        fits = letter == 'a' || dtype == (letter == 'b' ? GN_BOOL : step->dtype[last]);
+        fits = letter == 'a' || dtype == (letter == 'b' ? GN_BOOL : entry->dtype[last]);
         fits = letter == 'w' ? gn_dtype_size(dtype) == 8 : fits;
-        fits &= letter != pattern[i] || step->stride[i] || !step->stride[last];
+        fits &= letter != pattern[i] || entry->stride[i] || !entry->stride[last];
     }
     return fits;
 }
 
-bool gn_own_step(const char *name, gn_step *step) {
+bool gn_own_loop(const char *name, gn_tape_entry *entry) {
     const struct {
         const char *name;
         const char *pattern;
@@ -259,14 +259,14 @@ bool gn_own_step(const char *name, gn_step *step) {
         {"random_normal", "wWWw", random_normal[gn_simd_level], 0},
         {"random_exponential", "wWWw", random_exponential[gn_simd_level], 0},
     };
-    const gn_dtype result = step->dtype[step->arguments - 1];
+    const gn_dtype result = entry->dtype[entry->arguments - 1];
     for (size_t i = 0; i < sizeof loops / sizeof *loops; i++) {
         if (strcmp(name, loops[i].name) == 0) {
-            step->loop = loops[i].loop;
-            step->data = &pairs[step->dtype[0]][result];
-            step->tables = loops[i].tables;
-            step->table_dtype = step->loop == search ? step->dtype[0] : result;
-            return takes(loops[i].pattern, step);
+            entry->loop = loops[i].loop;
+            entry->data = &pairs[entry->dtype[0]][result];
+            entry->tables = loops[i].tables;
+            entry->table_dtype = entry->loop == search ? entry->dtype[0] : result;
+            return takes(loops[i].pattern, entry);
         }
     }
     return false;
