@@ -208,8 +208,7 @@ enum {
     KEEPDIMS,
     DDOF,
     DEVICE,
-    ARGUMENTS,
-    WHERE = ARGUMENTS, // these two may be left out together
+    WHERE, // these two may be left out together
     INITIAL
 };
 
@@ -276,13 +275,12 @@ static PyObject *reduce(PyObject *Py_UNUSED(module), PyObject *const *argument, 
         if (argument[WHERE] != Py_True || argument[INITIAL] != Py_None) {
             return gnpy_traced_job("reduce", argument, count);
         }
-        count = ARGUMENTS;
+        count = WHERE;
     }
     if (gnpy_deferred("reduce", argument, count, &result)) {
         return result;
     }
-    const function *f =
-        gnpy_expect_arguments(count, ARGUMENTS) ? function_named(argument[NAME]) : NULL;
+    const function *f = gnpy_expect_arguments(count, WHERE) ? function_named(argument[NAME]) : NULL;
     if (!f) {
         return NULL;
     }

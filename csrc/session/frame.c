@@ -41,15 +41,11 @@ void gntr_repack(const gn_view *layout, const gn_axis_order *order, int64_t *off
     *offset = start;
 }
 
-int64_t gntr_in_frame(const gntr_store *store, int64_t offset, const gn_view *view,
-                      gn_view *found) {
-    if (found != view) {
-        gn_view_copy(found, view);
-    }
+int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view) {
     if (store->is_repacked) {
         gn_axis_order order;
         gn_own_order(&store->layout, &order);
-        gntr_repack(&store->layout, &order, &offset, found);
+        gntr_repack(&store->layout, &order, &offset, view);
     }
     return offset;
 }
@@ -64,7 +60,8 @@ static bool is_all_of(const gn_view *frame, int64_t offset, const gn_view *view)
 PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
                        const gn_view *given, bool is_writable) {
     gn_view view;
-    offset = gntr_in_frame(store, offset, given, &view);
+    gn_view_copy(&view, given);
+    offset = gntr_in_frame(store, offset, &view);
     if (!gn_extent_holds(gn_view_extent(&store->frame),
                          gn_extent_of(offset, view.dtype, view.rank, view.shape, view.stride))) {
         return PyErr_Format(PyExc_ValueError, "a view would reach outside its array");

@@ -163,6 +163,6 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
     element.dtype = value->view.dtype;
     element.rank = 0;
     PyArrayObject *host = (PyArrayObject *)store->copy[GNTR_HOST];
-    offset = gntr_in_frame(store, value->offset + offset, &element, &element);
+    offset = gntr_in_frame(store, value->offset + offset, &element);
     return PyArray_ToScalar(PyArray_BYTES(host) + offset, host);
 }
