@@ -68,6 +68,7 @@ class Generator:
     array like any other."""
 
     def __init__(self, seed: Any) -> None:
+        seed = np.asarray(seed).tolist() if holds_value(seed) else seed
         self._key = tuple(np.random.Philox(seed).state["state"]["key"])
         self._state: tuple[int, int | None] = 0, None
         """The next position; and one whose upper half float32 has not used, as NumPy keeps it."""

@@ -144,3 +144,21 @@ def test_a_polynomial_whose_coefficients_a_slow_loop_has_written(place):
         return np.polyval(x[:3], y), gn.polyval(x[:3], y)
 
     check_program(place, program, lambda: (np.ones(10), np.arange(4.0)))
+
+
+RARE_FORMS = {
+    "dot into a selection": lambda a, x: a[x > 0].dot([1, 0, 2, 3], x[x > 0]),
+    "reversed": lambda a, x: list(reversed(a + x)),
+    "times a sparse matrix": lambda a, x: (x + 1) @ scipy.sparse.csr_array(np.eye(4)),
+    "at a polynomial": lambda a, x: np.polyval(x, np.poly1d([1.0, 2])).coeffs,
+    "conj with an out": lambda a, x: (a[0] + 1).conj(x),
+    "indices of a range": lambda a, x: np.indices(range(1, 3)) * x[1],
+    "a traced seed": lambda a, x: gn.to_host(gn.default_rng(x.argmax()).random(3)) + x[:3],
+}
+
+
+@pytest.mark.parametrize("name", RARE_FORMS)
+def test_rare_forms(name):
+    given, plain = ((np.ones((4, 4)), np.arange(4.0)) for _ in range(2))
+    assert_same(gn.fuse(RARE_FORMS[name])(*given), RARE_FORMS[name](*plain), nearly)
+    assert_same(given, plain, nearly)

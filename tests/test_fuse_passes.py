@@ -123,3 +123,23 @@ def test_host_arrays_larger_than_the_staging_slots(place):
     big = np.random.default_rng(1).normal(size=(1500, 1500))
     check(place, lambda x: (x.T - x[::-1], shrinking(x, 2), x > 0), big)
     check(place, softmax, big, compare=assert_close)
+
+
+@pytest.mark.parametrize("function", [np.var, np.std, np.nanvar, np.nanmean])
+def test_a_selection_is_not_compacted_for_a_moment_with_a_dtype(function):
+    assert passes(lambda x, m: function(x[m], dtype=float), GRID, GRID > 0)[1] < 1000
+
+
+def test_equal_arrays_are_found_in_one_pass():
+    assert passes(lambda x, y: np.array_equal(x, y), GRID, GRID.copy()) == (1, 0)
+
+
+def test_a_loop_of_weighted_histograms_does_not_keep_every_rounds_positions():
+    def accumulate(x):
+        total = np.zeros(1000)
+        for k in range(10):
+            total += np.histogram(x * k, 1000, (0, 9), weights=x)[0]
+        return total
+
+    x = np.random.default_rng(0).random(300_000)
+    assert passes(accumulate, x)[1] < 10 * x.nbytes

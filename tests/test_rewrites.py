@@ -89,7 +89,6 @@ def test_totals_are_one_node_until_they_are_lowered_to_sums_of_integers(dtype, w
     assert [x.op.how for x in nodes if isinstance(x.op, ir.Scatter)] == [ir.ScatterOp.ADD]
     lowered = [x for x in live(rewritten(nodes, INDIRECT)) if isinstance(x.op, ir.IndexedWrite)]
     assert Counter(each.op.how.name for each in lowered) == writes
-    assert len({each.operands[0] for each in lowered}) == len(lowered)  # each writes its own zeros
 
 
 def test_a_loop_is_cut_by_the_size_that_it_has_when_lowered():

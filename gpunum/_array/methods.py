@@ -80,13 +80,17 @@ class ArrayMethods:
             raise ValueError("matrix transpose with ndim < 2 is undefined")
         return self.swapaxes(-1, -2)
 
-    def conjugate(self: Any) -> Any:
+    def conjugate(self: Any, out: Any = None, /) -> Any:
         """As `np.conjugate`; but real numbers are not copied."""
+        if out is not None:
+            return np.conjugate(self, out)
         return np.conjugate(self) if self.dtype.kind == "c" else self
 
     conj = conjugate
 
     def __matmul__(self: Any, other: ArrayLike) -> Any:
+        if getattr(other, "__array_priority__", 0) > 0 and not hasattr(other, "__array_ufunc__"):
+            return NotImplemented  # as NumPy defers to a sparse matrix
         return self.__array_function__(np.matmul, (), (self, other), {})
 
     def __rmatmul__(self: Any, other: ArrayLike) -> Any:
@@ -109,6 +113,9 @@ class ArrayMethods:
 
     def __iter__(self: Any) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
+
+    def __reversed__(self: Any) -> Iterator[Any]:
+        return (self[i] for i in reversed(range(len(self))))
 
     def __contains__(self: Any, item: object) -> bool:
         return bool(np.any(self == item))

@@ -38,7 +38,7 @@ def _attempt(
         return plain(*given, **named)
     if not trace.has_segments or (trace.mode == STEP and rule.name not in libraries.LISTED):
         return outs.record(rule, arguments, keywords)
-    if trace.step(value.size, 2):
+    if trace.step(value.size, 2) and rule.record:
         try:
             return outs.record(rule, arguments, keywords)
         except Unsupported:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import time
 import types
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 
 EVERYTHING = None
 """For what a function may write to."""
-_ONCE_ONLY = (Iterator, types.FunctionType, types.MethodType, partial)
+_CALLBACKS = (types.FunctionType, types.MethodType, partial)
 
 
 def _same_view(given: _core.Array, mirror: NDArray[Any], view: NDArray[Any]) -> _core.Array:
@@ -51,7 +50,7 @@ class _Loan:
 
     def __init__(self, trace: Trace, written: Sequence[object] | None) -> None:
         self._trace = trace
-        self._written = None if written is None else {id(each) for each in written}
+        self._written = None if written is None else {id(resolved(each)) for each in written}
         self._pairs: dict[int, tuple[Any, Any]] = {}
         self._mirrored: set[int] = set()
         self._others: list[Any] = []
@@ -114,8 +113,9 @@ def _call(
     keywords: Keywords,
     written: Sequence[object] | None,
 ) -> Any:
-    if any(isinstance(each, _ONCE_ONLY) for each in (*arguments, *keywords.values())):
-        written = EVERYTHING  # so that it is never tried again
+    for each in (*arguments, *keywords.values()):
+        if type(each) in _CALLBACKS or hasattr(each, "__next__"):
+            written = EVERYTHING  # so that it is never tried again
     loan = _Loan(trace, written)
     given, named = map_items(loan.lend, (arguments, keywords))
     was_handing, trace.is_handing = trace.is_handing, True

@@ -28,9 +28,9 @@ class Builder:
             self.nodes.append(node)
         return number
 
-    def constant(self, value: float, dtype: DType, copy: int = 0) -> int:
+    def constant(self, value: float, dtype: DType) -> int:
         bits = int.from_bytes(np.array(value, dtype).tobytes(), "little", signed=True)
-        return self.add(Node(ir.Constant(-1, bits, copy), dtype, ()))
+        return self.add(Node(ir.Constant(-1, bits), dtype, ()))
 
     def elementwise(self, name: str, dtype: DType, *operands: int) -> int:
         shape = reduce(index_maps.broadcast_shapes, [self.nodes[each].shape for each in operands])

@@ -80,8 +80,6 @@ class Constant(Scalar):
     """A number that a rewrite has brought in, and that the program holds. Its `number` is -1."""
 
     bits: int
-    copy: int = 0
-    """Tells equal ones apart, if arrays that are filled with them must not be one."""
 
 
 class Lazy(Op):

@@ -70,7 +70,7 @@ def _slope(f: Value, axis: int, spacing: Operand, edge_order: int) -> Value:
 
 @rule(np.gradient, needs_segments=True)
 def _gradient(
-    f: Value, *varargs: Operand, axis: AxisList | None = None, edge_order: int = 1
+    f: Value, *varargs: Operand, axis: AxisList | None = None, edge_order: float = 1
 ) -> object:
     axes = views.axes_of(f, axis)
     is_shared = len(varargs) == 1 and np.ndim(varargs[0]) == 0
@@ -79,7 +79,7 @@ def _gradient(
     if len(spacings) != len(axes) or edge_order not in (1, 2) or has_bools or not f.size:
         raise unsupported("this form of np.gradient")
     f = inexact(f)
-    slopes = tuple(_slope(f, *each, edge_order) for each in zip(axes, spacings, strict=True))
+    slopes = tuple(_slope(f, *each, int(edge_order)) for each in zip(axes, spacings, strict=True))
     return slopes[0] if len(slopes) == 1 else slopes
 
 

@@ -194,7 +194,12 @@ def lines(shape: Shape, dtype: DType) -> list[Value]:
 
 @rule(np.indices, is_hidden=True)
 def _indices(dimensions: object, dtype: DType = INT64, sparse: bool = False) -> object:
-    if dtype.kind == "b" or not isinstance(dimensions, tuple | list) or not dimensions:
+    if (
+        dtype.kind == "b"
+        or not isinstance(dimensions, tuple | list | range | np.ndarray)
+        or np.ndim(dimensions) != 1
+        or not len(dimensions)
+    ):
         raise unsupported("this form of np.indices")
     grids = joins.meshgrid(*lines(as_shape(dimensions), dtype), sparse=sparse, indexing="ij")
     return grids if sparse else joins.stack(grids)

@@ -132,8 +132,10 @@ def _allclose(*arguments: object, **keywords: object) -> bool:
 def _array_equal(a1: Value, a2: Value, equal_nan: bool = False) -> bool:
     if a1.shape != a2.shape:
         return False
-    is_equal = (a1 == a2) | (xp.isnan(a1) & xp.isnan(a2)) if equal_nan else a1 == a2
-    return bool(number_of(xp.all(is_equal)))
+    # A variable would keep the comparison alive, and so have it stored.
+    return bool(
+        number_of(xp.all((a1 == a2) | (xp.isnan(a1) & xp.isnan(a2)) if equal_nan else a1 == a2))
+    )
 
 
 @rule(np.nan_to_num)

@@ -23,6 +23,8 @@ from gpunum._trace.errors import ask
 
 @rule(np.polyval, is_untraced=True)
 def _polyval(p: ArrayLike, x: ArrayLike) -> object:
+    if isinstance(x, np.poly1d):
+        raise unsupported("np.polyval at a polynomial")
     coefficients = p.coeffs if isinstance(p, np.poly1d) else p
     if can_hand_over() and np.ndim(coefficients) != 1:
         raise unsupported("np.polyval with a table of coefficients")

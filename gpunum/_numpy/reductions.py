@@ -95,7 +95,8 @@ def _reduction(
 ) -> object:
     """C runs it if it can, and otherwise gpunum/_array/jobs.py has it recorded."""
     is_moment = dtype is not None and dtype.kind != "c" and name.endswith(("var", "std", "nanmean"))
-    if is_moment and np.iscomplexobj(a):  # NumPy takes that to mean the real parts' mean
+    # NumPy takes that to mean the real parts' mean. x[mask] is not compacted for its dtype.
+    if is_moment and np.iscomplexobj(np.empty(0, a.dtype) if hasattr(a, "dtype") else a):
         raise unsupported(f"np.{name} of complex numbers with a real dtype")
     if name == "minmax" and (out is not None or initial is not None or where is not True):
         raise unsupported("np.minmax with out=, initial= or where=", "Use np.min and np.max.")

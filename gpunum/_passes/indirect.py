@@ -27,9 +27,9 @@ def _read(graph: Builder, table: int, positions: int) -> int:
 
 
 def _from_zeros(how: ScatterOp, dtype: DType, node: Node, values: Real) -> Real:
-    """Each has zeros of its own, so that it can write them in place."""
+    """All share their zeros, which keeps a loop's scatters in their order."""
     graph = values.graph
-    zeros = graph.broadcast(graph.constant(0, dtype, copy=len(graph.nodes)), node.shape)
+    zeros = graph.broadcast(graph.constant(0, dtype), node.shape)
     op = ir.IndexedWrite(tuple(range(len(node.shape))), (), has_base=True, how=how)
     operands = zeros, node.operands[0], values.number
     return Real(graph, graph.add(Node(op, dtype, node.shape, operands)))
