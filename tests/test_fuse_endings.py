@@ -133,7 +133,7 @@ def test_ctrl_c_anywhere_within_gpunum(device, retrace):
     fused = gn.fuse(statements, retrace=retrace)
     fused(new_state(), 16, device=device)
     reached = set()
-    for calls in itertools.count(1, 29 if device == "cpu" else 397):
+    for calls in itertools.count(1, 29 if device == "cpu" else 197):
         state, interrupter = new_state(), Interrupter(calls)
         u = state.u
         try:

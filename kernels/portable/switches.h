@@ -44,7 +44,8 @@ GN_INLINE gn_changes gn_find_changes(bool single, const gn_panel *panel, gn_sign
     for (int sample = panel->opening == GN_OPEN_LOW; sample < last; sample++) {
         const double a = signs.signatures[(int64_t)sample * signs.stride];
         const double b = signs.signatures[(int64_t)(sample + 1) * signs.stride];
-        if (!(a < b || a > b)) {
+        const bool differs = a < b || a > b; // which a NaN does not
+        if (!differs) {
             continue;
         }
         const bool is_switch = !signs.has_turns || fabs(a - b) > 0x1p-12;
