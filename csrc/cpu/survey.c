@@ -2,6 +2,7 @@
 #include "cpu/reach.h"
 #include "cpu/surveyor.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum {
@@ -162,7 +163,7 @@ static int axis_to_halve(const surveyor *self, int64_t number) {
 }
 
 static bool has_patience(const surveyor *self, int64_t boxes) {
-    return (self->all->looked += boxes) <= self->job->patience &&
+    return atomic_fetch_add(&self->all->looked, boxes) + boxes <= self->job->patience &&
            !gn_is_cancelled(self->all->token);
 }
 

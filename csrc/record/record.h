@@ -75,8 +75,10 @@ typedef struct {
     int64_t sweeps;       // that Python adds as it lowers them, each of about three nodes
     int64_t updates;
     int64_t checks;
-    int64_t held_bytes;    // of arrays that only the record may be keeping alive
-    double unseen_seconds; // that were pending when the caller could last see none of it
+    int64_t held_bytes;        // of arrays that only the record may be keeping alive
+    double timed_weight;       // when its time was last estimated
+    double seconds_per_weight; // by that estimate
+    double unseen_seconds;     // that were pending when the caller could last see none of it
 } gntr_tally;
 
 typedef struct {

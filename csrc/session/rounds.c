@@ -35,6 +35,7 @@ static const double element_seconds = 1e-9;
 static const double free_scheduling_seconds = 0.5;
 // Less is brief on any device.
 static const double little_weight = 1e7;
+static const double stale_growth = 1.03;
 
 typedef struct {
     int64_t last; // the step at which it was last reached; or the lowest offset
@@ -69,6 +70,16 @@ static bool is_long(const gntr_trace *trace) {
            nodes >= MOST_NODES - LONGEST_ROUND || trace->record.tally.held_bytes > MOST_HELD_BYTES;
 }
 
+// A full estimate takes a fifth as long as recording a step, so it is made only now and then.
+static double seconds_so_far(gntr_trace *trace) {
+    gntr_tally *tally = &trace->record.tally;
+    if (tally->weight > little_weight && tally->weight > stale_growth * tally->timed_weight) {
+        tally->timed_weight = tally->weight;
+        tally->seconds_per_weight = gntr_running_seconds(trace) / tally->weight;
+    }
+    return tally->seconds_per_weight * tally->weight;
+}
+
 // Whether Ctrl-C would wait for more than a brief segment. -1 after a failure.
 static int is_late(gntr_trace *trace, double seconds) {
     return seconds > gntr_brief_seconds ? gntr_is_seen(trace, seconds) : false;
@@ -100,8 +111,7 @@ static int is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     if (!period) {
         return false;
     }
-    const double seconds =
-        trace->record.tally.weight > little_weight ? gntr_running_seconds(trace) : 0;
+    const double seconds = seconds_so_far(trace);
     if (!(is_anchor || is_overdue || is_better)) {
         return jumped_back && seconds > 2 * gntr_brief_seconds ? is_late(trace, seconds) : false;
     }
