@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpunum._array.device_array import DeviceArray
+from gpunum._compile.stages import Task
 from gpunum._ir.nodes import DType, Op
 from gpunum._progress import Count
 from gpunum._trace.captured import Captured
@@ -177,7 +178,7 @@ class Program:
 
 Uploader: TypeAlias = Callable[[int], tuple[Any, ...]]
 
-Launch: TypeAlias = tuple[Program, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
+Launch: TypeAlias = tuple[Program | Task, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
 """As csrc/session/launch.h describes it."""
 
 class Record:
@@ -210,6 +211,7 @@ class Record:
         order: Sequence[int] | None = None,
         is_check: bool = False,
         sweeps: int = 0,
+        is_call: bool = False,
         /,
     ) -> Value: ...
 
@@ -277,7 +279,6 @@ class Trace(Record):
     def queue_again(self, launch: Launch, given: tuple[Any, ...], times: int, /) -> None: ...
     def drop_queue(self) -> None: ...
     def deliver(self, store: Store, view: tuple[Any, ...], is_scalar: bool, /) -> Any: ...
-    def fourier(self, a: Value, axes: int, is_inverse: bool, /) -> Value: ...
     def goes_to_gpu(self, numpy_seconds: float, /) -> bool: ...
     def lend_on_gpu(
         self, values: tuple[Value, ...], numpy_seconds: float, /

@@ -30,6 +30,7 @@ _HOOKS = {
     "SELECTION": "gpunum._array.selection:Selection",
     "SHARES_MEMORY": "numpy:shares_memory",
     "SILENCE_SCIPY": "gpunum._hooks:silence_scipy",
+    "STAGES": "gpunum._compile.stages:stages_for",
     "TRACED": "gpunum._array.traced:Traced",
     "TRACED_JOBS": "gpunum._array.jobs:",
     "WEIGHTS": "gpunum._ir.operations:WEIGHTS",

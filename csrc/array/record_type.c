@@ -7,6 +7,7 @@
 #include "python/ndarray.h"
 #include "record/number.h"
 #include "session/homes.h"
+#include "session/library.h"
 
 #include <structmember.h>
 
@@ -150,8 +151,9 @@ static PyObject *add_elementwise(gntr_trace *self, PyObject *arguments) {
               : NULL;
 }
 
-// (detail, dtype, shape, operands[, order, whether it is a check, sweeps]). A node that is lowered
-// to several makes so many more sweeps, over its own elements and its last operand's.
+// (detail, dtype, shape, operands[, order, whether it is a check, sweeps, whether it is a Call]). A
+// node that is lowered to several makes so many more sweeps, over its own elements and its last
+// operand's.
 static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *detail = NULL;
     gn_view view;
@@ -161,13 +163,16 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     PyObject *given_order = Py_None;
     int is_check = false;
     int sweeps = 0;
-    if (!PyArg_ParseTuple(arguments, "OO&OO!|Opi", &detail, gnpy_dtype_converter, &view.dtype,
-                          &shape, &PyTuple_Type, &given, &given_order, &is_check, &sweeps)) {
+    int is_call = false;
+    if (!PyArg_ParseTuple(arguments, "OO&OO!|Opip", &detail, gnpy_dtype_converter, &view.dtype,
+                          &shape, &PyTuple_Type, &given, &given_order, &is_check, &sweeps,
+                          &is_call)) {
         return NULL;
     }
     gn_axis_order order;
     view.rank = gnpy_parse_integers(shape, view.shape);
-    const bool ok = view.rank >= 0 && gntr_parse_order(given_order, view.rank, &order);
+    const bool ok = view.rank >= 0 && gntr_parse_order(given_order, view.rank, &order) &&
+                    (!is_call || gntr_expect_call(self, given, &view));
     const int64_t number = ok ? gntr_number_detail(&self->record, detail) : -1;
     gntr_value *operands[GNTR_MAX_OPERANDS];
     const int count = number < 0 ? -1 : read_operands(self, given, operands);
@@ -175,7 +180,7 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
         return NULL;
     }
     gntr_node node;
-    gntr_node_begin(&node, GNTR_OTHER, &view, count, number);
+    gntr_node_begin(&node, is_call ? GNTR_LIBRARY : GNTR_OTHER, &view, count, number);
     for (int i = 0; i < count; i++) {
         gntr_node_add(&node, operands[i]->node);
         gntr_tally_operand(&self->record, &operands[i]->view);

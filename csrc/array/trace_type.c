@@ -7,7 +7,6 @@
 #include "python/ndarray.h"
 #include "python/program.h"
 #include "session/failure.h"
-#include "session/fourier.h"
 #include "session/freeze.h"
 #include "session/homes.h"
 #include "session/launch.h"
@@ -277,7 +276,6 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("deliver", deliver, METH_VARARGS),
     GNPY_METHOD("goes_to_gpu", gntr_trace_goes_to_gpu, METH_O),
     GNPY_METHOD("lend_on_gpu", gntr_trace_lend_on_gpu, METH_VARARGS),
-    GNPY_METHOD("fourier", gntr_trace_fourier, METH_VARARGS),
     GNPY_METHOD("take_from_gpu", gntr_trace_take_from_gpu, METH_VARARGS),
     {NULL, NULL, 0, NULL},
 };

@@ -21,6 +21,7 @@
     X(SELECTION)                                                                                   \
     X(SHARES_MEMORY)                                                                               \
     X(SILENCE_SCIPY)                                                                               \
+    X(STAGES)                                                                                      \
     X(TRACED)                                                                                      \
     X(TRACED_JOBS)                                                                                 \
     X(WEIGHTS)                                                                                     \

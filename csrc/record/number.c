@@ -203,3 +203,14 @@ bool gntr_gather_numbers(const gntr_table *table, PyObject *given, gn_bits *numb
     }
     return true;
 }
+
+PyObject *gntr_pick_numbers(const gntr_table *numbers, PyObject *places) {
+    const Py_ssize_t count = PyTuple_GET_SIZE(places);
+    PyObject *picked = PyBytes_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(entry));
+    for (Py_ssize_t i = 0; picked && i < count; i++) {
+        memcpy(PyBytes_AS_STRING(picked) + i * sizeof(entry),
+               numbers->words + ENTRY_WORDS * PyLong_AsSsize_t(PyTuple_GET_ITEM(places, i)),
+               sizeof(entry));
+    }
+    return picked;
+}

@@ -42,3 +42,5 @@ bool gntr_gather_numbers(const gntr_table *table, PyObject *given, gn_bits *numb
 
 // Whether two nodes are sure to have the same elements. Equal numbers from two places count.
 bool gntr_are_same(const gntr_record *record, int64_t a, int64_t b);
+// Bytes with the words of a table that has only the numbers whose places the tuple gives.
+PyObject *gntr_pick_numbers(const gntr_table *numbers, PyObject *places);

@@ -18,7 +18,8 @@ typedef enum {
     // Its operands are an array, what is written to it, and perhaps such a number. The detail is an
     // offset; then the order of the array's axes, and the shape and strides of what is written.
     GNTR_UPDATE,
-    GNTR_PART, // of a complex number; the detail is a gntr_complex_part
+    GNTR_PART,    // of a complex number; the detail is a gntr_complex_part
+    GNTR_LIBRARY, // as GNTR_OTHER, for a Call
 } gntr_kind;
 
 typedef enum {
@@ -75,6 +76,7 @@ typedef struct {
     int64_t sweeps;       // that Python adds as it lowers them, each of about three nodes
     int64_t updates;
     int64_t checks;
+    int64_t calls;
     int64_t held_bytes;        // of arrays that only the record may be keeping alive
     double timed_weight;       // when its time was last estimated
     double seconds_per_weight; // by that estimate

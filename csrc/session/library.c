@@ -5,14 +5,55 @@
 #include "python/dtype.h"
 #include "python/errors.h"
 #include "python/ndarray.h"
+#include "session/call.h"
 #include "session/estimate.h"
 #include "session/frame.h"
 #include "session/launch.h"
 #include "session/queue.h"
 #include "session/segment.h"
 
-// At least, as a rule. It only bounds the work that a GPU is given ahead.
-static const double gpu_speedup = 20;
+enum {
+    LARGE = 8 // times a call's result
+};
+
+// Only the last stage may write to an array, so an earlier one would have to copy all of it.
+static bool reads_large_update(const gntr_record *record, const gn_view *result) {
+    for (int64_t node = 0; record->tally.updates && node < record->nodes.used;) {
+        const gntr_head head = gntr_head_of(record, node);
+        const int64_t *operand = record->nodes.words + node + GNTR_HEAD_WORDS + head.rank;
+        for (int i = head.kind == GNTR_UPDATE; i < head.operands; i++) {
+            gn_view read;
+            gntr_describe_node(record, operand[i], &read);
+            if (gntr_head_of(record, operand[i]).kind == GNTR_UPDATE &&
+                gn_view_size(&read) / LARGE > gn_view_size(result)) {
+                return true;
+            }
+        }
+        node += head.length;
+    }
+    return false;
+}
+
+bool gntr_expect_call(gntr_trace *trace, PyObject *operands, const gn_view *result) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(operands); i++) {
+        gntr_value *value = gntr_value_in(trace, PyTuple_GET_ITEM(operands, i));
+        if (!value || gntr_node_of(value) < 0) {
+            return false;
+        }
+    }
+    if (reads_large_update(&trace->record, result) && !gntr_flush(trace, NULL, false)) {
+        return false;
+    }
+    trace->session.is_plain = false;
+    trace->record.tally.calls++;
+    trace->record.tally.held_bytes += gn_view_bytes(result);
+    return true;
+}
+
+PyObject *gntr_use_cufft(PyObject *Py_UNUSED(module), PyObject *path) {
+    const char *text = PyBytes_AsString(path);
+    return text ? PyBool_FromLong(gn_cuda_use_cufft(text)) : NULL;
+}
 
 // A value that is wanted gets a store, and is never rematerialised.
 static bool store_all(gntr_trace *trace, PyObject *values) {
@@ -63,7 +104,12 @@ PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *numpy_seconds) {
     }
     self->session.seen.library_seconds += seconds;
     gn_call call;
-    return gntr_choose_device(self, 0, &call) ? PyBool_FromLong(call.device != GN_CPU) : NULL;
+    if (!gntr_choose_device(self, 0, &call)) {
+        return NULL;
+    }
+    // The record's time is estimated for that device.
+    self->session.last_device = call.device != GN_CPU ? call.device : self->session.last_device;
+    return PyBool_FromLong(call.device != GN_CPU);
 }
 
 PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
@@ -81,7 +127,7 @@ PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
     if (device == GN_CPU) {
         Py_RETURN_NONE;
     }
-    ok = store_all(self, values) && gntr_make_room(self, numpy_seconds / gpu_speedup);
+    ok = store_all(self, values) && gntr_make_room(self, numpy_seconds / gntr_gpu_speedup);
     PyObject *arrays = ok ? arrays_on(self, values, device) : NULL;
     if (!arrays || arrays == Py_None) {
         return arrays;
@@ -108,14 +154,9 @@ PyObject *gntr_trace_take_from_gpu(gntr_trace *self, PyObject *arguments) {
         return PyErr_Format(PyExc_ValueError, "the call is not on a GPU");
     }
     view.dtype = dtype;
-    view.data = (char *)address; // NOLINT(performance-no-int-to-ptr)
-    PyThreadState *python = PyEval_SaveThread();
-    gn_cuda_note_queued_work(self->session.last_device);
-    PyEval_RestoreThread(python);
-    self->session.running_on = self->session.last_device;
     // Unlike a DeviceArray of the caller's, it does not tie the call or its results to the GPU.
     const int resident_on = self->session.resident_on;
-    PyObject *array = gnpy_device_array_over(&view, self->session.last_device, owner);
+    PyObject *array = gntr_adopt(self, owner, address, &view);
     gntr_value *value = array ? gntr_value_of_array(self, array, GNTR_OWNED) : NULL;
     self->session.resident_on = resident_on;
     if (value) {

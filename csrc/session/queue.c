@@ -1,7 +1,11 @@
 #include "session/queue.h"
 
 #include "cuda/backend.h"
+#include "python/hooks.h"
+#include "python/program.h"
+#include "record/number.h"
 #include "runtime/execute.h"
+#include "session/call.h"
 #include "session/estimate.h"
 #include "session/failure.h"
 #include "session/launch.h"
@@ -51,7 +55,8 @@ bool gntr_catch_up(gntr_trace *trace) {
                                       : gntr_check_not_lost(trace);
 }
 
-bool gntr_enqueue(gntr_trace *trace, gntr_task *task, double seconds) {
+// Takes over a task that should take a GPU about so long. The queue may then be worked off.
+static bool enqueue(gntr_trace *trace, gntr_task *task, double seconds) {
     gntr_queue *queue = &trace->session.queue;
     task->next = NULL;
     *(queue->first ? &queue->last->next : &queue->first) = task;
@@ -61,7 +66,9 @@ bool gntr_enqueue(gntr_trace *trace, gntr_task *task, double seconds) {
     return has_room || trace->mode == GNTR_EXPLAIN || work_off(trace);
 }
 
-bool gntr_secure(gntr_store *store, int device) {
+// Whether the store's numbers will stay as they are until the queue has been worked off. For that,
+// a caller's array is uploaded now. False with no exception if they may not.
+static bool secure(gntr_store *store, int device) {
     if (store->is_pinned || store->is_borrowed || gntr_is_lent(store)) {
         return false;
     }
@@ -90,10 +97,20 @@ static bool run_launch(gntr_task *task) {
 
 static bool enqueue_launch(gntr_launch *launch, int64_t times, double seconds) {
     launch->task = (gntr_task){.run = run_launch, .discard = discard_launch, .times = times};
-    return gntr_enqueue(launch->trace, &launch->task, seconds);
+    return enqueue(launch->trace, &launch->task, seconds);
+}
+
+static bool is_program(PyObject *description) {
+    return PyTuple_GET_SIZE(description) &&
+           Py_IS_TYPE(PyTuple_GET_ITEM(description, 0), &gnpy_program_type);
 }
 
 bool gntr_queue_again(gntr_trace *trace, PyObject *description, PyObject *given, int64_t times) {
+    if (!is_program(description)) {
+        gntr_call *call = gntr_call_new(trace, description);
+        trace->session.seen.library_seconds += call ? call->numpy_seconds : 0;
+        return call && enqueue(trace, &call->task, 0);
+    }
     gntr_launch *launch = gntr_launch_new(trace, description, given, times);
     return launch && enqueue_launch(launch, times, 0);
 }
@@ -125,7 +142,7 @@ static bool secure_inputs(const gntr_launch *now) {
     for (int i = 0; ok && i < now->program->arguments; i++) {
         gntr_store *store = gntr_store_at(now->inputs, i);
         ok = (!store->home || gntr_will_be_on_gpu(now, i)) &&
-             gntr_secure(store, now->execution.call.device);
+             secure(store, now->execution.call.device);
     }
     return ok;
 }
@@ -144,7 +161,8 @@ static bool waits_for_kernels(gntr_launch *now, bool can_wait, bool *is_enough) 
     return can_wait && (is_behind || kernels > 0) && !now->program->may_fail && secure_inputs(now);
 }
 
-bool gntr_launch_in_turn(gntr_trace *trace, PyObject *description, bool can_wait, bool *is_taken) {
+static bool launch_in_turn(gntr_trace *trace, PyObject *description, bool can_wait,
+                           bool *is_taken) {
     const bool is_observed = trace->session.observer;
     gntr_launch *now = gntr_launch_new(trace, description, NULL, 1);
     if (!now) {
@@ -165,4 +183,90 @@ bool gntr_launch_in_turn(gntr_trace *trace, PyObject *description, bool can_wait
     *is_taken = true;
     gntr_launch_promise(now);
     return enqueue_launch(now, 1, seconds) && (!is_enough || work_off(trace));
+}
+
+static bool call_in_turn(gntr_trace *trace, PyObject *description) {
+    gntr_call *now = gntr_call_new(trace, description);
+    if (!now) {
+        return false;
+    }
+    const int device = trace->session.last_device;
+    bool waits = !trace->session.observer && trace->session.queue.first && device >= 0;
+    for (int i = 0; waits && i < PyTuple_GET_SIZE(now->inputs); i++) {
+        waits = secure(gntr_store_at(now->inputs, i), device);
+    }
+    if (waits) {
+        gntr_call_prepare(now, device);
+    }
+    if (trace->mode == GNTR_EXPLAIN ||
+        ((waits || trace->session.observer) && now->gpu_seconds < gntr_brief_seconds)) {
+        return enqueue(trace, &now->task, now->gpu_seconds);
+    }
+    const bool ok = work_off(trace) && now->task.run(&now->task);
+    now->task.discard(&now->task);
+    return ok;
+}
+
+static bool start(gntr_trace *trace, PyObject *description, bool can_wait, bool *is_taken) {
+    PyObject *observer = trace->session.observer;
+    return (!observer || gnpy_went_well(PyObject_CallOneArg(observer, description))) &&
+           (is_program(description) ? launch_in_turn(trace, description, can_wait, is_taken)
+                                    : call_in_turn(trace, description));
+}
+
+// The stores with these numbers. The list gets a new one for each that is past its end.
+static PyObject *pick(PyObject *stores, PyObject *numbers) {
+    PyObject *picked = PyTuple_New(PyTuple_GET_SIZE(numbers));
+    for (Py_ssize_t i = 0; picked && i < PyTuple_GET_SIZE(numbers); i++) {
+        const Py_ssize_t number = PyLong_AsSsize_t(PyTuple_GET_ITEM(numbers, i));
+        const bool is_new = number == PyList_GET_SIZE(stores);
+        PyObject *store =
+            is_new ? (PyObject *)gntr_store_new() : PySequence_GetItem(stores, number);
+        PyTuple_SET_ITEM(picked, i, store);
+        if (!store || (is_new && PyList_Append(stores, store) < 0)) {
+            Py_CLEAR(picked);
+        }
+    }
+    return picked;
+}
+
+// `last` is the segment's description, if the stage ends that.
+static PyObject *describe(gntr_trace *trace, PyObject *stage, PyObject *stores, PyObject *last) {
+    PyObject *runs = NULL;
+    PyObject *read = NULL;
+    PyObject *written = NULL;
+    PyObject *numbers = NULL;
+    PyObject *expiring = NULL;
+    if (!PyArg_ParseTuple(stage, "OOOOO", &runs, &read, &written, &numbers, &expiring)) {
+        return NULL;
+    }
+    PyObject *description = Py_BuildValue(
+        "ONNNNO", runs, pick(stores, read), pick(stores, written),
+        gntr_pick_numbers(&trace->record.numbers, numbers),
+        last ? Py_NewRef(PyTuple_GET_ITEM(last, 4))
+             : PyObject_CallFunction((PyObject *)&PyBytes_Type, "n", PyTuple_GET_SIZE(written)),
+        last ? PyTuple_GET_ITEM(last, 5) : Py_False);
+    for (Py_ssize_t i = 0; description && i < PyTuple_GET_SIZE(expiring); i++) {
+        PyList_SetItem(stores, PyLong_AsSsize_t(PyTuple_GET_ITEM(expiring, i)), Py_NewRef(Py_None));
+    }
+    return description;
+}
+
+bool gntr_launch_segment(gntr_trace *trace, PyObject *description, bool can_wait, bool *is_taken) {
+    if (is_program(description)) {
+        return start(trace, description, can_wait, is_taken);
+    }
+    PyObject *stages = PyTuple_GET_ITEM(description, 0);
+    PyObject *stores = PySequence_List(PyTuple_GET_ITEM(description, 1));
+    bool ok = stores &&
+              gnpy_went_well(PySequence_InPlaceConcat(stores, PyTuple_GET_ITEM(description, 2)));
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(stages); i++) {
+        const bool is_last = i == PyTuple_GET_SIZE(stages) - 1;
+        PyObject *own =
+            describe(trace, PyTuple_GET_ITEM(stages, i), stores, is_last ? description : NULL);
+        ok = own && start(trace, own, can_wait || !is_last, is_last ? is_taken : &(bool){false});
+        Py_XDECREF(own);
+    }
+    Py_XDECREF(stores);
+    return ok;
 }

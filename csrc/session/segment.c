@@ -88,11 +88,8 @@ static bool launch(const segment *now, PyObject *program, bool *is_taken) {
         numbers->words ? (const char *)numbers->words : "",
         numbers->used * (Py_ssize_t)sizeof(int64_t), PyByteArray_AS_STRING(now->for_host),
         PyByteArray_GET_SIZE(now->for_host), now->is_last ? Py_True : Py_False);
-    PyObject *observer = trace->session.observer;
     const bool can_wait = !now->needed && (!now->is_last || trace->mode == GNTR_EXPLAIN);
-    const bool ok = description &&
-                    (!observer || gnpy_went_well(PyObject_CallOneArg(observer, description))) &&
-                    gntr_launch_in_turn(trace, description, can_wait, is_taken);
+    const bool ok = description && gntr_launch_segment(trace, description, can_wait, is_taken);
     Py_XDECREF(description);
     return ok;
 }
@@ -127,7 +124,8 @@ static bool run(segment *now) {
     const int64_t end = trace->record.nodes.used;
     add_results(now);
     PyObject *key = gntr_take_key(&trace->record, end);
-    PyObject *program = gntr_program_for(key);
+    PyObject *program = key && trace->record.tally.calls ? gnpy_call_hook(GNPY_STAGES, "O", key)
+                                                         : gntr_program_for(key);
     bool is_taken = false;
     if (!program || !gntr_check_unchanged(trace) || !launch(now, program, &is_taken)) {
         trace->session.can_replay = false; // an observer may be shown the segment twice

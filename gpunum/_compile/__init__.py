@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from gpunum._compile.lower import lower
 from gpunum._compile.schedule import schedule
 from gpunum._core import Program
 from gpunum._ir.decode import decode
-from gpunum._ir.nodes import Op
+from gpunum._ir.nodes import Node, Op
 from gpunum._ir.rewrite import rewritten
 from gpunum._passes.assemble import ASSEMBLE
 from gpunum._passes.complex_numbers import in_parts
@@ -23,7 +24,11 @@ MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is
 @lru_cache(maxsize=512)
 def program_for(words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool) -> Program:
     """C calls this with a record's key."""
-    nodes = rewritten(decode(words, details), *REWRITES)
+    return compiled(decode(words, details), arrays, fastmath)
+
+
+def compiled(graph: Sequence[Node], arrays: int, fastmath: bool) -> Program:
+    nodes = rewritten(list(graph), *REWRITES)
     program = lower(schedule(nodes), arrays, fastmath)
     # A pass runs as late as it can, which fuses most. But a running total of a loop's arrays then
     # keeps every one of them until the end, where NumPy would keep one.

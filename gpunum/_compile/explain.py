@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpunum._codegen.formula import Formula
 from gpunum._compile.commands import Command
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import Assemble, Dot, IndexedWrite, Node, Polynomial, Reduce, Scan
+from gpunum._ir.nodes import Assemble, Call, Dot, IndexedWrite, Node, Polynomial, Reduce, Scan
 
 MOST_SEGMENTS = 12  # that are listed
 LONGEST_ROUND = 12  # passes
@@ -34,6 +34,12 @@ class Notes(NamedTuple):
 
     passes: list[Summary]
     temporary_bytes: int
+
+
+def joined(stages: list[Notes]) -> Notes:
+    """Those of a segment."""
+    passes = [each for notes in stages for each in notes.passes]
+    return Notes(passes, max(notes.temporary_bytes for notes in stages))
 
 
 class Facts(NamedTuple):
@@ -82,6 +88,8 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += ", polynomial"
         case Scan(how, axis):
             work += f", running {how.name.lower()} along axis {axis}"
+        case Call(step):
+            work += f", {step} by a library"
         case IndexedWrite():
             work += ", scattered" + " in place" * summary.in_place
         case Assemble(regions=regions):

@@ -30,6 +30,9 @@ class Memory:
             elif isinstance(op, ir.Result):  # C allocates none that is given
                 strides = self._nodes[number].packed() if op.is_given else op.strides
                 program.add_buffer(Buffer(Role.RESULT, 0, dtype, shape, strides, -1, op.is_given))
+                if op.is_there and op.overwrites is not None:
+                    program.buffers[op.overwrites].role = Role.UPDATED
+                    program.buffers[-1].lies_in = op.overwrites
         for number, (op, dtype, _, _) in enumerate(schedule.nodes):
             if isinstance(op, ir.Iota) and number not in schedule.stored_by:
                 self.of[number] = Access(program.add_buffer(Buffer(Role.COUNTER)), dtype, 0, (1,))

@@ -83,7 +83,9 @@ class Schedule:
     def __init__(self, nodes: list[Node], keeps_order: bool, counts_inputs: bool) -> None:
         self.nodes = nodes
         self.result_in = {
-            n: node.op for n, node in enumerate(nodes) if isinstance(node.op, ir.Result)
+            n: x.op
+            for n, x in enumerate(nodes)
+            if isinstance(x.op, ir.Result) and not x.op.is_there
         }
         """For a node, the result that it is stored in."""
         self.stored_by: dict[int, Pass] = {}

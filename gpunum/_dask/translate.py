@@ -151,7 +151,7 @@ class Translation:
     def _formula(self, root: int) -> tuple[blocks.Formula, list[Any]]:
         """The element-wise part that ends in this node, and the arrays that it starts from."""
         members = cone(
-            self._nodes, root, lambda n: n not in self._arrays and self._nodes[n].op != Address()
+            self._nodes, [root], lambda n: n not in self._arrays and self._nodes[n].op != Address()
         )
         places = {number: place for place, number in enumerate(members)}
         steps = []

@@ -6,17 +6,18 @@ import importlib
 import importlib.util
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
 from gpunum import _core
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
-    from gpunum._core import Trace
+    from gpunum._ir.nodes import DType
 
+T = TypeVar("T")
 CupyArray = NDArray[Any]
 """CuPy has no stubs, but its arrays have the methods of NumPy's."""
 
@@ -51,17 +52,29 @@ class _Stream(NamedTuple):
         return 0, self.handle
 
 
-def call(gpu: int, stream: int, work: Callable[[], Any]) -> Any:
-    """CuPy's own way to choose a GPU would start GPU 0 as it went back there."""
+def _borrowed(array: _core.DeviceStorage, gpu: int) -> Any:
+    cupy = module()
+    memory = cupy.cuda.UnownedMemory(array._address, array.nbytes, array, gpu)
+    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0), array.strides)
+
+
+def call(gpu: int, stream: int, work: Callable[..., T], arrays: Sequence[_core.DeviceStorage]) -> T:
+    """`work` takes the arrays as CuPy's. CuPy's own way to choose a GPU would start GPU 0."""
     cupy = module()
 
-    def on_our_stream() -> Any:
+    def on_our_stream() -> T:
         if gpu not in _STREAMS:
             _STREAMS[gpu] = cupy.cuda.Stream.from_external(_Stream(stream))
         with _STREAMS[gpu]:
-            return work()
+            return work(*(_borrowed(each, gpu) for each in arrays))
 
-    return _core.call_on_gpu(gpu, on_our_stream)
+    try:
+        found: T = _core.call_on_gpu(gpu, on_our_stream)
+    except Refusal:
+        raise
+    except Exception as error:  # NumPy will raise what it should, or do better
+        raise Refusal(f"{type(error).__name__}: {error}") from error
+    return found
 
 
 def _free(stream: object) -> None:
@@ -76,20 +89,11 @@ def free_memory() -> None:
             _core.call_on_gpu(gpu, partial(_free, stream))
 
 
-def borrowed(array: _core.DeviceStorage, gpu: int) -> Any:
-    cupy = module()
-    memory = cupy.cuda.UnownedMemory(array._address, array.nbytes, array, gpu)
-    return cupy.ndarray(array.shape, array.dtype, cupy.cuda.MemoryPointer(memory, 0), array.strides)
-
-
-def adopted(trace: Trace, array: Any) -> _core.Value:
-    """A value that owns CuPy's array."""
-    return trace.take_from_gpu(array, array.data.ptr, array.dtype, (0, array.shape, array.strides))
-
-
-def inexact(a: CupyArray) -> CupyArray:
-    """CuPy would take a narrow integer for a float32."""
-    return a if a.dtype.kind in "fc" else a.astype(float)
+def apart(result: Any, dtype: DType, given: Sequence[Any]) -> Any:
+    """In C order, and in memory that is not that of those arrays."""
+    is_given = any(x.data.mem is result.data.mem or x.data.ptr == result.data.ptr for x in given)
+    is_fit = dtype == result.dtype and result.flags.c_contiguous and not is_given
+    return result if is_fit else result.astype(dtype, order="C")
 
 
 def require(condition: object, otherwise: str) -> None:

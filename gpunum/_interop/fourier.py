@@ -13,19 +13,23 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from gpunum import _core
 from gpunum._interop import cupy_link
-from gpunum._interop.cupy_link import CupyArray, Refusal, require
+from gpunum._interop.cupy_link import CupyArray, require
+from gpunum._ir.nodes import part_dtype
 from gpunum._numpy.arguments import Arguments, Keywords
+from gpunum._numpy.ufuncs import cast, inexact
 from gpunum._options import in_force
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from types import ModuleType
 
     from numpy.typing import NDArray
 
-    from gpunum._core import Trace, Value
+    from gpunum._core import Value
+    from gpunum._interop.calls import Step
+    from gpunum._ir.index_maps import Shape
 
-    Counts = Sequence[int] | None
-
+TO_REAL = ("irfft", "hfft")
 ELEMENTS_PER_THREAD = 1 << 15  # fewer would not repay starting it
 # How many of the last axes each takes by default, where 0 is all; and whether it is an inverse.
 COMPLEX = {
@@ -54,17 +58,12 @@ def has_cufft() -> bool:
     return path is not None and _core.use_cufft(os.fsencode(path))
 
 
-def by_cufft(trace: Trace, what: str, a: Value) -> Value:
-    count, is_inverse = COMPLEX[what][0] or a.ndim, COMPLEX[what][1]
-    if a.dtype.kind == "f":
-        a = a._copy(np.result_type(a.dtype, np.complex64), None, False)
-    try:
-        try:
-            result = trace.fourier(a, count, is_inverse)
-        except BufferError:
-            result = trace.fourier(a._copy(a.dtype, None, False), count, is_inverse)
-    except _core.CudaError as error:
-        raise Refusal(str(error)) from error
+def by_cufft(step: Step, a: Value) -> Value:
+    count, is_inverse = COMPLEX[step.what][0] or a.ndim, COMPLEX[step.what][1]
+    a = cast(a, np.result_type(a.dtype, np.complex64))
+    name, norm, signed = ("ifft", "forward", -count) if is_inverse else ("fft", None, count)
+    options = name, a.shape[-count:], tuple(range(-count, 0)), norm
+    result = step.record(_transformed, (a,), options, a.dtype, a.shape, signed)
     return result * (1 / math.prod(a.shape[-count:])) if is_inverse else result
 
 
@@ -93,18 +92,6 @@ def on_threads(what: str, plain: Callable[[Any], Any], a: NDArray[Any]) -> Any:
     return result
 
 
-def _given(
-    a: CupyArray, lengths: list[Any], axes: list[Any], norm: str | None
-) -> tuple[Any, Any, list[int]]:
-    """The array, and the lengths and axes in full. NumPy is left to deal with unusual ones."""
-    axes = [normalize_axis_index(each, a.ndim) for each in axes]
-    lengths = [a.shape[axis] if n is None else n for n, axis in zip(lengths, axes, strict=True)]
-    is_usual = axes and len(set(axes)) == len(axes) and min(map(operator.index, lengths)) > 0
-    require(is_usual and norm in (None, "backward", "ortho", "forward"), "it has other options")
-    require(cupy_link.is_finite(a), "the array holds NaN or an infinity")
-    return cupy_link.inexact(a), lengths, axes
-
-
 def _to_real(
     fft: Callable[..., CupyArray], a: CupyArray, length: int, axis: int, norm: str | None
 ) -> Any:
@@ -117,43 +104,62 @@ def _to_real(
     return fft(a, length, axis, norm)
 
 
-def _transform(
-    name: str, a: CupyArray, s: Sequence[int | None] | None, axes: Sequence[int], norm: str | None
+def _transformed(
+    library: ModuleType, a: CupyArray, name: str, lengths: Shape, axes: Shape, norm: str | None
 ) -> Any:
     """`name` is that of the transform along the last axis. Only that one can be real."""
-    fft = cupy_link.module().fft
-    require(a.dtype.kind != "c" or name not in ("rfft", "ihfft"), "the array is complex")
-    lengths = [None] * len(axes) if s is None else list(s)
-    is_to_real = name in ("irfft", "hfft")
-    if is_to_real and lengths[-1] is None:
-        lengths[-1] = 2 * (a.shape[axes[-1]] - 1)
-    a, lengths, axes = _given(a, lengths, list(axes), norm)
+    fft = library.fft
+    if library is np and "h" not in name:
+        return getattr(fft, f"{name}n")(a, lengths, axes, norm)
+    require(library is np or cupy_link.is_finite(a), "the array holds NaN or an infinity")
     if name in ("fft", "ifft"):
         return getattr(fft, f"{name}n")(a, lengths, axes, norm)
-    if is_to_real:
+    if name in TO_REAL:
         a = fft.ifftn(a, lengths[:-1], axes[:-1], norm) if axes[1:] else a
         return _to_real(getattr(fft, name), a, lengths[-1], axes[-1], norm)
     a = getattr(fft, name)(a, lengths[-1], axes[-1], norm)
     return fft.fftn(a, lengths[:-1], axes[:-1], norm) if axes[1:] else a
 
 
+def _record(
+    name: str, step: Step, a: Value, s: Sequence[Any] | None, axes: Sequence[int], norm: str | None
+) -> Value:
+    """NumPy is left to deal with unusual lengths and axes."""
+    require(a.dtype.kind != "c" or name not in ("rfft", "ihfft"), "the array is complex")
+    axes = tuple(normalize_axis_index(each, a.ndim) for each in axes)
+    require(axes and len(set(axes)) == len(axes), "it has other axes")
+    shape, given = list(a.shape), [None] * len(axes) if s is None else s
+    if name in TO_REAL:
+        shape[axes[-1]] = 2 * (shape[axes[-1]] - 1)
+    for axis, n in zip(axes, given, strict=True):
+        shape[axis] = shape[axis] if n is None else operator.index(n)
+    is_usual = min(shape) > 0 and not any(isinstance(n, bool) for n in given)
+    require(is_usual and norm in (None, "backward", "ortho", "forward"), "it has other options")
+    options = name, tuple(shape[axis] for axis in axes), axes, norm
+    if name in ("rfft", "ihfft"):
+        shape[axes[-1]] = shape[axes[-1]] // 2 + 1
+    a = inexact(a)  # CuPy would take a narrow integer for a float32
+    dtype = part_dtype(a.dtype) if name in TO_REAL else np.result_type(a.dtype, 1j)
+    return step.record(_transformed, (a,), options, dtype, tuple(shape))
+
+
 def _on_one_axis(
-    name: str, a: CupyArray, n: int | None = None, axis: int = -1, norm: str | None = None
-) -> Any:
-    return _transform(name, a, [n], [axis], norm)
+    name: str, step: Step, a: Value, n: Any = None, axis: Any = -1, norm: Any = None
+) -> Value:
+    return _record(name, step, a, [n], [axis], norm)
 
 
 def _on_two_axes(
-    name: str, a: CupyArray, s: Counts = None, axes: Counts = (-2, -1), norm: str | None = None
-) -> Any:
-    return _on_all_axes(name, a, s, axes, norm)
+    name: str, step: Step, a: Value, s: Any = None, axes: Any = (-2, -1), norm: Any = None
+) -> Value:
+    return _on_all_axes(name, step, a, s, axes, norm)
 
 
 def _on_all_axes(
-    name: str, a: CupyArray, s: Counts = None, axes: Counts = None, norm: str | None = None
-) -> Any:
+    name: str, step: Step, a: Value, s: Any = None, axes: Any = None, norm: Any = None
+) -> Value:
     require(s is None or (axes is not None and None not in s), "it has lengths but no axes")
-    return _transform(name, a, s, range(a.ndim) if axes is None else axes, norm)
+    return _record(name, step, a, s, range(a.ndim) if axes is None else axes, norm)
 
 
 _BY_SUFFIX: dict[str, Callable[..., Any]] = {"": _on_one_axis, "2": _on_two_axes, "n": _on_all_axes}

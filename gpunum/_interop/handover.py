@@ -157,7 +157,8 @@ def hand_over(
     except Refusal as refusal:
         advice = f"The GPU's library could not do it: {refusal}."
     if result is not None:
-        report.note_on_gpu(trace, what, library, time.perf_counter() - started)
+        taken = None if what in libraries.RECORDED else time.perf_counter() - started
+        report.note_on_gpu(trace, what, library, taken)
         return result
     if trace.mode == STEP and trace.resident_on >= 0 and not advice:
         raise unsupported(what, f"{libraries.advice(what)} Or copy it to NumPy with gn.to_host.")

@@ -12,11 +12,11 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._interop import cupy_link, fourier, linear_algebra, sorting
+from gpunum._interop.calls import Step
 from gpunum._interop.cupy_link import Refusal, require
-from gpunum._numpy.arguments import Arguments, Keywords, Signature, xp
+from gpunum._numpy.arguments import Arguments, Keywords, Signature
 from gpunum._trace.containers import holds_value, is_array, is_traceable, resolved
 from gpunum._trace.context import lift
-from gpunum._trace.errors import Unsupported
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class Listed(NamedTuple):
     call: Callable[..., Any]
-    """It takes the arguments, with CuPy's arrays; or it is one of sorting.py's."""
+    """It takes the arguments, with CuPy's arrays; or a Step and then those, if it is RECORDED."""
     seconds: Callable[..., float]
     """About NumPy's, from the arrays. It decides nothing but where "auto" runs the call."""
     arrays: int = 1
@@ -49,9 +49,14 @@ def _listed(prefix: str, functions: dict[str, Any], *how: Any) -> dict[str, List
     return {prefix + name: Listed(function, *how) for name, function in functions.items()}
 
 
-LISTED = {
+RECORDED = {
     **_listed("np.fft.", fourier.FUNCTIONS, _sorting_seconds),
     **_listed("", sorting.FUNCTIONS, _sorting_seconds),
+    **_listed("np.", linear_algebra.MATRIX_PRODUCTS, _product_seconds, 2),
+}
+"""These become nodes. The others may raise on their numbers, or have shapes that only NumPy knows."""
+LISTED = {
+    **RECORDED,
     **_listed("np.linalg.", linear_algebra.OF_ONE_MATRIX, _factoring_seconds),
     **_listed("np.linalg.", linear_algebra.SOLVERS, _factoring_seconds, 2),
     **_listed("np.", linear_algebra.PRODUCTS, _product_seconds, 2),
@@ -85,7 +90,7 @@ def _sample(what: str, arguments: Arguments, keywords: Keywords) -> Any:
         return function(*map(_small, arguments), **keywords)
 
 
-def _taken(trace: Trace, given: list[Any], result: Any, like: Any) -> Any:
+def _taken(trace: Trace, given: Arguments, result: Any, like: Any) -> Any:
     cupy = cupy_link.module()
     if isinstance(result, tuple):
         likes = like if isinstance(like, tuple) else [None] * len(result)
@@ -96,19 +101,16 @@ def _taken(trace: Trace, given: list[Any], result: Any, like: Any) -> Any:
     dtype = getattr(like, "dtype", result.dtype)
     if not result.size:
         return lift(np.empty(result.shape, dtype))
-    start = result.data.ptr
-    is_given = any(x.data.mem is result.data.mem or x.data.ptr == start for x in given)
-    if dtype != result.dtype or is_given or not result.flags.c_contiguous:
-        result = result.astype(dtype, order="C")
-    value = cupy_link.adopted(trace, result)
+    result = cupy_link.apart(result, dtype, given)
+    value = trace.take_from_gpu(result, result.data.ptr, dtype, (0, result.shape, result.strides))
     return value if value.ndim else value[()]
 
 
-def _lifted_arrays(what: str, arguments: list[Any], keywords: Keywords) -> tuple[slice, list[Any]]:
-    """Which of the arguments are arrays, and their values."""
+def _places_of_arrays(what: str, arguments: list[Any], keywords: Keywords) -> slice:
+    """Among the arguments. Lists there become arrays."""
     how = LISTED[what]
     places = slice(how.arrays) if how.arrays else slice(1, None)
-    arrays = [
+    arrays = arguments[places] = [
         np.asarray(x) if type(x) is list and not holds_value(x) else x for x in arguments[places]
     ]
     others = arguments[how.arrays :] if how.arrays else arguments[:1]
@@ -116,28 +118,22 @@ def _lifted_arrays(what: str, arguments: list[Any], keywords: Keywords) -> tuple
     is_usual = what in sorting.FUNCTIONS or not holds_value((others, keywords))
     require(arrays and are_plain and is_usual, "it takes other arguments")
     require(all(each.size for each in arrays), "an array is empty")
-    return places, list(map(lift, arrays))
+    return places
 
 
-def _by_cupy(trace: Trace, seconds: float, work: Callable[..., Any], *values: Value) -> Any:
-    """`work` takes the values as CuPy's arrays. It gives its result, and one with NumPy's types."""
-    cupy_link.module()  # which may refuse, before anything is uploaded
-    whole = tuple(x._copy(x.dtype, None, False) if x._which_part else x for x in values)
-    lent = trace.lend_on_gpu(whole, seconds)
+def _at_once(step: Step, arguments: list[Any], places: slice, keywords: Keywords) -> Any:
+    trace, what, seconds = step
+    whole = (x._copy(x.dtype, None, False) if x._which_part else x for x in arguments[places])
+    lent = trace.lend_on_gpu(tuple(whole), seconds)
     if lent is None:
         raise Refusal("its arrays must stay on the host")
-    (stream, ours), gpu = lent, trace.last_device
 
-    def on_gpu() -> Any:
-        given = [cupy_link.borrowed(each, gpu) for each in ours]
-        return _taken(trace, given, *work(*given))
+    def work(*given: object) -> Any:
+        like = _sample(what, arguments, keywords)
+        arguments[places] = given
+        return _taken(trace, given, LISTED[what].call(*arguments, **keywords), like)
 
-    try:
-        return cupy_link.call(gpu, stream, on_gpu)
-    except Refusal:
-        raise
-    except Exception as error:  # NumPy will raise what it should, or do better
-        raise Refusal(f"{type(error).__name__}: {error}") from error
+    return cupy_link.call(trace.last_device, lent[0], work, lent[1])
 
 
 @cache
@@ -145,53 +141,27 @@ def _signature_of(what: str) -> Signature:
     return Signature(what, LISTED[what].call)
 
 
-def _by_sorting(
-    trace: Trace, seconds: float, what: str, arguments: Arguments, keywords: Keywords
-) -> Any:
-    def sort(name: str, a: Value, axis: int) -> Any:
-        def work(array: object) -> Any:
-            return getattr(cupy_link.module(), name)(array, axis, kind="stable"), None
-
-        # CuPy puts a NaN first if its sign is set, as that of 0 / 0 is on x86.
-        a = xp.where(xp.isnan(a), np.nan, a) if a.dtype.kind == "f" else a
-        return _by_cupy(trace, seconds, work, a)
-
+def _by_cupy(step: Step, arguments: list[Any], places: slice, keywords: Keywords) -> Any:
+    cupy_link.module()  # which may refuse, before anything is uploaded
+    if step.what not in RECORDED:
+        return _at_once(step, arguments, places, keywords)
     try:
-        return _signature_of(what).call((sort, *arguments), keywords)
-    except (Unsupported, ValueError, IndexError) as error:  # NumPy will word it
+        return _signature_of(step.what).call((step, *arguments), keywords)
+    except (TypeError, ValueError, IndexError) as error:  # NumPy will word it
         raise Refusal(str(error)) from error
-
-
-def _on_gpu(
-    trace: Trace, what: str, arguments: Arguments, keywords: Keywords, is_counted: bool
-) -> Any:
-    arguments = list(map(resolved, arguments))
-    places, values = _lifted_arrays(what, arguments, keywords)
-    arguments[places], seconds = values, LISTED[what].seconds(*values)
-    if not is_counted and not trace.goes_to_gpu(seconds):
-        return None
-    if what in sorting.FUNCTIONS:
-        return _by_sorting(trace, seconds, what, arguments, keywords)
-
-    def work(*given: object) -> Any:
-        like = None if what.startswith("np.fft") else _sample(what, arguments, keywords)
-        arguments[places] = given
-        return LISTED[what].call(*arguments, **keywords), like
-
-    return _by_cupy(trace, seconds, work, *values)
 
 
 def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tuple[str, Any]:
     """The library and its result, which is None if the call is not on a GPU or that is missing."""
-    is_plain = fourier.is_plain(what, arguments, keywords)
-    if is_plain and not trace.goes_to_gpu(LISTED[what].seconds(*arguments)):
+    given, places = list(map(resolved, arguments)), slice(1)
+    if not (is_plain := fourier.is_plain(what, arguments, keywords)):
+        if not cupy_link.is_installed():
+            return "NumPy", None
+        places = _places_of_arrays(what, given, keywords)
+    given[places] = map(lift, given[places])
+    step = Step(trace, what, LISTED[what].seconds(*given[places]))
+    if not trace.goes_to_gpu(step.seconds):
         return "NumPy", None
     if is_plain and fourier.has_cufft():
-        try:
-            return "cuFFT", fourier.by_cufft(trace, what, lift(arguments[0]))
-        except Refusal:
-            if not cupy_link.is_installed():
-                raise
-    if not cupy_link.is_installed():
-        return "NumPy", None
-    return "CuPy", _on_gpu(trace, what, arguments, keywords, is_plain)
+        return "cuFFT", fourier.by_cufft(step, *given)
+    return "CuPy", _by_cupy(step, given, places, keywords) if cupy_link.is_installed() else None

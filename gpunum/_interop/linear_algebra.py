@@ -12,10 +12,14 @@ import numpy as np
 
 from gpunum._interop import cupy_link
 from gpunum._interop.cupy_link import CupyArray, is_finite, require
+from gpunum._numpy.ufuncs import cast
 
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import ModuleType
+
+    from gpunum._core import Value
+    from gpunum._interop.calls import Step
 
 EPSILON = float(np.finfo(float).eps)
 WORST_CONDITION = 1e-4 / EPSILON
@@ -182,6 +186,20 @@ def _norm(
     return cupy.expand_dims(norms, axes) if keepdims else norms
 
 
+def _multiplied(library: ModuleType, a: CupyArray, b: CupyArray, name: str) -> Any:
+    return getattr(library, name)(a, b)
+
+
+def _record_product(name: str, step: Step, a: Value, b: Value) -> Value:
+    dtype = np.result_type(a.dtype, b.dtype)
+    is_plain = dtype.kind in "fc" and min(a.ndim, b.ndim) > 1 and a.shape[-1] == b.shape[-2]
+    require(is_plain, "it takes other arguments")
+    shape = (*a.shape[:-1], *b.shape[:-2], b.shape[-1])
+    if name == "matmul":
+        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    return step.record(_multiplied, (cast(a, dtype), cast(b, dtype)), (name,), dtype, shape)
+
+
 def _product(name: str, cupy: ModuleType, *arguments: object, **keywords: object) -> Any:
     """Those of integers are fused."""
     arrays = [each for each in arguments if isinstance(each, cupy.ndarray)]
@@ -222,5 +240,6 @@ OF_ONE_MATRIX = {
     **_named(_determinant, "det slogdet"),
 }
 SOLVERS = {"solve": _checked(_solve), "lstsq": _checked(_lstsq)}
-PRODUCTS = _named(_product, "matmul dot tensordot inner einsum")
+MATRIX_PRODUCTS = {name: partial(_record_product, name) for name in ("matmul", "dot")}
+PRODUCTS = _named(_product, "tensordot inner einsum")
 CONVOLUTIONS = _named(_convolve, "convolve correlate")

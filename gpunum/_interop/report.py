@@ -5,16 +5,14 @@ from __future__ import annotations
 
 import sys
 import warnings
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from gpunum import _core
 from gpunum._core import C
 from gpunum._trace.code import is_library
 
 if TYPE_CHECKING:
-    from types import FrameType
-
     from gpunum._core import Trace
 
 MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
@@ -38,9 +36,11 @@ class PerformanceWarning(UserWarning):
     __module__ = "gpunum"
 
 
-class Line(NamedTuple):
+@dataclass(frozen=True)
+class Line:
     file: str
     number: int
+    globals: dict[str, Any] = field(compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.number}"
@@ -59,7 +59,7 @@ class Handovers(dict[tuple[str, str, Line], Tally]):
         self.warned: set[Line] = set()
 
 
-def _users_frame() -> FrameType:
+def users_line() -> Line:
     """The innermost that is not gpunum's, nor an installed library's if there is such a one."""
     frame = sys._getframe(1)
     while frame.f_back and _core.is_our_frame(frame):
@@ -67,65 +67,71 @@ def _users_frame() -> FrameType:
     outer = frame
     while outer.f_back and is_library(outer.f_code.co_filename):
         outer = outer.f_back
-    return frame if _core.is_our_frame(outer) else outer
+    frame = frame if _core.is_our_frame(outer) else outer
+    return Line(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
 
 
-def _line_of(frame: FrameType) -> Line:
-    return Line(frame.f_code.co_filename, frame.f_lineno)
-
-
-def _warn(trace: Trace, frame: FrameType, text: str) -> None:
-    line = _line_of(frame)
+def _warn(trace: Trace, line: Line, text: str) -> None:
     if line not in trace.handovers.warned:
         trace.handovers.warned.add(line)
-        registry = frame.f_globals.setdefault("__warningregistry__", {})
-        module = frame.f_globals.get("__name__", "<unknown>")
-        warnings.warn_explicit(text, PerformanceWarning, *line, module, registry)
+        registry = line.globals.setdefault("__warningregistry__", {})
+        module = line.globals.get("__name__", "<unknown>")
+        warnings.warn_explicit(text, PerformanceWarning, line.file, line.number, module, registry)
 
 
 def check_not_strict(trace: Trace, what: str, why: str = "") -> None:
     if trace.is_strict:
         raise TypeError(
-            f"{trace.name}: {what} at {_line_of(_users_frame())} cannot be fused, and strict=True "
+            f"{trace.name}: {what} at {users_line()} cannot be fused, and strict=True "
             f"forbids handing it to NumPy or CuPy. {why}".rstrip()
         )
 
 
-def announce(trace: Trace, what: str, why: str = "", library: str = "NumPy") -> Tally:
+def announce(
+    trace: Trace, what: str, why: str = "", library: str = "NumPy", line: Line | None = None
+) -> Tally:
     """Before a step is handed over."""
     check_not_strict(trace, what, why)
     if trace.handovers is None:
         trace.handovers = Handovers()
-    tally: Tally = trace.handovers.setdefault((library, what, _line_of(_users_frame())), Tally())
+    tally: Tally = trace.handovers.setdefault((library, what, line or users_line()), Tally())
     tally.times += 1
     return tally
 
 
-def _record(trace: Trace, what: str, library: str, device: str, seconds: float) -> None:
-    if (record := _core.recorder.get(None)) is not None:
-        reason = f"{trace.name} hands it to {library} at {_line_of(_users_frame())}"
-        record(what, device, seconds, 0, (0.0,) * 5, reason, 0, 0)
+def record(trace: Trace, what: str, library: str, seconds: float, line: Line | None = None) -> None:
+    if (recorder := _core.recorder.get(None)) is not None:
+        device = "cpu" if library == "NumPy" else f"cuda:{trace.last_device}"
+        reason = f"{trace.name} hands it to {library} at {line or users_line()}"
+        recorder(what, device, seconds, 0, (0.0,) * 5, reason, 0, 0)
 
 
 def account(
-    trace: Trace, what: str, tally: Tally, fetched: int, seconds: float, advice: str = ""
+    trace: Trace,
+    what: str,
+    tally: Tally,
+    fetched: int,
+    seconds: float,
+    advice: str = "",
+    line: Line | None = None,
 ) -> None:
     """After a step of NumPy's."""
     tally.fetched += fetched
-    _record(trace, what, "NumPy", "cpu", seconds)
+    record(trace, what, "NumPy", seconds, line)
     if fetched and tally.fetched >= MUCH:
         text = (
             f"{trace.name}: {what} cannot be fused, so its arrays are copied from the GPU for "
             f"NumPy. {advice}"
         )
-        _warn(trace, _users_frame(), text)
+        _warn(trace, line or users_line(), text)
 
 
-def note_on_gpu(trace: Trace, what: str, library: str, seconds: float) -> None:
-    """After a step of CuPy's or cuFFT's, which has only been queued in that time."""
+def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) -> None:
+    """After a step of CuPy's or cuFFT's. One that has only been recorded is timed when it runs."""
     if trace.undo is not None:
         announce(trace, what, library=library)
-    _record(trace, what, library, f"cuda:{trace.last_device}", seconds)
+    if seconds is not None:
+        record(trace, what, library, seconds)
 
 
 def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
@@ -136,6 +142,6 @@ def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
             f"{trace.name}: this is {what}. Python does most of its work, so it runs in plain "
             f"NumPy, and gains nothing from being fused. {advice}"
         )
-        _warn(trace, _users_frame(), text)
+        _warn(trace, users_line(), text)
     else:
         account(trace, what, announce(trace, what, advice), 0, 0.0)

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, NDArray
 
 from gpunum._core import Value
-from gpunum._interop.cupy_link import require
+from gpunum._interop.cupy_link import CupyArray, require
 from gpunum._ir.nodes import BOOL, INT64, DType
 from gpunum._numpy import bounds, indexing, joins, views
 from gpunum._numpy.arguments import Axis, AxisList, xp
@@ -23,18 +23,28 @@ from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import ModuleType
 
-    Sort = Callable[[str, Value, int], Value]
-    """It takes "sort" or "argsort", a value and an axis. Both are stable, and put NaN last."""
+    from gpunum._interop.calls import Step
 
 _ROUNDINGS: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.around}
 
 
-def _sorted(name: str, sort: Sort, a: Value, axis: int | None) -> Value:
+def _in_order(library: ModuleType, a: CupyArray, name: str, axis: int) -> Any:
+    return getattr(library, name)(a, axis, kind="stable")
+
+
+def _record(name: str, step: Step, a: Value, axis: int) -> Value:
+    # CuPy puts a NaN first if its sign is set, as that of 0 / 0 is on x86.
+    a = where(xp.isnan(a), np.nan, a) if a.dtype.kind == "f" else a
+    return step.record(_in_order, (a,), (name, axis), a.dtype if name == "sort" else INT64, a.shape)
+
+
+def _sorted(name: str, step: Step, a: Value, axis: int | None) -> Value:
     a, axis = (views.reshape(a, -1), 0) if axis is None else (a, axis)
     require(a.ndim, "the array has no dimensions")
     axis = normalize_axis_index(axis, a.ndim)
-    found = sort(name, a, axis)
+    found = _record(name, step, a, axis)
     if name == "argsort":
         return bounds.note(found, 0, a.shape[axis] - 1)
     return found if views.are_in_c_order(a) else found._copy(a.dtype, views.axes_in(a, "K"), False)
@@ -42,7 +52,7 @@ def _sorted(name: str, sort: Sort, a: Value, axis: int | None) -> Value:
 
 def _sort(
     name: str,
-    sort: Sort,
+    step: Step,
     a: Value,
     axis: Axis | None = -1,
     kind: Any = None,
@@ -51,12 +61,12 @@ def _sort(
     stable: Any = None,
 ) -> Any:
     ask(np.sort, np.zeros(1), -1, kind, order, stable=stable)
-    return _sorted(name, sort, a, axis)
+    return _sorted(name, step, a, axis)
 
 
 def _partition(
     name: str,
-    sort: Sort,
+    step: Step,
     a: Value,
     kth: ArrayLike,
     axis: Axis | None = -1,
@@ -67,11 +77,11 @@ def _partition(
     length = a.size if axis is None else a.shape[axis]
     is_within = places.dtype.kind == "i" and ((-length <= places) & (places < length)).all()
     require(is_within and places.ndim < 2 and kind == "introselect", "it takes another kth")
-    return _sorted(name, sort, a, axis)
+    return _sorted(name, step, a, axis)
 
 
 def _unique(
-    sort: Sort,
+    step: Step,
     ar: Value,
     return_index: bool = False,
     return_inverse: bool = False,
@@ -83,8 +93,8 @@ def _unique(
     require(axis is None or (ar.ndim == 1 and axis in (0, -1)), "it has an axis")
     require(ar.dtype.kind != "c" or not xp.isnan(ar).any(), "a complex number is NaN")
     line = views.reshape(ar, -1)
-    order = _sorted("argsort", sort, line, 0) if return_index or return_inverse else None
-    line = _sorted("sort", sort, line, 0) if order is None else line[order]
+    order = _sorted("argsort", step, line, 0) if return_index or return_inverse else None
+    line = _sorted("sort", step, line, 0) if order is None else line[order]
     is_first = joins.filled(line.shape, 1, BOOL)
     is_first[1:] = line[1:] != line[:-1]
     if equal_nan and ar.dtype.kind == "f":
@@ -102,14 +112,14 @@ def _unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def _rows(sort: Sort, a: Value, axis: AxisList | None, keepdims: bool) -> tuple[Value, list[int]]:
+def _rows(step: Step, a: Value, axis: AxisList | None, keepdims: bool) -> tuple[Value, list[int]]:
     """Each sequence in order along the last axis, and the shape of one number from each."""
     require(a.dtype.kind != "c", "the numbers are complex")
     axes = views.axes_of(a, axis)
     others = [each for each in range(a.ndim) if each not in axes]
     rows = views.reshape(views.transpose(a, [*others, *axes]), [a.shape[n] for n in others] + [-1])
     kept = [1 if n in axes else length for n, length in enumerate(a.shape)]
-    return sort("sort", rows, rows.ndim - 1), kept if keepdims else list(rows.shape[:-1])
+    return _record("sort", step, rows, rows.ndim - 1), kept if keepdims else list(rows.shape[:-1])
 
 
 def _or_nan(found: Value, last: Value) -> Value:
@@ -117,7 +127,7 @@ def _or_nan(found: Value, last: Value) -> Value:
 
 
 def _median(
-    sort: Sort,
+    step: Step,
     a: Value,
     axis: AxisList | None = None,
     out: object = None,
@@ -125,7 +135,7 @@ def _median(
     keepdims: bool = False,
 ) -> Any:
     require(out is None, "it has an out")
-    rows, shape = _rows(sort, a, axis, keepdims)
+    rows, shape = _rows(step, a, axis, keepdims)
     length = rows.shape[-1]
     middle = xp.mean(rows[..., (length - 1) // 2 : length // 2 + 1], -1)
     return views.reshape(_or_nan(middle, rows[..., -1]), shape)
@@ -141,7 +151,7 @@ def _between(rows: Value, places: NDArray[Any], dtype: DType) -> Value:
 
 def _quantile(
     function: Callable[..., Any],
-    sort: Sort,
+    step: Step,
     a: Value,
     q: Any,
     axis: AxisList | None = None,
@@ -155,7 +165,7 @@ def _quantile(
     q = materialise(q, READ) if isinstance(q, Value) else q
     require(np.size(q), "it is asked for no share")
     dtype = ask(function, np.ones(2, a.dtype), q, method=method).dtype  # which also checks q
-    rows, shape = _rows(sort, a, axis, keepdims)
+    rows, shape = _rows(step, a, axis, keepdims)
     shares = np.ravel(q) / 100 if function is np.percentile else np.ravel(q)
     places = (rows.shape[-1] - 1) * shares
     if method == "midpoint":

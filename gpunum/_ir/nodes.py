@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -203,6 +203,16 @@ class Polynomial(Op):
     """If given, the coefficients are also the trace's numbers from this one on."""
 
 
+class Call(Op):
+    """A library's step, whose result lies in C order. It parts two stages of its segment."""
+
+    work: object
+    seconds: float
+    """About NumPy's."""
+    cufft_axes: int = 0
+    """If cuFFT takes it, how many of the last axes; negative for an inverse, which is not scaled."""
+
+
 class Result(Op):
     """Its operand, as the caller gets it."""
 
@@ -214,6 +224,8 @@ class Result(Op):
     """Whether it stays where it is computed, for a later segment."""
     overwrites: int | None = None
     """One of the trace's arrays, which has its layout and is not needed afterwards."""
+    is_there: bool = False
+    """Whether its operand is that very array, so that nothing is copied."""
 
 
 COMPUTED = View | Elementwise
@@ -273,9 +285,9 @@ def alias_class(nodes: list[Node], number: int) -> int:
     return ~op.array if isinstance(op, Input) else number
 
 
-def cone(nodes: list[Node], root: int, enters: Callable[[int], bool]) -> list[int]:
-    """In order, the root and the operands of each of these nodes that it `enters`."""
-    members, pending = {root}, [root]
+def cone(nodes: list[Node], roots: Sequence[int], enters: Callable[[int], bool]) -> list[int]:
+    """In order, the roots and the operands of each of these nodes that it `enters`."""
+    members, pending = set(roots), list(roots)
     while pending:
         if enters(number := pending.pop()):
             pending += set(nodes[number].operands) - members

@@ -103,6 +103,9 @@ def _inferred(node: Node, operands: list[Node]) -> tuple[DType | None, Shape, bo
             return dtype, _broadcast(operands)[:-1], True
         case ir.Polynomial(), [x, coefficients]:
             return dtype, x.shape, len(coefficients.shape) == 1
+        case ir.Call(cufft_axes=axes), [x, *others]:
+            is_transform = dtype.kind == "c" and x[1:3] == (dtype, shape) and not others
+            return dtype, shape, not axes or (is_transform and abs(axes) <= min(len(shape), 3))
     return dtype, shape, False
 
 

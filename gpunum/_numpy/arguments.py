@@ -99,7 +99,7 @@ def _as_out(given: object) -> object:
 
 _SEQUENCES = (list, tuple, np.ndarray, Sequence)  # values pass for ndarrays
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(["object", "Any", "ArrayLike", "DTypeLike", "Sort"], _as_given),
+    **dict.fromkeys(["object", "Any", "ArrayLike", "DTypeLike", "Step"], _as_given),
     **dict.fromkeys(["Array", "ArrayT"], as_array),
     "Value": lift,
     "Sequence[Value]": _of_types(lambda x: [*map(lift, x)], *_SEQUENCES),

@@ -50,7 +50,7 @@ class _ShortSums(Rewriter):
         if is_plain and is_short and is_large and not self.is_last():
             return self._term_by_term(op, node)
         if axis < len(summed.shape) - 1 and _is_vector(summed):
-            formula = cone(self.nodes, operand, lambda n: isinstance(self.nodes[n].op, COMPUTED))
+            formula = cone(self.nodes, [operand], lambda n: isinstance(self.nodes[n].op, COMPUTED))
             return None if self._in_line.isdisjoint(formula) else self._for_each_component(node)
         return None
 
@@ -84,7 +84,7 @@ class _ShortSums(Rewriter):
     def _with_columns(self, number: int) -> int:
         """The same values, from sources in which each component's elements are neighbours."""
         made = self._by_component
-        for each in [x for x in cone(self.nodes, number, self._is_never_stored) if x not in made]:
+        for each in [x for x in cone(self.nodes, [number], self._is_never_stored) if x not in made]:
             node = self.nodes[each]
             last = len(node.shape) - 1
             if self._is_never_stored(each):

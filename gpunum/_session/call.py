@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpunum._compile.explain import Explanation, explain
+from gpunum._compile.explain import Explanation, explain, joined
 from gpunum._convert.reach import Reach
 from gpunum._convert.scope import Scope
 from gpunum._core import Trace
@@ -27,7 +27,7 @@ from gpunum._trace.kinds import CALL, FORMULA
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from gpunum._core import Launch, Program
+    from gpunum._core import Launch
     from gpunum._numpy.arguments import Arguments, Keywords
     from gpunum._types import Device
 
@@ -159,17 +159,15 @@ class Call:
         return result, kept
 
     def explain(self) -> Explanation:
-        launches: Counter[Program] = Counter()
-        last: list[Program] = []
+        launches: dict[int, list[Any]] = {}
 
         def observe(launch: Launch) -> None:
-            launches[launch[0]] += 1
-            last[:] = launch[:1]
+            launches.setdefault(self.trace.segment, []).append(launch[0])
 
         self.trace.observer = observe
         undo = self.trace.undo = []
         try:
-            return self._perform(lambda x: self._explain(x, launches, last), self._explain_labels)
+            return self._perform(lambda x: self._explain(x, launches), self._explain_labels)
         finally:
             while undo:
                 undo.pop()()
@@ -203,20 +201,20 @@ class Call:
     def _explain_labels(self) -> Explanation:
         return Explanation(f"{self.trace.name} runs as the plain function, for its arrays' labels.")
 
-    def _explain(
-        self, recording: Recording, launches: Counter[Program], last: list[Program]
-    ) -> Explanation:
+    def _explain(self, recording: Recording, launches: dict[int, list[Any]]) -> Explanation:
         trace, is_one = self.trace, recording.is_one_program()
         if is_one and labels.matter(trace, recording.results):
             return self._explain_labels()
         outs = recording.check_outs(self._out)
         if is_one:
             program, place = trace.foresee(recording.results, outs, self._device)
-            launches[program] = 1
+            launches[0] = [program]
         else:
             recording.keep_results()
             trace.finish()
+            last = launches[max(launches)][-1:] if launches else []
             place = trace.place(*last) if last else ("cpu", "NumPy does all of it")
-        segments = [(each.notes, times) for each, times in launches.items()]
+        counts = Counter(map(tuple, launches.values()))
+        segments = [(joined([x.notes for x in each]), times) for each, times in counts.items()]
         steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
         return explain(trace.name, segments, steps, *place)

@@ -17,6 +17,7 @@ from gpunum._trace.containers import is_array
 from gpunum._trace.kinds import CALL
 
 if TYPE_CHECKING:
+    from gpunum._compile.stages import Task
     from gpunum._core import Launch, Program, Trace, Value
     from gpunum._session.recording import Recording
     from gpunum._types import Device
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 class _Entry(NamedTuple):
     """A launch, with a number for each store."""
 
-    program: Program
+    program: Program | Task
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     rest: tuple[bytes, bytes, bool]

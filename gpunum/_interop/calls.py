@@ -1,0 +1,87 @@
+"""A library's step as a node of the graph. csrc/session/call.c has it done when its turn comes."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpunum._interop import cupy_link, report
+from gpunum._ir.nodes import Call, DType
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gpunum._core import DeviceStorage, Trace, Value
+    from gpunum._ir.index_maps import Shape
+
+SWEEPS = 4  # over its arrays, that a step is taken to make
+
+
+class Work(NamedTuple):
+    what: str
+    line: report.Line
+    dtype: DType
+    function: Callable[..., Any]
+    """It takes CuPy or NumPy, arrays of theirs and the options, and does not raise in NumPy."""
+    options: tuple[object, ...]
+
+    def __repr__(self) -> str:
+        return self.what
+
+    def by_cupy(
+        self, gpu: int, stream: int, arrays: tuple[DeviceStorage, ...], failure: Exception | None
+    ) -> tuple[object, int]:
+        """The result and its address. The failure is cuFFT's."""
+        if failure and not cupy_link.is_installed():
+            raise failure
+
+        def work(*given: Any) -> tuple[object, int]:
+            found = self.function(cupy_link.module(), *given, *self.options)
+            found = cupy_link.apart(found, self.dtype, given)
+            return found, found.data.ptr
+
+        return cupy_link.call(gpu, stream, work, arrays)
+
+    def note(self, trace: Trace, library: str, seconds: float) -> None:
+        report.record(trace, self.what, library, seconds, self.line)
+
+    def by_numpy(
+        self,
+        trace: Trace,
+        arrays: tuple[NDArray[Any], ...],
+        failure: Exception | None,
+        fetched: int,
+    ) -> NDArray[Any]:
+        tally, started = report.announce(trace, self.what, line=self.line), time.perf_counter()
+        with np.errstate(all="ignore"):  # as in the fused steps around it
+            found = np.ascontiguousarray(self.function(np, *arrays, *self.options), self.dtype)
+        advice = f"The GPU's library could not do it: {failure}." if failure else ""
+        seconds = time.perf_counter() - started
+        report.account(trace, self.what, tally, fetched, seconds, advice, self.line)
+        return found
+
+
+class Step(NamedTuple):
+    """One of the user's, on its way to a library."""
+
+    trace: Trace
+    what: str
+    seconds: float
+
+    def record(
+        self,
+        function: Callable[..., Any],
+        operands: tuple[Value, ...],
+        options: tuple[object, ...],
+        dtype: DType,
+        shape: Shape,
+        cufft_axes: int = 0,
+    ) -> Value:
+        self.trace.check_room(math.prod(shape) * dtype.itemsize)
+        work = Work(self.what, report.users_line(), dtype, function, options)
+        op = Call(work, self.seconds, cufft_axes)
+        return self.trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)
