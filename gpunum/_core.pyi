@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpunum._array.device_array import DeviceArray
-from gpunum._compile.stages import Task
 from gpunum._ir.nodes import DType, Op
 from gpunum._progress import Count
 from gpunum._trace.captured import Captured
@@ -178,8 +177,8 @@ class Program:
 
 Uploader: TypeAlias = Callable[[int], tuple[Any, ...]]
 
-Launch: TypeAlias = tuple[Program | Task, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
-"""As csrc/session/launch.h describes it."""
+Launch: TypeAlias = tuple[Any, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
+"""As csrc/session/launch.h describes it. It starts with a Program, or with a call's Task."""
 
 class Record:
     """The part of a trace that runs nothing."""

@@ -27,7 +27,7 @@ static PyObject *operand_on(const gntr_call *now, int number, int device) {
     if (device != GN_CPU && !store->copy[GNTR_GPU] && !gntr_store_can_upload(store)) {
         return PyErr_Format(PyExc_BufferError, "its arrays must stay on the host");
     }
-    gn_view view = {.dtype = store->frame.dtype};
+    gn_view view;
     int64_t offset = 0;
     int is_read_only = false;
     PyObject *whole = gntr_store_fetch(store, device);
@@ -35,6 +35,7 @@ static PyObject *operand_on(const gntr_call *now, int number, int device) {
         !gnpy_parse_view(PyTuple_GET_ITEM(now->layouts, number), &offset, &view, &is_read_only)) {
         return NULL;
     }
+    view.dtype = store->frame.dtype;
     if (device == GN_CPU) {
         return gntr_ndarray_view(whole, offset, &view, false);
     }
@@ -76,16 +77,17 @@ static PyObject *by_cufft(gntr_call *now, gn_call *call, const gnpy_device_array
     if ((uintptr_t)input->view.data % gn_dtype_size(input->view.dtype) != 0) {
         return PyErr_Format(PyExc_BufferError, "the numbers are aligned only as their parts are");
     }
-    gn_view view;
-    gn_view_copy(&view, &now->output->frame);
-    PyObject *made = gnpy_device_array_on_gpu(&view, call->device);
+    gnpy_array output = {.object = NULL};
+    gn_view_copy(&output.view, &now->output->frame);
+    const bool ok = gnpy_array_allocate(&output, call->device);
     now->fourier.input = input->view.data;
-    now->fourier.output = view.data;
+    now->fourier.output = output.view.data;
     now->trace->session.running_on = call->device;
-    if (made && !gnpy_succeeded(submit(call, &now->fourier))) {
-        Py_CLEAR(made);
+    call->expected_seconds = now->gpu_seconds;
+    if (ok && !gnpy_succeeded(submit(call, &now->fourier))) {
+        gnpy_array_release(&output);
     }
-    return made;
+    return output.object;
 }
 
 static PyObject *by_cupy(gntr_call *now, int device, PyObject *arrays, PyObject *failure) {
@@ -195,19 +197,21 @@ gntr_call *gntr_call_new(gntr_trace *trace, PyObject *description) {
     now->trace = trace;
     now->description = Py_NewRef(description);
     gn_view view = {.rank = 0};
+    gn_dtype dtype = GN_FLOAT64;
     PyObject *layout = NULL;
     PyObject *rest = NULL;
     int64_t offset = 0;
     int axes = 0;
     int is_read_only = false;
     if (!PyArg_ParseTuple(description, "(OdiO!O&O)O!(O!)OOO", &now->work, &now->numpy_seconds,
-                          &axes, &PyTuple_Type, &now->layouts, gnpy_dtype_converter, &view.dtype,
+                          &axes, &PyTuple_Type, &now->layouts, gnpy_dtype_converter, &dtype,
                           &layout, &PyTuple_Type, &now->inputs, &gntr_store_type, &now->output,
                           &rest, &rest, &rest) ||
         !gnpy_parse_view(layout, &offset, &view, &is_read_only)) {
         discard(&now->task);
         return NULL;
     }
+    view.dtype = dtype;
     describe_transform(&view, abs(axes), &now->fourier.shape);
     now->fourier.is_inverse = axes < 0;
     now->gpu_seconds = axes ? (double)gn_view_bytes(&view) / transformed_bytes_per_second

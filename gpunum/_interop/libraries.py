@@ -54,7 +54,7 @@ RECORDED = {
     **_listed("", sorting.FUNCTIONS, _sorting_seconds),
     **_listed("np.", linear_algebra.MATRIX_PRODUCTS, _product_seconds, 2),
 }
-"""These become nodes. The others may raise on their numbers, or have shapes that only NumPy knows."""
+"""These become nodes. The others may raise on their numbers, or have results of many kinds."""
 LISTED = {
     **RECORDED,
     **_listed("np.linalg.", linear_algebra.OF_ONE_MATRIX, _factoring_seconds),

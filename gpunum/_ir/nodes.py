@@ -210,7 +210,7 @@ class Call(Op):
     seconds: float
     """About NumPy's."""
     cufft_axes: int = 0
-    """If cuFFT takes it, how many of the last axes; negative for an inverse, which is not scaled."""
+    """If cuFFT takes it, how many of the last axes; negative for an unscaled inverse."""
 
 
 class Result(Op):
