@@ -129,7 +129,7 @@ def test_transforms_on_several_threads_have_numpys_bits(name, dtype):
     assert_identical(actual, getattr(np.fft, name)(a))
 
 
-@pytest.mark.parametrize("code", [0, 8])
+@pytest.mark.parametrize("code", [0, 2, 8])
 def test_complex_transforms_need_no_cupy_and_survive_a_refusal(emulate, code):
     script = """
         import sys

@@ -12,7 +12,7 @@ from places import Place
 
 import gpunum as gn
 from gpunum._compile import stages
-from gpunum._interop import cupy_link, fourier, libraries
+from gpunum._interop import calls, cupy_link, fourier, libraries
 from gpunum._interop.calls import Step, Work
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -72,8 +72,6 @@ def test_a_result_of_a_call_is_not_copied(device):
 
 
 def test_a_replay_makes_the_calls_again(device):
-    traced = []
-
     def program(u, weights, dt):
         u[:] = filtered(u, weights, dt, 3)
         return np.median(u)
@@ -83,10 +81,9 @@ def test_a_replay_makes_the_calls_again(device):
         u, v = line() * dt, line() * dt
         with gn.profile() as profile:
             found = fused(u, line(), dt, device=device)
-        traced.append(len(fused._replays))
         assert_same((found, u), (program(v, line(), dt), v), close)
         assert libraries_in(profile).total() == 3 * 5 + 1
-    assert traced == [1, 1, 1]
+    assert len(fused._replays) == 1
 
 
 def rows(u, x):
@@ -262,3 +259,17 @@ def test_numpy_takes_a_call_that_is_refused_when_it_runs(device, retrace):
         at_its_line = (gn.PerformanceWarning, __file__, program.__code__.co_firstlineno + 1)
         told = [(each.category, each.filename, each.lineno) for each in caught]
         assert told == [at_its_line] * (library == "NumPy")
+
+
+@pytest.mark.parametrize("device", [GPU], indirect=True)
+def test_a_long_step_starts_at_once_and_is_still_replayed(device, monkeypatch):
+    def program(u):
+        return np.sort(np.sort(u * 2) % 1) + 1
+
+    monkeypatch.setattr(calls, "LONG", 0)
+    facts = gn.fuse(program).explain(line(), device=device)._facts
+    assert sum(times for _, times in facts.segments) == 3
+    fused = gn.fuse(program, retrace=False)
+    for u in (line(), line() / 3):
+        close(fused(u, device=device), program(u), "")
+    assert len(fused._replays) == 1

@@ -7,6 +7,7 @@
 #include "python/ndarray.h"
 #include "session/call.h"
 #include "session/estimate.h"
+#include "session/failure.h"
 #include "session/frame.h"
 #include "session/launch.h"
 #include "session/queue.h"
@@ -41,7 +42,8 @@ bool gntr_expect_call(gntr_trace *trace, PyObject *operands, const gn_view *resu
             return false;
         }
     }
-    if (reads_large_update(&trace->record, result) && !gntr_flush(trace, NULL, false)) {
+    if (!gnpy_check_size(result) || !gntr_check_room(trace, gn_view_bytes(result)) ||
+        (reads_large_update(&trace->record, result) && !gntr_flush(trace, NULL, false))) {
         return false;
     }
     trace->session.is_plain = false;

@@ -198,8 +198,7 @@ static bool call_in_turn(gntr_trace *trace, PyObject *description) {
     if (waits) {
         gntr_call_prepare(now, device);
     }
-    if (trace->mode == GNTR_EXPLAIN ||
-        ((waits || trace->session.observer) && now->gpu_seconds < gntr_brief_seconds)) {
+    if (trace->mode == GNTR_EXPLAIN || (waits && now->gpu_seconds < gntr_brief_seconds)) {
         return enqueue(trace, &now->task, now->gpu_seconds);
     }
     const bool ok = work_off(trace) && now->task.run(&now->task);

@@ -74,6 +74,8 @@ class Proxy:
         found = getattr(original, name)
         if name in NAMES_ELSEWHERE:
             return stand_in_for(found) or found
+        if original is np.fft:  # a loop looks its transforms up in every round
+            return found
         if _has_stand_ins(found):
             return Proxy(found, shuffles)
         makes_generators = shuffles and name in ("Generator", "RandomState")

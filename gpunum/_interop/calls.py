@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import time
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gpunum._ir.index_maps import Shape
 
 SWEEPS = 4  # over its arrays, that a step is taken to make
+LONG = 0.05  # seconds in NumPy. CuPy starts on such a step at once, while tracing goes on
 
 
 class Work(NamedTuple):
@@ -65,6 +66,12 @@ class Work(NamedTuple):
         return found
 
 
+@lru_cache(maxsize=256)
+def _call(seconds: float, cufft_axes: int, *work: Any) -> Call:
+    """A loop's rounds get the very same, which is then quick to find in the record."""
+    return Call(Work(*work), seconds, cufft_axes)
+
+
 class Step(NamedTuple):
     """One of the user's, on its way to a library."""
 
@@ -81,7 +88,9 @@ class Step(NamedTuple):
         shape: Shape,
         cufft_axes: int = 0,
     ) -> Value:
-        self.trace.check_room(math.prod(shape) * dtype.itemsize)
-        work = Work(self.what, report.users_line(), dtype, function, options)
-        op = Call(work, self.seconds, cufft_axes)
-        return self.trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)
+        trace, what, seconds = self
+        op = _call(seconds, cufft_axes, what, report.users_line(), dtype, function, options)
+        result = trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)
+        if seconds > LONG and not cufft_axes:
+            trace.flush()
+        return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gpunum import _core
 from gpunum._interop import cupy_link
 from gpunum._interop.cupy_link import CupyArray, require
-from gpunum._ir.nodes import part_dtype
+from gpunum._ir.nodes import DType, part_dtype
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.ufuncs import cast, inexact
 from gpunum._options import in_force
@@ -58,13 +58,20 @@ def has_cufft() -> bool:
     return path is not None and _core.use_cufft(os.fsencode(path))
 
 
-def by_cufft(step: Step, a: Value) -> Value:
-    count, is_inverse = COMPLEX[step.what][0] or a.ndim, COMPLEX[step.what][1]
-    a = cast(a, np.result_type(a.dtype, np.complex64))
+@lru_cache(maxsize=256)
+def _plainly(what: str, dtype: DType, shape: Shape) -> tuple[tuple[object, ...], DType, int, float]:
+    """Its options, its dtype, its axes as a Call counts them, and the factor of an inverse."""
+    count, is_inverse = COMPLEX[what][0] or len(shape), COMPLEX[what][1]
     name, norm, signed = ("ifft", "forward", -count) if is_inverse else ("fft", None, count)
-    options = name, a.shape[-count:], tuple(range(-count, 0)), norm
-    result = step.record(_transformed, (a,), options, a.dtype, a.shape, signed)
-    return result * (1 / math.prod(a.shape[-count:])) if is_inverse else result
+    options = name, shape[-count:], tuple(range(-count, 0)), norm
+    return options, np.result_type(dtype, np.complex64), signed, 1 / math.prod(shape[-count:])
+
+
+def by_cufft(step: Step, a: Value) -> Value:
+    options, dtype, axes, factor = _plainly(step.what, a.dtype, shape := a.shape)
+    a = a if a.dtype == dtype else cast(a, dtype)
+    result = step.record(_transformed, (a,), options, dtype, shape, axes)
+    return result * factor if axes < 0 else result
 
 
 def on_threads(what: str, plain: Callable[[Any], Any], a: NDArray[Any]) -> Any:

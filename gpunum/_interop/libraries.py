@@ -106,11 +106,11 @@ def _taken(trace: Trace, given: Arguments, result: Any, like: Any) -> Any:
     return value if value.ndim else value[()]
 
 
-def _places_of_arrays(what: str, arguments: list[Any], keywords: Keywords) -> slice:
-    """Among the arguments. Lists there become arrays."""
+def _lift_arrays(what: str, arguments: list[Any], keywords: Keywords) -> slice:
+    """Makes values of those arguments that are arrays, and says which they are."""
     how = LISTED[what]
     places = slice(how.arrays) if how.arrays else slice(1, None)
-    arrays = arguments[places] = [
+    arrays = [
         np.asarray(x) if type(x) is list and not holds_value(x) else x for x in arguments[places]
     ]
     others = arguments[how.arrays :] if how.arrays else arguments[:1]
@@ -118,6 +118,7 @@ def _places_of_arrays(what: str, arguments: list[Any], keywords: Keywords) -> sl
     is_usual = what in sorting.FUNCTIONS or not holds_value((others, keywords))
     require(arrays and are_plain and is_usual, "it takes other arguments")
     require(all(each.size for each in arrays), "an array is empty")
+    arguments[places] = map(lift, arrays)
     return places
 
 
@@ -153,12 +154,13 @@ def _by_cupy(step: Step, arguments: list[Any], places: slice, keywords: Keywords
 
 def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tuple[str, Any]:
     """The library and its result, which is None if the call is not on a GPU or that is missing."""
-    given, places = list(map(resolved, arguments)), slice(1)
-    if not (is_plain := fourier.is_plain(what, arguments, keywords)):
-        if not cupy_link.is_installed():
-            return "NumPy", None
-        places = _places_of_arrays(what, given, keywords)
-    given[places] = map(lift, given[places])
+    is_plain = fourier.is_plain(what, arguments, keywords)
+    if is_plain:
+        given, places = [lift(arguments[0])], slice(1)
+    elif cupy_link.is_installed():
+        places = _lift_arrays(what, given := list(map(resolved, arguments)), keywords)
+    else:
+        return "NumPy", None
     step = Step(trace, what, LISTED[what].seconds(*given[places]))
     if not trace.goes_to_gpu(step.seconds):
         return "NumPy", None

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
 from gpunum._core import C
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
 
+_SHOWN: dict[str, dict[Any, Any]] = {}  # each file's registry of warnings
 _SLOW_LOOPS = {
     C.GNTR_ELEMENT_LOOP: ("a loop over single elements", "Write it with slices or whole arrays."),
     C.GNTR_CHANGING_SHAPES: (
@@ -36,11 +37,10 @@ class PerformanceWarning(UserWarning):
     __module__ = "gpunum"
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     file: str
     number: int
-    globals: dict[str, Any] = field(compare=False, repr=False)
+    module: str
 
     def __str__(self) -> str:
         return f"{self.file}:{self.number}"
@@ -61,22 +61,20 @@ class Handovers(dict[tuple[str, str, Line], Tally]):
 
 def users_line() -> Line:
     """The innermost that is not gpunum's, nor an installed library's if there is such a one."""
-    frame = sys._getframe(1)
-    while frame.f_back and _core.is_our_frame(frame):
-        frame = frame.f_back
-    outer = frame
-    while outer.f_back and is_library(outer.f_code.co_filename):
-        outer = outer.f_back
-    frame = frame if _core.is_our_frame(outer) else outer
-    return Line(frame.f_code.co_filename, frame.f_lineno, frame.f_globals)
+    frame, outer = sys._getframe(1), None
+    while _core.is_our_frame(frame) and (back := frame.f_back):
+        frame = back
+    while is_library((outer or frame).f_code.co_filename) and (back := (outer or frame).f_back):
+        outer = back
+    frame = outer if outer and not _core.is_our_frame(outer) else frame
+    module = frame.f_globals.get("__name__", "<unknown>")
+    return Line(frame.f_code.co_filename, frame.f_lineno, module)
 
 
 def _warn(trace: Trace, line: Line, text: str) -> None:
     if line not in trace.handovers.warned:
         trace.handovers.warned.add(line)
-        registry = line.globals.setdefault("__warningregistry__", {})
-        module = line.globals.get("__name__", "<unknown>")
-        warnings.warn_explicit(text, PerformanceWarning, line.file, line.number, module, registry)
+        warnings.warn_explicit(text, PerformanceWarning, *line, _SHOWN.setdefault(line.file, {}))
 
 
 def check_not_strict(trace: Trace, what: str, why: str = "") -> None:
