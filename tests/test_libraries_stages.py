@@ -273,3 +273,24 @@ def test_a_long_step_starts_at_once_and_is_still_replayed(device, monkeypatch):
     for u in (line(), line() / 3):
         close(fused(u, device=device), program(u), "")
     assert len(fused._replays) == 1
+
+
+@pytest.mark.parametrize("device", [GPU], indirect=True)
+def test_an_earlier_steps_error_is_not_taken_for_a_refusal(device, monkeypatch):
+    monkeypatch.setattr(calls, "LONG", 0)
+    for function in (np.sort, np.unique):
+        with pytest.raises(IndexError):
+            gn.fuse(lambda u, i, f: f(u[i]))(line(), np.array([1, 99]), function, device=device)
+
+
+@pytest.mark.parametrize("device", [GPU], indirect=True)
+def test_any_array_is_transformed(device):
+    def program(swapped, unaligned, wide):
+        return [np.fft.fft(x) for x in (swapped, unaligned, wide[1])], np.sort(swapped)
+
+    def make():
+        unaligned = np.ndarray(24, complex, bytearray(400), 1)
+        unaligned[:] = line()
+        return line().astype(">c16"), unaligned, (line(4800) + 0j).reshape(24, 200)[:, :8]
+
+    check_program(Place(device, False), program, make, close)

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gpunum import _core
 from gpunum._interop import cupy_link
 from gpunum._interop.cupy_link import CupyArray, require
-from gpunum._ir.nodes import DType, part_dtype
+from gpunum._ir.nodes import DType, Pack, part_dtype
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.ufuncs import cast, inexact
 from gpunum._options import in_force
@@ -69,7 +69,10 @@ def _plainly(what: str, dtype: DType, shape: Shape) -> tuple[tuple[object, ...],
 
 def by_cufft(step: Step, a: Value) -> Value:
     options, dtype, axes, factor = _plainly(step.what, a.dtype, shape := a.shape)
-    a = a if a.dtype == dtype else cast(a, dtype)
+    if a.dtype != dtype:
+        a = cast(a, dtype)
+    elif a._store and (a._base is not None or a._store.is_pinned):  # which might not go to a GPU
+        a = step.trace.add(Pack(), dtype, shape, (a,))
     result = step.record(_transformed, (a,), options, dtype, shape, axes)
     return result * factor if axes < 0 else result
 

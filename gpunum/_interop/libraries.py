@@ -146,9 +146,12 @@ def _by_cupy(step: Step, arguments: list[Any], places: slice, keywords: Keywords
     cupy_link.module()  # which may refuse, before anything is uploaded
     if step.what not in RECORDED:
         return _at_once(step, arguments, places, keywords)
+    segment = step.trace.segment
     try:
         return _signature_of(step.what).call((step, *arguments), keywords)
     except (TypeError, ValueError, IndexError) as error:  # NumPy will word it
+        if step.trace.segment != segment and not isinstance(error, TypeError):
+            raise  # it may be an earlier step's
         raise Refusal(str(error)) from error
 
 
