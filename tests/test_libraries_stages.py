@@ -12,7 +12,7 @@ from places import Place
 
 import gpunum as gn
 from gpunum._compile import stages
-from gpunum._interop import calls, cupy_link, fourier, libraries
+from gpunum._interop import cupy_link, fourier, libraries
 from gpunum._interop.calls import Step, Work
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
@@ -69,6 +69,12 @@ def test_a_loop_is_one_segment_whose_rounds_share_their_programs(device):
 def test_a_result_of_a_call_is_not_copied(device):
     facts = gn.fuse(lambda z: np.fft.fft(z)).explain(line() + 0j, device=device)._facts
     assert facts.passes == 1
+
+
+def test_an_operand_is_stored_as_it_lies(device):
+    facts = gn.fuse(lambda a: np.sort(a.T * 2)).explain(np.ones((8, 24)), device=device)._facts
+    (command,) = facts.segments[0][0].passes[0].commands
+    assert command.outputs[0].strides == command.inputs[0].strides
 
 
 def test_a_replay_makes_the_calls_again(device):
@@ -266,7 +272,7 @@ def test_a_long_step_starts_at_once_and_is_still_replayed(device, monkeypatch):
     def program(u):
         return np.sort(np.sort(u * 2) % 1) + 1
 
-    monkeypatch.setattr(calls, "LONG", 0)
+    monkeypatch.setattr(libraries, "LONG", 0)
     facts = gn.fuse(program).explain(line(), device=device)._facts
     assert sum(times for _, times in facts.segments) == 3
     fused = gn.fuse(program, retrace=False)
@@ -277,7 +283,7 @@ def test_a_long_step_starts_at_once_and_is_still_replayed(device, monkeypatch):
 
 @pytest.mark.parametrize("device", [GPU], indirect=True)
 def test_an_earlier_steps_error_is_not_taken_for_a_refusal(device, monkeypatch):
-    monkeypatch.setattr(calls, "LONG", 0)
+    monkeypatch.setattr(libraries, "LONG", 0)
     for function in (np.sort, np.unique):
         with pytest.raises(IndexError):
             gn.fuse(lambda u, i, f: f(u[i]))(line(), np.array([1, 99]), function, device=device)

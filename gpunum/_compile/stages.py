@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from gpunum._compile import compiled
@@ -168,14 +169,10 @@ class _Splitter:
     def _add_call(self, number: int, op: ir.Call, due: list[int]) -> None:
         nodes, node = self._nodes, self._nodes[number]
         wanted = {each: self._strides_for(each) for each in due if each not in self._lying}
-        for each in node.operands:
-            base, found = behind_views(nodes, each), self._where(each)
-            if op.cufft_axes:  # it takes only C's order
-                if not found or found[1][2] != node.everything(node.packed()).strides:
-                    wanted[each] = node.packed()
-            elif not found:
-                each = base if nodes[base].size == nodes[each].size else each
-                wanted[each] = nodes[each].packed()
+        for each, order in zip_longest(node.operands, op.orders):
+            found, strides = self._where(each), nodes[each].packed(order)
+            if not found or (op.cufft_axes and found[1][2] != node.everything(strides).strides):
+                wanted[each] = strides
         members = self._members(list(wanted))
         for each in reversed(members):
             if each not in wanted and self._readers[each] and each not in self._lying:

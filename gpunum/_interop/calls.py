@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from gpunum._ir.index_maps import Shape
 
 SWEEPS = 4  # over its arrays, that a step is taken to make
-LONG = 0.05  # seconds in NumPy. CuPy starts on such a step at once, while tracing goes on
 
 
 class Work(NamedTuple):
@@ -67,9 +66,9 @@ class Work(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _call(seconds: float, cufft_axes: int, *work: Any) -> Call:
+def _call(seconds: float, cufft_axes: int, orders: tuple[Shape, ...], *work: Any) -> Call:
     """A loop's rounds get the very same, which is then quick to find in the record."""
-    return Call(Work(*work), seconds, cufft_axes)
+    return Call(Work(*work), seconds, cufft_axes, orders)
 
 
 class Step(NamedTuple):
@@ -89,8 +88,6 @@ class Step(NamedTuple):
         cufft_axes: int = 0,
     ) -> Value:
         trace, what, seconds = self
-        op = _call(seconds, cufft_axes, what, report.users_line(), dtype, function, options)
-        result = trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)
-        if seconds > LONG and not cufft_axes:
-            trace.flush()
-        return result
+        orders = () if cufft_axes else tuple(each._order for each in operands)
+        op = _call(seconds, cufft_axes, orders, what, report.users_line(), dtype, function, options)
+        return trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)

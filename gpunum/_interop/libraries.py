@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from gpunum._core import Trace, Value
 
+LONG = 0.05  # seconds in NumPy. CuPy starts on such a step at once, while tracing goes on
+
 
 class Listed(NamedTuple):
     call: Callable[..., Any]
@@ -148,11 +150,14 @@ def _by_cupy(step: Step, arguments: list[Any], places: slice, keywords: Keywords
         return _at_once(step, arguments, places, keywords)
     segment = step.trace.segment
     try:
-        return _signature_of(step.what).call((step, *arguments), keywords)
+        result = _signature_of(step.what).call((step, *arguments), keywords)
     except (TypeError, ValueError, IndexError) as error:  # NumPy will word it
         if step.trace.segment != segment and not isinstance(error, TypeError):
             raise  # it may be an earlier step's
         raise Refusal(str(error)) from error
+    if step.seconds > LONG:
+        step.trace.flush()
+    return result
 
 
 def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tuple[str, Any]:

@@ -211,6 +211,8 @@ class Call(Op):
     """About NumPy's."""
     cufft_axes: int = 0
     """If cuFFT takes it, how many of the last axes; negative for an unscaled inverse."""
+    orders: tuple[Shape, ...] = ()
+    """If not, those in which its operands are best stored: NumPy's, which need no transposing."""
 
 
 class Result(Op):
