@@ -177,8 +177,8 @@ class Program:
 
 Uploader: TypeAlias = Callable[[int], tuple[Any, ...]]
 
-Launch: TypeAlias = tuple[Program, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
-"""As csrc/session/launch.h describes it."""
+Launch: TypeAlias = tuple[Any, tuple[Store, ...], tuple[Store, ...], bytes, bytes, bool]
+"""As csrc/session/launch.h describes it. It starts with a Program, or with a call's Task."""
 
 class Record:
     """The part of a trace that runs nothing."""
@@ -210,6 +210,7 @@ class Record:
         order: Sequence[int] | None = None,
         is_check: bool = False,
         sweeps: int = 0,
+        is_call: bool = False,
         /,
     ) -> Value: ...
 
@@ -277,7 +278,6 @@ class Trace(Record):
     def queue_again(self, launch: Launch, given: tuple[Any, ...], times: int, /) -> None: ...
     def drop_queue(self) -> None: ...
     def deliver(self, store: Store, view: tuple[Any, ...], is_scalar: bool, /) -> Any: ...
-    def fourier(self, a: Value, axes: int, is_inverse: bool, /) -> Value: ...
     def goes_to_gpu(self, numpy_seconds: float, /) -> bool: ...
     def lend_on_gpu(
         self, values: tuple[Value, ...], numpy_seconds: float, /
