@@ -38,7 +38,8 @@ test: $(INSTALLED)
 	$(PYTEST) $(EMULATED)
 
 test-sweeps: $(INSTALLED)
-	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py
+	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
+	    tests/test_convert_random.py tests/test_numpys_own.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate
@@ -95,7 +96,8 @@ NEWEST := build/newest/bin/python
 ON_THE_NEWEST := tests/test_module_on_cpu.py tests/test_module_source.py tests/test_complex.py \
     tests/test_indexing.py tests/test_fuse_calls.py tests/test_fuse_segments.py \
     tests/test_fuse_meaning.py tests/test_whole_programs.py tests/test_command_line.py \
-    tests/test_fuse_keywords.py tests/test_fuse_endings.py
+    tests/test_fuse_keywords.py tests/test_fuse_endings.py tests/test_convert_syntax.py \
+    tests/test_convert_meaning.py
 test-newest: build/newest/.installed
 	$(call build-with,$(NEWEST),$(CC),with-newest)
 	PYTHONPATH=$(CURDIR)/build/with-newest/lib $(NEWEST) -P -m pytest -q $(QUICK) $(ON_THE_NEWEST)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import chart
 import comparison
+import conversion
 import cubature
 import emulated_kernels
 import endurance
@@ -27,6 +28,7 @@ PARTS = (
     "footprint",
     "endurance",
     "tracing",
+    "conversion",
     "programs",
     "cpu-programs",
     "loops",
@@ -74,6 +76,8 @@ def main() -> int:
         tracing.report(bool(gpus))
 
     disagreements: list[str] = []
+    if "conversion" in arguments.parts:
+        conversion.report(bool(gpus), disagreements)
     tables = []
     if "programs" in arguments.parts and gpus:
         tables += whole_programs.report_gpu(disagreements)

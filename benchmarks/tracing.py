@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import timeit
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,22 +18,31 @@ if TYPE_CHECKING:
 
 RECORDING_TARGET = 0.5  # us
 FUSED_TARGET = 1.1
-RECORDED = ("x + x", "x * 2.5", "np.exp(x)", "x[1:-1, 2:]")
+RECORDED: dict[str, Callable[[Any], Any]] = {
+    "x + x": lambda x: x + x,
+    "x * 2.5": lambda x: x * 2.5,
+    "np.exp(x)": lambda x: np.exp(x),
+    "x[1:-1, 2:]": lambda x: (x[1:-1, 2:], x)[1],
+}
 STEPS = 1000
 TURNS = 9
 
 
-def recording_seconds(statement: str) -> float:
+def recording_seconds(step: Callable[[Any], Any]) -> float:
     """Each run is a new trace, in which all but a slice is a new node."""
     times = []
 
-    def steps(x: Any) -> None:
-        repeated = statement if "[" in statement else f"x = {statement}"
-        times.append(timeit.timeit(repeated, "x = y", number=STEPS, globals={"y": x, "np": np}))
+    def steps(x: Any, step: Callable[[Any], Any]) -> None:
+        x = x + 0
+        started = time.perf_counter()
+        for _ in range(STEPS):
+            x = step(x)
+        times.append(time.perf_counter() - started)
 
     for _ in range(TURNS):
-        gn.fuse(steps)(np.ones((128, 128)))
-    return min(times) / STEPS
+        for each in (step, lambda x: x):
+            gn.fuse(steps)(np.ones((128, 128)), each)
+    return (min(times[::2]) - min(times[1::2])) / STEPS
 
 
 def fused_share(job: Callable[..., Any], operands: list[Any], device: str) -> float:
@@ -46,8 +56,8 @@ def fused_share(job: Callable[..., Any], operands: list[Any], device: str) -> fl
 
 
 def report(has_gpu: bool) -> None:
-    for statement in RECORDED:
-        figure = 1e6 * recording_seconds(statement)
+    for statement, step in RECORDED.items():
+        figure = 1e6 * recording_seconds(step)
         print_figure(f"Recording `{statement}`", figure, "us", most=RECORDING_TARGET)
     host = jobs.numbers("float32")
     for device in ["cpu", "cuda"][: 1 + has_gpu]:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from gpunum._array.device_array import DeviceArray
 from gpunum._ir.nodes import DType, Op
 from gpunum._progress import Count
-from gpunum._trace.captured import Captured
 from gpunum._types import Device
 
 class _ByDLPack(Protocol):
@@ -156,8 +155,10 @@ class Value(Array):
     _version: Final[int]
     _is_pending: Final[bool]
     _has_views: Final[bool]
+    _twin: Final[Any]
     _is_wanted: bool
-    # Its only subclass has these four.
+    # Its only subclass has these five.
+    def _real(self) -> Any: ...
     @property
     def real(self) -> Self: ...
     @property
@@ -169,7 +170,7 @@ class Value(Array):
     def _materialise(self, access: int, /) -> Any: ...
     def _become(self, other: Value, /) -> None: ...
     def _stand_for(self, array: object, /) -> None: ...
-    def _take_back(self, view: NDArray[Any], /) -> Self | None: ...
+    def _prepare_scatter(self) -> None: ...
 
 class Program:
     notes: Final[Any]
@@ -189,7 +190,7 @@ class Record:
     numbers: Final[NDArray[np.uint64]]
     number_count: Final[int]
     def array(self, array: object, origin: int = ..., /) -> Value: ...
-    def arguments(self, arguments: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...
+    def snapshot(self, array: NDArray[Any], /) -> Value: ...
     def scalar(self, number: object, dtype: DTypeLike, /) -> Value: ...
     def parameter(self, number: object, position: int, /) -> Value: ...
     def append_numbers(self, *numbers: object) -> None: ...
@@ -225,7 +226,13 @@ class Trace(Record):
     opener: Final[int]
     segment: Final[int]
     stores: Final[list[Store]]
-    homes: Final[list[Store] | None]
+    homes: Final[list[Store]]
+    alive: Final[list[Value]]
+    device: Final[Device | None]
+    small_steps: Final[int]
+    is_idle: Final[bool]
+    """Whether nothing has been traced."""
+    is_converted: bool
     fetched: Final[int]
     resident_on: Final[int]
     last_device: Final[int]
@@ -239,16 +246,13 @@ class Trace(Record):
     is_interrupted: bool
     has_left_gpu: bool
 
-    captured: Captured | None
+    snapshots: dict[Any, Value] | None
+    borrowed: dict[int, tuple[object, object]] | None
     symbols: Any
     handovers: Any
     observer: Callable[[Launch], object] | None
     """It is shown each launch, which then waits in the queue if it can."""
     bar: Count | None
-    left_behind: Callable[[], list[Any]] | None
-    """It lists the pending values that the caller can reach."""
-    undo: list[Callable[[], object]] | None
-    """For `explain`: what puts back each thing that the function has changed."""
     def __new__(
         cls,
         name: str,
@@ -286,8 +290,11 @@ class Trace(Record):
         self, owner: object, address: int, dtype: DTypeLike, view: tuple[Any, ...], /
     ) -> Value: ...
     def is_only(self, results: tuple[Value, ...], /) -> bool: ...
-    def is_usual(self, returned: object, /) -> bool:
-        """Whether it is the only result of one program, with nothing else to see to."""
+    def leftovers(self, box: list[Any] | None, /) -> tuple[Value, ...]: ...
+    def settle(self, box: list[Any] | None, is_lenient: bool = False, /) -> bool: ...
+    def changed(self, box: list[Any] | None, /) -> list[tuple[object, Any]]: ...
+    def note_holder(self, holder: object, /) -> None: ...
+    def note_change(self, holder: object, /) -> None: ...
     def key(self, results: tuple[Value, ...], /) -> tuple[bytes, tuple[Op, ...], int, bool]: ...
     def run(
         self,
@@ -307,7 +314,28 @@ class _Constants:
     GN_OVERFLOWED: float
     def __getattr__(self, name: str) -> int: ...
 
+class Known:
+    """csrc/convert/callees.h describes it."""
+
+    def __new__(
+        cls,
+        how: int,
+        letters: str = "-",
+        replacement: object = None,
+        reach: int = ...,
+        has_effect: bool = False,
+        takes_devices: bool = False,
+        accumulates: bool = False,
+        keeps_byte_order: bool = False,
+    ) -> Self: ...
+
+class _Hooks:
+    """What converted code calls. csrc/convert/hooks.c lists them."""
+
+    def __getattr__(self, name: str) -> Callable[..., Any]: ...
+
 C: Final[_Constants]
+hooks: Final[_Hooks]
 overrides: ContextVar[tuple[int | None, ...]]
 recorder: ContextVar[Recorder]
 
@@ -369,7 +397,6 @@ def is_our_frame(frame: FrameType, /) -> bool: ...
 def current_trace() -> Trace | None: ...
 def decode(words: bytes, /) -> list[tuple[Any, ...]]: ...
 def download_with_gaps(array: DeviceStorage, /) -> NDArray[Any]: ...
-def fingerprint(array: NDArray[Any], /) -> int: ...
 def checksum(array: NDArray[Any], /) -> int: ...
 def element(array: NDArray[Any], offset: int, /) -> Any: ...
 def any_dask(anything: object, /) -> bool: ...

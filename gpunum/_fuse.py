@@ -11,18 +11,14 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol
 import numpy as np
 
 from gpunum import _core
-from gpunum._convert.reach import Reach
-from gpunum._core import Trace, current_trace
+from gpunum._convert.known import INERT, replaced
+from gpunum._core import Trace, current_trace, hooks
 from gpunum._numpy import writes
-from gpunum._session.call import Call, Options
-from gpunum._session.recording import Recording
+from gpunum._session.call import Call, Options, SymbolicCall
 from gpunum._session.replay import Replays
-from gpunum._session.session import conclude, is_called_by, perform
-from gpunum._trace import labels
-from gpunum._trace.captured import captured_by
-from gpunum._trace.containers import as_operand, holds_value, is_array, map_leaves
-from gpunum._trace.context import current, lift
-from gpunum._trace.kinds import CALL, EXPLAIN, FORMULA
+from gpunum._trace.containers import holds_value, is_array, map_leaves
+from gpunum._trace.context import lift
+from gpunum._trace.kinds import EXPLAIN, FORMULA
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -62,8 +58,15 @@ class Fused(Generic[P, R]):
         self._name = str(getattr(function, "__name__", type(function).__name__))
         self._fastmath = bool(fastmath)
         self._replays = None if retrace else Replays(self._name)
-        self._options = Options(function, self._name, self._fastmath, bool(strict))
+        self._strict = bool(strict)
         self._own_parameters = _own_parameters(function)
+        if autoreload := sys.modules.get("IPython.extensions.autoreload"):
+            rules = autoreload.UPDATE_RULES
+            rules += [] if _RELOADING in rules else [_RELOADING]
+
+    @functools.cached_property
+    def _options(self) -> Options:
+        return Options.of(self._function, self._name, self._fastmath, self._strict)
 
     def __repr__(self) -> str:
         return f"<fused function {self._name}>"
@@ -77,7 +80,7 @@ class Fused(Generic[P, R]):
         if isinstance(named, Fused) and named._function is self._function:
             self._function.__qualname__ = f"{path}.__wrapped__"
         how = (self._function, self._fastmath, self._replays is None)
-        return Fused, (*how, True) if self._options.strict else how
+        return Fused, (*how, True) if self._strict else how
 
     @overload
     def __get__(self, instance: None, owner: Any = None) -> Fused[P, R]: ...
@@ -98,38 +101,20 @@ class Fused(Generic[P, R]):
     def __call__(self, /, *arguments: Any, out: Any, **keywords: Any) -> R: ...
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         out, device = self._take_ours(keywords) if keywords else (None, None)
-        outer = current_trace()
-        if outer is not None and (holds_value((arguments, keywords, out)) or is_called_by(outer)):
-            return self._inline(arguments, keywords, out)
-        if keywords:
-            return self._call(arguments, keywords, out, device)
-        # The usual call, with plain arrays and numbers, takes these shortcuts.
-        if self._replays is not None:
+        if current_trace() is not None and holds_value((arguments, keywords, out)):
+            return self._in_unconverted(arguments, keywords, out)
+        if self._replays is not None and not keywords:
             replay = self._replays.get(_core.signature(arguments))
-            if replay is None or not replay.takes(arguments):
-                return self._call(arguments, keywords, out, device)
-            return replay.run(arguments, out, device)
-        if out is not None or not self._is_formula:
-            return self._call(arguments, keywords, out, device)
-        trace = Trace(self._name, CALL, self._fastmath, device, self._options.strict)
-        traced = trace.arguments(arguments)
-        if traced is None:
-            return self._call(arguments, keywords, out, device)
+            if replay is not None and replay.takes(arguments):
+                return replay.run(arguments, out, device)
+        if _core.any_dask(arguments) or (keywords and _core.any_dask(keywords)):
+            from gpunum import _dask
 
-        def finish(recording: Recording) -> Any:
-            return conclude(recording, None, None, device, lambda: self._function(*arguments))
-
-        return perform(trace, self._function, traced, finish, device)
-
-    @functools.cached_property
-    def _is_formula(self) -> bool:
-        """Whether it neither writes nor makes arrays, nor loops, as far as its code shows."""
-        reach = Reach(self._function, ())
-        return not reach.may_write and not reach.has_loops and not reach.proxies()
-
-    @functools.cached_property
-    def _may_write(self) -> bool:
-        return Reach(self._function, ()).may_write
+            lazy = Trace(self._name, FORMULA, self._fastmath)
+            return _dask.call(lazy, self._function, arguments, keywords, out, device)
+        if self._replays is None or not self._options.has_source:
+            return Call(self._options, arguments, keywords, out, device).run()
+        return self._replay_or_keep(self._replays, arguments, keywords, out, device)
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         """The passes that this call would take, where it would run and why, the steps that it would
@@ -137,55 +122,64 @@ class Fused(Generic[P, R]):
         out, device = self._take_ours(keywords)
         if _core.any_dask((arguments, keywords)):
             raise TypeError("explain takes no Dask array. Pass one chunk: x.blocks[0].compute()")
-        leaves = None if self._replays is None else self._replays.key_for(arguments, keywords)[1]
-        return Call(self._options, arguments, keywords, out, device, leaves, EXPLAIN).explain()
+        if self._replays is None or not self._options.has_source:
+            return Call(self._options, arguments, keywords, out, device, EXPLAIN).explain()
+        call = SymbolicCall(self._options, arguments, keywords, out, device, EXPLAIN)
+        return call.with_leaves(self._replays.key_for(arguments, keywords)[1]).explain()
 
     def _take_ours(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
         out = None if "out" in self._own_parameters else keywords.pop("out", None)
         return out, None if "device" in self._own_parameters else keywords.pop("device", None)
 
-    def _inline(self, arguments: Arguments, keywords: Keywords, out: Any) -> Any:
-        """Inside another fused function, this one is only more of its formula."""
-        trace = current()
+    def _in_converted(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Inside another fused function, this one is only more of its steps."""
+        out, _ = self._take_ours(keywords) if keywords else (None, None)
+        result = hooks.call(self._function)(*arguments, **keywords)
+        if out is None:
+            return result
+        for target, each in (
+            zip(out, result, strict=True) if type(out) is tuple else [(out, result)]
+        ):
+            hooks.call(np.copyto)(target, each)
+        return out
 
-        if trace.has_segments and (trace.may_write or self._may_write):  # a copy would not do
-            result = self._function(*arguments, **keywords)
-            if out is None:
-                return result
-            np.copyto(out, result)
-            return out
+    def _in_unconverted(self, arguments: Arguments, keywords: Keywords, out: Any) -> Any:
+        """The same inside an integrand, or a function of Dask's arrays or with no source."""
 
         def traced(leaf: Any) -> Any:
-            operand = leaf if holds_value(leaf) else as_operand(leaf)
-            if is_array(operand) and not operand.ndim:  # which must not be taken for a scalar
-                return captured_by(trace).value_of(trace, operand)
-            if is_array(operand) or _core.any_dask(operand):
-                return lift(leaf if labels.has_own_meaning(leaf) else operand)
-            return operand
+            return lift(leaf) if is_array(leaf) and leaf.ndim else leaf
 
-        result = self._function(*map_leaves(traced, arguments), **map_leaves(traced, keywords))
+        if not current_trace().has_segments:  # type: ignore[union-attr]
+            arguments, keywords = map_leaves(traced, (arguments, keywords))
+        result = self._function(*arguments, **keywords)
         return result if out is None else writes.overwrite(out, lift(result))
 
-    def _call(
-        self, arguments: Arguments, keywords: Keywords, out: object, device: Device | None
+    def _replay_or_keep(
+        self,
+        replays: Replays,
+        arguments: Arguments,
+        keywords: Keywords,
+        out: object,
+        device: Device | None,
     ) -> Any:
-        if _core.any_dask(arguments) or _core.any_dask(keywords):
-            from gpunum import _dask
-
-            lazy = Trace(self._name, FORMULA, self._fastmath)
-            return _dask.call(lazy, self._function, arguments, keywords, out, device)
-        if self._replays is None:
-            return Call(self._options, arguments, keywords, out, device).run()
-        adopted = tuple(map(_core.adopt, arguments))
-        key, leaves = None if keywords else _core.signature(adopted), adopted
+        key, leaves = replays.key_for(tuple(arguments), keywords)
         if key is None:
-            key, leaves = self._replays.key_for(adopted, keywords)
-        if (replay := self._replays.get(key)) is not None and replay.takes(leaves):
+            return Call(self._options, arguments, keywords, out, device).run()
+        if (replay := replays.get(key)) is not None and replay.takes(leaves):
             return replay.run(leaves, out, device)
-        result, made = Call(self._options, adopted, keywords, out, device, leaves).run_and_keep()
-        if key is not None and made is not None:
-            self._replays.keep(key, made)
+        call = SymbolicCall(self._options, arguments, keywords, out, device)
+        result, made = call.with_leaves(leaves).run_and_keep()
+        if made is not None:
+            replays.keep(key, made)
         return result
+
+
+def _take_over(old: Fused[..., Any], new: Fused[..., Any]) -> None:
+    old.__dict__ = new.__dict__
+
+
+_RELOADING = (lambda old, new: type(old) is type(new) is Fused, _take_over)
+"""With this rule, IPython's %autoreload updates a fused function as it does a plain one."""
 
 
 class _Method:
@@ -199,6 +193,9 @@ class _Method:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self.__func__(self.__self__, *arguments, **keywords)
+
+    def _in_converted(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__func__._in_converted(self.__self__, *arguments, **keywords)
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         return self.__func__.explain(self.__self__, *arguments, **keywords)
@@ -220,6 +217,11 @@ class _Method:
         return f"<fused method {self.__func__._name} of {self.__self__!r}>"
 
 
+hooks.remember(Fused.__call__.__code__, replaced(Fused._in_converted))
+hooks.remember(_Method.__call__.__code__, replaced(_Method._in_converted))
+hooks.remember(Fused.__get__.__code__, INERT)
+
+
 @overload
 def fuse(
     f: Callable[P, R], *, fastmath: bool = False, retrace: bool = True, strict: bool = False
@@ -231,17 +233,18 @@ def fuse(
 ) -> Any:
     """Run a NumPy function in a few passes with no temporaries, on a GPU or on all cores.
 
-    The function is called with stand-ins for its array arguments, which record what is done to
-    them. What cannot be fused is handed to CuPy or NumPy. The result takes `out=` and `device=`,
-    unless the function has parameters of those names, and has an `explain` method.
+    The function, and the Python functions that it calls, record their steps on arrays and run them
+    together. What cannot be fused is handed to CuPy or NumPy. The result takes `out=` and
+    `device=`, unless the function has parameters of those names, and has an `explain` method.
 
     Args:
         fastmath: Lets a GPU contract a multiply and an add, divide by multiplying, and approximate
             float32 division and `exp`. The CPU takes `sin`, `exp` and the like from a SIMD library.
             docs/accuracy.md has the bounds.
-        retrace: If False, the function is called only once for each signature. That is quicker,
-            but float arguments have no value then, and later changes to globals are not seen.
-        strict: If True, a step that would be handed over is a TypeError instead.
+        retrace: If False, a function with no side effects is called only once for each signature.
+            That is quicker, but float arguments have no value then, and later changes to globals
+            are not seen.
+        strict: If True, a step that would not be fused is a TypeError instead.
 
     >>> @gn.fuse
     ... def standardised(x):

@@ -7,6 +7,8 @@ import sys
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gpunum import _core
 
 if TYPE_CHECKING:
@@ -15,22 +17,32 @@ if TYPE_CHECKING:
 # Each is imported when it is first asked for. An entry with no name is the module itself.
 _HOOKS = {
     "AXIS_ERROR": "numpy.exceptions:AxisError",
+    "CALLEE": "gpunum._convert.callees:verdict_on",
     "CHECK_NOT_TRACED": "gpunum._trace.context:check_not_traced",
+    "COPY_CHANGES": "gpunum._session.sharing:copy_changes",
     "DASK_JOBS": "gpunum._dask:",
     "DEVICE_ARRAY": "gpunum._array.device_array:DeviceArray",
+    "ERRSTATE": "numpy._core.umath:_extobj_contextvar",
+    "ERRSTATE_RAISES": "gpunum._hooks:errstate_raises",
     "FROM_DLPACK": "numpy:from_dlpack",
+    "KIND_OF_TYPE": "gpunum._convert.kinds:kind_of",
+    "MAY_BE_SHARED": "gpunum._session.sharing:may_be_shared",
+    "NOTE_OTHER_CODE": "gpunum._interop.report:note_other_code",
     "NOTE_SLOW_LOOP": "gpunum._interop.report:note_slow_loop",
     "NUMPY": "numpy:",
+    "OPERATOR": "operator:",
     "PROGRAM": "gpunum._compile:program_for",
     "PROGRESS_BAR": "gpunum._progress:Bar",
     "READ_INTERFACE": "gpunum._exchange:read_interface",
     "REFUSE_EXTRAS": "gpunum._plain:refuse_extras",
     "REFUSE_NUMBERS": "gpunum._trace.context:refuse_numbers",
     "RESOLVE_UFUNC": "gpunum._numpy.ufuncs:resolve_for_c",
+    "SAVE_FOR_UNDO": "gpunum._session.undo:save",
     "SELECTION": "gpunum._array.selection:Selection",
     "SHARES_MEMORY": "numpy:shares_memory",
     "SILENCE_SCIPY": "gpunum._hooks:silence_scipy",
     "STAGES": "gpunum._compile.stages:stages_for",
+    "SMALL_STEP": "gpunum._session.small:step",
     "TRACED": "gpunum._array.traced:Traced",
     "TRACED_JOBS": "gpunum._array.jobs:",
     "WEIGHTS": "gpunum._ir.operations:WEIGHTS",
@@ -42,6 +54,10 @@ def find(hook: str) -> Any:
     module, _, name = _HOOKS[hook].partition(":")
     imported = importlib.import_module(module)
     return getattr(imported, name) if name else imported
+
+
+def errstate_raises() -> bool:
+    return not {*np.geterr().values()} <= {"ignore", "warn"}
 
 
 def silence_scipy() -> Callable[[], Any] | None:

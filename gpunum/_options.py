@@ -83,8 +83,9 @@ def set_options(
 
 def in_force(name: str) -> int:
     """An option's value for this thread or task, as C takes it."""
-    values = _overlay(_defaults, _core.overrides.get(_defaults))
-    return dict(zip(START_UP, values, strict=True))[name] or 0
+    place = _PLACES[name]
+    value = _core.overrides.get(_defaults)[place]
+    return (_defaults[place] if value is None else value) or 0
 
 
 @contextmanager
@@ -151,5 +152,6 @@ START_UP = {
     "memory_limit": _from_environment("memory_limit", 0),
     "progress": 0,
 }
+_PLACES = {name: place for place, name in enumerate(START_UP)}
 _defaults: _Encoded = tuple(START_UP.values())
 _core.set_defaults(_defaults)

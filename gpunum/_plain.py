@@ -94,3 +94,25 @@ def refuse_extras(thing: Any) -> None:
 
 def is_refusal(error: Exception) -> bool:
     return isinstance(error, TypeError) and str(error).startswith(_OPENING)
+
+
+def _has_own_operators(kind: type) -> bool:
+    own = getattr(kind, "__array_ufunc__", None) not in (None, np.ndarray.__array_ufunc__)
+    follows_numpy = issubclass(kind, _core.Array) or hasattr(kind, "__cuda_array_interface__")
+    return issubclass(kind, np.matrix) or (own and not follows_numpy)
+
+
+def has_own_meaning(thing: Any) -> bool:
+    """Whether its arithmetic is not that of its numbers, as with labels, units and np.matrix."""
+    return (_has_own_operators(type(thing)) or bool(extra_of(thing))) and not _core.any_dask(thing)
+
+
+def has_only_labels(thing: object) -> bool:
+    """Beside an ndarray, those are ignored."""
+    return type(thing).__module__.partition(".")[0] in ("pandas", "xarray")
+
+
+def is_foreign_array(kind: type) -> bool:
+    """One of another library's, which lends its memory and adds no meaning."""
+    is_lent = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+    return is_lent and not issubclass(kind, np.ndarray) and not _has_own_operators(kind)

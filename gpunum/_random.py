@@ -28,6 +28,7 @@ from gpunum._random_parameters import (
 from gpunum._session import eager
 from gpunum._trace.containers import holds_value
 from gpunum._trace.context import lift, recording
+from gpunum._trace.kinds import EXPLAIN
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -129,8 +130,8 @@ class Generator:
         trace = recording()
         if trace is not None:
             trace.can_replay = False  # a replay would draw the same numbers
-            if trace.undo is not None:
-                trace.undo.append(partial(setattr, self, "_state", self._state))
+            if trace.mode == EXPLAIN:
+                trace.note_change(self)
         is_number = size is None and out is None and not shape
         if trace is not None and (
             holds_value((parameters, out)) or not (is_number or trace.is_direct)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def assert_identical(actual, expected, context=""):
     """Same dtype, shape and bits. NaNs may differ in sign and payload."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     native = expected.dtype.newbyteorder("=")
-    assert (actual.dtype, actual.shape) == (native, expected.shape), context
+    assert actual.dtype in (native, expected.dtype), context  # a view of an argument has its order
+    assert actual.shape == expected.shape, context
     np.testing.assert_array_equal(actual, expected, err_msg=str(context))
     if native.kind == "f":
         zeros = expected == 0
@@ -72,3 +74,17 @@ def run_script(script, **environment):
     """Run `script` with `np` and `gn` imported, and return what it printed."""
     source = "import numpy as np\nimport gpunum as gn\n" + textwrap.dedent(script)
     return run_python("-c", source, **environment).stdout.strip()
+
+
+@contextmanager
+def counting_runs(name):
+    """A list that grows when a function of that name starts. Counting in the function itself would
+    be an effect, which rules out a replay."""
+    runs = []
+    sys.setprofile(
+        lambda f, event, _: event == "call" and f.f_code.co_name == name and runs.append(1)
+    )
+    try:
+        yield runs
+    finally:
+        sys.setprofile(None)

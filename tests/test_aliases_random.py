@@ -120,7 +120,8 @@ def test_traced_values(place, batch):
         expected = run(seed, first, recording(is_all_of_its_memory, answers))
         replies = iter(answers)
         fused = gn.fuse(lambda x, seed=seed, replies=replies: run(seed, x, lambda _: next(replies)))
-        for number, pair in enumerate(zip(place.call(fused, first), expected, strict=True)):
+        actual = map(gn.to_host, fused(place.put(first), device=place.device))
+        for number, pair in enumerate(zip(actual, expected, strict=True)):
             assert_identical(*pair, f"seed {seed}, value {number}")
 
 

@@ -18,6 +18,8 @@ def check(share):
         for seed in range(10_000 * batch, 10_000 * batch + count):
             # Only converted code can be told that a traced value's type is an array's.
             text = program_text(seed, tests_types=has_source)
+            if not has_source and ("submit(" in text or "on_a_thread(" in text):
+                continue  # nothing makes its values real for another thread, which is an error
             expected = run(text, World(seed, n, pool, pandas), lambda f: f)
             with gn.options(device=device):
                 actual = run(text, World(seed, n, pool, pandas), gn.fuse, has_source)

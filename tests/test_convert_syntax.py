@@ -405,7 +405,7 @@ class Odd:
         return noted("bool", bool(G[0] % 2))
 
     def __len__(self):
-        return noted("len", 2)
+        return 2  # whether list() asks for it is up to Python
 
     def __index__(self):
         return int(G[1]) % 3

@@ -12,7 +12,7 @@ import awkward
 import numpy as np
 import pytest
 from formulas import cuda_source
-from places import assert_identical, run_script
+from places import assert_identical, counting_runs, run_script
 
 import gpunum as gn
 
@@ -65,16 +65,11 @@ def test_a_captured_array_counts_as_it_was_when_used(place):
     assert_identical(place.call(gn.fuse(f), X), X + 5)
 
 
-def test_a_large_captured_array_cannot_change_unnoticed():
+def test_a_large_captured_array_is_read_before_it_changes():
     w = np.ones(200_000)
-    write = functools.partial(np.copyto, w, 2)  # which no bytecode shows
-
-    with pytest.raises(ValueError, match="read-only") as caught:
-        gn.fuse(lambda x: (x * w[1:], write()))(X[:1])
-    assert "w = w * 2" in caught.value.__notes__[0]
-    assert w.flags.writeable
-    assert gn.fuse(lambda x: (x * w).sum() + w[::2].sum())(X[1:2]) == 300_000
-    assert w.flags.writeable
+    write = functools.partial(np.copyto, w, 2)
+    before, _, after = gn.fuse(lambda x: (x * w[1:], write(), x * w[1:]))(X[1:2])
+    assert (before.sum(), after.sum(), w.sum()) == (199_999, 399_998, 400_000)
 
 
 def test_captured_device_arrays(device):
@@ -89,18 +84,17 @@ def test_captured_device_arrays(device):
 
 
 def test_without_retracing_each_signature_is_traced_once(place):
-    traces = []
     table = np.arange(6, dtype="f4")
 
     @gn.fuse(retrace=False)
     def f(x, dt, steps=1, mode="up"):
-        traces.append(x.shape)
         return x * (dt / 3) ** 2 + steps * (table if mode == "up" else -table)
 
     x, original = X.astype("f4"), table.copy()
-    for dt in (0.1, 0.7):
-        assert_identical(place.call(f, x, dt=dt), x * (dt / 3) ** 2 + original)
-        table[:] = 0
+    with counting_runs("f") as traces:
+        for dt in (0.1, 0.7):
+            assert_identical(place.call(f, x, dt=dt), x * (dt / 3) ** 2 + original)
+            table[:] = 0
     assert len(traces) == 1
     for arguments in [
         (x, 0.1, 2),
@@ -111,7 +105,9 @@ def test_without_retracing_each_signature_is_traced_once(place):
         (X, 0.1, 1),
         (x[::-1], 0.1, 1),
     ]:
-        f(*arguments)
+        with counting_runs("f") as more:
+            f(*arguments)
+        traces += more
     assert len(traces) == 7
     assert f(x, np.float64(0.1)).dtype == np.float64
     assert f(x, np.float32(0.5)).tolist() == (x * (np.float32(0.5) / 3) ** 2).tolist()
@@ -146,7 +142,7 @@ def test_kinds_of_argument_and_result(retrace):
 
     @gn.fuse(retrace=retrace)
     def f(listed, pair, *, named):
-        total = listed + pair.low[0] + named["x"] * pair.high
+        total = np.add(listed, pair.low[0]) + np.asarray(named["x"]) * pair.high
         return {"pair": Pair(total.min(), [total, None]), "constant": np.arange(2), "text": "done"}
 
     result = f([1, 2], Pair([array.array("d", [10, 20])], 2), named={"x": memoryview(b"\1\2")})
@@ -160,10 +156,10 @@ def test_kinds_of_argument_and_result(retrace):
     assert gn.fuse(lambda k: k + 1, retrace=retrace)(2) == 3
 
 
-def test_results_are_new_arrays_in_the_order_of_their_input():
+def test_results_are_in_the_order_of_their_input():
     x = np.ones((3, 4), order="F")
     same, again, doubled = gn.fuse(lambda x: (x, x, x * 2))(x)
-    assert not any(np.shares_memory(a, b) for a, b in [(x, same), (same, again)])
+    assert same is again is x
     assert doubled.flags.f_contiguous
     assert gn.fuse(lambda v: v[:, None] * v)(X).flags.c_contiguous
 

@@ -34,7 +34,7 @@ def failure_of(function, *arguments, **keywords):
 
 def variables_of(function, error):
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return next(frame.f_locals for frame in frames if frame.f_code is function.__code__)
+    return next(frame.f_locals for frame in frames if frame.f_code.co_name == function.__name__)
 
 
 def on_host(array):

@@ -64,7 +64,8 @@ def test_mistakes_raise_what_numpy_raises(function):
     )
     with pytest.raises(kind) as caught:
         gn.fuse(function)(X)
-    assert any(entry.frame.code.raw is function.__code__ for entry in caught.traceback)
+    places = [(str(entry.path), entry.lineno + 1) for entry in caught.traceback]
+    assert (__file__, function.__code__.co_firstlineno) in places
     assert gn.fuse(lambda x: x.sum())(X) == 15
 
 
@@ -80,21 +81,18 @@ def test_a_branch_on_data_needs_retracing():
         gn.fuse(lambda x: x if x.sum() > 0 else -x, retrace=False)(X)
 
 
-def test_a_traced_value_cannot_be_computed_on_another_thread():
+def test_another_thread_is_given_real_arrays():
     def on_a_thread(x):
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(np.sum, x * 2).result()
 
-    with pytest.raises(TypeError, match="another thread"):
-        gn.fuse(on_a_thread)(X)
+    assert gn.fuse(on_a_thread)(X, device="cpu") == 30
 
 
-def test_a_list_of_numbers_cannot_be_written():
+def test_a_list_of_numbers_can_be_written():
     numbers = [1, 2, 3]
-    with pytest.raises(ValueError, match="read-only") as caught:
-        gn.fuse(lambda x: operator.setitem(x, 0, 0.5))(numbers)
-    assert "np.array" in caught.value.__notes__[0]
-    assert numbers == [1, 2, 3]
+    gn.fuse(lambda x: operator.setitem(x, 0, 0.5))(numbers)
+    assert numbers == [0.5, 2, 3]
 
 
 def test_bad_arguments():

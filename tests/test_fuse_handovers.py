@@ -29,9 +29,8 @@ STEPS = {
     "np.arcsin": lambda x: np.arcsin(x * 1j),
     "x.astype": lambda x: x.astype("f2"),
     "np.zeros": lambda x: np.zeros(6, "f2"),
-    "cdf": lambda x: scipy.stats.norm.cdf(x * 2),
-    "a NumPy array of it": lambda x: scipy.sparse.eye(6) @ (x + 1),
-    "x.flat": lambda x: x.flat[::2],
+    "dia_matvec": lambda x, a=scipy.sparse.eye(6): a @ (x + 1),  # noqa: B008
+    "x.flat": lambda x: (x * 2).flat[::2],
 }
 
 
@@ -57,7 +56,7 @@ def test_each_is_named_with_its_line(what):
 def test_an_argument_that_cannot_be_traced(argument):
     assert gn.fuse(lambda x, y: x)(argument, X) is argument
     with pytest.raises(TypeError, match="strict=True"):
-        gn.fuse(lambda x: x, strict=True)(argument)
+        gn.fuse(lambda x: x == x, strict=True)(np.resize(argument, 4096))
 
 
 def test_the_very_function_gets_real_arrays(device):

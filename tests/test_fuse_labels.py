@@ -1,4 +1,4 @@
-"""Arrays with labels, units or operators of their own give the plain function's numbers."""
+"""Arrays with labels, units or operators of their own do their own arithmetic."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ def assert_as_plain(function, retrace, *operands):
     fused = gn.fuse(function, retrace=retrace)
     fused(*map(np.asarray, operands))  # which must not be replayed for the labelled ones
     result = fused(*operands)
-    assert type(result) is np.ndarray or isinstance(result, np.generic)
+    assert type(result) is type(function(*operands))
     assert_identical(result, np.asarray(function(*operands)))
 
 
@@ -31,22 +31,19 @@ def test_pandas(retrace):
     assert_identical(gn.fuse(lambda a: a - backwards, retrace=retrace)(s), np.zeros(3))
 
 
-def test_labels_that_line_up_are_fused(retrace):
+def test_the_function_runs_once(retrace):
     s = pytest.importorskip("pandas").Series([10.0, 20, 40], list("abc"))
     calls = []
     fused = gn.fuse(lambda a, b: calls.append(1) or np.sqrt(a) - 2 * b, retrace=retrace)
-    assert_identical(fused(s, s + 1), np.asarray(np.sqrt(s) - 2 * (s + 1)))
+    assert fused(s, s[::-1]).equals(np.sqrt(s) - 2 * s[::-1])
     assert len(calls) == 1
-    assert passes(fused, s, s)[0] == 1
-    assert "plain function" in fused.explain(s, s[::-1])
 
 
-def test_a_function_of_the_numbers_alone_is_warned_about(retrace):
+def test_their_numbers_are_fused(retrace):
     s = pytest.importorskip("pandas").Series([1.0, 2])
-    with pytest.warns(UserWarning, match="np.asarray") as caught:
-        result = gn.fuse(lambda a: a[:, None] * a, retrace=retrace)(s)
-    assert_identical(result, np.outer(s, s))
-    assert caught[0].filename == __file__
+    fused = gn.fuse(lambda a: a.to_numpy()[:, None] * a.to_numpy() + 1, retrace=retrace)
+    assert_identical(fused(s), np.outer(s, s) + 1)
+    assert passes(fused, s)[0] >= 1
 
 
 def test_xarray(retrace):

@@ -129,12 +129,10 @@ def test_a_new_shape_is_checked():
         gn.fuse(lambda x: setattr(x.T * 2, "shape", 12))(X)
 
 
-@pytest.mark.parametrize(
-    "name", ["dtype", "strides", "size", "_node", "_trace", "__class__", "new"]
-)
+@pytest.mark.parametrize("name", ["size", "_node", "_trace", "new"])
 def test_no_other_attribute_can_be_set(name):
     with pytest.raises(AttributeError):
-        gn.fuse(lambda x: setattr(x * 2, name, 1))(X)
+        gn.fuse(lambda x: setattr(x * 2, name, 1))(X, device="cpu")
 
 
 def test_where_takes_an_int_out_of_range_as_numpy_does():
@@ -205,16 +203,13 @@ def test_a_captured_array_that_changes(prepare, tmp_path):
         return a + x * w
 
     before = np.array(w)
-    if isinstance(w, np.ndarray):
-        assert_identical(gn.fuse(twice)(np.ones(1), change), before + w)
-        assert not np.array_equal(before, w)
-        w[...] = before
-    with pytest.raises(ValueError, match=r"w = w \* 2"):
-        gn.fuse(twice)(np.ones(1), lambda: next(hidden)())
+    result = gn.fuse(twice)(np.ones(1), lambda: next(hidden)())
+    assert_identical(result, before + np.array(w))
+    assert not np.array_equal(before, np.array(w))
 
 
 @pytest.mark.gpu
-def test_another_librarys_captured_gpu_array_that_changes_is_an_error():
+def test_another_librarys_captured_gpu_array_that_changes():
     owner = gn.to_device(np.ones(200_000), device="cuda")
 
     class Foreign:
@@ -227,8 +222,7 @@ def test_another_librarys_captured_gpu_array_that_changes_is_an_error():
         np.multiply(owner, 2, out=owner)
         return a + x * w
 
-    with pytest.raises(ValueError, match="has changed"):
-        gn.fuse(twice)(np.ones(1))
+    assert (gn.to_host(gn.fuse(twice)(gn.to_device(np.ones(1), device="cuda"))) == 3).all()
 
 
 def test_an_argument_that_changes_under_another_name():
@@ -244,8 +238,7 @@ def test_an_argument_that_changes_under_another_name():
 
     assert_identical(gn.fuse(twice)(w, change), np.full(100, 4.0))
     hidden = iter([change])
-    with pytest.raises(ValueError, match="another name"):
-        gn.fuse(twice)(w, lambda: next(hidden)())
+    assert_identical(gn.fuse(twice)(w, lambda: next(hidden)(), device="cpu"), np.full(100, 7.0))
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

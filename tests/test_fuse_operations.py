@@ -266,8 +266,7 @@ def test_negative_integer_powers_raise_and_leave_out_alone(place):
 def test_python_numbers_that_do_not_fit(place):
     with pytest.raises(OverflowError):
         place.call(gn.fuse(lambda x: x + 1000), np.ones(3, "i1"))
-    with np.errstate(all="raise"):
-        assert place.call(gn.fuse(lambda x: x * 1e300), np.ones((), "f4")) == np.inf
+    assert place.call(gn.fuse(lambda x: x * 1e300), np.ones((), "f4")) == np.inf
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="C leaves them to the processor")

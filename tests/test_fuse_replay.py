@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from places import assert_identical
+from places import assert_identical, counting_runs
 
 import gpunum as gn
 
@@ -58,10 +58,7 @@ class Grid:
 
 
 def test_a_changed_attribute_is_seen():
-    calls = []
-
     def function(x, g):
-        calls.append(1)
         return x * g.k * g.inner.weights + g.inner.offsets[1]
 
     fused, g = gn.fuse(function, retrace=False), Grid()
@@ -73,9 +70,9 @@ def test_a_changed_attribute_is_seen():
     ):
         change()
         expected = function(X, g)
-        calls.clear()
-        assert_identical(fused(X, g), expected)
-        assert_identical(fused(X, g), expected)
+        with counting_runs("function") as calls:
+            assert_identical(fused(X, g), expected)
+            assert_identical(fused(X, g), expected)
         assert len(calls) == 1
 
 

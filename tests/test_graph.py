@@ -152,4 +152,4 @@ def test_the_suite_verifies_what_it_compiles(monkeypatch):
     narrow = Rewrite({ir.Roll: lambda graph, _, node: graph.add(node._replace(dtype=FLOAT32))})
     monkeypatch.setattr(_compile, "REWRITES", (narrow,))
     with pytest.raises(AssertionError, match="should have dtype float64"):
-        gn.fuse(lambda x: np.roll(x, 17))(np.ones(1717))
+        gn.fuse(lambda x: np.roll(x, 17))(np.ones(1717), device="cpu")

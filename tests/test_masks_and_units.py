@@ -255,15 +255,15 @@ def test_a_fused_function_keeps_a_mask(name, retrace):
 @pytest.mark.parametrize("make", [quantity, lambda unit: pint(X, unit)])
 def test_a_fused_function_converts_units(make, wrap, retrace):
     found = gn.fuse(lambda a, b: a + b, retrace=retrace)(wrap(make("km")), wrap(make("m")))
-    assert type(found) is np.ndarray
-    assert found == pytest.approx(1.001 * X)
+    assert type(found) is type(wrap(make("km")))
+    assert repr(found) == repr(wrap(make("km")) + wrap(make("m")))
 
 
 def test_a_fused_function_skips_what_pandas_skips():
     assert gn.fuse(lambda s: s.sum())(nullable("Int64")) == 4
-    assert_identical(gn.fuse(lambda s: s**0)(nullable("Float64")), ONES)
-    with pytest.warns(UserWarning, match="took only the numbers"):
-        gn.fuse(lambda s: s > 2)(nullable("Float64"))
+    s = nullable("Float64")
+    assert gn.fuse(lambda s: s**0)(s).equals(s**0)
+    assert gn.fuse(lambda s: s > 2)(s).equals(s > 2)
 
 
 def test_a_fused_function_keeps_a_mask_beside_labels():

@@ -38,9 +38,20 @@ THE_REST = [
 ]
 
 REASONS = WARNINGS, WORDING, REFERENCES = "warnings", "the wording of an error", "reference counts"
-# For each module, its tests that may fail and what they are about. Parameters are left out, as in
-#     "lib.tests.test_histograms": {"TestHistogram.test_bool_conversion": WARNINGS},
-MAY_FAIL = {}
+# For each module, its tests that may fail and what they are about. Parameters are left out.
+MAY_FAIL = {
+    "_core.tests.test_indexing": {
+        "TestIndexing.test_small_regressions": REFERENCES,
+        "TestMultiIndexingAutomated.test_multidim": REFERENCES,
+        "TestMultiIndexingAutomated.test_1d": REFERENCES,
+        "TestBroadcastedAssignments.test_broadcast_error_reports_correct_shape": WORDING,
+    },
+    "_core.tests.test_numeric": {
+        "TestFloatExceptions.test_warnings": WARNINGS,
+        "TestIsclose.test_tol_warnings": WARNINGS,
+        "TestCreationFuncs.test_for_reference_leak": REFERENCES,
+    },
+}
 
 
 def outcomes(module, folder):

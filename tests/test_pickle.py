@@ -36,13 +36,13 @@ def test_device_arrays(device):
 
 
 def test_fused_functions_reach_a_new_process():
-    scaled([1.0], 2.0)
+    scaled(X, 2.0)
     stored = pickle.dumps([round_trip(halved), scaled, gn.fuse(np.negative)])
     assert (
         run_script(f"""
-        import pickle
+        import pickle, numpy
         halved, scaled, negated = pickle.loads({stored!r})
-        print(halved, negated(scaled(halved([3.0]), 4.0)))
+        print(halved, negated(scaled(halved(numpy.array([3.0])), 4.0)))
     """)
         == "<fused function halved> [-6.]"
     )
@@ -125,7 +125,9 @@ def assert_fused(function, name, offset=0):
     program.calls.clear()
     for k in (2.0, 3.0):
         np.testing.assert_allclose(function(X, k, device="cpu"), np.exp(X + offset) * k + 1)
-    assert len(program.calls) == (1 if "once" in name else 2)
+    assert len(program.calls) == 2
+    with pytest.raises(TypeError, match="hashable" if "once" in name else "unsupported operand"):
+        function(X, {2.0})
     assert ("fma" in function.explain(X, 2.0, device="cpu")) == ("fastmath" in name)
 
 

@@ -104,7 +104,7 @@ def test_a_bug_in_a_rule_is_not_handed_over(monkeypatch, typo, error):
 def test_a_bug_in_a_rule_that_makes_an_array_is_not_handed_over(monkeypatch):
     monkeypatch.setattr("gpunum._numpy.joins.iota", lambda length: length.shpae)
     with pytest.raises(AttributeError, match="shpae"):
-        gn.fuse(lambda x: np.eye(4) * x[0])(X)
+        gn.fuse(lambda x: np.eye(4) * x[0])(X, device="cpu")
 
 
 def test_a_write_through_keywords_alone_goes_to_its_array():

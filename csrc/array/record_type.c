@@ -2,7 +2,6 @@
 // signatures.
 #include "array/elementwise.h"
 #include "array/types.h"
-#include "python/device_array.h"
 #include "python/dtype.h"
 #include "python/ndarray.h"
 #include "record/number.h"
@@ -20,45 +19,9 @@ static PyObject *add_array(gntr_trace *self, PyObject *arguments) {
                : NULL;
 }
 
-static bool is_plain_array(PyObject *object) {
-    if (!PyArray_CheckExact(object)) {
-        return gnpy_is_device_array(object);
-    }
-    const int type = PyArray_TYPE((PyArrayObject *)object);
-    return type <= NPY_DOUBLE || type == NPY_CFLOAT || type == NPY_CDOUBLE;
-}
-
-static bool is_never_an_array(PyObject *object) {
-    return PyFloat_Check(object) || PyLong_Check(object) || PyUnicode_CheckExact(object) ||
-           object == Py_None;
-}
-
-// A tuple with a value for each array; or None, with nothing done, if some argument needs more
-// care.
-static PyObject *add_arguments(gntr_trace *self, PyObject *arguments) {
-    const Py_ssize_t count = PyTuple_Size(arguments);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *each = PyTuple_GET_ITEM(arguments, i);
-        if (!is_plain_array(each) && !is_never_an_array(each)) {
-            Py_RETURN_NONE;
-        }
-    }
-    PyObject *traced = count < 0 ? NULL : PyTuple_New(count);
-    for (Py_ssize_t i = 0; traced && i < count; i++) {
-        PyObject *each = PyTuple_GET_ITEM(arguments, i);
-        Py_ssize_t first = 0;
-        while (PyTuple_GET_ITEM(arguments, first) != each) {
-            first++;
-        }
-        PyObject *made = first < i ? PyTuple_GET_ITEM(traced, first) : each;
-        made = is_plain_array(made) ? (PyObject *)gntr_add_array(self, made, GNTR_ARGUMENT)
-                                    : Py_NewRef(made);
-        PyTuple_SET_ITEM(traced, i, made);
-        if (!made) {
-            Py_CLEAR(traced);
-        }
-    }
-    return traced;
+static PyObject *add_snapshot(gntr_trace *self, PyObject *array) {
+    return PyArray_Check(array) ? (PyObject *)gntr_value_of_snapshot(self, array)
+                                : PyErr_Format(PyExc_TypeError, "a snapshot is of an ndarray");
 }
 
 static bool read_number(PyObject *object, gntr_number *number) {
@@ -215,7 +178,7 @@ static PyObject *get_number_count(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyMethodDef methods[] = {
     GNPY_METHOD("array", add_array, METH_VARARGS),
-    GNPY_METHOD("arguments", add_arguments, METH_O),
+    GNPY_METHOD("snapshot", add_snapshot, METH_O),
     GNPY_METHOD("scalar", add_scalar, METH_VARARGS),
     GNPY_METHOD("parameter", add_parameter, METH_VARARGS),
     GNPY_METHOD("append_numbers", append_numbers, METH_FASTCALL),

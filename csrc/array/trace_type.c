@@ -1,6 +1,8 @@
 // _core.Trace: the methods and attributes with which Python leads a session. gpunum/_core.pyi
 // describes them.
+#include "array/leftovers.h"
 #include "array/types.h"
+#include "session/escapes.h"
 #include "python/devices.h"
 #include "python/dtype.h"
 #include "python/hooks.h"
@@ -50,9 +52,12 @@ static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *argument,
 
 static PyObject *release(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     gntr_session *session = &self->session;
-    PyObject **const held[] = {&session->homes,   &session->observer,    &session->handovers,
-                               &session->symbols, &session->left_behind, &session->bar,
-                               &session->undo};
+    PyObject **const held[] = {&session->escapes, &session->snapshots, &session->borrowed,
+                               &session->copies,  &session->observer,  &session->handovers,
+                               &session->symbols, &session->bar};
+    while (session->aliases.count) {
+        gntr_drop_alias(self, session->aliases.count - 1);
+    }
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) {
         Py_CLEAR(*held[i]);
     }
@@ -70,10 +75,10 @@ static void deallocate(PyObject *object) {
     gntr_table_free(&record->nodes);
     gntr_table_free(&record->numbers);
     gntr_rounds_free(&session->rounds);
+    PyMem_Free(session->aliases.each);
     gntr_drop_queue(self);
-    PyObject *const held[] = {record->name,    record->arrays,    record->details,
-                              session->stores, session->captured, session->failure,
-                              session->device, session->token,    session->outer};
+    PyObject *const held[] = {record->name,     record->arrays,  record->details, session->stores,
+                              session->failure, session->device, session->token,  session->outer};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) {
         Py_XDECREF(held[i]);
     }
@@ -84,19 +89,10 @@ static PyObject *open_trace(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     return gntr_open(self) ? Py_NewRef(self) : NULL;
 }
 
-// (the exception's type, the exception, its traceback)
-static PyObject *close_trace(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
-    if (!gnpy_expect_arguments(count, 3)) {
-        return NULL;
-    }
-    if (gntr_close(self) && argument[1] == Py_None) {
-        gntr_check_unchanged(self);
-    }
-    const gnpy_exception held = gnpy_set_aside();
-    if (self->session.captured) {
-        Py_XDECREF(PyObject_CallMethod(self->session.captured, "close", "(O)", argument[1]));
-    }
-    return none_if(gnpy_take_up(held));
+// Its values refer to it, so a trace that is never released must not keep any.
+static PyObject *close_trace(gntr_trace *self, PyObject *Py_UNUSED(exception)) {
+    Py_CLEAR(self->session.snapshots);
+    return none_if(gntr_close(self));
 }
 
 // Each method that submits takes its first few of these, in this order.
@@ -168,10 +164,6 @@ static PyObject *is_only(gntr_trace *self, PyObject *results) {
         gntr_is_only(self, PySequence_Fast_ITEMS(results), (int)PyTuple_GET_SIZE(results)));
 }
 
-static PyObject *is_usual(gntr_trace *self, PyObject *returned) {
-    return PyBool_FromLong(!self->session.captured && gntr_is_only(self, &returned, 1));
-}
-
 // (elements, frames)
 static PyObject *step(gntr_trace *self, PyObject *const *argument, Py_ssize_t count) {
     if (!gnpy_expect_arguments(count, 2)) {
@@ -224,6 +216,14 @@ static PyObject *pin(gntr_trace *self, PyObject *store) {
     return none_if(gntr_pin(self, (gntr_store *)store));
 }
 
+static PyObject *note_holder(gntr_trace *self, PyObject *holder) {
+    return none_if(gntr_note_key(self, holder, NULL, false));
+}
+
+static PyObject *note_change(gntr_trace *self, PyObject *holder) {
+    return none_if(gntr_note_change(self, holder));
+}
+
 static PyObject *queue_again(gntr_trace *self, PyObject *arguments) {
     PyObject *description = NULL;
     PyObject *given = NULL;
@@ -256,12 +256,16 @@ static PyObject *deliver(gntr_trace *self, PyObject *arguments) {
 
 static PyMethodDef methods[] = {
     GNPY_METHOD("__enter__", open_trace, METH_NOARGS),
-    GNPY_METHOD("__exit__", close_trace, METH_FASTCALL),
+    GNPY_METHOD("__exit__", close_trace, METH_VARARGS),
     GNPY_METHOD("key", key, METH_FASTCALL),
     GNPY_METHOD("run", run, METH_FASTCALL),
     GNPY_METHOD("foresee", foresee, METH_FASTCALL),
     GNPY_METHOD("is_only", is_only, METH_O),
-    GNPY_METHOD("is_usual", is_usual, METH_O),
+    GNPY_METHOD("leftovers", gntr_trace_leftovers, METH_O),
+    GNPY_METHOD("settle", gntr_trace_settle, METH_VARARGS),
+    GNPY_METHOD("changed", gntr_changed, METH_O),
+    GNPY_METHOD("note_holder", note_holder, METH_O),
+    GNPY_METHOD("note_change", note_change, METH_O),
     GNPY_METHOD("step", step, METH_FASTCALL),
     GNPY_METHOD("flush", flush, METH_NOARGS),
     GNPY_METHOD("freeze", freeze, METH_O),
@@ -291,11 +295,43 @@ static PyObject *get_is_here(PyObject *self, void *Py_UNUSED(closure)) {
                            session->context == thread->context);
 }
 
+static PyObject *get_is_idle(PyObject *self, void *Py_UNUSED(closure)) {
+    const gntr_trace *trace = (gntr_trace *)self;
+    return PyBool_FromLong(trace->session.is_plain && !trace->session.alive &&
+                           !trace->record.nodes.records);
+}
+
 static PyObject *get_has_segments(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(gntr_has_segments((gntr_trace *)self));
 }
 
+static PyObject *get_homes(PyObject *self, void *Py_UNUSED(closure)) {
+    const gntr_trace *trace = (gntr_trace *)self;
+    PyObject *homes = PyList_New(0);
+    for (int i = 0; homes && i < trace->session.aliases.count; i++) {
+        PyObject *store = (PyObject *)gntr_home_at(trace, i);
+        if (store && PyList_Append(homes, store) < 0) {
+            Py_CLEAR(homes);
+        }
+    }
+    return homes;
+}
+
+static PyObject *get_alive(PyObject *self, void *Py_UNUSED(closure)) {
+    PyObject *alive = PyList_New(0);
+    for (gntr_value *each = ((gntr_trace *)self)->session.alive; alive && each;
+         each = each->older) {
+        if (PyList_Append(alive, (PyObject *)each) < 0) {
+            Py_CLEAR(alive);
+        }
+    }
+    return alive;
+}
+
 static PyGetSetDef properties[] = {
+    {"homes", get_homes, NULL, NULL, NULL},
+    {"alive", get_alive, NULL, NULL, NULL},
+    {"is_idle", get_is_idle, NULL, NULL, NULL},
     {"is_open", get_is_open, NULL, NULL, NULL},
     {"is_here", get_is_here, NULL, NULL, NULL},
     {"has_segments", get_has_segments, NULL, NULL, NULL},
@@ -308,20 +344,21 @@ static PyMemberDef members[] = {
     {"mode", T_INT, offsetof(gntr_trace, mode), READONLY, NULL},
     {"is_direct", T_BOOL, offsetof(gntr_trace, session.rounds.is_direct), READONLY, NULL},
     MEMBER(outer, T_OBJECT, READONLY),
+    MEMBER(device, T_OBJECT, READONLY),
     MEMBER(stores, T_OBJECT, READONLY),
-    MEMBER(homes, T_OBJECT, READONLY),
-    MEMBER(captured, T_OBJECT, 0),
+    MEMBER(snapshots, T_OBJECT, 0),
+    MEMBER(borrowed, T_OBJECT, 0),
     MEMBER(symbols, T_OBJECT, 0),
     MEMBER(handovers, T_OBJECT, 0),
     MEMBER(observer, T_OBJECT, 0),
     MEMBER(bar, T_OBJECT, 0),
-    MEMBER(left_behind, T_OBJECT, 0),
-    MEMBER(undo, T_OBJECT, 0),
     MEMBER(opener, T_ULONG, READONLY),
     MEMBER(segment, T_LONGLONG, READONLY),
     MEMBER(fetched, T_LONGLONG, READONLY),
     MEMBER(resident_on, T_INT, READONLY),
     MEMBER(last_device, T_INT, READONLY),
+    MEMBER(is_converted, T_BOOL, 0),
+    MEMBER(small_steps, T_INT, READONLY),
     MEMBER(is_strict, T_BOOL, READONLY),
     MEMBER(is_plain, T_BOOL, READONLY),
     MEMBER(is_busy, T_BOOL, READONLY),

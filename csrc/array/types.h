@@ -6,5 +6,3 @@
 extern PyTypeObject gntr_array_type;
 extern PyTypeObject gntr_record_type;
 extern PyTypeObject gntr_trace_type;
-
-bool gntr_add_constants(PyObject *module);

@@ -4,6 +4,7 @@
 #include "python/ndarray.h"
 #include "record/number.h"
 #include "session/frame.h"
+#include "session/homes.h"
 #include "session/materialise.h"
 
 #include <structmember.h>
@@ -108,11 +109,16 @@ static PyObject *become(PyObject *object, PyObject *given) {
     }
     gn_view_copy(&self->view, &other->view);
     self->offset = other->offset;
+    self->twin = NULL;
     self->node = -1;
     Py_RETURN_NONE;
 }
 
 // (ndarray) After the call, for an array that has been changed in place.
+static PyObject *prepare_scatter(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+    return gntr_prepare_scatter((gntr_value *)self) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *stand_for(PyObject *object, PyObject *array) {
     gntr_value *self = (gntr_value *)object;
     if (self->trace->session.token || !PyArray_Check(array)) {
@@ -149,28 +155,6 @@ static PyObject *materialise(PyObject *self, PyObject *access) {
     return PyErr_Occurred() ? NULL : gntr_materialise((gntr_value *)self, (gntr_access)how);
 }
 
-// (ndarray) A value for a view of what this one's memory has lent; None if it is no such view.
-static PyObject *take_back(PyObject *object, PyObject *array) {
-    gntr_value *self = (gntr_value *)object;
-    const gntr_store *store = gntr_root_of(self)->memory.store;
-    PyArrayObject *view = (PyArrayObject *)array;
-    PyArrayObject *window = store ? (PyArrayObject *)store->window : NULL;
-    gn_view layout;
-    if (!window || store->has_gaps || self->part != GNTR_WHOLE || !PyArray_CheckExact(array) ||
-        (view != window && PyArray_BASE(view) != store->window) ||
-        !PyArray_EquivTypes(PyArray_DESCR(view), PyArray_DESCR(window)) ||
-        !PyArray_ISALIGNED(view) || !gnpy_view_ndarray(view, &layout) ||
-        (PyArray_ISWRITEABLE(view) && !gntr_is_nested(&layout))) {
-        Py_RETURN_NONE;
-    }
-    gntr_value *made =
-        gntr_value_view(self, layout.data - PyArray_BYTES(window) - self->offset, &layout);
-    if (made) {
-        made->is_read_only = !PyArray_ISWRITEABLE(view);
-    }
-    return (PyObject *)made;
-}
-
 static PyObject *get_store(PyObject *self, void *Py_UNUSED(closure)) {
     PyObject *store = (PyObject *)gntr_root_of((gntr_value *)self)->memory.store;
     return Py_NewRef(store ? store : Py_None);
@@ -204,6 +188,7 @@ static int get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
 
 static void deallocate(PyObject *object) {
     gntr_value *self = (gntr_value *)object;
+    gntr_unlink(self);
     gntr_settle(self);
     if (self->base) {
         self->base->memory.views--;
@@ -229,6 +214,7 @@ static PyGetSetDef properties[] = {
 
 static PyMemberDef members[] = {
     {"_trace", T_OBJECT, offsetof(gntr_value, trace), READONLY, NULL},
+    {"_twin", T_OBJECT, offsetof(gntr_value, twin), READONLY, NULL},
     {"_base", T_OBJECT, offsetof(gntr_value, base), READONLY, NULL},
     {"_offset", T_LONGLONG, offsetof(gntr_value, offset), READONLY, NULL},
     {"_position", T_INT, offsetof(gntr_value, position), READONLY, NULL},
@@ -239,11 +225,16 @@ static PyMemberDef members[] = {
 };
 
 static PyMethodDef methods[] = {
-    {"_view", make_view, METH_VARARGS, NULL}, {"_copy", make_copy, METH_VARARGS, NULL},
-    {"_write", write_all, METH_O, NULL},      {"_materialise", materialise, METH_O, NULL},
-    {"_part", make_part, METH_O, NULL},       {"_is_same_as", is_same_as, METH_O, NULL},
-    {"_take_back", take_back, METH_O, NULL},  {"_become", become, METH_O, NULL},
-    {"_stand_for", stand_for, METH_O, NULL},  {NULL, NULL, 0, NULL},
+    {"_view", make_view, METH_VARARGS, NULL},
+    {"_copy", make_copy, METH_VARARGS, NULL},
+    {"_write", write_all, METH_O, NULL},
+    {"_materialise", materialise, METH_O, NULL},
+    {"_part", make_part, METH_O, NULL},
+    {"_is_same_as", is_same_as, METH_O, NULL},
+    {"_prepare_scatter", prepare_scatter, METH_NOARGS, NULL},
+    {"_become", become, METH_O, NULL},
+    {"_stand_for", stand_for, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
 };
 
 static PyBufferProcs buffer_methods = {get_buffer, NULL};

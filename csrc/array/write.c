@@ -74,7 +74,8 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
     if (is_itself || gn_view_size(view) == 0) {
         return true;
     }
-    if (store && (!gntr_prepare_write(trace, store) || store->is_pinned || gntr_is_lent(store))) {
+    if (store && (!gntr_prepare_write(trace, store) || store->is_pinned ||
+                  gntr_is_open_to_others(trace, store))) {
         return false;
     }
     gn_axis_order order;
@@ -91,7 +92,8 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
         order = root->memory.order;
         node = record_update(root, offset, view, target->moves || (part && part->moves), node);
     }
-    if (node < 0) {
+    if (node < 0 ||
+        (store && store->home && !gntr_store_note_write(store, offset, is_all ? NULL : view))) {
         return false;
     }
     gntr_hold(root, node, &order);

@@ -5,7 +5,7 @@
 #include "python/hooks.h"
 
 enum {
-    DEEPEST_NESTING = 8
+    MOST_THINGS = 256
 };
 
 static PyTypeObject *traced_type;
@@ -16,8 +16,7 @@ static PyObject *selection_mark;
 static bool is_dask_array(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     return PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && !gnpy_is_device_array(object) &&
-           PyObject_HasAttr(object, dask_mark) &&
-           PyObject_HasAttrString((PyObject *)type, "numblocks");
+           _PyType_Lookup(type, dask_mark) && PyObject_HasAttrString((PyObject *)type, "numblocks");
 }
 
 // x[mask], in a fused function.
@@ -79,28 +78,29 @@ bool gnpy_prepare_deferring(PyTypeObject *type) {
     return dask_mark && selection_mark;
 }
 
-// As map_leaves looks: into tuples, dicts, and lists that are not of numbers.
-static bool holds_dask(PyObject *object, int depth) {
+// It looks into tuples, lists and dicts, but at so many things only, however large those are.
+static bool holds_dask(PyObject *object, int *budget) {
+    --*budget;
     bool found = is_dask_array(object);
-    if (depth > 0 && PyDict_CheckExact(object)) {
+    if (PyDict_CheckExact(object)) {
         PyObject *value = NULL;
-        for (Py_ssize_t at = 0; !found && PyDict_Next(object, &at, NULL, &value);) {
-            found = holds_dask(value, depth - 1);
+        for (Py_ssize_t at = 0; !found && *budget > 0 && PyDict_Next(object, &at, NULL, &value);) {
+            found = holds_dask(value, budget);
         }
-    } else if (depth > 0 && (PyTuple_Check(object) || PyList_CheckExact(object))) {
-        for (Py_ssize_t i = 0; !found && i < PySequence_Fast_GET_SIZE(object); i++) {
+    } else if (PyTuple_Check(object) || PyList_CheckExact(object)) {
+        for (Py_ssize_t i = 0; !found && *budget > 0 && i < PySequence_Fast_GET_SIZE(object); i++) {
             PyObject *item = PySequence_Fast_GET_ITEM(object, i);
             if (i == 0 && PyList_Check(object) && PyArray_IsAnyScalar(item)) {
                 break;
             }
-            found = holds_dask(item, depth - 1);
+            found = holds_dask(item, budget);
         }
     }
     return found;
 }
 
 static PyObject *any_dask(PyObject *Py_UNUSED(module), PyObject *anything) {
-    return PyBool_FromLong(holds_dask(anything, DEEPEST_NESTING));
+    return PyBool_FromLong(holds_dask(anything, &(int){MOST_THINGS}));
 }
 
 PyMethodDef gnpy_defer_methods[] = {{"any_dask", any_dask, METH_O, NULL}, {NULL, NULL, 0, NULL}};

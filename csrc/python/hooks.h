@@ -7,6 +7,16 @@
 #define GNPY_HOOKS(X)                                                                              \
     X(AXIS_ERROR)                                                                                  \
     X(CHECK_NOT_TRACED)                                                                            \
+    X(CALLEE)                                                                                      \
+    X(SMALL_STEP)                                                                                  \
+    X(COPY_CHANGES)                                                                                \
+    X(MAY_BE_SHARED)                                                                               \
+    X(ERRSTATE)                                                                                    \
+    X(ERRSTATE_RAISES)                                                                             \
+    X(KIND_OF_TYPE)                                                                                \
+    X(NOTE_OTHER_CODE)                                                                             \
+    X(OPERATOR)                                                                                    \
+    X(SAVE_FOR_UNDO)                                                                               \
     X(DASK_JOBS)                                                                                   \
     X(DEVICE_ARRAY)                                                                                \
     X(FROM_DLPACK)                                                                                 \

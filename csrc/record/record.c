@@ -38,7 +38,7 @@ int64_t gntr_record_node(gntr_record *record, const gntr_node *node) {
     if (record->nodes.records >= record->most_nodes) {
         PyErr_Format(PyExc_ValueError,
                      "%U has over 50,000 operations, which is too many for an integrand, or for "
-                     "Dask's or labelled arrays. Call a shorter function in a loop.",
+                     "Dask's arrays. Call a shorter function in a loop.",
                      record->name);
         return -1;
     }

@@ -31,15 +31,18 @@ typedef enum {
 // Where a result goes.
 enum {
     GNTR_NEW,
-    GNTR_GIVEN,      // to an `out`
-    GNTR_KEPT,       // to a store
-    GNTR_OVERWRITING // the same; and it may overwrite the array whose number is added to this
+    GNTR_GIVEN, // to an `out`
+    GNTR_KEPT,  // to a store
+    // The same; and it may overwrite the array whose number, doubled, is added to this. With one
+    // more, it may do so only where the function wrote.
+    GNTR_OVERWRITING
 };
 
 enum {
     GNTR_MAX_OPERANDS = 4,
     GNTR_HEAD_WORDS = 2,
-    GNTR_TINY = 16 // elements
+    GNTR_TINY = 16, // elements
+    GNTR_SMALL = 128
 };
 
 typedef struct {

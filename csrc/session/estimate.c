@@ -1,10 +1,11 @@
 #include "session/estimate.h"
 
+#include "session/escapes.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "python/errors.h"
 #include "python/options.h"
-#include "session/value.h"
+#include "session/aliases.h"
 
 // As in a stencil, which reads and writes a float64 for every six operations or so.
 static const double bytes_per_element = 2.5;
@@ -38,24 +39,19 @@ double gntr_scheduling_seconds(const gntr_trace *trace) {
     return (double)gntr_lowered_nodes(&trace->record) * seconds_per_node;
 }
 
-// Looking through the caller's objects is slow, so it is done once for each brief span of work, and
-// not again after it has found something.
-int gntr_is_seen(gntr_trace *trace, double seconds) {
-    if (trace->session.has_left_values ||
-        seconds < trace->record.tally.unseen_seconds + gntr_brief_seconds) {
-        return trace->session.has_left_values;
+// Sweeping is slow, so it is done once for each brief span of work.
+bool gntr_is_seen(gntr_trace *trace, double seconds) {
+    if (seconds < trace->record.tally.unseen_seconds + gntr_brief_seconds) {
+        return false;
     }
+    gntr_sweep(trace);
     for (const gntr_value *root = trace->session.pending; root; root = root->memory.next) {
         if (root->memory.store && root->memory.store->home) {
             return true;
         }
     }
     trace->record.tally.unseen_seconds = seconds;
-    PyObject *left =
-        trace->session.left_behind ? PyObject_CallNoArgs(trace->session.left_behind) : NULL;
-    trace->session.has_left_values = left && PyObject_IsTrue(left) > 0;
-    Py_XDECREF(left);
-    return PyErr_Occurred() ? -1 : trace->session.has_left_values;
+    return gntr_has_escaped_work(trace);
 }
 
 bool gntr_wait_for_gpu(gntr_trace *trace) {

@@ -14,8 +14,7 @@ double gntr_running_seconds(const gntr_trace *trace);
 double gntr_scheduling_seconds(const gntr_trace *trace);
 
 // Whether some of that work, which would take so long, is for an array that the caller can reach.
-// -1 after a failure.
-int gntr_is_seen(gntr_trace *trace, double seconds);
+bool gntr_is_seen(gntr_trace *trace, double seconds);
 
 // Before a GPU gets work of about that length. It waits, if the GPU has enough already.
 bool gntr_make_room(gntr_trace *trace, double seconds);

@@ -1,7 +1,5 @@
 #include "session/failure.h"
 
-#include "python/hooks.h"
-#include "session/fingerprint.h"
 #include "session/value.h"
 
 enum {
@@ -34,17 +32,6 @@ bool gntr_check_not_lost(const gntr_trace *trace) {
                         PyTuple_GET_ITEM(trace->session.failure, 1));
     }
     return !trace->session.failure;
-}
-
-bool gntr_check_unchanged(gntr_trace *trace) {
-    const bool ok =
-        (!trace->session.captured ||
-         gnpy_went_well(PyObject_CallMethod(trace->session.captured, "let_go", NULL))) &&
-        gntr_check_watched(trace->session.stores, trace->record.name);
-    if (!ok && PyErr_ExceptionMatches(PyExc_ValueError)) {
-        gntr_lose_record(trace);
-    }
-    return ok;
 }
 
 // Memory that is never touched costs nothing, so this only asks the system whether it would agree.

@@ -1,5 +1,5 @@
 // A segment that fails or is stopped leaves the record as it was, so that it can run again. Only if
-// the arrays that it reads have changed is the record lost.
+// it has overwritten what it reads is the record lost.
 #pragma once
 
 #include "session/trace.h"
@@ -9,8 +9,6 @@
 void gntr_lose_record(gntr_trace *trace);
 // Raises that exception, if the record has been lost.
 bool gntr_check_not_lost(const gntr_trace *trace);
-// Loses the record, if other code has changed an array that it reads.
-bool gntr_check_unchanged(gntr_trace *trace);
 
 // For an array that must be stored. If the machine cannot hold it, the MemoryError comes now, as
 // NumPy's would, and no later step depends on it.

@@ -35,7 +35,7 @@ static bool is_worth_it(const gntr_trace *trace) {
 }
 
 bool gntr_freeze(gntr_trace *trace, bool must) {
-    if (!gntr_catch_up(trace) || !gntr_check_unchanged(trace)) {
+    if (!gntr_catch_up(trace)) {
         return false;
     }
     if (trace->session.is_frozen || !has_own_values(trace) || !(must || is_worth_it(trace))) {

@@ -136,7 +136,6 @@ static bool bind_argument(gntr_launch *now, int number) {
     }
     const gntr_side side = there && there->device == device ? GNTR_GPU : GNTR_HOST;
     // The other side's copy stays until the run has ended, in case that fails.
-    store->is_watched &= buffer->role != GN_UPDATED;
     return (side == GNTR_GPU || gntr_store_fetch(store, GN_CPU)) &&
            (buffer->role != GN_UPDATED || !store->is_borrowed || gntr_store_own(store, side)) &&
            bind(now, number, store->copy[side]);
@@ -201,7 +200,7 @@ static bool bind_stores(gnpy_execution *execution, gnpy_work *work) {
     const gn_program *program = now->program;
     bool ok = true;
     bool overwrites = false;
-    bool is_seen = session->has_left_values;
+    bool is_seen = gntr_has_escapes(session);
     for (int i = 0; ok && i < program->arguments; i++) {
         ok = !is_used(&program->buffer[i]) || bind_argument(now, i);
         overwrites |= program->buffer[i].role == GN_UPDATED;

@@ -30,12 +30,8 @@ PyObject *gntr_deliver(const gntr_trace *trace, gntr_store *store, int64_t offse
         if (!copy || !gntr_store_own(store, side)) {
             return NULL;
         }
-        // From here on it is the caller's, and no longer counts as ours.
-        copy = Py_NewRef(store->copy[side]);
-        gntr_store_hold(store, side, NULL);
-        store->home = copy;
-        gntr_store_hold(store, side, copy);
-        store->frame.data = PyArray_Check(copy) ? PyArray_BYTES((PyArrayObject *)copy) : NULL;
+        gntr_store_give(store, side);
+        copy = store->home;
         store->given = device == GN_CPU && !stays_on_host
                            ? gnpy_device_array_over(&store->frame, GN_CPU, copy)
                            : Py_NewRef(copy);
@@ -55,16 +51,46 @@ static bool compute(gntr_value *root) {
 
 // What has been recorded must see the numbers as they are now.
 static bool release_readers(gntr_trace *trace, const gntr_store *store) {
-    const bool is_read = store->is_pinned
-                             ? trace->record.nodes.records > 0
-                             : store->segment == trace->session.segment && store->is_read;
-    return (!is_read || gntr_flush(trace, NULL, false)) && gntr_catch_up(trace);
+    return gntr_catch_up(trace) && (!gntr_awaits_read(trace, store) ||
+                                    (gntr_flush(trace, NULL, false) && gntr_catch_up(trace)));
 }
 
-static PyObject *lend(gntr_value *value, bool writes) {
+// For a store that has just been given a home.
+static bool add_home(gntr_value *root) {
+    const gntr_store *store = root->memory.store;
+    const bool ok = gntr_add_alias(root->trace, store->given, root);
+    const bool is_whole = gn_same_layout(&root->view, &store->layout) && !root->is_read_only;
+    root->twin = ok && is_whole ? store->given : root->twin;
+    return ok;
+}
+
+// The ndarray that holds all of the store, which is its home if it can be.
+static PyObject *shown_array(gntr_value *root, bool writes) {
+    gntr_trace *trace = root->trace;
+    gntr_store *store = root->memory.store;
+    const bool is_ready = gntr_has_host_home(store) ? gntr_store_write_back(store)
+                                                    : gntr_store_fetch(store, GN_CPU) != NULL;
+    if (!is_ready || (writes && !gntr_store_own(store, GNTR_HOST))) {
+        return NULL;
+    }
+    if (!store->home && !store->has_gaps && !store->is_borrowed && !gntr_is_lent(store) &&
+        trace->session.is_converted) {
+        gntr_store_give(store, GNTR_HOST);
+        store->given = Py_NewRef(store->home);
+        return add_home(root) ? store->home : NULL;
+    }
+    return gntr_has_host_home(store) ? store->home : gntr_store_window(store);
+}
+
+static PyObject *lend(gntr_value *value, gntr_access access) {
     gntr_trace *trace = value->trace;
     gntr_value *root = gntr_root_of(value);
     gntr_store *store = root->memory.store;
+    // Nothing would tell us of a later write to a window.
+    const bool is_seen = trace->session.is_converted && !store->is_borrowed &&
+                         (store->home ? gntr_has_host_home(store) : !store->has_gaps);
+    const bool may_write = access != GNTR_READ && !value->is_read_only;
+    const bool writes = may_write && (access != GNTR_SHOW || !is_seen);
     if ((writes && !gntr_prepare_write(trace, store)) ||
         ((writes || store->is_repacked) && !release_readers(trace, store))) {
         return NULL;
@@ -77,22 +103,29 @@ static PyObject *lend(gntr_value *value, bool writes) {
             store->is_written || !store->home ? (double)gn_view_bytes(&store->frame) : 0;
     }
     store->has_crossed &= !writes && !store->is_written;
-    if (!store->window || store->copy[GNTR_GPU] || store->is_borrowed) {
-        const bool was_busy = trace->session.is_busy;
-        trace->session.is_busy = true;
-        const bool ok = gntr_store_window(store) &&
-                        (!writes || (gntr_store_own(store, GNTR_HOST) && gntr_store_window(store)));
-        trace->session.is_busy = was_busy;
-        if (!ok) {
-            return NULL;
-        }
-    }
+    const bool was_busy = trace->session.is_busy;
+    trace->session.is_busy = true;
+    PyObject *whole = shown_array(root, writes);
+    trace->session.is_busy = was_busy;
     if (writes) {
-        store->is_watched = false;
         store->version++;
         root->memory.version++;
     }
-    return gntr_view_in(store->window, store, value->offset, &value->view, writes);
+    return whole ? gntr_view_in(whole, store, value->offset, &value->view, may_write) : NULL;
+}
+
+// While the call goes on, for other code to find where the function has left it.
+static PyObject *deliver_early(gntr_value *value) {
+    gntr_trace *trace = value->trace;
+    gntr_value *root = gntr_root_of(value);
+    gntr_store *store = root->memory.store;
+    const bool had_home = store->given != NULL;
+    PyObject *array =
+        gntr_deliver(trace, store, value->offset, &value->view, false, value->is_read_only);
+    if (array && !had_home && !add_home(root)) {
+        Py_CLEAR(array);
+    }
+    return array;
 }
 
 static PyObject *complex_part(gntr_value *value, gntr_access access) {
@@ -130,7 +163,9 @@ PyObject *gntr_materialise(gntr_value *value, gntr_access access) {
         }
     }
     const bool was_pending = root->memory.node >= 0;
-    if (!compute(root)) {
+    const bool stays_on_device = access == GNTR_DELIVER && trace->session.token &&
+                                 !value->is_scalar && trace->session.resident_on != GN_AUTO;
+    if ((stays_on_device && was_pending && !gntr_flush(trace, NULL, false)) || !compute(root)) {
         return NULL;
     }
     gntr_store *store = root->memory.store;
@@ -143,10 +178,43 @@ PyObject *gntr_materialise(gntr_value *value, gntr_access access) {
     if (value->is_scalar) {
         return scalar_in(store);
     }
+    if (stays_on_device && !store->has_gaps) {
+        return deliver_early(value);
+    }
     const bool is_far = !store->copy[GNTR_HOST] || (was_pending && trace->session.last_device >= 0);
     trace->session.fetched += is_far ? gn_view_bytes(&store->frame) : 0;
-    PyObject *array = lend(value, access != GNTR_READ && !value->is_read_only);
+    PyObject *array = lend(value, access == GNTR_DELIVER ? GNTR_SHOW : access);
     store->is_exposed |= array && access == GNTR_EXPOSE;
+    return array;
+}
+
+// A view of all of an array is another object, whose shape and flags can change by themselves.
+static PyObject *as_own_object(gntr_value *value, gntr_access access) {
+    PyObject *array = gntr_materialise(value, access);
+    const gntr_store *store = value->base && !value->twin ? value->base->memory.store : NULL;
+    if (array && store && array == store->given && PyArray_Check(array)) {
+        Py_SETREF(array, PyArray_View((PyArrayObject *)array, NULL, NULL));
+    }
+    return array;
+}
+
+PyObject *gntr_twin_of(gntr_value *value, gntr_access access) {
+    gntr_trace *trace = value->trace;
+    PyObject *array = as_own_object(value, access);
+    if (!array || value->is_scalar || value->outcome || !trace->session.token) {
+        return array;
+    }
+    const gntr_store *store = gntr_root_of(value)->memory.store;
+    // In `explain`, and for a DeviceArray's copy on the host, the twin is another array.
+    if (value->twin && trace->mode != GNTR_EXPLAIN &&
+        PyArray_Check(value->twin) == PyArray_Check(array)) {
+        Py_SETREF(array, Py_NewRef(value->twin));
+    } else if (!value->twin && store->given && !gntr_is_lent(store) && value->part == GNTR_WHOLE) {
+        if (!gntr_add_alias(trace, array, value)) {
+            Py_CLEAR(array);
+        }
+        value->twin = array;
+    }
     return array;
 }
 
@@ -156,7 +224,8 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
     const gntr_store *store = memory->store;
     if (!store || memory->node >= 0 || !store->copy[GNTR_HOST] || store->awaited ||
         store->is_symbolic || !gntr_has_segments(trace) || value->part != GNTR_WHOLE ||
-        (trace->session.rounds.elements_read++ < TRACED_ELEMENTS && !trace->session.may_write)) {
+        (trace->session.rounds.elements_read++ < TRACED_ELEMENTS && !trace->session.may_write &&
+         !trace->session.is_converted)) {
         return NULL;
     }
     gn_view element;

@@ -5,13 +5,16 @@
 
 typedef enum {
     GNTR_READ,    // an ndarray that is not written, nor kept
-    GNTR_LEND,    // an ndarray, which is the array's memory for as long as it or a view of it lives
+    GNTR_SHOW,    // an ndarray that is not written now, and is the array's memory while it lives
+    GNTR_LEND,    // the same, and it may be written now
     GNTR_EXPOSE,  // the same, for good
-    GNTR_DELIVER, // after the call: a DeviceArray if the call had one
+    GNTR_DELIVER, // as the caller gets it: a DeviceArray if the call had one
 } gntr_access;
 
 // It runs what is pending if it must. An array that is pinned on a GPU gives a DeviceArray.
 PyObject *gntr_materialise(gntr_value *value, gntr_access access);
+// The same in a converted call, but the array is its twin from then on.
+PyObject *gntr_twin_of(gntr_value *value, gntr_access access);
 // For GNTR_DELIVER, from a store and a view in its values' terms.
 PyObject *gntr_deliver(const gntr_trace *trace, gntr_store *store, int64_t offset,
                        const gn_view *view, bool is_scalar, bool is_read_only);

@@ -173,6 +173,9 @@ bool gntr_begin_segment(gntr_remat *remat) {
     gntr_table_clear(&trace->record.numbers);
     Py_CLEAR(trace->record.details);
     trace->session.segment++;
+    if (!trace->session.is_converted) { // whose snapshots are few and small
+        Py_CLEAR(trace->session.snapshots);
+    }
     bool ok = (!count || old.details) &&
               PyList_SetSlice(trace->session.stores, 0, PY_SSIZE_T_MAX, NULL) == 0 &&
               PyList_SetSlice(trace->record.arrays, 0, PY_SSIZE_T_MAX, NULL) == 0;

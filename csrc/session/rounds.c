@@ -80,16 +80,15 @@ static double seconds_so_far(gntr_trace *trace) {
     return tally->seconds_per_weight * tally->weight;
 }
 
-// Whether Ctrl-C would wait for more than a brief segment. -1 after a failure.
-static int is_late(gntr_trace *trace, double seconds) {
-    return seconds > gntr_brief_seconds ? gntr_is_seen(trace, seconds) : false;
+// Whether Ctrl-C would wait for more than a brief segment.
+static bool is_late(gntr_trace *trace, double seconds) {
+    return seconds > gntr_brief_seconds && gntr_is_seen(trace, seconds);
 }
 
 // The anchor is the site that comes back most seldom: the head of the outermost loop. Cutting only
 // there makes the segments of that loop alike. A round that is too long for one segment is cut at
 // its head as well as in its inner loops, which then start alike each time.
-// -1 after a failure.
-static int is_time_to_cut(gntr_trace *trace, bool jumped_back) {
+static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     gntr_rounds *rounds = &trace->session.rounds;
     history *site = history_of(rounds, 0);
     if (!site) {
@@ -146,6 +145,9 @@ static bool turn_direct(gntr_trace *trace) {
     rounds->is_slow = false;
     rounds->is_direct = gnpy_went_well(
         gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_False));
+    if (rounds->slowness == GNTR_TINY_ARRAYS) {
+        trace->session.small_steps = GNTR_ALL_SMALL_STEPS;
+    }
     rounds->large_work = 0;
     rounds->debt = 0;
     rounds->programs_seen = 0;
@@ -160,8 +162,38 @@ static bool is_tiny_loop(const gntr_trace *trace) {
            (trace->record.tally.updates || trace->session.rounds.elements_read > TINY_NODES / 2);
 }
 
+// Whether NumPy's errstate asks for more than warnings, which no kernel can give. -1 after a
+// failure.
+static int errstate_raises(void) {
+    static PyObject *known;
+    static int raises;
+    PyObject *variable = gnpy_hook(GNPY_ERRSTATE);
+    PyObject *state = NULL;
+    if (!variable || PyContextVar_Get(variable, NULL, &state) < 0) {
+        return -1;
+    }
+    if (state == known) {
+        Py_XDECREF(state);
+        return raises;
+    }
+    PyObject *answer = gnpy_call_hook(GNPY_ERRSTATE_RAISES, "()");
+    Py_XDECREF(answer);
+    Py_XSETREF(known, answer ? Py_XNewRef(state) : NULL);
+    Py_XDECREF(state);
+    raises = answer == Py_True;
+    return answer ? raises : -1;
+}
+
 int gntr_note_step(gntr_trace *trace, int our_frames) {
     gntr_rounds *rounds = &trace->session.rounds;
+    const int raises = trace->mode >= GNTR_CALL ? errstate_raises() : false;
+    if (raises < 0) {
+        return -1;
+    }
+    if (raises && is_between_steps(our_frames)) {
+        rounds->slowness = GNTR_RAISING_ERRSTATE;
+        return turn_direct(trace) ? false : -1;
+    }
     if (!gntr_has_segments(trace) ||
         (++rounds->steps < UNTRACKED_STEPS && trace->record.tally.weight < little_weight)) {
         return false;
@@ -256,6 +288,11 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
 
 bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
     gntr_rounds *rounds = &trace->session.rounds;
+    if (rounds->slowness == GNTR_RAISING_ERRSTATE) {
+        const int raises = errstate_raises();
+        rounds->is_direct = raises != 0;
+        return raises >= 0;
+    }
     rounds->large_work = elements > 1 ? rounds->large_work : 0;
     rounds->large_work += elements >= LARGE_OPERATION ? elements : 0;
     if (rounds->large_work > (int64_t)FIRST_PATIENCE << gn_min(rounds->returns, MOST_DOUBLINGS)) {

@@ -1,6 +1,7 @@
 #include "session/segment.h"
 
 #include "python/hooks.h"
+#include "session/aliases.h"
 #include "session/estimate.h"
 #include "session/failure.h"
 #include "session/queue.h"
@@ -46,7 +47,9 @@ static bool add_result(segment *now, int64_t node, const gn_axis_order *order, g
         if (!gntr_enlist(trace, old)) {
             return false;
         }
-        destination = GNTR_OVERWRITING + old->source;
+        const bool spares_rest = gntr_store_is_partly_written(old) && !old->copy[GNTR_GPU] &&
+                                 old->copy[GNTR_HOST] == old->home;
+        destination = GNTR_OVERWRITING + 2 * old->source + spares_rest;
     }
     const Py_ssize_t count = PyList_GET_SIZE(now->outputs);
     if (!gntr_add_result(&trace->record, node, &layout, destination) ||
@@ -127,7 +130,7 @@ static bool run(segment *now) {
     PyObject *program = key && trace->record.tally.calls ? gnpy_call_hook(GNPY_STAGES, "O", key)
                                                          : gntr_program_for(key);
     bool is_taken = false;
-    if (!program || !gntr_check_unchanged(trace) || !launch(now, program, &is_taken)) {
+    if (!program || !launch(now, program, &is_taken)) {
         trace->session.can_replay = false; // an observer may be shown the segment twice
     }
     const bool ok = is_taken && start_afresh(now, key);
@@ -140,6 +143,7 @@ bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last) {
     if (!gntr_check_can_run(trace)) {
         return false;
     }
+    gntr_sweep(trace);
     segment now = {.trace = trace,
                    .needed = needed,
                    .is_last = is_last,
@@ -176,8 +180,9 @@ bool gntr_write_back(gntr_trace *trace, gntr_store *store) {
 // One array that is lost with its GPU does not keep the others back.
 static bool bring_home(gntr_trace *trace) {
     gnpy_exception first = {NULL, NULL, NULL};
-    for (Py_ssize_t i = 0; trace->session.homes && i < PyList_GET_SIZE(trace->session.homes); i++) {
-        if (!gntr_write_back(trace, (gntr_store *)PyList_GET_ITEM(trace->session.homes, i))) {
+    for (int i = 0; i < trace->session.aliases.count; i++) {
+        gntr_store *store = gntr_home_at(trace, i);
+        if (store && !gntr_write_back(trace, store)) {
             const bool is_failure = PyErr_ExceptionMatches(PyExc_Exception);
             gnpy_take_up(first);
             if (!is_failure) {

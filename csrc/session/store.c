@@ -4,10 +4,14 @@
 #include "python/copy.h"
 #include "python/device_array.h"
 #include "python/dtype.h"
+#include "python/hooks.h"
+#include "session/frame.h"
 
 #include <structmember.h>
 
 enum {
+    MOST_WRITTEN_VIEWS = 4096,
+    MOST_DOWNLOADS = 8,
     MOST_SPREAD =
         4 // an array with gaps is uploaded whole only if it spans this many times its size
 };
@@ -22,7 +26,6 @@ static int64_t counted_bytes(const gntr_store *store) {
 static void set_copy(gntr_store *store, gntr_side side, PyObject *array) {
     if (side == GNTR_HOST && array != store->copy[side]) {
         Py_CLEAR(store->window);
-        store->is_watched = false;
     }
     gntr_gpu_bytes -= counted_bytes(store);
     Py_XSETREF(store->copy[side], Py_XNewRef(array));
@@ -64,10 +67,33 @@ PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view,
                       is_writable && PyArray_ISWRITEABLE(array));
 }
 
-static bool is_packed(const gn_view *view) {
+PyObject *gntr_ndarray_over(PyObject *base, const gn_view *view, bool is_writable) {
+    PyArray_Descr *dtype = gnpy_descriptor(view->dtype);
+    if (view->swapped) {
+        Py_SETREF(dtype, PyArray_DescrNewByteorder(dtype, NPY_SWAP));
+    }
+    return dtype ? ndarray_at(base, view->data, view, dtype, is_writable) : NULL;
+}
+
+bool gntr_is_packed(const gn_view *view) {
     gn_axis_order order;
     gn_own_order(view, &order);
     return gn_view_is_packed(view, &order);
+}
+
+bool gntr_is_fixed(PyObject *array) {
+    while (array && PyArray_Check(array)) {
+        array = PyArray_BASE((PyArrayObject *)array);
+    }
+    Py_buffer buffer;
+    if (!array || !PyObject_CheckBuffer(array) ||
+        PyObject_GetBuffer(array, &buffer, PyBUF_FULL_RO) < 0) {
+        PyErr_Clear();
+        return false;
+    }
+    const bool is_fixed = buffer.readonly && !PyMemoryView_Check(array);
+    PyBuffer_Release(&buffer);
+    return is_fixed;
 }
 
 gntr_store *gntr_store_of(PyObject *array, bool is_callers) {
@@ -79,8 +105,7 @@ gntr_store *gntr_store_of(PyObject *array, bool is_callers) {
         return NULL;
     }
     PyObject *own = described.device == GN_CPU
-                        ? ndarray_at(array, view->data, view, gnpy_descriptor(view->dtype),
-                                     !((gnpy_device_array *)array)->read_only)
+                        ? gntr_ndarray_over(array, view, !((gnpy_device_array *)array)->read_only)
                         : Py_NewRef(array);
     if (!own) {
         Py_DECREF(self);
@@ -88,12 +113,54 @@ gntr_store *gntr_store_of(PyObject *array, bool is_callers) {
     }
     gn_view_copy(&self->layout, view);
     gn_view_copy(&self->frame, view);
-    self->has_gaps = !is_packed(view);
+    self->has_gaps = !gntr_is_packed(view);
     self->home = is_callers ? Py_NewRef(own) : NULL;
     self->given = is_callers ? Py_NewRef(array) : NULL;
     set_copy(self, view->on_gpu ? GNTR_GPU : GNTR_HOST, own);
     Py_DECREF(own);
     return self;
+}
+
+int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view) {
+    if (store->is_repacked) {
+        gn_axis_order order;
+        gn_own_order(&store->layout, &order);
+        gntr_repack(&store->layout, &order, &offset, view);
+    }
+    return offset;
+}
+
+static bool is_all_of(const gn_view *frame, int64_t offset, const gn_view *view) {
+    const size_t bytes = view->rank * sizeof *view->shape;
+    return offset == 0 && view->rank == frame->rank &&
+           memcmp(view->shape, frame->shape, bytes) == 0 &&
+           memcmp(view->stride, frame->stride, bytes) == 0;
+}
+
+PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
+                       const gn_view *given, bool is_writable) {
+    gn_view view;
+    gn_view_copy(&view, given);
+    offset = gntr_in_frame(store, offset, &view);
+    if (!gn_extent_holds(gn_view_extent(&store->frame),
+                         gn_extent_of(offset, view.dtype, view.rank, view.shape, view.stride))) {
+        return PyErr_Format(PyExc_ValueError, "a view would reach outside its array");
+    }
+    const bool is_host = PyArray_Check(array);
+    const bool was_writable = is_host ? PyArray_ISWRITEABLE((PyArrayObject *)array)
+                                      : !((gnpy_device_array *)array)->read_only;
+    if (is_all_of(&store->frame, offset, &view) && (is_writable || !was_writable)) {
+        return Py_NewRef(array);
+    }
+    if (is_host) {
+        return gntr_ndarray_view(array, offset, &view, is_writable);
+    }
+    PyObject *made = gnpy_device_array_view((gnpy_device_array *)array, offset, view.rank,
+                                            view.shape, view.stride);
+    if (made) {
+        ((gnpy_device_array *)made)->read_only |= !is_writable;
+    }
+    return made;
 }
 
 // A view's elements with all that lies between them, as one axis. Returns its offset.
@@ -106,7 +173,7 @@ static int64_t find_hull(const gn_view *view, gn_view *hull) {
     return extent.begin;
 }
 
-static PyObject *view_of(PyObject *array, int64_t offset, const gn_view *view) {
+PyObject *gntr_array_view(PyObject *array, int64_t offset, const gn_view *view) {
     return PyArray_Check(array) ? gntr_ndarray_view(array, offset, view, true)
                                 : gnpy_device_array_view((gnpy_device_array *)array, offset,
                                                          view->rank, view->shape, view->stride);
@@ -131,14 +198,14 @@ static PyObject *copy_with_gaps(PyObject *array, int device) {
     if (!gnpy_array_describe(&described)) {
         return NULL;
     }
-    if (is_packed(&described.view)) {
+    if (gntr_is_packed(&described.view)) {
         return copy_to(array, device);
     }
     gn_view hull;
     const int64_t offset = find_hull(&described.view, &hull);
-    PyObject *flat = view_of(array, offset, &hull);
+    PyObject *flat = gntr_array_view(array, offset, &hull);
     PyObject *copy = flat ? copy_to(flat, device) : NULL;
-    PyObject *made = copy ? view_of(copy, -offset, &described.view) : NULL;
+    PyObject *made = copy ? gntr_array_view(copy, -offset, &described.view) : NULL;
     Py_XDECREF(copy);
     Py_XDECREF(flat);
     return made;
@@ -182,7 +249,6 @@ bool gntr_store_own(gntr_store *store, gntr_side side) {
     PyObject *own = store->is_borrowed ? copy_with_gaps(copy, device_of(copy)) : Py_NewRef(copy);
     if (own) {
         gntr_store_hold(store, side, own);
-        store->is_watched = false;
         Py_DECREF(own);
     }
     return own != NULL;
@@ -194,6 +260,43 @@ bool gntr_store_drop(gntr_store *store, gntr_side side) {
         set_copy(store, side, NULL);
     }
     return has_other;
+}
+
+void gntr_store_give(gntr_store *store, gntr_side side) {
+    gntr_gpu_bytes -= counted_bytes(store);
+    store->home = Py_NewRef(store->copy[side]);
+    gntr_gpu_bytes += counted_bytes(store);
+    store->frame.on_gpu = side == GNTR_GPU;
+    store->frame.data = side == GNTR_HOST ? PyArray_BYTES((PyArrayObject *)store->home)
+                                          : ((gnpy_device_array *)store->home)->view.data;
+    if (!store->has_gaps) {
+        gn_view_copy(&store->layout, &store->frame);
+    }
+    store->is_written = false;
+}
+
+static void forget_writes(gntr_store *store) {
+    gntr_table_clear(&store->written);
+    store->written_bytes = 0;
+    if (store->before != Py_None) {
+        Py_CLEAR(store->before);
+    }
+}
+
+bool gntr_store_isolate(gntr_store *store) {
+    PyObject *own = copy_with_gaps(store->home, GN_CPU);
+    store->before = own ? PyArray_NewCopy((PyArrayObject *)own, NPY_KEEPORDER) : NULL;
+    if (store->before) {
+        gntr_store_hold(store, GNTR_HOST, own);
+    }
+    Py_XDECREF(own);
+    return store->before != NULL;
+}
+
+void gntr_store_keep(gntr_store *store) {
+    Py_CLEAR(store->home);
+    Py_CLEAR(store->given);
+    forget_writes(store);
 }
 
 bool gntr_store_is_private(const gntr_store *store, gntr_side side) {
@@ -225,25 +328,82 @@ gntr_store *gntr_store_twin(gntr_store *store) {
     return twin;
 }
 
+// Past these, copying all of it costs less, and it has probably all been written.
+static bool is_all_written(const gntr_store *store) {
+    return store->written.records > MOST_WRITTEN_VIEWS ||
+           store->written_bytes / MOST_SPREAD > gn_view_bytes(&store->layout);
+}
+
+bool gntr_store_note_write(gntr_store *store, int64_t offset, const gn_view *view) {
+    if (!view) {
+        store->written_bytes = INT64_MAX;
+    }
+    if (!view || is_all_written(store)) {
+        return true;
+    }
+    int64_t words[2 + 2 * GN_MAX_RANK];
+    words[0] = view->rank;
+    words[1] = offset;
+    memcpy(words + 2, view->shape, view->rank * sizeof *words);
+    memcpy(words + 2 + view->rank, view->stride, view->rank * sizeof *words);
+    const int64_t known = store->written.records;
+    if (gntr_intern(&store->written, words, 2 + 2 * view->rank) < 0) {
+        return false;
+    }
+    store->written_bytes += store->written.records > known ? gn_view_bytes(view) : 0;
+    return true;
+}
+
+bool gntr_store_is_partly_written(const gntr_store *store) {
+    return store->written.records && !is_all_written(store);
+}
+
+static bool copy_into(PyObject *target, PyObject *source) {
+    return PyArray_Check(target) && PyArray_Check(source)
+               ? PyArray_CopyInto((PyArrayObject *)target, (PyArrayObject *)source) == 0
+               : gnpy_went_well(gnpy_copy_into(target, source, "write back"));
+}
+
+// Another thread or process may be writing the rest.
+static bool copy_written(const gntr_store *store, PyObject *given) {
+    const bool is_in_one_piece = !PyArray_Check(given) && store->written.records > MOST_DOWNLOADS;
+    PyObject *source = is_in_one_piece ? copy_with_gaps(given, GN_CPU) : Py_NewRef(given);
+    bool ok = source != NULL;
+    gn_view view;
+    view.dtype = store->layout.dtype;
+    for (int64_t at = 0; ok && at < store->written.used; at += 2 + 2 * view.rank) {
+        const int64_t *words = store->written.words + at;
+        view.rank = (int)words[0];
+        memcpy(view.shape, words + 2, view.rank * sizeof *words);
+        memcpy(view.stride, words + 2 + view.rank, view.rank * sizeof *words);
+        PyObject *target = gntr_array_view(store->home, words[1], &view);
+        const int64_t offset = gntr_in_frame(store, words[1], &view);
+        PyObject *part = target ? gntr_array_view(source, offset, &view) : NULL;
+        ok = part && copy_into(target, part);
+        Py_XDECREF(part);
+        Py_XDECREF(target);
+    }
+    Py_XDECREF(source);
+    return ok;
+}
+
 bool gntr_store_write_back(gntr_store *store) {
     PyObject *home = store->home;
-    if (!home || home == store->copy[GNTR_HOST] || home == store->copy[GNTR_GPU]) {
+    if (!home || gntr_is_home_current(store)) {
+        forget_writes(store);
         return true;
     }
     const gntr_side side = PyArray_Check(home) ? GNTR_HOST : GNTR_GPU;
     const gntr_side other = side == GNTR_HOST ? GNTR_GPU : GNTR_HOST;
     PyObject *source = store->copy[side] ? store->copy[side] : store->copy[other];
-    if (PyArray_Check(home) && PyArray_Check(source)) {
-        if (PyArray_CopyInto((PyArrayObject *)home, (PyArrayObject *)source) < 0) {
-            return false;
-        }
-    } else {
-        PyObject *done = gnpy_copy_into(home, source, "write back");
-        if (!done) {
-            return false;
-        }
-        Py_DECREF(done);
+    const bool is_partial = side == GNTR_HOST && gntr_store_is_partly_written(store);
+    const bool is_isolated = store->before && store->before != Py_None;
+    if (is_isolated ? !gnpy_went_well(
+                          gnpy_call_hook(GNPY_COPY_CHANGES, "(OOO)", home, source, store->before))
+                    : !(is_partial ? copy_written(store, source) : copy_into(home, source))) {
+        return false;
     }
+    forget_writes(store);
     set_copy(store, side, home);
     if (store->is_repacked) {
         set_copy(store, other, NULL);
@@ -256,9 +416,6 @@ bool gntr_store_write_back(gntr_store *store) {
 // NumPy makes a view refer to the first array whose own base is no array. So with a tuple for its
 // base, the window counts every view of it in its references.
 PyObject *gntr_store_window(gntr_store *store) {
-    if (store->home && PyArray_Check(store->home) && !gntr_store_write_back(store)) {
-        return NULL;
-    }
     PyArrayObject *host = (PyArrayObject *)gntr_store_fetch(store, GN_CPU);
     PyObject *holder = host && !store->window ? PyTuple_Pack(1, host) : NULL;
     if (holder) {
@@ -283,6 +440,8 @@ static void deallocate(PyObject *object) {
     gntr_store_hold(self, GNTR_HOST, NULL);
     Py_XDECREF(self->home);
     Py_XDECREF(self->given);
+    Py_XDECREF(self->before);
+    gntr_table_free(&self->written);
     Py_TYPE(object)->tp_free(object);
 }
 

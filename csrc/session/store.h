@@ -2,7 +2,7 @@
 // GPU or on both, and the caller's own array may be behind.
 #pragma once
 
-#include "python/api.h"
+#include "record/table.h"
 
 #include "core/call.h"
 #include "core/layout.h"
@@ -17,17 +17,24 @@ typedef struct {
     PyObject *copy[2]; // on each side, an array that is up to date; or NULL
     PyObject *home;    // the caller's array, which must hold the numbers in the end; or NULL
     PyObject *given;   // the same as the caller knows it, which may be a DeviceArray on the CPU
-    PyObject *window;  // an ndarray over the host's copy, which all that is lent refers to
+    // If the host's copy cannot be its home, an ndarray over it, which all that is lent refers to.
+    PyObject *window;
     PyObject *weak_references;
 
     int64_t segment; // in which it is the trace's array with the number `source`
     int source;
     int awaited;     // segments that write it and have been put off
     int64_t version; // counts the times that the host may have written it
-    int64_t fingerprint;
+    // The views that are written and that its home may lack: their rank, offset, shape and strides.
+    // With none, all of it goes back.
+    gntr_table written;
+    int64_t written_bytes;
+    // What its home held before a write by a mask or by indices, if others may be writing the rest;
+    // None if they cannot be; or NULL. Only the elements that differ from it go back.
+    PyObject *before;
 
     bool is_read;     // by that segment
-    bool is_watched;  // so the fingerprint holds
+    bool is_fixed;    // its home is read-only memory, such as a file that was mapped for reading
     bool is_written;  // or may have been
     bool is_pinned;   // it overlaps another, so every write goes straight to its home
     bool is_exposed;  // its address has been given away
@@ -47,10 +54,25 @@ gntr_store *gntr_store_new(void);
 // Of an ndarray or a DeviceArray.
 gntr_store *gntr_store_of(PyObject *array, bool is_callers);
 
-// Whether code other than ours may be holding its memory.
+// Whether code other than ours may be holding its window.
 static inline bool gntr_is_lent(const gntr_store *store) {
-    return store->is_exposed || (store->window && Py_REFCNT(store->window) > 1);
+    return store->window && (store->is_exposed || Py_REFCNT(store->window) > 1);
 }
+
+static inline bool gntr_has_host_home(const gntr_store *store) {
+    return store->home && PyArray_Check(store->home);
+}
+
+static inline bool gntr_is_home_current(const gntr_store *store) {
+    return store->home == store->copy[GNTR_HOST] || store->home == store->copy[GNTR_GPU];
+}
+
+bool gntr_is_packed(const gn_view *view);
+// Whether nothing can change the ndarray's memory.
+bool gntr_is_fixed(PyObject *array);
+// Makes its copy on that side its home, which other code may then hold; and takes that back.
+void gntr_store_give(gntr_store *store, gntr_side side);
+void gntr_store_keep(gntr_store *store);
 
 // Makes `array` its only copy.
 void gntr_store_hold(gntr_store *store, gntr_side side, PyObject *array);
@@ -70,13 +92,29 @@ gntr_side gntr_store_safest_side(const gntr_store *store);
 // A store with the same numbers for good. Both may share an array that neither then writes.
 gntr_store *gntr_store_twin(gntr_store *store);
 
+// For a store with a home. A view of NULL is all of it.
+// Sets `before`, and takes a copy to work on. Its home must be current.
+bool gntr_store_isolate(gntr_store *store);
+bool gntr_store_note_write(gntr_store *store, int64_t offset, const gn_view *view);
+bool gntr_store_is_partly_written(const gntr_store *store);
 // Brings its home up to date.
 bool gntr_store_write_back(gntr_store *store);
-// Borrowed. The host's copy is then the home, if that is on the host.
+// Borrowed.
 PyObject *gntr_store_window(gntr_store *store);
 
 // An ndarray with the view's shape and strides, `offset` bytes into an ndarray that it keeps alive.
 PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view, bool is_writable);
+
+// One at the view's own address, in memory that `base` keeps alive.
+PyObject *gntr_ndarray_over(PyObject *base, const gn_view *view, bool is_writable);
+// As gntr_ndarray_view, for an ndarray or a DeviceArray.
+PyObject *gntr_array_view(PyObject *array, int64_t offset, const gn_view *view);
+
+// Turns the view into what it is in the store's copies, and returns its offset there.
+int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view);
+// A view, given in its values' terms, of one of a store's copies.
+PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
+                       const gn_view *given, bool is_writable);
 
 // That stores hold on GPUs, apart from their homes.
 extern int64_t gntr_gpu_bytes;

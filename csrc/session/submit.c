@@ -163,9 +163,8 @@ bool gntr_is_only(const gntr_trace *trace, PyObject *const *results, int count) 
     for (int i = 0; is && i < count; i++) {
         gntr_value *value = (gntr_value *)results[i];
         is = gntr_is_value(results[i]) && value->trace == trace;
-        // An array that the function made needs no copy, and may be known under other names.
-        const gntr_store *store = is ? gntr_root_of(value)->memory.store : NULL;
-        is &= !store || store->home || store->is_borrowed || trace->session.captured;
+        // An array that is there already needs no copy, and may be known under other names.
+        is = is && gntr_root_of(value)->memory.node >= 0;
     }
     for (const gntr_value *root = trace->session.pending; is && root; root = root->memory.next) {
         is = is_only_returned(root, results, count);

@@ -1,12 +1,12 @@
 #include "session/trace.h"
 
 #include "python/device_array.h"
-#include "session/fingerprint.h"
 
 enum {
     MOST_NODES_AT_ONCE = 50000
 };
 
+_Thread_local gntr_trace *gntr_innermost;
 static PyTypeObject *trace_type;
 static PyObject *active; // a context variable
 
@@ -44,7 +44,7 @@ gntr_trace *gntr_current(void) {
     PyContextVar_Get(active, NULL, &found);
     Py_XDECREF(found);
     gntr_trace *trace = found == Py_None ? NULL : (gntr_trace *)found;
-    return trace && trace->session.token ? trace : NULL;
+    return trace && trace->session.token && !trace->session.is_handing ? trace : NULL;
 }
 
 bool gntr_open(gntr_trace *trace) {
@@ -58,7 +58,11 @@ bool gntr_open(gntr_trace *trace) {
     session->thread = PyThreadState_Get();
     session->context = session->thread->context;
     session->opener = gntr_has_segments(trace) ? (uintptr_t)PyEval_GetFrame() : 0;
-    gnpy_open_traces += session->token && trace->mode != GNTR_EAGER;
+    if (session->token) {
+        gnpy_open_traces += trace->mode != GNTR_EAGER;
+        session->outer_on_thread = gntr_innermost;
+        gntr_innermost = trace;
+    }
     return session->token != NULL;
 }
 
@@ -69,6 +73,12 @@ bool gntr_close(gntr_trace *trace) {
         return false;
     }
     const bool ok = PyContextVar_Reset(active, session->token) == 0;
+    // Greenlets share a thread, and need not close their traces in turn.
+    void **link = (void **)&gntr_innermost;
+    while (*link && *link != trace) {
+        link = &((gntr_trace *)*link)->session.outer_on_thread;
+    }
+    *link = *link ? session->outer_on_thread : NULL;
     Py_CLEAR(session->token);
     Py_CLEAR(session->outer);
     gnpy_open_traces -= trace->mode != GNTR_EAGER;
@@ -101,7 +111,6 @@ int64_t gntr_record_input(gntr_trace *trace, gntr_store *store, int64_t offset,
     if (!gntr_enlist(trace, store)) {
         return -1;
     }
-    gntr_watch(store);
     store->is_read = true;
     return gntr_record_array(&trace->record, store->source,
                              store->has_gaps && gn_view_repeats(&store->frame), offset, view);

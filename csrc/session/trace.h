@@ -9,7 +9,7 @@
 // What a trace is for. It never changes. The first two must run as one program.
 typedef enum {
     GNTR_EAGER,   // one step, which runs before any of the user's code can change an array
-    GNTR_FORMULA, // an integrand, or a function of Dask's or labelled arrays
+    GNTR_FORMULA, // an integrand, or a function of Dask's arrays
     GNTR_STEP,    // one step on DeviceArrays that needs numbers on its way
     GNTR_CALL,    // a fused function
     GNTR_EXPLAIN, // the same, but nothing of the caller's is written
@@ -60,26 +60,57 @@ typedef struct {
     double seconds;
 } gntr_queue;
 
+// A real array that other code may hold, and the value that stands for it. aliases.c keeps these.
+typedef struct {
+    PyObject *array;
+    struct gntr_value *value;
+    const char *begin;
+    const char *end;
+} gntr_alias;
+
+typedef struct {
+    gntr_alias *each;
+    int count;
+    int capacity;
+    int64_t new_bytes; // since the last sweep
+} gntr_aliases;
+
+// Which steps on real arrays of at most GNTR_SMALL elements are left to NumPy.
+typedef enum {
+    GNTR_NO_SMALL_STEP,
+    GNTR_EXACT_SMALL_STEPS, // those whose bits do not depend on an order of additions
+    GNTR_ALL_SMALL_STEPS,
+} gntr_small_steps;
+
 // All that outlasts a segment.
 typedef struct {
     // Its arrays.
-    int64_t segment;            // counts them
-    PyObject *stores;           // a list with one for each of the record's arrays; NULL if eager
-    PyObject *homes;            // a list of the stores of the caller's arrays; or NULL
+    int64_t segment;  // counts them
+    PyObject *stores; // a list with one for each of the record's arrays; NULL if eager
+    gntr_aliases aliases;
+    PyObject *snapshots;      // a dict of the values that gntr_value_of_snapshot shares; or NULL
+    PyObject *escapes;        // a dict, as escapes.h describes; or NULL
+    int64_t sweep_escapes_at; // their number
+    PyObject *borrowed; // a dict from the id of another library's array to it and ours; or NULL
+    PyObject *copies;   // a list of converted functions, which convert/callees.c keeps; or NULL
+    struct gntr_value *alive;   // all its values, the newest first
     struct gntr_value *pending; // the roots whose memory is a node, the newest first
     int64_t most_bytes;         // of an array that it was given
     int64_t fetched;            // bytes that were copied from a GPU to be lent
 
     // What the function has done, or may do.
-    bool may_write;       // as its code shows
-    bool has_left_values; // where the caller can reach them
-    bool is_plain;        // so far it can still run as one program that writes only to new arrays
-    bool can_replay;      // it has not looked at a number that a replay would change
+    bool is_converted; // so all that it does to memory comes by way of csrc/convert/
+    bool may_write;    // as its source shows
+    gntr_small_steps small_steps;
+    int64_t middling_steps; // that NumPy has taken on arrays which are not quite small
+    bool is_plain;          // so far it can still run as one program that writes only to new arrays
+    bool can_replay;        // it has not looked at a number that a replay would change
     gntr_rounds rounds;
 
     // Steps that are handed over.
     bool is_strict;
-    bool is_handing; // a library is working on real arrays
+    bool is_reported; // each step of other code is, and not only one that takes arrays off a GPU
+    bool is_handing;  // other code is running, and sees no trace
 
     // Where it runs.
     PyObject *device; // the argument
@@ -102,16 +133,14 @@ typedef struct {
     PyObject *outer;
     const PyThreadState *thread;
     const PyObject *context;
+    void *outer_on_thread;
     uintptr_t opener; // the frame that opened it, if it has segments
 
     // Python's; each may be NULL. gpunum/_core.pyi describes them.
-    PyObject *captured;
     PyObject *symbols;
     PyObject *handovers;
     PyObject *observer;
     PyObject *bar;
-    PyObject *left_behind;
-    PyObject *undo;
 } gntr_session;
 
 typedef struct {
@@ -126,6 +155,10 @@ static inline bool gntr_has_segments(const gntr_trace *trace) {
     return trace->mode >= GNTR_STEP;
 }
 
+static inline bool gntr_has_escapes(const gntr_session *session) {
+    return session->escapes && PyDict_GET_SIZE(session->escapes) > 0;
+}
+
 bool gntr_prepare_tracing(PyTypeObject *type);
 gntr_trace *gntr_trace_new(PyObject *name, gntr_mode mode);
 
@@ -133,6 +166,24 @@ bool gntr_open(gntr_trace *trace);
 bool gntr_close(gntr_trace *trace);
 // Borrowed: the one that this thread is recording; or NULL.
 gntr_trace *gntr_current(void);
+// The same if that is a converted call's, which converted code must ask all the time.
+extern _Thread_local gntr_trace *gntr_innermost;
+static inline gntr_trace *gntr_converted(void) {
+    gntr_trace *trace = gntr_innermost;
+    return trace && trace->session.is_converted && !trace->session.is_handing &&
+                   !trace->session.is_busy
+               ? trace
+               : NULL;
+}
+
+// Whether code that we cannot see may read or write the store's memory between any two steps. Then
+// each read takes a snapshot, and each write happens at once.
+static inline bool gntr_is_open_to_others(const gntr_trace *trace, const gntr_store *store) {
+    const bool is_unseen = trace->mode == GNTR_CALL && !trace->session.is_converted;
+    return gntr_is_lent(store) ||
+           (is_unseen && store->home && store->given == store->home && !store->is_fixed &&
+            !store->is_symbolic && PyArray_Check(store->home));
+}
 
 // Makes the store one of this segment's arrays, unless it is already.
 bool gntr_enlist(gntr_trace *trace, gntr_store *store);

@@ -7,6 +7,13 @@
 #include "record/number.h"
 #include "session/frame.h"
 
+enum {
+    MOST_SNAPSHOTS = 256,
+    FEW_BYTES = 1 << 16
+};
+
+PyTypeObject *gntr_deferred_type;
+
 void *gntr_raise_escaped(void) {
     PyErr_SetString(
         PyExc_TypeError,
@@ -53,6 +60,12 @@ static gntr_value *create(gntr_trace *trace, gn_dtype dtype, int rank, const int
     gntr_value *self = type ? allocate(type) : NULL;
     if (self) {
         self->trace = (gntr_trace *)Py_NewRef(trace);
+        self->older = trace->session.alive;
+        self->link = &trace->session.alive;
+        if (self->older) {
+            self->older->link = &self->older;
+        }
+        trace->session.alive = self;
         self->node = -1;
         self->memory.node = -1;
         self->view.dtype = dtype;
@@ -78,6 +91,13 @@ void gntr_hold(gntr_value *root, int64_t node, const gn_axis_order *order) {
             memory->next->memory.link = &memory->next;
         }
         trace->session.pending = root;
+    }
+}
+
+void gntr_unlink(gntr_value *value) {
+    *value->link = value->older;
+    if (value->older) {
+        value->older->link = value->link;
     }
 }
 
@@ -145,6 +165,7 @@ static bool give_store(gntr_value *self, const gnpy_array *array, gntr_origin or
     trace->session.last_device = array->device >= 0 ? array->device : trace->session.last_device;
     store->is_borrowed = origin != GNTR_OWNED && trace->mode == GNTR_EXPLAIN;
     store->is_pinned = origin == GNTR_SHARED && is_callers;
+    store->is_fixed = is_callers && !trace->session.is_converted && gntr_is_fixed(array->object);
     gn_own_order(&array->view, &self->memory.order);
     self->memory.refuses_writes = !gntr_has_segments(trace);
     self->is_read_only = array->device == GN_AUTO
@@ -176,6 +197,58 @@ gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin 
         Py_CLEAR(self);
     }
     return self;
+}
+
+// A large array is known by its address, and then compared.
+static PyObject *snapshot_key(PyArrayObject *array, bool is_few) {
+    const size_t axes = PyArray_NDIM(array) * sizeof(npy_intp);
+    const int64_t head[] = {PyArray_TYPE(array), PyArray_ISBYTESWAPPED(array), PyArray_NDIM(array),
+                            is_few ? 0 : (intptr_t)PyArray_DATA(array)};
+    const size_t bytes = is_few ? PyArray_NBYTES(array) : 0;
+    PyObject *key = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(sizeof head + 2 * axes + bytes));
+    if (key) {
+        char *next = mempcpy(PyBytes_AS_STRING(key), head, sizeof head);
+        if (axes) {
+            next = mempcpy(mempcpy(next, PyArray_DIMS(array), axes), PyArray_STRIDES(array), axes);
+        }
+        memcpy(next, PyArray_DATA(array), bytes);
+    }
+    return key;
+}
+
+static bool holds_the_same(gntr_value *snapshot, PyArrayObject *array, bool is_few) {
+    const gntr_store *store = snapshot->memory.store;
+    PyArrayObject *copy = (PyArrayObject *)store->copy[GNTR_HOST];
+    return copy && !store->is_written &&
+           (is_few || memcmp(PyArray_DATA(copy), PyArray_DATA(array), PyArray_NBYTES(array)) == 0);
+}
+
+gntr_value *gntr_value_of_snapshot(gntr_trace *trace, PyObject *given) {
+    PyObject **snapshots = &trace->session.snapshots;
+    if (!*snapshots || PyDict_GET_SIZE(*snapshots) > MOST_SNAPSHOTS) {
+        Py_XSETREF(*snapshots, PyDict_New());
+    }
+    const bool has_gaps = !PyArray_ISONESEGMENT((PyArrayObject *)given);
+    PyArrayObject *array =
+        (PyArrayObject *)(has_gaps ? PyArray_NewCopy((PyArrayObject *)given, NPY_KEEPORDER)
+                                   : Py_NewRef(given));
+    const bool is_few = array && PyArray_NBYTES(array) <= FEW_BYTES;
+    PyObject *key =
+        array && *snapshots ? snapshot_key(is_few ? array : (PyArrayObject *)given, is_few) : NULL;
+    gntr_value *value = key ? (gntr_value *)PyDict_GetItem(*snapshots, key) : NULL;
+    if (value && holds_the_same(value, array, is_few)) {
+        Py_INCREF(value);
+    } else if (key) {
+        PyObject *copy = has_gaps ? Py_NewRef(array) : PyArray_NewCopy(array, NPY_KEEPORDER);
+        value = copy ? gntr_value_of_array(trace, copy, GNTR_OWNED) : NULL;
+        Py_XDECREF(copy);
+        if (value && PyDict_SetItem(*snapshots, key, (PyObject *)value) < 0) {
+            Py_CLEAR(value);
+        }
+    }
+    Py_XDECREF(key);
+    Py_XDECREF(array);
+    return value;
 }
 
 // A value that is only ever reduced may be larger than any memory, and offsets in it would
@@ -268,11 +341,11 @@ int64_t gntr_whole_node(gntr_value *root) {
 // Code that holds the memory may write to it at any time, so its numbers are copied now.
 static int64_t record_snapshot(gntr_trace *trace, const gntr_store *store, int64_t offset,
                                const gn_view *view) {
-    PyObject *copy = gntr_snapshot(store, offset, view);
-    gntr_value *value = copy ? gntr_value_of_array(trace, copy, GNTR_OWNED) : NULL;
+    PyObject *part = gntr_view_in(store->copy[GNTR_HOST], store, offset, view, false);
+    gntr_value *value = part ? gntr_value_of_snapshot(trace, part) : NULL;
     const int64_t node = value ? gntr_node_of(value) : -1;
     Py_XDECREF(value);
-    Py_XDECREF(copy);
+    Py_XDECREF(part);
     return node;
 }
 
@@ -312,7 +385,7 @@ static int64_t record_view(gntr_value *root, int64_t offset, const gn_view *view
         return gntr_record_array(&trace->record, memory->source, gn_view_repeats(&root->view),
                                  offset, view);
     }
-    if (store && gntr_is_lent(store)) {
+    if (store && gntr_is_open_to_others(trace, store)) {
         return record_snapshot(trace, store, offset, view);
     }
     gn_view packed;
@@ -350,12 +423,12 @@ static int64_t record_in(gntr_value *value, int64_t offset, const gn_view *view,
 int64_t gntr_node_of(gntr_value *value) {
     gntr_value *root = gntr_root_of(value);
     const gntr_memory *memory = &root->memory;
+    const bool is_open = memory->store && gntr_is_open_to_others(value->trace, memory->store);
     if (value->node < 0 || value->version != memory->version ||
-        value->segment != value->trace->session.segment ||
-        (memory->store && gntr_is_lent(memory->store))) {
+        value->segment != value->trace->session.segment || is_open) {
         value->node = record_in(value, value->offset, &value->view, value->moves);
         // What is lent may have changed by the time that it comes back.
-        value->version = memory->store && gntr_is_lent(memory->store) ? -1 : memory->version;
+        value->version = is_open ? -1 : memory->version;
         value->segment = value->trace->session.segment;
     }
     return value->node;
@@ -391,6 +464,7 @@ bool gntr_parse_order(PyObject *given, int rank, gn_axis_order *order) {
 
 int64_t gntr_version_of(gntr_value *value) {
     const gntr_memory *memory = &gntr_root_of(value)->memory;
-    const bool is_open = memory->store && (memory->store->is_pinned || gntr_is_lent(memory->store));
+    const bool is_open = memory->store && (memory->store->is_pinned ||
+                                           gntr_is_open_to_others(value->trace, memory->store));
     return is_open ? -1 : memory->version;
 }

@@ -34,8 +34,11 @@ typedef struct gntr_value {
     int64_t node;    // as gntr_node_of last found it; or -1
     int64_t version; // of the memory then
     int64_t segment;
-    PyObject *outcome; // the array that it was returned as; or NULL
-    int position;      // of a parameter
+    PyObject *outcome; // the array that it has become for good; or NULL
+    PyObject *twin; // borrowed from its alias: the real array that other code knows it as; or NULL
+    struct gntr_value *older; // among those that are alive
+    struct gntr_value **link;
+    int position; // of a parameter
     // If it is `z.real` or `z.imag`, its dtype is the part's, but its offset is the whole number's.
     gntr_complex_part part;
     bool is_scalar;
@@ -55,12 +58,21 @@ static inline bool gntr_is_value(PyObject *object) {
     return Py_TYPE(object)->tp_base == &gntr_value_type;
 }
 
+// The base of gpunum._array.selection.Selection, which stands for `x[mask]`.
+extern PyTypeObject *gntr_deferred_type;
+
+static inline bool gntr_is_traced(PyObject *object) {
+    return gntr_is_value(object) || Py_TYPE(object)->tp_base == gntr_deferred_type;
+}
+
 #ifdef GN_SANITIZED
 #define GNTR_SPARE_VALUES 0 // so that a use after free shows
 #else
 #define GNTR_SPARE_VALUES 32
 #endif
 
+// Takes it off the list of those that are alive.
+void gntr_unlink(gntr_value *value);
 // In place of tp_free.
 void gntr_value_free(gntr_value *value);
 
@@ -86,6 +98,9 @@ typedef enum {
 
 // Of an ndarray or a DeviceArray. The caller's come by way of gntr_add_array, unless it is eager.
 gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin origin);
+// For reading an ndarray that may change before the segment runs: a value for a copy, which equal
+// arrays share.
+gntr_value *gntr_value_of_snapshot(gntr_trace *trace, PyObject *array);
 // It starts `offset` bytes further on. Raises ValueError if it leaves the memory.
 gntr_value *gntr_value_view(gntr_value *value, int64_t offset, const gn_view *layout);
 // The view of a part of complex numbers; or, for such a view, that of the whole numbers.

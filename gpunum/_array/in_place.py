@@ -8,7 +8,6 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gpunum import _core
 from gpunum._core import Value
 from gpunum._interop.handover import give_out
 from gpunum._numpy import views
@@ -25,19 +24,14 @@ def _owns_data(a: Value) -> bool:
     return is_root and (not isinstance(given, np.ndarray) or given.flags.owndata)
 
 
-def _callers_array(a: Value) -> Any:
-    """That which the value stands for as a whole, and which gets the change after the call."""
-    given = a._store.given if a._store and a._base is None else None
-    if a._refuses_writes or isinstance(given, _core.DeviceStorage):
+def _check_is_own(a: Value) -> None:
+    """Converted code changes the real array instead, if there is one."""
+    if a._refuses_writes or a._twin is not None:
         raise unsupported("a change to an argument's shape or flags", "Change a view of it.")
-    if given is not None and a._trace.left_behind is None:
-        raise unsupported("a change to an argument's shape or flags, in a library's code,")
-    a._trace.can_replay &= given is None  # a replay would not change it
-    return given
 
 
 def set_shape(a: Value, shape: object) -> None:
-    _callers_array(a)
+    _check_is_own(a)
     view = views.reshape(a, shape)
     if a._is_scalar or view._base is not (a if a._base is None else a._base):
         raise AttributeError(
@@ -48,7 +42,7 @@ def set_shape(a: Value, shape: object) -> None:
 
 
 def resize(a: Value, *shape: Any, refcheck: bool = True) -> None:
-    given = _callers_array(a)
+    _check_is_own(a)
     if not views.is_packed(a, "C") and not views.is_packed(a, "F"):
         raise ValueError("resize only works on single-segment arrays")
     made = np.array(give_out(a, "x.resize", READ), order="A")
@@ -57,7 +51,7 @@ def resize(a: Value, *shape: Any, refcheck: bool = True) -> None:
         a._become(a._view(0, made.shape, made.strides))
     elif not _owns_data(a):
         raise ValueError("cannot resize this array: it does not own its data")
-    elif a._has_views or (refcheck and given is not None):
+    elif a._has_views:
         raise ValueError("cannot resize an array that is referenced by another; use np.resize")
     else:
         a._become(a._trace.array(made, OWNED))
@@ -65,12 +59,9 @@ def resize(a: Value, *shape: Any, refcheck: bool = True) -> None:
 
 
 def set_writeable(a: Value, is_writeable: object) -> None:
-    given = _callers_array(a)
-    if is_writeable and a._is_read_only:
-        if a._base is not None and a._base._is_read_only:
-            raise ValueError("cannot set WRITEABLE flag to True of this array")
-        if given is not None:
-            given.flags.writeable = True
+    _check_is_own(a)
+    if is_writeable and a._is_read_only and a._base is not None and a._base._is_read_only:
+        raise ValueError("cannot set WRITEABLE flag to True of this array")
     a._is_read_only = not is_writeable
 
 

@@ -14,18 +14,26 @@ from numpy.typing import ArrayLike, DTypeLike
 from gpunum._array import in_place, selection
 from gpunum._array.methods import ArrayMethods
 from gpunum._array.selection import Selection
-from gpunum._core import Value, current_trace
+from gpunum._core import C, Trace, Value, current_trace, hooks
 from gpunum._interop import libraries
 from gpunum._interop.handover import give_out, hand_over
 from gpunum._numpy import outs, reductions, ufunc_methods, ufuncs, views, writes
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.registry import RULES, Rule, rule, rule_for
 from gpunum._trace.containers import map_items
-from gpunum._trace.context import lift, materialise, outside, refuse_numbers, unsupported
+from gpunum._trace.context import lift, materialise, outside, real, refuse_numbers, unsupported
 from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import EXPOSE, LEND, READ, STEP
 
+_SCATTERS = (".at", ".putmask", ".put_along_axis")
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
+
+
+def _prepare_scatter(trace: Trace, target: object) -> None:
+    if trace.is_converted and isinstance(
+        value := hooks.traced(trace, target, C.GNCV_TARGET), Value
+    ):
+        value._prepare_scatter()
 
 
 def _attempt(
@@ -39,6 +47,8 @@ def _attempt(
     if not trace.has_segments or (trace.mode == STEP and rule.name not in libraries.LISTED):
         return outs.record(rule, arguments, keywords)
     if trace.step(value.size, 2) and rule.record:
+        if rule.name.endswith(_SCATTERS) or "where" in keywords:
+            _prepare_scatter(trace, rule.target(arguments, keywords))
         try:
             return outs.record(rule, arguments, keywords)
         except Unsupported:
@@ -158,6 +168,8 @@ class Traced(Value, ArrayMethods):
         if self._is_weak:
             return _PYTHON_NUMBERS[self.dtype.kind]
         return self.dtype.type if self._is_scalar else np.ndarray
+
+    _real = real
 
     def _operate(self, ufunc: np.ufunc, *operands: object) -> Any:
         is_count = self._is_scalar and self.dtype.kind in "iu" and ufunc is np.multiply

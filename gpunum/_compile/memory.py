@@ -132,7 +132,7 @@ class Memory:
 
     def _home_of(self, result: ir.Result, writer: Pass, spent: list[int]) -> int:
         """The array that held the value before, if that is free by now."""
-        array = result.overwrites
+        array = None if result.spares_rest else result.overwrites
         if array is not None and (
             array in spent or self._busy_until[array] < self._position[writer]
         ):
@@ -149,7 +149,8 @@ class Memory:
     def _temporary(self, size: int, spent: list[int]) -> int:
         """A loop's state is updated where it lies, which halves what the caches must hold."""
         for number in spent:
-            is_donated = any(x.overwrites == number for x in self._schedule.result_in.values())
+            results = self._schedule.result_in.values()
+            is_donated = any(x.overwrites == number and not x.spares_rest for x in results)
             if is_donated or self._program.buffers[number].role == Role.TEMPORARY:
                 return number
         for number in self._free:

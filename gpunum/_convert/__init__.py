@@ -1,1 +1,1 @@
-"""Makes the arrays that a function can reach by name traced values, for the length of a call."""
+"""Compiles private copies of functions, in which each step goes by way of csrc/convert/."""

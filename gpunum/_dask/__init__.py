@@ -16,7 +16,6 @@ from gpunum._dask import blocks, partials
 from gpunum._dask.translate import Translation, lazy_argument
 from gpunum._ir.nodes import Reduce, supported
 from gpunum._session.recording import record
-from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
 from gpunum._trace.kinds import FORMULA
 
@@ -90,6 +89,4 @@ def call(
 
     arguments, keywords = map_leaves(partial(lazy_argument, trace), (arguments, keywords))
     recording = record(trace, function, *arguments, **keywords)
-    if labels.matter(trace, recording.results):
-        labels.warn_of_dropping(trace.name, labels.labelled_in(trace), 4)
     return recording.present(Translation(recording, blocks.Place.of(device)).results())

@@ -16,7 +16,6 @@ from gpunum._ir.rewrite import rewritten
 from gpunum._numpy import ufuncs, views
 from gpunum._passes.expand import EXPAND_ALL
 from gpunum._plain import is_refusal
-from gpunum._trace import labels
 from gpunum._trace.containers import is_array
 from gpunum._trace.context import current, lift
 from gpunum._trace.kinds import FORMULA
@@ -75,9 +74,6 @@ class Integrand:
                 self.form, self.results = _REAL_NUMBER, (returned,)
             else:
                 self.form, self.results = _as_results(returned)
-            if trace.captured is not None:
-                _core.check_plain(labels.labelled_in(trace))
-                labels.warn_of_units(trace, labels.depth_of_caller())
 
     def _variable(self, operand: Any) -> Any:
         """What stands for one integral's element of an array. Anything else stands for itself."""

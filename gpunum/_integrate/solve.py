@@ -18,9 +18,8 @@ from gpunum._integrate.parts import Outcome, home_of
 from gpunum._integrate.result import IntegrationStatus, IntegrationWarning, complaint, integral
 from gpunum._interop import report
 from gpunum._options import in_force
-from gpunum._trace import labels
 from gpunum._trace.containers import as_operand, is_array, resolved
-from gpunum._trace.context import lift, materialise
+from gpunum._trace.context import depth_of_caller, lift, materialise
 from gpunum._trace.kinds import READ
 
 if TYPE_CHECKING:
@@ -186,7 +185,7 @@ def solve(name: str, method: Method, given: Sequence[Any], device: Device | None
             ) from error
     result = integral(*outcome)
     if result.converged is not True and (text := complaint(result, name)):
-        warnings.warn(text, IntegrationWarning, labels.depth_of_caller())
+        warnings.warn(text, IntegrationWarning, depth_of_caller())
     if trace is not None and trace.has_segments:
         for field in result.__slots__:
             setattr(result, field, _adopted(trace, getattr(result, field)))

@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpunum import _core
-from gpunum._core import Value
+from gpunum._core import C, Value, hooks
 from gpunum._interop import fourier, libraries, report
 from gpunum._interop.cupy_link import Refusal
 from gpunum._numpy.arguments import Arguments, Keywords
-from gpunum._trace.captured import checksum
 from gpunum._trace.containers import can_stand_for, map_items, resolved
 from gpunum._trace.context import materialise, unsupported
 from gpunum._trace.kinds import LEND, OWNED, READ, STEP
@@ -31,6 +30,10 @@ EVERYTHING = None
 _CALLBACKS = (types.FunctionType, types.MethodType, partial)
 
 
+def checksum(array: NDArray[Any]) -> int:
+    return _core.checksum(array if array.flags.forc else np.array(array, order="K"))
+
+
 def _same_view(given: _core.Array, mirror: NDArray[Any], view: NDArray[Any]) -> _core.Array:
     """Of an array that stays on its GPU, and of which NumPy has only had a copy."""
     if view.dtype != given.dtype:
@@ -42,7 +45,12 @@ def _same_view(given: _core.Array, mirror: NDArray[Any], view: NDArray[Any]) -> 
 def _is_view(view: NDArray[Any], array: NDArray[Any]) -> bool:
     """An empty one shares no memory."""
     has_same_base = view.base is not None and view.base is array.base
-    return bool(np.may_share_memory(view, array) if view.size else has_same_base)
+    return bool(np.may_share_memory(np.asarray(view), array) if view.size else has_same_base)
+
+
+def _holds_arrays(result: object) -> bool:
+    is_of_objects = isinstance(result, np.ndarray) and result.dtype == object
+    return is_of_objects and any(isinstance(each, np.ndarray) for each in np.asarray(result).flat)
 
 
 class _Loan:
@@ -58,17 +66,20 @@ class _Loan:
 
     def lend(self, thing: object) -> Any:
         thing = resolved(thing)
-        if isinstance(thing, _core.Array):
-            if id(thing) not in self._pairs:
-                self._pairs[id(thing)] = thing, self._on_host(thing)
+        if id(thing) in self._pairs:
+            return self._pairs[id(thing)][1]
+        is_known = self._trace.is_converted and isinstance(thing, np.ndarray | _core.DeviceStorage)
+        value = hooks.traced(self._trace, thing, C.GNCV_TARGET) if is_known else thing
+        if isinstance(value, _core.Array):
+            self._pairs[id(thing)] = thing, self._on_host(thing, value)
             return self._pairs[id(thing)][1]
         if isinstance(thing, np.ndarray):
             self._others.append(thing)
         return thing
 
-    def _on_host(self, thing: object) -> Any:
+    def _on_host(self, thing: object, value: object) -> Any:
         writes = self._written is None or id(thing) in self._written
-        array = materialise(thing, LEND if writes else READ) if isinstance(thing, Value) else thing
+        array = materialise(value, LEND if writes else READ) if isinstance(value, Value) else value
         if not isinstance(array, _core.DeviceStorage):
             return array
         host = _core.download_with_gaps(array)
@@ -95,9 +106,6 @@ class _Loan:
                 return given
             if id(given) in self._mirrored and np.may_share_memory(thing, array):
                 return _same_view(given, array, thing)
-            is_ours = isinstance(given, Value) and given._trace is self._trace
-            if is_ours and (view := given._take_back(thing)) is not None:
-                return view
         is_shared = self.is_viewed_by(thing) or any(
             thing is each or np.may_share_memory(thing, each) for each in self._others
         )
@@ -133,9 +141,12 @@ def _call(
     if results and not isinstance(results[0], np.ndarray | np.generic):
         return returned
     if written is not EVERYTHING and any(
-        loan.is_viewed_by(each) and not each.flags.writeable for each in results
+        (loan.is_viewed_by(each) and not each.flags.writeable) or _holds_arrays(each)
+        for each in results
     ):
-        return _call(trace, function, arguments, keywords, EVERYTHING)  # its views can be written
+        return _call(
+            trace, function, arguments, keywords, EVERYTHING
+        )  # what it keeps can be written
     return map_items(lambda each: loan.take_back(each, len(results) == 1), returned)
 
 

@@ -3,20 +3,25 @@ a slow one warns, and `strict=True` raises."""
 
 from __future__ import annotations
 
+import os
 import sys
+import sysconfig
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core
 from gpunum._core import C
-from gpunum._trace.code import is_library
+from gpunum._trace.kinds import EXPLAIN
 
 if TYPE_CHECKING:
     from gpunum._core import Trace
 
 MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
+LARGE = 2048  # elements, of an array whose steps are reported wherever they run
 
+_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _SHOWN: dict[str, dict[Any, Any]] = {}  # each file's registry of warnings
 _SLOW_LOOPS = {
     C.GNTR_ELEMENT_LOOP: ("a loop over single elements", "Write it with slices or whole arrays."),
@@ -27,6 +32,10 @@ _SLOW_LOOPS = {
     C.GNTR_TINY_ARRAYS: (
         "a loop over tiny arrays",
         "Do many such problems at once, along a new axis.",
+    ),
+    C.GNTR_RAISING_ERRSTATE: (
+        "work under an np.errstate that raises or calls",
+        "Test the results with np.isfinite instead.",
     ),
 }
 
@@ -59,12 +68,17 @@ class Handovers(dict[tuple[str, str, Line], Tally]):
         self.warned: set[Line] = set()
 
 
+@lru_cache(maxsize=4096)
+def _is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file
+
+
 def users_line() -> Line:
     """The innermost that is not gpunum's, nor an installed library's if there is such a one."""
     frame, outer = sys._getframe(1), None
     while _core.is_our_frame(frame) and (back := frame.f_back):
         frame = back
-    while is_library((outer or frame).f_code.co_filename) and (back := (outer or frame).f_back):
+    while _is_library((outer or frame).f_code.co_filename) and (back := (outer or frame).f_back):
         outer = back
     frame = outer if outer and not _core.is_our_frame(outer) else frame
     module = frame.f_globals.get("__name__", "<unknown>")
@@ -124,9 +138,35 @@ def account(
         _warn(trace, line or users_line(), text)
 
 
+def _holds_large(thing: Any, depth: int = 3) -> bool:
+    if type(thing) in (tuple, list):
+        return depth > 0 and any(_holds_large(each, depth - 1) for each in thing[:LARGE])
+    is_array = hasattr(type(thing), "__array__") and not isinstance(thing, _core.Array)
+    return is_array and isinstance(size := getattr(thing, "size", 0), int) and size >= LARGE
+
+
+def _name_of(function: object) -> str:
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    module = str(getattr(function, "__module__", ""))
+    if module == "_operator":
+        return f"operator.{name}"
+    is_numpys = module.partition(".")[0] == "numpy" and "." not in str(name)
+    return f"np{module[5:]}.{name}" if is_numpys else str(name or type(function).__name__)
+
+
+def note_other_code(
+    trace: Trace, function: object, things: object, took_array: bool, fetched: int, seconds: float
+) -> None:
+    """C calls this after code that is not converted; and before it too, under `strict`. The things
+    are its arguments and its result."""
+    if took_array or fetched or _holds_large(things):
+        what = _name_of(function)
+        account(trace, what, announce(trace, what), fetched, seconds)
+
+
 def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) -> None:
     """After a step of CuPy's or cuFFT's. One that has only been recorded is timed when it runs."""
-    if trace.undo is not None:
+    if trace.mode == EXPLAIN:
         announce(trace, what, library=library)
     if seconds is not None:
         record(trace, what, library, seconds)

@@ -7,6 +7,7 @@ indices, which lets a pass compute the elements instead of reading them.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,8 +70,9 @@ def _update(graph: Builder, operands: Shape, offset: int, added: Shape) -> int:
 
 
 def _result(number: int, strides: Shape, detail: int) -> ir.Result:
-    array = detail - C.GNTR_OVERWRITING if detail >= C.GNTR_OVERWRITING else None
-    return ir.Result(number, strides, detail == C.GNTR_GIVEN, detail >= C.GNTR_KEPT, array)
+    result = ir.Result(number, strides, detail == C.GNTR_GIVEN, detail >= C.GNTR_KEPT)
+    array, spares = divmod(detail - C.GNTR_OVERWRITING, 2)
+    return result if array < 0 else replace(result, overwrites=array, spares_rest=bool(spares))
 
 
 def _live(recorded: list[_Entry], details: tuple[Op, ...], kept: type | None) -> list[_Entry]:

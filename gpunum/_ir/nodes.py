@@ -226,6 +226,8 @@ class Result(Op):
     """Whether it stays where it is computed, for a later segment."""
     overwrites: int | None = None
     """One of the trace's arrays, which has its layout and is not needed afterwards."""
+    spares_rest: bool = False
+    """Whether that array may be written only in place, since other threads may write the rest."""
     is_there: bool = False
     """Whether its operand is that very array, so that nothing is copied."""
 

@@ -20,7 +20,7 @@ from gpunum._numpy.ufuncs import cast, where
 from gpunum._trace.containers import can_stand_for, holds_value, map_items, resolved
 from gpunum._trace.context import asked_for, current, lift, materialise, unsupported
 from gpunum._trace.errors import Unsupported
-from gpunum._trace.kinds import OWNED, READ
+from gpunum._trace.kinds import EXPLAIN, OWNED, READ
 
 FEW = 1 << 16  # elements, which NumPy makes sooner than a kernel would
 BOOKKEEPING = 64  # so few integers in a literal are shapes or indices, and stay NumPy's
@@ -70,7 +70,10 @@ def _full_like(
     shape: Shape | None = None,
 ) -> Value:
     shape = a.shape if shape is None else shape
-    plain = range(len(shape))[:: -1 if order == "F" else 1]
+    is_fortran = order == "F" or (
+        order == "A" and views.is_packed(a, "F") and not views.is_packed(a, "C")
+    )
+    plain = range(len(shape))[:: -1 if is_fortran else 1]
     axes = views.axes_in(a, order) if len(shape) == a.ndim else plain
     return joins.filled(shape, fill_value, a.dtype if dtype is None else dtype, axes)
 
@@ -98,7 +101,7 @@ def _imag(val: Any) -> object:
 def _nested(items: object, dtype: DType | None) -> Value:
     if not isinstance(items, list | tuple):
         return lift(items) if dtype is None else writes.assigned(items, dtype)
-    can_wait = current().undo is None and current().symbols is None
+    can_wait = current().mode != EXPLAIN and current().symbols is None
     if can_wait and len(items) > joins.MANY and np.ndim(items[0]) == 0:
         return lift(_in_numpy(np.array, items, dtype))
     return joins.stack([_nested(each, dtype) for each in items], dtype=dtype, casting="unsafe")
@@ -160,9 +163,6 @@ def _arange(*limits: Any, **keywords: Any) -> object:
         length = math.ceil((stop - start) / spacing) if spacing else 0
         own, asked = np.result_type(*limits), keywords.get("dtype")
         dtype = own if asked is None else asked_for(asked)
-        trace = current()
-        if length <= FEW and dtype == INT64 and trace.arrays and not trace.may_write:
-            return np.arange(*limits, **keywords)  # a formula's indices cost its kernel less so
         if length > FEW and own == INT64 and (dtype.kind in "iu" or dtype == FLOAT64):
             np.arange(
                 start, start + 2 * spacing, spacing, dtype=dtype

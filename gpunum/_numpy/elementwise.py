@@ -11,10 +11,10 @@ import numpy as np
 from gpunum._core import Value
 from gpunum._ir.nodes import BOOL, FLOAT64, INT64, UINT64
 from gpunum._numpy import indexing, indirect, ufuncs, views, writes
-from gpunum._numpy.arguments import Operand, Out, xp
+from gpunum._numpy.arguments import Operand, Out, weak_or_lifted, xp
 from gpunum._numpy.registry import RULES, need_segments, rule
 from gpunum._numpy.ufuncs import cast, inexact, paired, where
-from gpunum._trace.context import number_of, unsupported
+from gpunum._trace.context import can_hand_over, number_of, unsupported
 from gpunum._trace.errors import Unsupported
 
 
@@ -46,16 +46,24 @@ def _select(
     return views.copy(result, "C")
 
 
-@rule(np.clip, "x.clip", out="ufunc")
-def _clip(
-    a: Value,
-    a_min: Operand | None = None,
-    a_max: Operand | None = None,
-    *,
-    min: Operand | None = None,
-    max: Operand | None = None,
+@rule(np.clip, out="ufunc")
+def _clip_between(
+    a: Value, a_min: Any = ..., a_max: Any = ..., *, min: Any = ..., max: Any = ...
 ) -> Value:
-    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    has_ends = (a_min is not ..., a_max is not ...)
+    if (
+        any(has_ends)
+        and (not all(has_ends) or min is not ... or max is not ...)
+        and can_hand_over()
+    ):
+        raise unsupported("this mixture of bounds")
+    ends = (min if a_min is ... else a_min, max if a_max is ... else a_max)
+    return _clip(a, *(None if x is None or x is ... else weak_or_lifted(x) for x in ends))
+
+
+@rule("x.clip", out="ufunc")
+def _clip(a: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
+    low, high = min, max
     if a.dtype.kind in "iu":  # a Python integer beyond the dtype is no bound
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high

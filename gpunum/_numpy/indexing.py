@@ -160,6 +160,8 @@ def locate(a: Value, items: list[Any]) -> Places:
         if type(item) is not slice and _width(item):
             advanced.append((place, len(walks)))
         axis += _width(item)
+    if len(arrays) >= index_maps.MAX_RANK:  # NumPy has a limit of its own
+        raise unsupported("so many arrays of indices")
     common = _broadcast([index for index, _ in arrays])
     first = advanced[0][1] if advanced[-1][0] - advanced[0][0] == len(advanced) - 1 else 0
     shape = (*(n for n, _ in walks[:first]), *common, *(n for n, _ in walks[first:]))

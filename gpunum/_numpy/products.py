@@ -75,6 +75,8 @@ def _lengths(
             known = lengths.setdefault(label, length)
             stretches = label in stretching and 1 in (known, length) and own.count(label) == 1
             if known != length and not stretches:
+                if 1 in (known, length) and label in stretching and can_hand_over():
+                    raise unsupported("a diagonal that is broadcast")
                 shapes = " and ".join(str(each.shape) for each in operands)
                 raise ValueError(f"shapes {shapes} are not aligned: {known} is not {length}")
             lengths[label] = known if length == 1 else length

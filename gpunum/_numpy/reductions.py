@@ -92,6 +92,7 @@ def _reduction(
     where: ArrayLike = True,
     ddof: float = 0,
     correction: float | None = None,
+    mean: ArrayLike | None = None,
 ) -> object:
     """C runs it if it can, and otherwise gpunum/_array/jobs.py has it recorded."""
     is_moment = dtype is not None and dtype.kind != "c" and name.endswith(("var", "std", "nanmean"))
@@ -106,7 +107,38 @@ def _reduction(
         own = a.dtype if dtype is None else dtype
         _check_out(name, own, dtype is not None, out.dtype, initial is not None)
     ddof = ddof if correction is None else ddof_of(ddof, correction)
+    if mean is not None:
+        if (
+            name not in ("var", "std")
+            or out is not None
+            or dtype is not None
+            or not can_hand_over()
+        ):
+            raise unsupported(f"this form of np.{name} with mean=")
+        return _about(name, lift(a), lift(mean), Along(axis, None, keepdims, ddof), where)
     return _core.reduce(name, a, axis, dtype, out, keepdims, ddof, None, where, initial)
+
+
+def _about(name: str, a: Value, mean: Value, along: Along, mask: ArrayLike) -> Value:
+    """As in NumPy, the array's own mean gives the very bits that no mean does."""
+    if a.dtype != FLOAT64 or mean.dtype != FLOAT64 or mean.ndim != a.ndim:
+        raise unsupported(f"np.{name} with such a mean")
+    kept = along.kept
+    own = record("mean", a, kept._replace(ddof=0), mask=mask)
+    if mean.shape != own.shape:
+        raise unsupported(f"np.{name} with a mean of another shape")
+    count = (
+        along.length(a)
+        if mask is True
+        else xp.sum(views.broadcast_to(lift(mask), a.shape), along.axis, keepdims=True)
+    )
+    given = record("sum", (a - mean) ** 2, kept._replace(ddof=0), mask=mask) / xp.maximum(
+        count - along.ddof, 0
+    )
+    result = where(
+        own == mean, record(name, a, kept, mask=mask), xp.sqrt(given) if name == "std" else given
+    )
+    return (result if along.keepdims else xp.squeeze(result, along.axes(a)))[()]
 
 
 for _key, _name in {"amin": "min", "amax": "max", **{x: x for x in TOTALS | _OTHERS}}.items():

@@ -158,7 +158,7 @@ def histogram(
     weights: Value | None = None,
     *,
     mask: Value | None = None,
-) -> tuple[Value, Value]:
+) -> tuple[Value, ArrayLike]:
     """With a `mask`, it is that of `a[mask]`."""
     if a.dtype.kind not in "iuf" or isinstance(bins, str):
         raise unsupported(f"a histogram of {a.dtype} with bins={bins!r}")
@@ -180,4 +180,7 @@ def histogram(
     values = lift(True) if weights is None else weights
     counts = indirect.totals(len(edges) - 1, where(is_inside, positions, -1), values)
     counts = counts if weights is None else cast(counts, values.dtype)
-    return counts / cast(xp.diff(edges), FLOAT64) / xp.sum(counts) if density else counts, edges
+    counts = counts / cast(xp.diff(edges), FLOAT64) / xp.sum(counts) if density else counts
+    return counts, bins if type(
+        bins
+    ) is np.ndarray and bins.ndim and current().is_converted else edges

@@ -302,6 +302,16 @@ def at_least_3d(a: ArrayT) -> ArrayT:
     return a[..., None] if a.ndim == 2 else a if a.ndim > 2 else reshape(a, (1, a.size, 1))
 
 
+@family("split array_split hsplit vsplit", is_untraced=True)
+def _split(name: str, ary: ArrayLike, indices_or_sections: Any, *axis: Any, **named: Any) -> object:
+    """NumPy's own code takes only views."""
+    if isinstance(indices_or_sections, Array):
+        raise unsupported(f"np.{name} at computed indices")
+    return ask(
+        getattr(np, name)._implementation, as_array(ary), indices_or_sections, *axis, **named
+    )
+
+
 @family("atleast_1d atleast_2d atleast_3d", is_untraced=True)
 def _each_at_least(name: str, *arys: ArrayLike) -> object:
     def one(a: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpunum._core import Array, Value
+from gpunum._core import Array, C, Value, hooks
 from gpunum._ir.nodes import BOOL, DType
 from gpunum._numpy import views
 from gpunum._numpy.arguments import ArrayT, Out
@@ -27,6 +27,8 @@ from gpunum._trace.kinds import LEND, READ
 
 def traced(target: object) -> Value:
     """An array that is to be written to."""
+    if not isinstance(target, Value) and (trace := hooks.converted()):
+        target = hooks.traced(trace, target, C.GNCV_TARGET)
     if not isinstance(target, Value):
         raise unsupported("a write to an array that is not traced", "Write x = x + y, not x += y.")
     if target._trace is not current() or target._is_scalar:

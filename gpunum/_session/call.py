@@ -1,37 +1,33 @@
-"""A fused call that needs more than the usual care, from its arguments to its results."""
+"""A fused call, from its arguments to its results."""
 
 from __future__ import annotations
 
 import itertools
+import operator
 from collections import Counter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpunum import _core
 from gpunum._compile.explain import Explanation, explain, joined
-from gpunum._convert.reach import Reach
-from gpunum._convert.scope import Scope
-from gpunum._core import Trace
-from gpunum._interop import report
-from gpunum._session.recording import Recording, without_labels
+from gpunum._convert.callees import function_of, lacks_source
+from gpunum._core import C, Trace, Value, hooks
+from gpunum._plain import is_foreign_array
+from gpunum._session.recording import Recording
 from gpunum._session.replay import Replay
 from gpunum._session.script import Recorder, Script
-from gpunum._session.session import conclude, deliver, perform, show_progress
-from gpunum._session.signature import Assignments, RandomNumbers
+from gpunum._session.session import Box, conclude, finish, perform, show_progress
 from gpunum._session.symbols import Symbols
-from gpunum._trace import labels
-from gpunum._trace.code import facts_of
 from gpunum._trace.containers import is_array, is_traceable, map_leaves
-from gpunum._trace.kinds import CALL, FORMULA
+from gpunum._trace.kinds import CALL
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from gpunum._core import Launch
+    from gpunum._core import Launch, Store
     from gpunum._numpy.arguments import Arguments, Keywords
     from gpunum._types import Device
-
-T = TypeVar("T")
 
 
 class Options(NamedTuple):
@@ -39,19 +35,28 @@ class Options(NamedTuple):
     name: str
     fastmath: bool
     strict: bool
+    has_source: bool
+
+    @staticmethod
+    def of(function: Callable[..., Any], name: str, fastmath: bool, strict: bool) -> Options:
+        first = function_of(function)
+        return Options(function, name, fastmath, strict, not (first and lacks_source(first)))
 
 
-def _used_as_lists(function: object, arguments: Arguments, keywords: Keywords) -> set[int]:
-    """The ids of the arguments on which it calls a list's methods, which no array has."""
-    code = getattr(function, "__code__", None)
-    if code is None or not (names := facts_of(code).lists):
-        return set()
-    given = {**dict(zip(code.co_varnames[: code.co_argcount], arguments, strict=False)), **keywords}
-    return {id(given[name]) for name in names if type(given.get(name)) is list}
+def _for_unconverted(trace: Trace, given: Any, known: dict[int, Value]) -> Any:
+    """A function with no source gets values. Its lists and dicts stay the caller's own."""
+    if type(given) is tuple:
+        return tuple(_for_unconverted(trace, each, known) for each in given)
+    given = given._real() if isinstance(given, Value) else given
+    is_foreign = is_foreign_array(type(given)) and not isinstance(given, _core.Array)
+    array = _core.as_array(given) if is_foreign else given
+    if id(given) not in known and is_array(array) and is_traceable(array):
+        known[id(given)] = trace.array(array)
+    return known.get(id(given), given)
 
 
 class Call:
-    """With `leaves`, those of its arguments, its floats become parameters."""
+    __slots__ = ("_arguments", "_keywords", "_options", "_out", "trace")
 
     def __init__(
         self,
@@ -60,103 +65,60 @@ class Call:
         keywords: Keywords,
         out: object,
         device: Device | None,
-        leaves: tuple[Any, ...] | None = None,
         mode: int = CALL,
     ) -> None:
-        self._options = options
-        self._arguments, self._keywords = arguments, keywords
-        self._out, self._device = out, device
-        self._leaves = leaves
-        self._stores: list[Any] = []
-        found: list[Any] = []
-        map_leaves(found.append, (arguments, keywords))
-        # Labels are known to matter only in the end, when the plain function may have to run too.
-        own = FORMULA if any(map(labels.has_own_meaning, found)) else mode
-        self.trace = Trace(options.name, own, options.fastmath, device, options.strict)
-        self._is_recorded = False
-        self.scope = Scope(self.trace, Reach(options.function, (*arguments, *keywords.values())))
+        self._options, self._arguments, self._keywords, self._out = (
+            options,
+            arguments,
+            keywords,
+            out,
+        )
+        self.trace = Trace(options.name, mode, options.fastmath, device, options.strict)
 
-    def _stand_ins(self) -> tuple[Any, Any]:
-        scope, trace, leaves = self.scope, self.trace, self._leaves
-        lists = _used_as_lists(self._options.function, self._arguments, self._keywords)
-        positions = itertools.count()
-        trace.can_replay = not lists
-
-        def leaf(given: object) -> Any:
-            position = next(positions)
-            if id(given) in lists:
-                return given
-            if leaves is None:
-                return scope.leaf(given)
-            if isinstance(leaves[position], float | np.floating):
-                return trace.symbols.parameter(trace, position)
-            if not is_array(leaves[position]) or not is_traceable(leaves[position]):
-                trace.can_replay &= not is_array(leaves[position])
-                return scope.leaf(given)
-            value = scope.array(given, leaves[position])
-            value._store.is_symbolic = True
-            self._stores.append(value._store)
-            return value
-
-        arguments = scope.argument(tuple(self._arguments), leaf)
-        return arguments, {name: scope.argument(x, leaf) for name, x in self._keywords.items()}
+    def _begin(self) -> None:
+        """Arrays on a device decide where the call runs, whether or not it uses them."""
+        trace = self.trace
+        for given in hooks.begin(trace, self._arguments, self._keywords):
+            array = _core.as_array(given)
+            if array is not given:
+                trace.borrowed = {id(given): (given, array), **(trace.borrowed or {})}
+            hooks.traced(trace, given, C.GNCV_TARGET)
+        if not trace.small_steps:
+            trace.place(None)  # so that a device that cannot be used is an error before any work
 
     def _record(self) -> object:
-        trace = self.trace
-        trace.symbols = None if self._leaves is None else Symbols(self._leaves)
-        arguments, keywords = self._stand_ins()
-        if trace.has_segments:
-            trace.place(None)  # so that a device that cannot be used is an error before any work
-        if isinstance(trace.observer, Recorder):
-            for store in self._stores:
-                trace.observer.add(store)
-        self.scope.enter()
+        if self._options.has_source:
+            self._begin()
+            return hooks.call(self._options.function)(*self._arguments, **self._keywords)
+        trace, known = self.trace, dict[int, Value]()
+        trace.may_write = True
+        arguments = _for_unconverted(trace, self._arguments, known)
+        keywords = {name: _for_unconverted(trace, x, known) for name, x in self._keywords.items()}
+        trace.place(None)
         return self._options.function(*arguments, **keywords)
 
-    def _plainly(self) -> Any:
-        return self._options.function(*self._arguments, **self._keywords)
+    def _pick_results(self, box: Box) -> Recording:
+        self.trace.leftovers(box)
+        recording = Recording(self.trace, box.pop(), takes_numbers=True)
+        recording.detach_results()
+        return recording
 
-    def _perform(self, finish: Callable[[Recording], T], for_labels: Callable[[], T]) -> T:
-        """The second serves if only the plain function can do what it does to labelled arrays."""
-
-        def noting(recording: Recording) -> T:
-            self._is_recorded = True
-            return finish(recording)
-
-        try:
-            return perform(
-                self.trace, self._record, (), noting, None, self.scope, self._out is not None
-            )
-        except (TypeError, AttributeError):
-            if self.trace.has_segments or self._options.strict or self._is_recorded:
-                raise
-        return for_labels()
+    def _into_out(self, trace: Trace, _: Box, recording: Recording) -> Any:
+        others = trace.leftovers(None)
+        if not others and trace.is_only(recording.results):
+            result = recording.run(self._out, trace.device)
+            trace.settle(None)
+            return result
+        results = list(recording.results)
+        finish(trace, (*results, *others))
+        trace.settle(results)
+        return recording.deliver(results, self._out)
 
     def run(self) -> Any:
         show_progress(self.trace)
-        return self._perform(self._finish, self._run_plainly)
-
-    def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
-        """The result, and what gives it again if anything can."""
-        assert self._leaves is not None
-        if not self.trace.has_segments:
-            return self.run(), None
-        show_progress(self.trace)
-        random_numbers = RandomNumbers(self._options.function, *self._leaves)
-        assignments = Assignments(self.scope.reach)
-        recorder = self.trace.observer = Recorder(self.trace)
-
-        def finish(recording: Recording) -> tuple[Any, Replay | Script | None]:
-            is_unique = random_numbers.were_drawn() or assignments.were_made()
-            self.trace.can_replay &= not (is_unique or labels.labelled_in(self.trace))
-            return self._finish_and_keep(recording, recorder)
-
-        result, kept = perform(
-            self.trace, self._record, (), finish, None, self.scope, self._out is not None
-        )
-        if isinstance(kept, Replay):  # the trace is the replay's now, and has nothing to salvage
-            result = kept.run(self._leaves, self._out, self._device)
-        return result, kept
+        if self._out is None:
+            return perform(self.trace, self._record, conclude)
+        return perform(self.trace, self._record, self._into_out, self._pick_results)
 
     def explain(self) -> Explanation:
         launches: dict[int, list[Any]] = {}
@@ -164,57 +126,140 @@ class Call:
         def observe(launch: Launch) -> None:
             launches.setdefault(self.trace.segment, []).append(launch[0])
 
+        def describe(trace: Trace, _: Box, found: Any) -> Explanation:
+            outs = None if self._out is None else found.check_outs(self._out)
+            results = found if self._out is None else found.results
+            if results and trace.is_only(results):
+                program, place = trace.foresee(results, outs, trace.device)
+                launches[0] = [program]
+            else:
+                finish(trace, results)
+                last = launches[max(launches)][-1:] if launches else []
+                place = trace.place(*last) if last else ("cpu", "NumPy does all of it")
+            counts = Counter(map(tuple, launches.values()))
+            segments = [(joined([x.notes for x in each]), times) for each, times in counts.items()]
+            steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
+            return explain(trace.name, segments, steps, *place)
+
         self.trace.observer = observe
-        undo = self.trace.undo = []
+        look = None if self._out is None else self._pick_results
+        return perform(self.trace, self._record, describe, look)
+
+
+class SymbolicCall(Call):
+    """For retrace=False. The function is given values for the arrays and the floats among the
+    leaves of its arguments."""
+
+    __slots__ = ("_copies", "_leaves", "_stores")
+
+    def with_leaves(self, leaves: tuple[Any, ...]) -> SymbolicCall:
+        self._leaves = leaves
+        self._stores: list[Store] = []
+        self._copies: list[tuple[Any, Any, list[Any]]] = []
+        self.trace.symbols = Symbols(leaves)
+        return self
+
+    def _symbol(self, position: int, given: object) -> object:
+        trace, leaf = self.trace, self._leaves[position]
+        if isinstance(leaf, float | np.floating):
+            return trace.symbols.parameter(trace, position)
+        if not is_array(leaf) or not is_traceable(leaf):
+            return given
+        value = trace.array(leaf)
+        assert value._store
+        value._store.is_symbolic = True
+        self._stores.append(value._store)
+        if isinstance(trace.observer, Recorder):
+            trace.observer.add(value._store)
+        return value
+
+    def _note_copies(self, original: Any, copy: Any) -> None:
+        if copy is not original and isinstance(original, tuple | list | dict):
+            if not isinstance(original, tuple):
+                self._copies.append((original, copy, _contents(copy)))
+            for pair in zip(_contents(original), _contents(copy), strict=True):
+                self._note_copies(*pair)
+
+    def _record(self) -> object:
+        trace, positions = self.trace, itertools.count()
+        hooks.begin(trace, (), {})
+        given = (self._arguments, self._keywords)
+        arguments, keywords = map_leaves(lambda x: self._symbol(next(positions), x), given)
+        self._note_copies((*given[0], *given[1].values()), (*arguments, *keywords.values()))
+        trace.place(None)
         try:
-            return self._perform(lambda x: self._explain(x, launches), self._explain_labels)
+            return hooks.call(self._options.function)(*arguments, **keywords)
         finally:
-            while undo:
-                undo.pop()()
+            self._write_through()
 
-    def _run_plainly(self) -> Any:
-        what = "all work on labelled arrays"
-        report.account(self.trace, what, report.announce(self.trace, what), 0, 0.0)
-        return without_labels(self.trace.name, self._plainly()).run(self._out, self._device)
+    def _write_through(self) -> None:
+        """The lists and dicts that hold symbols are copies, but their changes are the caller's."""
+        originals = {id(copy): original for original, copy, _ in self._copies}
+        for original, copy, before in self._copies:
+            now = _contents(copy)
+            if self.trace.mode == CALL and (
+                len(now) != len(before) or not all(map(operator.is_, now, before))
+            ):
+                self.trace.can_replay = False
+                self.trace.note_holder(original)
+                original.clear()
+                if type(copy) is dict:
+                    original.update({key: originals.get(id(x), x) for key, x in copy.items()})
+                else:
+                    original.extend(originals.get(id(x), x) for x in copy)
+        self._copies = []
 
-    def _finish(self, recording: Recording) -> Any:
-        return conclude(recording, self.scope, self._out, self._device, self._plainly)
+    def _can_replay(self, box: Box) -> bool:
+        """Whether it has had no effect but its writes to arguments."""
+        trace = self.trace
+        writes_others = any(
+            x.is_pinned or (x.is_written and not x.is_symbolic) for x in trace.homes
+        )
+        return trace.can_replay and not writes_others and not trace.changed(box)
 
-    def _finish_and_keep(
-        self, recording: Recording, recorder: Recorder
-    ) -> tuple[Any, Replay | Script | None]:
-        trace, recipes = self.trace, self.trace.symbols.recipes
-        if not trace.can_replay:
-            return self._finish(recording), None
-        if recording.is_one_program():
-            has_left_values = self.scope.reach.may_write and self.scope.holds_values()
-            if has_left_values or not recording.detach_results():
-                return self._finish(recording), None
-            return None, Replay(recording, len(self._stores), recipes)
-        recording.keep_results()
-        trace.finish()
-        script = Script(recorder, recording, self._stores, recipes)
-        result = deliver(recording, self.scope, self._out)
-        can_keep = not self.scope.has_left_marks and script.takes(self._leaves or ())
-        return result, script if can_keep and not any(x.is_pinned for x in self._stores) else None
+    def _look(self, box: Box) -> Recording | tuple[Value, ...]:
+        pending = self.trace.leftovers(box)
+        if self._can_replay(box):
+            recording = Recording(self.trace, box[0], self._out is not None)
+            if all(map(_can_be_made_again, recording.results)) and self.trace.can_replay:
+                box.clear()
+                return recording
+            self.trace.can_replay = False
+        return pending if self._out is None else self._pick_results(box)
 
-    def _explain_labels(self) -> Explanation:
-        return Explanation(f"{self.trace.name} runs as the plain function, for its arrays' labels.")
+    def _conclude(self, trace: Trace, box: Box, found: Any) -> tuple[Any, Replay | Script | None]:
+        if not (trace.can_replay and isinstance(found, Recording)):
+            return (self._into_out if self._out is not None else conclude)(trace, box, found), None
+        recipes, recorder = trace.symbols.recipes, trace.observer
+        assert isinstance(recorder, Recorder)
+        if trace.is_only(found.results):
+            found.detach_results()  # a view would keep this call's arrays alive
+            return None, Replay(found, len(self._stores), recipes)
+        finish(trace, found.results)
+        script = Script(recorder, found, self._stores, recipes)
+        results = list(found.results)
+        trace.settle(results)
+        can_keep = script.takes(self._leaves) and not any(x.is_pinned for x in self._stores)
+        return found.deliver(results, self._out), script if can_keep else None
 
-    def _explain(self, recording: Recording, launches: dict[int, list[Any]]) -> Explanation:
-        trace, is_one = self.trace, recording.is_one_program()
-        if is_one and labels.matter(trace, recording.results):
-            return self._explain_labels()
-        outs = recording.check_outs(self._out)
-        if is_one:
-            program, place = trace.foresee(recording.results, outs, self._device)
-            launches[0] = [program]
-        else:
-            recording.keep_results()
-            trace.finish()
-            last = launches[max(launches)][-1:] if launches else []
-            place = trace.place(*last) if last else ("cpu", "NumPy does all of it")
-        counts = Counter(map(tuple, launches.values()))
-        segments = [(joined([x.notes for x in each]), times) for each, times in counts.items()]
-        steps = [(*key, tally.times) for key, tally in (trace.handovers or {}).items()]
-        return explain(trace.name, segments, steps, *place)
+    def run_and_keep(self) -> tuple[Any, Replay | Script | None]:
+        """The result, and what gives it again if anything can."""
+        trace = self.trace
+        show_progress(trace)
+        trace.observer = Recorder(trace)
+        result, kept = perform(trace, self._record, self._conclude, self._look)
+        if isinstance(kept, Replay):  # the trace is the replay's now, and has nothing to salvage
+            result = kept.run(self._leaves, self._out, trace.device)
+        return result, kept
+
+
+def _contents(holder: Any) -> list[Any]:
+    return [*holder, *holder.values()] if isinstance(holder, dict) else list(holder)
+
+
+def _can_be_made_again(result: Value) -> bool:
+    """Not an array that was there before the call, unless it is an argument; nor a view of a part
+    of complex numbers."""
+    store = result._store
+    is_captured = store and store.given is not None and not store.is_symbolic
+    return not is_captured and not result._which_part

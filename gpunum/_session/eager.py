@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from gpunum import _core
 from gpunum._numpy import views
-from gpunum._session.recording import Recording, record
+from gpunum._session.recording import record
 from gpunum._session.session import conclude, perform
-from gpunum._trace import labels
 from gpunum._trace.containers import map_leaves
 from gpunum._trace.context import check_not_traced, lift
 from gpunum._trace.kinds import EAGER, STEP
@@ -37,11 +36,7 @@ def run(
         return result if out is None else views.broadcast_to(lift(result), out.shape)
 
     _core.check_out(out)
-    recording = record(_core.Trace(name, EAGER), traced)
-    _core.check_plain(labels.labelled_in(recording.trace))
-    if labels.labelled_in(recording.trace):
-        labels.warn_of_units(recording.trace, labels.depth_of_caller())
-    return recording.run(out)
+    return record(_core.Trace(name, EAGER), traced).run(out)
 
 
 def run_in_segments(
@@ -56,18 +51,15 @@ def run_in_segments(
         check_not_traced(target)
     trace = _core.Trace(name, STEP)
     trace.may_write = target is not None
-    returned: object = None
+    has_result = False
     lifted: list[Any] = []  # a write to a value is dropped with that value
 
     def record() -> object:
-        nonlocal returned
+        nonlocal has_result
         lifted.extend(map_leaves(_lifted, (arguments, keywords)))
         returned = function(*lifted[0], **lifted[1])
+        has_result = returned is not None
         return returned if target is None else None
 
-    def finish(recording: Recording) -> object:
-        _core.check_plain(labels.labelled_in(trace))
-        result = conclude(recording, None, None, None, lambda: None)
-        return result if target is None or returned is None else target
-
-    return perform(trace, record, (), finish)
+    result = perform(trace, record, conclude)
+    return result if target is None or not has_result else target

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import traceback
+import types
+from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -10,7 +13,6 @@ from gpunum import _core
 from gpunum._trace.kinds import CALL, DELIVER, STEP
 
 if TYPE_CHECKING:
-    from gpunum._convert.scope import Scope
     from gpunum._core import Trace
 
 _LOSS = (
@@ -19,16 +21,13 @@ _LOSS = (
 )
 
 
-def abandon(trace: Trace, scope: Scope | None, error: BaseException) -> None:
+def abandon(trace: Trace, error: BaseException) -> None:
     """After an exception. It raises another if the steps before that one fail."""
-    if scope:
-        scope.note(error)
-        scope.restore()
-    if trace.captured is not None:  # Ctrl-C may have cut that short
-        trace.captured.close(error)
     if trace.mode in (STEP, CALL):
         trace.is_interrupted = isinstance(error, KeyboardInterrupt)
-        _salvage(trace, scope, error, has_failed=False)
+        if trace.mode == CALL and not trace.is_converted:
+            _note_holders(trace)
+        _salvage(trace, error, has_failed=False)
 
 
 def _forget_our_variables(error: BaseException) -> None:
@@ -39,10 +38,10 @@ def _forget_our_variables(error: BaseException) -> None:
                 frame.clear()
 
 
-def _finish(trace: Trace, scope: Scope | None, error: BaseException, has_failed: bool) -> None:
+def _finish(trace: Trace, error: BaseException, has_failed: bool) -> None:
     """After a failure the CPU takes over, and computes each array by itself, so that one which is
     too large does not hold up the rest."""
-    left = scope.left_behind() if scope else []
+    left = trace.leftovers(None)
     for value in left:
         value._is_wanted = not has_failed
     trace.has_left_gpu |= has_failed
@@ -51,34 +50,47 @@ def _finish(trace: Trace, scope: Scope | None, error: BaseException, has_failed:
     for value in left if has_failed else ():
         with suppress(MemoryError):
             value._materialise(DELIVER)
-    if scope:
-        scope.settle(is_lenient=has_failed)
-        if has_failed and scope.take_back_lost():
-            error.add_note(_LOSS.format(trace.name))
+    if trace.settle(None, has_failed):
+        error.add_note(_LOSS.format(trace.name))
 
 
-def _give_up(trace: Trace, scope: Scope | None, error: BaseException) -> None:
+def _give_up(trace: Trace, error: BaseException) -> None:
     if trace.may_write:
         error.add_note(_LOSS.format(trace.name))
     with suppress(Exception):  # the note covers an array that is lost with its GPU
         trace.give_up()
-    if scope:
-        scope.settle(is_lenient=True)
-        scope.take_back_lost()
+    trace.settle(None, True)
 
 
-def _salvage(trace: Trace, scope: Scope | None, error: BaseException, has_failed: bool) -> None:
+def _salvage(trace: Trace, error: BaseException, has_failed: bool) -> None:
     """It takes a second Ctrl-C or a second failure to give up."""
     _forget_our_variables(error)
     try:
-        _finish(trace, scope, error, has_failed)
+        _finish(trace, error, has_failed)
     except BaseException as later:
         is_interrupt = isinstance(later, KeyboardInterrupt)
         is_repeat = not is_interrupt and (type(later), later.args) == (type(error), error.args)
         if trace.is_interrupted if is_interrupt else has_failed:
-            _give_up(trace, scope, error if is_repeat else later)
+            _give_up(trace, error if is_repeat else later)
         else:
             trace.is_interrupted |= is_interrupt
-            _salvage(trace, scope, error if is_repeat else later, has_failed or not is_interrupt)
+            _salvage(trace, error if is_repeat else later, has_failed or not is_interrupt)
         if not is_repeat:
             raise
+
+
+def _note_holders(trace: Trace) -> None:
+    """Nothing notes where a function with no source has left its values, so all objects are asked.
+    That is slow, but only done if there are any."""
+    alive = trace.alive
+    for holder in gc.get_referrers(*alive) if alive else ():
+        is_container = isinstance(holder, dict | list | tuple | deque | types.CellType)
+        held = holder if is_container else getattr(holder, "__dict__", None)
+        if holder is not alive and (is_container or type(held) is dict):
+            trace.note_holder(held)
+
+
+def settle_unnoted(trace: Trace) -> None:
+    _note_holders(trace)
+    trace.settle(None, True)
+    trace.release()

@@ -11,17 +11,14 @@ import numpy as np
 from gpunum import _core
 from gpunum._core import Value
 from gpunum._numpy import views
-from gpunum._plain import extra_of
-from gpunum._trace import labels
-from gpunum._trace.captured import captured_by
+from gpunum._plain import has_own_meaning
 from gpunum._trace.containers import Deferred, as_operand, can_stand_for, is_array, replace
-from gpunum._trace.context import lift
+from gpunum._trace.context import lift, warn_of_dropping
 from gpunum._trace.kinds import EAGER
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from gpunum._convert.scope import Scope
     from gpunum._core import Trace, Uploader
     from gpunum._types import Device
 
@@ -38,8 +35,8 @@ def argument(trace: Trace, leaf: object) -> Any:
     operand = as_operand(leaf)
     if not is_array(operand):
         return operand
-    if labels.has_own_meaning(leaf):
-        captured_by(trace).labelled.append(leaf)
+    if trace.mode != EAGER and has_own_meaning(leaf):
+        warn_of_dropping(trace.name, leaf)
     return trace.array(operand)
 
 
@@ -52,35 +49,33 @@ class Recording:
 
     __slots__ = ("_returned", "is_single", "results", "trace")
 
-    def __init__(
-        self, trace: Trace, returned: object, scope: Scope | None = None, has_out: bool = False
-    ) -> None:
-        """The trace must still be open. What was there before the call is returned as it is."""
+    def __init__(self, trace: Trace, returned: object, takes_numbers: bool = False) -> None:
+        """The trace must still be open."""
         self.trace = trace
         self.is_single = isinstance(returned, Value | Deferred)
         if self.is_single:
             self.results: tuple[Any, ...] = (lift(returned),)
             return
         results: list[Any] = []
-        # Once a segment has run, NumPy's arrays are as good as ours, unless they must be copied.
-        takes_arrays = (
-            has_out or trace.is_plain or trace.resident_on != _core.C.GN_AUTO or trace.symbols
-        )
 
         def is_result(thing: object, is_in_object: bool) -> bool:
             if (is_traced := isinstance(thing, Value | Deferred)) or is_in_object:
                 return is_traced
-            if is_array(thing) and not ((extra := extra_of(thing)) and extra.kind == "mask"):
-                return bool(not trace.has_segments or (takes_arrays and can_stand_for(thing)))
-            return has_out and trace.has_segments and isinstance(thing, np.number | np.bool_)
+            if takes_numbers and has_own_meaning(thing):
+                return True
+            if is_array(thing):
+                return (
+                    can_stand_for(thing) if trace.has_segments else not np.ma.isMaskedArray(thing)
+                )
+            return takes_numbers and isinstance(thing, np.number | np.bool_)
 
         def collect(leaf: object) -> Any:
-            if scope and not has_out and (original := scope.original_of(leaf)) is not None:
-                return original
-            results.append(lift(leaf))
+            results.append(
+                lift(np.asarray(leaf) if takes_numbers and has_own_meaning(leaf) else leaf)
+            )
             return _Placeholder(len(results) - 1)
 
-        self._returned = replace(returned, collect, is_result, scope.reach.objects if scope else ())
+        self._returned = replace(returned, collect, is_result)
         self.results = tuple(results)
 
     def check_outs(self, out: object) -> tuple[Any, ...] | None:
@@ -114,35 +109,11 @@ class Recording:
         results = self.trace.run(self.results, self.check_outs(out), device, given, uploaded)
         return self.present(results, out)
 
-    def is_one_program(self) -> bool:
-        return not self.trace.has_segments or self.trace.is_only(self.results)
-
-    def keep_results(self) -> None:
-        """Before the last of several segments. A result is a new array, unless it is a view of one
-        that the function made or wrote to."""
-        results = []
-        for result in self.results:
-            store = result._store
-            is_untouched = (
-                store and not store.is_written and (store.given is not None or store.is_borrowed)
-            )
-            if is_untouched:
-                result = result._copy(result.dtype, result._order, True)
-            elif (
-                not result.ndim
-                and not result._is_scalar
-                and not (store and store.given is not None)
-            ):
-                result = result._copy(result.dtype, (), True)
-            result._is_wanted = True
-            results.append(result)
-        self.results = tuple(results)
-
-    def detach_results(self) -> bool:
-        """For a replay, which must keep no argument alive, as a view of one would. False if the
-        function has left a result somewhere else too."""
-        self.results = tuple(x._copy(x.dtype, x._order, True) for x in self.results)
-        return self.is_one_program()
+    def detach_results(self) -> None:
+        """Makes each a new array, which no write to another can change."""
+        self.results = tuple(
+            x._copy(x.dtype, x._order, x._is_scalar or not x.ndim) for x in self.results
+        )
 
     def without_numbers(self) -> Recording:
         """For a script, which needs only the results' dtypes, shapes and nesting."""
@@ -176,8 +147,3 @@ def record(
 ) -> Recording:
     with trace:
         return Recording(trace, function(*arguments, **keywords))
-
-
-def without_labels(name: str, returned: object) -> Recording:
-    numbers = replace(returned, np.asarray, lambda x, _: labels.has_own_meaning(x))
-    return record(_core.Trace(name, EAGER), lambda: numbers)

@@ -11,10 +11,10 @@ import numpy as np
 
 from gpunum import _core
 from gpunum._compile import program_for
+from gpunum._plain import is_foreign_array
 from gpunum._session.signature import Unwatchable, signature_of
 from gpunum._session.symbols import with_derived
-from gpunum._trace import labels
-from gpunum._trace.containers import as_operand, map_leaves
+from gpunum._trace.containers import is_array, is_traceable, map_leaves
 
 if TYPE_CHECKING:
     from gpunum._numpy.arguments import Keywords
@@ -65,12 +65,11 @@ class Replay:
 
 def _leaf(given: object) -> Any:
     """C reads no subclass of float but NumPy's."""
-    operand = as_operand(given, is_lenient=True)
-    return (
-        np.float64(operand)
-        if isinstance(operand, float) and type(operand) is not float
-        else operand
-    )
+    if isinstance(given, _core.Value):
+        return given._real()
+    if is_foreign_array(type(given)) and not isinstance(given, _core.Array):
+        return _core.as_array(given)
+    return np.float64(given) if isinstance(given, float) and type(given) is not float else given
 
 
 class Replays(dict[Any, "Replay | Script"]):
@@ -87,8 +86,9 @@ class Replays(dict[Any, "Replay | Script"]):
         given: list[Any] = []
         nesting = map_leaves(given.append, (arguments, keywords))
         leaves = tuple(map(_leaf, given))
-        key = None if keywords else _core.signature(arguments)
-        if key is None and not any(map(labels.has_own_meaning, given)):
+        is_flat = not keywords and len(leaves) == len(arguments)
+        key = _core.signature(tuple(map(_leaf, arguments))) if is_flat else None
+        if key is None and all(is_traceable(x) for x in leaves if is_array(x)):
             with suppress(Unwatchable):
                 key = (repr(nesting), *map(signature_of, leaves))
         try:

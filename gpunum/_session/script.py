@@ -131,14 +131,14 @@ class Script:
         stores = {place: each._store for place, each in enumerate(arrays)}
         stores |= {number: each.borrow() for number, each in self._constants.items()}
         show_progress(trace)
-        trace.may_write = True
+        trace.may_write = trace.is_converted = True  # no code runs that we cannot see
 
-        def finish(_: Recording) -> Any:
+        def finish(*_: object) -> Any:
             self._launch_all(trace, stores, with_derived(leaves, self._recipes))
             results = [trace.deliver(stores[n], view, scalar) for n, view, scalar in self._results]
             return self._recording.deliver(results, out)
 
-        return perform(trace, lambda: None, (), finish)
+        return perform(trace, lambda: None, finish)
 
     def _launch_all(self, trace: Trace, stores: dict[int, Store], given: tuple[Any, ...]) -> None:
         try:

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._trace import labels
 from gpunum._trace.kinds import DELIVER
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container
+    from collections.abc import Callable
 
     from gpunum._numpy.reductions import Along
 
@@ -27,6 +26,10 @@ class Deferred:
 
     def _array(self) -> Any:
         raise NotImplementedError
+
+    def _real(self) -> Any:
+        array = self._array()
+        return array._real() if isinstance(array, _core.Value) else array
 
     def _parts(self) -> list[Any]:
         """The values that it is made of."""
@@ -42,6 +45,7 @@ def resolved(thing: Any) -> Any:
 
 
 ARRAYS = (np.ndarray, _core.DeviceStorage)
+MOST_NUMBERS = 64  # in a list whose items are leaves of their own
 DEEPEST = 8  # objects within objects
 _NEVER_ARRAYS = (_core.Array, int, float, complex, str, bytes, type, np.generic, type(None))
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "tobytes")
@@ -64,9 +68,8 @@ def can_stand_for(made: Any) -> bool:
     return is_traceable(made) and bool(made.dtype.isnative)
 
 
-def as_operand(leaf: object, is_lenient: bool = False) -> Any:
-    """A NumPy array or a DeviceArray if the argument is any kind of array, and else itself. If it
-    `is_lenient`, one that gpunum does not support stays as it is too."""
+def as_operand(leaf: object) -> Any:
+    """A NumPy array or a DeviceArray if a job's argument is any kind of array, and else itself."""
     leaf = resolved(leaf)
     if isinstance(leaf, _core.Value) and not leaf._trace.is_open:
         leaf = leaf._materialise(DELIVER)
@@ -75,46 +78,39 @@ def as_operand(leaf: object, is_lenient: bool = False) -> Any:
     if callable(leaf) or _core.any_dask(leaf):  # np.poly1d is callable
         return leaf
     if isinstance(leaf, list | bytearray) or any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
-        try:
-            return labels.as_array(leaf)
-        except TypeError:
-            # NumPy would refuse a tensor with gradients too, in words that help less.
-            if not is_lenient or getattr(leaf, "requires_grad", None) is True:
-                raise
-            return leaf
+        return _core.as_array(leaf)
     return _core.adopt(leaf)
 
 
-def is_list_of_numbers(items: object) -> bool:
-    """Such a list is an array. Its first number decides, so that a long one is not read twice."""
-    while type(items) is list and items:
-        items = items[0]
-    return issubclass(type(items), int | float | complex | np.number | np.bool_)
+def _is_long_list_of_numbers(items: list[Any]) -> bool:
+    return len(items) > MOST_NUMBERS and issubclass(
+        type(items[0]), int | float | complex | np.number
+    )
+
+
+def _map(function: Callable[[Any], Any], nested: Any, takes_long_lists: bool) -> Any:
+    kind = type(nested)
+    if kind is list and not takes_long_lists and _is_long_list_of_numbers(nested):
+        return function(nested)
+    if kind in (tuple, list, dict) or (isinstance(nested, tuple) and hasattr(nested, "_make")):
+        given = nested.values() if kind is dict else nested
+        items = [_map(function, each, takes_long_lists) for each in given]
+        if all(map(operator.is_, items, given)):
+            return nested
+        if kind is dict:
+            return dict(zip(nested, items, strict=True))
+        return kind(items) if kind in (tuple, list) else kind._make(items)
+    return function(nested)
 
 
 def map_leaves(function: Callable[[Any], Any], nested: Any) -> Any:
-    """The same tuples, lists and dicts, with `function` applied to everything else."""
-    kind = type(nested)
-    if kind is dict:
-        return {key: map_leaves(function, each) for key, each in nested.items()}
-    if kind is tuple or (kind is list and not is_list_of_numbers(nested)):
-        return kind([map_leaves(function, each) for each in nested])
-    if isinstance(nested, tuple) and hasattr(nested, "_make"):
-        return kind._make([map_leaves(function, each) for each in nested])
-    return function(nested)
+    """Applies it to all but tuples, lists and dicts, and copies those in which anything changes."""
+    return _map(function, nested, False)
 
 
 def map_items(function: Callable[[Any], Any], nested: Any) -> Any:
     """The same for the arguments of a NumPy function, where any item of a list may be a value."""
-    kind = type(nested)
-    if kind is dict:
-        return {key: map_items(function, each) for key, each in nested.items()}
-    if kind in (tuple, list) or (isinstance(nested, tuple) and hasattr(nested, "_make")):
-        items = [map_items(function, each) for each in nested]
-        if all(map(operator.is_, items, nested)):
-            return nested
-        return kind(items) if kind in (tuple, list) else kind._make(items)
-    return function(nested)
+    return _map(function, nested, True)
 
 
 def holds_value(nested: object) -> bool:
@@ -155,12 +151,8 @@ def _rebuilt(thing: Any, items: dict[Any, Any], fields: dict[str, Any]) -> Any:
 
 class _Replacing:
     def __init__(
-        self,
-        function: Callable[[Any], Any],
-        is_wanted: Callable[[Any, bool], bool],
-        kept: Container[int],
+        self, function: Callable[[Any], Any], is_wanted: Callable[[Any, bool], bool]
     ) -> None:
-        self._kept = kept
         self._function = function
         self._is_wanted = is_wanted
         self._visited: dict[int, Any] = {}
@@ -174,7 +166,7 @@ class _Replacing:
             return self._function(thing)
         if type(thing) is tuple and depth == 0:  # the usual case
             return tuple([self.visit(part, depth) for part in thing])
-        if isinstance(thing, _OPAQUE) or depth > DEEPEST or id(thing) in self._kept:
+        if isinstance(thing, _OPAQUE) or depth > DEEPEST:
             return thing
         if id(thing) not in self._visited:
             self._visited[id(thing)] = thing  # for a part that refers back to it
@@ -189,9 +181,7 @@ def replace(
     whole: object,
     function: Callable[[Any], Any],
     is_wanted: Callable[[Any, bool], bool],
-    kept: Container[int] = (),
 ) -> Any:
     """`whole`, or a copy of as much of it as holds what is wanted, with `function` applied to that.
-    `is_wanted` is also told whether it lies within an object, and not just in containers.
-    Those whose ids are `kept` are not looked into."""
-    return _Replacing(function, is_wanted, kept).visit(whole, 0)
+    `is_wanted` is also told whether it lies within an object, and not just in containers."""
+    return _Replacing(function, is_wanted).visit(whole, 0)

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 import warnings
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from gpunum import _core
-from gpunum._core import Value
+from gpunum._core import C, Value, hooks
 from gpunum._ir.nodes import BOOL, Failure, Reduce, part_dtype, supported
 from gpunum._ir.operations import NUMBERS
-from gpunum._trace import labels
-from gpunum._trace.captured import captured_by, is_eager
-from gpunum._trace.code import has_handler
+from gpunum._plain import has_only_labels, has_own_meaning
 from gpunum._trace.containers import Deferred, resolved
 from gpunum._trace.errors import Unsupported, ask
-from gpunum._trace.kinds import LEND, READ, STEP
+from gpunum._trace.kinds import ARGUMENT, DELIVER, EAGER, LEND, READ, SHARED, STEP
 
 if TYPE_CHECKING:
-    from types import FrameType
+    from types import CodeType, FrameType
 
     from gpunum._core import Trace
     from gpunum._ir.nodes import DType
@@ -39,7 +38,7 @@ def refuse_numbers(value: Value, attempt: str = "made a NumPy array or a number"
     if trace.has_segments:
         reason = "With retrace=False, floats and arrays that are arguments have no numbers"
     elif trace.is_open:
-        reason = "In an integrand, and on Dask's or labelled arrays, a value has no numbers"
+        reason = "In an integrand, and on Dask's arrays, a value has no numbers"
     else:
         raise escaped()
     raise Unsupported(
@@ -59,6 +58,32 @@ def materialise(value: Value, access: int) -> Any:
     return found.item() if value._is_weak else found
 
 
+def real(value: Value) -> Any:
+    """What other code is given for a value that is not the current call's own."""
+    return materialise(value, LEND if value._trace.is_open else DELIVER)
+
+
+def is_eager(trace: Trace) -> bool:
+    """Whether it is of one operation, during which no code of the user's runs."""
+    return trace.mode in (EAGER, STEP)
+
+
+def depth_of_caller() -> int:
+    """The `stacklevel` of the first frame that is not gpunum's."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and _core.is_our_frame(frame):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def warn_of_dropping(name: str, labelled: object) -> None:
+    warnings.warn(
+        f"{name} took only the numbers of a {type(labelled).__name__}, and dropped its labels or "
+        "operators. If that is what you mean, pass np.asarray of it.",
+        stacklevel=depth_of_caller(),
+    )
+
+
 def current() -> Trace:
     trace = _core.current_trace()
     if trace is None:
@@ -69,7 +94,7 @@ def current() -> Trace:
 def recording() -> Trace | None:
     """The trace, if the code that asks is a fused function's own."""
     trace = _core.current_trace()
-    is_ours = trace is not None and trace.has_segments and trace.is_here and not trace.is_handing
+    is_ours = trace is not None and trace.has_segments and trace.is_here
     return trace if is_ours else None
 
 
@@ -81,9 +106,24 @@ def outside(thing: object) -> Any:
     return thing
 
 
-def _captured(trace: Trace, array: object) -> Value:
-    value: Value = captured_by(trace).value_of(trace, array)
-    return value
+def _on_device(trace: Trace, array: _core.DeviceStorage) -> Value:
+    key = (array.dtype, array.shape, array.strides, array.device, array._address)
+    known = trace.snapshots = trace.snapshots or {}
+    if key not in known:
+        known[key] = trace.array(array, ARGUMENT if trace.mode == STEP else SHARED)
+    return known[key]
+
+
+def value_of(trace: Trace, array: Any) -> Value:
+    """For reading. An array is read only when a segment runs, so it is copied if code that we
+    cannot see may change it until then."""
+    if trace.is_converted:
+        for role in (C.GNCV_OPERAND, C.GNCV_TARGET):
+            if isinstance(value := hooks.traced(trace, array, role), Value):
+                return value
+    if isinstance(array, _core.DeviceStorage):
+        return _on_device(trace, array)
+    return trace.array(array) if is_eager(trace) else trace.snapshot(array)
 
 
 def lift(thing: object) -> Value:
@@ -92,20 +132,23 @@ def lift(thing: object) -> Value:
         return thing
     trace = current()
     if isinstance(thing, _core.DeviceStorage):
-        return _captured(trace, thing)
+        return value_of(trace, thing)
     if issubclass(type(thing), Deferred):
         return lift(resolved(thing))
     thing = materialise(thing, READ) if isinstance(thing, Value) else thing
+    is_special = type(thing) is not np.ndarray and has_own_meaning(thing)
+    if is_special and can_hand_over():
+        raise unsupported(f"a {type(thing).__name__}")
     try:
-        array = ask(labels.as_array, thing)
+        array = ask(_core.as_array, thing)
     except ValueError as error:  # some of NumPy's functions take a ragged list
         raise Unsupported(str(error)) if can_hand_over() else error from None
-    if labels.has_own_meaning(thing):
-        if trace.has_segments and (trace.may_write or not trace.is_plain):
-            raise unsupported(f"a {type(thing).__name__}")  # the function cannot be run twice
-        captured_by(trace).labelled.append(thing)
+    if is_special and not has_only_labels(thing):
+        warn_of_dropping(trace.name, thing)
     if array.ndim or isinstance(array, _core.DeviceStorage):
-        return _captured(trace, array)
+        return value_of(trace, array)
+    if array is thing and trace.is_converted:  # a write to it may be pending
+        return value_of(trace, array)
     dtype = supported(array.dtype)
     return scalar(trace, dtype.type(array.item()), dtype)
 
@@ -133,6 +176,8 @@ def _checked(dtype: DType) -> DType:
 def asked_for(given: Any) -> DType:
     """The user's `dtype=`, or one that follows from the user's operands."""
     if isinstance(given, np.dtype):
+        if given.fields or given.metadata:  # it is equal to the plain one
+            raise unsupported("a dtype with fields or metadata")
         return _checked(given)
     if isinstance(given, np.ndarray):  # np.dtype refuses an array, but would take a value's dtype
         raise unsupported("an array as a dtype")
@@ -147,7 +192,7 @@ def can_hand_over() -> bool:
 def warn_if_discarding(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "cb":
         text = "Casting complex values to real discards the imaginary part"
-        warnings.warn(text, np.exceptions.ComplexWarning, labels.depth_of_caller())
+        warnings.warn(text, np.exceptions.ComplexWarning, depth_of_caller())
 
 
 def refuse_if(condition: Value, text: str, error: type[Exception] = ValueError) -> None:
@@ -163,11 +208,17 @@ def refuse_if(condition: Value, text: str, error: type[Exception] = ValueError) 
         trace.flush()
 
 
+@lru_cache(maxsize=4096)
+def _has_handler(code: CodeType) -> bool:
+    """Whether it has an `except`, a `finally` or a `with`."""
+    return dis.opmap["PUSH_EXC_INFO"] in code.co_code[::2]
+
+
 def _can_catch(trace: Trace) -> bool:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and id(frame) != trace.opener:
         is_ours = _core.is_our_frame(frame)
-        if not is_ours and has_handler(frame.f_code):
+        if not is_ours and _has_handler(frame.f_code):
             return True
         frame = frame.f_back
     return False
@@ -193,7 +244,7 @@ def unsupported(what: str, instead: str = "") -> Unsupported:
         where, otherwise = "on a DeviceArray", "Copy the array to NumPy with gn.to_host."
     else:
         where = "in a fused function"
-        where += "" if trace.has_segments else " on Dask's or labelled arrays, nor in an integrand"
+        where += "" if trace.has_segments else " on Dask's arrays, nor in an integrand"
         otherwise = "Do it outside, on the arguments or the results."
     return Unsupported(f"{what} is not supported {where}. {instead or otherwise}")
 
@@ -207,7 +258,7 @@ def check_not_traced(target: _core.DeviceStorage) -> None:
                 what = "a write to a DeviceArray that the formula reads"
                 raise unsupported(what, "Write x = x + y.")
         elif not trace.is_busy:
-            for store in list(trace.homes or ()):
+            for store in trace.homes:
                 if getattr(store.given, "_root", None) is target._root:
                     trace.flush()
                     trace.pin(store)

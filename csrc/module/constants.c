@@ -1,5 +1,8 @@
 // _core.C: the constants that Python must agree on, under their names in C.
-#include "array/types.h"
+#include "module/constants.h"
+
+#include "convert/callees.h"
+#include "convert/steps.h"
 #include "cpu/bounds.h"
 #include "parse/signature.h"
 #include "portable/integral.h"
@@ -39,11 +42,17 @@ static const struct {
     X(GNTR_EAGER), X(GNTR_FORMULA), X(GNTR_STEP), X(GNTR_CALL), X(GNTR_EXPLAIN), X(GNTR_ARGUMENT),
     X(GNTR_REACHED), X(GNTR_SHARED), X(GNTR_OWNED), X(GNTR_READ), X(GNTR_LEND), X(GNTR_EXPOSE),
     X(GNTR_DELIVER),
-    X(GNTR_ELEMENT_LOOP), X(GNTR_CHANGING_SHAPES), X(GNTR_TINY_ARRAYS),
+    X(GNTR_ELEMENT_LOOP), X(GNTR_CHANGING_SHAPES), X(GNTR_TINY_ARRAYS), X(GNTR_RAISING_ERRSTATE),
+    X(GNTR_SMALL),
+    X(GNCV_ATOM), X(GNCV_QUIET), X(GNCV_CONTAINER), X(GNCV_ITERATOR), X(GNCV_OBJECT),
+    X(GNCV_FOREIGN), X(GNCV_ARRAY), X(GNCV_OPERAND), X(GNCV_TARGET),
+    X(GNCV_INERT), X(GNCV_REPLACED), X(GNCV_PREPARED), X(GNCV_OTHER), X(GNCV_UFUNC),
+    X(GNCV_FUNCTION), X(GNCV_METHOD), X(GNCV_CREATOR), X(GNCV_CONSTRUCTOR),
+    X(GNCV_TOUCHES_ALL), X(GNCV_READS_ARGUMENTS), X(GNCV_WRITES_ARGUMENTS),
     // clang-format on
 };
 
-bool gntr_add_constants(PyObject *module) {
+bool gnpy_add_constants(PyObject *module) {
     PyObject *all = PyModule_New("gpunum._core.C");
     PyObject *overflowed = all ? PyFloat_FromDouble(GN_OVERFLOWED) : NULL;
     bool ok = overflowed && PyModule_AddObjectRef(all, "GN_OVERFLOWED", overflowed) == 0 &&

@@ -1,0 +1,23 @@
+// Loops and unpacking. An iterator may run any code, and an array's reads its memory.
+#pragma once
+
+#include "convert/other.h"
+
+// Whether Python itself can iterate over it, and run nothing but converted code.
+bool gncv_is_inert(PyObject *thing);
+// A new reference to what is inert, and gives the same items.
+PyObject *gncv_iterable(PyObject *thing);
+// The same for what is an iterator already.
+PyObject *gncv_guarded(PyObject *iterator);
+// The same, and each item is fit for that use.
+PyObject *gncv_items_fit_for(PyObject *thing, gncv_use use);
+
+// Borrowed: what `is` goes by.
+static inline PyObject *gncv_identity(PyObject *thing) {
+    const gntr_value *value = gntr_is_value(thing) ? (gntr_value *)thing : NULL;
+    PyObject *real = value ? (value->outcome ? value->outcome : value->twin) : NULL;
+    return real ? real : thing;
+}
+
+extern PyTypeObject gncv_items_type;
+extern PyMethodDef gncv_iteration_hooks[];

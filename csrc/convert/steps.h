@@ -1,0 +1,70 @@
+// A step on arrays, in converted code. Its variables keep real arrays, and each is looked up when
+// it is used. So an array that is never used costs nothing, and NumPy takes the small steps.
+#pragma once
+
+#include "convert/kinds.h"
+#include "session/homes.h"
+
+// What the operands of a step are, also within lists and tuples.
+typedef struct {
+    gntr_trace *trace;
+    int64_t largest;  // elements in a real array; or -1 if there is none
+    gntr_state state; // the worst of theirs
+    bool has_traced;
+    bool has_selection;
+    bool has_bare;
+    bool has_swapped; // whose byte order a copy would keep, but no value can
+    bool has_object;
+} gncv_sight;
+
+gncv_sight gncv_look(gntr_trace *trace, PyObject *const *things, Py_ssize_t count);
+
+enum {
+    GNCV_WRITES = 1,
+    GNCV_ACCUMULATES = 2, // its bits depend on the order of additions
+};
+
+enum {
+    GNCV_BRIEF = 32,     // steps
+    GNCV_MIDDLING = 2047 // elements
+};
+
+static inline bool gncv_is_brief(const gntr_session *session) {
+    return session->small_steps && session->middling_steps < GNCV_BRIEF && !session->alive;
+}
+
+// Elements, of an array whose steps NumPy may take. Recording repays sooner in a call that is long.
+static inline int64_t gncv_most_small(const gntr_session *session) {
+    return gncv_is_brief(session) ? GNCV_MIDDLING : GNTR_SMALL;
+}
+
+// Whether NumPy should take the step, on the operands as they are.
+bool gncv_is_for_numpy(const gncv_sight *sight, int traits);
+
+// For a step that accumulates, as gpunum/_session/small.py describes. NULL with no exception if it
+// must be recorded.
+PyObject *gncv_replay_small(const gncv_sight *sight, PyObject *function, PyObject *const *arguments,
+                            Py_ssize_t count, PyObject *keywords);
+
+typedef enum {
+    GNCV_OPERAND,  // it is only read, so a small one may be a snapshot
+    GNCV_ARGUMENT, // a rule reads it, and a small one may stay real
+    GNCV_TARGET,   // it may be written, or a view be taken of it
+} gncv_role;
+
+// A new reference: the thing, or a copy of its lists and tuples, with values in place of arrays.
+PyObject *gncv_traced(gntr_trace *trace, PyObject *thing, gncv_role role);
+
+// `function` is one of the operator module's. The first operand has that role, and the key of a
+// subscript comes next.
+PyObject *gncv_step(gntr_trace *trace, PyObject *function, PyObject *const *operands, int count,
+                    gncv_role role, int traits);
+
+// Before anything that outlasts an error in the data, which a pending check may yet find. A holder
+// that changes may be given.
+bool gncv_before_change(gntr_trace *trace, PyObject *holder);
+static inline bool gncv_before_store(gntr_trace *trace, PyObject *holder) {
+    return (!trace->record.tally.checks && !trace->session.symbols &&
+            trace->mode != GNTR_EXPLAIN) ||
+           gncv_before_change(trace, holder);
+}

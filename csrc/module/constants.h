@@ -1,0 +1,5 @@
+#pragma once
+
+#include "python/api.h"
+
+bool gnpy_add_constants(PyObject *module);
