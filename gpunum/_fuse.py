@@ -35,12 +35,19 @@ P = ParamSpec("P")
 Rest = ParamSpec("Rest")
 R = TypeVar("R", covariant=True)
 
+_UNEVALUATED: dict[str, Any] = {}
+"""An annotation may name what is not defined."""
+if sys.version_info >= (3, 14):
+    import annotationlib
+
+    _UNEVALUATED["annotation_format"] = annotationlib.Format.STRING
+
 
 def _own_parameters(function: Callable[..., Any]) -> set[str]:
     if isinstance(function, np.ufunc):  # its `out` means what ours does
         return set()
     try:
-        return set(inspect.signature(function).parameters)
+        return set(inspect.signature(function, **_UNEVALUATED).parameters)
     except ValueError:  # a built-in
         return set()
 

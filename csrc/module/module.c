@@ -43,6 +43,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     gnpy_device_array_type.tp_base = &gntr_array_type;
     gntr_deferred_type = &gntr_selection_type;
     gntr_value_type.tp_base = &gntr_array_type;
+    gntr_value_type.tp_flags |= PyArray_Type.tp_flags & Py_TPFLAGS_SEQUENCE; // for `match`
     gntr_selection_type.tp_as_number = gntr_array_type.tp_as_number;
     gntr_selection_type.tp_richcompare = gntr_array_type.tp_richcompare;
     PyObject *module = PyModule_Create(&definition);

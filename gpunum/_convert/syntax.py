@@ -10,6 +10,8 @@ import ast
 from types import CodeType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from gpunum._convert import implicit
 from gpunum._convert.numbers import Numbers
 from gpunum._convert.source import compiled, source_of
@@ -27,6 +29,7 @@ _HOOKS = {
     f"{_MARK}{name}": hook for name, hook in {**vars(hooks), "manage": implicit.manage}.items()
 }
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
+_ARRAYS_ARE_SEQUENCES = bool(np.ndarray.__flags__ & 1 << 5)  # for `match`, in newer NumPy
 _SPARE = ".value"  # a variable that no program can name
 _LOAD, _STORE = ast.Load(), ast.Store()
 _OPERATORS: dict[type, str] = {
@@ -328,10 +331,13 @@ class _Converter(ast.NodeTransformer):
         return node
 
     def visit_Match(self, node: ast.Match) -> Any:
-        """A class's pattern may read properties, as printing may."""
-        patterns = (x for case in node.cases for x in ast.walk(case.pattern))
+        """A class's pattern may read properties, as printing may, and a sequence's an array."""
+        patterns = [x for case in node.cases for x in ast.walk(case.pattern)]
         reads = any(type(x) is ast.MatchClass and (x.patterns or x.kwd_attrs) for x in patterns)
-        subject = self._fit("printed" if reads else "compared", node.subject)
+        if _ARRAYS_ARE_SEQUENCES and ast.MatchSequence in map(type, patterns):
+            subject = _hook(node, "printed", self._fit("hashed", node.subject))
+        else:
+            subject = self._fit("printed" if reads else "compared", node.subject)
         return self._with_field(node, "subject", subject)
 
     def visit_match_case(self, node: Any) -> Any:
