@@ -193,7 +193,10 @@ class _Converter(ast.NodeTransformer):
         if type(node.ctx) is not ast.Load:
             return self._as_target(node)
         _move_to_name(node, node)
-        return _hook(node, "attribute", self.visit(node.value), self._name(node))
+        holder = self.visit(node.value)
+        if node.attr == "__annotations__":  # from Python 3.14 on, that runs their code
+            holder = _at(node, ast.BoolOp(ast.Or(), [_hook(node, "yield_all"), holder]))
+        return _hook(node, "attribute", holder, self._name(node))
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         if type(node.ctx) is not ast.Load:
