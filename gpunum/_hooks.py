@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Each is imported when it is first asked for. An entry with no name is the module itself.
 _HOOKS = {
+    "AS_ARRAY": "gpunum._core:as_array",
     "AXIS_ERROR": "numpy.exceptions:AxisError",
     "CALLEE": "gpunum._convert.callees:verdict_on",
     "CHECK_NOT_TRACED": "gpunum._trace.context:check_not_traced",

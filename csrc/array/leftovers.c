@@ -74,8 +74,9 @@ static PyObject *collect(gntr_walk *walk, PyObject *given) {
 
 PyObject *gntr_trace_leftovers(gntr_trace *self, PyObject *box) {
     gntr_sweep(self);
-    search now = {
-        .walk = {.trace = self, .visit = collect}, .found = PyDict_New(), .is_returned = true};
+    search now = {.walk = {.trace = self, .visit = collect, .skips_large = true},
+                  .found = PyDict_New(),
+                  .is_returned = true};
     bool ok = now.found && gnpy_went_well(gntr_walk_through(&now.walk, box));
     now.is_returned = false;
     ok = ok && gntr_walk_escapes(&now.walk);
@@ -114,16 +115,30 @@ static PyObject *make_real(gntr_walk *walk, PyObject *thing) {
     return real;
 }
 
+// Whether any is referred to by more than its views, its alias and so many references of ours.
+static bool has_loose_values(const gntr_trace *trace, Py_ssize_t held) {
+    Py_ssize_t references = 0;
+    for (const gntr_value *each = trace->session.alive; each; each = each->older) {
+        references += Py_REFCNT(each) - (each->base ? 0 : each->memory.views);
+    }
+    return references > held + trace->session.aliases.count;
+}
+
 PyObject *gntr_trace_settle(gntr_trace *self, PyObject *arguments) {
     PyObject *box = NULL;
     int is_lenient = false;
-    if (!PyArg_ParseTuple(arguments, "O|p", &box, &is_lenient)) {
+    Py_ssize_t held = 0;
+    if (!PyArg_ParseTuple(arguments, "O|pn", &box, &is_lenient, &held)) {
         return NULL;
     }
-    search now = {.walk = {.trace = self, .visit = make_real, .restores = is_lenient},
-                  .is_lenient = is_lenient};
-    const bool ok =
-        gnpy_went_well(gntr_walk_through(&now.walk, box)) && gntr_walk_escapes(&now.walk);
-    gntr_walk_end(&now.walk);
+    search now = {
+        .walk = {.trace = self, .visit = make_real, .restores = is_lenient, .skips_large = true},
+        .is_lenient = is_lenient};
+    bool ok = true;
+    for (bool goes_on = true; ok && goes_on; now.walk.skips_large = false) {
+        ok = gnpy_went_well(gntr_walk_through(&now.walk, box)) && gntr_walk_escapes(&now.walk);
+        gntr_walk_end(&now.walk);
+        goes_on = now.walk.skips_large && now.walk.is_cut_short && has_loose_values(self, held);
+    }
     return ok ? PyBool_FromLong(now.has_lost) : NULL;
 }

@@ -4,10 +4,11 @@
 
 #include "session/trace.h"
 
-// (box) A tuple of those that are still to be computed.
+// (box) A tuple of those that are still to be computed, but for any in large containers.
 PyObject *gntr_trace_leftovers(gntr_trace *self, PyObject *box);
-// (box[, is_lenient]) After the last segment, puts real arrays and scalars in their places. If it
-// is lenient, those that have no numbers stay, and it returns whether there were any.
+// (box[, is_lenient, held]) After the last segment, puts real arrays and scalars in their places.
+// If it is lenient, those that have no numbers stay, and it returns whether there were any. Large
+// containers are searched only if values are left besides the `held` that the caller has.
 PyObject *gntr_trace_settle(gntr_trace *self, PyObject *arguments);
 
 // Whether a store could own this array, since it is new and nothing else refers to it.

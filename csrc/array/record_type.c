@@ -146,7 +146,8 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     gntr_node_begin(&node, is_call ? GNTR_LIBRARY : GNTR_OTHER, &view, count, number);
     for (int i = 0; i < count; i++) {
         gntr_node_add(&node, operands[i]->node);
-        gntr_tally_operand(&self->record, &operands[i]->view);
+        const bool is_table = sweeps && count == 2 && i == 0; // of which a gather reads only a part
+        gntr_tally_operand(&self->record, is_table ? &view : &operands[i]->view);
     }
     for (int i = 0; count && i < sweeps; i++) {
         gntr_tally_operand(&self->record, &view);

@@ -133,7 +133,7 @@ static PyObject *as_other_code(gntr_trace *trace, const char *function, PyObject
 }
 
 // A real array knows its own layout, and its methods are resolved when they are called.
-static PyObject *attribute_of_array(gntr_trace *trace, PyObject *thing, PyObject *name) {
+static PyObject *attribute_of_any_array(gntr_trace *trace, PyObject *thing, PyObject *name) {
     PyObject *descriptor = _PyType_Lookup(&PyArray_Type, name);
     const bool is_method = descriptor && (Py_IS_TYPE(descriptor, &PyMethodDescr_Type) ||
                                           Py_IS_TYPE(descriptor, &PyWrapperDescr_Type));
@@ -141,11 +141,15 @@ static PyObject *attribute_of_array(gntr_trace *trace, PyObject *thing, PyObject
         const bool has_own = gnpy_is_device_array(thing) && PyUnicode_READ_CHAR(name, 0) == '_';
         return has_own ? PyObject_GetAttr(thing, name) : PyMethod_New(descriptor, thing);
     }
+    PyObject *const both[] = {thing, name};
+    if (is_one_of(name, "flat data ctypes") &&
+        (trace->mode == GNTR_EXPLAIN || !PyArray_Check(thing))) {
+        return as_other_code(trace, "getattr", both, 2);
+    }
     PyObject *real = gncv_identity(thing);
     if (PyArray_Check(real) &&
         (real == thing
-             ? !is_one_of(name, trace->mode == GNTR_EXPLAIN ? "T mT real imag flat data ctypes"
-                                                            : "T mT real imag")
+             ? !is_one_of(name, "T mT real imag") || PyArray_ISBYTESWAPPED((PyArrayObject *)real)
              : is_one_of(name, "flags base") && trace->mode != GNTR_EXPLAIN)) {
         return PyObject_GetAttr(real, name);
     }
@@ -158,13 +162,32 @@ static PyObject *attribute_of_array(gntr_trace *trace, PyObject *thing, PyObject
     PyObject *value = gncv_traced(trace, thing, GNCV_TARGET);
     PyObject *result = value ? PyObject_GetAttr(value, name) : NULL;
     Py_XDECREF(value);
-    // It may be an np.memmap's, or one that only a NumPy scalar has.
-    if (!result && value && PyUnicode_READ_CHAR(name, 0) != '_' &&
-        PyErr_ExceptionMatches(PyExc_AttributeError)) {
+    // It may be an np.memmap's, or one that only NumPy's own arrays and scalars have.
+    if (!result && value && PyErr_ExceptionMatches(PyExc_AttributeError) &&
+        (descriptor || gntr_is_value(thing) || PyUnicode_READ_CHAR(name, 0) != '_')) {
         PyErr_Clear();
-        return as_other_code(trace, "getattr", (PyObject *[]){thing, name}, 2);
+        return as_other_code(trace, "getattr", both, 2);
     }
     return result;
+}
+
+// A value has the attributes of an array and of a scalar, but must show only its own kind's.
+static PyObject *attribute_of_array(gntr_trace *trace, PyObject *thing, PyObject *name) {
+    const gntr_value *given = gntr_is_value(thing) ? (gntr_value *)thing : NULL;
+    PyObject *kind = given && given->is_scalar ? PyObject_GetAttr(thing, GNCV_NAME("__class__"))
+                                               : Py_NewRef(&PyArray_Type);
+    if (!kind) {
+        return NULL;
+    }
+    const bool is_private = PyUnicode_GET_LENGTH(name) > 1 && PyUnicode_READ_CHAR(name, 0) == '_' &&
+                            PyUnicode_READ_CHAR(name, 1) != '_';
+    const bool is_missing = given && !is_private && !_PyType_Lookup((PyTypeObject *)kind, name);
+    if (is_missing) {
+        PyErr_Format(PyExc_AttributeError, "'%s' object has no attribute '%U'",
+                     ((PyTypeObject *)kind)->tp_name, name);
+    }
+    Py_DECREF(kind);
+    return is_missing ? NULL : attribute_of_any_array(trace, thing, name);
 }
 
 PyObject *gncv_attribute(PyObject *thing, PyObject *name) {

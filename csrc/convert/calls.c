@@ -86,7 +86,7 @@ static PyObject *prepare(gntr_trace *trace, char letter, PyObject *thing) {
         return is_object ? NULL
                          : gncv_fit_for(trace, thing, letter == 'p' ? GNCV_PRINTED : GNCV_COMPARED);
     case 'c':
-        return gncv_fit_for(trace, thing, GNCV_COMPARED);
+        return gncv_fit_for(trace, thing, GNCV_SOUGHT);
     case 'k':
         return gncv_fit_for(trace, thing, GNCV_HASHED);
     case 'i':
@@ -100,6 +100,7 @@ static PyObject *prepare(gntr_trace *trace, char letter, PyObject *thing) {
         if (gncv_is_array(kind)) {
             return gncv_traced(trace, thing, GNCV_TARGET);
         }
+        gncv_note_consumed(thing);
         return gncv_is_inert(thing) ? Py_NewRef(thing) : NULL;
     case 'f':
         return gncv_resolve(thing, NULL);
@@ -114,6 +115,11 @@ static PyObject *prepare(gntr_trace *trace, char letter, PyObject *thing) {
     }
 }
 
+static bool is_list_or_deque(PyObject *thing) {
+    return PyList_Check(thing) || strcmp(Py_TYPE(thing)->tp_name, "collections.deque") == 0;
+}
+
+// `length` is what a list or a deque had before; or -1.
 static bool note_contents(const call *now, char letter, Py_ssize_t length) {
     gntr_trace *trace = now->trace;
     PyObject *holder = now->given[0];
@@ -122,11 +128,19 @@ static bool note_contents(const call *now, char letter, Py_ssize_t length) {
         holds = gntr_may_hold_value(trace, now->given[i]) ||
                 (trace->session.alive && strchr("id", letter_for(now, i)));
     }
-    if (!holds) {
-        return letter != 'W' || !PyList_Check(holder) || gntr_note_shuffle(trace, holder);
+    const Py_ssize_t grown = length < 0 ? 0 : Py_SIZE(holder) - length;
+    // A deque that is full drops an item from its other end.
+    if (length >= 0 && (letter == 'W' || grown == 0) &&
+        !gntr_note_shuffle(trace, holder,
+                           letter == 'A' && !strchr("id", letter_for(now, 1)) ? 1 : labs(grown))) {
+        return false;
     }
-    if (letter == 'A' && PyList_Check(holder)) {
-        return gntr_note_items(trace, holder, length, PyList_GET_SIZE(holder));
+    if (!holds) {
+        return true;
+    }
+    if (letter == 'A' && length >= 0 &&
+        (PyList_Check(holder) || !strchr("id", letter_for(now, 1)))) {
+        return gntr_note_items(trace, holder, gn_max(length - !grown, 0), length + grown);
     }
     return gntr_note_key(trace, holder, letter == 'K' && now->count > 1 ? now->given[1] : NULL,
                          false);
@@ -156,7 +170,7 @@ static PyObject *call_prepared(const call *now) {
                           (PyList_CheckExact(now->given[0]) || PyTuple_CheckExact(now->given[0]) ||
                            PyDict_CheckExact(now->given[0])));
     const bool is_ready = are_plain(now, now->count && is_kept);
-    if (is_ready && (first != 'W' || !gntr_has_escapes(&now->trace->session))) {
+    if (is_ready && (!changes || !gntr_has_escapes(&now->trace->session))) {
         return as_it_is(now, now->function);
     }
     PyObject *prepared = prepared_arguments(now);
@@ -167,7 +181,8 @@ static PyObject *call_prepared(const call *now) {
         return now->known->replacement == Py_None ? as_other(now, &gncv_unknown)
                                                   : as_it_is(now, now->known->replacement);
     }
-    const Py_ssize_t length = changes && PyList_Check(now->given[0]) ? Py_SIZE(now->given[0]) : 0;
+    const Py_ssize_t length =
+        changes && is_list_or_deque(now->given[0]) ? Py_SIZE(now->given[0]) : -1;
     PyObject *result = with(now, now->function, prepared);
     call done = *now;
     done.given = PySequence_Fast_ITEMS(prepared);
@@ -272,9 +287,11 @@ static PyObject *on_values(const call *now, const gncv_sight *sight, PyObject *v
         return dispatch(now, value, values);
     }
     if (now->known->how == GNCV_METHOD && now->count > 0) {
-        return gntr_is_traced(each[0]) ? PyObject_VectorcallMethod(PyDescr_NAME(now->function),
-                                                                   each, now->count, now->keywords)
-                                       : as_other(now, &gncv_may_write);
+        return gntr_is_traced(each[0]) && (!gntr_is_value(each[0]) ||
+                                           gncv_special(each[0], PyDescr_NAME(now->function)))
+                   ? PyObject_VectorcallMethod(PyDescr_NAME(now->function), each, now->count,
+                                               now->keywords)
+                   : as_other(now, &gncv_may_write);
     }
     return with(now, now->known->how == GNCV_CREATOR ? now->known->replacement : now->function,
                 values);
@@ -297,6 +314,14 @@ static PyObject *call_numpy(const call *now) {
     const gncv_known *known = now->known;
     const gntr_session *session = &now->trace->session;
     const gncv_sight sight = gncv_look(now->trace, now->given, now->all);
+    PyObject *borrowed = sight.has_object ? gncv_with_borrowed(now->given, now->all) : NULL;
+    if (borrowed || PyErr_Occurred()) {
+        call again = *now;
+        again.given = borrowed ? PySequence_Fast_ITEMS(borrowed) : NULL;
+        PyObject *result = borrowed ? call_numpy(&again) : NULL;
+        Py_XDECREF(borrowed);
+        return result;
+    }
     if (sight.has_object || (sight.has_swapped && known->keeps_byte_order)) {
         return as_other(now, &gncv_may_write);
     }
@@ -306,6 +331,11 @@ static PyObject *call_numpy(const call *now) {
     if (!may_make_much &&
         gncv_is_for_numpy(&sight, GNCV_WRITES | (known->accumulates ? GNCV_ACCUMULATES : 0))) {
         return in_numpy(now, &sight);
+    }
+    if (session->rounds.is_direct && sight.has_traced && session->small_steps) {
+        return gntr_note_direct(now->trace, gn_max(sight.largest_value, 2))
+                   ? as_other(now, &gncv_may_write)
+                   : NULL;
     }
     PyObject *replayed = known->accumulates ? gncv_replay_small(&sight, now->function, now->given,
                                                                 now->count, now->keywords)
@@ -343,7 +373,14 @@ static PyObject *construct(const call *now) {
         Py_TYPE(made)->tp_init == PyBaseObject_Type.tp_init) {
         return made;
     }
-    PyObject *returned = call_special(now, gncv_special(made, GNCV_NAME("__init__")), made);
+    PyObject *initialise = gncv_special(made, GNCV_NAME("__init__"));
+    const descrgetfunc bind =
+        PyFunction_Check(initialise) ? NULL : Py_TYPE(initialise)->tp_descr_get;
+    PyObject *function =
+        bind ? bind(initialise, made, (PyObject *)Py_TYPE(made)) : Py_NewRef(initialise);
+    PyObject *returned =
+        function ? call_special(now, function, PyFunction_Check(initialise) ? made : NULL) : NULL;
+    Py_XDECREF(function);
     if (returned && returned != Py_None) {
         PyErr_Format(PyExc_TypeError, "__init__() should return None, not '%s'",
                      Py_TYPE(returned)->tp_name);

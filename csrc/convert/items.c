@@ -7,16 +7,23 @@
 #include "python/hooks.h"
 #include "session/escapes.h"
 
-static bool is_basic(PyObject *key) {
+static inline bool is_bound(PyObject *thing) {
+    return thing == Py_None || PyLong_CheckExact(thing);
+}
+
+static inline bool is_basic_part(PyObject *key) {
+    const PySliceObject *slice = PySlice_Check(key) ? (PySliceObject *)key : NULL;
+    return slice ? is_bound(slice->start) && is_bound(slice->stop) && is_bound(slice->step)
+                 : gncv_is_plain(key) || key == Py_Ellipsis;
+}
+
+static inline bool is_basic(PyObject *key) {
     if (!PyTuple_CheckExact(key)) {
-        const PySliceObject *slice = PySlice_Check(key) ? (PySliceObject *)key : NULL;
-        return slice ? gncv_is_plain(slice->start) && gncv_is_plain(slice->stop) &&
-                           gncv_is_plain(slice->step)
-                     : gncv_is_plain(key) || key == Py_Ellipsis;
+        return is_basic_part(key);
     }
     bool is = true;
     for (Py_ssize_t i = 0; is && i < PyTuple_GET_SIZE(key); i++) {
-        is = !PyTuple_CheckExact(PyTuple_GET_ITEM(key, i)) && is_basic(PyTuple_GET_ITEM(key, i));
+        is = is_basic_part(PyTuple_GET_ITEM(key, i));
     }
     return is;
 }
@@ -59,6 +66,22 @@ static PyObject *item_of_container(PyObject *thing, PyObject *key) {
     return PyObject_GetItem(thing, key);
 }
 
+// A view reads nothing, so it stays real if no value could be like it, as with an np.memmap's or
+// another byte order; or if NumPy will take its steps. Otherwise NULL, with no exception.
+static PyObject *real_view(gntr_trace *trace, PyArrayObject *array, PyObject *key) {
+    const bool is_special = !PyArray_CheckExact(array) || PyArray_ISBYTESWAPPED(array);
+    const bool is_brief = gncv_is_brief(&trace->session) && PyArray_SIZE(array) > GNCV_MIDDLING;
+    PyObject *view = is_special || is_brief ? PyObject_GetItem((PyObject *)array, key) : NULL;
+    const bool is_view =
+        view && PyArray_Check(view) && !PyArray_CHKFLAGS((PyArrayObject *)view, NPY_ARRAY_OWNDATA);
+    const bool is_small =
+        view && (!is_view || PyArray_SIZE((PyArrayObject *)view) <= GNCV_MIDDLING);
+    if (!(is_special && is_view) && !(is_brief && is_small)) {
+        Py_CLEAR(view);
+    }
+    return view;
+}
+
 PyObject *gncv_item(PyObject *thing, PyObject *key) {
     if ((PyList_CheckExact(thing) || PyDict_CheckExact(thing)) && gncv_is_plain(key)) {
         return Py_TYPE(thing)->tp_as_mapping->mp_subscript(thing, key);
@@ -70,17 +93,19 @@ PyObject *gncv_item(PyObject *thing, PyObject *key) {
     if (!trace) {
         return PyObject_GetItem(thing, key);
     }
+    gntr_value *value = is_basic(key) ? gncv_known_value(trace, thing) : NULL;
+    if (value) {
+        PyObject *item = PyObject_GetItem(Py_NewRef(value), key);
+        Py_DECREF(value);
+        return item;
+    }
     const gncv_kind kind = gncv_kind_of(thing);
-    // A view of an np.memmap is one too, and reads nothing.
-    if (kind == GNCV_ARRAY && PyArray_Check(thing) && !PyArray_CheckExact(thing) && is_basic(key) &&
-        !PyBool_Check(key)) {
-        PyObject *view = PyObject_GetItem(thing, key);
-        if (!view ||
-            (PyArray_Check(view) && !PyArray_CHKFLAGS((PyArrayObject *)view, NPY_ARRAY_OWNDATA) &&
-             Py_TYPE(view) == Py_TYPE(thing))) {
-            return view;
-        }
-        Py_DECREF(view);
+    PyObject *view =
+        kind == GNCV_ARRAY && PyArray_Check(thing) && is_basic(key) && !PyBool_Check(key)
+            ? real_view(trace, (PyArrayObject *)thing, key)
+            : NULL;
+    if (view || PyErr_Occurred()) {
+        return view;
     }
     if (gncv_is_array(kind)) {
         PyObject *function = GNCV_OPERATOR("getitem");
@@ -106,7 +131,7 @@ static int set_plainly(PyObject *thing, PyObject *key, PyObject *value) {
 
 static bool note_item(gntr_trace *trace, PyObject *holder, PyObject *key, PyObject *value) {
     const bool moves_others = PyList_Check(holder) && (!value || PySlice_Check(key));
-    if (moves_others && !gntr_note_shuffle(trace, holder)) {
+    if (moves_others && !gntr_note_shuffle(trace, holder, !PySlice_Check(key))) {
         return false;
     }
     if (!value || !(gntr_may_hold_value(trace, value) || (moves_others && trace->session.alive))) {
@@ -145,6 +170,14 @@ int gncv_set_item(PyObject *thing, PyObject *key, PyObject *value) {
     if (!trace ||
         (is_ready(thing) && is_basic(key) && value && (gncv_is_number(value) || is_ready(value)))) {
         return set_plainly(thing, key, value);
+    }
+    gntr_value *known = value && (gncv_is_number(value) || is_ready(value)) && is_basic(key)
+                            ? gncv_known_value(trace, thing)
+                            : NULL;
+    if (known) {
+        const int outcome = PyObject_SetItem(Py_NewRef(known), key, value);
+        Py_DECREF(known);
+        return outcome;
     }
     const gncv_kind kind =
         PyList_CheckExact(thing) || PyDict_CheckExact(thing) ? GNCV_CONTAINER : gncv_kind_of(thing);

@@ -81,7 +81,15 @@ static PyObject *items_of(PyObject *source, source_kind kind, PyObject *pattern,
     return (PyObject *)self;
 }
 
+void gncv_note_consumed(PyObject *thing) {
+    if (gntr_innermost && gntr_innermost->session.symbols && Py_REFCNT(thing) > 1 &&
+        PyIter_Check(thing)) {
+        gntr_innermost->session.can_replay = false;
+    }
+}
+
 PyObject *gncv_guarded(PyObject *iterator) {
+    gncv_note_consumed(iterator);
     return !PyIter_Check(iterator) || gncv_is_inert(iterator)
                ? Py_NewRef(iterator)
                : items_of(Py_NewRef(iterator), GUARDED, NULL, -1);
@@ -119,6 +127,7 @@ static PyObject *iterator_of(PyObject *thing) {
 }
 
 PyObject *gncv_iterable(PyObject *thing) {
+    gncv_note_consumed(thing);
     if (gncv_is_inert(thing) || !gntr_converted()) {
         return Py_NewRef(thing);
     }

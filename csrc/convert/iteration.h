@@ -5,6 +5,8 @@
 
 // Whether Python itself can iterate over it, and run nothing but converted code.
 bool gncv_is_inert(PyObject *thing);
+// To take items from an iterator that anything else refers to is an effect.
+void gncv_note_consumed(PyObject *thing);
 // A new reference to what is inert, and gives the same items.
 PyObject *gncv_iterable(PyObject *thing);
 // The same for what is an iterator already.

@@ -134,7 +134,20 @@ static PyObject *operate(operation *op, PyObject *a, PyObject *b) {
         return when_fit(trace, op->function, a, b, GNCV_PRINTED);
     }
     if (first == GNCV_OBJECT || second == GNCV_OBJECT) {
+        PyObject *borrowed = op->plain && first == GNCV_OBJECT ? NULL : gncv_with_borrowed(both, 2);
+        if (borrowed || PyErr_Occurred()) {
+            PyObject *result =
+                borrowed ? operate(op, PyTuple_GET_ITEM(borrowed, 0), PyTuple_GET_ITEM(borrowed, 1))
+                         : NULL;
+            Py_XDECREF(borrowed);
+            return result;
+        }
         return on_objects(trace, op, a, b);
+    }
+    // NumPy's float64 is a float, so Python's complex takes it, and gives a number with no dtype.
+    if (PyComplex_CheckExact(a) && gntr_is_value(b) && ((gntr_value *)b)->is_scalar &&
+        ((gntr_value *)b)->view.dtype == GN_FLOAT64 && !trace->session.symbols) {
+        return when_fit(trace, op->function, a, b, GNCV_HASHED);
     }
     const bool repeats = op->symbol[0] == '*' && !op->symbol[1] && first == GNCV_CONTAINER &&
                          gntr_is_value(b) && ((gntr_value *)b)->is_scalar;
@@ -256,9 +269,11 @@ static PyObject *test(PyObject *Py_UNUSED(module), PyObject *thing) {
 
 // For `a or b`, which tests a container without looking into it.
 static PyObject *choice(PyObject *Py_UNUSED(module), PyObject *thing) {
-    return gncv_kind_of(thing) <= GNCV_ITERATOR
-               ? Py_NewRef(thing)
-               : gncv_fit_for(gntr_converted(), thing, GNCV_COMPARED);
+    const gncv_kind kind = gncv_kind_of(thing);
+    const bool is_true = kind == GNCV_OBJECT && !gncv_special(thing, GNCV_NAME("__bool__")) &&
+                         !gncv_special(thing, GNCV_NAME("__len__"));
+    return kind <= GNCV_ITERATOR || is_true ? Py_NewRef(thing)
+                                            : gncv_fit_for(gntr_converted(), thing, GNCV_COMPARED);
 }
 
 // It stops at the first that is equal, as Python does, however long the sequence is.

@@ -81,7 +81,7 @@ static PyObject *give(gntr_walk *walk, PyObject *thing) {
 bool gncv_yield_all(gntr_trace *trace) {
     gntr_session *session = &trace->session;
     session->can_replay = false;
-    if (!gntr_has_escapes(session) && !session->aliases.count && !trace->record.tally.checks) {
+    if (!session->alive && !trace->record.tally.checks) {
         return true;
     }
     gntr_sweep(trace);
@@ -204,7 +204,7 @@ static PyObject *make_fit(gntr_walk *walk, PyObject *thing) {
     if (value && now->use == GNCV_HASHED && value->is_scalar && !walk->trace->session.symbols) {
         return real_for_traced(now, thing);
     }
-    if (value && value->twin && now->use == GNCV_COMPARED && !walk->trace->session.symbols) {
+    if (value && value->twin && now->use <= GNCV_SOUGHT && !walk->trace->session.symbols) {
         thing = value->twin;
     } else if (kind != GNCV_ARRAY) {
         const bool is_object = kind == GNCV_OBJECT || kind == GNCV_ITERATOR ||
@@ -227,7 +227,7 @@ PyObject *gncv_fit_for(gntr_trace *trace, PyObject *thing, gncv_use use) {
         return Py_NewRef(thing);
     }
     const gncv_kind kind = gncv_kind_of(thing);
-    if (use != GNCV_HASHED && (kind == GNCV_ARRAY || kind == GNCV_TRACED)) {
+    if (use != GNCV_HASHED && use != GNCV_SOUGHT && (kind == GNCV_ARRAY || kind == GNCV_TRACED)) {
         const gncv_sight sight = gncv_look(trace, &thing, 1);
         return gncv_is_for_numpy(&sight, 0) ? Py_NewRef(thing)
                                             : gncv_traced(trace, thing, GNCV_TARGET);

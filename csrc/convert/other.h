@@ -31,6 +31,7 @@ PyObject *gncv_lasting_identity(gntr_trace *trace, PyObject *thing);
 // What Python itself is about to do with a thing, and with what that holds.
 typedef enum {
     GNCV_COMPARED, // or tested
+    GNCV_SOUGHT,   // in a container, first by its identity
     GNCV_HASHED,
     GNCV_PRINTED,
 } gncv_use;

@@ -37,6 +37,9 @@ static void look(gncv_sight *sight, PyObject *thing, int depth) {
         break;
     case GNCV_TRACED:
         sight->has_traced = true;
+        sight->largest_value =
+            gn_max(sight->largest_value,
+                   gntr_is_value(thing) ? gn_view_size(&((gntr_value *)thing)->view) : 0);
         sight->has_selection |= gntr_is_traced(thing) && !gntr_is_value(thing);
         break;
     case GNCV_ARRAY:
@@ -71,6 +74,34 @@ gncv_sight gncv_look(gntr_trace *trace, PyObject *const *things, Py_ssize_t coun
     sight.has_object |=
         sight.has_bare && trace->session.is_reported && !sight.has_traced && sight.largest < 0;
     return sight;
+}
+
+static bool is_foreign_on_gpu(PyObject *thing) {
+    return gncv_kind_of(thing) == GNCV_OBJECT &&
+           gncv_kind_of_type(Py_TYPE(thing)) == GNCV_FOREIGN &&
+           PyObject_HasAttr(thing, GNCV_NAME("__cuda_array_interface__"));
+}
+
+PyObject *gncv_with_borrowed(PyObject *const *things, Py_ssize_t count) {
+    bool has_ours = false;
+    bool has_foreign = false;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        has_ours |= gncv_is_array(gncv_kind_of(things[i]));
+    }
+    for (Py_ssize_t i = 0; has_ours && i < count; i++) {
+        has_foreign |= is_foreign_on_gpu(things[i]);
+    }
+    PyObject *all = has_foreign ? PyTuple_New(count) : NULL;
+    for (Py_ssize_t i = 0; all && i < count; i++) {
+        PyObject *each = is_foreign_on_gpu(things[i])
+                             ? gnpy_call_hook(GNPY_AS_ARRAY, "(O)", things[i])
+                             : Py_NewRef(things[i]);
+        PyTuple_SET_ITEM(all, i, each);
+        if (!each) {
+            Py_CLEAR(all);
+        }
+    }
+    return all;
 }
 
 bool gncv_is_for_numpy(const gncv_sight *sight, int traits) {
@@ -217,17 +248,35 @@ static bool holds_list(PyObject *key) {
     return holds;
 }
 
+// A few rows of a large array, picked by indices before anything has been traced.
+static bool is_small_part(const gncv_sight *sight, PyObject *const *operands) {
+    PyArrayObject *array = (PyArrayObject *)operands[0];
+    PyObject *key = operands[1];
+    const bool is_indices = PyArray_Check(key) && PyArray_ISINTEGER((PyArrayObject *)key);
+    if (!gncv_is_brief(&sight->trace->session) || sight->has_traced ||
+        !PyArray_Check(operands[0]) || PyArray_SIZE(array) == 0 || PyArray_NDIM(array) == 0 ||
+        !(is_indices || PyList_CheckExact(key))) {
+        return false;
+    }
+    const int64_t rows = is_indices ? PyArray_SIZE((PyArrayObject *)key) : PyList_GET_SIZE(key);
+    return rows * (PyArray_SIZE(array) / PyArray_DIM(array, 0)) <= GNCV_MIDDLING;
+}
+
 PyObject *gncv_step(gntr_trace *trace, PyObject *function, PyObject *const *operands, int count,
                     gncv_role role, int traits) {
     const gncv_sight sight = gncv_look(trace, operands, count);
     const bool is_subscript = role == GNCV_TARGET && (count == 3 || !(traits & GNCV_WRITES));
     // NumPy takes a write to an array that cannot be traced, and must be given real ones for it.
-    if (sight.has_object ||
+    const bool is_swapped_copy = is_subscript && count == 2 && sight.has_swapped &&
+                                 PyArray_Check(operands[0]) &&
+                                 PyArray_ISBYTESWAPPED((PyArrayObject *)operands[0]);
+    if (sight.has_object || is_swapped_copy ||
         (sight.has_bare && traits & GNCV_WRITES && gncv_kind_of(operands[0]) == GNCV_BARE &&
          !gncv_is_for_numpy(&sight, 0))) {
         return gncv_call_other(trace, &gncv_may_write, function, operands, count, NULL);
     }
-    if (gncv_is_for_numpy(&sight, traits)) {
+    if (gncv_is_for_numpy(&sight, traits) ||
+        (is_subscript && count == 2 && is_small_part(&sight, operands))) {
         return in_numpy(&sight, function, operands, count, is_subscript, traits);
     }
     PyObject *replayed = traits == GNCV_ACCUMULATES

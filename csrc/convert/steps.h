@@ -8,7 +8,8 @@
 // What the operands of a step are, also within lists and tuples.
 typedef struct {
     gntr_trace *trace;
-    int64_t largest;  // elements in a real array; or -1 if there is none
+    int64_t largest; // elements in a real array; or -1 if there is none
+    int64_t largest_value;
     gntr_state state; // the worst of theirs
     bool has_traced;
     bool has_selection;
@@ -18,6 +19,10 @@ typedef struct {
 } gncv_sight;
 
 gncv_sight gncv_look(gntr_trace *trace, PyObject *const *things, Py_ssize_t count);
+
+// A tuple of the operands, with DeviceArrays for other libraries' arrays on a GPU, if those meet an
+// array of NumPy's or ours. Otherwise NULL, with no exception.
+PyObject *gncv_with_borrowed(PyObject *const *things, Py_ssize_t count);
 
 enum {
     GNCV_WRITES = 1,
@@ -45,6 +50,21 @@ bool gncv_is_for_numpy(const gncv_sight *sight, int traits);
 // must be recorded.
 PyObject *gncv_replay_small(const gncv_sight *sight, PyObject *function, PyObject *const *arguments,
                             Py_ssize_t count, PyObject *keywords);
+
+// Borrowed: the value of a large ndarray that has been looked up already, and whose steps are being
+// recorded; or NULL. Most steps of a loop are on those.
+static inline gntr_value *gncv_known_value(const gntr_trace *trace, PyObject *thing) {
+    const gntr_aliases *all = &trace->session.aliases;
+    const bool is_usual = PyArray_CheckExact(thing) && !trace->session.rounds.is_direct &&
+                          !trace->session.symbols && PyArray_ISNOTSWAPPED((PyArrayObject *)thing);
+    for (int i = is_usual ? all->count - 1 : -1; i >= 0; i--) {
+        gntr_value *value = all->each[i].value;
+        if (all->each[i].array == thing && value->twin == thing) {
+            return gn_view_size(&value->view) > GNTR_SMALL ? value : NULL;
+        }
+    }
+    return NULL;
+}
 
 typedef enum {
     GNCV_OPERAND,  // it is only read, so a small one may be a snapshot

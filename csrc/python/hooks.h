@@ -5,6 +5,7 @@
 #include "python/api.h"
 
 #define GNPY_HOOKS(X)                                                                              \
+    X(AS_ARRAY)                                                                                    \
     X(AXIS_ERROR)                                                                                  \
     X(CHECK_NOT_TRACED)                                                                            \
     X(CALLEE)                                                                                      \

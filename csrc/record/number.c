@@ -6,6 +6,8 @@
 #include <frameobject.h>
 #include <numpy/arrayscalars.h>
 
+#include <opcode.h>
+
 // A parameter's site has no code, and its position for an instruction.
 typedef struct {
     gntr_site site;
@@ -77,13 +79,25 @@ static int64_t code_of(PyFrameObject *frame) {
     return (intptr_t)code;
 }
 
+// Once a line is warm, Python 3.11 makes its call from the instruction before.
+static int instruction_of(PyFrameObject *frame) {
+    const int place = PyFrame_GetLasti(frame);
+#if PY_VERSION_HEX < 0x030C0000
+    const PyCodeObject *code = (PyCodeObject *)code_of(frame); // NOLINT(performance-no-int-to-ptr)
+    const int kind = place < 0 ? 0 : (uint8_t)code->co_code_adaptive[place];
+    return place + (kind == PRECALL_NO_KW_BUILTIN_FAST || kind == PRECALL_NO_KW_BUILTIN_O ? 4 : 0);
+#else
+    return place;
+#endif
+}
+
 gntr_site gntr_users_site(int64_t known) {
     PyFrameObject *frame = PyEval_GetFrame();
     while (frame && code_of(frame) != known && gnpy_is_our_frame(frame)) {
         frame = PyFrame_GetBack(frame);
         Py_XDECREF(frame); // it is running, so it stays
     }
-    return (gntr_site){frame ? code_of(frame) : 1, frame ? PyFrame_GetLasti(frame) : 0, 0};
+    return (gntr_site){frame ? code_of(frame) : 1, frame ? instruction_of(frame) : 0, 0};
 }
 
 // Equal numbers share a node only if they come from the same place in the user's code, as in a

@@ -67,6 +67,9 @@ bool gntr_awaits_write(const gntr_value *root) {
 }
 
 static bool is_unused(const gntr_trace *trace, const gntr_store *store, PyObject *array) {
+    if (PyArray_Check(array) && ((PyArrayObject_fields *)array)->weakreflist) {
+        return false;
+    }
     const bool is_listed = store->segment == trace->session.segment && trace->record.arrays &&
                            PyList_GET_ITEM(trace->record.arrays, store->source) == array;
     return Py_REFCNT(array) == 1 + is_listed + (store->home == array) + (store->given == array) +

@@ -4,6 +4,10 @@
 
 enum {
     DEEPEST = 64,
+    // Each is searched before all other code, and a loop may leave any number of them to the
+    // garbage collector. A value that is stored in an older one acts as its array.
+    KEPT_CLOSURES = 16,
+    KEPT_CELLS = 256,
     FEW_ITEMS = 16,  // that are looked through at once, rather than noted
     MANY_ITEMS = 256 // of a container that is worth remembering to hold no value
 };
@@ -18,8 +22,8 @@ typedef struct {
     Py_ssize_t first;     // of a list's items
     Py_ssize_t end;
     bool is_whole;
-    bool is_for_good;
-    bool is_clean; // but for the places that are noted here
+    int64_t kept_until; // so many more have been noted for good; or 0
+    bool is_clean;      // but for the places that are noted here
 } escape;
 
 static void deallocate(PyObject *object) {
@@ -117,16 +121,27 @@ bool gntr_note_items(gntr_trace *trace, PyObject *list, Py_ssize_t first, Py_ssi
     return noted != NULL;
 }
 
-bool gntr_note_shuffle(gntr_trace *trace, PyObject *list) {
-    const escape *noted = noted_of(trace, list);
-    return !noted || !noted->end || gntr_note_items(trace, list, 0, PY_SSIZE_T_MAX);
+bool gntr_note_shuffle(gntr_trace *trace, PyObject *items, Py_ssize_t farthest) {
+    escape *noted = noted_of(trace, items);
+    if (noted && noted->end) {
+        const bool is_any = farthest == 0 || noted->end > PY_SSIZE_T_MAX - farthest;
+        noted->is_whole |= is_any;
+        noted->first = is_any ? 0 : gn_max(noted->first - farthest, 0);
+        noted->end += is_any ? 0 : farthest;
+    }
+    return true;
 }
 
 bool gntr_note_for_good(gntr_trace *trace, PyObject *holder, PyObject *key) {
     const bool ok = gntr_note_key(trace, holder, key, false) &&
                     (!key || gntr_note_former(trace, holder, key, false));
     if (ok) {
-        noted_of(trace, holder)->is_for_good = true;
+        escape *noted = noted_of(trace, holder);
+        const int64_t life = PyFunction_Check(holder) ? KEPT_CLOSURES
+                             : PyCell_Check(holder)   ? KEPT_CELLS
+                                                      : INT64_MAX / 2;
+        noted->kept_until =
+            noted->kept_until ? noted->kept_until : ++trace->session.noted_for_good + life;
     }
     return ok;
 }
@@ -237,23 +252,25 @@ static int visit_referent(PyObject *thing, void *walk) {
     return walk_within(walk, thing) ? 0 : -1;
 }
 
-static bool walk_deque(gntr_walk *walk, PyObject *deque) {
-    PyObject *items = PySequence_List(deque);
-    bool ok = items != NULL;
-    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(items); i++) {
-        PyObject *item = PyList_GET_ITEM(items, i);
-        PyObject *made = gntr_walk_through(walk, item);
+static bool walk_deque(gntr_walk *walk, PyObject *deque, Py_ssize_t first, Py_ssize_t end) {
+    const Py_ssize_t length = PyObject_Length(deque);
+    PyObject *all = first == 0 && end >= length ? PySequence_List(deque) : NULL;
+    bool ok = !PyErr_Occurred();
+    for (Py_ssize_t i = first; ok && i < gn_min(end, length); i++) {
+        PyObject *item = PySequence_GetItem(all ? all : deque, i);
+        PyObject *made = item ? gntr_walk_through(walk, item) : NULL;
         ok = made && (made == item || PySequence_SetItem(deque, i, made) == 0);
         Py_XDECREF(made);
+        Py_XDECREF(item);
     }
-    Py_XDECREF(items);
+    Py_XDECREF(all);
     return ok;
 }
 
 // A function's cells can be given a value again, by the frame that made it.
 static bool walk_function(gntr_walk *walk, PyObject *function) {
     PyObject *closure = PyFunction_GET_CLOSURE(function);
-    return (!closure || gntr_note_for_good(walk->trace, function, NULL)) &&
+    return (!closure || !walk->trace || gntr_note_for_good(walk->trace, function, NULL)) &&
            walk_within(walk, closure) && walk_within(walk, PyFunction_GET_DEFAULTS(function)) &&
            walk_within(walk, PyFunction_GET_KW_DEFAULTS(function));
 }
@@ -272,15 +289,13 @@ static bool walk_contents(gntr_walk *walk, PyObject *holder) {
         return ok;
     }
     if (PyCell_Check(holder)) {
-        // Other code may keep the function, and call it after the variable has changed.
-        return walk_place(walk, holder, NULL, PyCell_GET(holder), put_in_cell) &&
-               (!walk->cleans || gntr_note_for_good(walk->trace, holder, NULL));
+        return walk_place(walk, holder, NULL, PyCell_GET(holder), put_in_cell);
     }
     if (PyFunction_Check(holder)) {
         return walk_function(walk, holder);
     }
     if (PySequence_Check(holder) && !PyAnySet_Check(holder)) {
-        return walk_deque(walk, holder);
+        return walk_deque(walk, holder, 0, PY_SSIZE_T_MAX);
     }
     return !is_rare_holder(holder) ||
            Py_TYPE(holder)->tp_traverse(holder, visit_referent, walk) == 0;
@@ -310,6 +325,10 @@ static bool walk_holder(gntr_walk *walk, PyObject *holder) {
     const bool is_remembered = walk->trace && !walk->wants_arrays && is_large(holder);
     const escape *noted = is_remembered ? noted_of(walk->trace, holder) : NULL;
     if ((noted && noted->is_clean) || (is_remembered && !walk->trace->session.alive)) {
+        return true;
+    }
+    if (is_remembered && walk->skips_large && walk->depth > 0) {
+        walk->is_cut_short = true;
         return true;
     }
     walk->is_cut_short |= walk->depth >= DEEPEST;
@@ -374,7 +393,7 @@ static bool walk_keys(gntr_walk *walk, const escape *noted, bool is_attribute) {
 }
 
 static bool forget(gntr_trace *trace, escape *noted) {
-    if (noted->is_for_good) {
+    if (noted->kept_until > trace->session.noted_for_good) {
         return true;
     }
     for (int i = 0; i < 2; i++) {
@@ -382,6 +401,7 @@ static bool forget(gntr_trace *trace, escape *noted) {
         Py_CLEAR(noted->formers[i]);
     }
     noted->end = 0;
+    noted->kept_until = 0;
     noted->is_whole = false;
     if (noted->is_clean || noted->saved || noted_of(trace, noted->holder) != noted) {
         return true;
@@ -402,7 +422,8 @@ bool gntr_walk_escapes(gntr_walk *walk) {
         escape *noted = (escape *)PyList_GET_ITEM(all, i);
         ok = (noted->is_whole
                   ? walk_contents(walk, noted->holder)
-                  : (!noted->end || walk_items(walk, noted->holder, noted->first, noted->end)) &&
+                  : (!noted->end || (PyList_Check(noted->holder) ? walk_items : walk_deque)(
+                                        walk, noted->holder, noted->first, noted->end)) &&
                         walk_keys(walk, noted, false)) &&
              walk_keys(walk, noted, true) && (!walk->cleans || forget(walk->trace, noted));
     }

@@ -13,6 +13,7 @@ typedef struct gntr_walk {
     PyObject *(*visit)(struct gntr_walk *walk, PyObject *thing);
     bool wants_arrays; // so a container is gone through even if it is known to hold no value
     bool cleans;       // the visitor leaves no value anywhere
+    bool skips_large;  // containers, which cuts it short
     bool restores;     // a place that is left with a value gets its former array back
     bool is_cut_short; // at a depth that no sensible program has
     int depth;
@@ -34,10 +35,10 @@ bool gntr_may_hold_value(const gntr_trace *trace, PyObject *thing);
 bool gntr_note_key(gntr_trace *trace, PyObject *holder, PyObject *key, bool is_attribute);
 // Before a value takes the place of an array, which is put back if the value is lost.
 bool gntr_note_former(gntr_trace *trace, PyObject *holder, PyObject *key, bool is_attribute);
-// The items of a list from `first` up to `end`.
+// The items of a list or a deque from `first` up to `end`.
 bool gntr_note_items(gntr_trace *trace, PyObject *list, Py_ssize_t first, Py_ssize_t end);
-// After a list's items have changed places.
-bool gntr_note_shuffle(gntr_trace *trace, PyObject *list);
+// After its items have changed places, by so many at most; or by any number, if that is 0.
+bool gntr_note_shuffle(gntr_trace *trace, PyObject *items, Py_ssize_t farthest);
 // For a global or a cell, to which the function may store at any time.
 bool gntr_note_for_good(gntr_trace *trace, PyObject *holder, PyObject *key);
 // Before a holder changes, for `explain`, which must undo that, and for a replay, which cannot

@@ -222,10 +222,12 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
     gntr_trace *trace = value->trace;
     const gntr_memory *memory = &gntr_root_of(value)->memory;
     const gntr_store *store = memory->store;
+    // NumPy's arithmetic on a complex scalar has other bits than a kernel's.
+    const bool is_taken = trace->session.may_write ||
+                          (trace->session.is_converted && !gn_is_complex(value->view.dtype));
     if (!store || memory->node >= 0 || !store->copy[GNTR_HOST] || store->awaited ||
         store->is_symbolic || !gntr_has_segments(trace) || value->part != GNTR_WHOLE ||
-        (trace->session.rounds.elements_read++ < TRACED_ELEMENTS && !trace->session.may_write &&
-         !trace->session.is_converted)) {
+        (trace->session.rounds.elements_read++ < TRACED_ELEMENTS && !is_taken)) {
         return NULL;
     }
     gn_view element;

@@ -22,6 +22,7 @@ enum {
     TINY_NODES = 200,
     SMALL_VIEW = 1 << 16,
     LARGE_OPERATION = 2048,
+    MUCH_WORK = 1 << 16, // elements, of an operation that is worth a segment by itself
     FIRST_PATIENCE = 1
         << 18, // elements of large operations in a row, before recording is tried again
     MOST_DOUBLINGS = 20,
@@ -33,6 +34,13 @@ enum {
 static const double operation_seconds = 0.5e-6;
 static const double element_seconds = 1e-9;
 static const double free_scheduling_seconds = 0.5;
+// About what a segment costs beyond NumPy's time, and what it saves for each element.
+static const double segment_seconds = 15e-6;
+static const double pass_seconds = 2e-6;
+static const double node_seconds = 0.2e-6;
+static const double rule_seconds = 10e-6;
+static const double saved_seconds = 0.5e-9;
+static const double bearable_loss = 1e-3;
 // Less is brief on any device.
 static const double little_weight = 1e7;
 static const double stale_growth = 1.03;
@@ -149,7 +157,7 @@ static bool turn_direct(gntr_trace *trace) {
         trace->session.small_steps = GNTR_ALL_SMALL_STEPS;
     }
     rounds->large_work = 0;
-    rounds->debt = 0;
+    rounds->debt = rounds->loss = 0;
     rounds->programs_seen = 0;
     gntr_table_clear(&rounds->sites);
     gntr_table_clear(&rounds->histories);
@@ -167,10 +175,20 @@ static bool is_tiny_loop(const gntr_trace *trace) {
 static int errstate_raises(void) {
     static PyObject *known;
     static int raises;
-    PyObject *variable = gnpy_hook(GNPY_ERRSTATE);
+    static PyObject *variable;
+    variable = variable ? variable : gnpy_hook(GNPY_ERRSTATE);
     PyObject *state = NULL;
-    if (!variable || PyContextVar_Get(variable, NULL, &state) < 0) {
+    if (!variable || PyContextVar_Get(variable, Py_None, &state) < 0) {
         return -1;
+    }
+    // Python remembers a variable's value only if it has been set, so it is set to its default.
+    if (state == Py_None) {
+        Py_CLEAR(state);
+        if (PyContextVar_Get(variable, NULL, &state) < 0 ||
+            !gnpy_went_well(PyContextVar_Set(variable, state))) {
+            Py_XDECREF(state);
+            return -1;
+        }
     }
     if (state == known) {
         Py_XDECREF(state);
@@ -194,6 +212,7 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
         rounds->slowness = GNTR_RAISING_ERRSTATE;
         return turn_direct(trace) ? false : -1;
     }
+    rounds->steps_in_python += our_frames > 0;
     if (!gntr_has_segments(trace) ||
         (++rounds->steps < UNTRACKED_STEPS && trace->record.tally.weight < little_weight)) {
         return false;
@@ -278,7 +297,15 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
     rounds->debt += is_new * gntr_scheduling_seconds(trace) - nodes * operation_seconds -
                     tally->work * element_seconds;
     rounds->debt = fmax(rounds->debt, 0);
-    if (rounds->programs_seen > FREE_PROGRAMS && rounds->debt > free_scheduling_seconds) {
+    rounds->loss +=
+        segment_seconds + nodes * node_seconds + tally->passes * pass_seconds +
+        rounds->steps_in_python * rule_seconds - tally->work * saved_seconds +
+        (is_new && rounds->programs_seen > FREE_PROGRAMS) * gntr_scheduling_seconds(trace);
+    rounds->loss = tally->largest < MUCH_WORK ? fmax(rounds->loss, 0) : 0;
+    rounds->steps_in_python = 0;
+    if (trace->session.small_steps && rounds->loss > bearable_loss) {
+        note_slow(trace, GNTR_SMALL_SEGMENTS);
+    } else if (rounds->programs_seen > FREE_PROGRAMS && rounds->debt > free_scheduling_seconds) {
         note_slow(trace, GNTR_CHANGING_SHAPES);
     } else if (is_needed && tally->largest <= GNTR_TINY) {
         note_tiny(trace, GNTR_TINY_ARRAYS);
@@ -294,13 +321,14 @@ bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
         return raises >= 0;
     }
     rounds->large_work = elements > 1 ? rounds->large_work : 0;
-    rounds->large_work += elements >= LARGE_OPERATION ? elements : 0;
+    const bool is_small = rounds->slowness == GNTR_SMALL_SEGMENTS;
+    rounds->large_work += elements >= (is_small ? MUCH_WORK : LARGE_OPERATION) ? elements : 0;
     if (rounds->large_work > (int64_t)FIRST_PATIENCE << gn_min(rounds->returns, MOST_DOUBLINGS)) {
         rounds->returns += 2;
         rounds->is_direct = false;
         return true;
     }
-    return ++rounds->direct_operations != WARNED_AT ||
+    return ++rounds->direct_operations != (is_small ? 100 * WARNED_AT : WARNED_AT) ||
            gnpy_went_well(
                gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_True));
 }

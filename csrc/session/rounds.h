@@ -16,6 +16,7 @@ typedef enum {
     GNTR_ELEMENT_LOOP,
     GNTR_CHANGING_SHAPES,
     GNTR_TINY_ARRAYS,
+    GNTR_SMALL_SEGMENTS,
     GNTR_RAISING_ERRSTATE,
 } gntr_slowness;
 

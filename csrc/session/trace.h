@@ -32,7 +32,9 @@ typedef struct {
     bool shapes_change;
     gntr_table programs;
     int programs_seen;
-    double debt; // seconds of scheduling that NumPy's would not have made up for
+    double debt;         // seconds of scheduling that NumPy's would not have made up for
+    double loss;         // the same for all else that recent segments have cost
+    int steps_in_python; // of this segment
 
     bool is_slow;   // so it turns direct before the user's next step
     int slowness;   // a gntr_slowness
@@ -90,6 +92,7 @@ typedef struct {
     gntr_aliases aliases;
     PyObject *snapshots;      // a dict of the values that gntr_value_of_snapshot shares; or NULL
     PyObject *escapes;        // a dict, as escapes.h describes; or NULL
+    int64_t noted_for_good;   // counts those
     int64_t sweep_escapes_at; // their number
     PyObject *borrowed; // a dict from the id of another library's array to it and ours; or NULL
     PyObject *copies;   // a list of converted functions, which convert/callees.c keeps; or NULL

@@ -22,9 +22,9 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DISPATCHER = type(np.sum)
 _SCALARS = (str, bytes, int, float, complex, range, slice, np.generic, np.dtype)
-# No rule in these files adds up numbers, nor does one of these reductions.
-_EXACT_RULES = {"views", "creation", "joins", "indexing", "assignments", "elementwise", "methods"}
-_EXACT_RULES |= {"inspection", "traced"}
+# The rules in these files only move numbers, and those in the next few add none up.
+_MOVING_RULES = {"views", "creation", "joins", "indexing", "methods"}
+_EXACT_RULES = _MOVING_RULES | {"assignments", "elementwise", "inspection", "traced"}
 _EXACT_TOTALS = {"min", "max", "amin", "amax", "argmin", "argmax", "any", "all", "count_nonzero"}
 
 
@@ -72,10 +72,11 @@ def _of_function(function: types.FunctionType) -> Known | Copy:
 def _of_numpys(how: int, name: str, rule: Rule | None) -> Known:
     record: Any = rule and rule.record
     record = getattr(record, "func", record)
-    is_exact = not record or record.__module__.rpartition(".")[2] in _EXACT_RULES
-    accumulates = not is_exact and name not in _EXACT_TOTALS
-    copies = name in ("copy", "concatenate") or name.endswith("_like")
-    return Known(how, accumulates=accumulates, keeps_byte_order=copies)
+    file = record.__module__.rpartition(".")[2] if record else ""
+    accumulates = bool(record) and file not in _EXACT_RULES and name not in _EXACT_TOTALS
+    return Known(
+        how, accumulates=accumulates, keeps_byte_order=file in _MOVING_RULES or name == "astype"
+    )
 
 
 def _of_method(descriptor: Any) -> Known:

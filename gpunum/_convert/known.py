@@ -109,7 +109,7 @@ for _kind in (dict, collections.OrderedDict, collections.defaultdict):
 _enter(dict, {"__getitem__": "-k"})
 _enter(collections.defaultdict, {"__missing__": replaced(implicit.default_item)})
 for _kind in (set, frozenset):
-    _enter(_kind, {"add discard remove pop clear": "Wk", "update __ior__": "Wl"})
+    _enter(_kind, {"add discard remove pop clear": "Wk", "update": "Wl", "__ior__": "W-"})
     _enter(_kind, {"union intersection difference issubset issuperset isdisjoint copy": "-l"})
 _enter(collections, {"deque": "iv", "OrderedDict": "d", "defaultdict": "-d"})
 _enter(types, {"SimpleNamespace MethodType": INERT})
@@ -148,6 +148,7 @@ _enter(sys, {"exc_info exception _getframe intern getrecursionlimit": INERT})
 _enter(implicit, {"_resize": UNKNOWN})
 _enter(np, {"errstate isscalar": INERT, "dtype finfo iinfo issubdtype promote_types": READS})
 _enter(np, {"ndindex broadcast_shapes": READS})
+_enter(np, {"load fromfile memmap": UNKNOWN})  # the file may be mapped, and written there
 _enter(np.errstate, {"__enter__ __exit__ __call__": INERT})
 _enter(np.ndindex, {"__iter__ __next__": INERT})
 _enter(type(np.s_), {"__getitem__": INERT})

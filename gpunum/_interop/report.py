@@ -33,6 +33,10 @@ _SLOW_LOOPS = {
         "a loop over tiny arrays",
         "Do many such problems at once, along a new axis.",
     ),
+    C.GNTR_SMALL_SEGMENTS: (
+        "a loop of brief steps on small arrays",
+        "Do many such problems at once, along a new axis.",
+    ),
     C.GNTR_RAISING_ERRSTATE: (
         "work under an np.errstate that raises or calls",
         "Test the results with np.isfinite instead.",
@@ -155,12 +159,14 @@ def _name_of(function: object) -> str:
 
 
 def note_other_code(
-    trace: Trace, function: object, things: object, took_array: bool, fetched: int, seconds: float
+    trace: Trace, function: object, things: Any, took_array: bool, fetched: int, seconds: float
 ) -> None:
     """C calls this after code that is not converted; and before it too, under `strict`. The things
     are its arguments and its result."""
     if took_array or fetched or _holds_large(things):
         what = _name_of(function)
+        if function is getattr:
+            what = f"x.{(things[0] if type(things[0]) is tuple else things)[1]}"
         account(trace, what, announce(trace, what), fetched, seconds)
 
 

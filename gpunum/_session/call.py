@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import operator
 from collections import Counter
@@ -13,13 +14,13 @@ from gpunum import _core
 from gpunum._compile.explain import Explanation, explain, joined
 from gpunum._convert.callees import function_of, lacks_source
 from gpunum._core import C, Trace, Value, hooks
-from gpunum._plain import is_foreign_array
+from gpunum._plain import has_own_meaning, is_foreign_array
 from gpunum._session.recording import Recording
 from gpunum._session.replay import Replay
 from gpunum._session.script import Recorder, Script
 from gpunum._session.session import Box, conclude, finish, perform, show_progress
 from gpunum._session.symbols import Symbols
-from gpunum._trace.containers import is_array, is_traceable, map_leaves
+from gpunum._trace.containers import can_stand_for, is_array, map_leaves
 from gpunum._trace.kinds import CALL
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _for_unconverted(trace: Trace, given: Any, known: dict[int, Value]) -> Any:
     given = given._real() if isinstance(given, Value) else given
     is_foreign = is_foreign_array(type(given)) and not isinstance(given, _core.Array)
     array = _core.as_array(given) if is_foreign else given
-    if id(given) not in known and is_array(array) and is_traceable(array):
+    if id(given) not in known and is_array(array) and can_stand_for(array):
         known[id(given)] = trace.array(array)
     return known.get(id(given), given)
 
@@ -122,6 +123,10 @@ class Call:
 
     def explain(self) -> Explanation:
         launches: dict[int, list[Any]] = {}
+        # What a library does to its own objects could not be undone.
+        self._arguments = tuple(
+            copy.deepcopy(x) if has_own_meaning(x) else x for x in self._arguments
+        )
 
         def observe(launch: Launch) -> None:
             launches.setdefault(self.trace.segment, []).append(launch[0])
@@ -163,7 +168,7 @@ class SymbolicCall(Call):
         trace, leaf = self.trace, self._leaves[position]
         if isinstance(leaf, float | np.floating):
             return trace.symbols.parameter(trace, position)
-        if not is_array(leaf) or not is_traceable(leaf):
+        if not is_array(leaf) or not can_stand_for(leaf):
             return given
         value = trace.array(leaf)
         assert value._store
@@ -173,11 +178,11 @@ class SymbolicCall(Call):
             trace.observer.add(value._store)
         return value
 
-    def _note_copies(self, original: Any, copy: Any) -> None:
-        if copy is not original and isinstance(original, tuple | list | dict):
+    def _note_copies(self, original: Any, made: Any) -> None:
+        if made is not original and isinstance(original, tuple | list | dict):
             if not isinstance(original, tuple):
-                self._copies.append((original, copy, _contents(copy)))
-            for pair in zip(_contents(original), _contents(copy), strict=True):
+                self._copies.append((original, made, _contents(made)))
+            for pair in zip(_contents(original), _contents(made), strict=True):
                 self._note_copies(*pair)
 
     def _record(self) -> object:
@@ -194,19 +199,19 @@ class SymbolicCall(Call):
 
     def _write_through(self) -> None:
         """The lists and dicts that hold symbols are copies, but their changes are the caller's."""
-        originals = {id(copy): original for original, copy, _ in self._copies}
-        for original, copy, before in self._copies:
-            now = _contents(copy)
+        originals = {id(made): original for original, made, _ in self._copies}
+        for original, made, before in self._copies:
+            now = _contents(made)
             if self.trace.mode == CALL and (
                 len(now) != len(before) or not all(map(operator.is_, now, before))
             ):
                 self.trace.can_replay = False
                 self.trace.note_holder(original)
                 original.clear()
-                if type(copy) is dict:
-                    original.update({key: originals.get(id(x), x) for key, x in copy.items()})
+                if type(made) is dict:
+                    original.update({key: originals.get(id(x), x) for key, x in made.items()})
                 else:
-                    original.extend(originals.get(id(x), x) for x in copy)
+                    original.extend(originals.get(id(x), x) for x in made)
         self._copies = []
 
     def _can_replay(self, box: Box) -> bool:
@@ -221,7 +226,8 @@ class SymbolicCall(Call):
         pending = self.trace.leftovers(box)
         if self._can_replay(box):
             recording = Recording(self.trace, box[0], self._out is not None)
-            if all(map(_can_be_made_again, recording.results)) and self.trace.can_replay:
+            is_new = recording.is_all_rebuilt() and all(map(_can_be_made_again, recording.results))
+            if is_new and self.trace.can_replay:
                 box.clear()
                 return recording
             self.trace.can_replay = False

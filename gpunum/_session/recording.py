@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import enum
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,16 @@ from gpunum import _core
 from gpunum._core import Value
 from gpunum._numpy import views
 from gpunum._plain import has_own_meaning
-from gpunum._trace.containers import Deferred, as_operand, can_stand_for, is_array, replace
+from gpunum._trace.containers import (
+    DEEPEST,
+    Deferred,
+    as_operand,
+    attributes,
+    can_stand_for,
+    is_array,
+    items_of,
+    replace,
+)
 from gpunum._trace.context import lift, warn_of_dropping
 from gpunum._trace.kinds import EAGER
 
@@ -30,6 +40,23 @@ class _Placeholder:
     number: int
 
 
+_IMMUTABLE = (
+    _Placeholder,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    type(None),
+    type,
+    range,
+    enum.Enum,
+    np.number,
+    np.bool_,
+    np.dtype,
+)
+
+
 def argument(trace: Trace, leaf: object) -> Any:
     """What a function gets for one of its arguments, in a trace that has no segments."""
     operand = as_operand(leaf)
@@ -42,6 +69,16 @@ def argument(trace: Trace, leaf: object) -> Any:
 
 def _each_out(out: object) -> tuple[Any, ...]:
     return out if isinstance(out, tuple) else (out,)
+
+
+def _count_results(thing: object, depth: int) -> int | None:
+    """None if a part that can change has no result in it, and so would not be copied."""
+    if isinstance(thing, _IMMUTABLE):
+        return int(type(thing) is _Placeholder)
+    parts = [*items_of(thing).values(), *attributes(thing).values()]
+    counts = [_count_results(each, depth - 1) for each in parts] if depth else [None]
+    total = sum(each or 0 for each in counts)
+    return total if None not in counts and (total or isinstance(thing, tuple)) else None
 
 
 class Recording:
@@ -108,6 +145,10 @@ class Recording:
         """As one program."""
         results = self.trace.run(self.results, self.check_outs(out), device, given, uploaded)
         return self.present(results, out)
+
+    def is_all_rebuilt(self) -> bool:
+        """Whether `present` gives nothing twice that its receiver could change."""
+        return self.is_single or _count_results(self._returned, DEEPEST) is not None
 
     def detach_results(self) -> None:
         """Makes each a new array, which no write to another can change."""

@@ -14,7 +14,7 @@ from gpunum._compile import program_for
 from gpunum._plain import is_foreign_array
 from gpunum._session.signature import Unwatchable, signature_of
 from gpunum._session.symbols import with_derived
-from gpunum._trace.containers import is_array, is_traceable, map_leaves
+from gpunum._trace.containers import can_stand_for, is_array, map_leaves
 
 if TYPE_CHECKING:
     from gpunum._numpy.arguments import Keywords
@@ -88,7 +88,9 @@ class Replays(dict[Any, "Replay | Script"]):
         leaves = tuple(map(_leaf, given))
         is_flat = not keywords and len(leaves) == len(arguments)
         key = _core.signature(tuple(map(_leaf, arguments))) if is_flat else None
-        if key is None and all(is_traceable(x) for x in leaves if is_array(x)):
+        if not all(can_stand_for(x) for x in leaves if is_array(x)):
+            return None, leaves
+        if key is None:
             with suppress(Unwatchable):
                 key = (repr(nesting), *map(signature_of, leaves))
         try:

@@ -66,5 +66,5 @@ def conclude(trace: Trace, box: Box, pending: tuple[Value, ...]) -> Any:
         trace.run(pending, None, trace.device)
     elif not trace.is_idle:
         finish(trace, pending)
-    trace.settle(box)
+    trace.settle(box, False, len(pending))
     return box[0]
