@@ -97,7 +97,7 @@ ON_THE_NEWEST := tests/test_module_on_cpu.py tests/test_module_source.py tests/t
     tests/test_indexing.py tests/test_fuse_calls.py tests/test_fuse_segments.py \
     tests/test_fuse_meaning.py tests/test_whole_programs.py tests/test_command_line.py \
     tests/test_fuse_keywords.py tests/test_fuse_endings.py tests/test_convert_syntax.py \
-    tests/test_convert_meaning.py
+    tests/test_convert_meaning.py tests/test_convert_libraries.py
 test-newest: build/newest/.installed
 	$(call build-with,$(NEWEST),$(CC),with-newest)
 	PYTHONPATH=$(CURDIR)/build/with-newest/lib $(NEWEST) -P -m pytest -q $(QUICK) $(ON_THE_NEWEST)

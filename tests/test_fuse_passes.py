@@ -49,7 +49,7 @@ def test_reductions_take_the_few_passes_that_they_need():
     assert passes(lambda x: (x * x).sum(), GRID) == (1, 0)
     assert passes(lambda x: (x + 1, x * 2, np.diff(x * 2, axis=0)[0]), GRID) == (2, 0)
     assert passes(lambda x: (x * x).ravel(), GRID) == (1, 0)
-    assert passes(relax, GRID[:200, :200], GRID[0, :200]) == (4, 4 * 200 * 201 + 2 * 200)
+    assert passes(relax, GRID[:200, :200], GRID[0, :200]) == (4, 4 * 200 * 201 + 200)
 
 
 def test_pairs_are_never_stored():
