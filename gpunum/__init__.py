@@ -100,6 +100,15 @@ else:
         return sorted({*globals(), *__all__} - {"importlib", "TYPE_CHECKING"})
 
 
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext gpunum`."""
+    importlib.import_module("gpunum._cli.notebook").load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    importlib.import_module("gpunum._cli.notebook").unload(shell)
+
+
 __all__ = [
     "CompileError",
     "CudaError",

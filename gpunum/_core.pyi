@@ -24,7 +24,8 @@ Out: TypeAlias = NDArray[Any] | _ByDLPack | _ByInterface | None
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Extents: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 SharedBytes: TypeAlias = SupportsIndex | Callable[[int], SupportsIndex]
-Recorder: TypeAlias = Callable[[str, str, float, int, tuple[float, ...], str, int, int], None]
+Recorder: TypeAlias = Callable[..., None]
+"""gpunum/_profile.py has its parameters."""
 Toolkit: TypeAlias = tuple[bytes, bytes, tuple[tuple[bytes, bytes], ...], tuple[bytes, ...]]
 
 class Error(Exception): ...
@@ -229,7 +230,12 @@ class Trace(Record):
     homes: Final[list[Store]]
     alive: Final[list[Value]]
     device: Final[Device | None]
-    small_steps: Final[int]
+    small_steps: int
+    slowness: Final[int]
+    seconds: Final[float]
+    is_profiled: Final[bool]
+    steps: Final[int]
+    weights: dict[tuple[str, int], float] | None
     is_idle: Final[bool]
     """Whether nothing has been traced."""
     is_converted: bool
@@ -270,6 +276,9 @@ class Trace(Record):
     def check_room(self, size: int, /) -> None: ...
     def pin(self, store: Store, /) -> None: ...
     def flush(self) -> None: ...
+    def wait(self) -> None: ...
+    def take_weights(self) -> dict[tuple[str, int], float] | None: ...
+    def note_names(self, namespace: dict[str, Any], names: tuple[str, ...], /) -> None: ...
     def freeze(self, must: bool, /) -> None: ...
     def finish(self) -> None: ...
     def give_up(self) -> None: ...
@@ -327,6 +336,7 @@ class Known:
         takes_devices: bool = False,
         accumulates: bool = False,
         keeps_byte_order: bool = False,
+        calls_back: bool = False,
     ) -> Self: ...
 
 class _Hooks:

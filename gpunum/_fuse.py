@@ -56,7 +56,12 @@ class Fused(Generic[P, R]):
     """A fused function. Call it as the original, with `out=` and `device=` if you wish."""
 
     def __init__(
-        self, function: Callable[P, R], fastmath: bool, retrace: bool, strict: bool = False
+        self,
+        function: Callable[P, R],
+        fastmath: bool,
+        retrace: bool,
+        strict: bool = False,
+        device: Device | None = None,
     ) -> None:
         if not callable(function):
             raise TypeError(f"fuse needs a function, not {function!r}; its options are keywords")
@@ -66,6 +71,9 @@ class Fused(Generic[P, R]):
         self._fastmath = bool(fastmath)
         self._replays = None if retrace else Replays(self._name)
         self._strict = bool(strict)
+        self._device = device
+        if device is not None:
+            _core.device_code(device)  # a mistake shows here, and not at the first call
         self._own_parameters = _own_parameters(function)
         if autoreload := sys.modules.get("IPython.extensions.autoreload"):
             rules = autoreload.UPDATE_RULES
@@ -87,6 +95,8 @@ class Fused(Generic[P, R]):
         if isinstance(named, Fused) and named._function is self._function:
             self._function.__qualname__ = f"{path}.__wrapped__"
         how = (self._function, self._fastmath, self._replays is None)
+        if self._device is not None:
+            return Fused, (*how, self._strict, self._device)
         return Fused, (*how, True) if self._strict else how
 
     @overload
@@ -107,7 +117,7 @@ class Fused(Generic[P, R]):
     @overload
     def __call__(self, /, *arguments: Any, out: Any, **keywords: Any) -> R: ...
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        out, device = self._take_ours(keywords) if keywords else (None, None)
+        out, device = self._take_ours(keywords) if keywords else (None, self._device)
         if current_trace() is not None and holds_value((arguments, keywords, out)):
             return self._in_unconverted(arguments, keywords, out)
         if self._replays is not None and not keywords:
@@ -125,7 +135,7 @@ class Fused(Generic[P, R]):
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         """The passes that this call would take, where it would run and why, the steps that it would
-        hand to NumPy, and the CUDA source. The arguments are left as they are."""
+        hand to NumPy, and for a GPU the CUDA source. The arguments are left as they are."""
         out, device = self._take_ours(keywords)
         if _core.any_dask((arguments, keywords)):
             raise TypeError("explain takes no Dask array. Pass one chunk: x.blocks[0].compute()")
@@ -136,7 +146,8 @@ class Fused(Generic[P, R]):
 
     def _take_ours(self, keywords: dict[str, Any]) -> tuple[Any, Any]:
         out = None if "out" in self._own_parameters else keywords.pop("out", None)
-        return out, None if "device" in self._own_parameters else keywords.pop("device", None)
+        device = None if "device" in self._own_parameters else keywords.pop("device", None)
+        return out, self._device if device is None else device
 
     def _in_converted(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Inside another fused function, this one is only more of its steps."""
@@ -231,12 +242,28 @@ hooks.remember(Fused.__get__.__code__, INERT)
 
 @overload
 def fuse(
-    f: Callable[P, R], *, fastmath: bool = False, retrace: bool = True, strict: bool = False
+    f: Callable[P, R],
+    *,
+    fastmath: bool = False,
+    retrace: bool = True,
+    strict: bool = False,
+    device: Device | None = None,
 ) -> Fused[P, R]: ...
 @overload
-def fuse(*, fastmath: bool = False, retrace: bool = True, strict: bool = False) -> _Decorator: ...
 def fuse(
-    f: Any = None, *, fastmath: bool = False, retrace: bool = True, strict: bool = False
+    *,
+    fastmath: bool = False,
+    retrace: bool = True,
+    strict: bool = False,
+    device: Device | None = None,
+) -> _Decorator: ...
+def fuse(
+    f: Any = None,
+    *,
+    fastmath: bool = False,
+    retrace: bool = True,
+    strict: bool = False,
+    device: Device | None = None,
 ) -> Any:
     """Run a NumPy function in a few passes with no temporaries, on a GPU or on all cores.
 
@@ -252,6 +279,7 @@ def fuse(
             That is quicker, but float arguments have no value then, and later changes to globals
             are not seen.
         strict: If True, a step that would not be fused is a TypeError instead.
+        device: Where its calls run, unless one names another.
 
     >>> @gn.fuse
     ... def standardised(x):
@@ -260,5 +288,7 @@ def fuse(
     array([-1.,  1.])
     """
     if f is None:
-        return functools.partial(Fused, fastmath=fastmath, retrace=retrace, strict=strict)
-    return Fused(f, fastmath, retrace, strict)
+        return functools.partial(
+            Fused, fastmath=fastmath, retrace=retrace, strict=strict, device=device
+        )
+    return Fused(f, fastmath, retrace, strict, device)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _HOOKS = {
     "AS_ARRAY": "gpunum._core:as_array",
     "AXIS_ERROR": "numpy.exceptions:AxisError",
+    "CALLBACK": "gpunum._convert.implicit:callback",
     "CALLEE": "gpunum._convert.callees:verdict_on",
     "CHECK_NOT_TRACED": "gpunum._trace.context:check_not_traced",
     "COPY_CHANGES": "gpunum._session.sharing:copy_changes",
@@ -26,6 +27,7 @@ _HOOKS = {
     "ERRSTATE": "numpy._core.umath:_extobj_contextvar",
     "ERRSTATE_RAISES": "gpunum._hooks:errstate_raises",
     "FROM_DLPACK": "numpy:from_dlpack",
+    "IS_LIBRARY": "gpunum._lines:is_library",
     "KIND_OF_TYPE": "gpunum._convert.kinds:kind_of",
     "MAY_BE_SHARED": "gpunum._session.sharing:may_be_shared",
     "NOTE_OTHER_CODE": "gpunum._interop.report:note_other_code",

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+import textwrap
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from gpunum import _core
+from gpunum import _core, _timeline
 from gpunum._limits import limits
-from gpunum._table import Tabular, format_seconds
+from gpunum._table import Tabular, format_seconds, format_table, html_table
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+R = TypeVar("R", bound="Report")
 STAGES = ("compile", "allocate", "upload", "kernel", "download")
 HEADING = ["call", "device", "time", "GB/s", "of limit", "why there"]
 ALIGNMENT = "<<>>><"
@@ -58,11 +60,50 @@ def _rows_of(calls: list[Call]) -> Iterator[list[str]]:
             ]
 
 
-class Profile(Tabular):
-    """The calls that finished inside a `profile` block. It prints as a table."""
+class Report(Tabular):
+    """The user's lines, ranked by time."""
 
     def __init__(self) -> None:
+        self._timeline = _timeline.Timeline()
+
+    def _cells(self) -> tuple[list[list[str]], str]:
+        return self._timeline.cells(), _timeline.ALIGNMENT
+
+    def __repr__(self) -> str:
+        """A terminal is too narrow for the last two columns, so they go underneath."""
+        rows = self._timeline.cells()
+        lines = format_table([row[:-2] for row in rows], _timeline.ALIGNMENT[:-2]).splitlines()
+        indent = " " * lines[0].index("line")
+        for place, (*_, why, advice) in enumerate(rows[1:], 2):
+            if why:
+                note = f"({why}) {advice}"
+                lines[place] += "\n" + textwrap.fill(
+                    note, 100, initial_indent=indent, subsequent_indent=indent
+                )
+        return "\n".join(lines)
+
+    def _add(self, call: Call) -> None:
+        """It keeps no call, since a script may make millions."""
+
+
+class Profile(Report):
+    """The calls that finished inside a `profile` block. It prints as a table, after one of the
+    user's lines if a function was fused."""
+
+    def __init__(self) -> None:
+        super().__init__()
         self.calls: list[Call] = []
+
+    def _add(self, call: Call) -> None:
+        self.calls.append(call)
+
+    def __repr__(self) -> str:
+        lines = f"{super().__repr__()}\n\n" if self._timeline.has_lines else ""
+        return lines + format_table(*self._cells())
+
+    def _repr_html_(self) -> str:
+        lines = html_table(*super()._cells()) if self._timeline.has_lines else ""
+        return lines + super()._repr_html_()
 
     def _cells(self) -> tuple[list[list[str]], str]:
         alike: dict[tuple[str, ...], list[Call]] = {}
@@ -88,7 +129,36 @@ def _call_of(
 
 
 @contextmanager
-def profile() -> Iterator[Profile]:
+def recording_into(report: R) -> Iterator[R]:
+    enclosing, timeline = _core.recorder.get(None), report._timeline
+
+    def record(*figures: Any) -> None:
+        """After C's figures may come the cause of a step that was handed over."""
+        call = _call_of(*figures[:8])
+        report._add(call)
+        if figures[8:]:
+            timeline.add_step(call.seconds, figures[8])
+        else:
+            timeline.add_call(call.name, call.device, call.seconds, call.stages, call.reason)
+        if enclosing is not None:
+            enclosing(*figures)
+
+    if around := _core.hooks.around():  # the block is in a fused function, a script or a cell
+        around.wait()
+        timeline.begin()
+        timeline.watch(around)
+    tokens = _core.recorder.set(record), _timeline.current.set((*_timeline.current.get(), timeline))
+    try:
+        yield report
+        if around and around.is_open:
+            around.wait()
+    finally:
+        _core.recorder.reset(tokens[0])
+        _timeline.current.reset(tokens[1])
+        timeline.end()
+
+
+def profile() -> AbstractContextManager[Profile]:
     """Record every call that this thread or asyncio task makes inside a `with` block.
 
     >>> with gn.profile() as p:
@@ -96,16 +166,4 @@ def profile() -> Iterator[Profile]:
     >>> p.calls[0].name, p.calls[0].device, p.calls[0].bytes
     ('sum', 'cpu', 8008)
     """
-    report = Profile()
-    enclosing = _core.recorder.get(None)
-
-    def record(*figures: Any) -> None:
-        report.calls.append(_call_of(*figures))
-        if enclosing is not None:
-            enclosing(*figures)
-
-    token = _core.recorder.set(record)
-    try:
-        yield report
-    finally:
-        _core.recorder.reset(token)
+    return recording_into(Profile())

@@ -91,3 +91,9 @@ def run(cache):
 def emulate():
     """Runs a script against the stand-in driver, with emulated kernels."""
     return partial(run_script, **emulation.emulator_variables())
+
+
+@pytest.fixture
+def every_loss_is_long(monkeypatch):
+    """So that a warning does not depend on the machine's speed."""
+    monkeypatch.setattr("gpunum._interop.report.LONG", 0)

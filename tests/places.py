@@ -55,12 +55,14 @@ def assert_identical(actual, expected, context=""):
         assert np.array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros])), context
 
 
-def run_python(*arguments, check=True, **environment):
+def run_python(*arguments, check=True, cwd=None, input=None, **environment):
     """Run a fresh interpreter that imports the gpunum under test, and these helpers."""
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("GPUNUM_")}
     path = [str(Path(gn.__file__).parents[1]), str(Path(__file__).parent)]
     finished = subprocess.run(
-        [sys.executable, "-P", *arguments],
+        [sys.executable, *["-P"] * (cwd is None), *arguments],
+        cwd=cwd,
+        input=input,
         env={**inherited, "PYTHONPATH": os.pathsep.join(path), **environment},
         capture_output=True,
         text=True,

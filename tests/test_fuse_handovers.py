@@ -70,34 +70,6 @@ def test_the_very_function_gets_real_arrays(device):
     assert seen == [np.ndarray] * 2
 
 
-def caught_by(function, *arguments, **keywords):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        gn.fuse(function)(*arguments, **keywords)
-    return [each for each in caught if each.category is gn.PerformanceWarning]
-
-
-def test_one_warning_a_line_that_copies_much(device):
-    def trimming(x):
-        for _ in range(3):
-            x = np.delete(x * 2, 0)
-            np.delete(x[:9] * 2, 0)
-        return x
-
-    caught = caught_by(trimming, np.ones(200_000), device=device)
-    lines = [trimming.__code__.co_firstlineno + 2] * (device == "cuda")
-    assert [(each.filename, each.lineno) for each in caught] == [(__file__, n) for n in lines]
-    assert issubclass(gn.PerformanceWarning, UserWarning)
-
-
-def test_one_warning_for_a_loop_over_elements(device):
-    function, make = STYLES["single_elements"]
-    (caught,) = caught_by(function, *make(), device=device)
-    assert "single elements" in str(caught.message)
-    with pytest.raises(TypeError, match="single elements"):
-        gn.fuse(function, strict=True)(*make())
-
-
 def test_fusing_resumes_after_a_loop_over_elements():
     def set_up_and_solve(u):
         for i in range(100):
@@ -161,3 +133,11 @@ def test_rare_forms(name):
     given, plain = ((np.ones((4, 4)), np.arange(4.0)) for _ in range(2))
     assert_same(gn.fuse(RARE_FORMS[name])(*given), RARE_FORMS[name](*plain), nearly)
     assert_same(given, plain, nearly)
+
+
+def test_strict_refuses_a_loop_over_elements():
+    function, make = STYLES["single_elements"]
+    with pytest.raises(TypeError, match="single elements"):
+        gn.fuse(function, strict=True)(*make())
+    with pytest.raises(TypeError, match="single elements"):
+        gn.fuse(lambda x: sum(x), strict=True)(np.ones(6000))

@@ -250,7 +250,7 @@ def test_a_segment_that_ctrl_c_stops_between_stages_starts_over(device, monkeypa
 
 @pytest.mark.parametrize("device", [GPU], indirect=True)
 @pytest.mark.parametrize("retrace", [True, False])
-def test_numpy_takes_a_call_that_is_refused_when_it_runs(device, retrace):
+def test_numpy_takes_a_call_that_is_refused_when_it_runs(device, retrace, every_loss_is_long):
     def program(u):
         return np.sort(abs(np.fft.rfft(u * 2)), 0)
 

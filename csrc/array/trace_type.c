@@ -8,6 +8,7 @@
 #include "python/hooks.h"
 #include "python/ndarray.h"
 #include "python/program.h"
+#include "session/estimate.h"
 #include "session/failure.h"
 #include "session/freeze.h"
 #include "session/homes.h"
@@ -18,6 +19,7 @@
 #include "session/rounds.h"
 #include "session/segment.h"
 #include "session/submit.h"
+#include "session/weights.h"
 
 #include <structmember.h>
 
@@ -52,9 +54,10 @@ static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *argument,
 
 static PyObject *release(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     gntr_session *session = &self->session;
-    PyObject **const held[] = {&session->escapes, &session->snapshots, &session->borrowed,
-                               &session->copies,  &session->observer,  &session->handovers,
-                               &session->symbols, &session->bar};
+    PyObject **const held[] = {&session->escapes,  &session->snapshots, &session->borrowed,
+                               &session->copies,   &session->observer,  &session->handovers,
+                               &session->symbols,  &session->bar,       &session->weights,
+                               &session->last_site};
     while (session->aliases.count) {
         gntr_drop_alias(self, session->aliases.count - 1);
     }
@@ -180,6 +183,22 @@ static PyObject *flush(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     return none_if(gntr_flush(self, NULL, false) && gntr_catch_up(self));
 }
 
+static PyObject *wait_for_all(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
+    return none_if((!self->session.pending || gntr_flush(self, NULL, false)) &&
+                   gntr_catch_up(self) && gntr_wait_for_gpu(self));
+}
+
+// (namespace, names)
+static PyObject *note_names(gntr_trace *self, PyObject *arguments) {
+    PyObject *holder = NULL;
+    PyObject *names = NULL;
+    bool ok = PyArg_ParseTuple(arguments, "O!O!", &PyDict_Type, &holder, &PyTuple_Type, &names);
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(names); i++) {
+        ok = gntr_note_for_good(self, holder, PyTuple_GET_ITEM(names, i));
+    }
+    return none_if(ok);
+}
+
 static PyObject *freeze(gntr_trace *self, PyObject *must) {
     return none_if(gntr_freeze(self, must == Py_True));
 }
@@ -268,6 +287,9 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("note_change", note_change, METH_O),
     GNPY_METHOD("step", step, METH_FASTCALL),
     GNPY_METHOD("flush", flush, METH_NOARGS),
+    GNPY_METHOD("wait", wait_for_all, METH_NOARGS),
+    GNPY_METHOD("take_weights", gntr_take_weights, METH_NOARGS),
+    GNPY_METHOD("note_names", note_names, METH_VARARGS),
     GNPY_METHOD("freeze", freeze, METH_O),
     GNPY_METHOD("finish", finish, METH_NOARGS),
     GNPY_METHOD("give_up", give_up, METH_NOARGS),
@@ -293,6 +315,10 @@ static PyObject *get_is_here(PyObject *self, void *Py_UNUSED(closure)) {
     const PyThreadState *thread = PyThreadState_Get();
     return PyBool_FromLong(session->token && session->thread == thread &&
                            session->context == thread->context);
+}
+
+static PyObject *get_seconds(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyFloat_FromDouble(gn_now() - ((gntr_trace *)self)->session.began);
 }
 
 static PyObject *get_is_idle(PyObject *self, void *Py_UNUSED(closure)) {
@@ -331,6 +357,7 @@ static PyObject *get_alive(PyObject *self, void *Py_UNUSED(closure)) {
 static PyGetSetDef properties[] = {
     {"homes", get_homes, NULL, NULL, NULL},
     {"alive", get_alive, NULL, NULL, NULL},
+    {"seconds", get_seconds, NULL, NULL, NULL},
     {"is_idle", get_is_idle, NULL, NULL, NULL},
     {"is_open", get_is_open, NULL, NULL, NULL},
     {"is_here", get_is_here, NULL, NULL, NULL},
@@ -358,7 +385,11 @@ static PyMemberDef members[] = {
     MEMBER(resident_on, T_INT, READONLY),
     MEMBER(last_device, T_INT, READONLY),
     MEMBER(is_converted, T_BOOL, 0),
-    MEMBER(small_steps, T_INT, READONLY),
+    MEMBER(small_steps, T_INT, 0),
+    MEMBER(weights, T_OBJECT, 0),
+    MEMBER(is_profiled, T_BOOL, READONLY),
+    {"steps", T_LONGLONG, offsetof(gntr_trace, session.rounds.steps), READONLY, NULL},
+    {"slowness", T_INT, offsetof(gntr_trace, session.rounds.slowness), READONLY, NULL},
     MEMBER(is_strict, T_BOOL, READONLY),
     MEMBER(is_plain, T_BOOL, READONLY),
     MEMBER(is_busy, T_BOOL, READONLY),

@@ -336,22 +336,25 @@ PyObject *gncv_invoke_special(PyObject *special, PyObject *const *arguments, Py_
 }
 
 static PyObject *construct(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"how",         "letters",          "replacement",
-                            "reach",       "has_effect",       "takes_devices",
-                            "accumulates", "keeps_byte_order", NULL};
+    static char *names[] = {
+        "how",           "letters",     "replacement",      "reach",      "has_effect",
+        "takes_devices", "accumulates", "keeps_byte_order", "calls_back", NULL};
     int how = 0;
     const char *letters = "-";
     PyObject *replacement = Py_None;
     int reach = GNCV_TOUCHES_ALL;
-    int flags[4] = {false};
-    gncv_known *self = PyArg_ParseTupleAndKeywords(arguments, keywords, "i|sOipppp", names, &how,
+    int flags[5] = {false};
+    gncv_known *self = PyArg_ParseTupleAndKeywords(arguments, keywords, "i|sOippppp", names, &how,
                                                    &letters, &replacement, &reach, &flags[0],
-                                                   &flags[1], &flags[2], &flags[3])
+                                                   &flags[1], &flags[2], &flags[3], &flags[4])
                            ? (gncv_known *)type->tp_alloc(type, 0)
                            : NULL;
     if (self) {
         self->how = (gncv_how)how;
-        self->conduct = (gncv_conduct){(gncv_reach)reach, flags[0], flags[1]};
+        self->conduct = (gncv_conduct){.reach = (gncv_reach)reach,
+                                       .has_effect = flags[0],
+                                       .takes_devices = flags[1],
+                                       .calls_back = flags[4]};
         self->accumulates = flags[2];
         self->keeps_byte_order = flags[3];
         self->replacement = Py_NewRef(replacement);

@@ -325,6 +325,9 @@ static PyObject *call_numpy(const call *now) {
     if (sight.has_object || (sight.has_swapped && known->keeps_byte_order)) {
         return as_other(now, &gncv_may_write);
     }
+    if (known->how == GNCV_UFUNC && !gncv_reconsider(&sight)) {
+        return NULL;
+    }
     const bool may_make_much =
         known->how == GNCV_CREATOR && !sight.has_traced &&
         (!session->small_steps || most_elements(now->given, now->all) > GNTR_SMALL);

@@ -234,6 +234,13 @@ static PyObject *converted(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     return Py_NewRef(gntr_converted() ? (PyObject *)gntr_innermost : Py_None);
 }
 
+// The same, also while other code runs.
+static PyObject *around(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    const bool has =
+        gntr_innermost && gntr_innermost->session.is_converted && !gntr_innermost->session.is_busy;
+    return Py_NewRef(has ? (PyObject *)gntr_innermost : Py_None);
+}
+
 static bool find_arrays(PyObject *thing, PyObject *found, int *budget) {
     const gncv_kind kind =
         gncv_is_plain(thing) || PyArray_CheckExact(thing) || gntr_is_traced(thing)
@@ -290,6 +297,7 @@ HOOK(begin, 3) {
         return NULL;
     }
     session->is_converted = true;
+    session->is_profiled = options.profiling;
     session->is_reported = session->is_strict || options.profiling || trace->mode == GNTR_EXPLAIN;
     const bool records_all = session->is_reported || session->symbols ||
                              options.options.device != GN_AUTO || PyList_GET_SIZE(found);
@@ -323,6 +331,7 @@ static PyMethodDef hooks[] = {
     GNPY_METHOD("type_of", type_of, METH_FASTCALL | METH_KEYWORDS),
     GNPY_FASTCALL("is_instance", is_instance),
     GNPY_FASTCALL("traced", traced),
+    {"around", around, METH_NOARGS, NULL},
     {"converted", converted, METH_NOARGS, NULL},
     GNPY_FASTCALL("begin", begin),
     {"verdict", gncv_verdict, METH_O, NULL},

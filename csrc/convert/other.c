@@ -6,9 +6,13 @@
 #include "python/hooks.h"
 #include "session/escapes.h"
 #include "session/materialise.h"
+#include "session/weights.h"
 
 const gncv_conduct gncv_unknown = {.reach = GNCV_TOUCHES_ALL, .has_effect = true};
 const gncv_conduct gncv_may_write = {.reach = GNCV_WRITES_ARGUMENTS, .has_effect = true};
+
+// Less would be dwarfed by its report.
+static const double noticed_seconds = 200e-6;
 
 typedef struct {
     gntr_walk walk;
@@ -104,6 +108,10 @@ static PyObject *give_argument(giving *now, const gncv_conduct *conduct, PyObjec
                             conduct->reach == GNCV_READS_ARGUMENTS ? GNTR_SHOW : GNTR_LEND);
     }
     PyObject *real = gntr_walk_through(&now->walk, argument);
+    if (real && conduct->calls_back && trace->mode == GNTR_CALL &&
+        (PyFunction_Check(real) || PyMethod_Check(real))) {
+        Py_SETREF(real, gnpy_call_hook(GNPY_CALLBACK, "(OO)", trace, real));
+    }
     if (real && trace->mode == GNTR_EXPLAIN && real == argument && conduct->has_effect &&
         gncv_kind_of(real) != GNCV_ATOM && !gntr_note_change(trace, real)) {
         Py_CLEAR(real);
@@ -152,11 +160,11 @@ static PyObject *adopted(gntr_trace *trace, PyObject *result) {
     return result;
 }
 
-static bool report(giving *now, PyObject *function, PyObject *things, int64_t fetched,
-                   double seconds) {
-    return gnpy_went_well(gnpy_call_hook(GNPY_NOTE_OTHER_CODE, "(OOOiLd)", now->walk.trace,
+static bool report(const giving *now, const gncv_conduct *conduct, PyObject *function,
+                   PyObject *things, int64_t fetched, double seconds) {
+    return gnpy_went_well(gnpy_call_hook(GNPY_NOTE_OTHER_CODE, "(OOOiLdi)", now->walk.trace,
                                          function, things, now->took_array, (long long)fetched,
-                                         seconds));
+                                         seconds, conduct->reach != GNCV_WRITES_ARGUMENTS));
 }
 
 PyObject *gncv_call_other(gntr_trace *trace, const gncv_conduct *conduct, PyObject *function,
@@ -166,27 +174,29 @@ PyObject *gncv_call_other(gntr_trace *trace, const gncv_conduct *conduct, PyObje
     }
     gntr_session *session = &trace->session;
     const int64_t fetched = session->fetched;
-    const double started = session->is_reported ? gn_now() : 0;
     giving now = {.walk = {.trace = trace, .visit = give, .cleans = true}};
     session->can_replay &= !conduct->has_effect;
     PyObject *given = give_arguments(&now, conduct, function, arguments,
                                      count + (keywords ? PyTuple_GET_SIZE(keywords) : 0));
     const bool is_step = conduct->reach != GNCV_READS_ARGUMENTS && !session->rounds.is_direct;
-    if (!given || (is_step && session->is_strict && !report(&now, function, given, 0, 0))) {
+    if (!given ||
+        (is_step && session->is_strict && !report(&now, conduct, function, given, 0, 0))) {
         Py_XDECREF(given);
         return NULL;
     }
+    const double started = is_step ? gn_now() : 0;
+    const int64_t fetched_for_it = session->fetched - fetched;
     session->is_handing = true;
     PyObject *result = PyObject_Vectorcall(function, PySequence_Fast_ITEMS(given), count, keywords);
     session->is_handing = false;
+    const double seconds = is_step ? gn_now() - started : 0;
     const gnpy_exception raised = gnpy_set_aside();
     bool ok = !now.has_object || gntr_recheck_homes(trace);
-    if (ok && result &&
-        (session->fetched > fetched ? now.has_object || is_step
-                                    : is_step && session->is_reported)) {
+    const bool is_noticed =
+        is_step && (session->is_reported || gntr_is_weighed(trace) || seconds > noticed_seconds);
+    if (ok && result && (is_noticed || (fetched_for_it && (now.has_object || is_step)))) {
         PyObject *things = PyTuple_Pack(2, given, result);
-        ok = things && report(&now, function, things, session->fetched - fetched,
-                              started ? gn_now() - started : 0);
+        ok = things && report(&now, conduct, function, things, fetched_for_it, seconds);
         Py_XDECREF(things);
     }
     Py_DECREF(given);

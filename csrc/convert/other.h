@@ -12,6 +12,7 @@ typedef enum {
 typedef struct {
     gncv_reach reach;
     bool has_effect;    // that a replay would not have
+    bool calls_back;    // and takes any callable for a function, which can then be converted
     bool takes_devices; // so a DeviceArray is not copied to the host for it
 } gncv_conduct;
 

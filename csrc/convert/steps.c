@@ -275,6 +275,9 @@ PyObject *gncv_step(gntr_trace *trace, PyObject *function, PyObject *const *oper
          !gncv_is_for_numpy(&sight, 0))) {
         return gncv_call_other(trace, &gncv_may_write, function, operands, count, NULL);
     }
+    if (!is_subscript && !gncv_reconsider(&sight)) {
+        return NULL;
+    }
     if (gncv_is_for_numpy(&sight, traits) ||
         (is_subscript && count == 2 && is_small_part(&sight, operands))) {
         return in_numpy(&sight, function, operands, count, is_subscript, traits);

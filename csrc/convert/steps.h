@@ -4,6 +4,7 @@
 
 #include "convert/kinds.h"
 #include "session/homes.h"
+#include "session/rounds.h"
 
 // What the operands of a step are, also within lists and tuples.
 typedef struct {
@@ -41,6 +42,13 @@ static inline bool gncv_is_brief(const gntr_session *session) {
 // Elements, of an array whose steps NumPy may take. Recording repays sooner in a call that is long.
 static inline int64_t gncv_most_small(const gntr_session *session) {
     return gncv_is_brief(session) ? GNCV_MIDDLING : GNTR_SMALL;
+}
+
+// Before a step that computes: one that is large may end direct mode.
+static inline bool gncv_reconsider(const gncv_sight *sight) {
+    const int64_t elements = gn_max(sight->largest, sight->largest_value);
+    return !sight->trace->session.rounds.is_direct || elements <= GNCV_MIDDLING ||
+           gntr_note_direct(sight->trace, elements);
 }
 
 // Whether NumPy should take the step, on the operands as they are.

@@ -227,6 +227,9 @@ gnpy_outcome gnpy_execute(const gnpy_request *request, PyObject **results) {
             outcome = GNPY_NEEDS_APART;
         } else if (compute(&now, results)) {
             outcome = GNPY_DONE;
+            if (request->ran_on) {
+                *request->ran_on = now.execution.call.device;
+            }
         }
     }
     end(&now);

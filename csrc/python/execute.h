@@ -26,6 +26,7 @@ typedef struct {
     // If set, it is called with a GPU's index, and gives a tuple with None or a copy there for each
     // argument.
     PyObject *uploaded;
+    int *ran_on; // gets the device; or NULL
 } gnpy_request;
 
 typedef enum {

@@ -16,7 +16,8 @@ bool gnpy_is_our_frame(PyFrameObject *frame) {
     if (!name || !PyUnicode_Check(name) || !PyUnicode_IS_ASCII(name)) {
         return false;
     }
-    return is_in(PyUnicode_DATA(name), "gpunum") && !is_in(PyUnicode_DATA(name), "gpunum._cli");
+    return is_in(PyUnicode_DATA(name), "gpunum") &&
+           !is_in(PyUnicode_DATA(name), "gpunum._cli.demo");
 }
 
 static PyObject *is_our_frame(PyObject *Py_UNUSED(module), PyObject *frame) {

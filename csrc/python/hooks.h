@@ -5,6 +5,8 @@
 #include "python/api.h"
 
 #define GNPY_HOOKS(X)                                                                              \
+    X(IS_LIBRARY)                                                                                  \
+    X(CALLBACK)                                                                                    \
     X(AS_ARRAY)                                                                                    \
     X(AXIS_ERROR)                                                                                  \
     X(CHECK_NOT_TRACED)                                                                            \

@@ -6,6 +6,7 @@
 #include "session/frame.h"
 #include "session/homes.h"
 #include "session/queue.h"
+#include "session/rounds.h"
 #include "session/segment.h"
 
 enum {
@@ -230,6 +231,7 @@ PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
         (trace->session.rounds.elements_read++ < TRACED_ELEMENTS && !is_taken)) {
         return NULL;
     }
+    gntr_note_element(trace);
     gn_view element;
     element.dtype = value->view.dtype;
     element.rank = 0;

@@ -4,6 +4,7 @@
 #include "python/hooks.h"
 #include "record/number.h"
 #include "session/estimate.h"
+#include "session/weights.h"
 
 enum {
     UNTRACKED_STEPS = 32, // most functions end sooner, and pay nothing
@@ -19,15 +20,17 @@ enum {
     MOST_SHAPES = 32,
     MOST_SITES = 8192,
     TINY_STREAK = 16,
+    ELEMENTS_A_STEP = 128, // to read so many counts as much as to write one
     TINY_NODES = 200,
     SMALL_VIEW = 1 << 16,
     LARGE_OPERATION = 2048,
     MUCH_WORK = 1 << 16, // elements, of an operation that is worth a segment by itself
     FIRST_PATIENCE = 1
         << 18, // elements of large operations in a row, before recording is tried again
+    MUCH_RECORDED = 1 << 20, // elements, that repay a return from being direct
     MOST_DOUBLINGS = 20,
     FREE_PROGRAMS = 12,
-    WARNED_AT = 1000,
+    REPORTED_EVERY = 1000, // operations
 };
 
 // About what NumPy takes to do an operation, or an element of one.
@@ -152,11 +155,16 @@ static bool turn_direct(gntr_trace *trace) {
     gntr_rounds *rounds = &trace->session.rounds;
     rounds->is_slow = false;
     rounds->is_direct = gnpy_went_well(
-        gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_False));
+        gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_None));
+    rounds->direct_since = gn_now();
     if (rounds->slowness == GNTR_TINY_ARRAYS) {
         trace->session.small_steps = GNTR_ALL_SMALL_STEPS;
     }
+    // A loop may take turns at brief steps and at long ones, as an optimiser does with its
+    // function.
+    rounds->returns = rounds->recorded_work > MUCH_RECORDED ? 0 : rounds->returns;
     rounds->large_work = 0;
+    rounds->recorded_work = 0;
     rounds->debt = rounds->loss = 0;
     rounds->programs_seen = 0;
     gntr_table_clear(&rounds->sites);
@@ -205,7 +213,7 @@ static int errstate_raises(void) {
 int gntr_note_step(gntr_trace *trace, int our_frames) {
     gntr_rounds *rounds = &trace->session.rounds;
     const int raises = trace->mode >= GNTR_CALL ? errstate_raises() : false;
-    if (raises < 0) {
+    if (raises < 0 || (gntr_is_weighed(trace) && !gntr_weigh_step(trace))) {
         return -1;
     }
     if (raises && is_between_steps(our_frames)) {
@@ -270,6 +278,12 @@ static void note_tiny(gntr_trace *trace, gntr_slowness kind) {
     }
 }
 
+void gntr_note_element(gntr_trace *trace) {
+    if (trace->session.rounds.elements_read % ELEMENTS_A_STEP == 0) {
+        note_tiny(trace, GNTR_ELEMENT_LOOP);
+    }
+}
+
 void gntr_note_write(gntr_trace *trace, int64_t elements) {
     if (elements == 1) {
         note_tiny(trace, GNTR_ELEMENT_LOOP);
@@ -303,10 +317,11 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
         (is_new && rounds->programs_seen > FREE_PROGRAMS) * gntr_scheduling_seconds(trace);
     rounds->loss = tally->largest < MUCH_WORK ? fmax(rounds->loss, 0) : 0;
     rounds->steps_in_python = 0;
+    rounds->recorded_work += tally->largest < MUCH_WORK ? 0 : tally->work;
     if (trace->session.small_steps && rounds->loss > bearable_loss) {
         note_slow(trace, GNTR_SMALL_SEGMENTS);
     } else if (rounds->programs_seen > FREE_PROGRAMS && rounds->debt > free_scheduling_seconds) {
-        note_slow(trace, GNTR_CHANGING_SHAPES);
+        note_slow(trace, GNTR_UNLIKE_ROUNDS);
     } else if (is_needed && tally->largest <= GNTR_TINY) {
         note_tiny(trace, GNTR_TINY_ARRAYS);
     }
@@ -328,9 +343,13 @@ bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
         rounds->is_direct = false;
         return true;
     }
-    return ++rounds->direct_operations != (is_small ? 100 * WARNED_AT : WARNED_AT) ||
-           gnpy_went_well(
-               gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(OiO)", trace, rounds->slowness, Py_True));
+    if (++rounds->direct_operations % REPORTED_EVERY) {
+        return true;
+    }
+    const double since = rounds->direct_since;
+    rounds->direct_since = gn_now();
+    return gnpy_went_well(gnpy_call_hook(GNPY_NOTE_SLOW_LOOP, "(Oid)", trace, rounds->slowness,
+                                         rounds->direct_since - since));
 }
 
 void gntr_rounds_free(gntr_rounds *rounds) {

@@ -11,10 +11,11 @@ int gntr_note_step(gntr_trace *trace, int our_frames);
 // For the view that this operation takes: whether its offset should be a parameter.
 bool gntr_view_moves(gntr_trace *trace, int64_t offset, const gn_view *view);
 
-// gpunum/_interop/report.py describes each.
+// gpunum/_timeline.py describes each.
 typedef enum {
     GNTR_ELEMENT_LOOP,
     GNTR_CHANGING_SHAPES,
+    GNTR_UNLIKE_ROUNDS,
     GNTR_TINY_ARRAYS,
     GNTR_SMALL_SEGMENTS,
     GNTR_RAISING_ERRSTATE,
@@ -22,6 +23,8 @@ typedef enum {
 
 // After a write of the user's to a part of an array.
 void gntr_note_write(gntr_trace *trace, int64_t elements);
+// After an element has been read on the host.
+void gntr_note_element(gntr_trace *trace);
 // After a segment with that key.
 bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed);
 // While the trace is direct: before NumPy takes a step on so many elements. It may go back to

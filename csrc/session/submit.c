@@ -119,7 +119,8 @@ static PyObject *submit(const gntr_submission *submission, bool apart, action ac
                                      .outs = submission->outs,
                                      .apart = apart,
                                      .calls_scipy = ((gnpy_program *)program)->calls_scipy,
-                                     .uploaded = submission->uploaded},
+                                     .uploaded = submission->uploaded,
+                                     .ran_on = &submission->trace->session.last_device},
                      program);
     }
     if (numbers != room) {

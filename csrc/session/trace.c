@@ -28,6 +28,7 @@ gntr_trace *gntr_trace_new(PyObject *name, gntr_mode mode) {
     self->record.arrays = PyList_New(0);
     gntr_session *session = &self->session;
     session->stores = mode == GNTR_EAGER ? NULL : PyList_New(0);
+    session->began = mode == GNTR_EAGER ? 0 : gn_now();
     session->is_plain = session->can_replay = true;
     session->device = Py_NewRef(Py_None);
     session->resident_on = GN_AUTO;

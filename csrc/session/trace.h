@@ -36,12 +36,14 @@ typedef struct {
     double loss;         // the same for all else that recent segments have cost
     int steps_in_python; // of this segment
 
-    bool is_slow;   // so it turns direct before the user's next step
-    int slowness;   // a gntr_slowness
-    bool is_direct; // NumPy does each step at once
-    int returns;    // from being direct
+    bool is_slow;         // so it turns direct before the user's next step
+    int slowness;         // a gntr_slowness
+    bool is_direct;       // NumPy does each step at once
+    int returns;          // from being direct
+    double recorded_work; // since then
     int64_t large_work;
     int64_t direct_operations;
+    double direct_since; // it was last reported
     int64_t elements_read;
 } gntr_rounds;
 
@@ -113,7 +115,12 @@ typedef struct {
     // Steps that are handed over.
     bool is_strict;
     bool is_reported; // each step of other code is, and not only one that takes arrays off a GPU
-    bool is_handing;  // other code is running, and sees no trace
+    bool is_profiled;
+    double began;
+    PyObject *weights;   // for a report, a dict of the work by the user's file and line; or NULL
+    PyObject *last_site; // its key for the last step; or NULL
+    double weighed;      // of the segment's weight
+    bool is_handing;     // other code is running, and sees no trace
 
     // Where it runs.
     PyObject *device; // the argument

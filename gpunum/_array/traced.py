@@ -46,16 +46,17 @@ def _attempt(
         return plain(*given, **named)
     if not trace.has_segments or (trace.mode == STEP and rule.name not in libraries.LISTED):
         return outs.record(rule, arguments, keywords)
+    refusal = ""
     if trace.step(value.size, 2) and rule.record:
         if rule.name.endswith(_SCATTERS) or "where" in keywords:
             _prepare_scatter(trace, rule.target(arguments, keywords))
         try:
             return outs.record(rule, arguments, keywords)
-        except Unsupported:
-            pass
+        except Unsupported as error:
+            refusal = str(error)
     target = rule.target(arguments, keywords)
     written = target if type(target) is tuple else (target,)
-    return hand_over(trace, rule.name, plain, arguments, keywords, written)
+    return hand_over(trace, rule.name, plain, arguments, keywords, written, refusal)
 
 
 def _operate_in_place(ufunc: np.ufunc, target: Value, other: object) -> object:

@@ -147,7 +147,8 @@ def explain(
         own = (each[1:] for each in handovers if each[0] == library)
         lines.append(f"Handed to {library}:")
         lines += [f"  {what} at {line}, {_counted(times, 'time')}" for what, line, times in own]
-    lines += [f"\n// Formula {n}, in CUDA\n{text.rstrip()}" for n, text in enumerate(sources, 1)]
+    for number, text in enumerate(sources if device != "cpu" else (), 1):
+        lines.append(f"\n// Formula {number}, in CUDA\n{text.rstrip()}")
     made = Explanation("\n".join(lines))
     made._facts = facts
     return made

@@ -92,6 +92,8 @@ def _of_method(descriptor: Any) -> Known:
 
 
 def _of_compiled(module: str) -> Known:
+    if _is_within(module, ("scipy.optimize", "scipy.integrate")):
+        return known.SOLVES
     return known.WRITES if _is_within(module, ("scipy",)) else _by_module(module)
 
 

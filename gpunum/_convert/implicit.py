@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 _MISSING: Any = object()
+_TRIALS = 4  # calls of a callback, after which one that traces nothing runs unconverted
 
 
 def _special(thing: object, name: str) -> Any:
@@ -146,3 +147,58 @@ def dataclass_init(function: types.FunctionType) -> Callable[..., None]:
                 hooks.set_attribute(value, self, name)
 
     return initialise
+
+
+def timer(clock: Callable[[], object]) -> Callable[[], object]:
+    """It would otherwise time only the recording of the steps before it."""
+
+    def read() -> object:
+        if trace := hooks.converted():
+            trace.can_replay = False
+            trace.wait()
+        return clock()
+
+    return read
+
+
+class Unconverted:
+    """Around a statement that runs other code: an import, or a class's body."""
+
+    def __enter__(self) -> None:
+        self._trace = hooks.converted()
+        if self._trace:
+            self._trace.is_handing = True
+
+    def __exit__(self, *_: object) -> None:
+        if self._trace:
+            self._trace.is_handing = False
+
+
+def _hand_back(result: object, *arguments: object) -> object:
+    """known.py lists this as other code, so it is given real arrays."""
+    return result
+
+
+def callback(trace: _core.Trace, function: Callable[..., Any]) -> Callable[..., Any]:
+    """For compiled code that can reach only what it is given. The function goes on with the call
+    that is being recorded, so its other arrays stay where they are."""
+    calls, steps = 0, trace.steps
+
+    def fused(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal calls
+        calls += 1
+        if (calls > _TRIALS and trace.steps == steps) or not (trace.is_here and trace.is_handing):
+            return function(*arguments, **keywords)
+        # The library may free the memory that it has lent.
+        given = [
+            x.copy() if type(x) is np.ndarray and x.base is None and not x.flags.owndata else x
+            for x in arguments
+        ]
+        arrays = [x for x in given[:2] if type(x) is np.ndarray]  # any others are the user's own
+        trace.is_handing = False
+        try:
+            return hooks.call(_hand_back)(hooks.call(function)(*given, **keywords), *arrays)
+        finally:
+            trace.is_handing = True
+
+    return fused

@@ -14,6 +14,7 @@ import math
 import operator
 import random
 import sys
+import time
 import types
 from typing import Any
 
@@ -41,6 +42,7 @@ UNKNOWN = _other(C.GNCV_TOUCHES_ALL, has_effect=True)
 READS = _other(C.GNCV_READS_ARGUMENTS)
 RECORDS = _other(C.GNCV_READS_ARGUMENTS, has_effect=True)
 WRITES = _other(C.GNCV_WRITES_ARGUMENTS, has_effect=True)
+SOLVES = _other(C.GNCV_WRITES_ARGUMENTS, has_effect=True, calls_back=True)
 COMPUTES = _prepared("v")
 _TAKES_VALUES = _prepared("a")
 
@@ -145,7 +147,11 @@ _enter(
 _enter(random.Random, {"random getrandbits": _prepared("Wv", has_effect=True)})
 _enter(sys, {"exc_info exception _getframe intern getrecursionlimit": INERT})
 
-_enter(implicit, {"_resize": UNKNOWN})
+_enter(implicit, {"_resize": UNKNOWN, "_hand_back": _other(C.GNCV_WRITES_ARGUMENTS)})
+for _name in ("perf_counter", "time", "monotonic", "process_time"):
+    for _clock in (_name, f"{_name}_ns"):
+        _enter(time, {_clock: replaced(implicit.timer(getattr(time, _clock)))})
+_enter(np, {"save savez savez_compressed savetxt": RECORDS})
 _enter(np, {"errstate isscalar": INERT, "dtype finfo iinfo issubdtype promote_types": READS})
 _enter(np, {"ndindex broadcast_shapes": READS})
 _enter(np, {"load fromfile memmap": UNKNOWN})  # the file may be mapped, and written there
@@ -191,7 +197,7 @@ BY_MODULE = {
 
 CONVERTED = (
     *("collections", "_collections_abc", "contextlib", "copy", "dataclasses", "functools"),
-    *("random", "typing", "numpy.polynomial", "gpunum._cli"),
+    *("random", "typing", "numpy.polynomial", "gpunum._cli.demo"),
 )
 """These are converted, though the rest of the standard library and of NumPy is not."""
 CONVERTED_NAMES = ("tqdm.__iter__", "poly1d.", "errstate.__call__.<locals>.")

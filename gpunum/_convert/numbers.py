@@ -9,7 +9,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from types import FunctionType
+    from types import CodeType
 
 _GIVE_NUMBERS = {"len", "int", "float", "ord"}
 _TAKE_NUMBERS = {"abs", "min", "max", "range", "round", "str", "chr", "divmod", "int", "float"}
@@ -21,14 +21,15 @@ _UNKNOWN = ast.Constant(None)
 class Numbers:
     """A variable holds numbers if all that is ever assigned to it is one."""
 
-    def __init__(self, function: FunctionType, body: list[ast.stmt] | list[ast.expr]) -> None:
-        code = function.__code__
-        self._globals = function.__globals__
+    def __init__(self, code: CodeType, names: dict[str, Any], body: list[Any]) -> None:
+        """The names are its globals. A module's own variables are all among its `co_names`."""
+        self._globals = names
         self._assigned: dict[str, list[ast.expr]] = defaultdict(list)
         nodes = _inner_nodes(body)
         self._bound = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         self._bound |= {x.id for x in nodes if type(x) is ast.Name and type(x.ctx) is ast.Store}
         self._find_assignments(nodes)
+        self._bound |= self._assigned.keys()
         starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(
             code.co_flags & inspect.CO_VARKEYWORDS
         )
@@ -90,7 +91,7 @@ class Numbers:
 
     def _is_built_in(self, node: ast.expr, names: set[str]) -> bool:
         is_named = type(node) is ast.Name and node.id in names
-        return is_named and node.id not in self._bound and node.id not in self._globals  # type: ignore[attr-defined]
+        return is_named and self._bound.isdisjoint((node.id, "*")) and node.id not in self._globals  # type: ignore[attr-defined]
 
     def is_range(self, node: ast.expr) -> bool:
         return type(node) is ast.Call and self._is_built_in(node.func, {"range"})

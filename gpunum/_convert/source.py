@@ -11,6 +11,7 @@ import linecache
 import sys
 import threading
 import warnings
+from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -21,22 +22,28 @@ if TYPE_CHECKING:
 
 Definition = ast.FunctionDef | ast.Lambda
 _ONE_AT_A_TIME = threading.RLock()  # catch_warnings changes what all threads share
+_WITHOUT_TEXT: deque[tuple[str, Definition, set[str]]] = deque(maxlen=256)
 
 
 class Source(NamedTuple):
     module: ast.Module
     """Scopes like those that the function was written in, and nothing else."""
-    definition: Definition
+    definition: Any
     depth: int
     """Of the function's code within the module's."""
     private: str
     """The name of the class that its private names belong to, if any."""
 
 
-def _compile(source: str | ast.Module, file: str, flags: int) -> Any:
+def _compile(source: str | bytes | ast.Module, file: str, flags: int) -> Any:
     """The user has had the compiler's warnings already."""
     with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         return compile(source, file, "exec", flags, dont_inherit=True)
+
+
+def parsed(text: str | bytes, file: str) -> ast.Module:
+    tree: ast.Module = _compile(text, file, ast.PyCF_ONLY_AST)
+    return tree
 
 
 def compiled(source: Source, original: CodeType) -> CodeType:
@@ -91,7 +98,7 @@ def _imported(node: ast.AST) -> Iterator[str]:
 
 @lru_cache(maxsize=8)
 def _whole_file(text: str, file: str) -> tuple[list[Definition], set[str]]:
-    tree = _compile(text, file, ast.PyCF_ONLY_AST)
+    tree = parsed(text, file)
     return [x for x in ast.walk(tree) if isinstance(x, Definition)], set(_imported(tree)) - {"*"}
 
 
@@ -163,7 +170,20 @@ def _verified(function: FunctionType, lines: list[str]) -> Source | None:
     return None
 
 
+def keep_definitions(tree: ast.Module, file: str) -> None:
+    """Of code that has no text under its file's name, as in IPython's %%time."""
+    found = [copy.deepcopy(x) for x in ast.walk(tree) if isinstance(x, Definition)]
+    _WITHOUT_TEXT.extend((file, each, set(_imported(tree))) for each in found)
+
+
 def source_of(function: FunctionType) -> Source | None:
+    code = function.__code__
+    for file, definition, imported in list(_WITHOUT_TEXT):
+        if file == code.co_filename and _first_line(definition) == code.co_firstlineno:
+            kept = _in_scopes(copy.deepcopy(definition), code, imported - {"*"})
+            with suppress(SyntaxError):
+                if compiled(kept, code) == code:
+                    return kept
     lines = _lines_of(function)
     if lines and (source := _verified(function, lines)):
         return source

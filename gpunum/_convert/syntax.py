@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import ast
 from types import CodeType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from gpunum._convert import implicit
 from gpunum._convert.numbers import Numbers
-from gpunum._convert.source import compiled, source_of
+from gpunum._convert.source import Source, compiled, source_of
 from gpunum._core import hooks
 
 if TYPE_CHECKING:
@@ -26,7 +26,12 @@ Node = TypeVar("Node", bound=ast.AST)
 
 _MARK = "\0gpunum's hook "
 _HOOKS = {
-    f"{_MARK}{name}": hook for name, hook in {**vars(hooks), "manage": implicit.manage}.items()
+    f"{_MARK}{name}": hook
+    for name, hook in {
+        **vars(hooks),
+        "manage": implicit.manage,
+        "unconverted": implicit.Unconverted,
+    }.items()
 }
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
 _ARRAYS_ARE_SEQUENCES = bool(np.ndarray.__flags__ & 1 << 5)  # for `match`, in newer NumPy
@@ -93,6 +98,8 @@ def _pattern(target: Any) -> tuple[Any, ...]:
 
 
 class _Converter(ast.NodeTransformer):
+    visitors: ClassVar[dict[Any, Any]]
+
     def __init__(self, numbers: Numbers, private: str, cells: set[str]) -> None:
         self._cells = cells
         self._numbers = numbers
@@ -102,7 +109,7 @@ class _Converter(ast.NodeTransformer):
         self.nonlocals: list[str] = []
 
     def visit(self, node: ast.AST) -> Any:
-        return _VISITORS.get(type(node), _Converter.generic_visit)(self, node)
+        return self.visitors.get(type(node), _Converter.generic_visit)(self, node)
 
     def _mangled(self, name: str) -> str:
         is_private = self._private and name.startswith("__") and not name.endswith("__")
@@ -380,11 +387,25 @@ class _Converter(ast.NodeTransformer):
         return node
 
 
-_VISITORS = {
-    getattr(ast, name[6:], None): visitor
-    for name, visitor in vars(_Converter).items()
-    if name.startswith("visit_")
-}
+class _ModuleConverter(_Converter):
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        """A module keeps its annotations."""
+        if type(node.target) is not ast.Name:
+            return super().visit_AnnAssign(node)
+        node.value = node.value and self.visit(node.value)
+        return node
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.AST:
+        if getattr(node, "module", None) == "__future__":
+            return node
+        return _at(node, ast.With([ast.withitem(_hook(node, "unconverted"))], [node]))
+
+    visit_ImportFrom = visit_Import
+
+
+for _kind in (_Converter, _ModuleConverter):
+    _names = (name for name in dir(_kind) if name.startswith("visit_"))
+    _kind.visitors = {getattr(ast, name[6:], None): getattr(_kind, name) for name in _names}
 
 
 def _with_hooks(code: CodeType) -> CodeType:
@@ -405,10 +426,18 @@ def convert(function: FunctionType) -> Copy | None:
     original, definition = function.__code__, source.definition
     body: Any = definition.body if isinstance(definition, ast.FunctionDef) else [definition.body]
     converter = _Converter(
-        Numbers(function, body), source.private, {*original.co_cellvars, *original.co_freevars}
+        Numbers(original, function.__globals__, body),
+        source.private,
+        {*original.co_cellvars, *original.co_freevars},
     )
     converter.generic_visit(definition)
     code = _with_hooks(compiled(source, original))
     cells = tuple(map(original.co_freevars.index, converter.nonlocals))
     may_write = converter.may_write or bool(converter.globals or cells)
     return code, may_write, tuple(converter.globals), cells
+
+
+def convert_module(tree: ast.Module, original: CodeType, names: dict[str, Any]) -> CodeType:
+    """The tree, which this changes, is that of the original. The names are its globals."""
+    _ModuleConverter(Numbers(original, names, tree.body), "", set()).generic_visit(tree)
+    return _with_hooks(compiled(Source(tree, None, 0, ""), original))

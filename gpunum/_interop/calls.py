@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpunum._interop import cupy_link, report
 from gpunum._ir.nodes import Call, DType
+from gpunum._lines import Line, users_line
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,7 +24,7 @@ SWEEPS = 4  # over its arrays, that a step is taken to make
 
 class Work(NamedTuple):
     what: str
-    line: report.Line
+    line: Line
     dtype: DType
     function: Callable[..., Any]
     """It takes CuPy or NumPy, arrays of theirs and the options, and does not raise in NumPy."""
@@ -89,5 +90,5 @@ class Step(NamedTuple):
     ) -> Value:
         trace, what, seconds = self
         orders = () if cufft_axes else tuple(each._order for each in operands)
-        op = _call(seconds, cufft_axes, orders, what, report.users_line(), dtype, function, options)
+        op = _call(seconds, cufft_axes, orders, what, users_line(), dtype, function, options)
         return trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)

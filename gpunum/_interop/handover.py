@@ -120,7 +120,9 @@ def _call(
     arguments: Arguments,
     keywords: Keywords,
     written: Sequence[object] | None,
+    seconds: list[float] | None = None,
 ) -> Any:
+    """`seconds` gets the function's own time."""
     for each in (*arguments, *keywords.values()):
         if type(each) in _CALLBACKS or hasattr(each, "__next__"):
             written = EVERYTHING  # so that it is never tried again
@@ -128,12 +130,15 @@ def _call(
     given, named = map_items(loan.lend, (arguments, keywords))
     was_handing, trace.is_handing = trace.is_handing, True
     try:
+        started = time.perf_counter()
         returned = function(*given, **named)
+        if seconds:
+            seconds[0] += time.perf_counter() - started
     except ValueError as error:
         # Some of NumPy's functions write to an argument only if they are told to.
         if written is EVERYTHING or "read-only" not in str(error):
             raise
-        return _call(trace, function, arguments, keywords, EVERYTHING)
+        return _call(trace, function, arguments, keywords, EVERYTHING, seconds)
     finally:
         trace.is_handing = was_handing
         loan.upload_changes()
@@ -144,9 +149,8 @@ def _call(
         (loan.is_viewed_by(each) and not each.flags.writeable) or _holds_arrays(each)
         for each in results
     ):
-        return _call(
-            trace, function, arguments, keywords, EVERYTHING
-        )  # what it keeps can be written
+        # What it keeps must be writable.
+        return _call(trace, function, arguments, keywords, EVERYTHING, seconds)
     return map_items(lambda each: loan.take_back(each, len(results) == 1), returned)
 
 
@@ -157,16 +161,23 @@ def hand_over(
     arguments: Arguments,
     keywords: Keywords,
     written: Sequence[object] | None = EVERYTHING,
+    refusal: str = "",
 ) -> Any:
+    """The refusal is the rule's, if there is one."""
+    cause = (
+        f"The cause: {refusal.partition('. ')[0].rstrip('.')}."
+        if refusal and what not in libraries.LISTED
+        else ""
+    )
     if trace.is_direct or trace.is_handing:  # it is part of a step that has been reported
         return _call(trace, function, arguments, keywords, written)
-    report.check_not_strict(trace, what)
+    report.check_not_strict(trace, what, cause)
     started, advice, library, result = time.perf_counter(), "", "NumPy", None
     try:
         if what in libraries.LISTED:
             library, result = libraries.run(trace, what, arguments, keywords)
-    except Refusal as refusal:
-        advice = f"The GPU's library could not do it: {refusal}."
+    except Refusal as error:
+        advice = f"The GPU's library could not do it: {error}."
     if result is not None:
         taken = None if what in libraries.RECORDED else time.perf_counter() - started
         report.note_on_gpu(trace, what, library, taken)
@@ -176,11 +187,11 @@ def hand_over(
     if fourier.is_plain(what, arguments, keywords):
         function = partial(fourier.on_threads, what, function)
     tally, fetched = report.announce(trace, what), trace.fetched
-    result = _call(trace, function, arguments, keywords, written)
-    seconds = time.perf_counter() - started
+    seconds = [0.0]
+    result = _call(trace, function, arguments, keywords, written, seconds)
     fetched = trace.fetched - fetched
-    advice = advice or (libraries.advice(what) if fetched else "")
-    report.account(trace, what, tally, fetched, seconds, advice)
+    advice = advice or cause or (libraries.advice(what) if fetched else "")
+    report.account(trace, what, tally, fetched, seconds[0], advice)
     return result
 
 

@@ -1,47 +1,26 @@
 """Steps that are handed to NumPy are never quiet: `explain` and `profile` list each with its line,
-a slow one warns, and `strict=True` raises."""
+`strict=True` raises, and a long call that goes mostly to them warns."""
 
 from __future__ import annotations
 
-import os
-import sys
-import sysconfig
 import warnings
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from gpunum import _core
-from gpunum._core import C
-from gpunum._trace.kinds import EXPLAIN
+from gpunum import _core, _timeline
+from gpunum._core import C, hooks
+from gpunum._lines import Line, users_line
+from gpunum._trace.kinds import CALL, EXPLAIN
 
 if TYPE_CHECKING:
     from gpunum._core import Trace
 
-MUCH = 1 << 20  # bytes that one line may copy from a GPU in a call, without a warning
+LONG = 0.25  # seconds that must be lost before a warning
+COPY_RATE = 5e9  # bytes a second, to the host and back
 LARGE = 2048  # elements, of an array whose steps are reported wherever they run
 
-_LIBRARIES = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 _SHOWN: dict[str, dict[Any, Any]] = {}  # each file's registry of warnings
-_SLOW_LOOPS = {
-    C.GNTR_ELEMENT_LOOP: ("a loop over single elements", "Write it with slices or whole arrays."),
-    C.GNTR_CHANGING_SHAPES: (
-        "a loop whose shapes change with every round",
-        "Keep the shapes fixed, as a mask does.",
-    ),
-    C.GNTR_TINY_ARRAYS: (
-        "a loop over tiny arrays",
-        "Do many such problems at once, along a new axis.",
-    ),
-    C.GNTR_SMALL_SEGMENTS: (
-        "a loop of brief steps on small arrays",
-        "Do many such problems at once, along a new axis.",
-    ),
-    C.GNTR_RAISING_ERRSTATE: (
-        "work under an np.errstate that raises or calls",
-        "Test the results with np.isfinite instead.",
-    ),
-}
+_ADVICE = "Write it in what is fused, or move it out of the loop."
 
 
 class PerformanceWarning(UserWarning):
@@ -50,49 +29,41 @@ class PerformanceWarning(UserWarning):
     __module__ = "gpunum"
 
 
-class Line(NamedTuple):
-    file: str
-    number: int
-    module: str
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
-
-
 @dataclass
 class Tally:
     times: int = 0
-    fetched: int = 0
+    computing: float = 0
+    copying: float = 0
+    advice: str = ""
 
 
 class Handovers(dict[tuple[str, str, Line], Tally]):
     """Those of one call, by the library, what was handed to it, and where."""
 
-    def __init__(self) -> None:
-        self.warned: set[Line] = set()
+    lost = 0.0
+    has_warned = False
 
 
-@lru_cache(maxsize=4096)
-def _is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file
+def warn(line: Line, text: str) -> None:
+    warnings.warn_explicit(text, PerformanceWarning, *line, _SHOWN.setdefault(line.file, {}))
 
 
-def users_line() -> Line:
-    """The innermost that is not gpunum's, nor an installed library's if there is such a one."""
-    frame, outer = sys._getframe(1), None
-    while _core.is_our_frame(frame) and (back := frame.f_back):
-        frame = back
-    while _is_library((outer or frame).f_code.co_filename) and (back := (outer or frame).f_back):
-        outer = back
-    frame = outer if outer and not _core.is_our_frame(outer) else frame
-    module = frame.f_globals.get("__name__", "<unknown>")
-    return Line(frame.f_code.co_filename, frame.f_lineno, module)
-
-
-def _warn(trace: Trace, line: Line, text: str) -> None:
-    if line not in trace.handovers.warned:
-        trace.handovers.warned.add(line)
-        warnings.warn_explicit(text, PerformanceWarning, *line, _SHOWN.setdefault(line.file, {}))
+def _warn_if_slow(trace: Trace, tally: Tally, computing: float, copying: float) -> None:
+    tally.computing += computing
+    tally.copying += copying
+    all_of_them: Handovers = trace.handovers
+    all_of_them.lost += computing + copying
+    is_most = all_of_them.lost >= LONG and (not LONG or all_of_them.lost > trace.seconds / 2)
+    if not is_most or all_of_them.has_warned or trace.mode == EXPLAIN or not computing + copying:
+        return
+    all_of_them.has_warned = True
+    (_, what, line), worst = max(all_of_them.items(), key=lambda x: x[1].computing + x[1].copying)
+    lost = (
+        "copying arrays from the GPU and back, for"
+        if worst.copying > worst.computing
+        else "NumPy, above all for"
+    )
+    warn(line, f"{trace.name}: most of the time goes to {lost} {what}. {worst.advice}".rstrip())
 
 
 def check_not_strict(trace: Trace, what: str, why: str = "") -> None:
@@ -115,11 +86,34 @@ def announce(
     return tally
 
 
-def record(trace: Trace, what: str, library: str, seconds: float, line: Line | None = None) -> None:
+def record(
+    trace: Trace,
+    what: str,
+    library: str,
+    seconds: float,
+    line: Line | None = None,
+    advice: str = "",
+) -> None:
     if (recorder := _core.recorder.get(None)) is not None:
+        line = line or users_line()
         device = "cpu" if library == "NumPy" else f"cuda:{trace.last_device}"
-        reason = f"{trace.name} hands it to {library} at {line or users_line()}"
-        recorder(what, device, seconds, 0, (0.0,) * 5, reason, 0, 0)
+        reason = f"{trace.name} hands it to {library} at {line}"
+        where, why = (
+            ("NumPy", f"{what} is not fused")
+            if library == "NumPy"
+            else ("GPU", f"{what}, by {library}")
+        )
+        recorder(
+            what,
+            device,
+            seconds,
+            0,
+            (0.0,) * 5,
+            reason,
+            0,
+            0,
+            _timeline.Cause(line, where, why, advice),
+        )
 
 
 def account(
@@ -131,15 +125,10 @@ def account(
     advice: str = "",
     line: Line | None = None,
 ) -> None:
-    """After a step of NumPy's."""
-    tally.fetched += fetched
-    record(trace, what, "NumPy", seconds, line)
-    if fetched and tally.fetched >= MUCH:
-        text = (
-            f"{trace.name}: {what} cannot be fused, so its arrays are copied from the GPU for "
-            f"NumPy. {advice}"
-        )
-        _warn(trace, line or users_line(), text)
+    """After a step of NumPy's, which took so long once its arrays were there."""
+    tally.advice = advice or _ADVICE
+    record(trace, what, "NumPy", seconds, line, tally.advice)
+    _warn_if_slow(trace, tally, seconds, fetched / COPY_RATE)
 
 
 def _holds_large(thing: Any, depth: int = 3) -> bool:
@@ -159,15 +148,33 @@ def _name_of(function: object) -> str:
 
 
 def note_other_code(
-    trace: Trace, function: object, things: Any, took_array: bool, fetched: int, seconds: float
+    trace: Trace,
+    function: object,
+    things: Any,
+    took_array: bool,
+    fetched: int,
+    seconds: float,
+    may_not_compute: bool,
 ) -> None:
     """C calls this after code that is not converted; and before it too, under `strict`. The things
-    are its arguments and its result."""
-    if took_array or fetched or _holds_large(things):
+    are its arguments and its result. Of a callee that may only be plotting, the copies count."""
+    is_ours = getattr(function, "__module__", None) == "gpunum._convert.implicit"
+    if (took_array or fetched or _holds_large(things)) and not is_ours:
         what = _name_of(function)
         if function is getattr:
             what = f"x.{(things[0] if type(things[0]) is tuple else things)[1]}"
-        account(trace, what, announce(trace, what), fetched, seconds)
+        tally = announce(trace, what)
+        if may_not_compute:
+            tally.advice = "It is other code, which could reach any array. Call it less often."
+            record(trace, what, "NumPy", 0.0, advice=tally.advice)
+            _warn_if_slow(trace, tally, 0.0, fetched / COPY_RATE)
+        else:
+            is_draw = "andom" in f"{what} {getattr(function, '__module__', '')}" or what.startswith(
+                "Generator."
+            )
+            account(
+                trace, what, tally, fetched, seconds, "gn.default_rng draws on the GPU." * is_draw
+            )
 
 
 def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) -> None:
@@ -178,14 +185,13 @@ def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) ->
         record(trace, what, library, seconds)
 
 
-def note_slow_loop(trace: Trace, kind: int, has_gone_on: bool) -> None:
-    """C calls this before it leaves a loop to NumPy, and once more if that goes on for long."""
-    what, advice = _SLOW_LOOPS[kind]
-    if has_gone_on:
-        text = (
-            f"{trace.name}: this is {what}. Python does most of its work, so it runs in plain "
-            f"NumPy, and gains nothing from being fused. {advice}"
-        )
-        _warn(trace, users_line(), text)
-    else:
-        account(trace, what, announce(trace, what, advice), 0, 0.0)
+def note_slow_loop(trace: Trace, kind: int, seconds: float | None) -> None:
+    """C calls this before it leaves a loop to NumPy, and then now and again with the time since."""
+    what, advice = _timeline.SLOW_LOOPS[kind]
+    if seconds is None:
+        account(trace, what, announce(trace, what, advice), 0, 0.0, advice)
+        if trace.mode == CALL and trace.small_steps:
+            hooks.yield_all()  # NumPy is quicker on real arrays
+    elif kind != C.GNTR_SMALL_SEGMENTS:  # those are as fast as they can be
+        tally = next(x for key, x in reversed(trace.handovers.items()) if key[1] == what)
+        _warn_if_slow(trace, tally, seconds, 0.0)

@@ -18,8 +18,9 @@ from gpunum._plain import has_own_meaning, is_foreign_array
 from gpunum._session.recording import Recording
 from gpunum._session.replay import Replay
 from gpunum._session.script import Recorder, Script
-from gpunum._session.session import Box, conclude, finish, perform, show_progress
+from gpunum._session.session import Box, conclude, finish, perform, show_progress, watch
 from gpunum._session.symbols import Symbols
+from gpunum._session.uploads import Uploads
 from gpunum._trace.containers import can_stand_for, is_array, map_leaves
 from gpunum._trace.kinds import CALL
 
@@ -37,11 +38,14 @@ class Options(NamedTuple):
     fastmath: bool
     strict: bool
     has_source: bool
+    uploads: Uploads
 
     @staticmethod
     def of(function: Callable[..., Any], name: str, fastmath: bool, strict: bool) -> Options:
         first = function_of(function)
-        return Options(function, name, fastmath, strict, not (first and lacks_source(first)))
+        return Options(
+            function, name, fastmath, strict, not (first and lacks_source(first)), Uploads()
+        )
 
 
 def _for_unconverted(trace: Trace, given: Any, known: dict[int, Value]) -> Any:
@@ -85,6 +89,7 @@ class Call:
                 trace.borrowed = {id(given): (given, array), **(trace.borrowed or {})}
             hooks.traced(trace, given, C.GNCV_TARGET)
         if not trace.small_steps:
+            watch(trace)
             trace.place(None)  # so that a device that cannot be used is an error before any work
 
     def _record(self) -> object:
@@ -115,10 +120,16 @@ class Call:
         trace.settle(results)
         return recording.deliver(results, self._out)
 
+    def _conclude_usual(self, trace: Trace, box: Box, pending: tuple[Value, ...]) -> Any:
+        result = conclude(trace, box, pending)
+        if trace.last_device >= 0:
+            self._options.uploads.note(trace, result)
+        return result
+
     def run(self) -> Any:
         show_progress(self.trace)
         if self._out is None:
-            return perform(self.trace, self._record, conclude)
+            return perform(self.trace, self._record, self._conclude_usual)
         return perform(self.trace, self._record, self._into_out, self._pick_results)
 
     def explain(self) -> Explanation:
@@ -188,6 +199,7 @@ class SymbolicCall(Call):
     def _record(self) -> object:
         trace, positions = self.trace, itertools.count()
         hooks.begin(trace, (), {})
+        watch(trace)
         given = (self._arguments, self._keywords)
         arguments, keywords = map_leaves(lambda x: self._symbol(next(positions), x), given)
         self._note_copies((*given[0], *given[1].values()), (*arguments, *keywords.values()))

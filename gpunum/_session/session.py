@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gpunum import _timeline
 from gpunum._options import in_force
 from gpunum._session.ending import abandon, settle_unnoted
 from gpunum._session.undo import undo
@@ -40,6 +41,8 @@ def perform(
         box = found = []
         if trace.bar is not None:
             trace.bar.close()
+        for timeline in _timeline.current.get() if trace.is_profiled else ():
+            timeline.traces[:] = [each for each in timeline.traces if each is not trace]
         if trace.mode == EXPLAIN:
             undo(trace)
         trace.release()
@@ -52,6 +55,11 @@ def show_progress(trace: Trace) -> None:
         from gpunum._progress import Count
 
         trace.bar = Count(trace.name)
+
+
+def watch(trace: Trace) -> None:
+    for timeline in _timeline.current.get() if trace.is_profiled else ():
+        timeline.watch(trace)
 
 
 def finish(trace: Trace, pending: tuple[Value, ...]) -> None:

@@ -23,7 +23,7 @@ def step(function: Callable[..., Any], /, *arguments: object, **keywords: object
         return NotImplemented if replay is None else replay.run(arguments, None, None)
     if len(_KEPT) >= MAX_SIGNATURES:
         _KEPT.clear()
-    options = Options(function, function.__name__, fastmath=False, strict=False, has_source=True)
+    options = Options.of(function, function.__name__, fastmath=False, strict=False)
     call = SymbolicCall(options, arguments, keywords, None, None).with_leaves(
         (*arguments, *keywords.values())
     )
