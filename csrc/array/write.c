@@ -58,14 +58,27 @@ static int64_t record_update(gntr_value *root, int64_t offset, const gn_view *gi
     return gntr_record_node(&trace->record, &node);
 }
 
+static bool takes_writes(gntr_value *target) {
+    return !target->is_read_only && !target->is_scalar &&
+           !gntr_root_of(target)->memory.refuses_writes && target->part == GNTR_WHOLE;
+}
+
+static bool can_put_off(gntr_trace *trace, gntr_store *store) {
+    return !store || (gntr_prepare_write(trace, store) && !store->is_pinned &&
+                      !gntr_is_open_to_others(trace, store));
+}
+
+static bool note_written(gntr_store *store, int64_t offset, const gn_view *view) {
+    return !store || !store->home || gntr_store_note_write(store, offset, view);
+}
+
 bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source, bool is_users) {
     gntr_trace *trace = target->trace;
     gntr_value *root = gntr_root_of(target);
     gntr_store *store = root->memory.store;
     const gn_view *view = part ? &part->view : &target->view;
     const int64_t offset = target->offset + (part ? part->offset : 0);
-    if (target->is_read_only || target->is_scalar || root->memory.refuses_writes ||
-        target->part != GNTR_WHOLE || !gn_broadcasts_to(&source->view, view)) {
+    if (!takes_writes(target) || !gn_broadcasts_to(&source->view, view)) {
         return false;
     }
     // Python ends `x[i] += y` by assigning the view to itself.
@@ -74,8 +87,7 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
     if (is_itself || gn_view_size(view) == 0) {
         return true;
     }
-    if (store && (!gntr_prepare_write(trace, store) || store->is_pinned ||
-                  gntr_is_open_to_others(trace, store))) {
+    if (!can_put_off(trace, store)) {
         return false;
     }
     gn_axis_order order;
@@ -92,8 +104,7 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
         order = root->memory.order;
         node = record_update(root, offset, view, target->moves || (part && part->moves), node);
     }
-    if (node < 0 ||
-        (store && store->home && !gntr_store_note_write(store, offset, is_all ? NULL : view))) {
+    if (node < 0 || !note_written(store, offset, is_all ? NULL : view)) {
         return false;
     }
     gntr_hold(root, node, &order);

@@ -310,8 +310,9 @@ PyObject *gncv_resolve(PyObject *function, PyObject *self) {
     if (strcmp(Py_TYPE(function)->tp_name, "functools.partial") == 0) {
         return bound(resolve_partial(function), self);
     }
-    PyObject *call = gncv_special(function, GNCV_NAME("__call__"));
-    return call && PyFunction_Check(call) ? bound(resolve_function(trace, call, function), self)
+    PyObject *instance = function;
+    PyObject *call = gncv_special(instance, GNCV_NAME("__call__"));
+    return call && PyFunction_Check(call) ? bound(resolve_function(trace, call, instance), self)
                                           : resolve_anew(function, self);
 }
 

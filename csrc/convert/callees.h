@@ -37,7 +37,7 @@ typedef struct {
 
 extern PyTypeObject gncv_known_type;
 extern PyTypeObject gncv_callee_type;
-PyObject *gncv_call_known(PyObject *callee, PyObject *const *arguments, size_t flags,
+PyObject *gncv_call_known(PyObject *object, PyObject *const *arguments, size_t flags,
                           PyObject *keywords);
 
 // What to call. `self` is bound to it, unless that is NULL.

@@ -310,17 +310,24 @@ static PyObject *values_for(const call *now, bool takes_all) {
     return values;
 }
 
+static PyObject *call_numpy(const call *now);
+
+// Takes over the tuple of other arguments, which may be NULL after a failure.
+static PyObject *call_again(const call *now, PyObject *arguments) {
+    call again = *now;
+    again.given = arguments ? PySequence_Fast_ITEMS(arguments) : NULL;
+    PyObject *result = arguments ? call_numpy(&again) : NULL;
+    Py_XDECREF(arguments);
+    return result;
+}
+
 static PyObject *call_numpy(const call *now) {
     const gncv_known *known = now->known;
     const gntr_session *session = &now->trace->session;
     const gncv_sight sight = gncv_look(now->trace, now->given, now->all);
     PyObject *borrowed = sight.has_object ? gncv_with_borrowed(now->given, now->all) : NULL;
     if (borrowed || PyErr_Occurred()) {
-        call again = *now;
-        again.given = borrowed ? PySequence_Fast_ITEMS(borrowed) : NULL;
-        PyObject *result = borrowed ? call_numpy(&again) : NULL;
-        Py_XDECREF(borrowed);
-        return result;
+        return call_again(now, borrowed);
     }
     if (sight.has_object || (sight.has_swapped && known->keeps_byte_order)) {
         return as_other(now, &gncv_may_write);

@@ -153,8 +153,11 @@ PyObject *gncv_items_fit_for(PyObject *thing, gncv_use use) {
 static PyObject *first_items(PyObject *iterable, Py_ssize_t targets) {
     PyObject *iterator = PyObject_GetIter(iterable);
     PyObject *list = iterator ? PyList_New(0) : NULL;
-    for (PyObject *item = NULL; list && (targets < 0 || PyList_GET_SIZE(list) <= targets) &&
-                                (item = PyIter_Next(iterator));) {
+    while (list && (targets < 0 || PyList_GET_SIZE(list) <= targets)) {
+        PyObject *item = PyIter_Next(iterator);
+        if (!item) {
+            break;
+        }
         if (PyList_Append(list, item) < 0) {
             Py_CLEAR(list);
         }

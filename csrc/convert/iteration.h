@@ -17,8 +17,10 @@ PyObject *gncv_items_fit_for(PyObject *thing, gncv_use use);
 // Borrowed: what `is` goes by.
 static inline PyObject *gncv_identity(PyObject *thing) {
     const gntr_value *value = gntr_is_value(thing) ? (gntr_value *)thing : NULL;
-    PyObject *real = value ? (value->outcome ? value->outcome : value->twin) : NULL;
-    return real ? real : thing;
+    if (value && value->outcome) {
+        return value->outcome;
+    }
+    return value && value->twin ? value->twin : thing;
 }
 
 extern PyTypeObject gncv_items_type;

@@ -92,7 +92,18 @@ static int is_for_converted_method(const operation *op, PyObject *a, PyObject *b
     return declines ? gncv_is_converted(gncv_special(b, plain->special[1])) : false;
 }
 
-static PyObject *on_objects(gntr_trace *trace, const operation *op, PyObject *a, PyObject *b) {
+static PyObject *operate(operation *op, PyObject *a, PyObject *b);
+
+static PyObject *on_objects(gntr_trace *trace, operation *op, PyObject *a, PyObject *b) {
+    const bool is_written = op->plain && gncv_kind_of(a) == GNCV_OBJECT;
+    PyObject *borrowed = is_written ? NULL : gncv_with_borrowed((PyObject *[]){a, b}, 2);
+    if (borrowed || PyErr_Occurred()) {
+        PyObject *result =
+            borrowed ? operate(op, PyTuple_GET_ITEM(borrowed, 0), PyTuple_GET_ITEM(borrowed, 1))
+                     : NULL;
+        Py_XDECREF(borrowed);
+        return result;
+    }
     const int is_converted = is_for_converted_method(op, a, b);
     if (is_converted) {
         return is_converted > 0 ? dispatch(op, a, b) : NULL;
@@ -112,6 +123,29 @@ static PyObject *when_fit(gntr_trace *trace, PyObject *function, PyObject *a, Py
     Py_XDECREF(first);
     Py_XDECREF(second);
     return result;
+}
+
+static PyObject *on_plain_things(gntr_trace *trace, const operation *op, PyObject *a, PyObject *b) {
+    PyObject *const both[] = {a, b};
+    const gncv_kind first = gncv_kind_of(a);
+    const gncv_kind second = gncv_kind_of(b);
+    // NumPy's float64 is a float, so Python's complex takes it, and gives a number with no dtype.
+    if (PyComplex_CheckExact(a) && gntr_is_value(b) && ((gntr_value *)b)->is_scalar &&
+        ((gntr_value *)b)->view.dtype == GN_FLOAT64 && !trace->session.symbols) {
+        return when_fit(trace, op->function, a, b, GNCV_HASHED);
+    }
+    const bool repeats = op->symbol[0] == '*' && !op->symbol[1] && first == GNCV_CONTAINER &&
+                         gntr_is_value(b) && ((gntr_value *)b)->is_scalar;
+    const bool is_numpys = gncv_is_array(first) || gncv_is_array(second) ||
+                           PyArray_IsScalar(a, Generic) || PyArray_IsScalar(b, Generic);
+    if (is_numpys && !repeats) {
+        const bool writes = op->plain && gncv_is_array(first);
+        return gncv_step(trace, op->function, both, 2, writes ? GNCV_TARGET : GNCV_OPERAND,
+                         (writes ? GNCV_WRITES : 0) |
+                             (op->symbol[0] == '@' ? GNCV_ACCUMULATES : 0));
+    }
+    return op->compares ? when_fit(trace, op->function, a, b, GNCV_COMPARED)
+                        : PyObject_Vectorcall(op->function, both, 2, NULL);
 }
 
 static PyObject *operate(operation *op, PyObject *a, PyObject *b) {
@@ -134,33 +168,9 @@ static PyObject *operate(operation *op, PyObject *a, PyObject *b) {
         return when_fit(trace, op->function, a, b, GNCV_PRINTED);
     }
     if (first == GNCV_OBJECT || second == GNCV_OBJECT) {
-        PyObject *borrowed = op->plain && first == GNCV_OBJECT ? NULL : gncv_with_borrowed(both, 2);
-        if (borrowed || PyErr_Occurred()) {
-            PyObject *result =
-                borrowed ? operate(op, PyTuple_GET_ITEM(borrowed, 0), PyTuple_GET_ITEM(borrowed, 1))
-                         : NULL;
-            Py_XDECREF(borrowed);
-            return result;
-        }
         return on_objects(trace, op, a, b);
     }
-    // NumPy's float64 is a float, so Python's complex takes it, and gives a number with no dtype.
-    if (PyComplex_CheckExact(a) && gntr_is_value(b) && ((gntr_value *)b)->is_scalar &&
-        ((gntr_value *)b)->view.dtype == GN_FLOAT64 && !trace->session.symbols) {
-        return when_fit(trace, op->function, a, b, GNCV_HASHED);
-    }
-    const bool repeats = op->symbol[0] == '*' && !op->symbol[1] && first == GNCV_CONTAINER &&
-                         gntr_is_value(b) && ((gntr_value *)b)->is_scalar;
-    const bool is_numpys = gncv_is_array(first) || gncv_is_array(second) ||
-                           PyArray_IsScalar(a, Generic) || PyArray_IsScalar(b, Generic);
-    if (is_numpys && !repeats) {
-        const bool writes = op->plain && gncv_is_array(first);
-        return gncv_step(trace, op->function, both, 2, writes ? GNCV_TARGET : GNCV_OPERAND,
-                         (writes ? GNCV_WRITES : 0) |
-                             (op->symbol[0] == '@' ? GNCV_ACCUMULATES : 0));
-    }
-    return op->compares ? when_fit(trace, op->function, a, b, GNCV_COMPARED)
-                        : PyObject_Vectorcall(op->function, both, 2, NULL);
+    return on_plain_things(trace, op, a, b);
 }
 
 static inline bool is_ready(PyObject *thing) {

@@ -262,32 +262,13 @@ static bool is_small_part(const gncv_sight *sight, PyObject *const *operands) {
     return rows * (PyArray_SIZE(array) / PyArray_DIM(array, 0)) <= GNCV_MIDDLING;
 }
 
-PyObject *gncv_step(gntr_trace *trace, PyObject *function, PyObject *const *operands, int count,
-                    gncv_role role, int traits) {
-    const gncv_sight sight = gncv_look(trace, operands, count);
-    const bool is_subscript = role == GNCV_TARGET && (count == 3 || !(traits & GNCV_WRITES));
-    // NumPy takes a write to an array that cannot be traced, and must be given real ones for it.
-    const bool is_swapped_copy = is_subscript && count == 2 && sight.has_swapped &&
-                                 PyArray_Check(operands[0]) &&
-                                 PyArray_ISBYTESWAPPED((PyArrayObject *)operands[0]);
-    if (sight.has_object || is_swapped_copy ||
-        (sight.has_bare && traits & GNCV_WRITES && gncv_kind_of(operands[0]) == GNCV_BARE &&
-         !gncv_is_for_numpy(&sight, 0))) {
-        return gncv_call_other(trace, &gncv_may_write, function, operands, count, NULL);
-    }
-    if (!is_subscript && !gncv_reconsider(&sight)) {
-        return NULL;
-    }
-    if (gncv_is_for_numpy(&sight, traits) ||
-        (is_subscript && count == 2 && is_small_part(&sight, operands))) {
-        return in_numpy(&sight, function, operands, count, is_subscript, traits);
-    }
-    PyObject *replayed = traits == GNCV_ACCUMULATES
-                             ? gncv_replay_small(&sight, function, operands, count, NULL)
-                             : NULL;
-    if (replayed || PyErr_Occurred()) {
-        return replayed;
-    }
+static bool is_of_subscript(int count, gncv_role role, int traits) {
+    return role == GNCV_TARGET && (count == 3 || !(traits & GNCV_WRITES));
+}
+
+static PyObject *on_values(gntr_trace *trace, PyObject *function, PyObject *const *operands,
+                           int count, gncv_role role, int traits) {
+    const bool is_subscript = is_of_subscript(count, role, traits);
     PyObject *values[3] = {NULL, NULL, NULL};
     bool ok = true;
     for (int i = 0; ok && i < count; i++) {
@@ -309,4 +290,33 @@ PyObject *gncv_step(gntr_trace *trace, PyObject *function, PyObject *const *oper
         Py_XDECREF(values[i]);
     }
     return result;
+}
+
+PyObject *gncv_step(gntr_trace *trace, PyObject *function, PyObject *const *operands, int count,
+                    gncv_role role, int traits) {
+    const gncv_sight sight = gncv_look(trace, operands, count);
+    const bool is_subscript = is_of_subscript(count, role, traits);
+    const bool is_swapped_copy = is_subscript && count == 2 && sight.has_swapped &&
+                                 PyArray_Check(operands[0]) &&
+                                 PyArray_ISBYTESWAPPED((PyArrayObject *)operands[0]);
+    // NumPy takes a write to an array that cannot be traced, and must be given real ones for it.
+    if (sight.has_object || is_swapped_copy ||
+        (sight.has_bare && traits & GNCV_WRITES && gncv_kind_of(operands[0]) == GNCV_BARE &&
+         !gncv_is_for_numpy(&sight, 0))) {
+        return gncv_call_other(trace, &gncv_may_write, function, operands, count, NULL);
+    }
+    if (!is_subscript && !gncv_reconsider(&sight)) {
+        return NULL;
+    }
+    if (gncv_is_for_numpy(&sight, traits) ||
+        (is_subscript && count == 2 && is_small_part(&sight, operands))) {
+        return in_numpy(&sight, function, operands, count, is_subscript, traits);
+    }
+    PyObject *replayed = traits == GNCV_ACCUMULATES
+                             ? gncv_replay_small(&sight, function, operands, count, NULL)
+                             : NULL;
+    if (replayed || PyErr_Occurred()) {
+        return replayed;
+    }
+    return on_values(trace, function, operands, count, role, traits);
 }

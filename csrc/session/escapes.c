@@ -78,8 +78,11 @@ static escape *note(gntr_trace *trace, PyObject *holder) {
 
 bool gntr_note_key(gntr_trace *trace, PyObject *holder, PyObject *key, bool is_attribute) {
     escape *noted = note(trace, holder);
+    if (noted && !key) {
+        noted->is_whole = true;
+    }
     if (!noted || !key) {
-        return noted && (noted->is_whole = true);
+        return noted != NULL;
     }
     PyObject **keys = &noted->keys[is_attribute];
     *keys = *keys ? *keys : PySet_New(NULL);
@@ -343,7 +346,10 @@ static bool walk_holder(gntr_walk *walk, PyObject *holder) {
         return ok;
     }
     escape *made = note(walk->trace, holder);
-    return made && (made->is_clean = true);
+    if (made) {
+        made->is_clean = true;
+    }
+    return made != NULL;
 }
 
 // Converted code binds ndarray's own methods to values.

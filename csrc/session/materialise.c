@@ -139,6 +139,13 @@ static PyObject *complex_part(gntr_value *value, gntr_access access) {
     return part;
 }
 
+static PyObject *for_other_thread(gntr_value *value) {
+    gntr_store *store = gntr_root_of(value)->memory.store;
+    return store && store->given && !store->is_written
+               ? gntr_view_in(store->given, store, value->offset, &value->view, false)
+               : gntr_raise_escaped();
+}
+
 PyObject *gntr_materialise(gntr_value *value, gntr_access access) {
     gntr_trace *trace = value->trace;
     gntr_value *root = gntr_root_of(value);
@@ -148,12 +155,8 @@ PyObject *gntr_materialise(gntr_value *value, gntr_access access) {
     if (value->part != GNTR_WHOLE) {
         return complex_part(value, access);
     }
-    const bool is_foreign = trace->session.token && trace->session.thread != PyThreadState_Get();
-    if (is_foreign) {
-        gntr_store *store = root->memory.store;
-        return store && store->given && !store->is_written
-                   ? gntr_view_in(store->given, store, value->offset, &value->view, false)
-                   : gntr_raise_escaped();
+    if (trace->session.token && trace->session.thread != PyThreadState_Get()) {
+        return for_other_thread(value);
     }
     if (value->is_scalar && root->memory.node >= 0 && gntr_has_segments(trace) &&
         (!root->memory.is_wanted || value->is_weak)) {

@@ -312,7 +312,7 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
                     tally->work * element_seconds;
     rounds->debt = fmax(rounds->debt, 0);
     rounds->loss +=
-        segment_seconds + nodes * node_seconds + tally->passes * pass_seconds +
+        segment_seconds + nodes * node_seconds + (double)tally->passes * pass_seconds +
         rounds->steps_in_python * rule_seconds - tally->work * saved_seconds +
         (is_new && rounds->programs_seen > FREE_PROGRAMS) * gntr_scheduling_seconds(trace);
     rounds->loss = tally->largest < MUCH_WORK ? fmax(rounds->loss, 0) : 0;

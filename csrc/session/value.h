@@ -100,7 +100,7 @@ typedef enum {
 gntr_value *gntr_value_of_array(gntr_trace *trace, PyObject *array, gntr_origin origin);
 // For reading an ndarray that may change before the segment runs: a value for a copy, which equal
 // arrays share.
-gntr_value *gntr_value_of_snapshot(gntr_trace *trace, PyObject *array);
+gntr_value *gntr_value_of_snapshot(gntr_trace *trace, PyObject *given);
 // It starts `offset` bytes further on. Raises ValueError if it leaves the memory.
 gntr_value *gntr_value_view(gntr_value *value, int64_t offset, const gn_view *layout);
 // The view of a part of complex numbers; or, for such a view, that of the whole numbers.
