@@ -129,7 +129,8 @@ class Timeline:
             return _PREPARED._replace(line=line)
         if not traces or not traces[0].is_open:
             return Cause(line, "Python", "outside fused calls" * (not traces))
-        if traces[0].is_handing:
+        is_own = frame.f_code.co_filename == line.file  # it may be running unconverted
+        if traces[0].is_handing and not (is_own and traces[0].is_direct):
             return Cause(line, "Python", "other code")
         if traces[0].is_direct:
             return Cause(line, "NumPy", *SLOW_LOOPS[traces[0].slowness])

@@ -203,3 +203,25 @@ def test_explain_leaves_a_table_alone():
     table = pytest.importorskip("pandas").DataFrame({"a": [1.0, 2.0]})
     gn.fuse(lambda d: operator.setitem(d, "b", d["a"].to_numpy() * 2)).explain(table)
     assert list(table) == ["a"]
+
+
+def test_helpers_that_are_called_very_often():
+    def helper(k, box, u):
+        box[0][k] += u[0]
+
+    def loop(x, y):
+        u, box = x * 2, [y]
+        for k in range(600):
+            if k % 200 == 199:
+                y += u
+            helper(k, box, [1.0])
+        u += 1
+        for k in range(300):
+            helper(k, [u], [2.0])
+        return u, fibonacci(15)
+
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    ours, plain = ((np.ones(6000), np.ones(6000)) for _ in range(2))
+    assert differences(picture((gn.fuse(loop)(*ours), ours)), picture((loop(*plain), plain))) == []

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from formulas import cuda_source
 from pickles import program
 from pickles.write import FOLDER, contents_of
 from places import assert_identical, run_script
@@ -128,7 +129,7 @@ def assert_fused(function, name, offset=0):
     assert len(program.calls) == 2
     with pytest.raises(TypeError, match="hashable" if "once" in name else "unsupported operand"):
         function(X, {2.0})
-    assert ("fma" in function.explain(X, 2.0, device="cpu")) == ("fastmath" in name)
+    assert ("fma" in cuda_source(function, X, 2.0)) == ("fastmath" in name)
 
 
 @stored("fused")

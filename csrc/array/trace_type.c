@@ -79,6 +79,7 @@ static void deallocate(PyObject *object) {
     gntr_table_free(&record->numbers);
     gntr_rounds_free(&session->rounds);
     PyMem_Free(session->aliases.each);
+    PyMem_Free(session->idleness);
     gntr_drop_queue(self);
     PyObject *const held[] = {record->name,     record->arrays,  record->details, session->stores,
                               session->failure, session->device, session->token,  session->outer};

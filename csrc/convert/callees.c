@@ -1,5 +1,6 @@
 #include "convert/callees.h"
 
+#include "convert/idle.h"
 #include "convert/steps.h"
 #include "python/hooks.h"
 #include "session/escapes.h"
@@ -183,11 +184,25 @@ static PyObject *callee_for(const gncv_known *known, PyObject *function, PyObjec
     return (PyObject *)callee;
 }
 
+PyObject *gncv_copy_of(gntr_trace *trace, PyObject *function) {
+    PyObject *verdict = verdict_of_function(function);
+    if (verdict) {
+        Py_SETREF(verdict, PyTuple_Check(verdict) ? copy_of(trace, function, verdict)
+                                                  : gncv_resolve(function, NULL));
+    }
+    return verdict;
+}
+
 static PyObject *resolve_function(gntr_trace *trace, PyObject *function, PyObject *self) {
     PyObject *verdict = verdict_of_function(function);
     if (!verdict || verdict == Py_True) {
         Py_XDECREF(verdict);
         return verdict ? bound(Py_NewRef(function), self) : NULL;
+    }
+    if (PyTuple_Check(verdict) && gncv_is_idle(trace, function)) {
+        static gncv_known idle = {PyObject_HEAD_INIT(&gncv_known_type).how = GNCV_IDLE};
+        Py_DECREF(verdict);
+        return callee_for(&idle, function, self);
     }
     PyObject *callee = PyTuple_Check(verdict) ? bound(copy_of(trace, function, verdict), self)
                                               : callee_for((gncv_known *)verdict, function, self);

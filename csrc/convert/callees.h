@@ -12,6 +12,7 @@ typedef enum {
     GNCV_UFUNC,      // it takes values for any of its arrays
     GNCV_FUNCTION,   // it goes by way of `__array_function__`
     GNCV_METHOD,     // of ndarray, which values have too
+    GNCV_IDLE,       // a Python function, as idle.h describes
     GNCV_CREATOR,    // the replacement takes values, or makes one from nothing
     GNCV_CONSTRUCTOR // a class, whose `__new__` and `__init__` are converted
 } gncv_how;
@@ -42,6 +43,8 @@ PyObject *gncv_call_known(PyObject *object, PyObject *const *arguments, size_t f
 
 // What to call. `self` is bound to it, unless that is NULL.
 PyObject *gncv_resolve(PyObject *function, PyObject *self);
+// The converted copy of a Python function that has one.
+PyObject *gncv_copy_of(gntr_trace *trace, PyObject *function);
 // Resolves it, and calls that with no keywords.
 PyObject *gncv_invoke(PyObject *function, PyObject *const *arguments, Py_ssize_t count);
 // The same for what a class has, such as `__add__`. The first argument is the instance.

@@ -12,6 +12,7 @@
 //   A  appends to it       K  stores under the second argument       W  anything else
 // Of the keywords, `key` is called. The others are kept, unless the last letter is one of "vpa".
 #include "convert/callees.h"
+#include "convert/idle.h"
 #include "convert/iteration.h"
 #include "convert/steps.h"
 #include "session/escapes.h"
@@ -402,6 +403,15 @@ static PyObject *construct(const call *now) {
     return made;
 }
 
+static PyObject *call_idle(const call *now) {
+    PyObject *result =
+        gncv_call_idle(now->trace, now->function, now->given, now->count, now->keywords);
+    PyObject *copy = result || PyErr_Occurred() ? NULL : gncv_copy_of(now->trace, now->function);
+    result = copy ? as_it_is(now, copy) : result;
+    Py_XDECREF(copy);
+    return result;
+}
+
 static PyObject *perform(const call *now) {
     const gncv_known *known = now->known;
     if (!now->trace) {
@@ -412,6 +422,8 @@ static PyObject *perform(const call *now) {
         return call_prepared(now);
     case GNCV_OTHER:
         return as_other(now, &known->conduct);
+    case GNCV_IDLE:
+        return call_idle(now);
     case GNCV_CONSTRUCTOR:
         return construct(now);
     default:

@@ -1,7 +1,8 @@
 // Tells cheaply whether an array has changed.
-#include "core/pool.h"
 #include "python/errors.h"
 #include "python/options.h"
+
+#include "core/pool.h"
 
 enum {
     TASK_WORDS = 1 << 16

@@ -55,6 +55,7 @@ static escape *noted_of(const gntr_trace *trace, PyObject *holder) {
 
 // Borrowed.
 static escape *note(gntr_trace *trace, PyObject *holder) {
+    trace->session.yielded_at = 0;
     escape *found = noted_of(trace, holder);
     if (found) {
         return found;

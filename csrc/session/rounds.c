@@ -40,7 +40,6 @@ static const double free_scheduling_seconds = 0.5;
 // About what a segment costs beyond NumPy's time, and what it saves for each element.
 static const double segment_seconds = 15e-6;
 static const double pass_seconds = 2e-6;
-static const double node_seconds = 0.2e-6;
 static const double rule_seconds = 10e-6;
 static const double saved_seconds = 0.5e-9;
 static const double bearable_loss = 1e-3;
@@ -312,7 +311,7 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
                     tally->work * element_seconds;
     rounds->debt = fmax(rounds->debt, 0);
     rounds->loss +=
-        segment_seconds + nodes * node_seconds + (double)tally->passes * pass_seconds +
+        segment_seconds - nodes * operation_seconds / 2 + (double)tally->passes * pass_seconds +
         rounds->steps_in_python * rule_seconds - tally->work * saved_seconds +
         (is_new && rounds->programs_seen > FREE_PROGRAMS) * gntr_scheduling_seconds(trace);
     rounds->loss = tally->largest < MUCH_WORK ? fmax(rounds->loss, 0) : 0;
@@ -338,6 +337,7 @@ bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
     rounds->large_work = elements > 1 ? rounds->large_work : 0;
     const bool is_small = rounds->slowness == GNTR_SMALL_SEGMENTS;
     rounds->large_work += elements >= (is_small ? MUCH_WORK : LARGE_OPERATION) ? elements : 0;
+    rounds->large_direct_steps += elements >= MUCH_WORK;
     if (rounds->large_work > (int64_t)FIRST_PATIENCE << gn_min(rounds->returns, MOST_DOUBLINGS)) {
         rounds->returns += 2;
         rounds->is_direct = false;

@@ -43,6 +43,7 @@ typedef struct {
     double recorded_work; // since then
     int64_t large_work;
     int64_t direct_operations;
+    int64_t large_direct_steps;
     double direct_since; // it was last reported
     int64_t elements_read;
 } gntr_rounds;
@@ -98,6 +99,10 @@ typedef struct {
     int64_t sweep_escapes_at; // their number
     PyObject *borrowed; // a dict from the id of another library's array to it and ours; or NULL
     PyObject *copies;   // a list of converted functions, which convert/callees.c keeps; or NULL
+    struct gntr_idleness *idleness; // a table, which convert/idle.c keeps; or NULL
+    int64_t calls;                  // of Python functions
+    int64_t
+        yielded_at; // marks that all was given to other code, and nothing has escaped since; or 0
     struct gntr_value *alive;   // all its values, the newest first
     struct gntr_value *pending; // the roots whose memory is a node, the newest first
     int64_t most_bytes;         // of an array that it was given

@@ -34,7 +34,7 @@ def _main_for(spec: ModuleSpec) -> tuple[types.ModuleType, str | None]:
     main = types.ModuleType("__main__")
     vars(main).update(
         __file__=spec.origin,
-        __cached__=spec.cached,
+        __cached__=getattr(spec, "cached", None),
         __loader__=spec.loader,
         __package__=spec.parent,
         __spec__=spec,
@@ -108,6 +108,8 @@ def _execute(main: types.ModuleType, text: str | bytes | None) -> None:
     names, file = vars(main), str(main.__file__)
     if sys.version_info < (3, 14):
         names["__annotations__"] = {}
+    if sys.version_info >= (3, 15):
+        del names["__cached__"]
     names["__builtins__"] = builtins
     sys.modules["gpunum.__main__"], sys.modules["__main__"] = sys.modules["__main__"], main
     if text is None:
