@@ -60,6 +60,17 @@ def _rows_of(calls: list[Call]) -> Iterator[list[str]]:
             ]
 
 
+def _format_lines(rows: list[list[str]]) -> str:
+    """A terminal is too narrow for the last two columns, so they go underneath."""
+    lines = format_table([row[:-2] for row in rows], _timeline.ALIGNMENT[:-2]).splitlines()
+    indent = " " * lines[0].index("line")
+    for place, (*_, why, advice) in enumerate(rows[1:], 2):
+        if why:
+            note = textwrap.wrap(f"({why}) {advice}", 100 - len(indent))
+            lines[place] += "".join(f"\n{indent}{each}" for each in note)
+    return "\n".join(lines)
+
+
 class Report(Tabular):
     """The user's lines, ranked by time."""
 
@@ -70,17 +81,7 @@ class Report(Tabular):
         return self._timeline.cells(), _timeline.ALIGNMENT
 
     def __repr__(self) -> str:
-        """A terminal is too narrow for the last two columns, so they go underneath."""
-        rows = self._timeline.cells()
-        lines = format_table([row[:-2] for row in rows], _timeline.ALIGNMENT[:-2]).splitlines()
-        indent = " " * lines[0].index("line")
-        for place, (*_, why, advice) in enumerate(rows[1:], 2):
-            if why:
-                note = f"({why}) {advice}"
-                lines[place] += "\n" + textwrap.fill(
-                    note, 100, initial_indent=indent, subsequent_indent=indent
-                )
-        return "\n".join(lines)
+        return _format_lines(self._timeline.cells())
 
     def _add(self, call: Call) -> None:
         """It keeps no call, since a script may make millions."""
@@ -90,6 +91,8 @@ class Profile(Report):
     """The calls that finished inside a `profile` block. It prints as a table, after one of the
     user's lines if a function was fused."""
 
+    _stored_lines: list[list[str]] | None = None
+
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[Call] = []
@@ -97,13 +100,20 @@ class Profile(Report):
     def _add(self, call: Call) -> None:
         self.calls.append(call)
 
+    def _lines(self) -> list[list[str]] | None:
+        timeline = vars(self).get("_timeline")  # one that was pickled has none
+        return timeline.cells() if timeline and timeline.has_lines else self._stored_lines
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"calls": self.calls, "_stored_lines": self._lines()}
+
     def __repr__(self) -> str:
-        lines = f"{super().__repr__()}\n\n" if self._timeline.has_lines else ""
-        return lines + format_table(*self._cells())
+        lines = self._lines()
+        return (f"{_format_lines(lines)}\n\n" if lines else "") + format_table(*self._cells())
 
     def _repr_html_(self) -> str:
-        lines = html_table(*super()._cells()) if self._timeline.has_lines else ""
-        return lines + super()._repr_html_()
+        lines = self._lines()
+        return html_table(*self._cells(), html_table(lines, _timeline.ALIGNMENT) if lines else "")
 
     def _cells(self) -> tuple[list[list[str]], str]:
         alike: dict[tuple[str, ...], list[Call]] = {}

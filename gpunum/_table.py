@@ -15,7 +15,8 @@ def format_table(rows: Rows, alignment: str) -> str:
     return "\n".join(lines)
 
 
-def html_table(rows: Rows, alignment: str) -> str:
+def html_table(rows: Rows, alignment: str, above: str = "") -> str:
+    """What goes above the heading is HTML already."""
     from html import escape
 
     def line(row: Sequence[str], tag: str) -> str:
@@ -26,7 +27,10 @@ def html_table(rows: Rows, alignment: str) -> str:
         )
 
     body = "".join(f"<tr>{line(row, 'td')}</tr>" for row in rows[1:])
-    return f"<table><thead><tr>{line(rows[0], 'th')}</tr></thead><tbody>{body}</tbody></table>"
+    above = above and f'<tr><td colspan="{len(alignment)}">{above}</td></tr>'
+    return (
+        f"<table><thead>{above}<tr>{line(rows[0], 'th')}</tr></thead><tbody>{body}</tbody></table>"
+    )
 
 
 class Tabular:

@@ -188,6 +188,8 @@ def test_a_result_is_not_its_argument(place):
 def test_without_cupy_the_warning_names_its_package(emulate):
     script = """
         import sys, warnings
+        import gpunum._interop.report
+        gpunum._interop.report.LONG = 0
         sys.modules["cupy"] = None
         x = np.linspace(1, 0, 200_000)
         with warnings.catch_warnings(record=True) as caught:
@@ -259,6 +261,8 @@ WITH_STAND_IN = """
 
 def test_a_release_of_cupy_that_has_not_been_checked_is_not_used(emulate):
     script = """
+    import gpunum._interop.report
+    gpunum._interop.report.LONG = 0
     sys.modules["cupy"].__version__ = "13.6.0"
     with warnings.catch_warnings(record=True) as caught:
         print(*libraries(lambda x: np.sort(x * 2), np.linspace(1, 0, 200_000), device="cuda"))
