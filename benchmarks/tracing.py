@@ -34,10 +34,10 @@ def recording_seconds(step: Callable[[Any], Any]) -> float:
 
     def steps(x: Any, step: Callable[[Any], Any]) -> None:
         x = x + 0
-        started = time.perf_counter()
+        started = time.clock_gettime(time.CLOCK_MONOTONIC)  # perf_counter would run the steps
         for _ in range(STEPS):
             x = step(x)
-        times.append(time.perf_counter() - started)
+        times.append(time.clock_gettime(time.CLOCK_MONOTONIC) - started)
 
     for _ in range(TURNS):
         for each in (step, lambda x: x):

@@ -239,6 +239,7 @@ class Trace(Record):
     is_idle: Final[bool]
     """Whether nothing has been traced."""
     is_converted: bool
+    is_script: bool
     fetched: Final[int]
     resident_on: Final[int]
     last_device: Final[int]

@@ -14,6 +14,8 @@ from gpunum import _core
 from gpunum._convert.known import INERT, replaced
 from gpunum._core import Trace, current_trace, hooks
 from gpunum._numpy import writes
+from gpunum._options import in_force
+from gpunum._plain import is_foreign_array
 from gpunum._session.call import Call, Options, SymbolicCall
 from gpunum._session.replay import Replays
 from gpunum._trace.containers import holds_value, is_array, map_leaves
@@ -151,6 +153,9 @@ class Fused(Generic[P, R]):
 
     def _in_converted(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Inside another fused function, this one is only more of its steps."""
+        trace = hooks.converted()
+        if trace and trace.is_script and self._asks_for_more(arguments, keywords):
+            return hooks.call(_by_itself)(self, *arguments, **keywords)
         out, _ = self._take_ours(keywords) if keywords else (None, None)
         result = hooks.call(self._function)(*arguments, **keywords)
         if out is None:
@@ -160,6 +165,15 @@ class Fused(Generic[P, R]):
         ):
             hooks.call(np.copyto)(target, each)
         return out
+
+    def _asks_for_more(self, arguments: Arguments, keywords: Keywords) -> bool:
+        """Than a script's own call would give it."""
+        device = self._take_ours(dict(keywords))[1]
+        if device not in (None, "auto") and _core.device_code(device) != in_force("device"):
+            return True
+        given = (*arguments, *keywords.values())
+        is_elsewhere = any(is_foreign_array(type(x)) and not holds_value(x) for x in given)
+        return self._strict or self._fastmath or is_elsewhere or _core.any_dask(given)
 
     def _in_unconverted(self, arguments: Arguments, keywords: Keywords, out: Any) -> Any:
         """The same inside an integrand, or a function of Dask's arrays or with no source."""
@@ -190,6 +204,11 @@ class Fused(Generic[P, R]):
         if made is not None:
             replays.keep(key, made)
         return result
+
+
+def _by_itself(fused: Fused[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Converted code takes this for other code."""
+    return fused(*arguments, **keywords)
 
 
 def _take_over(old: Fused[..., Any], new: Fused[..., Any]) -> None:

@@ -59,6 +59,11 @@ def find(hook: str) -> Any:
     return getattr(imported, name) if name else imported
 
 
+def import_all() -> None:
+    for hook in _HOOKS.keys() - {"DASK_JOBS"}:
+        find(hook)
+
+
 def errstate_raises() -> bool:
     return not {*np.geterr().values()} <= {"ignore", "warn"}
 

@@ -47,6 +47,9 @@ def _facts(kind: type) -> tuple[frozenset[str], bool] | None:
     return frozenset(name for name in _NAMES if hasattr(kind, name)), not has_memory
 
 
+forget_array_types = _facts.cache_clear
+
+
 def _inner(thing: Any, names: set[str]) -> Iterator[Any]:
     for name in sorted(names & {"data", "magnitude", "_meta"}):
         yield getattr(thing, name, None)

@@ -131,7 +131,7 @@ class Timeline:
             return Cause(line, "Python", "outside fused calls" * (not traces))
         is_own = frame.f_code.co_filename == line.file  # it may be running unconverted
         if traces[0].is_handing and not (is_own and traces[0].is_direct):
-            return Cause(line, "Python", "other code")
+            return Cause(line, "Python", "other code" * (not is_own))
         if traces[0].is_direct:
             return Cause(line, "NumPy", *SLOW_LOOPS[traces[0].slowness])
         is_recorded = line[:2] in {each[:2] for each in self._weights}
@@ -200,7 +200,11 @@ class Timeline:
             found[cause._replace(line=line)] += seconds
         wall = (self._ended or time.perf_counter()) - self._began
         found[Cause(None, "Python")] += wall - sum(found.values())
-        return sorted(((x, t) for x, t in found.items() if t > 0), key=lambda pair: -pair[1])
+        totals: dict[tuple[Line | None, str], tuple[Cause, float]] = {}
+        for cause, seconds in sorted(found.items(), key=lambda pair: -pair[1]):
+            chief, before = totals.get(cause[:2], (cause, 0.0))
+            totals[cause[:2]] = chief, before + seconds
+        return sorted((x for x in totals.values() if x[1] > 0), key=lambda pair: -pair[1])
 
     def cells(self) -> list[list[str]]:
         ranked = self.ranked()
@@ -227,4 +231,6 @@ def _place_and_source(line: Line | None) -> tuple[str, str]:
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     cell = shell and shell.compile.format_code_name(line.file)
     name = cell[1] if cell else Path(line.file).name
+    if cell and name == f"In[{shell.execution_count}]":  # type: ignore[union-attr]
+        name = "this cell"
     return f"{name}:{line.number}", "".join(x if x.isprintable() else "?" for x in source)

@@ -90,6 +90,7 @@ CALLS = [
     *calls("amin amax", A, 0),
     *calls("split array_split hsplit vsplit", A, [1, 3]),
     *calls("split array_split", A, 2, axis=-1),
+    *calls("split", A, 3),
     *calls("var std nanvar", A, ddof=1),
     *calls("var std", A, axis=0, ddof=1, mean=np.full((1, 4), 2.0)),
     *calls("cumulative_sum", A, axis=0, include_initial=True),

@@ -145,6 +145,14 @@ def long_containers_move_their_items(x):
     return holder, [[x[0] * k] for k in range(300)]
 
 
+def test_iterators_and_slices_are_left_with_real_arrays():
+    def f(x):
+        return zip([x * 2], itertools.chain([x.sum()]), strict=True), slice(0, (x > 0).sum())
+
+    pairs, part = gn.fuse(f)(np.ones(6000))
+    assert [*map(type, (*next(pairs), part.stop))] == [np.ndarray, np.float64, np.int64]
+
+
 @pytest.mark.parametrize("size", [6, 6000])
 @pytest.mark.parametrize("where", ["auto", "cpu"])
 @pytest.mark.parametrize("name", CASES)

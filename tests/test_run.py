@@ -69,6 +69,31 @@ SCRIPTS = {
         threading.Thread(target=later).start()
         u = u * 3
     """,
+    "a_file_that_is_left_open": """
+        class Log:
+            def __init__(self):
+                self.file = open(sys.stdout.fileno(), "w", closefd=False)
+        log = Log()
+        log.file.write(f"{u.sum()}")
+    """,
+    "a_module_with_a_standard_name": "import timeit\nprint(timeit.MINE)",
+    "gpunums_own": """
+        import gpunum as gn
+        d = gn.to_device(u, device="cpu")
+        v = u * 2
+        print(type(d + 1), type(d.sum(0)), type(gn.fuse(lambda x: x * 2)(d)))
+        print(type(v), (d + v).sum())
+        for call in (
+            lambda: gn.sum(v, device="gpu0"),
+            lambda: gn.fuse(np.sin)(v, device="gpu0"),
+            lambda: gn.fuse(lambda x: np.median(x), strict=True)(v),
+        ):
+            try:
+                call()
+            except (TypeError, ValueError) as error:
+                print(type(error))
+        print(gn.fuse(np.negative, device="cpu")(v).sum(), eval("type(v)"))
+    """,
     "input": "u *= float(input('how much? '))\nprint(u.sum())",
     "ctrl_c": """
         import atexit, signal
@@ -112,6 +137,7 @@ def write(folder, name, text):
 def test_a_script_cannot_tell(name, tmp_path):
     write(tmp_path, "sub/script.py", SCRIPTS[name])
     (tmp_path / "sub/helper.py").write_text(HELPER)
+    (tmp_path / "sub/timeit.py").write_text("MINE = 1")
     given = ("sub/script.py", "--report", "-m", "two words", "--", "-h")
     expected = outcome(*given, folder=tmp_path)
     assert outcome(*RUN, *given, folder=tmp_path) == expected

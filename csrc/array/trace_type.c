@@ -185,6 +185,10 @@ static PyObject *flush(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
 }
 
 static PyObject *wait_for_all(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
+    gntr_sweep(self);
+    for (gntr_value *root = self->session.pending; root; root = root->memory.next) {
+        root->memory.is_wanted |= !root->is_scalar;
+    }
     return none_if((!self->session.pending || gntr_flush(self, NULL, false)) &&
                    gntr_catch_up(self) && gntr_wait_for_gpu(self));
 }
@@ -385,6 +389,7 @@ static PyMemberDef members[] = {
     MEMBER(fetched, T_LONGLONG, READONLY),
     MEMBER(resident_on, T_INT, READONLY),
     MEMBER(last_device, T_INT, READONLY),
+    MEMBER(is_script, T_BOOL, 0),
     MEMBER(is_converted, T_BOOL, 0),
     MEMBER(small_steps, T_INT, 0),
     MEMBER(weights, T_OBJECT, 0),

@@ -217,9 +217,26 @@ typedef struct {
     PyObject *callee; // with nothing bound
 } entry;
 
+static entry entries[1 << CALLEE_BITS];
+
 static entry *entry_for(PyObject *function) {
-    static entry entries[1 << CALLEE_BITS];
     return &entries[(uintptr_t)function * 0x9E3779B97F4A7C15 >> (64 - CALLEE_BITS)];
+}
+
+static void replace_entry(entry *place, entry with) {
+    const entry old = *place;
+    *place = with;
+    Py_XDECREF(old.function);
+    Py_XDECREF(old.known);
+    Py_XDECREF(old.callee);
+}
+
+PyObject *gncv_forget(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    gncv_forget_types();
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(entries); i++) {
+        replace_entry(&entries[i], (entry){NULL, NULL, NULL});
+    }
+    Py_RETURN_NONE;
 }
 
 // An instance that can be called may hold much memory, so only a class or a routine is kept.
@@ -235,12 +252,11 @@ static PyObject *resolve_anew(PyObject *function, PyObject *self) {
                             : NULL;
     if (unbound ||
         (callee && !PyErr_Occurred() && known->how != GNCV_OTHER && known->how != GNCV_REPLACED)) {
-        entry *place = entry_for(function);
-        const entry old = *place;
-        *place = (entry){Py_NewRef(function), (gncv_known *)Py_NewRef(verdict), unbound};
-        Py_XDECREF(old.function);
-        Py_XDECREF(old.known);
-        Py_XDECREF(old.callee);
+        replace_entry(entry_for(function),
+                      (entry){Py_NewRef(function), (gncv_known *)Py_NewRef(verdict), unbound});
+        if (gncv_is_exiting) {
+            replace_entry(entry_for(function), (entry){NULL, NULL, NULL});
+        }
     }
     Py_XDECREF(verdict);
     return callee;

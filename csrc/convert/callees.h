@@ -56,3 +56,5 @@ bool gncv_is_converted_code(PyObject *code);
 // (code, verdict) The verdict is as the hook's; or True, for code that is converted.
 PyObject *gncv_remember(PyObject *module, PyObject *arguments);
 PyObject *gncv_verdict(PyObject *module, PyObject *function);
+// At exit.
+PyObject *gncv_forget(PyObject *module, PyObject *nothing);

@@ -7,6 +7,7 @@
 //   j  computes with its items                   l  hashes its items
 //   x  as j if it is alone, and else as v        d  takes its keys and items, or reverses it
 //   f  calls it                                  t  takes its id
+//   o  is a method of it, and records a step if that is a value
 //   a  takes values for its arrays, and may call anything else
 // These are for a container that changes, as the first argument:
 //   A  appends to it       K  stores under the second argument       W  anything else
@@ -103,6 +104,8 @@ static PyObject *prepare(gntr_trace *trace, char letter, PyObject *thing) {
         }
         gncv_note_consumed(thing);
         return gncv_is_inert(thing) ? Py_NewRef(thing) : NULL;
+    case 'o':
+        return gntr_is_traced(thing) ? Py_NewRef(thing) : NULL;
     case 'f':
         return gncv_resolve(thing, NULL);
     case 't':

@@ -334,6 +334,7 @@ static PyMethodDef hooks[] = {
     {"around", around, METH_NOARGS, NULL},
     {"converted", converted, METH_NOARGS, NULL},
     GNPY_FASTCALL("begin", begin),
+    {"forget", gncv_forget, METH_NOARGS, NULL},
     {"verdict", gncv_verdict, METH_O, NULL},
     {"remember", gncv_remember, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

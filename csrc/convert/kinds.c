@@ -7,6 +7,8 @@ enum {
     TYPE_BITS = 9
 };
 
+bool gncv_is_exiting;
+
 static struct {
     PyTypeObject *type; // owned
     gncv_kind kind;
@@ -28,9 +30,18 @@ gncv_kind gncv_kind_of_type(PyTypeObject *type) {
     }
     const gncv_kind kind = (gncv_kind)PyLong_AsLong(answer);
     Py_DECREF(answer);
-    known_types[place].kind = kind;
-    Py_XSETREF(known_types[place].type, (PyTypeObject *)Py_NewRef(type));
+    if (!gncv_is_exiting) {
+        known_types[place].kind = kind;
+        Py_XSETREF(known_types[place].type, (PyTypeObject *)Py_NewRef(type));
+    }
     return kind;
+}
+
+void gncv_forget_types(void) {
+    gncv_is_exiting = true;
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(known_types); i++) {
+        Py_CLEAR(known_types[i].type);
+    }
 }
 
 // A store's window, and each view of one, is written at once by the store's own values.
@@ -65,6 +76,10 @@ gncv_kind gncv_kind_of(PyObject *thing) {
     }
     const gncv_kind kind =
         PyArray_CheckExact(thing) ? GNCV_ARRAY : gncv_kind_of_type(Py_TYPE(thing));
+    if (kind == GNCV_ARRAY && gntr_innermost && gntr_innermost->session.is_script &&
+        gnpy_is_device_array(thing)) {
+        return GNCV_OBJECT;
+    }
     if (kind == GNCV_FOREIGN) {
         return gncv_borrowed(thing) ? GNCV_TRACED : GNCV_OBJECT;
     }

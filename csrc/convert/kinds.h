@@ -29,6 +29,11 @@ static inline bool gncv_is_plain(PyObject *thing) {
 gncv_kind gncv_kind_of(PyObject *thing);
 gncv_kind gncv_kind_of_type(PyTypeObject *type);
 
+// A class that was remembered for good would keep its module's globals from being finalised, and so
+// leave their files unflushed.
+extern bool gncv_is_exiting;
+void gncv_forget_types(void);
+
 static inline bool gncv_is_array(gncv_kind kind) {
     return kind >= GNCV_BARE;
 }

@@ -169,9 +169,13 @@ static bool is_named(const PyTypeObject *type, const char *name) {
 // These keep what they are made with, and are seldom met.
 static bool is_rare_holder(PyObject *thing) {
     const PyTypeObject *type = Py_TYPE(thing);
-    return PyMethod_Check(thing) || PySlice_Check(thing) || is_named(type, "functools.partial") ||
-           is_named(type, "types.SimpleNamespace") || is_named(type, "collections.deque") ||
-           is_named(type, "dict_values") || is_named(type, "dict_items");
+    const bool is_iterator =
+        type->tp_iternext && PyIter_Check(thing) && type->tp_traverse && !PyGen_Check(thing) &&
+        (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) || strncmp(type->tp_name, "itertools.", 10) == 0);
+    return is_iterator || PyMethod_Check(thing) || PySlice_Check(thing) ||
+           is_named(type, "functools.partial") || is_named(type, "types.SimpleNamespace") ||
+           is_named(type, "collections.deque") || is_named(type, "dict_values") ||
+           is_named(type, "dict_items");
 }
 
 static bool is_holder(PyObject *thing) {
@@ -279,6 +283,18 @@ static bool walk_function(gntr_walk *walk, PyObject *function) {
            walk_within(walk, PyFunction_GET_KW_DEFAULTS(function));
 }
 
+static bool walk_slice(gntr_walk *walk, PySliceObject *slice) {
+    PyObject **const bounds[] = {&slice->start, &slice->stop, &slice->step};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(bounds); i++) {
+        PyObject *made = gntr_walk_through(walk, *bounds[i]);
+        if (!made) {
+            return false;
+        }
+        Py_SETREF(*bounds[i], made);
+    }
+    return true;
+}
+
 static bool walk_contents(gntr_walk *walk, PyObject *holder) {
     if (PyList_Check(holder) || PyTuple_Check(holder)) {
         return walk_items(walk, holder, 0, PY_SSIZE_T_MAX);
@@ -298,7 +314,10 @@ static bool walk_contents(gntr_walk *walk, PyObject *holder) {
     if (PyFunction_Check(holder)) {
         return walk_function(walk, holder);
     }
-    if (PySequence_Check(holder) && !PyAnySet_Check(holder)) {
+    if (PySlice_Check(holder)) {
+        return walk_slice(walk, (PySliceObject *)holder);
+    }
+    if (!PyIter_Check(holder) && PySequence_Check(holder) && !PyAnySet_Check(holder)) {
         return walk_deque(walk, holder, 0, PY_SSIZE_T_MAX);
     }
     return !is_rare_holder(holder) ||

@@ -110,6 +110,7 @@ typedef struct {
 
     // What the function has done, or may do.
     bool is_converted; // so all that it does to memory comes by way of csrc/convert/
+    bool is_script;    // or a cell, in which a DeviceArray does its own arithmetic
     bool may_write;    // as its source shows
     gntr_small_steps small_steps;
     int64_t middling_steps; // that NumPy has taken on arrays which are not quite small

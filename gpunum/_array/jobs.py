@@ -33,6 +33,8 @@ def _run(
 ) -> object:
     """`job` takes the dtype of `out` or None, and the operands."""
     if isinstance(out, _core.Value) or any(map(holds_value, operands)):
+        if device not in (None, "auto"):  # the fused call decides, but a mistake must still show
+            _core.require_device(device)
         if out is None:
             return job(None, *operands)
         target = writes.traced(out)

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-# All that a call may import, before the script's folder can hide a module of the same name.
+from gpunum import _hooks
 from gpunum._convert.source import parsed
 from gpunum._lines import without_our_frames
 from gpunum._profile import Report, recording_into
@@ -58,8 +58,16 @@ def _find_module(name: str) -> tuple[types.ModuleType, str | None]:
 
 def _put_first(folder: Path) -> None:
     """In place of the working folder, which `python -m` has put there."""
-    if not sys.flags.safe_path:
-        sys.path[0] = str(folder)
+    if sys.flags.safe_path:
+        return
+    hidden = {x.name for x in pkgutil.iter_modules([str(folder)])} & sys.stdlib_module_names
+    if hidden:
+        _hooks.import_all()  # while the standard library's modules of those names can be found
+    sys.path[0] = str(folder)
+    for name in hidden:  # so that the script finds its own
+        origin = getattr(getattr(sys.modules.get(name), "__spec__", None), "origin", None)
+        if origin not in (None, "built-in", "frozen"):
+            del sys.modules[name]
 
 
 def _find_script(script: str) -> tuple[types.ModuleType, str | bytes | None]:

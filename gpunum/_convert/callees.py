@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import inspect
 import operator
 import os
@@ -17,6 +18,7 @@ from gpunum._convert.syntax import Copy, convert
 from gpunum._core import Array, C, Known, Masked, hooks
 from gpunum._interop.creators import creator_for, from_function
 from gpunum._numpy.registry import RULES, Rule
+from gpunum._plain import forget_array_types
 
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -85,7 +87,7 @@ def _of_method(descriptor: Any) -> Known:
         rule = RULES.get(f"x.{name}") or RULES.get(getattr(np, name, ""))
         return _of_numpys(C.GNCV_METHOD, name, rule)
     if issubclass(owner, Array | Masked):
-        return known.INERT
+        return known.OF_ARRAYS
     if issubclass(owner, _SCALARS) and owner.__module__.partition(".")[0] in ("builtins", "numpy"):
         return known.COMPUTES
     return _of_compiled(owner.__module__)
@@ -148,3 +150,9 @@ def lacks_source(function: types.FunctionType) -> bool:
     """Whether it would be converted if it had any."""
     verdict = hooks.verdict(function)
     return verdict is known.UNKNOWN and _is_wanted(function)
+
+
+@atexit.register
+def _forget_classes() -> None:
+    hooks.forget()
+    forget_array_types()

@@ -44,6 +44,7 @@ RECORDS = _other(C.GNCV_READS_ARGUMENTS, has_effect=True)
 WRITES = _other(C.GNCV_WRITES_ARGUMENTS, has_effect=True)
 SOLVES = _other(C.GNCV_WRITES_ARGUMENTS, has_effect=True, calls_back=True)
 COMPUTES = _prepared("v")
+OF_ARRAYS = _prepared("o-")
 _TAKES_VALUES = _prepared("a")
 
 BY_ID: dict[int, tuple[object, Known]] = {}
@@ -184,7 +185,7 @@ BY_MODULE = {
     "_io": WRITES,
     "numpy": WRITES,
     "gpunum": _other(C.GNCV_TOUCHES_ALL, has_effect=True, takes_devices=True),
-    "gpunum._array": INERT,
+    "gpunum._array": OF_ARRAYS,
     "gpunum._random": _prepared("-a"),
     **dict.fromkeys(("gpunum._reduce", "gpunum._matvec", "gpunum._polyval"), _TAKES_VALUES),
     "gpunum._integrate": _TAKES_VALUES,

@@ -20,7 +20,7 @@ COPY_RATE = 5e9  # bytes a second, to the host and back
 LARGE = 2048  # elements, of an array whose steps are reported wherever they run
 
 _SHOWN: dict[str, dict[Any, Any]] = {}  # each file's registry of warnings
-_ADVICE = "Write it in what is fused, or move it out of the loop."
+_ADVICE = "docs/fuse.md lists what is fused, and what goes to CuPy."
 
 
 class PerformanceWarning(UserWarning):
@@ -158,7 +158,7 @@ def note_other_code(
 ) -> None:
     """C calls this after code that is not converted; and before it too, under `strict`. The things
     are its arguments and its result. Of a callee that may only be plotting, the copies count."""
-    is_ours = getattr(function, "__module__", None) == "gpunum._convert.implicit"
+    is_ours = getattr(function, "__module__", None) in ("gpunum._convert.implicit", "gpunum._fuse")
     if (took_array or fetched or _holds_large(things)) and not is_ours:
         what = _name_of(function)
         if function is getattr:

@@ -304,12 +304,15 @@ def at_least_3d(a: ArrayT) -> ArrayT:
 
 @family("split array_split hsplit vsplit", is_untraced=True)
 def _split(name: str, ary: ArrayLike, indices_or_sections: Any, *axis: Any, **named: Any) -> object:
-    """NumPy's own code takes only views."""
-    if isinstance(indices_or_sections, Array):
+    """NumPy's own code takes only views, but ten times as long."""
+    a, count = as_array(ary), indices_or_sections
+    if isinstance(count, Array):
         raise unsupported(f"np.{name} at computed indices")
-    return ask(
-        getattr(np, name)._implementation, as_array(ary), indices_or_sections, *axis, **named
-    )
+    is_usual = name == "split" and not axis and not named and type(count) is int and a.ndim
+    if is_usual and count > 0 and len(a) % count == 0:
+        length = len(a) // count
+        return [a[start * length : (start + 1) * length] for start in range(count)]
+    return ask(getattr(np, name)._implementation, a, count, *axis, **named)
 
 
 @family("atleast_1d atleast_2d atleast_3d", is_untraced=True)

@@ -28,7 +28,7 @@ class Statements:
                 trace.place(None)
             # A device that was named is for the large steps, and a report must not change the run.
             trace.small_steps = C.GNTR_EXACT_SMALL_STEPS
-            trace.may_write = True
+            trace.may_write = trace.is_script = True
             watch(trace)
             for each in (names, own) if type(own) is dict else (names,):
                 trace.note_names(each, self._code.co_names)
