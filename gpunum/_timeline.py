@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpunum import _core
 from gpunum._core import C
 from gpunum._lines import Line, is_library, users_line
 from gpunum._table import format_seconds
@@ -29,7 +30,12 @@ ALIGNMENT = ">><<<<<"
 MOST_ROWS = 20
 LONGEST_SOURCE = 50
 SAMPLING_SECONDS = 0.002
-_COMPILING = ("gpunum._compile", "gpunum._convert.syntax", "gpunum._convert.source")
+_COMPILING = (
+    "gpunum._compile",
+    "gpunum._convert.syntax",
+    "gpunum._convert.source",
+    "gpunum._loops.plan",
+)
 SLOW_LOOPS = {
     C.GNTR_ELEMENT_LOOP: ("a loop over single elements", "Write it with slices or whole arrays."),
     C.GNTR_CHANGING_SHAPES: (
@@ -77,8 +83,8 @@ _RECORDED = Cause(None, "Python", "recording steps", "Take fewer steps, on large
 
 
 def _is_compiling(frame: FrameType | None) -> bool:
-    while frame and str(frame.f_globals.get("__name__")).startswith("gpunum."):
-        if frame.f_globals["__name__"].startswith(_COMPILING):
+    while frame and (_core.is_our_frame(frame) or is_library(frame.f_code.co_filename)):
+        if str(frame.f_globals.get("__name__")).startswith(_COMPILING):
             return True
         frame = frame.f_back
     return False
@@ -130,6 +136,9 @@ class Timeline:
         if not traces or not traces[0].is_open:
             return Cause(line, "Python", "outside fused calls" * (not traces))
         is_own = frame.f_code.co_filename == line.file  # it may be running unconverted
+        if is_own and (refusal := traces[0].refusal):
+            where = "NumPy" if traces[0].is_direct else "Python"
+            return Cause(line, where, refusal.what, refusal.advice)
         if traces[0].is_handing and not (is_own and traces[0].is_direct):
             return Cause(line, "Python", "other code" * (not is_own))
         if traces[0].is_direct:

@@ -11,9 +11,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may use those before it. Folders that share a string may not use each other.
 PYTHON = ["_ir", "_passes", "_codegen", "_compile", "_trace", "_numpy", "_interop", "_convert"]
-PYTHON += ["_session", "_array", "_integrate _module", "_dask", "_cli _moved"]
+PYTHON += ["_loops", "_session", "_array", "_integrate _module", "_dask", "_cli _moved"]
 C = ["core", "parse", "cpu cuda", "runtime", "python", "record", "session", "array"]
-C += ["convert", "module"]
+C += ["convert", "loops", "module"]
 
 
 def _imports(path):
@@ -63,7 +63,7 @@ def test_a_folder_uses_only_those_below_it(top, pattern, uses, layers):
 
 def test_the_tracers_files_in_c_form_no_cycle():
     needs = defaultdict(set)
-    for path in (each for folder in C[-5:-2] for each in (ROOT / "csrc" / folder).iterdir()):
+    for path in (each for folder in C[-6:-3] for each in (ROOT / "csrc" / folder).iterdir()):
         needs[path.with_suffix("")] |= {x.with_suffix("") for x in _includes(path)}
     order = TopologicalSorter({name: used - {name} for name, used in needs.items()}).static_order()
     assert set(order) >= set(needs)

@@ -54,10 +54,10 @@ static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *argument,
 
 static PyObject *release(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     gntr_session *session = &self->session;
-    PyObject **const held[] = {&session->escapes,  &session->snapshots, &session->borrowed,
-                               &session->copies,   &session->observer,  &session->handovers,
-                               &session->symbols,  &session->bar,       &session->weights,
-                               &session->last_site};
+    PyObject **const held[] = {&session->escapes,   &session->snapshots, &session->borrowed,
+                               &session->copies,    &session->observer,  &session->handovers,
+                               &session->symbols,   &session->bar,       &session->weights,
+                               &session->last_site, &session->returned};
     while (session->aliases.count) {
         gntr_drop_alias(self, session->aliases.count - 1);
     }
@@ -384,6 +384,8 @@ static PyMemberDef members[] = {
     MEMBER(handovers, T_OBJECT, 0),
     MEMBER(observer, T_OBJECT, 0),
     MEMBER(bar, T_OBJECT, 0),
+    MEMBER(refusal, T_OBJECT, READONLY),
+    MEMBER(undecided_loops, T_INT, READONLY),
     MEMBER(opener, T_ULONG, READONLY),
     MEMBER(segment, T_LONGLONG, READONLY),
     MEMBER(fetched, T_LONGLONG, READONLY),

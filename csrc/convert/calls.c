@@ -16,6 +16,7 @@
 #include "convert/idle.h"
 #include "convert/iteration.h"
 #include "convert/steps.h"
+#include "python/hooks.h"
 #include "session/escapes.h"
 #include "session/rounds.h"
 
@@ -231,6 +232,10 @@ static PyObject *in_numpy(const call *now, const gncv_sight *sight) {
     const bool ok =
         gncv_before_store(trace, NULL) &&
         (!trace->session.rounds.is_direct || gntr_note_direct(trace, gn_max(sight->largest, 2)));
+    gntr_count_step(&trace->session, sight->largest);
+    if (ok && now->known->accumulates) {
+        return gncv_accumulate(sight, now->function, now->given, now->count, now->keywords);
+    }
     return ok ? as_it_is(now, now->function) : NULL;
 }
 
@@ -314,6 +319,22 @@ static PyObject *values_for(const call *now, bool takes_all) {
     return values;
 }
 
+// While the trace is direct, and some of them are still values.
+static PyObject *on_real_arrays(const call *now, const gncv_sight *sight) {
+    gntr_session *session = &now->trace->session;
+    gntr_count_step(session, sight->largest_value);
+    call again = *now;
+    again.function = now->known->accumulates && session->undecided_loops && !session->refusal
+                         ? gnpy_call_hook(GNPY_IN_ORDER, "(O)", now->function)
+                         : Py_NewRef(now->function);
+    PyObject *result =
+        again.function && gntr_note_direct(now->trace, gn_max(sight->largest_value, 2))
+            ? as_other(&again, &gncv_may_write)
+            : NULL;
+    Py_XDECREF(again.function);
+    return result;
+}
+
 static PyObject *call_numpy(const call *now);
 
 // Takes over the tuple of other arguments, which may be NULL after a failure.
@@ -347,9 +368,7 @@ static PyObject *call_numpy(const call *now) {
         return in_numpy(now, &sight);
     }
     if (session->rounds.is_direct && sight.has_traced && session->small_steps) {
-        return gntr_note_direct(now->trace, gn_max(sight.largest_value, 2))
-                   ? as_other(now, &gncv_may_write)
-                   : NULL;
+        return on_real_arrays(now, &sight);
     }
     PyObject *replayed = known->accumulates ? gncv_replay_small(&sight, now->function, now->given,
                                                                 now->count, now->keywords)

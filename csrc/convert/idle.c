@@ -15,7 +15,7 @@ typedef struct gntr_idleness {
 } idleness;
 
 static int64_t activity(const gntr_session *session) {
-    return session->rounds.steps + session->rounds.large_direct_steps;
+    return session->rounds.steps + session->rounds.large_direct_steps + session->loops.promising;
 }
 
 bool gncv_is_idle(gntr_trace *trace, PyObject *function) {
@@ -36,7 +36,8 @@ bool gncv_is_idle(gntr_trace *trace, PyObject *function) {
     if (seen->code != code || seen->since != activity(session)) {
         *seen = (idleness){code, activity(session), 0};
     }
-    return ++seen->calls > IDLE_CALLS && seen->calls % IDLE_CALLS != 0;
+    seen->calls++;
+    return seen->calls > IDLE_CALLS && seen->calls % IDLE_CALLS != 0;
 }
 
 PyObject *gncv_call_idle(gntr_trace *trace, PyObject *function, PyObject *const *arguments,

@@ -278,9 +278,13 @@ static PyObject *unpack(PyObject *Py_UNUSED(module), PyObject *const *argument, 
     return gnpy_expect_arguments(count, 2) ? unpacked(argument[0], argument[1]) : NULL;
 }
 
+PyObject *gncv_unpacking(PyObject *thing, PyObject *pattern) {
+    return pattern == Py_None ? gncv_iterable(thing) : mapped(thing, pattern, -1);
+}
+
 static PyObject *unpack_each(PyObject *Py_UNUSED(module), PyObject *const *argument,
                              Py_ssize_t count) {
-    return gnpy_expect_arguments(count, 2) ? mapped(argument[0], argument[1], -1) : NULL;
+    return gnpy_expect_arguments(count, 2) ? gncv_unpacking(argument[0], argument[1]) : NULL;
 }
 
 static PyObject *trust(PyObject *Py_UNUSED(module), PyObject *thing) {

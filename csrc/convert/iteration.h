@@ -9,6 +9,8 @@ bool gncv_is_inert(PyObject *thing);
 void gncv_note_consumed(PyObject *thing);
 // A new reference to what is inert, and gives the same items.
 PyObject *gncv_iterable(PyObject *thing);
+// The same, with each item unpacked by a pattern, unless that is None.
+PyObject *gncv_unpacking(PyObject *thing, PyObject *pattern);
 // The same for what is an iterator already.
 PyObject *gncv_guarded(PyObject *iterator);
 // The same, and each item is fit for that use.

@@ -82,6 +82,20 @@ static PyObject *give(gntr_walk *walk, PyObject *thing) {
     return Py_NewRef(thing);
 }
 
+PyObject *gncv_real_array(gntr_trace *trace, PyObject *thing, bool writes) {
+    giving now = {.walk = {.trace = trace, .visit = give},
+                  .access = writes ? GNTR_LEND : GNTR_SHOW};
+    if (trace && gntr_is_traced(thing)) {
+        PyObject *real = real_for_traced(&now, thing);
+        gntr_walk_end(&now.walk);
+        return real;
+    }
+    const bool is_ours = trace && gncv_kind_of(thing) == GNCV_ARRAY &&
+                         (PyArray_Check(thing) ||
+                          (gnpy_is_device_array(thing) && trace->session.resident_on != GN_AUTO));
+    return is_ours ? made_current(trace, thing, now.access) : Py_NewRef(thing);
+}
+
 bool gncv_yield_all(gntr_trace *trace) {
     gntr_session *session = &trace->session;
     session->can_replay = false;

@@ -23,6 +23,10 @@ extern const gncv_conduct gncv_may_write;
 PyObject *gncv_call_other(gntr_trace *trace, const gncv_conduct *conduct, PyObject *function,
                           PyObject *const *arguments, Py_ssize_t count, PyObject *keywords);
 
+// For a compiled loop, which touches nothing else: the real array or scalar, with current memory.
+// Anything else comes back as it is, as does everything if `trace` is NULL.
+PyObject *gncv_real_array(gntr_trace *trace, PyObject *thing, bool writes);
+
 // For other code that Python itself is about to call, as it calls `__hash__`.
 bool gncv_yield_all(gntr_trace *trace);
 

@@ -140,6 +140,20 @@ PyObject *gncv_replay_small(const gncv_sight *sight, PyObject *function, PyObjec
     return result;
 }
 
+PyObject *gncv_accumulate(const gncv_sight *sight, PyObject *function, PyObject *const *arguments,
+                          Py_ssize_t count, PyObject *keywords) {
+    gntr_session *session = &sight->trace->session;
+    if (!session->undecided_loops || session->refusal || sight->largest < 0 || sight->has_bare) {
+        return PyObject_Vectorcall(function, arguments, count, keywords);
+    }
+    PyObject *ordered = gnpy_call_hook(GNPY_IN_ORDER, "(O)", function);
+    session->is_handing = true;
+    PyObject *result = ordered ? PyObject_Vectorcall(ordered, arguments, count, keywords) : NULL;
+    session->is_handing = false;
+    Py_XDECREF(ordered);
+    return result;
+}
+
 static PyObject *traced_array(gntr_trace *trace, PyObject *array, gncv_role role) {
     const bool is_direct = trace->session.rounds.is_direct;
     const bool may_stay = role != GNCV_TARGET && PyArray_Check(array) &&
@@ -219,6 +233,7 @@ static bool note_direct(gntr_trace *trace, const gncv_sight *sight, bool is_subs
         elements = PyArray_Check(part) ? PyArray_SIZE((PyArrayObject *)part) : otherwise;
     }
     trace->session.middling_steps += sight->largest > GNTR_SMALL;
+    gntr_count_step(&trace->session, sight->largest < 0 ? 1 : elements);
     return !trace->session.rounds.is_direct || gntr_note_direct(trace, elements);
 }
 
@@ -232,7 +247,9 @@ static PyObject *in_numpy(const gncv_sight *sight, PyObject *function, PyObject 
             return NULL;
         }
     }
-    PyObject *result = PyObject_Vectorcall(function, operands, count, NULL);
+    PyObject *result = traits == GNCV_ACCUMULATES
+                           ? gncv_accumulate(sight, function, operands, count, NULL)
+                           : PyObject_Vectorcall(function, operands, count, NULL);
     PyObject *part = count == 3 && PyArray_Check(operands[2]) ? operands[2] : result;
     if (result && !note_direct(trace, sight, is_subscript, part)) {
         Py_CLEAR(result);

@@ -59,6 +59,10 @@ bool gncv_is_for_numpy(const gncv_sight *sight, int traits);
 PyObject *gncv_replay_small(const gncv_sight *sight, PyObject *function, PyObject *const *arguments,
                             Py_ssize_t count, PyObject *keywords);
 
+// For one that NumPy would take. In a loop that may yet be compiled, it keeps gpunum's order.
+PyObject *gncv_accumulate(const gncv_sight *sight, PyObject *function, PyObject *const *arguments,
+                          Py_ssize_t count, PyObject *keywords);
+
 // Borrowed: the value of a large ndarray that has been looked up already, and whose steps are being
 // recorded; or NULL. Most steps of a loop are on those.
 static inline gntr_value *gncv_known_value(const gntr_trace *trace, PyObject *thing) {

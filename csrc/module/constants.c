@@ -4,6 +4,7 @@
 #include "convert/callees.h"
 #include "convert/steps.h"
 #include "cpu/bounds.h"
+#include "loops/site.h"
 #include "parse/signature.h"
 #include "portable/integral.h"
 #include "portable/measure.h"
@@ -49,6 +50,14 @@ static const struct {
     X(GNCV_INERT), X(GNCV_REPLACED), X(GNCV_PREPARED), X(GNCV_OTHER), X(GNCV_UFUNC),
     X(GNCV_FUNCTION), X(GNCV_METHOD), X(GNCV_CREATOR), X(GNCV_CONSTRUCTOR),
     X(GNCV_TOUCHES_ALL), X(GNCV_READS_ARGUMENTS), X(GNCV_WRITES_ARGUMENTS),
+    X(GN_FINISHED), X(GN_PAUSED), X(GN_BROKE), X(GN_RETURNED), X(GN_REFUSED),
+    X(GNLP_KEPT), X(GNLP_MISSING), X(GNLP_EXACT), X(GNLP_SAME), X(GNLP_ODD), X(GNLP_OBJECT),
+    X(GNLP_CAPSULE), X(GNLP_NUMBER), X(GNLP_ARRAY), X(GNLP_TUPLE), X(GNLP_MOST_RANK),
+    X(GNLP_SMALL_BITS), X(GNLP_ANY),
+    X(GNLP_VARIABLE), X(GNLP_ROOT), X(GNLP_CONSTANT), X(GNLP_RESULT), X(GNLP_ITEM),
+    X(GNLP_ATTRIBUTE), X(GNLP_CLASS_ATTRIBUTE), X(GNLP_CALL), X(GNLP_GLOBALS), X(GNLP_RECIPE),
+    X(GNLP_CELLS), X(GNLP_MARK), X(GNLP_CALLEE), X(GNLP_ARGUMENTS), X(GNLP_KEYWORDS),
+    X(GNLP_RECIPE_PARTS),
     // clang-format on
 };
 

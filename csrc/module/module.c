@@ -4,6 +4,7 @@
 #include "array/selection.h"
 #include "array/types.h"
 #include "convert/hooks.h"
+#include "loops/choice.h"
 #include "module/constants.h"
 #include "python/borrow.h"
 #include "python/defer.h"
@@ -36,6 +37,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         gnpy_lend_methods,      gnpy_integrate_methods, gnpy_survey_methods,
         gntr_signature_methods, gnpy_checksum_methods,  gntr_record_methods,
         gnpy_frame_methods,     gntr_store_methods,     gntr_trace_methods,
+        gnlp_choice_methods,
     };
     PyTypeObject *const types[] = {&gntr_array_type,   &gnpy_device_array_type, &gntr_value_type,
                                    &gntr_record_type,  &gntr_trace_type,        &gntr_store_type,
@@ -50,7 +52,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     bool ok = module && gnpy_add_errors(module) && gnpy_add_options(module) &&
               gnpy_prepare_borrowing() && gnpy_prepare_deferring(&gntr_value_type) &&
               gntr_prepare_tracing(&gntr_trace_type) && gnpy_add_constants(module) &&
-              gncv_add_hooks(module);
+              gncv_add_hooks(module) && gnlp_add_loops(module);
     for (size_t i = 0; ok && i < Py_ARRAY_LENGTH(types); i++) {
         ok = PyModule_AddType(module, types[i]) == 0;
     }

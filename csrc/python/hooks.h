@@ -24,6 +24,12 @@
     X(DEVICE_ARRAY)                                                                                \
     X(FROM_DLPACK)                                                                                 \
     X(NOTE_SLOW_LOOP)                                                                              \
+    X(NOTE_LOOP)                                                                                   \
+    X(PLAN_LOOP)                                                                                   \
+    X(EXPLAIN_LOOP)                                                                                \
+    X(AS_WRITTEN)                                                                                  \
+    X(IN_ORDER)                                                                                    \
+    X(REPEAT)                                                                                      \
     X(NUMPY)                                                                                       \
     X(PROGRAM)                                                                                     \
     X(PROGRESS_BAR)                                                                                \

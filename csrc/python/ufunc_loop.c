@@ -19,7 +19,7 @@ static bool takes(const PyUFuncObject *ufunc, int loop, const gn_dtype *dtypes) 
     return same;
 }
 
-bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_tape_entry *entry) {
+bool gnpy_find_loop(PyObject *ufunc, gn_tape_entry *entry) {
     const gn_dtype *dtypes = entry->dtype;
     const PyUFuncObject *fields = (const PyUFuncObject *)ufunc;
     const bool is_ufunc = strcmp(Py_TYPE(ufunc)->tp_name, "numpy.ufunc") == 0;
@@ -28,13 +28,6 @@ bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_tape_entry *entry) {
         if (takes(fields, i, dtypes) && fields->functions[i]) {
             entry->loop = fields->functions[i];
             entry->data = fields->data ? fields->data[i] : NULL;
-            entry->link_op = gn_link_op_named(fields->name);
-            if (dtypes[0] == GN_FLOAT64) {
-                gn_quicken_sine(fields->name, entry);
-            }
-            if (fastmath) {
-                gn_use_vector_math(fields->name, entry);
-            }
             return true;
         }
     }
@@ -42,4 +35,19 @@ bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_tape_entry *entry) {
                  "%R has no loop for %s that gpunum can run; call it outside the fused function",
                  ufunc, gnpy_dtype_name(dtypes[0]));
     return false;
+}
+
+bool gnpy_borrow_loop(PyObject *ufunc, bool fastmath, gn_tape_entry *entry) {
+    if (!gnpy_find_loop(ufunc, entry)) {
+        return false;
+    }
+    const char *name = ((const PyUFuncObject *)ufunc)->name;
+    entry->link_op = gn_link_op_named(name);
+    if (entry->dtype[0] == GN_FLOAT64) {
+        gn_quicken_sine(name, entry);
+    }
+    if (fastmath) {
+        gn_use_vector_math(name, entry);
+    }
+    return true;
 }

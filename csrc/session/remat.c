@@ -196,6 +196,7 @@ bool gntr_begin_segment(gntr_remat *remat) {
         gntr_table_free(&old.numbers);
         Py_XDECREF(old.details);
     }
+    trace->session.loops.elements += trace->record.tally.work;
     trace->record.tally = (gntr_tally){.work = 0};
     return ok;
 }

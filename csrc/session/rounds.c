@@ -35,6 +35,7 @@ enum {
 
 // About what NumPy takes to do an operation, or an element of one.
 static const double operation_seconds = 0.5e-6;
+static const double python_seconds = 0.1e-6; // of an operation on scalars
 static const double element_seconds = 1e-9;
 static const double free_scheduling_seconds = 0.5;
 // About what a segment costs beyond NumPy's time, and what it saves for each element.
@@ -177,9 +178,7 @@ static bool is_tiny_loop(const gntr_trace *trace) {
            (trace->record.tally.updates || trace->session.rounds.elements_read > TINY_NODES / 2);
 }
 
-// Whether NumPy's errstate asks for more than warnings, which no kernel can give. -1 after a
-// failure.
-static int errstate_raises(void) {
+int gntr_errstate_raises(void) {
     static PyObject *known;
     static int raises;
     static PyObject *variable;
@@ -211,7 +210,7 @@ static int errstate_raises(void) {
 
 int gntr_note_step(gntr_trace *trace, int our_frames) {
     gntr_rounds *rounds = &trace->session.rounds;
-    const int raises = trace->mode >= GNTR_CALL ? errstate_raises() : false;
+    const int raises = trace->mode >= GNTR_CALL ? gntr_errstate_raises() : false;
     if (raises < 0 || (gntr_is_weighed(trace) && !gntr_weigh_step(trace))) {
         return -1;
     }
@@ -307,6 +306,10 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
     }
     const bool is_new = rounds->programs.records > known && (tally->updates || is_needed);
     rounds->programs_seen += is_new;
+    trace->session.loops.operations +=
+        is_new && rounds->programs_seen > 2
+            ? (int64_t)(gntr_scheduling_seconds(trace) / python_seconds)
+            : 0;
     rounds->debt += is_new * gntr_scheduling_seconds(trace) - nodes * operation_seconds -
                     tally->work * element_seconds;
     rounds->debt = fmax(rounds->debt, 0);
@@ -330,7 +333,7 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
 bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
     gntr_rounds *rounds = &trace->session.rounds;
     if (rounds->slowness == GNTR_RAISING_ERRSTATE) {
-        const int raises = errstate_raises();
+        const int raises = gntr_errstate_raises();
         rounds->is_direct = raises != 0;
         return raises >= 0;
     }

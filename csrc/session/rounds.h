@@ -31,4 +31,8 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed);
 // recording instead.
 bool gntr_note_direct(gntr_trace *trace, int64_t elements);
 
+// Whether NumPy's errstate asks for more than warnings, which no kernel can give. -1 after a
+// failure.
+int gntr_errstate_raises(void);
+
 void gntr_rounds_free(gntr_rounds *rounds);

@@ -48,6 +48,14 @@ typedef struct {
     int64_t elements_read;
 } gntr_rounds;
 
+// What csrc/loops/ goes by. Each count only grows.
+typedef struct {
+    int64_t operations; // that Python has taken, roughly
+    int64_t promising;  // those of loops that may yet be compiled, or have been
+    int64_t recorded;   // steps
+    double elements;    // of all steps
+} gntr_loops;
+
 // Work that waits in the launch queue.
 typedef struct gntr_task {
     // It counts `times` down if it has run, which it may have in spite of an exception.
@@ -118,6 +126,14 @@ typedef struct {
     bool can_replay;        // it has not looked at a number that a replay would change
     gntr_rounds rounds;
 
+    // Its loops.
+    gntr_loops loops;    // without what gntr_loops_now adds
+    int undecided_loops; // that are running
+    PyObject *refusal;   // borrowed: why the innermost is not compiled; or NULL
+    int ending;          // of the last, if its rounds ran elsewhere
+    PyObject *returned;  // by them; or NULL
+    bool is_for_gpu;     // by `device=`, or by where its arrays are
+
     // Steps that are handed over.
     bool is_strict;
     bool is_reported; // each step of other code is, and not only one that takes arrays off a GPU
@@ -173,6 +189,23 @@ static inline bool gntr_has_segments(const gntr_trace *trace) {
 
 static inline bool gntr_has_escapes(const gntr_session *session) {
     return session->escapes && PyDict_GET_SIZE(session->escapes) > 0;
+}
+
+// A call, and a step that is recorded, count as several operations.
+static inline int64_t gntr_loop_work(const gntr_session *session) {
+    return session->loops.operations + 8 * (session->calls + session->rounds.steps);
+}
+
+static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
+    const gntr_session *session = &trace->session;
+    return (gntr_loops){gntr_loop_work(session), session->loops.promising, session->rounds.steps,
+                        session->loops.elements + trace->record.tally.work};
+}
+
+// Before NumPy takes a step, which costs several operations.
+static inline void gntr_count_step(gntr_session *session, int64_t elements) {
+    session->loops.operations += elements > 1 ? 6 + elements / 256 : 0;
+    session->loops.elements += (double)gn_max(elements, 1);
 }
 
 bool gntr_prepare_tracing(PyTypeObject *type);

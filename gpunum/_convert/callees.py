@@ -45,7 +45,7 @@ def _module_of(function: types.FunctionType) -> str:
     return str(function.__globals__.get("__name__"))
 
 
-def _is_wanted(function: types.FunctionType) -> bool:
+def is_wanted(function: types.FunctionType) -> bool:
     code, module = function.__code__, _module_of(function)
     file = code.co_filename
     is_standard = file.startswith(_STANDARD_LIBRARY) and f"-packages{os.sep}" not in file
@@ -58,7 +58,7 @@ def _is_wanted(function: types.FunctionType) -> bool:
 
 def _of_function(function: types.FunctionType) -> Known | Copy:
     module = _module_of(function)
-    if not _is_wanted(function):
+    if not is_wanted(function):
         is_ours = module == "gpunum._random" and "." not in function.__qualname__
         return known.READS if is_ours else _by_module(module)
     if module.startswith("namedtuple_") and "_tuple_new" in function.__globals__:
@@ -102,7 +102,7 @@ def _of_compiled(module: str) -> Known:
 def _of_class(kind: Any) -> Known:
     parts = (kind.__new__, kind.__init__)
     written = [each for each in parts if isinstance(each, types.FunctionType)]
-    if any(map(_is_wanted, written)) and type(kind).__call__ is type.__call__:
+    if any(map(is_wanted, written)) and type(kind).__call__ is type.__call__:
         return known.CONSTRUCTOR
     if parts == (object.__new__, object.__init__):
         return known.INERT
@@ -149,7 +149,7 @@ def function_of(callee: Any) -> types.FunctionType | None:
 def lacks_source(function: types.FunctionType) -> bool:
     """Whether it would be converted if it had any."""
     verdict = hooks.verdict(function)
-    return verdict is known.UNKNOWN and _is_wanted(function)
+    return verdict is known.UNKNOWN and is_wanted(function)
 
 
 @atexit.register

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from gpunum._convert import implicit
+from gpunum._convert import implicit, loops
 from gpunum._convert.numbers import Numbers
 from gpunum._convert.source import Source, compiled, source_of
-from gpunum._core import hooks
+from gpunum._core import C, Site, hooks
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from types import FunctionType
 
 Copy = tuple[CodeType, bool, tuple[str, ...], tuple[int, ...]]
@@ -107,6 +108,7 @@ class _Converter(ast.NodeTransformer):
         self.may_write = False
         self.globals: list[str] = []
         self.nonlocals: list[str] = []
+        self.sites: dict[str, Site] = {}
 
     def visit(self, node: ast.AST) -> Any:
         return self.visitors.get(type(node), _Converter.generic_visit)(self, node)
@@ -322,10 +324,68 @@ class _Converter(ast.NodeTransformer):
     def visit_If(self, node: ast.If | ast.While | ast.IfExp | ast.Assert) -> Any:
         return self._with_field(node, "test", self._test(node.test))
 
-    visit_While = visit_IfExp = visit_Assert = visit_If
+    visit_IfExp = visit_Assert = visit_If
+
+    def _closure(self, node: ast.AST, used: Iterable[str]) -> ast.expr:
+        """A function that has the cells of those variables; or None."""
+        if not (names := [x for x in sorted(used) if self._mangled(x) in self._cells]):
+            return _constant(node, None)
+        closure: Any = ast.parse("lambda: ()", mode="eval").body
+        closure.body.elts = [ast.Name(name, _LOAD) for name in names]
+        for each in (closure, closure.body, *closure.body.elts):
+            _at(node, each)
+        return closure  # type: ignore[no-any-return]
+
+    def _recipe(self, node: ast.expr) -> Any:
+        if not loops.is_recipe(node):
+            return self.visit(node)
+        made: Any = _hook(node, "recipe", self.visit(node.func), *map(self._recipe, node.args))
+        for each in node.keywords:
+            each.value = self.visit(each.value)
+        made.keywords = node.keywords
+        return made
+
+    def _site(self, node: ast.For | ast.While, outline: loops.Outline) -> ast.expr:
+        name = f"{_MARK}site {len(self.sites)}"
+        self.sites[name] = loops.site_for(node, outline, self._private)
+        return _constant(node, name)
+
+    def _after(self, loop: ast.For, outline: loops.Outline) -> ast.For:
+        """Its `else` is also reached when rounds that ran elsewhere have left it."""
+
+        def has(ending: int) -> ast.expr:
+            return _hook(loop.iter, "has_ended_by", _constant(loop.iter, ending))
+
+        if outline.breaks and loop.orelse:
+            nothing = _at(loop.iter, ast.Pass())
+            loop.orelse = [_at(loop.iter, ast.If(has(C.GN_BROKE), [nothing], loop.orelse))]
+        if outline.returns:
+            leave = _at(loop.iter, ast.Return(_hook(loop.iter, "returned")))
+            loop.orelse[:0] = [_at(loop.iter, ast.If(has(C.GN_RETURNED), [leave], []))]
+        return loop
 
     def visit_For(self, node: ast.For) -> Any:
-        return self._with_field(node, "iter", self._items(node.iter, node.target))
+        if not (outline := loops.outline_of(node)):
+            return self._with_field(node, "iter", self._items(node.iter, node.target))
+        site, place = self._site(node, outline), node.iter
+        pattern = _constant(place, _pattern(node.target) if _is_unpacked(node.target) else None)
+        closure = self._closure(place, outline.names)
+        rounds = _hook(place, "loop", site, self._recipe(place), pattern, closure)
+        return self._after(self._with_field(node, "iter", rounds), outline)
+
+    def visit_While(self, node: ast.While) -> Any:
+        """It becomes `for () in rounds: if not test: break`."""
+        if not (outline := loops.outline_of(node)):
+            return self.visit_If(node)
+        site, place = self._site(node, outline), node.test
+        closure = self._closure(place, outline.names)
+        self.visit_If(node)
+        leave = ast.If(_at(place, ast.UnaryOp(ast.Not(), node.test)), [_at(place, ast.Break())], [])
+        rounds = _hook(place, "loop", site, site, _constant(place, None), closure)
+        loop = ast.For(
+            _at(place, ast.Tuple([], _STORE)), rounds, [_at(place, leave), *node.body], []
+        )
+        return self._after(_at(node, loop), outline)
 
     def visit_With(self, node: ast.With) -> ast.AST:
         item, *others = node.items
@@ -375,12 +435,7 @@ class _Converter(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.ClassDef) -> list[ast.stmt]:
         """Its body is other code."""
         self._decorate(node)
-        used = {x.id for x in ast.walk(node) if type(x) is ast.Name}
-        names = [x for x in sorted(used) if self._mangled(x) in self._cells]
-        closure: Any = ast.parse("lambda: ()", mode="eval").body
-        closure.body.elts = [ast.Name(name, _LOAD) for name in names]
-        for each in (closure, closure.body, *closure.body.elts):
-            _at(node, each)
+        closure = self._closure(node, {x.id for x in ast.walk(node) if type(x) is ast.Name})
         return [_at(node, ast.Expr(_hook(node, "yield_all", closure))), node]
 
     def visit_TypeAlias(self, node: ast.stmt) -> ast.AST:
@@ -408,11 +463,11 @@ for _kind in (_Converter, _ModuleConverter):
     _kind.visitors = {getattr(ast, name[6:], None): getattr(_kind, name) for name in _names}
 
 
-def _with_hooks(code: CodeType) -> CodeType:
+def _with_hooks(code: CodeType, sites: dict[str, Site]) -> CodeType:
     def constant(given: object) -> object:
         if isinstance(given, CodeType) and given.co_name in _COMPREHENSIONS:
-            return _with_hooks(given)
-        return _HOOKS.get(given, given) if type(given) is str else given
+            return _with_hooks(given, {})
+        return _HOOKS.get(given, sites.get(given, given)) if type(given) is str else given
 
     made = code.replace(co_consts=tuple(map(constant, code.co_consts)))
     hooks.remember(made, True)
@@ -431,7 +486,7 @@ def convert(function: FunctionType) -> Copy | None:
         {*original.co_cellvars, *original.co_freevars},
     )
     converter.generic_visit(definition)
-    code = _with_hooks(compiled(source, original))
+    code = _with_hooks(compiled(source, original), converter.sites)
     cells = tuple(map(original.co_freevars.index, converter.nonlocals))
     may_write = converter.may_write or bool(converter.globals or cells)
     return code, may_write, tuple(converter.globals), cells
@@ -439,5 +494,6 @@ def convert(function: FunctionType) -> Copy | None:
 
 def convert_module(tree: ast.Module, original: CodeType, names: dict[str, Any]) -> CodeType:
     """The tree, which this changes, is that of the original. The names are its globals."""
-    _ModuleConverter(Numbers(original, names, tree.body), "", set()).generic_visit(tree)
-    return _with_hooks(compiled(Source(tree, None, 0, ""), original))
+    converter = _ModuleConverter(Numbers(original, names, tree.body), "", set())
+    converter.generic_visit(tree)
+    return _with_hooks(compiled(Source(tree, None, 0, ""), original), converter.sites)

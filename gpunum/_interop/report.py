@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpunum import _core, _timeline
 from gpunum._core import C, hooks
@@ -15,11 +15,18 @@ from gpunum._trace.kinds import CALL, EXPLAIN
 if TYPE_CHECKING:
     from gpunum._core import Trace
 
+COMPILER = "the C compiler, if they take long enough"
 LONG = 0.25  # seconds that must be lost before a warning
 COPY_RATE = 5e9  # bytes a second, to the host and back
 LARGE = 2048  # elements, of an array whose steps are reported wherever they run
 
 _SHOWN: dict[str, dict[Any, Any]] = {}  # each file's registry of warnings
+_NOT_STEPS = (
+    "gpunum._convert.implicit",
+    "gpunum._fuse",
+    "gpunum._loops.as_written",
+    "gpunum._loops.ordered",
+)
 _ADVICE = "docs/fuse.md lists what is fused, and what goes to CuPy."
 
 
@@ -42,6 +49,23 @@ class Handovers(dict[tuple[str, str, Line], Tally]):
 
     lost = 0.0
     has_warned = False
+
+
+class Refusal(NamedTuple):
+    """Why a round of a loop is left to Python."""
+
+    construct: str
+    line: Line
+    log: str = ""
+    """The compiler's, if that failed."""
+
+    @property
+    def what(self) -> str:
+        return f"a loop that is not compiled because of {self.construct} at {self.line}"
+
+    @property
+    def advice(self) -> str:
+        return "Move that out of the loop; docs/loops.md lists what is compiled."
 
 
 def warn(line: Line, text: str) -> None:
@@ -78,7 +102,8 @@ def announce(
     trace: Trace, what: str, why: str = "", library: str = "NumPy", line: Line | None = None
 ) -> Tally:
     """Before a step is handed over."""
-    check_not_strict(trace, what, why)
+    if library != COMPILER:
+        check_not_strict(trace, what, why)
     if trace.handovers is None:
         trace.handovers = Handovers()
     tally: Tally = trace.handovers.setdefault((library, what, line or users_line()), Tally())
@@ -158,7 +183,7 @@ def note_other_code(
 ) -> None:
     """C calls this after code that is not converted; and before it too, under `strict`. The things
     are its arguments and its result. Of a callee that may only be plotting, the copies count."""
-    is_ours = getattr(function, "__module__", None) in ("gpunum._convert.implicit", "gpunum._fuse")
+    is_ours = getattr(function, "__module__", None) in _NOT_STEPS
     if (took_array or fetched or _holds_large(things)) and not is_ours:
         what = _name_of(function)
         if function is getattr:
@@ -185,13 +210,32 @@ def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) ->
         record(trace, what, library, seconds)
 
 
+def note_loop(trace: Trace, refusal: Refusal | None, seconds: float) -> None:
+    """After rounds that were compiled, or that were left to Python for that reason."""
+    if refusal:
+        tally = announce(trace, refusal.what, refusal.advice)
+        tally.advice = refusal.advice
+        if tally.times == 1:
+            record(trace, refusal.what, "NumPy", 0.0, advice=refusal.advice)
+        _warn_if_slow(trace, tally, seconds, 0.0)
+    elif (recorder := _core.recorder.get(None)) is not None:
+        line, what = users_line(), "a compiled loop"
+        cause = _timeline.Cause(line, "cores", f"{what}, on one of them")
+        recorder(what, "cpu", seconds, 0, (0.0,) * 5, f"{trace.name} has it at {line}", 0, 0, cause)
+
+
 def note_slow_loop(trace: Trace, kind: int, seconds: float | None) -> None:
     """C calls this before it leaves a loop to NumPy, and then now and again with the time since."""
     what, advice = _timeline.SLOW_LOOPS[kind]
-    if seconds is None:
-        account(trace, what, announce(trace, what, advice), 0, 0.0, advice)
-        if trace.mode == CALL and trace.small_steps:
-            hooks.yield_all()  # NumPy is quicker on real arrays
-    elif kind != C.GNTR_SMALL_SEGMENTS:  # those are as fast as they can be
-        tally = next(x for key, x in reversed(trace.handovers.items()) if key[1] == what)
-        _warn_if_slow(trace, tally, seconds, 0.0)
+    is_errstate = kind == C.GNTR_RAISING_ERRSTATE
+    if trace.refusal and not is_errstate:
+        note_loop(trace, trace.refusal, seconds or 0.0)
+    elif is_errstate or not trace.undecided_loops:
+        tally = announce(trace, what, advice)
+        if seconds is None:
+            account(trace, what, tally, 0, 0.0, advice)
+        elif kind != C.GNTR_SMALL_SEGMENTS:  # those are as fast as they can be
+            tally.advice = advice
+            _warn_if_slow(trace, tally, seconds, 0.0)
+    if seconds is None and trace.mode == CALL and trace.small_steps:
+        hooks.yield_all()  # NumPy is quicker on real arrays

@@ -10,8 +10,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpunum import _core
-from gpunum._module import programs
+from gpunum import _core, _programs
 from gpunum._module.compiler_options import DEFINE, SYSTEM_PATH, UNDEFINE, values_of
 from gpunum._module.source import INCLUDE, SUPPORT, first_errors, toolkit_folders
 
@@ -79,7 +78,7 @@ static_assert(true, GN_EXPANDED(__shared__));
 def _compiler() -> list[str]:
     name, *options = shlex.split(os.environ.get("CXX", "")) or ["c++"]
     if (found := shutil.which(name)) is None:
-        raise programs.refusal(
+        raise _programs.refusal(
             f'A kernel on device="cpu" needs a C++ compiler, and there is no {name}. Install g++ '
             "or clang, of version 11 or later, or set CXX."
         )
@@ -119,16 +118,16 @@ def runner() -> bytes:
         command = [*compiler, "-O2", "-fPIE", "-pie", "-rdynamic", *COMMON, f"-o{folder}/runner"]
         for path in [*EMULATOR.glob("*.c"), *EMULATOR.glob("runner/*.c")]:
             command += ["-xc", str(path)]  # g++ forgets the language after each file
-        programs.run([*command, "-pthread", "-ldl", "-lm"], folder)
+        _programs.run([*command, "-pthread", "-ldl", "-lm"], folder)
         return (folder / "runner").read_bytes()
 
-    return programs.cached(compiler[0], ("runner", compiler, _edition()), build)
+    return _programs.cached(compiler[0], ("runner", compiler, _edition()), build)
 
 
 def library(source: Source, kernel: str, variables: Sequence[str], has_steps: bool) -> bytes:
     """`kernel` and `variables` are expressions. With steps, each thread says where it is."""
     if source.reads_files:
-        raise programs.refusal(
+        raise _programs.refusal(
             f"{source.title} cannot be emulated, since a macro or an option names a header of it. "
             'Write `#include "name"` instead.'
         )
@@ -136,13 +135,13 @@ def library(source: Source, kernel: str, variables: Sequence[str], has_steps: bo
     ending = ENDING.format(kernel=kernel)
     ending += "".join(EXPORTED + VARIABLE.format(*each) for each in enumerate(variables))
     key = compiler, _edition(), source, ending, has_steps, toolkit_folders()
-    return programs.cached(
+    return _programs.cached(
         compiler[0], key, lambda folder: _Build(compiler, source, ending, has_steps, folder).run()
     )
 
 
 def refusal(name: str, log: str) -> _core.CompileError:
-    error = programs.refusal(log)
+    error = _programs.refusal(log)
     error.args = (
         f"{name} cannot be emulated, since the host's compiler refused it. It may use what only a "
         f"GPU has, such as textures.\n{first_errors(log)}",
@@ -158,7 +157,7 @@ class _Build:
         texts = {**source.headers, MAIN: source.text}
         self.files = {name: REWRITTEN.sub(_rewritten, text) for name, text in texts.items()}
         self.has_steps, self.note = has_steps, ""
-        is_clang = "clang" in programs.run([*compiler, "--version"], folder)
+        is_clang = "clang" in _programs.run([*compiler, "--version"], folder)
         flags = ["-std=c++17", "-O1", *LINE_NUMBERS, "-fPIC", "-fno-plt", f"-fsanitize={CHECKS}"]
         settings = ["tsan-distinguish-volatile=1", "tsan-instrument-func-entry-exit=0"]
         for setting in settings + FOR_LLVM * is_clang:
@@ -183,7 +182,7 @@ class _Build:
         result, log = self.folder / "preprocessed", ""
         with result.open("wb") as output:
             try:
-                programs.run([*self.command, *flags, "-E", main], self.folder, output=output)
+                _programs.run([*self.command, *flags, "-E", main], self.folder, output=output)
             except _core.CompileError as error:
                 log = error.log  # after an #error, the code for a GPU will fail by itself
         text = result.read_text("utf-8", "surrogateescape")
@@ -193,7 +192,7 @@ class _Build:
 
     def _errors(self, text: str, *flags: str | Path) -> str:
         try:
-            programs.run([*self.command, self._write("source.ii", text), *flags], self.folder)
+            _programs.run([*self.command, self._write("source.ii", text), *flags], self.folder)
         except _core.CompileError as error:
             return error.log or "The compiler was killed."
         return ""
@@ -244,8 +243,8 @@ class _Build:
         linking += [str(self._write("script", SCRIPT))]
         try:
             # The linker would keep what they call, even if it were told to discard them.
-            programs.run(["objcopy", *(f"-R{each}" for each in CONSTRUCTORS), built], self.folder)
-            programs.run([*self.compiler, "-shared", built, *linking, "-o", linked], self.folder)
+            _programs.run(["objcopy", *(f"-R{each}" for each in CONSTRUCTORS), built], self.folder)
+            _programs.run([*self.compiler, "-shared", built, *linking, "-o", linked], self.folder)
         except _core.CompileError as error:
             raise refusal(self.source.title, error.log) from None
         return linked.read_bytes()

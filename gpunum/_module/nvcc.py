@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 
 from cuda.pathfinder import find_nvidia_binary_utility
 
-from gpunum import _core
-from gpunum._module import compiler_options, programs
+from gpunum import _core, _programs
+from gpunum._module import compiler_options
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ def path() -> str | None:
 def _found() -> str:
     compiler = path()
     if compiler is None:
-        raise programs.refusal('It needs nvcc, which `pip install "gpunum[nvcc]"` installs.')
+        raise _programs.refusal('It needs nvcc, which `pip install "gpunum[nvcc]"` installs.')
     return compiler
 
 
@@ -59,14 +59,14 @@ def _job(source: Source, architecture: int, expressions: Sequence[str]) -> objec
 
 def has_compiled(source: Source, architecture: int) -> bool:
     compiler = path()
-    return bool(compiler and programs.look_up(compiler, _job(source, architecture, ())))
+    return bool(compiler and _programs.look_up(compiler, _job(source, architecture, ())))
 
 
 def compile(source: Source, architecture: int, expressions: Sequence[str]) -> bytes:
     """As `_core.compile` gives them: a cubin, a NUL, and a line for each expression's name."""
     compiler = _found()
     build = functools.partial(_build, compiler, source, architecture, expressions)
-    return programs.cached(compiler, _job(source, architecture, expressions), build)
+    return _programs.cached(compiler, _job(source, architecture, expressions), build)
 
 
 def trouble_with(options: Sequence[str], architecture: int) -> str | None:
@@ -87,7 +87,7 @@ def _build(
     _run(compiler, files, source.options, architecture, folder)
     found = dict(NAMED.findall((folder / "null.ptx").read_text(errors="replace")))
     if len(found) != len(expressions):
-        raise programs.refusal(f"{expressions[-1]} is no kernel.")
+        raise _programs.refusal(f"{expressions[-1]} is no kernel.")
     names = "".join(f"{found[str(number)]}\n" for number in range(len(expressions)))
     return (folder / "source.cubin").read_bytes() + b"\0" + names.encode()
 
@@ -104,7 +104,7 @@ def _run(
         command = [compiler, "-cubin", f"-arch=sm_{architecture}", *others]
         command += [f"-Xcompiler=@{alias}/options", f"--pre-include={alias}/source.cu", *NO_INPUT]
         command += ["--keep", f"--keep-dir={alias}", f"-o={alias}/source.cubin"]
-        programs.run(command, alias, [descriptor])
+        _programs.run(command, alias, [descriptor])
 
 
 def _divided(options: Sequence[str]) -> tuple[str, list[str]]:
@@ -115,7 +115,7 @@ def _divided(options: Sequence[str]) -> tuple[str, list[str]]:
             escaped = re.sub(r"""[\s'"\\]""", r"\\\g<0>", option.removeprefix(flag))
             lines.append(f"{FOR_THE_PREPROCESSOR[flag]}{escaped}\n")
         elif found := MEANS_SOMETHING_TO_A_SHELL.search(option):
-            raise programs.refusal(
+            raise _programs.refusal(
                 f"nvcc would hand the {found[0]!r} in the option {option!r} to a shell. Only -D, "
                 "-U, -I, -isystem and -include can hold any text; leave it out of the others."
             )

@@ -1,0 +1,344 @@
+#include "loops/choice.h"
+
+#include "convert/other.h"
+#include "convert/steps.h"
+#include "loops/batch.h"
+#include "loops/variables.h"
+#include "python/hooks.h"
+
+// These count operations, of which Python takes about ten in a microsecond.
+enum {
+    COMPILING = 400000,
+    ENTERING = 64, // a compiled loop
+    REFUSING = 160,
+    FIRST_CREDIT = 20 * REFUSING,
+    MOST_CREDIT = 1000 * REFUSING,
+    PATIENCE = 20, // that a plan in debt regains each time that it is passed over
+    // Work that must have been done, before the rounds that are left are believed to repay.
+    EVIDENCE = COMPILING / 256,
+    EVIDENCE_IF_LEFT = COMPILING / 8, // for a loop that may be left early
+    LONG_WATCH = 20000,
+};
+
+enum {
+    // Elements for each operation. Above the first, the tracer's threads and GPU do better, and
+    // above the second they do better than NumPy.
+    SMALL_STEPS = 4096,
+    TINY_STEPS = 256,
+    CHANGES = 2, // rounds in a row that differ from the one before
+    FEW_ROUNDS = 32,
+    SIZE_MARGIN = 4,
+};
+
+static int64_t most_compiled = COMPILING;
+
+void gnlp_enter(gnlp_entry *entry) {
+    gntr_session *session = &entry->trace->session;
+    entry->began = gntr_loops_now(entry->trace);
+    entry->sizes[0] = entry->began.elements;
+    entry->was_direct = session->rounds.is_direct;
+    entry->is_undecided = !entry->site->was_refused && !entry->site->is_for_tracer;
+    session->undecided_loops += entry->is_undecided;
+    entry->due = entry->site->plans ? 0 : entry->began.operations + 1;
+}
+
+static void decide(gnlp_entry *entry, bool is_undecided) {
+    entry->trace->session.undecided_loops += is_undecided - entry->is_undecided;
+    entry->is_undecided = is_undecided;
+}
+
+void gnlp_leave(gnlp_entry *entry) {
+    gnlp_site *site = entry->site;
+    gntr_session *session = &entry->trace->session;
+    const int64_t work = gntr_loop_work(session) - entry->began.operations;
+    if (entry->is_undecided && work + entry->saved >= ENTERING) {
+        session->loops.promising += work + entry->saved;
+    }
+    decide(entry, false);
+    if (session->refusal == entry->refusal) {
+        session->refusal = NULL;
+    }
+    Py_XDECREF(entry->refusal);
+    site->entries++;
+    site->rounds += entry->round;
+    site->python_rounds += entry->python_rounds;
+    site->work += work;
+    site->unplanned += work;
+}
+
+// What the rounds so far show.
+typedef struct {
+    int64_t work;
+    double round_work;
+    double rounds_left;
+    double step_size; // or -1 before the first round
+    double promising; // the share of the work that inner loops may yet compile, or have
+    bool has_arrays;
+    bool is_recorded;
+} outlook;
+
+static outlook look(gnlp_entry *entry) {
+    const gnlp_site *site = entry->site;
+    const gntr_loops now = gntr_loops_now(entry->trace);
+    const int64_t rounds = entry->python_rounds;
+    outlook seen = {.work = now.operations - entry->began.operations,
+                    .has_arrays = now.elements > entry->began.elements,
+                    .is_recorded = now.recorded > entry->began.recorded};
+    const double work = (double)gn_max(seen.work, 1);
+    seen.round_work = (work + (double)site->work) / (double)gn_max(rounds + site->python_rounds, 1);
+    const int64_t usual = site->rounds / gn_max(site->entries, 1);
+    seen.rounds_left = (double)(entry->length < 0 ? gn_max(entry->round, usual - entry->round)
+                                                  : entry->length - entry->round);
+    seen.step_size = rounds ? (now.elements - entry->began.elements) / work : -1;
+    seen.promising = (double)(now.promising - entry->began.promising) / work;
+    const double *sizes = entry->sizes;
+    if (rounds && rounds <= CHANGES + 2) {
+        const bool differs = rounds > 2 && now.elements - sizes[0] != sizes[0] - sizes[1];
+        entry->changes = differs ? entry->changes + 1 : 0;
+        entry->sizes[1] = sizes[0];
+        entry->sizes[0] = now.elements;
+    }
+    entry->due = now.operations + (rounds < CHANGES + 2 ? 1 : gn_max(ENTERING, seen.work / 2));
+    return seen;
+}
+
+// The tracer has the first claim on a call that is meant for a GPU, or for a replay.
+static bool may_leave_tracer(const gnlp_entry *entry, const outlook *seen) {
+    const gntr_session *session = &entry->trace->session;
+    const bool is_claimed = (session->is_for_gpu && !session->small_steps) || session->symbols;
+    if (is_claimed && seen->is_recorded && !session->rounds.is_direct) {
+        return false;
+    }
+    return seen->step_size <= SMALL_STEPS ||
+           (entry->changes >= CHANGES && !entry->site->is_for_tracer);
+}
+
+// Before any round has been seen, only the sizes of the arrays can speak for it.
+static bool suits(const gnlp_entry *entry, const gnlp_places *places, const outlook *seen) {
+    const gntr_session *session = &entry->trace->session;
+    const gnlp_plan *plan = places->plan;
+    if (seen->step_size >= 0 || !plan->has_array_steps) {
+        return true;
+    }
+    return (session->small_steps || !session->is_for_gpu) && !session->symbols &&
+           (plan->shapes_change || places->largest <= SIZE_MARGIN * entry->site->largest);
+}
+
+typedef enum {
+    FAILED = -1,
+    NO_PLAN,
+    FOUND,
+    NOT_YET
+} search;
+
+static search find_plan(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
+    const gnlp_site *site = entry->site;
+    for (int i = site->plans - 1; i >= 0; i--) {
+        *places = (gnlp_places){.plan = site->plan[i],
+                                .frame = PyEval_GetFrame(),
+                                .roots = entry->roots,
+                                .border.trace = entry->trace};
+        int found = gnlp_find_places(places);
+        if (found == FOUND) {
+            found = suits(entry, places, seen) ? gnlp_take_places(places) : NOT_YET;
+        }
+        if (found == FOUND) {
+            return FOUND;
+        }
+        gnlp_release_places(places);
+        if (found != NO_PLAN) {
+            return (search)found;
+        }
+    }
+    return NO_PLAN;
+}
+
+static PyObject *ask(gnlp_entry *entry, gnpy_hook_name hook, int how) {
+    PyObject *variables = gnlp_copy_variables(PyEval_GetFrame());
+    entry->trace->session.is_handing = true;
+    PyObject *answer =
+        variables ? gnpy_call_hook(hook, "(OOOO(OOO)i)", entry->trace, entry->site->source,
+                                   PyEval_GetFrame(), variables, entry->roots[GNLP_GLOBALS],
+                                   entry->roots[GNLP_RECIPE], entry->roots[GNLP_CELLS], how)
+                  : NULL;
+    entry->trace->session.is_handing = false;
+    Py_XDECREF(variables);
+    return answer;
+}
+
+static bool is_worth_compiling(const gnlp_entry *entry, const outlook *seen) {
+    const gnlp_site *site = entry->site;
+    const gntr_session *session = &entry->trace->session;
+    const int64_t done = site->unplanned + seen->work;
+    const bool is_believed = done >= (site->can_leave ? EVIDENCE_IF_LEFT : EVIDENCE);
+    const double ahead = is_believed ? seen->round_work * seen->rounds_left : 0;
+    const bool must_be_known = session->rounds.is_direct && session->is_strict;
+    return site->plans < GNLP_MOST_PLANS && (entry->python_rounds || site->plans) &&
+           (must_be_known || (double)done + ahead >= (double)most_compiled);
+}
+
+static bool add_plan(gnlp_entry *entry, const outlook *seen) {
+    gnlp_site *site = entry->site;
+    PyObject *plan = ask(entry, GNPY_PLAN_LOOP, seen->step_size > SMALL_STEPS);
+    site->unplanned = -seen->work;
+    if (plan && Py_IS_TYPE(plan, &gnlp_plan_type) && site->plans < GNLP_MOST_PLANS) {
+        ((gnlp_plan *)plan)->credit = FIRST_CREDIT;
+        site->plan[site->plans++] = (gnlp_plan *)plan;
+        return true;
+    }
+    site->is_for_tracer = plan != NULL;
+    decide(entry, false);
+    return gnpy_went_well(plan);
+}
+
+static void end(gnlp_entry *entry, int ending, PyObject *result) {
+    gntr_session *session = &entry->trace->session;
+    entry->has_ended = true;
+    session->ending = ending == GN_BROKE && !entry->site->has_else ? GN_FINISHED : ending;
+    Py_XSETREF(session->returned, result);
+}
+
+static bool note(gnlp_entry *entry, PyObject *refusal, double seconds) {
+    return gnpy_went_well(gnpy_call_hook(GNPY_NOTE_LOOP, "(OOd)", entry->trace, refusal, seconds));
+}
+
+static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
+    gntr_trace *trace = entry->trace;
+    gntr_session *session = &trace->session;
+    gnlp_plan *plan = places->plan;
+    entry->site->was_refused = session->can_replay = false;
+    entry->site->largest = gn_max(entry->site->largest, seen->step_size < 0 ? 0 : places->largest);
+    decide(entry, true);
+    if (!gncv_before_store(trace, NULL) || (plan->reads_lists && !gncv_yield_all(trace))) {
+        gnlp_release_places(places);
+        return false;
+    }
+    const double started = session->is_profiled ? gn_now() : 0;
+    gnlp_run run = {.round = entry->round};
+    const bool ok = gnlp_run_batches(places, &run);
+    const int64_t saved =
+        (int64_t)fmin((double)(run.round - entry->round) * seen->round_work, 1e15);
+    entry->saved += saved;
+    entry->round = run.round;
+    entry->is_too_long = run.is_too_long;
+    entry->due = gntr_loop_work(session) + 1;
+    plan->credit = gn_min(plan->credit + saved, MOST_CREDIT);
+    session->rounds.is_direct &= entry->was_direct;
+    if (run.ending >= GN_REFUSED) {
+        plan->credit -= REFUSING + (int64_t)(seen->round_work / 8);
+        plan->last_reason = run.ending - GN_REFUSED;
+    } else if (ok && run.ending != GN_PAUSED) {
+        end(entry, run.ending, Py_XNewRef(run.result));
+    }
+    Py_XDECREF(run.result);
+    return ok && (!session->is_profiled || note(entry, Py_None, gn_now() - started));
+}
+
+// As gpunum/_loops/as_written.py describes.
+static bool run_as_written(gnlp_entry *entry, const outlook *seen) {
+    PyObject *prepared = ask(entry, GNPY_AS_WRITTEN, 0);
+    if (!prepared || prepared == Py_None) {
+        entry->due = INT64_MAX;
+        return gnpy_went_well(prepared);
+    }
+    PyObject *changed = PyDict_New();
+    PyObject *round = changed ? PyLong_FromLongLong(entry->round) : NULL;
+    PyObject *const *part = PySequence_Fast_ITEMS(prepared);
+    PyObject *const arguments[] = {part[1], changed, entry->roots[GNLP_RECIPE],
+                                   entry->iterator ? entry->iterator : Py_None, round};
+    const double started = gn_now();
+    PyObject *ending = round ? gncv_call_other(entry->trace, &gncv_unknown, part[0], arguments,
+                                               Py_ARRAY_LENGTH(arguments), NULL)
+                             : NULL;
+    const gnpy_exception raised = gnpy_set_aside();
+    PyObject *variables = changed ? gnlp_open_variables(PyEval_GetFrame()) : NULL;
+    PyObject *name = NULL;
+    PyObject *value = NULL;
+    for (Py_ssize_t at = 0; variables && PyDict_Next(changed, &at, &name, &value);) {
+        PyObject_SetItem(variables, name, value);
+    }
+    gnlp_close_variables(PyEval_GetFrame(), variables, true);
+    const bool ok = gnpy_take_up(raised) && ending;
+    if (ok && PyTuple_Check(ending)) {
+        end(entry, GN_RETURNED, Py_NewRef(PyTuple_GET_ITEM(ending, 0)));
+    } else if (ok) {
+        end(entry, (int)PyLong_AsLong(ending), NULL);
+    }
+    Py_XDECREF(ending);
+    Py_XDECREF(round);
+    Py_XDECREF(changed);
+    Py_DECREF(prepared);
+    return ok && (!seen->has_arrays || note(entry, entry->refusal, gn_now() - started));
+}
+
+static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_plan *plan) {
+    gntr_session *session = &entry->trace->session;
+    plan->credit += PATIENCE;
+    entry->site->was_refused = true;
+    decide(entry, false);
+    if (!entry->refusal) {
+        entry->refusal = Py_XNewRef(PyTuple_GetItem(plan->reasons, plan->last_reason));
+        session->refusal = entry->refusal;
+        const bool is_reported =
+            session->is_reported && (session->rounds.is_direct || !seen->has_arrays);
+        if (!entry->refusal || (is_reported && (seen->has_arrays || !session->is_strict) &&
+                                !note(entry, entry->refusal, 0))) {
+            return false;
+        }
+    }
+    // A few small rounds may come before large ones, which NumPy would then get.
+    const bool is_alike = seen->rounds_left >= FEW_ROUNDS &&
+                          (entry->python_rounds >= FEW_ROUNDS || seen->work >= LONG_WATCH);
+    const bool gains = is_alike && seen->step_size <= TINY_STEPS && seen->promising < 0.25 &&
+                       session->small_steps && entry->items == entry->round;
+    return !gains || run_as_written(entry, seen);
+}
+
+bool gnlp_choose(gnlp_entry *entry) {
+    gntr_trace *trace = entry->trace;
+    const outlook seen = look(entry);
+    const bool is_long = seen.round_work * seen.rounds_left >= ENTERING ||
+                         (trace->session.is_strict && trace->session.rounds.is_direct);
+    if (trace->mode == GNTR_EXPLAIN && trace->session.rounds.is_direct && entry->python_rounds) {
+        entry->due = INT64_MAX;
+        return gnpy_went_well(ask(entry, GNPY_EXPLAIN_LOOP, seen.step_size > SMALL_STEPS));
+    }
+    if (!is_long || entry->is_too_long || trace->mode != GNTR_CALL ||
+        !may_leave_tracer(entry, &seen)) {
+        if (seen.step_size > SMALL_STEPS && entry->python_rounds > CHANGES + 1) {
+            decide(entry, false);
+        }
+        return true;
+    }
+    const int raises =
+        entry->site->plans || is_worth_compiling(entry, &seen) ? gntr_errstate_raises() : true;
+    if (raises) {
+        return raises > 0;
+    }
+    gnlp_places places;
+    search found = find_plan(entry, &seen, &places);
+    if (found == NO_PLAN && is_worth_compiling(entry, &seen)) {
+        found = add_plan(entry, &seen) ? find_plan(entry, &seen, &places) : FAILED;
+    }
+    if (found != FOUND) {
+        return found != FAILED;
+    }
+    gnlp_plan *plan = places.plan;
+    if (seen.step_size > SMALL_STEPS && !plan->shapes_change) {
+        entry->site->is_for_tracer = true;
+    } else if (plan->run && plan->credit > 0) {
+        return run_compiled(entry, &seen, &places);
+    }
+    gnlp_release_places(&places);
+    return seen.step_size > SMALL_STEPS || refuse(entry, &seen, plan);
+}
+
+// For the tests, whose loops are short.
+static PyObject *set_compiling_cost(PyObject *Py_UNUSED(module), PyObject *operations) {
+    const int64_t before = most_compiled;
+    most_compiled = PyLong_AsLongLong(operations);
+    return PyErr_Occurred() ? NULL : PyLong_FromLongLong(before);
+}
+
+PyMethodDef gnlp_choice_methods[] = {{"set_compiling_cost", set_compiling_cost, METH_O, NULL},
+                                     {NULL, NULL, 0, NULL}};

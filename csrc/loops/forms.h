@@ -1,0 +1,83 @@
+// The types of a compiled loop's values, and their way between objects and words. A type is a list
+// of forms. Its words are the number of the form that holds, and then those of each form in turn.
+#pragma once
+
+#include "session/trace.h"
+
+#include "host/loop.h"
+
+typedef enum {
+    GNLP_KEPT,    // anything, which the loop has neither read nor replaced
+    GNLP_MISSING, // no object
+    GNLP_EXACT,   // that object, or an equal string or int
+    GNLP_SAME,    // the object of an earlier place
+    GNLP_ODD,     // an ndarray that no array's form would take
+    GNLP_OBJECT,  // any of that class. Its word is its address
+    GNLP_CAPSULE, // of a bit generator. Its word is what it holds
+    GNLP_NUMBER,  // of that class. It takes two words
+    GNLP_ARRAY,   // its words are those below
+    GNLP_TUPLE,   // of that class, with the words of its items. A list's form takes no object
+} gnlp_form_kind;
+
+enum {
+    GNLP_DATA,
+    GNLP_OWNER,
+    GNLP_VIEW, // zero for the owner's whole array, and else the number of the step that took it
+    GNLP_AXES, // the lengths, and then the strides
+};
+
+enum {
+    GNLP_MOST_RANK = 8,
+    GNLP_SMALL_BITS = 31, // hold every length, and the size of a small int
+    GNLP_ANY = -1         // length or stride
+};
+
+typedef struct gnlp_type {
+    int count;
+    int words;
+    struct gnlp_form *form;
+} gnlp_type;
+
+typedef struct gnlp_form {
+    gnlp_form_kind kind;
+    int words;
+    PyObject *object;
+    PyArray_Descr *dtype; // of an array or a NumPy scalar
+    int number;           // the place; whether an int is small; or whether an array is written
+    int count;            // of axes or items
+    long order[GNLP_MOST_RANK];
+    long axes[2 * GNLP_MOST_RANK];
+    gnlp_type *item;
+} gnlp_form;
+
+// The record is as gpunum/_loops/plan.py makes it, and must outlive the type.
+bool gnlp_read_type(PyObject *record, int places, gnlp_type *type);
+void gnlp_free_type(gnlp_type *type);
+
+typedef struct gnlp_owner {
+    gn_owner memory;
+    long bytes;      // of a block
+    PyObject *array; // that has the memory, or a copy of the block; or NULL
+    PyObject *whole; // or NULL
+    PyObject *view;  // the last that was made; or NULL
+    long view_number;
+    struct gnlp_owner *next;
+} gnlp_owner;
+
+// What values cross with.
+typedef struct {
+    gntr_trace *trace;  // or NULL, while there can be no traced values
+    PyObject **objects; // of the places
+    gnlp_owner *owners;
+    bool lends; // arrays are made for one call, which may only read them
+} gnlp_border;
+
+gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes);
+void gnlp_free_owners(gnlp_border *border);
+
+// Whether the object, which may be NULL, has one of the forms. -1 after a failure.
+int gnlp_take(gnlp_border *border, const gnlp_type *type, PyObject *object, long *words);
+// NULL with no exception if it was kept.
+PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *words);
+// Keeps the blocks of its arrays from being used again. Returns whether there are any arrays.
+bool gnlp_retire(const gnlp_type *type, const long *words);

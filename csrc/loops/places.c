@@ -1,0 +1,173 @@
+#include "loops/places.h"
+
+#include "loops/variables.h"
+#include "python/device_array.h"
+#include "session/value.h"
+
+static PyObject *item_of(PyObject *holder, PyObject *key) {
+    return PyDict_CheckExact(holder) ? Py_XNewRef(PyDict_GetItemWithError(holder, key))
+                                     : PyObject_GetItem(holder, key);
+}
+
+static PyObject *reach(const gnlp_places *places, const gnlp_place *place, PyObject *variables) {
+    PyObject *parent = place->parent < 0 ? NULL : places->border.objects[place->parent];
+    switch (place->way) {
+    case GNLP_VARIABLE:
+        return item_of(variables, place->key);
+    case GNLP_ROOT:
+        return Py_NewRef(places->roots[PyLong_AsLong(place->key) % GNLP_ROOTS]);
+    case GNLP_CONSTANT:
+        return Py_NewRef(place->key);
+    case GNLP_ITEM:
+        return item_of(parent, place->key);
+    case GNLP_ATTRIBUTE:
+        return PyObject_GetAttr(parent, place->key);
+    case GNLP_CLASS_ATTRIBUTE:
+        return Py_XNewRef(_PyType_Lookup((PyTypeObject *)parent, place->key));
+    case GNLP_CALL:
+        return PyObject_CallOneArg(place->key, parent);
+    default:
+        return NULL;
+    }
+}
+
+// NULL with no exception if there is none. An empty cell raises ValueError.
+static PyObject *object_at(const gnlp_places *places, const gnlp_place *place,
+                           PyObject *variables) {
+    const bool is_unread = place->type.count == 1 && place->type.form->kind == GNLP_KEPT;
+    PyObject *object = is_unread && !place->is_restored && !place->is_parent
+                           ? NULL
+                           : reach(places, place, variables);
+    if (!object && (PyErr_ExceptionMatches(PyExc_LookupError) ||
+                    PyErr_ExceptionMatches(PyExc_AttributeError) ||
+                    PyErr_ExceptionMatches(PyExc_ValueError))) {
+        PyErr_Clear();
+    }
+    return object;
+}
+
+static int64_t elements_in(PyObject *object) {
+    if (PyArray_Check(object)) {
+        return PyArray_SIZE((PyArrayObject *)object);
+    }
+    if (gntr_is_value(object)) {
+        return gn_view_size(&((gntr_value *)object)->view);
+    }
+    return gntr_is_traced(object) || gnpy_is_device_array(object) ? INT32_MAX : 0;
+}
+
+static bool are_apart(const gnlp_places *places) {
+    PyObject *pairs = places->plan->apart;
+    for (Py_ssize_t i = 0; i + 1 < PyTuple_GET_SIZE(pairs); i += 2) {
+        if (places->border.objects[PyLong_AsLong(PyTuple_GET_ITEM(pairs, i))] ==
+            places->border.objects[PyLong_AsLong(PyTuple_GET_ITEM(pairs, i + 1))]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int take(gnlp_places *places, int number) {
+    const gnlp_place *place = &places->plan->place[number];
+    return gnlp_take(&places->border, &place->type, places->border.objects[number],
+                     places->words + place->first_word);
+}
+
+int gnlp_find_places(gnlp_places *places) {
+    const gnlp_plan *plan = places->plan;
+    places->words = PyMem_Calloc(plan->words + plan->places + 1, sizeof(long));
+    places->border.objects = places->words ? (PyObject **)(places->words + plan->words) : NULL;
+    PyObject *variables = places->words ? gnlp_open_variables(places->frame) : PyErr_NoMemory();
+    int holds = variables ? true : -1;
+    for (int i = 0; holds > 0 && i < plan->places; i++) {
+        PyObject *object = object_at(places, &plan->place[i], variables);
+        places->border.objects[i] = object;
+        if (!object && PyErr_Occurred()) {
+            holds = -1;
+        } else if (plan->place[i].is_parent) {
+            holds = object ? take(places, i) : false;
+        } else if (object) {
+            places->largest = gn_max(places->largest, elements_in(object));
+        }
+    }
+    gnlp_close_variables(places->frame, variables, false);
+    return holds > 0 ? are_apart(places) : holds;
+}
+
+int gnlp_take_places(gnlp_places *places) {
+    int holds = true;
+    for (int i = 0; holds > 0 && i < places->plan->places; i++) {
+        holds = places->plan->place[i].is_parent ? true : take(places, i);
+    }
+    return holds;
+}
+
+bool gnlp_are_unchanged(gnlp_places *places) {
+    bool are = true;
+    for (int i = 0; are && i < places->plan->places; i++) {
+        const gnlp_place *place = &places->plan->place[i];
+        const bool is_stored =
+            place->way == GNLP_ITEM ||
+            (place->way == GNLP_ATTRIBUTE && place->type.form->kind != GNLP_KEPT &&
+             places->plan->place[place->parent].way != GNLP_CALL &&
+             !PyRange_Check(places->border.objects[place->parent]));
+        PyObject *now = is_stored ? object_at(places, place, NULL) : NULL;
+        are = !is_stored || now == places->border.objects[i] ||
+              (now && place->type.form->kind == GNLP_EXACT && PyUnicode_CheckExact(now));
+        Py_XDECREF(now);
+    }
+    return are && !PyErr_Occurred();
+}
+
+static bool put(gnlp_places *places, const gnlp_place *place, PyObject *variables,
+                PyObject *object) {
+    PyObject *parent = place->parent < 0 ? variables : places->border.objects[place->parent];
+    if (place->way == GNLP_RESULT) {
+        Py_XSETREF(places->result, Py_NewRef(object));
+        return true;
+    }
+    return (place->way == GNLP_ATTRIBUTE ? PyObject_SetAttr(parent, place->key, object)
+                                         : PyObject_SetItem(parent, place->key, object)) == 0;
+}
+
+// Of the frame, or else all others.
+static bool write_some(gnlp_places *places, PyObject *variables) {
+    bool ok = true;
+    for (int i = 0; ok && i < places->plan->places; i++) {
+        const gnlp_place *place = &places->plan->place[i];
+        if (place->is_written && (place->way == GNLP_VARIABLE) == (variables != NULL)) {
+            PyObject *object =
+                gnlp_make(&places->border, &place->type, places->words + place->first_word);
+            ok = object ? put(places, place, variables, object) : !PyErr_Occurred();
+            Py_XDECREF(object);
+        }
+    }
+    return ok;
+}
+
+bool gnlp_write_places(gnlp_places *places) {
+    PyObject *variables = write_some(places, NULL) ? gnlp_open_variables(places->frame) : NULL;
+    const bool ok = variables && write_some(places, variables);
+    gnlp_close_variables(places->frame, variables, true);
+    return ok;
+}
+
+bool gnlp_restore_places(const gnlp_places *places) {
+    bool ok = true;
+    for (int i = 0; ok && i < places->plan->places; i++) {
+        const gnlp_place *place = &places->plan->place[i];
+        ok = !place->is_restored || PyObject_SetAttr(places->border.objects[place->parent],
+                                                     place->key, places->border.objects[i]) == 0;
+    }
+    return ok;
+}
+
+void gnlp_release_places(gnlp_places *places) {
+    gnlp_free_owners(&places->border);
+    for (int i = 0; places->words && i < places->plan->places; i++) {
+        Py_XDECREF(places->border.objects[i]);
+    }
+    PyMem_Free(places->words);
+    places->words = NULL;
+    Py_CLEAR(places->result);
+}

@@ -1,0 +1,58 @@
+// _core.Plan: a compiled loop, and the places that it reads and writes. It holds as long as what is
+// in them has the types that it was compiled for.
+#pragma once
+
+#include "loops/forms.h"
+
+// How a place is reached from its parent.
+typedef enum {
+    GNLP_VARIABLE, // of the frame
+    GNLP_ROOT,
+    GNLP_CONSTANT,
+    GNLP_RESULT,
+    GNLP_ITEM, // of a dict, a tuple or a list
+    GNLP_ATTRIBUTE,
+    GNLP_CLASS_ATTRIBUTE,
+    GNLP_CALL, // the key is called with the parent
+} gnlp_way;
+
+enum {
+    GNLP_GLOBALS,
+    GNLP_RECIPE,
+    GNLP_CELLS,
+    GNLP_ROOTS
+};
+
+typedef struct {
+    gnlp_way way;
+    int parent; // or -1
+    PyObject *key;
+    gnlp_type type;
+    int first_word;
+    int is_parent;
+    int is_written;
+    int is_restored; // after a refusal, as a generator's state is
+} gnlp_place;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *record;
+    // NULL if the loop cannot be compiled for these types, for the first reason.
+    int (*run)(gn_batch *batch, long *words);
+    PyObject *reasons;
+    PyObject *apart; // pairs of places, which must hold different objects
+    int places;
+    int words;
+    gnlp_place *place;
+    int types;
+    gnlp_type *type; // that the batch's functions are told by number
+    gn_ufunc_loop *loops;
+    int has_array_steps;
+    int shapes_change;
+    int reads_lists;
+
+    int64_t credit; // operations that it has saved, less those that its refusals have cost
+    int last_reason;
+} gnlp_plan;
+
+extern PyTypeObject gnlp_plan_type;

@@ -1,0 +1,67 @@
+// A loop of converted code. Its rounds start in Python, which counts their operations. At the head
+// of a round the rest may go to a compiled loop, or to the loop as it was written.
+#pragma once
+
+#include "loops/plan.h"
+
+enum {
+    GNLP_MOST_PLANS = 8
+};
+
+// _core.Site: a loop in the source.
+typedef struct {
+    PyObject_HEAD
+    PyObject *source; // for gpunum/_loops/
+    long weight;      // operations in a round, apart from those of inner loops and callees
+    int can_leave;    // before its items end
+    int has_else;
+
+    // In all calls so far.
+    int64_t entries;
+    int64_t rounds;
+    int64_t python_rounds;
+    int64_t work;      // of those
+    int64_t unplanned; // work since the last plan was made
+    int64_t largest;   // elements in an array with which its steps have been seen to be small
+    bool was_refused;
+    bool is_for_tracer; // its steps are large, and their shapes are fixed
+    int plans;
+    gnlp_plan *plan[GNLP_MOST_PLANS];
+} gnlp_site;
+
+// One run of it, as an iterator.
+typedef struct {
+    PyObject_HEAD
+    gnlp_site *site;
+    gntr_trace *trace;
+    PyObject *iterator; // NULL in a `while`
+    PyObject *pattern;  // as convert/iteration.h describes; or None
+    PyObject *roots[GNLP_ROOTS];
+    int64_t length; // or -1
+    int64_t round;
+    int64_t items; // that the iterator has given
+    int64_t python_rounds;
+    int64_t due; // the session's work, at which it is looked at again
+    bool has_ended;
+
+    gntr_loops began; // the session's counts then
+    double sizes[3];  // elements up to the head of the last rounds
+    int changes;      // rounds in a row that differ in their elements
+    int64_t saved;    // operations, by compiled rounds
+    bool was_direct;
+    bool is_undecided; // so it may yet be compiled
+    bool is_too_long;
+    PyObject *refusal; // why it is not compiled; or NULL
+} gnlp_entry;
+
+// A call that makes a loop's items, such as `zip(a, b)`, is kept as a tuple of these.
+enum {
+    GNLP_MARK, // the class of sites
+    GNLP_CALLEE,
+    GNLP_ARGUMENTS,
+    GNLP_KEYWORDS,
+    GNLP_MADE, // what it gave, until that is used
+    GNLP_RECIPE_PARTS
+};
+
+bool gnlp_add_loops(PyObject *module);

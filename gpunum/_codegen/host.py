@@ -1,0 +1,68 @@
+"""Compiles generated C with the system's compiler, and loads it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+from gpunum import _core, _programs
+
+_HEADERS = Path(__file__).parents[1] / "_kernels" / "host"
+_FLAGS = ["-std=gnu11", "-O2", "-ftree-vectorize", "-w", "-pipe", "-fPIC", "-shared", "-nostdlib"]
+# The same bits as NumPy, whatever arrays share memory. The C library's functions are not folded.
+_FLAGS += ["-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-builtin"]
+_FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-stack-protector"]
+_FLAGS += ["-march=native" if platform.machine() == "x86_64" else "-mcpu=native"]
+_ABOUT_THE_PROCESSOR = ("model name", "flags", "Features", "CPU part", "cpu\t")
+_FUNCTION = "gn_generated"
+_LIBRARIES: dict[str, ctypes.CDLL] = {}
+
+
+def compiler() -> list[str] | None:
+    chosen = shlex.split(os.environ.get("GPUNUM_CC", ""))
+    found = next(filter(None, map(shutil.which, chosen[:1] or ["cc", "gcc", "clang"])), None)
+    return [found, *chosen[1:]] if found else None
+
+
+@functools.cache
+def _processor() -> list[str]:
+    """A home folder, and its cache, may be shared between machines."""
+    first = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0]
+    return [line for line in first.splitlines() if line.startswith(_ABOUT_THE_PROCESSOR)]
+
+
+@functools.cache
+def _prelude() -> str:
+    return "".join((_HEADERS / name).read_text() for name in ("arithmetic.h", "loop.h"))
+
+
+def address_of(source: str) -> int:
+    """Of the function gn_generated. Raises CompileError if it cannot be had."""
+    if not (command := compiler()):
+        raise _programs.refusal("there is no C compiler")
+    source = _prelude() + source
+    key = hashlib.sha256(repr((command, source)).encode()).hexdigest()
+
+    def build(folder: Path) -> bytes:
+        (folder / "source.c").write_text(source)
+        files = [folder / "source.c", "-o", folder / "built.so"]
+        _programs.run([*command, *_FLAGS, *files, "-lm", "-lc", "-lgcc"], folder)
+        return (folder / "built.so").read_bytes()
+
+    try:
+        if key not in _LIBRARIES:
+            built = _programs.cached(command[0], (key, _FLAGS, _processor()), build)
+            with tempfile.NamedTemporaryFile(prefix="gpunum-", suffix=f"{key}.so") as file:
+                file.write(built)
+                file.flush()
+                _LIBRARIES[key] = ctypes.CDLL(file.name)
+    except OSError as error:
+        raise _core.CompileError(str(error)) from None
+    return ctypes.cast(_LIBRARIES[key][_FUNCTION], ctypes.c_void_p).value or 0

@@ -1,0 +1,1 @@
+"""Translates a loop of Python into one C function."""

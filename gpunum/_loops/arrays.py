@@ -1,0 +1,333 @@
+"""Loops over an array's elements, and memory for new arrays. Each step that makes one has a few
+blocks, of which it takes one that nothing holds, so that no round allocates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpunum._codegen.c import c_type, load
+from gpunum._loops import numbers
+from gpunum._loops.forms import FEW
+from gpunum._loops.values import (
+    SMALL,
+    UNBOUNDED,
+    Array,
+    Elements,
+    Lazy,
+    Number,
+    Operand,
+    Tuple,
+    Uncompiled,
+    Value,
+    arrays_in,
+    described,
+    whole,
+)
+
+if TYPE_CHECKING:
+    from gpunum._ir.nodes import DType
+    from gpunum._loops.code import Code
+
+Shape = tuple[Number, ...]
+MEMORY = "the memory that a round needs"
+MISMATCH = "shapes that do not match"
+
+
+def size_of(code: Code, shape: Sequence[Number]) -> Number:
+    size = whole(1)
+    for each in shape:
+        size = numbers.arithmetic(code, "mul", size, each)
+    return size
+
+
+def shape_of(operand: Operand) -> Shape:
+    return () if isinstance(operand, Number) else operand.shape
+
+
+def address(array: Array, indices: Sequence[str]) -> str:
+    pairs = zip(indices, array.strides, strict=True)
+    return " + ".join(
+        [array.data, *(f"{i} * {x.text}" for i, x in pairs if "0L" not in (i, x.text))]
+    )
+
+
+def element(code: Code, operand: Operand, indices: Sequence[str]) -> Number:
+    """The indices are those of a shape to which it is broadcast."""
+    if isinstance(operand, Number):
+        return operand
+    last = indices[len(indices) - len(operand.shape) :]
+    own = ["0L" if n.constant == 1 else i for i, n in zip(last, operand.shape, strict=True)]
+    if isinstance(operand, Lazy):
+        return Number(operand.dtype.type, operand.element(own))
+    text = code.load(c_type(operand.dtype), load(operand.dtype, address(operand, own)))
+    return Number(operand.dtype.type, text)
+
+
+def same_length(code: Code, a: Number, b: Number) -> Number:
+    if a.constant is not None and b.constant not in (None, a.constant):
+        raise Uncompiled(MISMATCH)
+    if a.text != b.text:
+        code.check(f"{a.text} == {b.text}", MISMATCH)
+    return a if b.constant is None else b
+
+
+def broadcast(code: Code, shapes: Sequence[Shape]) -> Shape:
+    """Only an axis that is known to have one element is stretched."""
+    shape = [whole(1)] * max(map(len, shapes))
+    for own in shapes:
+        for axis, length in enumerate(own, len(shape) - len(own)):
+            if length.constant != 1:
+                shape[axis] = (
+                    length if shape[axis].constant == 1 else same_length(code, shape[axis], length)
+                )
+    return tuple(shape)
+
+
+def order_for(rank: int, operands: Sequence[Operand]) -> tuple[int, ...]:
+    """NumPy's "K": that of the operands, and C's where they disagree."""
+    orders = [
+        [axis + rank - len(x.shape) for axis in x.order if x.shape[axis].constant != 1]
+        for x in operands
+        if not isinstance(x, Number)
+    ]
+    fastest_first = list(reversed(range(rank)))
+    for place in range(1, rank):
+        axis, into = fastest_first[place], place
+        for other in reversed(range(place)):
+            pair = axis, fastest_first[other]
+            votes = [x.index(pair[0]) > x.index(pair[1]) for x in orders if set(pair) <= set(x)]
+            if not all(votes):
+                break
+            into = other if votes else into
+        fastest_first.insert(into, fastest_first.pop(place))
+    return tuple(reversed(fastest_first))
+
+
+def reads_of(*operands: Operand, are_aligned: bool = True) -> tuple[tuple[Array, bool], ...]:
+    found = [(x, True) for x in operands if isinstance(x, Array)]
+    found += [each for x in operands if isinstance(x, Lazy) for each in x.reads]
+    return tuple((array, is_aligned and are_aligned) for array, is_aligned in found)
+
+
+def mapped(code: Code, dtype: DType, compute: Callable[..., Number], *operands: Operand) -> Operand:
+    """Applies it to each element."""
+    if not (shape := broadcast(code, [shape_of(each) for each in operands])):
+        return compute(*operands)
+
+    def one(indices: Sequence[str]) -> str:
+        return compute(*(element(code, each, indices) for each in operands)).text
+
+    return Lazy(dtype, shape, order_for(len(shape), operands), one, reads_of(*operands))
+
+
+@contextmanager
+def over(
+    code: Code, shape: Shape, axes: Sequence[int], is_parallel: bool = False
+) -> Iterator[list[str]]:
+    """Gives an index for every axis of the shape, which is zero for those that are not named."""
+    indices = ["0L"] * len(shape)
+    code.array_steps += 1
+    with ExitStack() as stack:
+        for axis in (each for each in axes if shape[each].constant != 1):
+            i = indices[axis] = code.new("long")
+            if is_parallel and axis == axes[-1] and shape[axis].constant is None:
+                code.out.append("#pragma GCC ivdep")
+            stack.enter_context(code.inside(f"for ({i} = 0; {i} < {shape[axis].text}; {i}++) {{"))
+        yield indices
+
+
+def burn(code: Code, shape: Shape) -> None:
+    code.out.append(f"fuel -= {' * '.join(each.text for each in shape)};")
+
+
+def _packed(code: Code, dtype: DType, shape: Shape, order: Sequence[int]) -> tuple[Shape, Number]:
+    """The strides, and the bytes."""
+    strides, step = [whole(0)] * len(shape), whole(dtype.itemsize)
+    for axis in reversed(order):
+        strides[axis], step = step, numbers.arithmetic(code, "mul", step, shape[axis])
+    return tuple(strides), step
+
+
+def allocate(code: Code, dtype: DType, shape: Shape, order: Sequence[int] = ()) -> Array:
+    order, site = tuple(order or range(len(shape))), code.count()
+    strides, size = _packed(code, dtype, shape, order)
+    numbers.within(code, size, UNBOUNDED >> 8, MEMORY)
+    in_use = (array for each in (*code.variables.values(), *code.held) for array in arrays_in(each))
+    holders = list({array.owner: None for array in in_use if site in array.origins})
+    blocks = code.buffer(
+        "gn_owner *", len(holders) + 1, ", ".join(["&batch->none"] * (len(holders) + 1))
+    )
+    block = code.load("gn_owner **", blocks)
+    if holders:
+        code.out.append(f"while ({' || '.join(f'*{block} == {x}' for x in holders)}) {block}++;")
+    grown = f"(*{block} = batch->grow(batch, *{block}, {size.text}))"
+    code.require(f"__builtin_expect((*{block})->capacity >= {size.text}, 1) || {grown}", MEMORY)
+    owner = code.load("gn_owner *", f"*{block}")
+    data = code.load("char *", f"{owner}->data")
+    code.array_steps += 1
+    return Array(dtype, shape, order, strides, data, owner, "0L", frozenset([site]))
+
+
+def put(code: Code, array: Array, indices: Sequence[str], text: str) -> None:
+    code.out.append(f"*({c_type(array.dtype)} *)({address(array, indices)}) = {text};")
+
+
+def _fill(code: Code, target: Array, source: Operand) -> None:
+    burn(code, target.shape)
+    with over(code, target.shape, target.order, is_parallel=True) as indices:
+        put(code, target, indices, element(code, source, indices).text)
+
+
+def copy(code: Code, source: Operand, order: Sequence[int] = (), shape: Shape = ()) -> Array:
+    """It keeps its order, unless one is given."""
+    own = () if isinstance(source, Number) or shape else source.order
+    made = allocate(code, source.dtype, shape or shape_of(source), order or own)
+    _fill(code, made, source)
+    return made
+
+
+def stored(code: Code, value: Value) -> Array:
+    if not isinstance(value, Elements):
+        raise Uncompiled(f"{described(value)} in place of an array")
+    return copy(code, value) if isinstance(value, Lazy) else value
+
+
+def _axes(array: Array) -> str:
+    pairs = (f"{array.shape[axis].text}, {array.strides[axis].text}" for axis in array.order)
+    return f"{len(array.order)}, (long[]){{{', '.join(pairs)}}}"
+
+
+def _span(code: Code, array: Array) -> tuple[str, str]:
+    low, high = [array.data], [array.data, str(array.dtype.itemsize)]
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        reach = f"({length.text} - 1) * {stride.text}"
+        if stride.constant is None:
+            low.append(f"({stride.text} < 0 ? {reach} : 0)")
+            high.append(f"({stride.text} < 0 ? 0 : {reach})")
+        else:
+            (low if stride.constant < 0 else high).append(reach)
+    return code.let("char *", " + ".join(low)), code.let("char *", " + ".join(high))
+
+
+def is_given(array: Array) -> bool:
+    """Only then must a write to it be undone, since a batch makes its blocks anew."""
+    return not all(isinstance(each, int) for each in array.origins)
+
+
+def before_write(code: Code, target: Array) -> None:
+    code.written |= target.origins
+    for node, lazy in code.pending:
+        if any(array.may_overlap(target) for array, _ in lazy.reads):
+            code.findings.have_grown |= node not in code.findings.stored
+            code.findings.stored.add(node)
+
+
+def write_element(
+    code: Code, target: Array, indices: Sequence[str], text: str, is_saved: bool = False
+) -> None:
+    before_write(code, target)
+    if is_given(target) and not is_saved:
+        code.require(f"gn_note(batch, {address(target, indices)}, {target.dtype.itemsize})", MEMORY)
+    put(code, target, indices, text)
+
+
+def fitted(code: Code, source: Operand, shape: Shape) -> Shape:
+    """Checks that it can be broadcast to that shape."""
+    own = shape_of(source)
+    if len(own) > len(shape):
+        raise Uncompiled(MISMATCH)
+    for a, b in zip(reversed(own), reversed(shape), strict=False):
+        if a.constant != 1:
+            same_length(code, a, b)
+    return shape
+
+
+def assign(code: Code, target: Array, source: Operand) -> None:
+    """The source has the target's dtype. As in NumPy, it is all read before any is written."""
+    fitted(code, source, target.shape)
+    before_write(code, target)
+    reads = {x: None for x, is_aligned in reads_of(source) if x is not target or not is_aligned}
+    risks = [each for each in reads if each.may_overlap(target)]
+    size, itemsize = size_of(code, target.shape).constant, target.dtype.itemsize
+    if size is not None and size <= FEW:
+        places = [
+            [f"{i}L" for i in each] for each in np.ndindex(*(x.constant for x in target.shape))
+        ]
+        for indices, number in [(each, element(code, source, each)) for each in places]:
+            write_element(code, target, indices, number.text)
+        return
+    if is_given(target):
+        code.require(f"batch->save(batch, {target.data}, {itemsize}, {_axes(target)})", MEMORY)
+    if not risks:
+        _fill(code, target, source)
+        return
+    (low, high), spans = _span(code, target), [_span(code, each) for each in risks]
+    overlaps = code.let("_Bool", " | ".join(f"(({a} < {high}) & ({low} < {b}))" for a, b in spans))
+    packed, _ = _packed(code, target.dtype, target.shape, target.order)
+    data = code.load("char *", target.data)
+    with code.inside(f"if ({overlaps}) {{"):
+        code.out.append(
+            f"{data} = {allocate(code, target.dtype, target.shape, target.order).data};"
+        )
+    strides = tuple(
+        a if a.text == b.text else numbers.make(code, int, f"{overlaps} ? {a.text} : {b.text}")
+        for a, b in zip(packed, target.strides, strict=True)
+    )
+    _fill(
+        code,
+        Array(target.dtype, target.shape, target.order, strides, data, "", "", frozenset()),
+        source,
+    )
+    code.out.append(
+        f"if ({overlaps}) batch->copy({target.data}, {data}, {itemsize}, {_axes(target)});"
+    )
+
+
+def view(code: Code, of: Array, data: str, axes: Sequence[tuple[Number, Number, float]]) -> Array:
+    """Each axis has a length, a stride, and the place in the array's order that it comes from."""
+    order = tuple(sorted(range(len(axes)), key=lambda axis: axes[axis][2]))
+    shape, strides = (tuple(each[i] for each in axes) for i in (0, 1))
+    return Array(of.dtype, shape, order, strides, data, of.owner, f"{code.count()}L", of.origins)  # type: ignore[arg-type]
+
+
+def axes_of(array: Array) -> list[tuple[Number, Number, float]]:
+    return [
+        (array.shape[i], array.strides[i], array.order.index(i)) for i in range(len(array.shape))
+    ]
+
+
+def transposed(code: Code, array: Array, axes: Sequence[int]) -> Array:
+    return view(code, array, array.data, [axes_of(array)[axis] for axis in axes])
+
+
+def reshaped(code: Code, array: Array, shape: Shape) -> Array:
+    """Of one that lies in C's order with no gaps, since others may or may not be copied."""
+    rank = len(array.shape)
+    packed, _ = _packed(code, array.dtype, array.shape, range(rank))
+    for length, a, b in zip(array.shape, packed, array.strides, strict=True):
+        if a.text != b.text:
+            code.check(f"{length.text} < 2 || {a.text} == {b.text}", "a reshape that may copy")
+    same_length(code, size_of(code, shape), size_of(code, array.shape))
+    strides, _ = _packed(code, array.dtype, shape, range(len(shape)))
+    return view(code, array, array.data, list(zip(shape, strides, range(len(shape)), strict=True)))
+
+
+def length_from(code: Code, value: Value) -> Number:
+    if isinstance(value, Number) and value.kind is bool:
+        raise Uncompiled("a bool as a length")
+    length: Number = code.each(lambda each: numbers.as_index(code, each), value)
+    if length.constant is not None and 0 <= length.constant < SMALL:
+        return length
+    code.check(f"(unsigned long){length.text} < {SMALL}", "a length that is negative or too large")
+    return Number(int, length.text, SMALL)
+
+
+def shape_from(code: Code, value: Value) -> Shape:
+    lengths = value.items if isinstance(value, Tuple) else (value,)
+    if not 0 < len(lengths) <= 2 * FEW:
+        raise Uncompiled(f"an array of {len(lengths)} dimensions")
+    return tuple(length_from(code, each) for each in lengths)

@@ -1,0 +1,308 @@
+"""Subscripts of arrays: elements, slices whose bounds move, arrays of indices, and masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpunum._codegen.c import c_type, load
+from gpunum._loops import arrays, numbers, ufuncs
+from gpunum._loops.values import (
+    NONE,
+    SMALL,
+    UNBOUNDED,
+    Array,
+    Constant,
+    Elements,
+    Lazy,
+    Number,
+    Operand,
+    Slice,
+    Tuple,
+    Uncompiled,
+    Value,
+    described,
+    whole,
+)
+
+if TYPE_CHECKING:
+    from gpunum._loops.code import Code, Hoisting
+
+OUT_OF_BOUNDS = "an index that is out of bounds"
+_ELLIPSIS = Constant(...)
+_ALL = Slice(NONE, NONE, NONE)
+_INDICES = np.dtype(np.int64)
+
+
+def _at(hoisting: Hoisting, index: Number, round_: str) -> str | None:
+    """The index in that round, if it moves by the same step in each."""
+    terms = numbers.terms_of(index)
+    if index.bound == UNBOUNDED or not hoisting.is_invariant(
+        " ".join(terms.keys() - {hoisting.counter})
+    ):
+        return None
+    names = {"": "1", hoisting.counter: round_}
+    return f"({' + '.join(f'{factor}L * {names.get(x, x)}' for x, factor in terms.items())})"
+
+
+def position(code: Code, index: Number, length: Number) -> Number:
+    """Counted from the start, and in bounds."""
+    if index.constant is not None:
+        if length.constant is None:
+            code.check(f"{length.text} > {max(index.constant, ~index.constant)}L", OUT_OF_BOUNDS)
+        elif not -length.constant <= index.constant < length.constant:
+            raise Uncompiled(OUT_OF_BOUNDS)
+        return index if index.constant >= 0 else numbers.arithmetic(code, "add", length, index)
+    hoisting = code.hoisting
+    if hoisting and not hoisting.is_invariant(index.text) and hoisting.is_invariant(length.text):
+        ends = [_at(hoisting, index, each) for each in (hoisting.counter, "(last - 1)")]
+        if all(ends):
+            hoisting.conditions |= {f"(unsigned long){x} < {length.text}": None for x in ends}
+            return index
+    made = numbers.make(code, int, f"{index.text} + ({index.text} < 0 ? {length.text} : 0)", SMALL)
+    code.check(f"(unsigned long){made.text} < {length.text}", OUT_OF_BOUNDS)
+    return made
+
+
+def _bound(code: Code, value: Value) -> Number | None:
+    if value == NONE:
+        return None
+    bound: Number = code.each(lambda each: numbers.as_index(code, each), value)
+    return bound
+
+
+def _note_changes(code: Code, start: Number | None, stop: Number | None) -> None:
+    zero = whole(0)
+    code.shapes_change |= not code.is_fixed(
+        " ".join(numbers.difference(stop or zero, start or zero))
+    )
+
+
+def _sliced(code: Code, key: Slice, length: Number) -> tuple[Number, Number, Number]:
+    """Its first index, its length and its step."""
+    start, stop, step = (_bound(code, each) for each in (key.start, key.stop, key.step))
+    step = numbers.within(code, step or whole(1), SMALL, "a long step")
+    if step.constant is None:
+        code.check(f"{step.text} > 0", "a step that varies and is not positive")
+    elif not step.constant:
+        raise Uncompiled("a step of zero")
+    if all(each is None or each.constant is not None for each in (start, stop, step, length)):
+        known = range(length.constant)[
+            slice(*(each and each.constant for each in (start, stop, step)))
+        ]
+        return whole(known.start if known else 0), whole(len(known)), step
+    if start is None and stop is None and step.constant == 1:
+        return whole(0), length, step
+    _note_changes(code, start, stop)
+    is_one = start and stop and step.constant == 1 and numbers.difference(stop, start) == {"": 1}
+    if start and is_one and start.constant != -1:  # so that it can be broadcast
+        code.check(f"{start.text} != -1", OUT_OF_BOUNDS)
+        return position(code, start, length), whole(1), step
+    low = -int(step.constant is not None and step.constant < 0)
+    ends = [f"{length.text} - 1", "-1L"] if low else ["0L", length.text]
+    first, last = (
+        code.let("long", f"gn_slice_bound({x.text}, {length.text}, {low})") if x else f"({end})"
+        for x, end in zip((start, stop), ends, strict=True)
+    )
+    span, size = (f"{first} - {last}", f"-{step.text}") if low else (f"{last} - {first}", step.text)
+    size = size if step.constant else f"({size} > 0 ? {size} : 1)"
+    count = span if step.constant in (1, -1) else f"({span} + {size} - 1) / {size}"
+    begin = Number(int, first, SMALL) if start or low else whole(0)
+    return begin, numbers.make(code, int, f"{span} > 0 ? {count} : 0", SMALL), step
+
+
+def nonzero(code: Code, mask: Elements) -> list[Array]:
+    rank, count = len(mask.shape), code.load("long", "0")
+    size = numbers.within(code, arrays.size_of(code, mask.shape), SMALL - 1, arrays.MEMORY)
+    room = numbers.arithmetic(code, "add", size, whole(1))  # each index is stored before it counts
+    found = [arrays.allocate(code, _INDICES, (room,)) for _ in range(rank)]
+    arrays.burn(code, mask.shape)
+    with arrays.over(code, mask.shape, range(rank)) as indices:
+        for each, index in zip(found, indices, strict=True):
+            arrays.put(code, each, [count], index)
+        code.out.append(f"{count} += {arrays.element(code, mask, indices).text} != 0;")
+    shape = (Number(int, count, SMALL),)
+    return [
+        Array(x.dtype, shape, x.order, x.strides, x.data, x.owner, x.view, x.origins) for x in found
+    ]
+
+
+class _Selection(NamedTuple):
+    view: Array
+    """Before the arrays of indices are applied."""
+    tables: dict[int, Elements]
+    """For its axes."""
+    are_adjacent: bool
+    positions: list[Number]
+    """In the array itself, if there are only integers."""
+
+
+def _axes_taken(key: Value) -> int:
+    if isinstance(key, Elements) and key.dtype.kind == "b":
+        return len(key.shape)
+    return key not in (NONE, _ELLIPSIS)
+
+
+def _keys(code: Code, array: Array, key: Value) -> list[Value]:
+    """One for each axis, and None for each that is new."""
+    given = key.items if isinstance(key, Tuple) and key.kind is not list else (key,)
+    keys = [ufuncs.from_items(code, x) if isinstance(x, Tuple) else x for x in given]
+    spare = len(array.shape) - sum(map(_axes_taken, keys))
+    is_empty_ellipsis = _ELLIPSIS in keys and not spare and not any(type(x) is Slice for x in keys)
+    if spare < 0 or keys.count(_ELLIPSIS) > 1 or is_empty_ellipsis:
+        raise Uncompiled("such an index")
+    place = keys.index(_ELLIPSIS) if _ELLIPSIS in keys else len(keys)
+    keys[place : place + 1] = [_ALL] * spare
+    found: list[Value] = []
+    for each in keys:
+        if isinstance(each, Elements) and each.dtype.kind == "b":
+            first = sum(x != NONE for x in found)
+            for a, b in zip(each.shape, array.shape[first:], strict=False):
+                arrays.same_length(code, a, b)
+            found += nonzero(code, each)
+            code.compacted_lengths.add(found[-1].shape[0].text)  # type: ignore[union-attr]
+        elif isinstance(each, Elements) and (
+            each.dtype.kind not in "iu" or each.dtype == np.uint64
+        ):
+            raise Uncompiled(f"indices of {each.dtype}")
+        else:
+            found.append(each)
+    return found
+
+
+def _integer(code: Code, key: Value) -> Number:
+    if isinstance(key, Number) and key.kind is bool:
+        raise Uncompiled("a bool as an index")
+    return numbers.as_index(code, key)
+
+
+def _select(code: Code, array: Array, key: Value) -> _Selection:
+    keys, old = _keys(code, array, key), iter(arrays.axes_of(array))
+    axes: list[tuple[Number, Number, float]] = []
+    tables: dict[int, Elements] = {}
+    positions: list[Number] = []
+    for each in keys:
+        if each == NONE:
+            axes.append((whole(1), whole(0), axes[-1][2] if axes else -1))
+            continue
+        length, stride, place = next(old)
+        if isinstance(each, Elements):
+            tables[len(axes)] = each
+            positions.append(whole(0))
+            axes.append((length, stride, place))
+        elif isinstance(each, Slice):
+            first, count, step = _sliced(code, each, length)
+            positions.append(first)
+            axes.append((count, numbers.arithmetic(code, "mul", stride, step), place))
+        else:
+            positions.append(position(code, code.each(lambda x: _integer(code, x), each), length))
+    if len(axes) > 2 * arrays.FEW:
+        raise Uncompiled(f"an array of {len(axes)} dimensions")
+    data = arrays.address(array, [each.text for each in positions])
+    picking = [i for i, each in enumerate(keys) if each != NONE and not isinstance(each, Slice)]
+    view = arrays.view(code, array, code.let("char *", data) if axes else data, axes)
+    return _Selection(
+        view, tables, not picking or picking[-1] - picking[0] < len(picking), positions
+    )
+
+
+class _Picked:
+    """The elements that arrays of indices pick."""
+
+    def __init__(self, code: Code, selection: _Selection) -> None:
+        self._code, self._selection = code, selection
+        view, tables = selection.view, selection.tables
+        common = arrays.broadcast(code, [each.shape for each in tables.values()])
+        self._rest = [axis for axis in range(len(view.shape)) if axis not in tables]
+        first = min(tables) if selection.are_adjacent else 0
+        self._picking = slice(first, first + len(common))
+        lengths = [view.shape[axis] for axis in self._rest]
+        self.shape = (*lengths[:first], *common, *lengths[first:])
+        rest = [self._rest.index(axis) for axis in view.order if axis not in tables]
+        own = (
+            range(first, first + len(common))
+            if rest
+            else arrays.order_for(len(common), [*tables.values()])
+        )
+        self.order = (*own, *(i + len(common) * (i >= first) for i in rest))
+        for each in lengths:  # NumPy checks the indices even so
+            code.check(f"{each.text} > 0", "indices that pick empty rows")
+
+    def indices(self, own: Sequence[str]) -> list[str]:
+        code, (view, tables, *_) = self._code, self._selection
+        found = dict(
+            zip(self._rest, [*own[: self._picking.start], *own[self._picking.stop :]], strict=True)
+        )
+        for axis, table in tables.items():
+            index = numbers.as_int(code, arrays.element(code, table, own[self._picking]))
+            found[axis] = position(code, index, view.shape[axis]).text
+        return [found[axis] for axis in range(len(view.shape))]
+
+
+def get(code: Code, array: Array, key: Value) -> Operand:
+    selection = _select(code, array, key)
+    view, dtype = selection.view, array.dtype
+    if not view.shape:
+        return Number(dtype.type, code.load(c_type(dtype), load(dtype, view.data)))
+    if not selection.tables:
+        return view
+    picked = _Picked(code, selection)
+
+    def element(indices: Sequence[str]) -> str:
+        return code.load(c_type(dtype), load(dtype, arrays.address(view, picked.indices(indices))))
+
+    reads = arrays.reads_of(view, *selection.tables.values(), are_aligned=False)
+    return Lazy(dtype, picked.shape, picked.order, element, reads)
+
+
+def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> bool:
+    """Whether the elements that the rounds of a quick copy write can be saved before it."""
+    hoisting = code.hoisting
+    if not hoisting or not hoisting.is_invariant(arrays.address(array, ["1"] * len(positions))):
+        return False
+    firsts = [_at(hoisting, each, hoisting.counter) or "" for each in positions]
+    if all(firsts) and arrays.is_given(array):
+        pairs = zip(positions, array.strides, strict=True)
+        stride = " + ".join(
+            f"{numbers.terms_of(i).get(hoisting.counter, 0)}L * {x.text}" for i, x in pairs
+        )
+        run = f"{array.dtype.itemsize}, 1, (long[]){{last - {hoisting.counter}, {stride}}}"
+        hoisting.saves[f"batch->save(batch, {arrays.address(array, firsts)}, {run})"] = None
+    return all(firsts)
+
+
+def _scatter(code: Code, selection: _Selection, source: Operand) -> None:
+    def apart(operand: Elements) -> Elements:
+        is_risky = any(each.may_overlap(selection.view) for each, _ in arrays.reads_of(operand))
+        return arrays.copy(code, operand) if is_risky else operand
+
+    tables = {axis: apart(each) for axis, each in selection.tables.items()}
+    source = source if isinstance(source, Number) else apart(source)
+    picked = _Picked(code, selection._replace(tables=tables))
+    arrays.burn(code, arrays.fitted(code, source, picked.shape))
+    with arrays.over(code, picked.shape, range(len(picked.shape))) as indices:
+        text = arrays.element(code, source, indices).text
+        arrays.write_element(code, selection.view, picked.indices(indices), text)
+
+
+def put(code: Code, array: Array, key: Value, value: Value) -> Value:
+    if isinstance(value, Tuple):
+        value = ufuncs.from_items(code, value, array.dtype)
+    if not isinstance(value, Operand):
+        raise Uncompiled(f"{described(value)} that is put in an array")
+    selection = _select(code, array, key)
+    source = ufuncs.converted(code, value, array.dtype, wraps=False)
+    if selection.tables:
+        _scatter(code, selection, source)
+    elif selection.view.shape:
+        arrays.assign(code, selection.view, source)
+    elif isinstance(source, Number):
+        indices = [each.text for each in selection.positions]
+        arrays.write_element(
+            code, array, indices, source.text, _save_ahead(code, array, selection.positions)
+        )
+    else:
+        raise Uncompiled("an array that is put in an element")
+    return NONE

@@ -1,0 +1,162 @@
+"""Makes the plan for the rest of a loop, from what its variables hold now."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gpunum import _core
+from gpunum._codegen import host
+from gpunum._core import C
+from gpunum._interop import report
+from gpunum._lines import Line
+from gpunum._loops import arrays
+from gpunum._loops.code import Code, Ended, Findings, Key, lines_of
+from gpunum._loops.expressions import Frame
+from gpunum._loops.places import Places, Samples
+from gpunum._loops.rounds import Outermost
+from gpunum._loops.statements import Statements, cell_of, own_names
+from gpunum._loops.values import Constant, Place, Thing, Uncompiled, Value
+
+if TYPE_CHECKING:
+    from gpunum._convert.loops import Loop
+    from gpunum._convert.source import Source
+    from gpunum._core import Trace
+
+MOST_PASSES = 24
+_OPENING = "int gn_generated(gn_batch *restrict batch, long *restrict words) {\nlong fuel = GN_FUEL, last = 0; int ending = 0;"
+
+
+class _Translation(NamedTuple):
+    code: Code
+    places: Places
+    refusal: report.Refusal | None
+
+
+def _frame_of(loop: Loop, frame: FrameType, places: Places, closure: Any) -> Frame:
+    names = own_names(frame.f_code)
+    cells = closure.__code__.co_freevars if closure else ()
+
+    def key_of(name: str) -> Key | None:
+        if name in cells:
+            return cell_of(
+                places, places.thing(Place(C.GNLP_ROOT, None, C.GNLP_CELLS)), cells.index(name)
+            )
+        return Place(C.GNLP_VARIABLE, None, name) if name in names else None
+
+    def its_globals() -> Thing:
+        return places.thing(Place(C.GNLP_ROOT, None, C.GNLP_GLOBALS))
+
+    return Frame(key_of, its_globals, frame.f_code.co_filename, loop.private)
+
+
+def _iterable(at: Statements, place: Place) -> Value:
+    """A recipe is called again, as csrc/loops/site.h describes."""
+    places, sample = at.places, at.places.samples[place]
+    if (
+        type(sample) is not tuple
+        or len(sample) != C.GNLP_RECIPE_PARTS
+        or sample[C.GNLP_MARK] is not _core.Site
+    ):
+        return places.first(place)
+    recipe = places.thing(place)
+    places.expect(places.item(recipe, C.GNLP_MARK))
+    callee, names = (places.first(places.item(recipe, x)) for x in (C.GNLP_CALLEE, C.GNLP_KEYWORDS))
+    if not isinstance(callee, Constant):
+        raise Uncompiled("the items of a generator")
+    given = places.thing(places.item(recipe, C.GNLP_ARGUMENTS))
+    count = places.expect(Place(C.GNLP_CALL, given.place, Constant(len)))
+    values = [_iterable(at, places.item(given, index)) for index in range(count)]
+    keywords = [each.object for each in getattr(names, "items", ())]
+    count -= len(keywords)
+    return at.call(callee, values[:count], dict(zip(keywords, values[count:], strict=True)))
+
+
+def _translate(
+    trace: Trace, loop: Loop, frame: FrameType, variables: dict[str, Any], roots: Sequence[Any]
+) -> _Translation:
+    """Each pass finds more of the types that the variables take, until they are all known."""
+    node, findings, samples = loop.tree(), Findings(), Samples(trace, variables, roots)
+    line = Line(frame.f_code.co_filename, node.lineno, str(frame.f_globals.get("__name__")))
+    sources: dict[CodeType, Source | None] = {}
+    for _ in range(MOST_PASSES):
+        findings.have_grown = False
+        code = Code(findings, line, arrays.copy)
+        places = Places(code, samples)
+        at = Statements(code, places, _frame_of(loop, frame, places, roots[C.GNLP_CELLS]), sources)
+        rounds = at.outermost = Outermost(code, places)
+        try:
+            if variables and frame.f_code.co_name == "<module>":
+                raise Uncompiled("locals that are not its globals")
+            recipe = Place(C.GNLP_ROOT, None, C.GNLP_RECIPE)
+            items = (
+                at.sequences.items_of(_iterable(at, recipe)) if isinstance(node, ast.For) else None
+            )
+            code.prologue.append(code.out)
+            code.out = []
+            rounds.take_variables()
+            at.loop(node, rounds, items)
+            rounds.give_variables()
+            places.check()
+        except (Uncompiled, Ended, RecursionError) as error:
+            construct = "its depth" if isinstance(error, RecursionError) else str(error)
+            return _Translation(
+                code, places, report.Refusal(construct, line) if construct else code.last_refusal
+            )
+        if not findings.have_grown:
+            return _Translation(code, places, None if rounds.repeats else code.last_refusal)
+    return _Translation(code, places, report.Refusal("types that keep changing", line))
+
+
+def source_of(code: Code) -> str:
+    lines = [
+        *code.prototypes,
+        _OPENING,
+        *code.declarations,
+        *lines_of([code.prologue, code.out]),
+        "}\n",
+    ]
+    return "\n".join(lines)
+
+
+def plan_for(
+    trace: Trace,
+    loop: Loop,
+    frame: FrameType,
+    variables: dict[str, Any],
+    roots: Sequence[Any],
+    is_large: bool,
+) -> _core.Plan | None:
+    """None if its steps are large, and the tracer should keep them."""
+    code, places, refusal = _translate(trace, loop, frame, variables, roots)
+    if is_large and (refusal or not code.shapes_change):
+        return None
+    address = 0
+    try:
+        address = 0 if refusal else host.address_of(source_of(code))
+    except _core.CompileError as error:
+        cause = "a C compiler that fails" if host.compiler() else "the lack of a C compiler"
+        refusal = report.Refusal(cause, next(iter(code.reasons)).line, str(error))
+    records, apart = places.for_plan(is_whole=not refusal)
+    types = () if refusal else tuple(map(places.records, code.types))
+    reasons = (refusal,) if refusal else tuple(code.reasons)
+    flags = bool(code.array_steps), code.shapes_change, places.reads_lists
+    return _core.Plan(address, reasons, records, apart, types, tuple(code.loops), *flags)
+
+
+def explain(
+    trace: Trace,
+    loop: Loop,
+    frame: FrameType,
+    variables: dict[str, Any],
+    roots: Sequence[Any],
+    is_large: bool,
+) -> None:
+    """Says what a call would do with it, if it took long enough."""
+    code, _, refusal = _translate(trace, loop, frame, variables, roots)
+    if refusal:
+        report.announce(trace, refusal.what)
+    elif code.shapes_change or not is_large:
+        report.announce(trace, "a loop", library=report.COMPILER)

@@ -1,0 +1,225 @@
+"""Reductions and products of slices. Floats are added in the order of kernels/portable/order.h."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpunum._codegen.c import c_type
+from gpunum._core import C
+from gpunum._ir.nodes import BOOL, FLOAT64, INT64, DType
+from gpunum._loops import arrays, numbers, ufuncs
+from gpunum._loops.values import (
+    Array,
+    Elements,
+    Lazy,
+    Number,
+    Operand,
+    Uncompiled,
+    Value,
+    whole,
+)
+
+if TYPE_CHECKING:
+    from gpunum._loops.code import Code
+
+NAMES = ("sum", "mean", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero")
+_COMPLEX128 = np.dtype(np.complex128)
+_MANY_TERMS = 1 << 14  # of a product, which the built-in job then takes
+Term = Callable[[Sequence[str]], Number]
+
+
+class _Sequence:
+    """The elements that give one result."""
+
+    def __init__(
+        self, code: Code, source: Elements, axes: Sequence[int], kept: Sequence[str]
+    ) -> None:
+        self.code, self.source, self._kept = code, source, kept
+        self.axes = [axis for axis in source.order if axis in axes]
+        self.length = arrays.size_of(code, [source.shape[axis] for axis in axes])
+
+    def visit(self, step: Callable[[Number], str], axes: Sequence[int] = ()) -> None:
+        with arrays.over(self.code, self.source.shape, axes or self.axes) as own:
+            indices = [own[i] if i in self.axes else each for i, each in enumerate(self._kept)]
+            text = step(arrays.element(self.code, self.source, indices))
+            self.code.out.append(text)
+
+    def inner(self) -> str:
+        """The results whose elements lie between two of these."""
+        after = self.source.order[self.source.order.index(self.axes[-1]) + 1 :]
+        return arrays.size_of(self.code, [self.source.shape[axis] for axis in after]).text
+
+    def run(self, array: Array) -> str:
+        """The address and the stride of that array's elements along the one axis."""
+        own = ["0L" if n.constant == 1 else i for i, n in zip(self._kept, array.shape, strict=True)]
+        return f"{arrays.address(array, own)}, {array.strides[self.axes[0]].text}"
+
+
+def _float_sum(each: _Sequence, factors: Sequence[Array]) -> Number:
+    """In float64. The elements are the products of the factors, if there are any."""
+    code, source, length = each.code, each.source, each.length
+    wide = _COMPLEX128 if source.dtype.kind == "c" else FLOAT64
+    total = code.load(c_type(wide), "0")
+    is_short = numbers.compare(code, "le", length, whole(C.GN_SHORT_SEQUENCE))
+
+    def one_by_one() -> Value:
+        each.visit(lambda x: f"{total} += {x.text};")
+        return length
+
+    def in_lanes() -> Value:
+        ending = f"{length.text}, {each.inner()})"
+        if factors:
+            runs = ", ".join([*map(each.run, factors), "0, 0"][:2])
+            code.out.append(f"{total} = batch->dot({factors[0].dtype.itemsize}, {runs}, {ending};")
+            return length
+        terms, count = arrays.allocate(code, wide, (length,)).data, code.load("long", "0")
+        each.visit(lambda x: f"(({c_type(wide)} *){terms})[{count}++] = {x.text};")
+        for offset, part in enumerate(["__real__", "__imag__"] if wide.kind == "c" else [""]):
+            call = f"batch->dot(8, {terms} + {8 * offset}, {wide.itemsize}, 0, 0, {ending}"
+            code.out.append(f"{part} {total} = {call};")
+        return length
+
+    code.select(is_short, one_by_one, in_lanes)
+    return Number(wide.type, total)
+
+
+def _extreme(each: _Sequence, name: str) -> Number:
+    code, dtype, is_least = each.code, each.source.dtype, name.endswith("min")
+    code.check(f"{each.length.text} > 0", f"the {name} of nothing")
+    sign = "<" if is_least else ">"
+    if dtype.kind == "f" and "arg" not in name:
+        key = code.load("long", "__LONG_MAX__" if is_least else "~__LONG_MAX__")
+
+        def by_key(x: Number) -> str:
+            own = code.let("long", f"gn_order_key({x.text}, {int(is_least)})")
+            return f"{key} = {own} {sign} {key} ? {own} : {key};"
+
+        each.visit(by_key)
+        return numbers.make(code, dtype.type, f"gn_of_order_key({key})")
+    worst = "__builtin_inf()" if is_least else "-__builtin_inf()"
+    if dtype.kind != "f":
+        ends = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        worst = f"{ends[is_least] % (1 << 64)}UL"
+    best = code.load(c_type(dtype), worst)
+    if "arg" not in name:
+        each.visit(lambda x: f"{best} = {x.text} {sign} {best} ? {x.text} : {best};")
+        return Number(dtype.type, best)
+    found, count = code.load("long", "0"), code.load("long", "0")
+
+    def search(x: Number) -> str:
+        """The first NaN wins."""
+        wins = f"!({best} {sign}= {x.text}) && {best} == {best}"
+        return f"if ({wins}) {best} = {x.text}, {found} = {count}; {count}++;"
+
+    each.visit(search, sorted(each.axes))
+    return Number(np.int64, found)
+
+
+def _result_dtype(name: str, dtype: DType) -> DType:
+    if name == "sum" and dtype.kind in "biu":
+        return np.dtype(np.uint64) if dtype.kind == "u" else INT64
+    if name == "mean" and dtype.kind in "biu":
+        return FLOAT64
+    return BOOL if name in ("any", "all") else dtype if name in NAMES[:4] else INT64
+
+
+def _one(each: _Sequence, name: str, dtype: DType, factors: Sequence[Array]) -> Number:
+    code = each.code
+    if name.endswith(("min", "max")):
+        return _extreme(each, name)
+    if dtype.kind in "fc":
+        total = _float_sum(each, factors)
+        if name == "mean":
+            total = numbers.make(code, total.kind, f"{total.text} / (double){each.length.text}")
+        return ufuncs.cast(code, total, dtype)
+    made = code.load(c_type(dtype), str(int(name == "all")))
+    sign, test = {"sum": ("+", ""), "any": ("|", " != 0"), "all": ("&", " != 0")}.get(
+        name, ("+", " != 0")
+    )
+    each.visit(lambda x: f"{made} {sign}= {x.text}{test};")
+    return Number(dtype.type, made)
+
+
+def reduce(
+    code: Code,
+    name: str,
+    source: Elements,
+    axes: Sequence[int],
+    dtype: DType | None = None,
+    factors: Sequence[Array] = (),
+) -> Operand:
+    if source.dtype.kind == "c" and name.endswith(("min", "max")):
+        raise Uncompiled(f"the {name} of complex numbers")
+    dtype = _result_dtype(name, source.dtype) if dtype is None else dtype
+    if isinstance(source, Array) and source.dtype.kind == "f" and len(axes) == 1:
+        factors = (source,)
+    kept = [axis for axis in range(len(source.shape)) if axis not in axes]
+    arrays.burn(code, source.shape)
+    if not kept:
+        return _one(_Sequence(code, source, axes, ["0L"] * len(axes)), name, dtype, factors)
+    if name.endswith(("min", "max")):
+        length = arrays.size_of(code, [source.shape[axis] for axis in axes])
+        code.check(f"{length.text} > 0", f"the {name} of nothing")
+    loops = [axis for axis in source.order if axis in kept]
+    order = () if "arg" in name else [kept.index(axis) for axis in loops]
+    made = arrays.allocate(code, dtype, tuple(source.shape[axis] for axis in kept), order)
+    with arrays.over(code, source.shape, loops) as indices:
+        result = _one(_Sequence(code, source, axes, indices), name, dtype, factors)
+        arrays.put(code, made, [indices[axis] for axis in kept], result.text)
+    return made
+
+
+def _with_axis(code: Code, array: Array, place: int) -> Array:
+    axes = arrays.axes_of(array)
+    axes.insert(place, (whole(1), whole(0), -1))
+    return arrays.view(code, array, array.data, axes)
+
+
+def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> Operand:
+    """Along the last axis. They have the same rank."""
+    dtype = np.result_type(a.dtype, b.dtype)
+    wide = {"f": FLOAT64}.get(dtype.kind, dtype)
+
+    def term(x: Number, y: Number) -> Number:
+        x, y = (ufuncs.cast(code, ufuncs.cast(code, each, dtype), wide) for each in (x, y))
+        if dtype.kind == "c":
+            return numbers.product(code, wide.type, x, y)
+        return numbers.make(code, wide.type, f"{x.text} * {y.text}")
+
+    terms = arrays.mapped(code, wide, term, a, b)
+    assert isinstance(terms, Lazy)
+    terms = Lazy(wide, terms.shape, order, terms.element, terms.reads)
+    factors = [x for x in (a, b) if isinstance(x, Array) and x.dtype == dtype and dtype.kind == "f"]
+    name = "any" if dtype == BOOL else "sum"
+    return reduce(code, name, terms, [len(order) - 1], dtype, factors if len(factors) == 2 else ())
+
+
+def dot(code: Code, a: Value, b: Value, by_call: Callable[[Array, Array], Value]) -> Value:
+    """Of vectors and matrices, with the bits of gpunum/_loops/ordered.py, which takes large ones."""
+    if not isinstance(a, Elements) or not isinstance(b, Elements):
+        raise Uncompiled("a product with a number")
+    ranks = len(a.shape), len(b.shape)
+    if ranks == (1, 1):
+        arrays.same_length(code, a.shape[0], b.shape[0])
+        return _contract(code, a, b, (0,))
+    first, second = arrays.stored(code, a), arrays.stored(code, b)
+    if max(ranks) > 2:
+        return by_call(first, second)
+    length = arrays.same_length(code, a.shape[-1], b.shape[0])
+    turned = arrays.transposed(code, second, range(ranks[1])[::-1])
+    terms = arrays.size_of(code, (*a.shape, *b.shape[1:]))
+    is_small = is_few = numbers.compare(code, "le", terms, whole(_MANY_TERMS))
+    if ranks == (2, 2):
+        is_short = numbers.compare(code, "le", length, whole(C.GN_SHORT_SEQUENCE))
+        is_small = code.select(is_short, lambda: is_few, lambda: is_short)  # type: ignore[assignment]
+        pair, order = (_with_axis(code, first, 1), _with_axis(code, turned, 0)), (0, 1, 2)
+    elif ranks == (2, 1):
+        pair, order = (first, _with_axis(code, second, 0)), first.order  # type: ignore[assignment]
+    else:
+        pair, order = (_with_axis(code, first, 0), turned), turned.order  # type: ignore[assignment]
+    return code.select(
+        is_small, lambda: _contract(code, *pair, order), lambda: by_call(first, second)
+    )

@@ -1,0 +1,236 @@
+"""One loop in C: the variables that its rounds carry, its ways out, and its quick copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from gpunum._loops import arrays, forms
+from gpunum._loops.code import Block, Ended, Exit, Hoisting
+from gpunum._loops.values import KEPT, NONE, UNBOUNDED, Items, Number, Place, Value, arrays_in
+
+if TYPE_CHECKING:
+    from gpunum._loops.code import Code, Key, Scope
+    from gpunum._loops.places import Places
+
+CHUNK = 4096  # rounds of a quick copy, between two polls
+FEW_ROUNDS = 16
+LONGEST_COPY = 120  # operations
+Body = Callable[[Number], None]
+
+
+class Rounds:
+    def __init__(self, code: Code, key: Scope) -> None:
+        self._code, self._key, self._name = code, key, f"loop{code.count()}"
+        self._carried = code.findings.carried.setdefault(key, {})
+        self._head: dict[Key, Value] = {}
+        self._finished: list[Exit] = []
+        self._broken: list[Exit] = []
+        self._next = ""
+        self._counter = ""
+        self.repeats = self._leads_on = False
+
+    def _widen(self, key: Key, type_: forms.Type) -> None:
+        before = self._carried.get(key, ())
+        self._carried[key] = forms.join(before, type_)
+        self._code.findings.have_grown |= self._carried[key] != before
+
+    def _enter(self) -> None:
+        code, pairs = self._code, []
+        code.variables = dict(code.variables)
+        for key in self._carried:
+            first = code.variables.get(key, KEPT)
+            self._widen(key, forms.type_of(first))
+            code.variables[key] = forms.instance(self._carried[key], code.new)
+            pairs.append((code.variables[key], first))
+        code.move(code.out, pairs)
+
+    def _carry(self) -> None:
+        """To the head's variables."""
+        code, pairs = self._code, []
+        for key, value in code.variables.items():
+            if value != self._head.get(key, KEPT):
+                self._widen(key, forms.type_of(value))
+                pairs.append((self._head.get(key, KEPT), value))
+        code.move(code.out, pairs)
+
+    def _jump(self, exits: list[Exit], label: str) -> NoReturn:
+        exits.append(self._code.exit(NONE, f"{self._name}_{label}"))
+        raise Ended
+
+    def finish(self) -> NoReturn:
+        jumps = self._code.jumps
+        try:
+            self._jump(self._finished, "finished")
+        finally:
+            self._code.jumps = jumps
+
+    def break_(self) -> NoReturn:
+        self._jump(self._broken, "broken")
+
+    def continue_(self) -> NoReturn:
+        self._carry()
+        self._code.out.append(f"goto {self._next};")
+        self.repeats = True
+        raise Ended
+
+    def _round(self, body: Body, index: Number, label: str) -> None:
+        code, self._next = self._code, f"{self._name}_{label}"
+        code.variables = dict(self._head)
+        with code.inside("{", f"}} {self._next}:;"), code.until_ended():
+            body(index)
+            self.continue_()
+
+    def _poll(self, operations: str) -> str:
+        return f"if (__builtin_expect((fuel -= {operations}) < 0, 0)) {{ if (!batch->poll(batch)) goto refuse0; fuel = GN_FUEL; }}"
+
+    def _at_head(self) -> None:
+        pass
+
+    def _most_rounds(self, length: Number) -> str:
+        return length.text
+
+    def _with_quick_copy(
+        self, body: Body, index: Number, first_variable: int, before: Block
+    ) -> None:
+        """The plain copy has been written, after `before`."""
+        code, outer, hoisting = self._code, self._code.out, Hoisting(first_variable, self._counter)
+        scope, code.out, code.hoisting = code.scope, [], hoisting
+        try:
+            with code.inside("do {", f"}} while (++{self._counter} < last); continue;"):
+                self._round(body, index, "quick")
+            quick = code.out
+        finally:
+            code.out, code.hoisting, code.scope = outer, None, scope
+        conditions = " && ".join(f"({each})" for each in hoisting.conditions)
+        code.out = saves = []
+        for each in hoisting.saves:
+            code.require(each, arrays.MEMORY)
+        code.out = outer
+        if hoisting.conditions:
+            before += [
+                hoisting.before,
+                f"if (__builtin_expect({conditions}, 1)) {{",
+                saves,
+                quick,
+                "}",
+            ]
+
+    def write(self, items: Items | None, body: Body, weight: int) -> None:
+        code = self._code
+        length = items.length() if items and items.is_fixed else None
+        first_variable, jumps = len(code.declarations), code.jumps
+        self._enter()
+        self._head = code.variables
+        counter = self._counter = code.load("long", self._first_round())
+        index = Number(int, counter, length.bound if length else UNBOUNDED >> 3)
+        steps, loops = code.array_steps, code.inner_loops
+        with code.inside("for (;;) {"):
+            if items:
+                with (
+                    code.inside(f"if ({counter} >= {(length or items.length()).text}) {{"),
+                    code.until_ended(),
+                ):
+                    self.finish()
+            self._at_head()
+            code.out.append(before := Block())
+            self._round(body, index, "next")
+            is_innermost = (steps, loops) == (code.array_steps, code.inner_loops)
+            is_short = length and length.constant is not None and length.constant <= FEW_ROUNDS
+            if length and is_innermost and not is_short and self.repeats and weight <= LONGEST_COPY:
+                most = self._most_rounds(length)
+                before.append(
+                    f"last = {most} - {counter} > {CHUNK} ? {counter} + {CHUNK} : {most};"
+                )
+                before.append(self._poll(f"(last - {counter}) * {weight}"))
+                self._with_quick_copy(body, index, first_variable, before)
+                before.append("do {")
+                code.out.append(f"}} while (++{counter} < last);")
+            else:
+                before.append("" if is_short and is_innermost else self._poll(str(weight)))
+                code.out.append(f"{counter}++;")
+        code.inner_loops += 1
+        self._leads_on = self.repeats or code.jumps > jumps
+
+    def _first_round(self) -> str:
+        return "0"
+
+    def leave(self, otherwise: Callable[[], Value]) -> Value:
+        """After the loop, with its `else`."""
+        code, exits = self._code, list(self._broken)
+        with (
+            code.inside(f"{self._name}_finished: {{", f"}} {self._name}_broken:;"),
+            code.until_ended(),
+        ):
+            if not self._leads_on:  # no round of it can run here
+                code.line = code.last_refusal.line
+                code.refuse(code.last_refusal.construct)
+                raise Ended
+            code.merge(self._finished)
+            exits.append(code.exit(otherwise()))
+        return code.merge(exits)
+
+
+class Outermost(Rounds):
+    """Its variables come from the plan's words, and go back there however it ends."""
+
+    def __init__(self, code: Code, places: Places) -> None:
+        super().__init__(code, ())
+        self._places = places
+        self._words: dict[Key, int] = {}
+
+    def take_variables(self) -> None:
+        code = self._code
+        for key in self._carried:
+            assert isinstance(key, Place)
+            self._widen(key, self._places.first_type(key))
+            self._words[key] = self._places.carry(key, self._carried[key])
+            code.variables[key] = code.from_words(self._carried[key], "words", self._words[key])
+
+    def _enter(self) -> None:
+        pass
+
+    def _first_round(self) -> str:
+        return "batch->round"
+
+    def _most_rounds(self, length: Number) -> str:
+        return f"(batch->stop < {length.text} ? batch->stop : {length.text})"
+
+    def _at_head(self) -> None:
+        self._code.out.append(
+            f"if ({self._counter} >= batch->stop) {{ ending = GN_PAUSED; goto end; }}"
+        )
+
+    def _end(self, ending: str) -> NoReturn:
+        self._carry()
+        self._code.out.append(f"ending = {ending}; goto end;")
+        raise Ended
+
+    def finish(self) -> NoReturn:
+        self._end("GN_FINISHED")
+
+    def break_(self) -> NoReturn:
+        self._end("GN_BROKE")
+
+    def return_(self) -> NoReturn:
+        self._code.jumps += 1
+        self._end("GN_RETURNED")
+
+    def _carry(self) -> None:
+        code = self._code
+        code.variables = {key: x for key, x in code.variables.items() if isinstance(key, Place)}
+        live = [x for key, x in code.variables.items() if code.findings.read.get(key)]  # type: ignore[call-overload]
+        lengths = {each.text for x in live for array in arrays_in(x) for each in array.shape}
+        code.shapes_change |= not lengths.isdisjoint(code.compacted_lengths)
+        super()._carry()
+
+    def give_variables(self) -> None:
+        code = self._code
+        code.out.append("end:")
+        for key, word in self._words.items():
+            code.to_words(self._head[key], "words", word)
+        code.out.append(f"batch->round = {self._counter}; return ending;")
+        for number in code.reasons.values():
+            code.out.append(
+                f"refuse{number}: batch->round = {self._counter}; return GN_REFUSED + {number};"
+            )

@@ -1,0 +1,78 @@
+// What a compiled loop is given. csrc/loops/ includes this too. It includes nothing, since the C
+// library's headers would take the compiler longer than most loops do.
+#pragma once
+
+// How a batch of rounds ends. After a refusal nothing that it did counts.
+enum {
+    GN_FINISHED,
+    GN_PAUSED,
+    GN_BROKE,
+    GN_RETURNED,
+    GN_REFUSED, // plus the number of the reason
+};
+
+enum {
+    GN_FUEL = 1 << 22,  // operations between two polls
+    GN_SIZE_SHIFT = 56, // an address in the undo log has the element's size above it
+};
+
+// The memory of an array that was given, or a block for new ones.
+typedef struct {
+    char *data;
+    long capacity; // or -1, if it must not be used again
+} gn_owner;
+
+typedef struct {
+    void (*run)(char **arguments, const long *count, const long *strides, void *data);
+    void *data;
+} gn_ufunc_loop;
+
+// Values cross as words, which csrc/loops/forms.h lays out. A function that returns zero or NULL
+// asks for a refusal.
+typedef struct gn_batch {
+    long *top; // of the undo log
+    long *end;
+    long round; // the first; and afterwards the next, or the one that was refused
+    long stop;  // the batch pauses before this round
+    gn_owner none;
+    const gn_ufunc_loop *loops;
+
+    int (*poll)(struct gn_batch *batch);
+    int (*make_room)(struct gn_batch *batch, long words);
+    // A length and a stride for each axis, the slowest first.
+    int (*save)(struct gn_batch *batch, char *data, long size, int rank, const long *axes);
+    void (*copy)(char *target, const char *packed, long size, int rank, const long *axes);
+    gn_owner *(*grow)(struct gn_batch *batch, const gn_owner *old, long bytes);
+
+    // In the order of portable/order.h. `b` may be NULL, and `size` is that of a float or a double.
+    double (*dot)(long size, const char *a, long a_stride, const char *b, long b_stride, long count,
+                  long inner);
+
+    long (*length)(void *list);
+    int (*get)(struct gn_batch *batch, void *list, long index, int type, long *words);
+    // It appends if the index is -1.
+    int (*put)(struct gn_batch *batch, void *list, long index, int type, const long *words);
+    // The type is that of a tuple of the function, its arguments, and the names of the keywords.
+    int (*call)(struct gn_batch *batch, int type, const long *words, int result_type, long *result);
+} gn_batch;
+
+// Before an element is written.
+static inline int gn_note(gn_batch *batch, char *address, long size) {
+    if (__builtin_expect(batch->top >= batch->end, 0) && !batch->make_room(batch, 3)) {
+        return 0;
+    }
+    long *top = batch->top;
+    __builtin_memcpy(top, address, size);
+    top += (size + 7) / 8;
+    *top = (long)address | size << GN_SIZE_SHIFT;
+    batch->top = top + 1;
+    return 1;
+}
+
+// As numpy/random/bitgen.h has it.
+typedef struct {
+    void *state;
+    unsigned long (*next_uint64)(void *state);
+    unsigned (*next_uint32)(void *state);
+    double (*next_double)(void *state);
+} gn_bit_generator;
