@@ -34,7 +34,7 @@ _COMPILING = (
     "gpunum._compile",
     "gpunum._convert.syntax",
     "gpunum._convert.source",
-    "gpunum._loops.plan",
+    "gpunum._loops.variants",
 )
 SLOW_LOOPS = {
     C.GNTR_ELEMENT_LOOP: ("a loop over single elements", "Write it with slices or whole arrays."),

@@ -136,8 +136,5 @@ def test_rare_forms(name):
 
 
 def test_strict_refuses_a_loop_over_elements():
-    function, make = STYLES["single_elements"]
-    with pytest.raises(TypeError, match="single elements"):
-        gn.fuse(function, strict=True)(*make())
     with pytest.raises(TypeError, match="single elements"):
         gn.fuse(lambda x: sum(x), strict=True)(np.ones(6000))

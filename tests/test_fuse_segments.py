@@ -355,7 +355,7 @@ def test_auto_moves_a_long_call_to_the_gpu(run):
     script = """
         from programs import heat
         with gn.profile() as report, gn.options(cpu_threads=2):
-            gn.fuse(heat)(np.ones((100, 100)), 0.2, 2000)
+            gn.fuse(heat)(np.ones((150, 150)), 0.2, 2000)
         print(report.calls[0].device, report.calls[-1].device)
     """
     assert run(script) == "cpu cuda:0"

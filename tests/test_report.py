@@ -59,8 +59,8 @@ def caught_by(function, *arguments, **keywords):
 
 
 def by_elements(x):
-    for i in range(1, len(x)):
-        x[i] += x[i - 1]
+    x = x * 2
+    return sum(x)
 
 
 def by_numpy(x):

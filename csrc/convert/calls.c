@@ -323,16 +323,15 @@ static PyObject *values_for(const call *now, bool takes_all) {
 static PyObject *on_real_arrays(const call *now, const gncv_sight *sight) {
     gntr_session *session = &now->trace->session;
     gntr_count_step(session, sight->largest_value);
+    const bool keeps_order =
+        now->known->accumulates && session->undecided_loops && !session->refusal;
+    PyObject *table = keeps_order ? gnpy_hook(GNPY_IN_ORDER) : NULL;
+    PyObject *ordered = table ? PyDict_GetItem(table, now->function) : NULL;
     call again = *now;
-    again.function = now->known->accumulates && session->undecided_loops && !session->refusal
-                         ? gnpy_call_hook(GNPY_IN_ORDER, "(O)", now->function)
-                         : Py_NewRef(now->function);
-    PyObject *result =
-        again.function && gntr_note_direct(now->trace, gn_max(sight->largest_value, 2))
-            ? as_other(&again, &gncv_may_write)
-            : NULL;
-    Py_XDECREF(again.function);
-    return result;
+    again.function = ordered ? ordered : now->function;
+    return (table || !keeps_order) && gntr_note_direct(now->trace, gn_max(sight->largest_value, 2))
+               ? as_other(&again, &gncv_may_write)
+               : NULL;
 }
 
 static PyObject *call_numpy(const call *now);

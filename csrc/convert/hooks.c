@@ -301,7 +301,8 @@ HOOK(begin, 3) {
     session->is_reported = session->is_strict || options.profiling || trace->mode == GNTR_EXPLAIN;
     const bool records_all = session->is_reported || session->symbols ||
                              options.options.device != GN_AUTO || PyList_GET_SIZE(found);
-    session->is_for_gpu = options.options.device > GN_CPU || PyList_GET_SIZE(found);
+    session->is_for_gpu = (options.options.device != GN_CPU && options.options.device != GN_AUTO) ||
+                          PyList_GET_SIZE(found);
     session->small_steps = records_all ? GNTR_NO_SMALL_STEP : GNTR_EXACT_SMALL_STEPS;
     if (!join_overlapping(trace, argument[1])) {
         Py_CLEAR(found);

@@ -64,6 +64,20 @@ typedef struct {
     const gn_link *link;
 } gn_tape_entry;
 
+// Runs of a tape's entries that the host's compiler has made one loop each. Any thread may read it.
+typedef struct {
+    void (*run)(int first, char *const *place, uint64_t repeated, int64_t count);
+    uint64_t repeatable; // the inputs that may be among `repeated`
+    uint8_t length[];    // for each entry, of the run that begins there; or zero
+} gn_compiled_tape;
+
+// The GIL guards all but `tape`, which is set once.
+typedef struct {
+    const gn_compiled_tape *_Atomic tape;
+    double work; // so far; or minus infinity once it has been tried
+    void *compile;
+} gn_tape_compilation;
+
 typedef struct {
     int inputs;
     int outputs;
@@ -83,6 +97,7 @@ typedef struct {
     const char *cuda_type; // a map for the kernel skeletons; the name is a hash of its definition
     const char *cuda_definition;
 
+    gn_tape_compilation *compilation;
     int calls; // of chains and of loops, for one strip
     int entries;
     gn_tape_entry entry[];

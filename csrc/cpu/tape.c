@@ -37,13 +37,19 @@ static void run_loop(const gn_tape_entry *entry, char *const *place, int64_t siz
 static void run_strip(const gn_formula *formula, char *const *place, uint64_t repeated,
                       int64_t size, const gn_cancel_token *token) {
     const gn_tape_entry *end = formula->entry + formula->entries;
-    for (const gn_tape_entry *entry = formula->entry; entry < end && !gn_is_cancelled(token);
-         entry += gn_max(entry->chained, 1)) {
-        if (entry->chained) {
-            run_chain[gn_simd_level](entry, place, repeated, size);
-        } else {
+    const gn_compiled_tape *compiled = formula->compilation->tape;
+    compiled = compiled && !(repeated & ~compiled->repeatable) ? compiled : NULL;
+    for (const gn_tape_entry *entry = formula->entry; entry < end && !gn_is_cancelled(token);) {
+        const int number = (int)(entry - formula->entry);
+        const int length = compiled ? compiled->length[number] : entry->chained;
+        if (!length) {
             run_loop(entry, place, size);
+        } else if (compiled) {
+            compiled->run(number, place, repeated, size);
+        } else {
+            run_chain[gn_simd_level](entry, place, repeated, size);
         }
+        entry += gn_max(length, 1);
     }
 }
 

@@ -68,7 +68,7 @@ static int get(gn_batch *given, void *list, long index, int type, long *words) {
     batch *self = (batch *)given;
     PyObject *item = PySequence_Fast_GET_ITEM((PyObject *)list, index);
     return !gntr_is_traced(item) &&
-           gnlp_take(&self->called, &self->places->plan->type[type], item, words) > 0;
+           gnlp_take(&self->called, &self->places->variant->type[type], item, words) > 0;
 }
 
 static bool make_room_for_change(batch *self, long words) {
@@ -87,7 +87,7 @@ static bool make_room_for_change(batch *self, long words) {
 
 static int put(gn_batch *given, void *list, long index, int number, const long *words) {
     batch *self = (batch *)given;
-    const gnlp_type *type = &self->places->plan->type[number];
+    const gnlp_type *type = &self->places->variant->type[number];
     const bool waits = gnlp_retire(type, words);
     const long all = CHANGE_WORDS + (waits ? type->words : 0) + 1;
     if (!make_room_for_change(self, all)) {
@@ -129,7 +129,7 @@ static bool is_new(PyObject *result) {
 
 static int call(gn_batch *given, int type, const long *words, int result_type, long *result) {
     batch *self = (batch *)given;
-    const gnlp_type *types = self->places->plan->type;
+    const gnlp_type *types = self->places->variant->type;
     gnlp_free_owners(&self->called);
     PyObject *all = gnlp_make(&self->called, &types[type], words);
     PyObject *made = NULL;
@@ -178,7 +178,7 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
     batch self = {.logged.batch = {.round = run->round,
                                    .stop = stop,
                                    .none = {NULL, -1},
-                                   .loops = places->plan->loops,
+                                   .loops = places->variant->loops,
                                    .poll = poll,
                                    .grow = grow,
                                    .dot = gn_find_slice_sum(),
@@ -191,7 +191,7 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
     gntr_session *session = &places->border.trace->session;
     gnlp_open_log(&self.logged);
     session->is_handing = true;
-    run->ending = places->plan->run(&self.logged.batch, places->words);
+    run->ending = places->variant->run(&self.logged.batch, places->words);
     const gnpy_exception raised = gnpy_set_aside();
     if (run->ending >= GN_REFUSED) {
         gnlp_undo(&self.logged);
@@ -218,6 +218,7 @@ bool gnlp_run_batches(gnlp_places *places, gnlp_run *run) {
     int holds = true;
     while (holds > 0) {
         const int64_t reached = run_batch(places, run, stop);
+        gnlp_free_spare_blocks();
         gnlp_release_places(places);
         if (run->ending >= GN_REFUSED) {
             refusal = run->ending;
@@ -234,6 +235,7 @@ bool gnlp_run_batches(gnlp_places *places, gnlp_run *run) {
         holds = holds > 0 ? gnlp_take_places(places) : holds;
     }
     gnlp_release_places(places);
+    gnlp_free_spare_blocks();
     gnlp_trim_log();
     return !PyErr_Occurred();
 }

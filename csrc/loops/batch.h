@@ -1,4 +1,4 @@
-// Runs a compiled loop in batches of rounds. A batch takes its values from the plan's places and
+// Runs a compiled loop in batches of rounds. A batch takes its values from the variant's places and
 // puts them back, so between two batches all is as Python would have left it. If a batch meets
 // anything rare, such as an error, it is undone, and run again up to that round, which Python
 // takes.
@@ -7,7 +7,7 @@
 #include "loops/places.h"
 
 typedef struct {
-    int ending;       // GN_FINISHED and so on. It has paused if the plan no longer holds
+    int ending;       // GN_FINISHED and so on. It has paused if the variant no longer holds
     int64_t round;    // the next
     bool is_too_long; // a round writes more than the undo log holds
     PyObject *result; // if it has returned

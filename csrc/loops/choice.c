@@ -4,33 +4,33 @@
 #include "convert/steps.h"
 #include "loops/batch.h"
 #include "loops/variables.h"
+#include "python/formula.h"
 #include "python/hooks.h"
 
 // These count operations, of which Python takes about ten in a microsecond.
 enum {
-    COMPILING = 400000,
     ENTERING = 64, // a compiled loop
     REFUSING = 160,
     FIRST_CREDIT = 20 * REFUSING,
     MOST_CREDIT = 1000 * REFUSING,
-    PATIENCE = 20, // that a plan in debt regains each time that it is passed over
+    PATIENCE = 20, // that a variant in debt regains each time that it is passed over
     // Work that must have been done, before the rounds that are left are believed to repay.
-    EVIDENCE = COMPILING / 256,
-    EVIDENCE_IF_LEFT = COMPILING / 8, // for a loop that may be left early
+    EVIDENCE = 1500,
+    EVIDENCE_IF_LEFT = 50000, // for a loop that may be left early
     LONG_WATCH = 20000,
 };
 
 enum {
-    // Elements for each operation. Above the first, the tracer's threads and GPU do better, and
-    // above the second they do better than NumPy.
-    SMALL_STEPS = 4096,
-    TINY_STEPS = 256,
-    CHANGES = 2, // rounds in a row that differ from the one before
+    // Elements for each operation.
+    TINY_STEPS = 512,       // up to here, NumPy does better than the tracer
+    SMALL_STEPS = 4096,     // and a compiled loop does
+    DIRECT_STEPS = 1 << 14, // the same, once the tracer has given up
+    CHANGES = 3,            // rounds in a row that grow, or that shrink
     FEW_ROUNDS = 32,
     SIZE_MARGIN = 4,
 };
 
-static int64_t most_compiled = COMPILING;
+static int64_t compiled_rounds; // for the tests
 
 void gnlp_enter(gnlp_entry *entry) {
     gntr_session *session = &entry->trace->session;
@@ -39,7 +39,7 @@ void gnlp_enter(gnlp_entry *entry) {
     entry->was_direct = session->rounds.is_direct;
     entry->is_undecided = !entry->site->was_refused && !entry->site->is_for_tracer;
     session->undecided_loops += entry->is_undecided;
-    entry->due = entry->site->plans ? 0 : entry->began.operations + 1;
+    entry->due = entry->site->variants ? 0 : gntr_loop_work(session) + 1;
 }
 
 static void decide(gnlp_entry *entry, bool is_undecided) {
@@ -47,10 +47,23 @@ static void decide(gnlp_entry *entry, bool is_undecided) {
     entry->is_undecided = is_undecided;
 }
 
+// Once an inner loop is compiled, the rounds so far say nothing of those to come.
+static void forget_if_outdated(gnlp_entry *entry) {
+    gnlp_site *site = entry->site;
+    if (entry->began.compilations != entry->trace->session.loops.compilations) {
+        entry->began = gntr_loops_now(entry->trace);
+        entry->saved += ENTERING;
+        entry->python_rounds = site->uncompiled = 0;
+        site->work = site->variants ? site->work : 0;
+        site->python_rounds = site->variants ? site->python_rounds : 0;
+    }
+}
+
 void gnlp_leave(gnlp_entry *entry) {
+    forget_if_outdated(entry);
     gnlp_site *site = entry->site;
     gntr_session *session = &entry->trace->session;
-    const int64_t work = gntr_loop_work(session) - entry->began.operations;
+    const int64_t work = gntr_loops_now(entry->trace).work - entry->began.work;
     if (entry->is_undecided && work + entry->saved >= ENTERING) {
         session->loops.promising += work + entry->saved;
     }
@@ -63,16 +76,18 @@ void gnlp_leave(gnlp_entry *entry) {
     site->rounds += entry->round;
     site->python_rounds += entry->python_rounds;
     site->work += work;
-    site->unplanned += work;
+    site->uncompiled += work;
 }
 
 // What the rounds so far show.
 typedef struct {
     int64_t work;
     double round_work;
+    double steady_work; // of a round, without what only the first ones cost
     double rounds_left;
     double step_size; // or -1 before the first round
     double promising; // the share of the work that inner loops may yet compile, or have
+    bool is_large;
     bool has_arrays;
     bool is_recorded;
 } outlook;
@@ -81,24 +96,33 @@ static outlook look(gnlp_entry *entry) {
     const gnlp_site *site = entry->site;
     const gntr_loops now = gntr_loops_now(entry->trace);
     const int64_t rounds = entry->python_rounds;
-    outlook seen = {.work = now.operations - entry->began.operations,
+    outlook seen = {.work = now.work - entry->began.work,
                     .has_arrays = now.elements > entry->began.elements,
                     .is_recorded = now.recorded > entry->began.recorded};
     const double work = (double)gn_max(seen.work, 1);
+    const double operations = (double)gn_max(now.operations - entry->began.operations, 1);
     seen.round_work = (work + (double)site->work) / (double)gn_max(rounds + site->python_rounds, 1);
+    seen.steady_work =
+        rounds ? fmin(work, GNTR_STEP_WORK * operations +
+                                (now.elements - entry->began.elements) / GNTR_ELEMENTS_A_WORK) /
+                     (double)rounds
+               : 0;
     const int64_t usual = site->rounds / gn_max(site->entries, 1);
     seen.rounds_left = (double)(entry->length < 0 ? gn_max(entry->round, usual - entry->round)
                                                   : entry->length - entry->round);
-    seen.step_size = rounds ? (now.elements - entry->began.elements) / work : -1;
+    seen.step_size = rounds ? (now.elements - entry->began.elements) / operations : -1;
+    seen.is_large =
+        seen.step_size > (entry->trace->session.rounds.is_direct ? DIRECT_STEPS : SMALL_STEPS);
     seen.promising = (double)(now.promising - entry->began.promising) / work;
     const double *sizes = entry->sizes;
     if (rounds && rounds <= CHANGES + 2) {
-        const bool differs = rounds > 2 && now.elements - sizes[0] != sizes[0] - sizes[1];
-        entry->changes = differs ? entry->changes + 1 : 0;
+        const double change = now.elements - 2 * sizes[0] + sizes[1];
+        entry->changes += rounds > 2 ? (change > 0) - (change < 0) : 0;
         entry->sizes[1] = sizes[0];
         entry->sizes[0] = now.elements;
     }
-    entry->due = now.operations + (rounds < CHANGES + 2 ? 1 : gn_max(ENTERING, seen.work / 2));
+    entry->due = gntr_loop_work(&entry->trace->session) +
+                 (rounds < CHANGES + 2 ? 1 : gn_max(ENTERING, seen.work / 2));
     return seen;
 }
 
@@ -109,32 +133,31 @@ static bool may_leave_tracer(const gnlp_entry *entry, const outlook *seen) {
     if (is_claimed && seen->is_recorded && !session->rounds.is_direct) {
         return false;
     }
-    return seen->step_size <= SMALL_STEPS ||
-           (entry->changes >= CHANGES && !entry->site->is_for_tracer);
+    return !seen->is_large || (abs(entry->changes) >= CHANGES && !entry->site->is_for_tracer);
 }
 
 // Before any round has been seen, only the sizes of the arrays can speak for it.
 static bool suits(const gnlp_entry *entry, const gnlp_places *places, const outlook *seen) {
     const gntr_session *session = &entry->trace->session;
-    const gnlp_plan *plan = places->plan;
-    if (seen->step_size >= 0 || !plan->has_array_steps) {
+    const gnlp_variant *variant = places->variant;
+    if (seen->step_size >= 0 || !variant->has_array_steps) {
         return true;
     }
     return (session->small_steps || !session->is_for_gpu) && !session->symbols &&
-           (plan->shapes_change || places->largest <= SIZE_MARGIN * entry->site->largest);
+           (variant->shapes_change || places->largest <= SIZE_MARGIN * entry->site->largest);
 }
 
 typedef enum {
     FAILED = -1,
-    NO_PLAN,
+    NO_VARIANT,
     FOUND,
     NOT_YET
 } search;
 
-static search find_plan(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
+static search find_variant(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
     const gnlp_site *site = entry->site;
-    for (int i = site->plans - 1; i >= 0; i--) {
-        *places = (gnlp_places){.plan = site->plan[i],
+    for (int i = site->variants - 1; i >= 0; i--) {
+        *places = (gnlp_places){.variant = site->variant[i],
                                 .frame = PyEval_GetFrame(),
                                 .roots = entry->roots,
                                 .border.trace = entry->trace};
@@ -146,11 +169,11 @@ static search find_plan(gnlp_entry *entry, const outlook *seen, gnlp_places *pla
             return FOUND;
         }
         gnlp_release_places(places);
-        if (found != NO_PLAN) {
+        if (found != NO_VARIANT) {
             return (search)found;
         }
     }
-    return NO_PLAN;
+    return NO_VARIANT;
 }
 
 static PyObject *ask(gnlp_entry *entry, gnpy_hook_name hook, int how) {
@@ -169,26 +192,28 @@ static PyObject *ask(gnlp_entry *entry, gnpy_hook_name hook, int how) {
 static bool is_worth_compiling(const gnlp_entry *entry, const outlook *seen) {
     const gnlp_site *site = entry->site;
     const gntr_session *session = &entry->trace->session;
-    const int64_t done = site->unplanned + seen->work;
+    const int64_t done = site->uncompiled + seen->work;
     const bool is_believed = done >= (site->can_leave ? EVIDENCE_IF_LEFT : EVIDENCE);
-    const double ahead = is_believed ? seen->round_work * seen->rounds_left : 0;
+    const double ahead = is_believed ? seen->steady_work * seen->rounds_left : 0;
     const bool must_be_known = session->rounds.is_direct && session->is_strict;
-    return site->plans < GNLP_MOST_PLANS && (entry->python_rounds || site->plans) &&
-           (must_be_known || (double)done + ahead >= (double)most_compiled);
+    return site->variants < GNLP_MOST_VARIANTS && (entry->python_rounds || site->variants) &&
+           (must_be_known || (double)done + ahead >= (double)gnpy_compiling_cost);
 }
 
-static bool add_plan(gnlp_entry *entry, const outlook *seen) {
+static bool add_variant(gnlp_entry *entry, const outlook *seen) {
     gnlp_site *site = entry->site;
-    PyObject *plan = ask(entry, GNPY_PLAN_LOOP, seen->step_size > SMALL_STEPS);
-    site->unplanned = -seen->work;
-    if (plan && Py_IS_TYPE(plan, &gnlp_plan_type) && site->plans < GNLP_MOST_PLANS) {
-        ((gnlp_plan *)plan)->credit = FIRST_CREDIT;
-        site->plan[site->plans++] = (gnlp_plan *)plan;
+    PyObject *variant = ask(entry, GNPY_COMPILE_LOOP, seen->is_large);
+    site->uncompiled = -seen->work;
+    if (variant && Py_IS_TYPE(variant, &gnlp_variant_type) && site->variants < GNLP_MOST_VARIANTS) {
+        ((gnlp_variant *)variant)->credit = FIRST_CREDIT;
+        site->variant[site->variants++] = (gnlp_variant *)variant;
+        entry->trace->session.loops.compilations += ((gnlp_variant *)variant)->run != NULL;
+        entry->began.compilations = entry->trace->session.loops.compilations;
         return true;
     }
-    site->is_for_tracer = plan != NULL;
+    site->is_for_tracer = variant != NULL;
     decide(entry, false);
-    return gnpy_went_well(plan);
+    return gnpy_went_well(variant);
 }
 
 static void end(gnlp_entry *entry, int ending, PyObject *result) {
@@ -205,11 +230,11 @@ static bool note(gnlp_entry *entry, PyObject *refusal, double seconds) {
 static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
     gntr_trace *trace = entry->trace;
     gntr_session *session = &trace->session;
-    gnlp_plan *plan = places->plan;
+    gnlp_variant *variant = places->variant;
     entry->site->was_refused = session->can_replay = false;
     entry->site->largest = gn_max(entry->site->largest, seen->step_size < 0 ? 0 : places->largest);
     decide(entry, true);
-    if (!gncv_before_store(trace, NULL) || (plan->reads_lists && !gncv_yield_all(trace))) {
+    if (!gncv_before_store(trace, NULL) || (variant->reads_lists && !gncv_yield_all(trace))) {
         gnlp_release_places(places);
         return false;
     }
@@ -219,14 +244,16 @@ static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *pl
     const int64_t saved =
         (int64_t)fmin((double)(run.round - entry->round) * seen->round_work, 1e15);
     entry->saved += saved;
+    compiled_rounds += run.round - entry->round;
     entry->round = run.round;
     entry->is_too_long = run.is_too_long;
     entry->due = gntr_loop_work(session) + 1;
-    plan->credit = gn_min(plan->credit + saved, MOST_CREDIT);
+    variant->credit = gn_min(variant->credit + saved, MOST_CREDIT);
     session->rounds.is_direct &= entry->was_direct;
+    session->rounds.is_slow = false;
     if (run.ending >= GN_REFUSED) {
-        plan->credit -= REFUSING + (int64_t)(seen->round_work / 8);
-        plan->last_reason = run.ending - GN_REFUSED;
+        variant->credit -= REFUSING + (int64_t)(seen->round_work / 8);
+        variant->last_reason = run.ending - GN_REFUSED;
     } else if (ok && run.ending != GN_PAUSED) {
         end(entry, run.ending, Py_XNewRef(run.result));
     }
@@ -271,13 +298,13 @@ static bool run_as_written(gnlp_entry *entry, const outlook *seen) {
     return ok && (!seen->has_arrays || note(entry, entry->refusal, gn_now() - started));
 }
 
-static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_plan *plan) {
+static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_variant *variant) {
     gntr_session *session = &entry->trace->session;
-    plan->credit += PATIENCE;
+    variant->credit += PATIENCE;
     entry->site->was_refused = true;
     decide(entry, false);
     if (!entry->refusal) {
-        entry->refusal = Py_XNewRef(PyTuple_GetItem(plan->reasons, plan->last_reason));
+        entry->refusal = Py_XNewRef(PyTuple_GetItem(variant->reasons, variant->last_reason));
         session->refusal = entry->refusal;
         const bool is_reported =
             session->is_reported && (session->rounds.is_direct || !seen->has_arrays);
@@ -289,56 +316,66 @@ static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_plan *plan) {
     // A few small rounds may come before large ones, which NumPy would then get.
     const bool is_alike = seen->rounds_left >= FEW_ROUNDS &&
                           (entry->python_rounds >= FEW_ROUNDS || seen->work >= LONG_WATCH);
-    const bool gains = is_alike && seen->step_size <= TINY_STEPS && seen->promising < 0.25 &&
-                       session->small_steps && entry->items == entry->round;
+    const bool gains = is_alike && (seen->step_size <= TINY_STEPS || session->rounds.is_direct) &&
+                       seen->promising < 0.25 && session->small_steps &&
+                       entry->items == entry->round;
     return !gains || run_as_written(entry, seen);
 }
 
 bool gnlp_choose(gnlp_entry *entry) {
     gntr_trace *trace = entry->trace;
+    forget_if_outdated(entry);
     const outlook seen = look(entry);
-    const bool is_long = seen.round_work * seen.rounds_left >= ENTERING ||
+    const bool is_long = seen.round_work * seen.rounds_left >= ENTERING || !gnpy_compiling_cost ||
                          (trace->session.is_strict && trace->session.rounds.is_direct);
     if (trace->mode == GNTR_EXPLAIN && trace->session.rounds.is_direct && entry->python_rounds) {
         entry->due = INT64_MAX;
-        return gnpy_went_well(ask(entry, GNPY_EXPLAIN_LOOP, seen.step_size > SMALL_STEPS));
+        return gnpy_went_well(ask(entry, GNPY_EXPLAIN_LOOP, seen.is_large));
     }
     if (!is_long || entry->is_too_long || trace->mode != GNTR_CALL ||
         !may_leave_tracer(entry, &seen)) {
-        if (seen.step_size > SMALL_STEPS && entry->python_rounds > CHANGES + 1) {
+        if (seen.is_large && entry->python_rounds > CHANGES + 1) {
             decide(entry, false);
         }
         return true;
     }
+    if (seen.is_recorded && seen.step_size >= 0 && seen.step_size <= TINY_STEPS &&
+        entry->is_undecided) {
+        gntr_note_small_loop(trace);
+    }
     const int raises =
-        entry->site->plans || is_worth_compiling(entry, &seen) ? gntr_errstate_raises() : true;
+        entry->site->variants || is_worth_compiling(entry, &seen) ? gntr_errstate_raises() : true;
     if (raises) {
         return raises > 0;
     }
     gnlp_places places;
-    search found = find_plan(entry, &seen, &places);
-    if (found == NO_PLAN && is_worth_compiling(entry, &seen)) {
-        found = add_plan(entry, &seen) ? find_plan(entry, &seen, &places) : FAILED;
+    search found = find_variant(entry, &seen, &places);
+    if (found == NO_VARIANT && is_worth_compiling(entry, &seen)) {
+        found = add_variant(entry, &seen) ? find_variant(entry, &seen, &places) : FAILED;
     }
     if (found != FOUND) {
         return found != FAILED;
     }
-    gnlp_plan *plan = places.plan;
-    if (seen.step_size > SMALL_STEPS && !plan->shapes_change) {
+    gnlp_variant *variant = places.variant;
+    if (seen.is_large && !variant->shapes_change) {
         entry->site->is_for_tracer = true;
-    } else if (plan->run && plan->credit > 0) {
+    } else if (variant->run && (variant->credit > 0 || !gnpy_compiling_cost)) {
         return run_compiled(entry, &seen, &places);
     }
     gnlp_release_places(&places);
-    return seen.step_size > SMALL_STEPS || refuse(entry, &seen, plan);
+    return seen.is_large || refuse(entry, &seen, variant);
 }
 
-// For the tests, whose loops are short.
+static PyObject *count_rounds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromLongLong(compiled_rounds);
+}
+
 static PyObject *set_compiling_cost(PyObject *Py_UNUSED(module), PyObject *operations) {
-    const int64_t before = most_compiled;
-    most_compiled = PyLong_AsLongLong(operations);
+    const int64_t before = gnpy_compiling_cost;
+    gnpy_compiling_cost = PyLong_AsLongLong(operations);
     return PyErr_Occurred() ? NULL : PyLong_FromLongLong(before);
 }
 
 PyMethodDef gnlp_choice_methods[] = {{"set_compiling_cost", set_compiling_cost, METH_O, NULL},
+                                     {"compiled_rounds", count_rounds, METH_NOARGS, NULL},
                                      {NULL, NULL, 0, NULL}};

@@ -5,7 +5,9 @@
 
 enum {
     // NumPy's loops take buffers that touch for overlapping, and then round differently.
-    BLOCK_ALIGNMENT = 64
+    BLOCK_ALIGNMENT = 64,
+    LARGE_BLOCK = 1 << 16,
+    FEW_BLOCKS = 256
 };
 
 static bool read_axes(PyObject *numbers, int count, long *axes) {
@@ -76,8 +78,25 @@ void gnlp_free_type(gnlp_type *type) {
     PyMem_Free(type->form);
 }
 
+// Large blocks are kept for the next batch, since new memory is slow. The GIL guards this.
+static gnlp_owner *spare;
+
+static gnlp_owner *take_spare(long bytes) {
+    gnlp_owner **link = &spare;
+    for (int tried = 0; *link && tried < FEW_BLOCKS; tried++, link = &(*link)->next) {
+        gnlp_owner *owner = *link;
+        if (owner->bytes >= bytes && owner->bytes / 2 <= bytes) {
+            *link = owner->next;
+            return owner;
+        }
+    }
+    return NULL;
+}
+
 gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes) {
-    gnlp_owner *owner = malloc(sizeof *owner + (bytes < 0 ? 0 : bytes + BLOCK_ALIGNMENT));
+    gnlp_owner *owner = bytes >= LARGE_BLOCK ? take_spare(bytes) : NULL;
+    bytes = owner ? owner->bytes : bytes;
+    owner = owner ? owner : malloc(sizeof *owner + (bytes < 0 ? 0 : bytes + BLOCK_ALIGNMENT));
     if (owner) {
         char *data = (char *)(owner + 1);
         data += bytes < 0 ? 0 : -(uintptr_t)data % BLOCK_ALIGNMENT;
@@ -87,14 +106,27 @@ gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes) {
     return owner;
 }
 
+void gnlp_free_spare_blocks(void) {
+    while (spare) {
+        gnlp_owner *owner = spare;
+        spare = owner->next;
+        free(owner);
+    }
+}
+
 void gnlp_free_owners(gnlp_border *border) {
+    Py_CLEAR(border->views);
     while (border->owners) {
         gnlp_owner *owner = border->owners;
         border->owners = owner->next;
         Py_XDECREF(owner->array);
         Py_XDECREF(owner->whole);
-        Py_XDECREF(owner->view);
-        free(owner);
+        if (owner->bytes < LARGE_BLOCK) {
+            free(owner);
+        } else {
+            owner->next = spare;
+            spare = owner;
+        }
     }
 }
 
@@ -270,39 +302,32 @@ static bool copy_block(gnlp_owner *owner, const gnlp_form *form, const long *wor
     return owner->array != NULL;
 }
 
-static bool is_last_view(const gnlp_owner *owner, const gnlp_form *form, const long *words,
-                         const char *data) {
-    PyArrayObject *view = (PyArrayObject *)owner->view;
-    return view && owner->view_number == words[GNLP_VIEW] && PyArray_DATA(view) == data &&
-           PyArray_NDIM(view) == form->count &&
-           PyArray_CompareLists(PyArray_DIMS(view), words + GNLP_AXES, form->count) &&
-           PyArray_CompareLists(PyArray_STRIDES(view), words + GNLP_AXES + form->count,
-                                form->count);
-}
-
-static PyObject *make_array(const gnlp_form *form, const long *words) {
-    gnlp_owner *owner = pointer_in(words[GNLP_OWNER]);
-    if (!owner->array && !copy_block(owner, form, words)) {
-        return NULL;
-    }
-    if (!words[GNLP_VIEW] && owner->whole) {
-        return Py_NewRef(owner->whole);
-    }
+static PyObject *new_view(const gnlp_owner *owner, const gnlp_form *form, const long *words) {
     PyArrayObject *base = (PyArrayObject *)owner->array;
     char *data = PyArray_BYTES(base) + (words[GNLP_DATA] - (long)owner->memory.data);
-    if (is_last_view(owner, form, words, data)) {
-        return Py_NewRef(owner->view);
-    }
     PyObject *view = new_array(form, words, data, PyArray_FLAGS(base) & NPY_ARRAY_WRITEABLE);
     if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(base)) < 0) {
         Py_CLEAR(view);
     }
-    owner->view_number = words[GNLP_VIEW];
-    Py_XSETREF(owner->view, Py_XNewRef(view));
-    if (!words[GNLP_VIEW]) {
-        owner->whole = Py_XNewRef(view);
-    }
     return view;
+}
+
+static PyObject *make_array(gnlp_border *border, const gnlp_form *form, const long *words) {
+    gnlp_owner *owner = pointer_in(words[GNLP_OWNER]);
+    if (!owner->array && !copy_block(owner, form, words)) {
+        return NULL;
+    }
+    if (!words[GNLP_VIEW]) {
+        owner->whole = owner->whole ? owner->whole : new_view(owner, form, words);
+        return Py_XNewRef(owner->whole);
+    }
+    border->views = border->views ? border->views : PyDict_New();
+    PyObject *number = border->views ? PyLong_FromLong(words[GNLP_VIEW]) : NULL;
+    PyObject *view = number ? new_view(owner, form, words) : NULL;
+    PyObject *first = view ? Py_XNewRef(PyDict_SetDefault(border->views, number, view)) : NULL;
+    Py_XDECREF(number);
+    Py_XDECREF(view);
+    return first;
 }
 
 static PyObject *make_number(const gnlp_form *form, const long *words) {
@@ -359,7 +384,7 @@ PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *word
         return make_number(form, words);
     case GNLP_ARRAY:
         return border->lends ? new_array(form, words, pointer_in(words[GNLP_DATA]), 0)
-                             : make_array(form, words);
+                             : make_array(border, form, words);
     case GNLP_TUPLE:
         return make_tuple(border, form, words);
     default:

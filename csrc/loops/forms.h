@@ -22,7 +22,7 @@ typedef enum {
 enum {
     GNLP_DATA,
     GNLP_OWNER,
-    GNLP_VIEW, // zero for the owner's whole array, and else the number of the step that took it
+    GNLP_VIEW, // zero for the owner's whole array; each view of a batch has a number of its own
     GNLP_AXES, // the lengths, and then the strides
 };
 
@@ -50,7 +50,7 @@ typedef struct gnlp_form {
     gnlp_type *item;
 } gnlp_form;
 
-// The record is as gpunum/_loops/plan.py makes it, and must outlive the type.
+// The record is as gpunum/_loops/variants.py makes it, and must outlive the type.
 bool gnlp_read_type(PyObject *record, int places, gnlp_type *type);
 void gnlp_free_type(gnlp_type *type);
 
@@ -59,8 +59,6 @@ typedef struct gnlp_owner {
     long bytes;      // of a block
     PyObject *array; // that has the memory, or a copy of the block; or NULL
     PyObject *whole; // or NULL
-    PyObject *view;  // the last that was made; or NULL
-    long view_number;
     struct gnlp_owner *next;
 } gnlp_owner;
 
@@ -69,11 +67,13 @@ typedef struct {
     gntr_trace *trace;  // or NULL, while there can be no traced values
     PyObject **objects; // of the places
     gnlp_owner *owners;
-    bool lends; // arrays are made for one call, which may only read them
+    PyObject *views; // a dict of those that have been made, by their numbers; or NULL
+    bool lends;      // arrays are made for one call, which may only read them
 } gnlp_border;
 
 gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes);
 void gnlp_free_owners(gnlp_border *border);
+void gnlp_free_spare_blocks(void);
 
 // Whether the object, which may be NULL, has one of the forms. -1 after a failure.
 int gnlp_take(gnlp_border *border, const gnlp_type *type, PyObject *object, long *words);

@@ -57,7 +57,7 @@ static int64_t elements_in(PyObject *object) {
 }
 
 static bool are_apart(const gnlp_places *places) {
-    PyObject *pairs = places->plan->apart;
+    PyObject *pairs = places->variant->apart;
     for (Py_ssize_t i = 0; i + 1 < PyTuple_GET_SIZE(pairs); i += 2) {
         if (places->border.objects[PyLong_AsLong(PyTuple_GET_ITEM(pairs, i))] ==
             places->border.objects[PyLong_AsLong(PyTuple_GET_ITEM(pairs, i + 1))]) {
@@ -68,23 +68,23 @@ static bool are_apart(const gnlp_places *places) {
 }
 
 static int take(gnlp_places *places, int number) {
-    const gnlp_place *place = &places->plan->place[number];
+    const gnlp_place *place = &places->variant->place[number];
     return gnlp_take(&places->border, &place->type, places->border.objects[number],
                      places->words + place->first_word);
 }
 
 int gnlp_find_places(gnlp_places *places) {
-    const gnlp_plan *plan = places->plan;
-    places->words = PyMem_Calloc(plan->words + plan->places + 1, sizeof(long));
-    places->border.objects = places->words ? (PyObject **)(places->words + plan->words) : NULL;
+    const gnlp_variant *variant = places->variant;
+    places->words = PyMem_Calloc(variant->words + variant->places + 1, sizeof(long));
+    places->border.objects = places->words ? (PyObject **)(places->words + variant->words) : NULL;
     PyObject *variables = places->words ? gnlp_open_variables(places->frame) : PyErr_NoMemory();
     int holds = variables ? true : -1;
-    for (int i = 0; holds > 0 && i < plan->places; i++) {
-        PyObject *object = object_at(places, &plan->place[i], variables);
+    for (int i = 0; holds > 0 && i < variant->places; i++) {
+        PyObject *object = object_at(places, &variant->place[i], variables);
         places->border.objects[i] = object;
         if (!object && PyErr_Occurred()) {
             holds = -1;
-        } else if (plan->place[i].is_parent) {
+        } else if (variant->place[i].is_parent) {
             holds = object ? take(places, i) : false;
         } else if (object) {
             places->largest = gn_max(places->largest, elements_in(object));
@@ -96,20 +96,20 @@ int gnlp_find_places(gnlp_places *places) {
 
 int gnlp_take_places(gnlp_places *places) {
     int holds = true;
-    for (int i = 0; holds > 0 && i < places->plan->places; i++) {
-        holds = places->plan->place[i].is_parent ? true : take(places, i);
+    for (int i = 0; holds > 0 && i < places->variant->places; i++) {
+        holds = places->variant->place[i].is_parent ? true : take(places, i);
     }
     return holds;
 }
 
 bool gnlp_are_unchanged(gnlp_places *places) {
     bool are = true;
-    for (int i = 0; are && i < places->plan->places; i++) {
-        const gnlp_place *place = &places->plan->place[i];
+    for (int i = 0; are && i < places->variant->places; i++) {
+        const gnlp_place *place = &places->variant->place[i];
         const bool is_stored =
             place->way == GNLP_ITEM ||
             (place->way == GNLP_ATTRIBUTE && place->type.form->kind != GNLP_KEPT &&
-             places->plan->place[place->parent].way != GNLP_CALL &&
+             places->variant->place[place->parent].way != GNLP_CALL &&
              !PyRange_Check(places->border.objects[place->parent]));
         PyObject *now = is_stored ? object_at(places, place, NULL) : NULL;
         are = !is_stored || now == places->border.objects[i] ||
@@ -133,8 +133,8 @@ static bool put(gnlp_places *places, const gnlp_place *place, PyObject *variable
 // Of the frame, or else all others.
 static bool write_some(gnlp_places *places, PyObject *variables) {
     bool ok = true;
-    for (int i = 0; ok && i < places->plan->places; i++) {
-        const gnlp_place *place = &places->plan->place[i];
+    for (int i = 0; ok && i < places->variant->places; i++) {
+        const gnlp_place *place = &places->variant->place[i];
         if (place->is_written && (place->way == GNLP_VARIABLE) == (variables != NULL)) {
             PyObject *object =
                 gnlp_make(&places->border, &place->type, places->words + place->first_word);
@@ -154,8 +154,8 @@ bool gnlp_write_places(gnlp_places *places) {
 
 bool gnlp_restore_places(const gnlp_places *places) {
     bool ok = true;
-    for (int i = 0; ok && i < places->plan->places; i++) {
-        const gnlp_place *place = &places->plan->place[i];
+    for (int i = 0; ok && i < places->variant->places; i++) {
+        const gnlp_place *place = &places->variant->place[i];
         ok = !place->is_restored || PyObject_SetAttr(places->border.objects[place->parent],
                                                      place->key, places->border.objects[i]) == 0;
     }
@@ -164,7 +164,7 @@ bool gnlp_restore_places(const gnlp_places *places) {
 
 void gnlp_release_places(gnlp_places *places) {
     gnlp_free_owners(&places->border);
-    for (int i = 0; places->words && i < places->plan->places; i++) {
+    for (int i = 0; places->words && i < places->variant->places; i++) {
         Py_XDECREF(places->border.objects[i]);
     }
     PyMem_Free(places->words);

@@ -1,10 +1,10 @@
-// Reads a plan's places before a batch, and writes them after it.
+// Reads a variant's places before a batch, and writes them after it.
 #pragma once
 
-#include "loops/plan.h"
+#include "loops/variant.h"
 
 typedef struct {
-    gnlp_plan *plan;
+    gnlp_variant *variant;
     PyFrameObject *frame;
     PyObject *const *roots;
     gnlp_border border;
@@ -13,7 +13,8 @@ typedef struct {
     PyObject *result;
 } gnlp_places;
 
-// Both say whether the plan holds, or -1. The first only finds the objects, and computes nothing.
+// Both say whether the variant holds, or -1. The first only finds the objects, and computes
+// nothing.
 int gnlp_find_places(gnlp_places *places);
 int gnlp_take_places(gnlp_places *places);
 

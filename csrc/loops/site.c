@@ -20,8 +20,8 @@ static PyObject *create_site(PyTypeObject *type, PyObject *arguments,
 
 static void deallocate_site(PyObject *self) {
     gnlp_site *site = (gnlp_site *)self;
-    for (int i = 0; i < site->plans; i++) {
-        Py_DECREF(site->plan[i]);
+    for (int i = 0; i < site->variants; i++) {
+        Py_DECREF(site->variant[i]);
     }
     Py_XDECREF(site->source);
     Py_TYPE(self)->tp_free(self);
@@ -270,7 +270,7 @@ bool gnlp_add_loops(PyObject *module) {
     PyObject *all = PyObject_GetAttrString(module, "hooks");
     const bool ok =
         all && PyType_Ready(&entry_type) == 0 && PyModule_AddType(module, &site_type) == 0 &&
-        PyModule_AddType(module, &gnlp_plan_type) == 0 && PyModule_AddFunctions(all, hooks) == 0;
+        PyModule_AddType(module, &gnlp_variant_type) == 0 && PyModule_AddFunctions(all, hooks) == 0;
     Py_XDECREF(all);
     return ok;
 }

@@ -2,10 +2,10 @@
 // of a round the rest may go to a compiled loop, or to the loop as it was written.
 #pragma once
 
-#include "loops/plan.h"
+#include "loops/variant.h"
 
 enum {
-    GNLP_MOST_PLANS = 8
+    GNLP_MOST_VARIANTS = 8
 };
 
 // _core.Site: a loop in the source.
@@ -20,13 +20,13 @@ typedef struct {
     int64_t entries;
     int64_t rounds;
     int64_t python_rounds;
-    int64_t work;      // of those
-    int64_t unplanned; // work since the last plan was made
-    int64_t largest;   // elements in an array with which its steps have been seen to be small
+    int64_t work;       // of those
+    int64_t uncompiled; // work since the last variant was made
+    int64_t largest;    // elements in an array with which its steps have been seen to be small
     bool was_refused;
     bool is_for_tracer; // its steps are large, and their shapes are fixed
-    int plans;
-    gnlp_plan *plan[GNLP_MOST_PLANS];
+    int variants;
+    gnlp_variant *variant[GNLP_MOST_VARIANTS];
 } gnlp_site;
 
 // One run of it, as an iterator.
@@ -45,8 +45,8 @@ typedef struct {
     bool has_ended;
 
     gntr_loops began; // the session's counts then
-    double sizes[3];  // elements up to the head of the last rounds
-    int changes;      // rounds in a row that differ in their elements
+    double sizes[2];  // elements up to the head of the last rounds
+    int changes;      // first rounds that grew, less those that shrank
     int64_t saved;    // operations, by compiled rounds
     bool was_direct;
     bool is_undecided; // so it may yet be compiled

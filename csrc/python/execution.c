@@ -3,6 +3,7 @@
 #include "python/device_array.h"
 #include "python/devices.h"
 #include "python/errors.h"
+#include "python/formula.h"
 #include "python/hooks.h"
 #include "python/options.h"
 #include "python/placement.h"
@@ -62,7 +63,8 @@ static bool bind_and_run(gnpy_execution *now) {
                       .may_compile = device != GN_CPU && program->gpu != device,
                       .function = execute,
                       .context = now};
-    if (!now->bind(now, &work)) {
+    if ((device == GN_CPU && !gnpy_compile_formulas(program, now->call.options.cpu_threads)) ||
+        !now->bind(now, &work)) {
         return false;
     }
     const gn_cost cost = gn_run_cost(&now->run);

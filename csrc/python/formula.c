@@ -9,8 +9,12 @@
 static const char capsule_name[] = "gpunum.formula";
 
 enum {
-    MOST_PLACES = 1 << 15 // their addresses lie on a thread's stack
+    MOST_PLACES = 1 << 15, // their addresses lie on a thread's stack
+    OPERATIONS = 4000,     // of a formula, on which compiled code saves the time of one of Python's
+    MANY_ENTRIES = 100,    // which double the compiler's time
 };
+
+int64_t gnpy_compiling_cost = 400000;
 
 const gn_formula *gnpy_formula_in(PyObject *capsule) {
     return PyCapsule_GetPointer(capsule, capsule_name);
@@ -92,7 +96,63 @@ static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
         return NULL;
     }
     gn_find_chains(formula, links);
-    return formula;
+    formula->compilation =
+        gnpy_reader_room(reader, 1, sizeof(gn_tape_compilation) + sizeof(gn_compiled_tape) + count);
+    PyObject *compile = formula->compilation ? gnpy_field(reader, record, "compile") : NULL;
+    if (compile) {
+        *formula->compilation = (gn_tape_compilation){.compile = compile};
+    }
+    return compile ? formula : NULL;
+}
+
+// The inputs that have one value along the command's fastest axis.
+static uint64_t repeatable_inputs(const gn_command *command) {
+    const gn_space *space = &command->space;
+    int fastest = space->rank - 1;
+    while (fastest > 0 && space->shape[space->order[fastest]] == 1) {
+        fastest--;
+    }
+    uint64_t inputs = 0;
+    for (int i = 0; fastest >= 0 && i < command->formula->inputs && i < command->inputs; i++) {
+        inputs |= (uint64_t)(command->access[i].stride[space->order[fastest]] == 0) << i;
+    }
+    return inputs & command->formula->chained_inputs;
+}
+
+static bool compile(const gn_command *command) {
+    gn_tape_compilation *compilation = command->formula->compilation;
+    gn_compiled_tape *tape = (gn_compiled_tape *)(compilation + 1);
+    compilation->work = -INFINITY;
+    tape->repeatable = repeatable_inputs(command);
+    PyObject *made =
+        PyObject_CallFunction(compilation->compile, "K", (unsigned long long)tape->repeatable);
+    unsigned long address = 0;
+    const char *lengths = NULL;
+    Py_ssize_t count = 0;
+    if (made && made != Py_None && PyArg_ParseTuple(made, "ky#", &address, &lengths, &count) &&
+        count == command->formula->entries) {
+        memcpy((void *)&tape->run, &address, sizeof tape->run);
+        memcpy(tape->length, lengths, count);
+        compilation->tape = tape;
+    }
+    Py_XDECREF(made);
+    return !PyErr_Occurred();
+}
+
+bool gnpy_compile_formulas(const gn_program *program, int threads) {
+    bool ok = true;
+    for (int i = 0; ok && i < program->commands; i++) {
+        const gn_command *command = &program->command[i];
+        const gn_formula *formula = command->formula;
+        if (formula) {
+            formula->compilation->work +=
+                (command->cost.operations - command->cost.scalar_operations) / threads;
+            ok = formula->compilation->work < (double)gnpy_compiling_cost * OPERATIONS *
+                                                  (1 + formula->entries / (double)MANY_ENTRIES) ||
+                 compile(command);
+        }
+    }
+    return ok;
 }
 
 static PyObject *make_formula(PyObject *Py_UNUSED(module), PyObject *record) {

@@ -25,7 +25,7 @@
     X(FROM_DLPACK)                                                                                 \
     X(NOTE_SLOW_LOOP)                                                                              \
     X(NOTE_LOOP)                                                                                   \
-    X(PLAN_LOOP)                                                                                   \
+    X(COMPILE_LOOP)                                                                                \
     X(EXPLAIN_LOOP)                                                                                \
     X(AS_WRITTEN)                                                                                  \
     X(IN_ORDER)                                                                                    \

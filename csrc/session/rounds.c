@@ -162,7 +162,10 @@ static bool turn_direct(gntr_trace *trace) {
     }
     // A loop may take turns at brief steps and at long ones, as an optimiser does with its
     // function.
-    rounds->returns = rounds->recorded_work > MUCH_RECORDED ? 0 : rounds->returns;
+    rounds->returns =
+        rounds->recorded_work > MUCH_RECORDED && rounds->slowness != GNTR_CHANGING_SHAPES
+            ? 0
+            : rounds->returns;
     rounds->large_work = 0;
     rounds->recorded_work = 0;
     rounds->debt = rounds->loss = 0;
@@ -276,6 +279,12 @@ static void note_tiny(gntr_trace *trace, gntr_slowness kind) {
     }
 }
 
+void gntr_note_small_loop(gntr_trace *trace) {
+    if (trace->session.small_steps && !trace->session.rounds.is_slow) {
+        note_slow(trace, GNTR_SMALL_SEGMENTS);
+    }
+}
+
 void gntr_note_element(gntr_trace *trace) {
     if (trace->session.rounds.elements_read % ELEMENTS_A_STEP == 0) {
         note_tiny(trace, GNTR_ELEMENT_LOOP);
@@ -306,10 +315,10 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
     }
     const bool is_new = rounds->programs.records > known && (tally->updates || is_needed);
     rounds->programs_seen += is_new;
-    trace->session.loops.operations +=
-        is_new && rounds->programs_seen > 2
-            ? (int64_t)(gntr_scheduling_seconds(trace) / python_seconds)
-            : 0;
+    trace->session.loops.work += (int64_t)(segment_seconds / python_seconds);
+    trace->session.loops.work += is_new && rounds->programs_seen > 2
+                                     ? (int64_t)(gntr_scheduling_seconds(trace) / python_seconds)
+                                     : 0;
     rounds->debt += is_new * gntr_scheduling_seconds(trace) - nodes * operation_seconds -
                     tally->work * element_seconds;
     rounds->debt = fmax(rounds->debt, 0);

@@ -50,10 +50,12 @@ typedef struct {
 
 // What csrc/loops/ goes by. Each count only grows.
 typedef struct {
-    int64_t operations; // that Python has taken, roughly
-    int64_t promising;  // those of loops that may yet be compiled, or have been
+    int64_t operations; // in the source, that Python has taken
+    int64_t work;       // the same, but each counts for the time that it takes
+    int64_t promising;  // the work of loops that may yet be compiled, or have been
     int64_t recorded;   // steps
-    double elements;    // of all steps
+    int64_t compilations;
+    double elements; // of all steps
 } gntr_loops;
 
 // Work that waits in the launch queue.
@@ -191,20 +193,31 @@ static inline bool gntr_has_escapes(const gntr_session *session) {
     return session->escapes && PyDict_GET_SIZE(session->escapes) > 0;
 }
 
-// A call, and a step that is recorded, count as several operations.
+enum {
+    GNTR_ELEMENTS_A_WORK = 128,
+    GNTR_STEP_WORK = 8 // of a step on arrays, or a call
+};
+
 static inline int64_t gntr_loop_work(const gntr_session *session) {
-    return session->loops.operations + 8 * (session->calls + session->rounds.steps);
+    return session->loops.operations + session->loops.work +
+           GNTR_STEP_WORK * (session->calls + session->rounds.steps) +
+           (int64_t)(session->loops.elements / GNTR_ELEMENTS_A_WORK);
 }
 
 static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
     const gntr_session *session = &trace->session;
-    return (gntr_loops){gntr_loop_work(session), session->loops.promising, session->rounds.steps,
-                        session->loops.elements + trace->record.tally.work};
+    return (gntr_loops){.operations = session->loops.operations + GNTR_STEP_WORK * session->calls,
+                        .work = gntr_loop_work(session) +
+                                (int64_t)(trace->record.tally.work / GNTR_ELEMENTS_A_WORK),
+                        .promising = session->loops.promising,
+                        .compilations = session->loops.compilations,
+                        .recorded = session->rounds.steps,
+                        .elements = session->loops.elements + trace->record.tally.work};
 }
 
-// Before NumPy takes a step, which costs several operations.
+// Before NumPy takes a step.
 static inline void gntr_count_step(gntr_session *session, int64_t elements) {
-    session->loops.operations += elements > 1 ? 6 + elements / 256 : 0;
+    session->loops.work += elements > 1 ? GNTR_STEP_WORK : 0;
     session->loops.elements += (double)gn_max(elements, 1);
 }
 

@@ -7,6 +7,7 @@ import textwrap
 import numpy as np
 
 from gpunum import _core, _devices, _options, _toolkit
+from gpunum._codegen import host
 from gpunum._version import __version__
 
 
@@ -22,6 +23,8 @@ def report() -> str:
     if _devices.all_gpus():
         missing = f"none that fits was found. For FFTs: pip install {_toolkit.cufft_wheel()}"
         rows.append(("cuFFT", _toolkit.library_path("cufft") or missing))
+    no_compiler = "none, so loops stay in Python; install gcc or clang, or set GPUNUM_CC"
+    rows.append(("C compiler", " ".join(host.compiler() or [no_compiler])))
     rows.append(("Cache", str(_toolkit.cache_folder())))
     if cache_problem:
         advice = "so each process compiles again. Set GPUNUM_CACHE_DIR to a new folder."

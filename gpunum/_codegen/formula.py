@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -46,6 +46,12 @@ def _uses_float64(instruction: Instruction, instructions: tuple[Instruction, ...
     return FLOAT64 in (instruction.dtype, *operands)
 
 
+def _compiled(tape: Tape, repeatable: int) -> tuple[int, bytes] | None:
+    from gpunum._codegen import runs
+
+    return runs.compiled(tape, repeatable)
+
+
 @lru_cache(maxsize=512)
 def formula_of(
     instructions: tuple[Instruction, ...], outputs: tuple[int, ...], fastmath: bool
@@ -64,6 +70,7 @@ def formula_of(
         registers=tape.registers,
         entries=tuple(tape.entries),
         fastmath=fastmath,
+        compile=partial(_compiled, tape),
         weight=sum(_weight(each.op, fastmath) for each in varying),
         float64_weight=sum(
             _weight(each.op, fastmath) for each in varying if _uses_float64(each, instructions)

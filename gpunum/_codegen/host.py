@@ -14,12 +14,15 @@ from pathlib import Path
 
 from gpunum import _core, _programs
 
+_IS_X86 = platform.machine() == "x86_64"
 _HEADERS = Path(__file__).parents[1] / "_kernels" / "host"
 _FLAGS = ["-std=gnu11", "-O2", "-ftree-vectorize", "-w", "-pipe", "-fPIC", "-shared", "-nostdlib"]
 # The same bits as NumPy, whatever arrays share memory. The C library's functions are not folded.
 _FLAGS += ["-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-builtin"]
 _FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-stack-protector"]
-_FLAGS += ["-march=native" if platform.machine() == "x86_64" else "-mcpu=native"]
+_FLAGS += ["-march=native" if _IS_X86 else "-mcpu=native"]
+# GCC 12 fuses a product with a sum in one SIMD lane and a difference in the next, though told not to.
+_WITHOUT_FUSING = ["-mno-fma", "-mno-fma4", "-mno-avx512f"] if _IS_X86 else ["-fno-tree-vectorize"]
 _ABOUT_THE_PROCESSOR = ("model name", "flags", "Features", "CPU part", "cpu\t")
 _FUNCTION = "gn_generated"
 _LIBRARIES: dict[str, ctypes.CDLL] = {}
@@ -43,22 +46,25 @@ def _prelude() -> str:
     return "".join((_HEADERS / name).read_text() for name in ("arithmetic.h", "loop.h"))
 
 
-def address_of(source: str) -> int:
+def address_of(source: str, may_mix_lanes: bool) -> int:
     """Of the function gn_generated. Raises CompileError if it cannot be had."""
     if not (command := compiler()):
         raise _programs.refusal("there is no C compiler")
-    source = _prelude() + source
+    source, flags = (
+        _prelude() + source,
+        _FLAGS + (_WITHOUT_FUSING if may_mix_lanes else ["-mprefer-vector-width=512"] * _IS_X86),
+    )
     key = hashlib.sha256(repr((command, source)).encode()).hexdigest()
 
     def build(folder: Path) -> bytes:
         (folder / "source.c").write_text(source)
         files = [folder / "source.c", "-o", folder / "built.so"]
-        _programs.run([*command, *_FLAGS, *files, "-lm", "-lc", "-lgcc"], folder)
+        _programs.run([*command, *flags, *files, "-lm", "-lc", "-lgcc"], folder)
         return (folder / "built.so").read_bytes()
 
     try:
         if key not in _LIBRARIES:
-            built = _programs.cached(command[0], (key, _FLAGS, _processor()), build)
+            built = _programs.cached(command[0], (key, flags, _processor()), build)
             with tempfile.NamedTemporaryFile(prefix="gpunum-", suffix=f"{key}.so") as file:
                 file.write(built)
                 file.flush()

@@ -51,7 +51,7 @@ class Tape:
         scalars = [number for number, each in enumerate(instructions) if each.op == "scalar"]
         self.entries: list[Entry] = []
         self.scalars, self.registers = len(scalars), 0
-        self._first_register = len(inputs) + len(outputs) + len(scalars)
+        self.first_register = len(inputs) + len(outputs) + len(scalars)
         self._free: list[int] = []
         leaves = [*enumerate(inputs), *enumerate(scalars, len(inputs) + len(outputs))]
         values = {
@@ -66,7 +66,7 @@ class Tape:
             values[number] = Argument(place, dtype, uniform)
             self._compute(op, [values[each] for each in operands], values[number])
             for each in set(operands) - set(outputs):
-                if last_reader[each] == number and values[each].place >= self._first_register:
+                if last_reader[each] == number and values[each].place >= self.first_register:
                     self._free.append(values[each].place)
         for place, output in enumerate(outputs, len(inputs)):
             if values[output].place != place:
@@ -74,7 +74,7 @@ class Tape:
 
     def _register(self) -> int:
         self.registers += not self._free
-        return self._free.pop() if self._free else self._first_register + self.registers - 1
+        return self._free.pop() if self._free else self.first_register + self.registers - 1
 
     def _copy(self, source: Argument, place: int) -> Argument:
         target = Argument(place, source.dtype, False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -219,7 +220,10 @@ def is_given(array: Array) -> bool:
 
 
 def before_write(code: Code, target: Array) -> None:
+    if not code.read_only.isdisjoint(target.origins):
+        raise Uncompiled("a write to an array that is read-only")
     code.written |= target.origins
+    code.results.clear()
     for node, lazy in code.pending:
         if any(array.may_overlap(target) for array, _ in lazy.reads):
             code.findings.have_grown |= node not in code.findings.stored
@@ -246,52 +250,85 @@ def fitted(code: Code, source: Operand, shape: Shape) -> Shape:
     return shape
 
 
-def assign(code: Code, target: Array, source: Operand) -> None:
-    """The source has the target's dtype. As in NumPy, it is all read before any is written."""
-    fitted(code, source, target.shape)
-    before_write(code, target)
-    reads = {x: None for x, is_aligned in reads_of(source) if x is not target or not is_aligned}
-    risks = [each for each in reads if each.may_overlap(target)]
-    size, itemsize = size_of(code, target.shape).constant, target.dtype.itemsize
-    if size is not None and size <= FEW:
-        places = [
-            [f"{i}L" for i in each] for each in np.ndindex(*(x.constant for x in target.shape))
-        ]
-        for indices, number in [(each, element(code, source, each)) for each in places]:
-            write_element(code, target, indices, number.text)
-        return
+def _assign_few(code: Code, target: Array, source: Operand) -> None:
+    places = [[f"{i}L" for i in each] for each in np.ndindex(*(x.constant for x in target.shape))]
+    for indices, number in [(each, element(code, source, each)) for each in places]:
+        write_element(code, target, indices, number.text)
+
+
+def _save(code: Code, target: Array) -> None:
     if is_given(target):
-        code.require(f"batch->save(batch, {target.data}, {itemsize}, {_axes(target)})", MEMORY)
-    if not risks:
-        _fill(code, target, source)
-        return
+        saved = f"batch->save(batch, {target.data}, {target.dtype.itemsize}, {_axes(target)})"
+        code.require(saved, MEMORY)
+
+
+def _assign_by_buffer(code: Code, target: Array, source: Operand, risks: Sequence[Array]) -> None:
+    """One loop writes to the target, or to a buffer if the target overlaps one of those arrays."""
     (low, high), spans = _span(code, target), [_span(code, each) for each in risks]
     overlaps = code.let("_Bool", " | ".join(f"(({a} < {high}) & ({low} < {b}))" for a, b in spans))
     packed, _ = _packed(code, target.dtype, target.shape, target.order)
     data = code.load("char *", target.data)
     with code.inside(f"if ({overlaps}) {{"):
-        code.out.append(
-            f"{data} = {allocate(code, target.dtype, target.shape, target.order).data};"
-        )
+        buffer = allocate(code, target.dtype, target.shape, target.order)
+        code.out.append(f"{data} = {buffer.data};")
     strides = tuple(
         a if a.text == b.text else numbers.make(code, int, f"{overlaps} ? {a.text} : {b.text}")
         for a, b in zip(packed, target.strides, strict=True)
     )
-    _fill(
-        code,
-        Array(target.dtype, target.shape, target.order, strides, data, "", "", frozenset()),
-        source,
-    )
-    code.out.append(
-        f"if ({overlaps}) batch->copy({target.data}, {data}, {itemsize}, {_axes(target)});"
-    )
+    _fill(code, replace(target, strides=strides, data=data), source)
+    given = f"{target.data}, {data}, {target.dtype.itemsize}, {_axes(target)}"
+    code.out.append(f"if ({overlaps}) batch->copy({given});")
+
+
+def assign(code: Code, target: Array, source: Operand) -> None:
+    """The source has the target's dtype. As in NumPy, it is read before any of it is written."""
+    fitted(code, source, target.shape)
+    before_write(code, target)
+    reads = {x: None for x, is_aligned in reads_of(source) if x is not target or not is_aligned}
+    risks, size = [x for x in reads if x.may_overlap(target)], size_of(code, target.shape).constant
+
+    def as_usual() -> Value:
+        if size is not None and size <= FEW:
+            _assign_few(code, target, source)
+            return target
+        _save(code, target)
+        _assign_by_buffer(code, target, source, risks) if risks else _fill(code, target, source)
+        return target
+
+    is_vector = len(target.shape) == 1 and isinstance(source, Array) and risks
+    if (
+        not is_vector
+        or source.shape[0].constant == 1
+        or source.strides[0].text == target.strides[0].text
+    ):
+        as_usual()
+        return
+    a, b = target.strides[0].text, source.strides[0].text
+
+    def in_place() -> Value:
+        _save(code, target)
+        burn(code, target.shape)
+        given = f"{target.data}, {a}, {source.data}, {b}, {target.shape[0].text}"
+        code.out.append(f"gn_copy_vector({given}, {target.dtype.itemsize});")
+        return target
+
+    code.branch((f"{a} != {b} && ({a} < 0) == ({b} < 0)", in_place), ("", as_usual))
 
 
 def view(code: Code, of: Array, data: str, axes: Sequence[tuple[Number, Number, float]]) -> Array:
     """Each axis has a length, a stride, and the place in the array's order that it comes from."""
     order = tuple(sorted(range(len(axes)), key=lambda axis: axes[axis][2]))
     shape, strides = (tuple(each[i] for each in axes) for i in (0, 1))
-    return Array(of.dtype, shape, order, strides, data, of.owner, f"{code.count()}L", of.origins)  # type: ignore[arg-type]
+    return Array(
+        of.dtype,
+        shape,
+        order,
+        strides,
+        data,
+        of.owner,
+        code.load("long", "++views") if axes else "",
+        of.origins,
+    )  # type: ignore[arg-type]
 
 
 def axes_of(array: Array) -> list[tuple[Number, Number, float]]:

@@ -116,7 +116,7 @@ def call(
     keywords: Mapping[str, Value],
 ) -> Value:
     name = getattr(function, "__name__", "a function")
-    function = ordered.in_order(function)
+    function = ordered.FUNCTIONS.get(function, function)
     given = [code.stored(each) for each in (*arguments, *keywords.values())]
     if "out" in keywords or not (form := _result_form(function, given, [*keywords], code.count())):
         raise Uncompiled(f"this call of {name}")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ Scope = tuple[int, ...]
 Key = Place | tuple[Scope, str]
 """A variable: a place, or one of a function that is written out in line."""
 NAMES = re.compile(r"\bv\d+\b")
+T = TypeVar("T")
 MOST_VARIABLES = 20_000
 
 
@@ -70,13 +71,15 @@ class Hoisting:
 
     first_variable: int
     counter: str
+    fixed: set[str]
     before: Block = field(default_factory=list)
     conditions: dict[str, None] = field(default_factory=dict)
     saves: dict[str, None] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
 
     def is_invariant(self, text: str) -> bool:
-        return all(int(x[1:]) < self.first_variable or x in self.names for x in NAMES.findall(text))
+        newer = {x for x in NAMES.findall(text) if int(x[1:]) >= self.first_variable}
+        return newer - self.fixed <= self.names
 
 
 class Code:
@@ -99,9 +102,13 @@ class Code:
         self.types: dict[forms.Type, int] = {}
         self.loops: dict[tuple[np.ufunc | DType, ...], int] = {}
         self.written: set[Place | int] = set()
+        self.read_only: set[Place | int] = set()
         self.fixed: set[str] = set()
         """The variables that are the same in every round."""
-        self.compacted_lengths: set[str] = set()
+        self.of_masks: set[Array] = set()
+        """Indices that are in bounds, and whose number varies."""
+        self.results: dict[object, Any] = {}
+        """For `once`, until the next statement or write."""
         self.hoisting: Hoisting | None = None
         self.array_steps = self.inner_loops = self.jumps = 0
         self.shapes_change = False
@@ -143,6 +150,12 @@ class Code:
             if self.is_fixed(text):
                 self.fixed.add(name)
         return name
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        if key not in self.results or str(id(key)) not in self._known:
+            self.results[key], self._known[str(id(key))] = make(), ""
+        made: T = self.results[key]
+        return made
 
     # Refusals.
 
@@ -277,10 +290,7 @@ class Code:
             yield
         finally:
             self.out = outer
-        names = {f"v{number}" for number in range(first, len(self.declarations))}
-        self.fixed |= names
-        if self.hoisting:
-            self.hoisting.names |= names
+        self.fixed |= {f"v{number}" for number in range(first, len(self.declarations))}
 
 
 def lines_of(block: Block) -> Iterator[str]:

@@ -87,7 +87,7 @@ class _Generator:
         self._bits = f"((gn_bit_generator *){places.address(places.attribute(bits, 'capsule'))})"
 
     def _numpys(self, name: str, result: str, parameters: str, *arguments: str) -> str:
-        """Its address differs from one process to the next, so it is a value of the plan's."""
+        """Its address differs from one process to the next, so it is a value of the variant's."""
         if name not in _addresses():
             raise Uncompiled("a draw from this NumPy's generators")
         found = self._places.first(Place(C.GNLP_CONSTANT, None, Constant(_addresses()[name])))

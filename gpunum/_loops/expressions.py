@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._core import C
-from gpunum._loops import arrays, draws, indexing, library, numbers, ufuncs
+from gpunum._loops import arrays, comprehensions, draws, indexing, library, numbers, ufuncs
 from gpunum._loops.places import MISSING, Places, class_attribute
 from gpunum._loops.sequences import Sequences
 from gpunum._loops.values import (
@@ -84,6 +84,10 @@ class Expressions:
     def inline(
         self, function: Thing, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value:
+        raise NotImplementedError
+
+    def reduced(self, function: object, node: Any) -> Value:
+        """For a comprehension that is the function's one argument."""
         raise NotImplementedError
 
     def at_line(self, node: ast.expr | ast.stmt) -> None:
@@ -449,6 +453,9 @@ class Expressions:
                 and any(type(x) is ast.Call for a in node.args for x in ast.walk(a))
             ):
                 callee = Method(callee.function, code.stored(callee.receiver))
+            is_alone = len(node.args) == 1 and not names and isinstance(callee, Constant)
+            if is_alone and comprehensions.takes(callee.object, node.args[0]):
+                return self.reduced(callee.object, node.args[0])
             plain = [x.value if type(x) is ast.Starred else x for x in node.args]
             given = self.operands([*plain, *(each.value for each in node.keywords)])
             arguments: list[Value] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -161,8 +162,8 @@ def _keys(code: Code, array: Array, key: Value) -> list[Value]:
             first = sum(x != NONE for x in found)
             for a, b in zip(each.shape, array.shape[first:], strict=False):
                 arrays.same_length(code, a, b)
-            found += nonzero(code, each)
-            code.compacted_lengths.add(found[-1].shape[0].text)  # type: ignore[union-attr]
+            found += code.once(each, partial(nonzero, code, each))
+            code.of_masks.update(x for x in found[-len(each.shape) :] if isinstance(x, Array))
         elif isinstance(each, Elements) and (
             each.dtype.kind not in "iu" or each.dtype == np.uint64
         ):
@@ -237,7 +238,8 @@ class _Picked:
         )
         for axis, table in tables.items():
             index = numbers.as_int(code, arrays.element(code, table, own[self._picking]))
-            found[axis] = position(code, index, view.shape[axis]).text
+            is_of_mask = table in code.of_masks
+            found[axis] = (index if is_of_mask else position(code, index, view.shape[axis])).text
         return [found[axis] for axis in range(len(view.shape))]
 
 

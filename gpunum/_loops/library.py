@@ -6,6 +6,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -128,7 +129,7 @@ _RULES[zip] = lambda at, *given, strict=NONE: at.sequences.zip(*given, strict=st
 _RULES[reversed] = lambda at, sequence, /: at.sequences.reversed(sequence)
 _RULES[itertools.product] = lambda at, *given, repeat=whole(1): at.sequences.product(
     *given, repeat=repeat
-)  # noqa: B008
+)
 _RULES[np.ndindex] = lambda at, *given: at.sequences.ndindex(*given)
 
 
@@ -182,13 +183,17 @@ def _extreme(comparison: str, at: Expressions, *given: Value) -> Value:
 _RULES[min], _RULES[max] = partial(_extreme, "lt"), partial(_extreme, "gt")
 
 
+def check_sum(total: Value) -> Value:
+    """Newer Pythons add their own floats with compensation."""
+    if sys.version_info >= (3, 12) and getattr(total, "kind", None) in (float, complex):
+        raise Uncompiled("a sum of Python's floats")
+    return total
+
+
 @_rule(sum)
 def _sum(at: Expressions, items: Value, /) -> Value:
-    """Newer Pythons add their own floats with compensation."""
-    kinds = {getattr(each, "kind", float) for each in getattr(items, "items", ())}
-    if not isinstance(items, Elements | Tuple) or kinds & {float, complex}:
-        raise Uncompiled("a sum of Python's floats")
-    return _inline(at, composites.builtin_sum, items, whole(0))
+    made: Value = at.code.each(check_sum, _inline(at, composites.builtin_sum, items, whole(0)))
+    return made
 
 
 def _rounding(name: str, at: Expressions, value: Value, /) -> Value:

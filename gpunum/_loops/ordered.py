@@ -14,7 +14,7 @@ from gpunum import _core
 from gpunum._core import C
 
 _REAL = "?bBhHiIlLfd"
-_FUNCTIONS: dict[object, Callable[..., Any]] = {}
+FUNCTIONS: dict[object, Callable[..., Any]] = {}
 _MANY_TERMS = 1 << 18  # of a product of matrices, which is NumPy's then
 
 
@@ -79,12 +79,12 @@ def _product(function: Callable[..., Any]) -> Callable[..., Any]:
         if "c" in (a.dtype.kind, b.dtype.kind):
             return function(a, b) if max(a.size, b.size) > _MANY_TERMS else _complex_product(a, b)
         if a.ndim == b.ndim == 2:
-            return np.ascontiguousarray(
-                _core.matvec("vecdot", a[:, None], b.T, -1, None, None, "cpu")
-            )
+            terms = np.multiply(a[:, None], b.T, order="C")
+            return _reduce("sum", terms, -1) if terms.dtype.kind == "f" else function(a, b)
         name = "matvec" if a.ndim == 2 else "vecmat" if b.ndim == 2 else "vecdot"
         return _core.matvec(name, a, b, -1, None, None, "cpu")
 
+    vars(product)["is_product"] = True  # so C takes it for short vectors
     return product
 
 
@@ -100,10 +100,6 @@ def _norm(*arguments: Any, **keywords: Any) -> Any:
 
 
 for _name in ("sum", "mean", "prod", "var", "std"):
-    _FUNCTIONS |= {x: _reduction(x) for x in (getattr(np, _name), getattr(np.ndarray, _name))}
-_FUNCTIONS |= {x: _product(x) for x in (np.dot, np.ndarray.dot, np.matmul, operator.matmul)}
-_FUNCTIONS[np.linalg.norm] = _norm
-
-
-def in_order(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _FUNCTIONS.get(function, function)
+    FUNCTIONS |= {x: _reduction(x) for x in (getattr(np, _name), getattr(np.ndarray, _name))}
+FUNCTIONS |= {x: _product(x) for x in (np.dot, np.ndarray.dot, np.matmul, operator.matmul)}
+FUNCTIONS[np.linalg.norm] = _norm

@@ -1,5 +1,5 @@
 """The places that a loop reads and writes: variables, globals, cells, attributes and items. Each is
-read once in a batch, and its type then is a condition of the plan."""
+read once in a batch, and its type then is a condition of the variant."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ class Places:
         return self.thing(Place(C.GNLP_CONSTANT, None, Constant(given))).place
 
     def expect(self, place: Place) -> Any:
-        """The plan holds only for the very object that is there now, or for none."""
+        """The variant holds only for the very object that is there now, or for none."""
         sample = self.samples[place]
         if place not in self._entries:
             form = forms.record(C.GNLP_MISSING if sample is MISSING else C.GNLP_EXACT, sample)
@@ -165,10 +165,15 @@ class Places:
             self.fixed_lists.add(holder.place)
         return tuple(self.first(self.item(holder, index)) for index in range(length))
 
+    def _form_of(self, place: Place, real: Any) -> forms.Form | None:
+        if type(real) is np.ndarray and not real.flags.writeable:
+            self._code.read_only.add(place)
+        return forms.form_of_sample(real, place)
+
     def _import(self, place: Place) -> Value:
         sample = self.samples[place]
         real = sample if isinstance(sample, tuple) else self.samples.real(sample)
-        if not isinstance(sample, tuple) and (form := forms.form_of_sample(real, place)):
+        if not isinstance(sample, tuple) and (form := self._form_of(place, real)):
             entry = self._add(place, (form,), forms.words_of((form,)))
             with self._code.at_start():
                 return self._code.from_words((form,), "words", entry.word)
@@ -201,7 +206,7 @@ class Places:
         """Of one that the loop writes."""
         is_certain = self._code.findings.read.get(place)
         sample = MISSING if is_certain is None else self.samples.real(self.samples[place])
-        form = forms.form_of_sample(sample, place) or (type(sample) is str and Constant(sample))
+        form = self._form_of(place, sample) or (type(sample) is str and Constant(sample))
         if not form:
             return (KEPT,)
         return (form,) if is_certain else (KEPT, form)
@@ -279,8 +284,8 @@ class Places:
             type_ if type(type_[0]) is tuple else forms.records(type_, is_written, self._number_of)
         )
 
-    def for_plan(self, is_whole: bool) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-        """As csrc/loops/plan.c reads them: the places, and those that must stay apart."""
+    def for_variant(self, is_whole: bool) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+        """As csrc/loops/variant.c reads them: the places, and those that must stay apart."""
         numbers = {place: number for number, place in enumerate(self._entries)}
         places = tuple(
             (

@@ -181,7 +181,7 @@ def _with_axis(code: Code, array: Array, place: int) -> Array:
 def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> Operand:
     """Along the last axis. They have the same rank."""
     dtype = np.result_type(a.dtype, b.dtype)
-    wide = {"f": FLOAT64}.get(dtype.kind, dtype)
+    wide = FLOAT64 if dtype.kind == "f" and len(order) < 3 else dtype  # as the tracer's rule
 
     def term(x: Number, y: Number) -> Number:
         x, y = (ufuncs.cast(code, ufuncs.cast(code, each, dtype), wide) for each in (x, y))
@@ -194,7 +194,14 @@ def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> O
     terms = Lazy(wide, terms.shape, order, terms.element, terms.reads)
     factors = [x for x in (a, b) if isinstance(x, Array) and x.dtype == dtype and dtype.kind == "f"]
     name = "any" if dtype == BOOL else "sum"
-    return reduce(code, name, terms, [len(order) - 1], dtype, factors if len(factors) == 2 else ())
+    return reduce(
+        code,
+        name,
+        terms,
+        [len(order) - 1],
+        dtype,
+        factors if len(factors) == 2 and wide == FLOAT64 else (),
+    )
 
 
 def dot(code: Code, a: Value, b: Value, by_call: Callable[[Array, Array], Value]) -> Value:

@@ -28,6 +28,8 @@ class Rounds:
         self._broken: list[Exit] = []
         self._next = ""
         self._counter = ""
+        self._first_variable = 0
+        """Those before it are the same in every round."""
         self.repeats = self._leads_on = False
 
     def _widen(self, key: Key, type_: forms.Type) -> None:
@@ -37,7 +39,7 @@ class Rounds:
 
     def _enter(self) -> None:
         code, pairs = self._code, []
-        code.variables = dict(code.variables)
+        code.variables, self._first_variable = dict(code.variables), len(code.declarations)
         for key in self._carried:
             first = code.variables.get(key, KEPT)
             self._widen(key, forms.type_of(first))
@@ -90,11 +92,13 @@ class Rounds:
     def _most_rounds(self, length: Number) -> str:
         return length.text
 
-    def _with_quick_copy(
-        self, body: Body, index: Number, first_variable: int, before: Block
-    ) -> None:
+    def _with_quick_copy(self, body: Body, index: Number, before: Block) -> None:
         """The plain copy has been written, after `before`."""
-        code, outer, hoisting = self._code, self._code.out, Hoisting(first_variable, self._counter)
+        code, outer, hoisting = (
+            self._code,
+            self._code.out,
+            Hoisting(self._first_variable, self._counter, self._code.fixed),
+        )
         scope, code.out, code.hoisting = code.scope, [], hoisting
         try:
             with code.inside("do {", f"}} while (++{self._counter} < last); continue;"):
@@ -119,7 +123,7 @@ class Rounds:
     def write(self, items: Items | None, body: Body, weight: int) -> None:
         code = self._code
         length = items.length() if items and items.is_fixed else None
-        first_variable, jumps = len(code.declarations), code.jumps
+        jumps = code.jumps
         self._enter()
         self._head = code.variables
         counter = self._counter = code.load("long", self._first_round())
@@ -143,7 +147,7 @@ class Rounds:
                     f"last = {most} - {counter} > {CHUNK} ? {counter} + {CHUNK} : {most};"
                 )
                 before.append(self._poll(f"(last - {counter}) * {weight}"))
-                self._with_quick_copy(body, index, first_variable, before)
+                self._with_quick_copy(body, index, before)
                 before.append("do {")
                 code.out.append(f"}} while (++{counter} < last);")
             else:
@@ -172,7 +176,7 @@ class Rounds:
 
 
 class Outermost(Rounds):
-    """Its variables come from the plan's words, and go back there however it ends."""
+    """Its variables come from the variant's words, and go back there however it ends."""
 
     def __init__(self, code: Code, places: Places) -> None:
         super().__init__(code, ())
@@ -181,6 +185,7 @@ class Outermost(Rounds):
 
     def take_variables(self) -> None:
         code = self._code
+        self._first_variable = len(code.declarations)
         for key in self._carried:
             assert isinstance(key, Place)
             self._widen(key, self._places.first_type(key))
@@ -221,7 +226,7 @@ class Outermost(Rounds):
         code.variables = {key: x for key, x in code.variables.items() if isinstance(key, Place)}
         live = [x for key, x in code.variables.items() if code.findings.read.get(key)]  # type: ignore[call-overload]
         lengths = {each.text for x in live for array in arrays_in(x) for each in array.shape}
-        code.shapes_change |= not lengths.isdisjoint(code.compacted_lengths)
+        code.shapes_change |= any(each.shape[0].text in lengths for each in code.of_masks)
         super()._carry()
 
     def give_variables(self) -> None:

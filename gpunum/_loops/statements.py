@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from gpunum._convert.callees import is_wanted
 from gpunum._convert.source import Source, source_of
-from gpunum._loops import arrays, composites, indexing, ufuncs
+from gpunum._loops import arrays, composites, comprehensions, indexing, library, ufuncs
 from gpunum._loops.code import Ended
 from gpunum._loops.expressions import OPERATORS, Expressions, Frame, construct
-from gpunum._loops.places import RESULT
+from gpunum._loops.places import LONGEST_TUPLE, RESULT
 from gpunum._loops.rounds import Rounds
 from gpunum._loops.values import (
     NONE,
@@ -31,6 +33,7 @@ from gpunum._loops.values import (
     Uncompiled,
     Value,
     described,
+    whole,
 )
 
 if TYPE_CHECKING:
@@ -64,6 +67,7 @@ class Statements(Expressions):
         for node in body:
             outer, held, line = code.out, len(code.held), code.line
             self.at_line(node)
+            code.results.clear()
             outer.append(own := [])  # type: ignore[var-annotated]
             code.out = own
             try:
@@ -78,6 +82,7 @@ class Statements(Expressions):
             finally:
                 code.out, code.line = outer, line
                 del code.held[held:]
+                code.results.clear()
         return NONE
 
     # Assignments.
@@ -209,6 +214,7 @@ class Statements(Expressions):
 
         def body(index: Number) -> None:
             self.loops.append(rounds)
+            self.code.results.clear()
             try:
                 if isinstance(node, ast.While):
                     self.code.select(self.test(node.test), lambda: NONE, rounds.finish)
@@ -245,6 +251,50 @@ class Statements(Expressions):
         self._bind(RESULT, value)
         assert self.outermost
         self.outermost.return_()
+
+    # Comprehensions.
+
+    @contextmanager
+    def _inside(self, node: ast.GeneratorExp | ast.ListComp) -> Iterator[None]:
+        code, outer, names = self.code, self.frame, comprehensions.names_in(node)
+        scope, jumps = (*code.scope, id(node)), code.jumps
+        self.frame = replace(
+            outer, key_of=lambda x: (scope, x) if x in names else outer.key_of(x), scope=scope
+        )
+        try:
+            yield
+            _forget(code.variables, self.frame)
+        finally:
+            self.frame, code.jumps = outer, jumps
+
+    def _ListComp(self, node: ast.ListComp) -> Value:
+        """A short one is written out."""
+        first, *others = node.generators
+        items = self.sequences.items_of(self.value_of(first.iter))
+        length, found, scope = items.length().constant, [], self.code.scope
+        if others or first.ifs or length is None or length > LONGEST_TUPLE:
+            raise Uncompiled(construct(node))
+        with self._inside(node):
+            for index in range(length):
+                self.code.scope = (*scope, index)
+                self.assign(first.target, items.item(whole(index)))
+                found.append(self.code.stored(self.value_of(node.elt)))
+        self.code.scope = scope
+        return Tuple(tuple(found), list)
+
+    def reduced(self, function: object, node: Any) -> Value:
+        code = self.code
+        loops = vars(node).setdefault("loops", {})  # every pass must meet the same nodes
+        if function not in loops:
+            loops[function] = comprehensions.as_loop(function, node)
+        first = self.sequences.items_of(self.value_of(node.generators[0].iter))
+        with self._inside(node):
+            code.variables[self.key_of(comprehensions.ITEMS)] = first
+            self.run(loops[function])
+            total = self.places.read(self.key_of(comprehensions.TOTAL))
+        if function is sum:
+            code.each(library.check_sum, total)
+        return total
 
     # Functions.
 
@@ -283,7 +333,8 @@ class Statements(Expressions):
         return bound
 
     def _frame_of(self, function: Thing, source: Source) -> Frame:
-        places, scope, own = self.places, self.code.scope, function.sample.__code__
+        places, own = self.places, function.sample.__code__
+        scope = (*self.code.scope, id(own))
         names, is_ours = own_names(own), function.sample.__globals__ is vars(composites)
 
         def key_of(name: str) -> Key | None:
@@ -321,6 +372,7 @@ class Statements(Expressions):
         for name, value in bound.items():
             self._bind((frame.scope, frame.mangled(name)), value)
         self.frame, self.loops, jumps = frame, [], code.jumps
+        scope, code.scope = code.scope, frame.scope
         self._inlined.append(own)
         try:
             if (
@@ -338,7 +390,7 @@ class Statements(Expressions):
                     _forget(each.variables, frame)
                 made = code.merge(frame.returns)
         finally:
-            self.frame, self.loops, code.jumps = outer, loops, jumps
+            self.frame, self.loops, code.jumps, code.scope = outer, loops, jumps, scope
             self._inlined.pop()
         _forget(code.variables, frame)
         code.held.append(made)

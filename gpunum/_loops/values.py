@@ -81,7 +81,7 @@ class Tuple:
 
 
 class Constant:
-    """An object that is the same in every run of the plan."""
+    """An object that is the same in every run of the variant."""
 
     def __init__(self, given: Any) -> None:
         self.object = given
@@ -97,7 +97,7 @@ class Constant:
 
 
 class Place(NamedTuple):
-    """Where a loop finds an object, as csrc/loops/plan.h describes."""
+    """Where a loop finds an object, as csrc/loops/variant.h describes."""
 
     way: int
     parent: Place | None
@@ -180,7 +180,8 @@ def described(value: Value) -> str:
     if isinstance(value, Number | Tuple):
         return f"a {value.kind.__name__}"
     if isinstance(value, Thing):
-        return f"a {type(value.sample).__name__}"
+        is_long = type(value.sample) is int
+        return "an integer of over 63 bits" if is_long else f"a {type(value.sample).__name__}"
     if isinstance(value, Constant):
         return str(getattr(value.object, "__name__", None) or f"a {type(value.object).__name__}")
     return "an array" if isinstance(value, Elements) else f"a {type(value).__name__.lower()}"

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from gpunum._numpy.reductions import Along
 
+LONG_LIST = 64
+
 
 class Deferred:
     """It stands for an array whose shape is not known yet, as `x[mask]` does."""
@@ -115,7 +117,11 @@ def map_items(function: Callable[[Any], Any], nested: Any) -> Any:
 
 def holds_value(nested: object) -> bool:
     if isinstance(nested, (tuple, list, dict)):
-        return any(map(holds_value, nested.values() if isinstance(nested, dict) else nested))
+        items = nested.values() if isinstance(nested, dict) else nested
+        is_long = len(items) > LONG_LIST  # and so probably of numbers, whose types tell sooner
+        if is_long and all(issubclass(x, (int, float, np.generic)) for x in set(map(type, items))):
+            return False
+        return any(map(holds_value, items))
     return isinstance(nested, (_core.Value, Deferred))
 
 

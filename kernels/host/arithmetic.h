@@ -35,12 +35,12 @@ float powf(float x, float y) __attribute__((const));
 // As pow(x, 2), which is within 0.52 ulps, so it can differ from the product only near a tie.
 static inline double gn_power_of_two(double x) {
     const double square = x * x;
-#ifdef __FP_FAST_FMA
-    if (square > 1e-80 && square < 1e80 && square + 1.05 * fma(x, x, -square) == square) {
-        return square;
-    }
-#endif
-    return pow(x, 2);
+    const double spread = x * (0x1p27 + 1); // Dekker's split gives the product's exact error
+    const double high = spread - (spread - x);
+    const double low = x - high;
+    const double error = high * high - square + 2 * high * low + low * low;
+    const int is_clear = square > 1e-80 && square < 1e80 && square + 1.05 * error == square;
+    return __builtin_expect(is_clear, 1) ? square : pow(x, 2);
 }
 
 // Returns whether it fits. If not, it has wrapped. The exponent is not negative.
@@ -72,4 +72,21 @@ static inline double gn_of_order_key(long key) {
     double x = 0;
     __builtin_memcpy(&x, &bits, sizeof x);
     return isnan(x) ? __builtin_nan("") : x;
+}
+
+// NumPy copies one vector to another without a buffer, if both run the same way. So where a row
+// crosses a column, it may read an element that it has just written.
+static inline void gn_copy_vector(char *to, long to_stride, const char *from, long from_stride,
+                                  long count, long size) {
+    for (int turn = 0; turn < 2; turn++) {
+        if (turn ? from < to && from + count * from_stride > to : to_stride < 0) {
+            to += (count - 1) * to_stride;
+            from += (count - 1) * from_stride;
+            to_stride = -to_stride;
+            from_stride = -from_stride;
+        }
+    }
+    for (long i = 0; i < count; i++) {
+        __builtin_memmove(to + i * to_stride, from + i * from_stride, size);
+    }
 }

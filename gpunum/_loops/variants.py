@@ -1,4 +1,4 @@
-"""Makes the plan for the rest of a loop, from what its variables hold now."""
+"""Makes the variant for the rest of a loop, from what its variables hold now."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gpunum._core import Trace
 
 MOST_PASSES = 24
-_OPENING = "int gn_generated(gn_batch *restrict batch, long *restrict words) {\nlong fuel = GN_FUEL, last = 0; int ending = 0;"
+_OPENING = "int gn_generated(gn_batch *restrict batch, long *restrict words) {\nlong fuel = GN_FUEL, last = 0, views = 0; int ending = 0;"
 
 
 class _Translation(NamedTuple):
@@ -121,29 +121,29 @@ def source_of(code: Code) -> str:
     return "\n".join(lines)
 
 
-def plan_for(
+def variant_for(
     trace: Trace,
     loop: Loop,
     frame: FrameType,
     variables: dict[str, Any],
     roots: Sequence[Any],
     is_large: bool,
-) -> _core.Plan | None:
+) -> _core.Variant | None:
     """None if its steps are large, and the tracer should keep them."""
     code, places, refusal = _translate(trace, loop, frame, variables, roots)
     if is_large and (refusal or not code.shapes_change):
         return None
     address = 0
     try:
-        address = 0 if refusal else host.address_of(source_of(code))
+        address = 0 if refusal else host.address_of(source_of(code), may_mix_lanes=True)
     except _core.CompileError as error:
         cause = "a C compiler that fails" if host.compiler() else "the lack of a C compiler"
         refusal = report.Refusal(cause, next(iter(code.reasons)).line, str(error))
-    records, apart = places.for_plan(is_whole=not refusal)
+    records, apart = places.for_variant(is_whole=not refusal)
     types = () if refusal else tuple(map(places.records, code.types))
     reasons = (refusal,) if refusal else tuple(code.reasons)
     flags = bool(code.array_steps), code.shapes_change, places.reads_lists
-    return _core.Plan(address, reasons, records, apart, types, tuple(code.loops), *flags)
+    return _core.Variant(address, reasons, records, apart, types, tuple(code.loops), *flags)
 
 
 def explain(

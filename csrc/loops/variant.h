@@ -1,5 +1,5 @@
-// _core.Plan: a compiled loop, and the places that it reads and writes. It holds as long as what is
-// in them has the types that it was compiled for.
+// _core.Variant: a compiled loop, and the places that it reads and writes. It holds as long as what
+// is in them has the types that it was compiled for.
 #pragma once
 
 #include "loops/forms.h"
@@ -53,6 +53,6 @@ typedef struct {
 
     int64_t credit; // operations that it has saved, less those that its refusals have cost
     int last_reason;
-} gnlp_plan;
+} gnlp_variant;
 
-extern PyTypeObject gnlp_plan_type;
+extern PyTypeObject gnlp_variant_type;
