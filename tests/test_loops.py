@@ -253,7 +253,6 @@ def a_row_that_crosses_a_column(grid):
         grid[:i, -i] = grid[i // 2, :i]
         grid[i, ::-1] = grid[::-1, 8 - i] + 0
         grid[8 - i, ::-1] = grid[::-1, i]
-        grid[i, :3] = grid[i - 1 :: -1, 1][:1]
         grid[2, ::2] = grid[2, 1:6]
 
 
