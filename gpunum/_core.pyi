@@ -257,6 +257,9 @@ class Trace(Record):
     borrowed: dict[int, tuple[object, object]] | None
     symbols: Any
     handovers: Any
+    refusal: Any
+    """Why the innermost loop that is running is not compiled; or None."""
+    undecided_loops: int
     observer: Callable[[Launch], object] | None
     """It is shown each launch, which then waits in the queue if it can."""
     bar: Count | None
@@ -323,6 +326,17 @@ class Trace(Record):
 class _Constants:
     GN_OVERFLOWED: float
     def __getattr__(self, name: str) -> int: ...
+
+class Site:
+    def __init__(self, source: object, weight: int, can_leave: bool, has_else: bool) -> None: ...
+
+class Variant:
+    """csrc/loops/variant.c reads its arguments."""
+
+    def __init__(self, address: int, *record: object) -> None: ...
+
+def set_compiling_cost(operations: int, /) -> int: ...
+def compiled_rounds() -> int: ...
 
 class Known:
     """csrc/convert/callees.h describes it."""

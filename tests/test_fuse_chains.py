@@ -4,10 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from compiled_loops import compiling_cost
 from formulas import in_numpy
 from places import assert_identical, run_script
 
 import gpunum as gn
+from gpunum._codegen import runs
 
 CHAINED = [np.add, np.subtract, np.multiply, np.divide, np.negative, np.abs, np.square, np.sqrt]
 OTHERS = [np.fabs, np.maximum, np.floor, lambda a, b: np.where(a < b, a, 2)]
@@ -58,6 +60,34 @@ def check_random(seed):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from steps on NumPy scalars alone
 def test_random_formulas(seed):
     check_random(seed)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_compiled_formulas(share, monkeypatch):
+    made, compiled = [], runs.compiled
+    monkeypatch.setattr(runs, "compiled", lambda *x: made.append(compiled(*x)) or made[-1])
+    with compiling_cost(0):
+        for seed in range(1000, 1300 if share == 1 else 1008):
+            check_random(seed)
+    assert sum(each is not None for each in made) > 8
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i4", "u8", "f4", "f8"])
+def test_compiled_operations(dtype):
+    def formula(a, b, column):
+        less, wide = a < b, a.astype(float) + column
+        narrow = np.where(less ^ (a == column), np.maximum(a, b), np.minimum(a, column))
+        whole = (a << b) ^ (~a >> b) if a.dtype.kind in "iu" else np.floor(wide) * np.sign(wide)
+        return narrow * a + b, whole, (np.exp(wide) > b) & ~np.isnan(wide), abs(narrow).astype("f4")
+
+    values = np.array([0, -0.0, 1, -1, 2.5, 3, 7, 64, 127, -128, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        a, b = np.random.default_rng(0).choice(values, (2, 9, 333)).astype(dtype)
+        wanted = formula(a, b, b[:, :1])
+    with compiling_cost(0):
+        found = gn.fuse(formula)(a, b, b[:, :1], device="cpu")
+    for result, right in zip(found, wanted, strict=True):
+        assert_identical(result, right)
 
 
 @pytest.mark.slow

@@ -191,8 +191,8 @@ def _source(expressions):
     )
     return (
         "import math\nimport numpy as np\ndef f(whiches, first, second, out):\n"
-        "    for i in range(len(out), len(whiches)):\n        which, a, b = whiches[i], first[i], second[i]\n"
-        + cases
+        "    for i in range(len(out), len(whiches)):\n"
+        "        which, a, b = whiches[i], first[i], second[i]\n" + cases
     )
 
 

@@ -1,4 +1,4 @@
-"""Seeded random loop nests, against plain Python: bits, types, arguments, aliases and exceptions."""
+"""Seeded random loop nests, against plain Python: bits, types, aliases and exceptions."""
 
 import random
 
@@ -68,11 +68,23 @@ class Writer:
             return self.pick(*self.counters, *INTS, str(self.random.randint(-3, 9)))
         a, b = self.integer(depth - 1), self.integer(depth - 1)
         return self.pick_some(
-            12, a, f"({a} + {b})", f"({a} - {b})", f"({a} * {b} % 1009)", f"({a} // 3)", f"({a} ^ {b})", f"abs({a})",
-            f"max({a}, {b})", f"int(n[{self.index()}])", f"n[{self.index()}]", "rng.integers(0, 5)", "len(out)",
-            lambda: f"int({self.vector(1, self.span())}.argmax())", lambda: f"({a} if {self.test(0)} else {b})",
+            12,
+            a,
+            f"({a} + {b})",
+            f"({a} - {b})",
+            f"({a} * {b} % 1009)",
+            f"({a} // 3)",
+            f"({a} ^ {b})",
+            f"abs({a})",
+            f"max({a}, {b})",
+            f"int(n[{self.index()}])",
+            f"n[{self.index()}]",
+            "rng.integers(0, 5)",
+            "len(out)",
+            lambda: f"int({self.vector(1, self.span())}.argmax())",
+            lambda: f"({a} if {self.test(0)} else {b})",
             lambda: f"(n[{(part := self.span())}] @ n[{part}] % 11)",
-        )  # fmt: skip
+        )
 
     def real(self, depth=2):
         if not depth:
@@ -88,11 +100,24 @@ class Writer:
             )
         a, b = self.real(depth - 1), self.real(depth - 1)
         return self.pick_some(
-            14, a, f"({a} + {b})", f"({a} - {b})", f"({a} * {b} * 0.1)", f"({a} / (1 + abs({b})))", f"min({a}, {b})",
-            f"np.tanh({a} * 1.0)", f"math.sqrt(abs({a}))", f"({a} % 3)", f"blend({a}, {b})", "rng.normal()", "rng.random()",
-            lambda: f"bump(c, {self.index()}, {self.integer(0)})", lambda: f"({a} if {self.test(0)} else {b})",
-            lambda: f"({self.vector(1, self.span())}.max() + 0.0)", f"(a[{self.span()}].sum() + 0.0)",
-        )  # fmt: skip
+            14,
+            a,
+            f"({a} + {b})",
+            f"({a} - {b})",
+            f"({a} * {b} * 0.1)",
+            f"({a} / (1 + abs({b})))",
+            f"min({a}, {b})",
+            f"np.tanh({a} * 1.0)",
+            f"math.sqrt(abs({a}))",
+            f"({a} % 3)",
+            f"blend({a}, {b})",
+            "rng.normal()",
+            "rng.random()",
+            lambda: f"bump(c, {self.index()}, {self.integer(0)})",
+            lambda: f"({a} if {self.test(0)} else {b})",
+            lambda: f"({self.vector(1, self.span())}.max() + 0.0)",
+            f"(a[{self.span()}].sum() + 0.0)",
+        )
 
     def span(self, length=3):
         i = self.pick(*self.counters)
@@ -124,9 +149,18 @@ class Writer:
             )
         a, b = self.vector(depth - 1, part), self.vector(depth - 1, part)
         return self.pick(
-            a, f"({a} + {b})", f"({a} - {b})", f"({a} * {self.real(0)} * 0.1)", f"{a}[::-1]", f"np.where({a} > {b}, {a}, 0.5)",
-            f"np.tanh({a} * 1.0)", f"blend({a}, {b})", f"{a}.copy()", f"np.sort({a} + 0.0)", lambda: f"({a} * 1.0 + bump(c, {self.index()}))",
-        )  # fmt: skip
+            a,
+            f"({a} + {b})",
+            f"({a} - {b})",
+            f"({a} * {self.real(0)} * 0.1)",
+            f"{a}[::-1]",
+            f"np.where({a} > {b}, {a}, 0.5)",
+            f"np.tanh({a} * 1.0)",
+            f"blend({a}, {b})",
+            f"{a}.copy()",
+            f"np.sort({a} + 0.0)",
+            lambda: f"({a} * 1.0 + bump(c, {self.index()}))",
+        )
 
     def test(self, depth=1):
         if not depth:
@@ -161,7 +195,8 @@ class Writer:
             lambda: f"{target}[{self.span()}] {sign} {self.vector(2, None)}",
             lambda: f"grid[{part}, {self.index()}] {sign} {self.vector(1, part)}",
             lambda: (
-                f"grid[{part}, 2:5] {sign} np.outer({self.vector(0, part)}, {self.vector(0, None)}) * 0.1"
+                f"grid[{part}, 2:5] {sign} "
+                f"np.outer({self.vector(0, part)}, {self.vector(0, None)}) * 0.1"
             ),
             lambda: f"{target}[{target} > {self.real(0)}] {sign} 0.125",
             lambda: f"{target}[n[{self.span()}] % 9] {sign} {self.vector(1, None)}",
@@ -182,10 +217,18 @@ class Writer:
         i = "ijl"[len(self.counters)]
         outer = self.counters[-1] if self.counters else "7"
         head = self.pick(
-            f"for {i} in range(7):", f"for {i} in range(len(a) - 3):", f"for {i} in range({outer}):", f"for {i} in range({outer}, -1, -1):",
-            f"for {i} in range(1, len(a) - 3, 2):", f"for {i}, t in enumerate(b[:7]):", f"for {i}, s in zip(range(7), c):",
-            f"for {i} in reversed(range(6)):", f"for {i}, m in np.ndindex(3, 2):", f"for {i} in (1, 4, 2):", "while",
-        )  # fmt: skip
+            f"for {i} in range(7):",
+            f"for {i} in range(len(a) - 3):",
+            f"for {i} in range({outer}):",
+            f"for {i} in range({outer}, -1, -1):",
+            f"for {i} in range(1, len(a) - 3, 2):",
+            f"for {i}, t in enumerate(b[:7]):",
+            f"for {i}, s in zip(range(7), c):",
+            f"for {i} in reversed(range(6)):",
+            f"for {i}, m in np.ndindex(3, 2):",
+            f"for {i} in (1, 4, 2):",
+            "while",
+        )
         self.counters.append(i)
         lines = [head] if head != "while" else [f"{i} = -1", f"while {i} < 6:", f"    {i} += 1"]
         lines += self.block(depth)

@@ -5,7 +5,7 @@
 #include "session/value.h"
 
 enum {
-    FEW_CHANGES = 1 << 14,  // after which a batch pauses
+    FEW_CHANGES = 1 << 16,  // words, after which a batch pauses
     FEW_BYTES = 1 << 20,    // the same for blocks that replace those which lists have taken
     MOST_CHANGES = 1 << 26, // words
     CHANGE_WORDS = 4
@@ -79,8 +79,7 @@ static bool make_room_for_change(batch *self, long words) {
         self->logged.is_full = !larger;
         self->changes = larger ? larger : self->changes;
         self->capacity = larger ? capacity : self->capacity;
-        self->logged.batch.stop =
-            capacity > FEW_CHANGES * CHANGE_WORDS ? 0 : self->logged.batch.stop;
+        self->logged.batch.stop = capacity > FEW_CHANGES ? 0 : self->logged.batch.stop;
     }
     return !self->logged.is_full;
 }

@@ -156,7 +156,7 @@ typedef enum {
 
 static search find_variant(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
     const gnlp_site *site = entry->site;
-    for (int i = site->variants - 1; i >= 0; i--) {
+    for (int i = (int)site->variants - 1; i >= 0; i--) {
         *places = (gnlp_places){.variant = site->variant[i],
                                 .frame = PyEval_GetFrame(),
                                 .roots = entry->roots,

@@ -20,7 +20,11 @@ static bool read_axes(PyObject *numbers, int count, long *axes) {
 
 static bool read_items(PyObject *types, int places, gnlp_form *form) {
     form->item = PyMem_Calloc(form->count + 1, sizeof *form->item);
-    bool ok = form->item || PyErr_NoMemory();
+    if (!form->item) {
+        PyErr_NoMemory();
+        return false;
+    }
+    bool ok = true;
     for (int i = 0; ok && i < form->count; i++) {
         ok = gnlp_read_type(PyTuple_GET_ITEM(types, i), places, &form->item[i]);
         form->words += form->item[i].words;
@@ -59,7 +63,10 @@ bool gnlp_read_type(PyObject *record, int places, gnlp_type *type) {
     const Py_ssize_t count = PyTuple_Size(record);
     *type = (gnlp_type){.words = 1};
     type->form = count < 0 ? NULL : PyMem_Calloc(count + 1, sizeof *type->form);
-    bool ok = type->form || (count >= 0 && PyErr_NoMemory());
+    bool ok = type->form != NULL;
+    if (!ok && count >= 0) {
+        PyErr_NoMemory();
+    }
     while (ok && type->count < count) {
         gnlp_form *form = &type->form[type->count];
         ok = read_form(PyTuple_GET_ITEM(record, type->count++), places, form);

@@ -76,8 +76,12 @@ static int take(gnlp_places *places, int number) {
 int gnlp_find_places(gnlp_places *places) {
     const gnlp_variant *variant = places->variant;
     places->words = PyMem_Calloc(variant->words + variant->places + 1, sizeof(long));
-    places->border.objects = places->words ? (PyObject **)(places->words + variant->words) : NULL;
-    PyObject *variables = places->words ? gnlp_open_variables(places->frame) : PyErr_NoMemory();
+    if (!places->words) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    places->border.objects = (PyObject **)(places->words + variant->words);
+    PyObject *variables = gnlp_open_variables(places->frame);
     int holds = variables ? true : -1;
     for (int i = 0; holds > 0 && i < variant->places; i++) {
         PyObject *object = object_at(places, &variant->place[i], variables);

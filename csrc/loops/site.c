@@ -20,7 +20,7 @@ static PyObject *create_site(PyTypeObject *type, PyObject *arguments,
 
 static void deallocate_site(PyObject *self) {
     gnlp_site *site = (gnlp_site *)self;
-    for (int i = 0; i < site->variants; i++) {
+    for (unsigned i = 0; i < site->variants; i++) {
         Py_DECREF(site->variant[i]);
     }
     Py_XDECREF(site->source);
@@ -143,11 +143,10 @@ static bool catch_up(gnlp_entry *self) {
 static PyObject *next_item(PyObject *object) {
     gnlp_entry *self = (gnlp_entry *)object;
     gntr_session *session = &self->trace->session;
-    if (gntr_loop_work(session) >= self->due && gntr_converted() == self->trace) {
-        if (!gnlp_choose(self) || self->has_ended ||
-            (self->iterator && self->items < self->round && !catch_up(self))) {
-            return NULL;
-        }
+    const bool is_due = gntr_loop_work(session) >= self->due && gntr_converted() == self->trace;
+    if (is_due && (!gnlp_choose(self) || self->has_ended ||
+                   (self->iterator && self->items < self->round && !catch_up(self)))) {
+        return NULL;
     }
     session->loops.operations += self->site->weight;
     self->items = ++self->round;

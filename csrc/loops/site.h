@@ -25,7 +25,7 @@ typedef struct {
     int64_t largest;    // elements in an array with which its steps have been seen to be small
     bool was_refused;
     bool is_for_tracer; // its steps are large, and their shapes are fixed
-    int variants;
+    unsigned variants;
     gnlp_variant *variant[GNLP_MOST_VARIANTS];
 } gnlp_site;
 

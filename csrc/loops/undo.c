@@ -21,21 +21,22 @@ static long spare_capacity;
 
 static int make_room(gn_batch *batch, long words) {
     gnlp_logged *logged = (gnlp_logged *)batch;
-    const long used = logged->log ? batch->top - logged->log : 0;
-    const long wanted = 2 * (used + words) < CACHED_WORDS ? CACHED_WORDS : 2 * (used + words);
-    logged->is_full = used + words > MOST_WORDS;
-    if (!logged->is_full && used + words + SLACK > logged->capacity) {
-        long *larger = realloc(logged->log, (wanted + SLACK) * sizeof *larger);
-        logged->is_full = !larger;
-        logged->log = larger ? larger : logged->log;
-        logged->capacity = larger ? wanted + SLACK : logged->capacity;
+    const long used = batch->top ? batch->top - logged->log : 0;
+    long capacity = logged->capacity;
+    long *log = used + words > MOST_WORDS ? NULL : logged->log;
+    if (used + words <= MOST_WORDS && used + words + SLACK > capacity) {
+        capacity = SLACK + (2 * (used + words) < CACHED_WORDS ? CACHED_WORDS : 2 * (used + words));
+        log = realloc(logged->log, capacity * sizeof *log);
     }
-    if (logged->is_full) {
+    logged->is_full = !log;
+    if (!log) {
         return 0;
     }
+    logged->log = log;
+    logged->capacity = capacity;
     batch->stop = used + words > CACHED_WORDS ? 0 : batch->stop;
-    batch->top = logged->log + used;
-    batch->end = logged->log + (batch->stop ? CACHED_WORDS : logged->capacity - SLACK);
+    batch->top = log + used;
+    batch->end = log + (batch->stop ? CACHED_WORDS : capacity - SLACK);
     return 1;
 }
 

@@ -21,7 +21,7 @@ _FLAGS = ["-std=gnu11", "-O2", "-ftree-vectorize", "-w", "-pipe", "-fPIC", "-sha
 _FLAGS += ["-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-builtin"]
 _FLAGS += ["-fno-math-errno", "-fno-trapping-math", "-fno-stack-protector"]
 _FLAGS += ["-march=native" if _IS_X86 else "-mcpu=native"]
-# GCC 12 fuses a product with a sum in one SIMD lane and a difference in the next, though told not to.
+# GCC 12 fuses a product with a sum in one SIMD lane and a difference in the next, even so.
 _WITHOUT_FUSING = ["-mno-fma", "-mno-fma4", "-mno-avx512f"] if _IS_X86 else ["-fno-tree-vectorize"]
 _ABOUT_THE_PROCESSOR = ("model name", "flags", "Features", "CPU part", "cpu\t")
 _FUNCTION = "gn_generated"
@@ -58,7 +58,7 @@ def address_of(source: str, may_mix_lanes: bool) -> int:
 
     def build(folder: Path) -> bytes:
         (folder / "source.c").write_text(source)
-        files = [folder / "source.c", "-o", folder / "built.so"]
+        files: list[str | Path] = [folder / "source.c", "-o", folder / "built.so"]
         _programs.run([*command, *flags, *files, "-lm", "-lc", "-lgcc"], folder)
         return (folder / "built.so").read_bytes()
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpunum._codegen.c import c_type, load
+from gpunum._core import C
 from gpunum._loops import numbers
 from gpunum._loops.forms import FEW
 from gpunum._loops.values import (
@@ -26,6 +27,7 @@ from gpunum._loops.values import (
     Value,
     arrays_in,
     described,
+    truth,
     whole,
 )
 
@@ -295,12 +297,7 @@ def assign(code: Code, target: Array, source: Operand) -> None:
         _assign_by_buffer(code, target, source, risks) if risks else _fill(code, target, source)
         return target
 
-    is_vector = len(target.shape) == 1 and isinstance(source, Array) and risks
-    if (
-        not is_vector
-        or source.shape[0].constant == 1
-        or source.strides[0].text == target.strides[0].text
-    ):
+    if not (risks and isinstance(source, Array) and len(target.shape) == 1):
         as_usual()
         return
     a, b = target.strides[0].text, source.strides[0].text
@@ -312,23 +309,17 @@ def assign(code: Code, target: Array, source: Operand) -> None:
         code.out.append(f"gn_copy_vector({given}, {target.dtype.itemsize});")
         return target
 
-    code.branch((f"{a} != {b} && ({a} < 0) == ({b} < 0)", in_place), ("", as_usual))
+    is_alike = a == b or source.shape[0].constant == 1
+    crosses = truth(False) if is_alike else Number(bool, f"{a} != {b} && ({a} < 0) == ({b} < 0)")
+    code.select(crosses, in_place, as_usual)
 
 
 def view(code: Code, of: Array, data: str, axes: Sequence[tuple[Number, Number, float]]) -> Array:
     """Each axis has a length, a stride, and the place in the array's order that it comes from."""
     order = tuple(sorted(range(len(axes)), key=lambda axis: axes[axis][2]))
-    shape, strides = (tuple(each[i] for each in axes) for i in (0, 1))
-    return Array(
-        of.dtype,
-        shape,
-        order,
-        strides,
-        data,
-        of.owner,
-        code.load("long", "++views") if axes else "",
-        of.origins,
-    )  # type: ignore[arg-type]
+    shape, strides = tuple(each[0] for each in axes), tuple(each[1] for each in axes)
+    number = code.load("long", "++views") if axes else ""
+    return replace(of, shape=shape, order=order, strides=strides, data=data, view=number)
 
 
 def axes_of(array: Array) -> list[tuple[Number, Number, float]]:
@@ -365,6 +356,6 @@ def length_from(code: Code, value: Value) -> Number:
 
 def shape_from(code: Code, value: Value) -> Shape:
     lengths = value.items if isinstance(value, Tuple) else (value,)
-    if not 0 < len(lengths) <= 2 * FEW:
+    if not 0 < len(lengths) <= C.GNLP_MOST_RANK:
         raise Uncompiled(f"an array of {len(lengths)} dimensions")
     return tuple(length_from(code, each) for each in lengths)

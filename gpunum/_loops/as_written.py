@@ -111,11 +111,8 @@ def _code_of(
     node: ast.For | ast.While, around: CodeType, cells: Sequence[str]
 ) -> tuple[CodeType, set[str]] | None:
     """And the frame's variables that it may assign. Its own have names that no program can have."""
-    nodes = list(
-        ast.walk(
-            ast.Module([node.test if isinstance(node, ast.While) else node.target, *node.body], [])
-        )
-    )  # type: ignore[list-item]
+    head = node.test if isinstance(node, ast.While) else node.target
+    nodes = [x for each in (head, *node.body) for x in ast.walk(each)]
     if not all(map(_is_movable, nodes)):
         return None
     used = {x.id for x in nodes if isinstance(x, ast.Name)}

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpunum._loops import arrays, forms, ordered
 from gpunum._loops.values import (
+    UNBOUNDED,
     Array,
     Constant,
     Either,
@@ -79,7 +80,7 @@ def _loosened(form: forms.Form, other: forms.Form) -> forms.Form:
     if isinstance(form, forms.TupleForm) and isinstance(other, forms.TupleForm):
         pairs = zip(form.items, other.items, strict=False)
         return form._replace(items=tuple((_loosened(a[0], b[0]),) for a, b in pairs))
-    return form._replace(bound=forms.UNBOUNDED) if isinstance(form, forms.NumberForm) else form
+    return form._replace(bound=UNBOUNDED) if isinstance(form, forms.NumberForm) else form
 
 
 def _result_form(

@@ -253,7 +253,7 @@ class Code:
 
     def each(self, body: Callable[..., Value], *values: Value) -> Any:
         """Calls it with each of the types that the values may have."""
-        for place, value in enumerate(values):
+        for value in values:
             if isinstance(value, Either):
 
                 def case(option: Value, value: Value = value) -> Callable[[], Value]:

@@ -1,4 +1,4 @@
-"""A comprehension that `sum`, `min`, `max`, `any` or `all` takes, as a loop with a running result."""
+"""A comprehension that `sum`, `min`, `max`, `any` or `all` takes, as a loop."""
 
 from __future__ import annotations
 

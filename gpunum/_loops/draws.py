@@ -1,4 +1,4 @@
-"""Draws from NumPy's generators, by NumPy's own C functions, so the numbers and the state are its."""
+"""Draws from NumPy's generators by its own C functions, so the numbers and the state are its."""
 
 from __future__ import annotations
 
@@ -92,7 +92,8 @@ class _Generator:
             raise Uncompiled("a draw from this NumPy's generators")
         found = self._places.first(Place(C.GNLP_CONSTANT, None, Constant(_addresses()[name])))
         assert isinstance(found, Number)
-        return f"(({result} (*)(void *{parameters})){found.text})({', '.join((self._bits, *arguments))})"
+        function = f"(({result} (*)(void *{parameters})){found.text})"
+        return f"{function}({', '.join((self._bits, *arguments))})"
 
     def _float(self, text: str) -> Number:
         return Number(float, self._code.load("double", text))

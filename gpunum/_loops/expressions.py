@@ -6,6 +6,7 @@ import ast
 import builtins
 import inspect
 import types
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -51,6 +52,8 @@ _CONSTRUCTS = {
     **{"JoinedStr": "an f-string", "Dict": "a new dict", "Set": "a set", "Starred": "a star"},
     **{"FunctionDef": "a definition", "ImportFrom": "an import", "Delete": "`del`"},
 }
+_OWN_DICTS = (types.GetSetDescriptorType, types.MemberDescriptorType)
+_FIELD = type(vars(Place)["way"])  # of a named tuple
 
 
 def construct(node: ast.AST) -> str:
@@ -76,19 +79,20 @@ class Frame:
         return f"_{self.private}{name}" if is_private else name
 
 
-class Expressions:
+class Expressions(ABC):
     def __init__(self, code: Code, places: Places, frame: Frame) -> None:
         self.code, self.places, self.frame = code, places, frame
         self.sequences = Sequences(code, places)
 
+    @abstractmethod
     def inline(
         self, function: Thing, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value:
-        raise NotImplementedError
+        """For a call of a function that is written in Python."""
 
+    @abstractmethod
     def reduced(self, function: object, node: Any) -> Value:
         """For a comprehension that is the function's one argument."""
-        raise NotImplementedError
 
     def at_line(self, node: ast.expr | ast.stmt) -> None:
         if self.frame.file:
@@ -215,9 +219,8 @@ class Expressions:
             return self._of_array(holder, name)
         if isinstance(holder, Thing):
             return self._of_instance(holder, name)
-        if isinstance(holder, Tuple) and name in getattr(holder.kind, "_fields", ()):
-            if type(class_attribute(holder.kind, name)).__name__ == "_tuplegetter":
-                return holder.items[holder.kind._fields.index(name)]  # type: ignore[attr-defined]
+        if isinstance(holder, Tuple) and type(class_attribute(holder.kind, name)) is _FIELD:
+            return holder.items[list(class_attribute(holder.kind, "_fields")).index(name)]
         if isinstance(holder, Constant) and type(holder.object) is np.ufunc:
             return Method(name, holder)
         if (
@@ -421,9 +424,8 @@ class Expressions:
         place, found = self._of_class(type(sample), "__call__")
         if type(found) is types.FunctionType:
             return self._from_class(place, callee)
-        raise Uncompiled(
-            f"a call of {getattr(sample, '__name__', None) if inspect.isroutine(sample) else described(callee)}"
-        )
+        name = sample.__name__ if inspect.isroutine(sample) else described(callee)
+        raise Uncompiled(f"a call of {name}")
 
     def call(
         self, callee: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
@@ -453,9 +455,9 @@ class Expressions:
                 and any(type(x) is ast.Call for a in node.args for x in ast.walk(a))
             ):
                 callee = Method(callee.function, code.stored(callee.receiver))
-            is_alone = len(node.args) == 1 and not names and isinstance(callee, Constant)
-            if is_alone and comprehensions.takes(callee.object, node.args[0]):
-                return self.reduced(callee.object, node.args[0])
+            known = callee.object if isinstance(callee, Constant) else None
+            if len(node.args) == 1 and not names and comprehensions.takes(known, node.args[0]):
+                return self.reduced(known, node.args[0])
             plain = [x.value if type(x) is ast.Starred else x for x in node.args]
             given = self.operands([*plain, *(each.value for each in node.keywords)])
             arguments: list[Value] = []
@@ -474,6 +476,3 @@ class Expressions:
 
         made: Value = code.each(with_callee, first)
         return made
-
-
-_OWN_DICTS = (types.GetSetDescriptorType, types.MemberDescriptorType)

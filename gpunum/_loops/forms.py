@@ -195,7 +195,7 @@ def _parts(value: Value) -> list[tuple[str, str]]:
 
 
 def moves(target: Value, source: Value) -> Iterator[tuple[str, str, str]]:
-    """Each has a C type, a variable and its new text. What the target has no room for is left out."""
+    """Each has a C type, a variable and its new text. What has no room there is left out."""
     room = {_key(_form_of(each, 0)): (tag, each) for tag, each in _options(target).items()}
     tags = []
     for own, option in _options(source).items():

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpunum._codegen.c import c_type, load
+from gpunum._core import C
 from gpunum._loops import arrays, numbers, ufuncs
 from gpunum._loops.values import (
     NONE,
@@ -90,9 +91,8 @@ def _sliced(code: Code, key: Slice, length: Number) -> tuple[Number, Number, Num
     elif not step.constant:
         raise Uncompiled("a step of zero")
     if all(each is None or each.constant is not None for each in (start, stop, step, length)):
-        known = range(length.constant)[
-            slice(*(each and each.constant for each in (start, stop, step)))
-        ]
+        given: list[Any] = [each and each.constant for each in (start, stop, step)]
+        known = range(length.constant)[slice(*given)]
         return whole(known.start if known else 0), whole(len(known)), step
     if start is None and stop is None and step.constant == 1:
         return whole(0), length, step
@@ -199,7 +199,7 @@ def _select(code: Code, array: Array, key: Value) -> _Selection:
             axes.append((count, numbers.arithmetic(code, "mul", stride, step), place))
         else:
             positions.append(position(code, code.each(lambda x: _integer(code, x), each), length))
-    if len(axes) > 2 * arrays.FEW:
+    if len(axes) > C.GNLP_MOST_RANK:
         raise Uncompiled(f"an array of {len(axes)} dimensions")
     data = arrays.address(array, [each.text for each in positions])
     picking = [i for i, each in enumerate(keys) if each != NONE and not isinstance(each, Slice)]

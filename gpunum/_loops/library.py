@@ -7,7 +7,7 @@ import inspect
 import itertools
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -50,7 +50,9 @@ if TYPE_CHECKING:
 Rule = Callable[..., Value]
 R = TypeVar("R", bound=Rule)
 _RULES: dict[object, Rule] = {}
-_OF_THE_C_LIBRARY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp expm1 log log2 log10 log1p erf erfc"
+_OF_THE_C_LIBRARY = "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+_OF_THE_C_LIBRARY += " exp expm1 log log2 log10 log1p erf erfc"
+_ZERO, _ONE = whole(0), whole(1)
 _signature = lru_cache(maxsize=None)(inspect.signature)
 
 
@@ -124,10 +126,10 @@ _RULES[bool] = lambda at, x, /: at.truth_of(x)
 _RULES[range] = lambda at, *given: sequences.of_range(at.code, *given)
 _RULES[slice] = lambda at, start, stop, step=NONE, /: Slice(start, stop, step)
 _RULES[pow] = lambda at, a, b, /: ufuncs.binary(at.code, "pow", a, b)
-_RULES[enumerate] = lambda at, iterable, start=whole(0): at.sequences.enumerate(iterable, start)  # noqa: B008
+_RULES[enumerate] = lambda at, iterable, start=_ZERO: at.sequences.enumerate(iterable, start)
 _RULES[zip] = lambda at, *given, strict=NONE: at.sequences.zip(*given, strict=strict)
 _RULES[reversed] = lambda at, sequence, /: at.sequences.reversed(sequence)
-_RULES[itertools.product] = lambda at, *given, repeat=whole(1): at.sequences.product(
+_RULES[itertools.product] = lambda at, *given, repeat=_ONE: at.sequences.product(
     *given, repeat=repeat
 )
 _RULES[np.ndindex] = lambda at, *given: at.sequences.ndindex(*given)
@@ -256,7 +258,7 @@ def _reduction(
     return reductions.reduce(at.code, name, source, axes)
 
 
-_COUNT_IS_INT = type(np.count_nonzero(np.ones(1))) is int
+_COUNT_IS_INT = not isinstance(np.count_nonzero(np.ones(1)), np.generic)
 for _name in reductions.NAMES:
     _RULES[getattr(np, _name)] = partial(_reduction, _name)
 _RULES[np.amin], _RULES[np.amax] = _RULES[np.min], _RULES[np.max]
@@ -290,7 +292,8 @@ def _filled_like(fill: Value, at: Expressions, a: Value, /, dtype: Value = NONE)
     return _new(at, like.shape, like.order, _dtype(dtype, like.dtype), fill)
 
 
-for _name, _fill in {"empty": NONE, "zeros": whole(0), "ones": whole(1)}.items():
+_FILLS: dict[str, Value] = {"empty": NONE, "zeros": _ZERO, "ones": _ONE}
+for _name, _fill in _FILLS.items():
     _RULES[getattr(np, _name)] = partial(_filled, _fill)
     _RULES[getattr(np, f"{_name}_like")] = partial(_filled_like, _fill)
 
@@ -501,7 +504,7 @@ def call(
     at: Expressions, function: Any, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value:
     name = str(getattr(function, "__name__", type(function).__name__))
-    rule = _RULES.get(function) if callable(function) and type(function).__hash__ else None
+    rule = _RULES.get(function) if isinstance(function, Hashable) else None
     rule = partial(_ufunc, function) if not rule and type(function) is np.ufunc else rule
     if not rule and not calls.is_pure(function):
         raise Uncompiled(f"a call of {name}")

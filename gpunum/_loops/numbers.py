@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -343,10 +343,8 @@ def modulus(code: Code, kind: type, number: Number) -> Number:
 
 
 def unary(code: Code, name: str, a: Number) -> Value:
-    if a.constant is not None and not (a.kind is bool and name == "invert"):
-        if name != "invert" or a.kind is int:
-            given: Any = getattr(operator, name)(a.constant)
-            return constant(given)
+    if a.constant is not None and (name != "invert" or a.kind is int):
+        return constant(getattr(operator, name)(a.constant))
     if a.kind is int or (a.kind is bool and name != "invert"):
         a = as_int(code, a)
         if name == "abs":

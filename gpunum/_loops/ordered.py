@@ -1,10 +1,10 @@
 """Sums and products of real arrays, with the bits that they have in a compiled loop. A loop's first
-rounds call these in place of NumPy's, and so does a compiled loop for what it does not write out."""
+rounds call these in place of NumPy's, as does a compiled loop for what it does not write out."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -22,15 +22,18 @@ def _is_plain(*operands: Any) -> bool:
     return all(type(x) is np.ndarray and x.dtype.char in _REAL + "FD" and x.ndim for x in operands)
 
 
-def _paired(real: Any, imag: Any, dtype: np.dtype[Any]) -> Any:
+def _paired(parts: Iterable[Any], dtype: np.dtype[Any]) -> Any:
+    real, imag = parts
     made = np.empty_like(real, dtype)
     made.real, made.imag = real, imag
     return made[()]
 
 
-def _reduce(name: str, a: NDArray[Any], axis: Any, keepdims: bool = False, ddof: int = 0) -> Any:
+def _reduce(
+    name: str, a: NDArray[Any], axis: Any = None, keepdims: bool = False, ddof: int = 0
+) -> Any:
     if a.dtype.kind == "c":
-        return _paired(*(_reduce(name, x, axis, keepdims) for x in (a.real, a.imag)), a.dtype)
+        return _paired((_reduce(name, x, axis, keepdims) for x in (a.real, a.imag)), a.dtype)
     return _core.reduce(name, a, axis, None, None, keepdims, ddof, "cpu", True, None)
 
 
@@ -49,7 +52,7 @@ def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
         )
         if is_usual and (a.dtype.kind != "c" or name in ("sum", "mean")):
             try:
-                return _reduce(name, a, **{"axis": None, **given})
+                return _reduce(name, a, **given)
             except (TypeError, ValueError):
                 pass  # NumPy words the error
         return function(*arguments, **keywords)
@@ -62,7 +65,7 @@ def _complex_product(a: NDArray[Any], b: NDArray[Any]) -> Any:
     a, b = a.astype(dtype, copy=False), b.T.astype(dtype, copy=False)
     a = a[:, None] if a.ndim == b.ndim == 2 else a
     parts = a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real
-    made = _paired(*(_reduce("sum", each, -1) for each in parts), dtype)
+    made = _paired((_reduce("sum", each, -1) for each in parts), dtype)
     return np.ascontiguousarray(made) if made.ndim else made
 
 

@@ -70,7 +70,7 @@ class Samples:
         self._found: dict[Place, Any] = {}
 
     def _reach(self, place: Place) -> Any:
-        parent = place.parent and self[place.parent]
+        parent: Any = place.parent and self[place.parent]
         key = place.key.object if isinstance(place.key, Constant) else place.key
         ways: dict[int, Callable[[], Any]] = {
             C.GNLP_VARIABLE: lambda: self._variables[key],

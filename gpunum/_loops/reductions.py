@@ -205,7 +205,7 @@ def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> O
 
 
 def dot(code: Code, a: Value, b: Value, by_call: Callable[[Array, Array], Value]) -> Value:
-    """Of vectors and matrices, with the bits of gpunum/_loops/ordered.py, which takes large ones."""
+    """Of vectors and matrices, with the bits of ordered.py, which takes the large ones."""
     if not isinstance(a, Elements) or not isinstance(b, Elements):
         raise Uncompiled("a product with a number")
     ranks = len(a.shape), len(b.shape)

@@ -84,7 +84,8 @@ class Rounds:
             self.continue_()
 
     def _poll(self, operations: str) -> str:
-        return f"if (__builtin_expect((fuel -= {operations}) < 0, 0)) {{ if (!batch->poll(batch)) goto refuse0; fuel = GN_FUEL; }}"
+        poll = "if (!batch->poll(batch)) goto refuse0; fuel = GN_FUEL;"
+        return f"if (__builtin_expect((fuel -= {operations}) < 0, 0)) {{ {poll} }}"
 
     def _at_head(self) -> None:
         pass
@@ -107,7 +108,7 @@ class Rounds:
         finally:
             code.out, code.hoisting, code.scope = outer, None, scope
         conditions = " && ".join(f"({each})" for each in hoisting.conditions)
-        code.out = saves = []
+        code.out = saves = Block()
         for each in hoisting.saves:
             code.require(each, arrays.MEMORY)
         code.out = outer
@@ -224,7 +225,11 @@ class Outermost(Rounds):
     def _carry(self) -> None:
         code = self._code
         code.variables = {key: x for key, x in code.variables.items() if isinstance(key, Place)}
-        live = [x for key, x in code.variables.items() if code.findings.read.get(key)]  # type: ignore[call-overload]
+        live = [
+            code.variables.get(key, KEPT)
+            for key, is_certain in code.findings.read.items()
+            if is_certain
+        ]
         lengths = {each.text for x in live for array in arrays_in(x) for each in array.shape}
         code.shapes_change |= any(each.shape[0].text in lengths for each in code.of_masks)
         super()._carry()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gpunum._loops import arrays, forms, indexing, numbers
@@ -74,8 +75,9 @@ def pick(code: Code, items: Sequence[Value], index: Number) -> Value:
     if not items:
         raise Uncompiled(indexing.OUT_OF_BOUNDS)
     if index.constant is not None:
-        return items[index.constant]
-    return code.branch(*((f"{index.text} == {i}", lambda x=x: x) for i, x in enumerate(items)))  # type: ignore[misc]
+        return items[int(index.constant)]
+    cases = ((f"{index.text} == {i}", partial(items.__getitem__, i)) for i in range(len(items)))
+    return code.branch(*cases)
 
 
 class Sequences:
@@ -176,13 +178,13 @@ class Sequences:
         if isinstance(value, Items) and not value.is_range:
             raise Uncompiled("an item of an iterator")
         if isinstance(value, Tuple) and isinstance(key, Slice):
-            bounds = [
-                each.constant if isinstance(each, Number) else each
-                for each in (key.start, key.stop, key.step)
+            given = key.start, key.stop, key.step
+            bounds: list[Any] = [
+                x.constant if isinstance(x, Number) and x.constant is not None else x for x in given
             ]
-            if all(type(each) is int or each == NONE for each in bounds) and bounds[2] != 0:
-                part = value.items[slice(*(None if each == NONE else each for each in bounds))]
-                return Tuple(part, list if value.kind is list else tuple)
+            bounds = [None if each == NONE else each for each in bounds]
+            if all(type(each) is int or each is None for each in bounds) and bounds[2] != 0:
+                return Tuple(value.items[slice(*bounds)], list if value.kind is list else tuple)
         items = self.items_of(value)
         return items.item(indexing.position(code, numbers.as_index(code, key), items.length()))
 

@@ -18,7 +18,7 @@ from gpunum._loops import arrays, composites, comprehensions, indexing, library,
 from gpunum._loops.code import Ended
 from gpunum._loops.expressions import OPERATORS, Expressions, Frame, construct
 from gpunum._loops.places import LONGEST_TUPLE, RESULT
-from gpunum._loops.rounds import Rounds
+from gpunum._loops.rounds import Outermost, Rounds
 from gpunum._loops.values import (
     NONE,
     Array,
@@ -60,7 +60,7 @@ class Statements(Expressions):
         self._sources = sources
         self._inlined: list[CodeType] = []
         self.loops: list[Rounds] = []
-        self.outermost: Rounds | None = None
+        self.outermost: Outermost | None = None
 
     def run(self, body: Sequence[ast.stmt]) -> Value:
         code = self.code

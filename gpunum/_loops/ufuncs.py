@@ -142,7 +142,7 @@ def promotable(operand: Operand) -> Any:
 @lru_cache(maxsize=1024)
 def _resolve(ufunc: np.ufunc, *given: tuple[bool, Any]) -> tuple[DType, ...]:
     """Each is marked as a class or not, since a dtype is equal to its class."""
-    homes = np, np._core.umath, sys.modules.get("scipy.special")
+    homes = np, sys.modules["numpy._core.umath"], sys.modules.get("scipy.special")
     is_known = any(getattr(each, ufunc.__name__, None) is ufunc for each in homes)
     if not is_known or ufunc.signature or ufunc.nout != 1 or len(given) != ufunc.nin:
         raise Uncompiled(f"this call of {ufunc.__name__}")
@@ -190,8 +190,8 @@ def _by_numpy(
     count = arrays.size_of(code, shape).text
     steps = ", ".join(map(str, (*strides, dtypes[-1].itemsize)))
     code.out.append(
-        f"if ({count}) {loop}.run((char *[]){{{', '.join(places)}, {result}}}, (long[]){{{count}}}, "
-        f"(long[]){{{steps}}}, {loop}.data); fuel -= 8 * {count};"
+        f"if ({count}) {loop}.run((char *[]){{{', '.join(places)}, {result}}}, "
+        f"(long[]){{{count}}}, (long[]){{{steps}}}, {loop}.data); fuel -= 8 * {count};"
     )
     return made or Number(
         dtypes[-1].type, code.load(c_type(dtypes[-1]), f"*({c_type(dtypes[-1])} *){result}")

@@ -53,7 +53,7 @@ class Array:
     owner: str
     view: str
     origins: frozenset[Place | int]
-    """The places that its memory may come from, and the numbers of the steps that may allocate it."""
+    """The places that its memory may come from, and the steps that may allocate it."""
 
     def may_overlap(self, other: Array) -> bool:
         are_given = all(Place in map(type, each.origins) for each in (self, other))

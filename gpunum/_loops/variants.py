@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from gpunum._core import Trace
 
 MOST_PASSES = 24
-_OPENING = "int gn_generated(gn_batch *restrict batch, long *restrict words) {\nlong fuel = GN_FUEL, last = 0, views = 0; int ending = 0;"
+_OPENING = """int gn_generated(gn_batch *restrict batch, long *restrict words) {
+long fuel = GN_FUEL, last = 0, views = 0; int ending = 0;"""
 
 
 class _Translation(NamedTuple):
