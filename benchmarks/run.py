@@ -18,6 +18,7 @@ import everyday_jobs
 import footprint
 import libraries
 import placement
+import python_loops
 import sweep
 import tracing
 import whole_programs
@@ -32,6 +33,7 @@ PARTS = (
     "programs",
     "cpu-programs",
     "loops",
+    "python-loops",
     "everyday",
     "cubature",
     "emulation",
@@ -87,6 +89,8 @@ def main() -> int:
         chart.draw(tables, arguments.out / "speed.svg")
     if "loops" in arguments.parts:
         whole_programs.report_loops(bool(gpus))
+    if "python-loops" in arguments.parts:
+        python_loops.report(disagreements)
     if "everyday" in arguments.parts:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "cubature" in arguments.parts:

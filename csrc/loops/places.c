@@ -11,9 +11,12 @@ static PyObject *item_of(PyObject *holder, PyObject *key) {
 
 static PyObject *reach(const gnlp_places *places, const gnlp_place *place, PyObject *variables) {
     PyObject *parent = place->parent < 0 ? NULL : places->border.objects[place->parent];
+    if (!parent && place->way >= GNLP_ITEM) {
+        return NULL;
+    }
     switch (place->way) {
     case GNLP_VARIABLE:
-        return item_of(variables, place->key);
+        return variables ? item_of(variables, place->key) : NULL;
     case GNLP_ROOT:
         return Py_NewRef(places->roots[PyLong_AsLong(place->key) % GNLP_ROOTS]);
     case GNLP_CONSTANT:

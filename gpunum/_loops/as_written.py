@@ -13,7 +13,7 @@ import numpy as np
 
 from gpunum._convert.source import Source, compiled
 from gpunum._core import C, Site
-from gpunum._loops.statements import own_names
+from gpunum._loops.inlining import own_names
 
 if TYPE_CHECKING:
     from gpunum._convert.loops import Loop

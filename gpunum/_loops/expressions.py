@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._core import C
-from gpunum._loops import arrays, comprehensions, draws, indexing, library, numbers, ufuncs
+from gpunum._loops import arrays, comprehensions, draws, functions, indexing, numbers, rules, ufuncs
 from gpunum._loops.places import MISSING, Places, class_attribute
 from gpunum._loops.sequences import Sequences
 from gpunum._loops.values import (
@@ -199,7 +199,7 @@ class Expressions(ABC):
     def _of_array(self, holder: Operand, name: str) -> Value:
         code = self.code
         if name in ("real", "imag"):
-            return library.part(name, self, holder)
+            return functions.part(name, self, holder)
         if isinstance(holder, Number):
             if name == "conjugate" and holder.dtype.kind == "c":
                 return Method(name, holder)
@@ -212,7 +212,7 @@ class Expressions(ABC):
                 "dtype": Constant(holder.dtype),
             }
             return known.get(name) or arrays.size_of(code, shape)  # type: ignore[return-value]
-        return library.transpose(self, holder) if name == "T" else Method(name, holder)
+        return functions.transpose(self, holder) if name == "T" else Method(name, holder)
 
     def attribute(self, holder: Value, name: str) -> Value:
         if isinstance(holder, Operand):
@@ -290,7 +290,7 @@ class Expressions(ABC):
 
     def binary(self, name: str, a: Value, b: Value) -> Value:
         if name == "matmul" and (isinstance(a, Elements) or isinstance(b, Elements)):
-            return library.product(np.matmul, self, a, b)
+            return functions.product(np.matmul, self, a, b)
         if isinstance(a, Constant) or isinstance(b, Constant):
             known = [each.object for each in (a, b) if isinstance(each, Constant)]
             if name in ("eq", "ne") and [type(each) for each in known] == [str, str]:
@@ -400,13 +400,13 @@ class Expressions(ABC):
         ):
             return self.sequences.append(receiver, arguments[0])
         if isinstance(receiver, Constant) and name == "outer":
-            return library.by_rule(
-                partial(library.outer, receiver.object), self, name, arguments, keywords
+            return rules.by_rule(
+                partial(functions.outer, receiver.object), self, name, arguments, keywords
             )
         if isinstance(receiver, Number) and not arguments and not keywords:
             return numbers.make(code, receiver.kind, f"~{receiver.text}")
-        if isinstance(receiver, Elements) and (function := library.method(name)):
-            return library.call(self, function, [receiver, *arguments], keywords)
+        if isinstance(receiver, Elements) and (function := functions.method(name)):
+            return rules.call(self, function, [receiver, *arguments], keywords)
         raise Uncompiled(f"the method {name}")
 
     def _unbound(self, callee: Thing) -> Value:
@@ -433,7 +433,7 @@ class Expressions(ABC):
         if isinstance(callee, Method):
             return self._call_method(callee, arguments, keywords)
         if isinstance(callee, Constant):
-            return library.call(self, callee.object, arguments, keywords)
+            return rules.call(self, callee.object, arguments, keywords)
         if not isinstance(callee, Thing):
             raise Uncompiled(f"a call of {described(callee)}")
         if type(callee.sample) is types.FunctionType:

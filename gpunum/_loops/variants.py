@@ -15,9 +15,9 @@ from gpunum._lines import Line
 from gpunum._loops import arrays
 from gpunum._loops.code import Code, Ended, Findings, Key, lines_of
 from gpunum._loops.expressions import Frame
+from gpunum._loops.inlining import Translator, cell_of, own_names
 from gpunum._loops.places import Places, Samples
 from gpunum._loops.rounds import Outermost
-from gpunum._loops.statements import Statements, cell_of, own_names
 from gpunum._loops.values import Constant, Place, Thing, Uncompiled, Value
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _frame_of(loop: Loop, frame: FrameType, places: Places, closure: Any) -> Fra
     return Frame(key_of, its_globals, frame.f_code.co_filename, loop.private)
 
 
-def _iterable(at: Statements, place: Place) -> Value:
+def _iterable(at: Translator, place: Place) -> Value:
     """A recipe is called again, as csrc/loops/site.h describes."""
     places, sample = at.places, at.places.samples[place]
     if (
@@ -86,7 +86,7 @@ def _translate(
         findings.have_grown = False
         code = Code(findings, line, arrays.copy)
         places = Places(code, samples)
-        at = Statements(code, places, _frame_of(loop, frame, places, roots[C.GNLP_CELLS]), sources)
+        at = Translator(code, places, _frame_of(loop, frame, places, roots[C.GNLP_CELLS]), sources)
         rounds = at.outermost = Outermost(code, places)
         try:
             if variables and frame.f_code.co_name == "<module>":
