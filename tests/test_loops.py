@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections import namedtuple
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -162,6 +163,15 @@ def integers_do_not_wrap():
     return n, small
 
 
+@case(ramp(5000), 2**63 - 3000, 2**62 - 9)
+def a_counter_near_the_end(x, count, other):
+    for i in range(len(x)):
+        if x[i] > 2:
+            count += 1
+        other = other - 1 if i != 99 else -(2**63) + 4000
+    return count, other
+
+
 @case(ramp(8, dtype=np.uint8))
 def a_number_that_does_not_fit(x):
     for i in range(100):
@@ -256,6 +266,21 @@ def a_row_that_crosses_a_column(grid):
         grid[2, ::2] = grid[2, 1:6]
 
 
+@case(ramp(3))
+def a_real_conjugate_is_the_array(x):
+    for _ in range(9):
+        y = x.conj()
+        y[0] += 1
+    return y
+
+
+@case(ramp(4, 4))
+def tuples_are_compared(grid):
+    for (i, j), value in np.ndenumerate(grid):
+        if (i, j) != (1, 2) and (i, value) not in ((0, 7), (3, 15)):
+            grid[j, i] += value
+
+
 @case(ramp(5, 6, 4), np.array([3, -1, 0]), ramp(6) > 8)
 def indices_and_masks(x, picks, mask):
     out = []
@@ -280,6 +305,9 @@ def functions_of_slices(m, v):
         out.append((a.reshape(-1, 5), a.T.flatten(), a.copy(), a.sum(1, keepdims=True), a.size))
         out.append((np.sort(row), np.concatenate([row, v]), np.interp(0.3 * i, np.arange(5), row)))
         out.append((np.searchsorted(np.sort(row), 7), np.roll(v, i), np.exp(a), row**2.5))
+        out.append(
+            (np.cumsum(row), np.roll(a, -i, 1), np.roll(a, 2, axis=0), np.hstack((v, row[i:])))
+        )
         np.multiply(row, 2, out=row)
     return out
 
@@ -416,6 +444,15 @@ def test_other_dtypes_are_left_to_numpy(dtype):
     assert check(running, ramp(9, dtype=dtype)) == 0
 
 
+def test_an_array_that_overlaps_itself():
+    def bump(base):
+        x = np.lib.stride_tricks.as_strided(base, (5, 4), (0, 8))
+        for _ in range(9):
+            x[:, 0] += 1
+
+    assert check(bump, np.zeros(4)) == 0
+
+
 GENERATORS = {
     "pcg": lambda: np.random.default_rng(3),
     "philox": lambda: np.random.Generator(np.random.Philox(3)),
@@ -440,6 +477,31 @@ def test_draws_are_numpys(name):
         return rng, getattr(rng, "integers", None) or rng.randint
 
     assert check(draws, make=make) > 60
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_rarer_draws(name):
+    def draws(rng, p):
+        out = []
+        for i in range(1, 40):
+            out.append((rng.gamma(i), rng.binomial(i, 0.3), rng.choice(3, p=p), rng.random()))
+            out.append(
+                (rng.choice(p, 2), rng.permutation(4), rng.standard_t(3) / (i % 13 or int("1")))
+            )
+        return out
+
+    assert check(draws, make=lambda: (GENERATORS[name](), np.array([0.5, 0.2, 0.3]))) > 60
+
+
+def test_pythons_own_generator():
+    def walk():
+        random.seed(1)
+        x = 0
+        for i in range(40):
+            x += random.random() + random.gauss(0, 1) * random.randint(1, 6) / (i % 13 or int("1"))
+        return x, random.gauss(0, 1)
+
+    assert check(walk) > 60
 
 
 def test_the_global_generator():

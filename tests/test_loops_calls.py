@@ -68,6 +68,7 @@ def test_sums_have_gpunums_bits(dtype, n):
     a, b = m[:-1, :-1], m[:-1, 3]
     vectors = gn.sum(b), gn.mean(b), gn.vecdot(b, v[:-1]), gn.sum(b * v[:-1])
     matrices = gn.sum(a), gn.sum(a, 0), gn.mean(a.T, 0), gn.matvec(a, b), gn.vecmat(b, a)
+    assert found[-2][5] == gn.std(b)
     assert described(found[-2][:4]) == described(vectors)
     assert described(found[-1][:5]) == described(matrices)
     with compiling_cost(NEVER):
@@ -80,13 +81,14 @@ def test_a_long_sum_has_gpunums_bits():
         for n in (4095, 4096, 4097, 8192, 12289, 20481, 28673, 50000):
             for _ in range(300):
                 out[0] = 0
-            out.append(x[:n].sum())
+            out.append((x[:n].sum(), x[:n].var(ddof=1)))
 
     x, found = np.random.default_rng(0).normal(size=50000), [0]
     with compiling_cost(0):
         fresh(sums)(x, found)
     assert found[1:] == [
-        gn.sum(x[:n]) for n in (4095, 4096, 4097, 8192, 12289, 20481, 28673, 50000)
+        (gn.sum(x[:n]), gn.var(x[:n], ddof=1))
+        for n in (4095, 4096, 4097, 8192, 12289, 20481, 28673, 50000)
     ]
 
 
@@ -124,6 +126,18 @@ def test_between_steps_on_a_device(place):
     assert _core.compiled_rounds() > before
     assert_identical(gn.to_host(found), mixed(u))
     assert_identical(gn.to_host(given), u)
+
+
+def test_what_a_loop_has_collected_is_not_traced_item_by_item():
+    def collect(state):
+        path = []
+        for _ in range(3000):
+            state = state * 0.999
+            path.append(state)
+        return np.array(path), np.sum(path, axis=0)
+
+    assert described(fresh(collect)(np.ones(2))) == described(collect(np.ones(2)))
+    assert "np.array at" in fresh(collect).explain(np.ones(2))
 
 
 def test_a_round_that_writes_more_than_the_log_holds():

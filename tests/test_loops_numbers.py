@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from compiled_loops import compiling_cost, described, module_of
+from compiled_loops import check, compiling_cost, described, module_of
 
 import gpunum as gn
 from gpunum import _core
@@ -243,13 +243,25 @@ def test_functions(kind, tmp_path):
     _check(UNARY, _values(kind), [0], tmp_path)
 
 
-def test_a_square_is_the_c_librarys():
-    def squares(x):
-        for i in range(len(x)):
-            x[i] = x[i] ** 2
+@pytest.mark.parametrize("exponent", [2, 3, 7, 16, -1, -2, -6, 0.5, -0.5, 1.5, -2.5, 2.0, 1])
+def test_a_small_power_is_the_c_librarys(exponent, tmp_path, share):
+    text = f"def f(x):\n    for i in range(len(x)):\n        x[i] = x[i] ** {exponent}\n"
+    function, rng = module_of(text, tmp_path, "power").f, np.random.default_rng(0)
+    x = rng.uniform(-0.3, 3, count := 4_000_000 // share) * 10.0 ** rng.integers(-3, 4, count) ** 3
+    with np.errstate(all="ignore"):
+        function(expected := x.copy())
+        with compiling_cost(0):
+            gn.fuse(function)(x)
+    assert np.array_equal(x, expected, equal_nan=True)
 
-    x = np.random.default_rng(0).random(200_000) * 3
-    expected = np.array([each**2 for each in x])
-    with compiling_cost(0):
-        gn.fuse(squares)(x)
-    assert np.array_equal(x, expected)
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+def test_ufuncs_of_scalars_on_many_numbers(dtype):
+    def apply(x, out):
+        for i in range(1, len(x)):
+            a, b = x[i], x[i - 1]
+            out.append((np.square(a), np.exp(a), np.log(a), np.arctan(a), np.power(a, b), a * b))
+            out.append((np.abs(a), np.multiply(a, b), a / b, np.tanh(a), np.cos(a), a**2, a**b))
+
+    parts = np.random.default_rng(0).uniform(0.1, 3, (2, 2000))
+    assert check(apply, (parts[0] + 1j * parts[1] if "c" in dtype else parts[0]).astype(dtype), [])

@@ -21,7 +21,8 @@
 #include "session/rounds.h"
 
 enum {
-    FEW_ARGUMENTS = 12
+    FEW_ARGUMENTS = 12,
+    MANY_ITEMS = 200
 };
 
 typedef struct {
@@ -354,6 +355,11 @@ static PyObject *call_numpy(const call *now) {
         return call_again(now, borrowed);
     }
     if (sight.has_object || (sight.has_swapped && known->keeps_byte_order)) {
+        return as_other(now, &gncv_may_write);
+    }
+    // What a loop has collected. To trace each item would take far longer than NumPy does.
+    if (sight.longest_list > MANY_ITEMS && !session->is_strict && !session->symbols &&
+        gn_max(sight.largest, sight.largest_value) <= GNCV_MIDDLING) {
         return as_other(now, &gncv_may_write);
     }
     if (known->how == GNCV_UFUNC && !gncv_reconsider(&sight)) {

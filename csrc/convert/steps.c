@@ -53,6 +53,7 @@ static void look(gncv_sight *sight, PyObject *thing, int depth) {
         break;
     case GNCV_CONTAINER:
         sight->has_object |= !is_sequence(thing) || depth > DEEPEST;
+        sight->longest_list = gn_max(sight->longest_list, sight->has_object ? 0 : Py_SIZE(thing));
         for (Py_ssize_t i = 0; !sight->has_object && i < Py_SIZE(thing); i++) {
             PyObject *item = PySequence_Fast_GET_ITEM(thing, i);
             if (!gncv_is_number(item)) {

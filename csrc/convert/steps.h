@@ -11,6 +11,7 @@ typedef struct {
     gntr_trace *trace;
     int64_t largest; // elements in a real array; or -1 if there is none
     int64_t largest_value;
+    int64_t longest_list;
     gntr_state state; // the worst of theirs
     bool has_traced;
     bool has_selection;

@@ -2,6 +2,7 @@
 
 #include "cpu/simd.h"
 #include "portable/order.h"
+#include "portable/statistics.h"
 
 enum {
     WIDTH = 8,
@@ -105,4 +106,30 @@ DEFINE(avx512, GN_TARGET_AVX512)
 
 gn_slice_sum gn_find_slice_sum(void) {
     return (gn_slice_sum[]){baseline, avx2, avx512}[gn_simd_level];
+}
+
+// Of so many lanes, which are a power of two, or fewer.
+static gn_moments moments_of(long size, terms of, long count, long lanes, long first_lane,
+                             long width) {
+    gn_moments total = {0, 0, 0, 0};
+    const long length = lanes * GN_LANE_DEPTH;
+    const long start = first_lane / lanes * length;
+    const long first = start + first_lane % lanes;
+    if (width > 1 && first < count) {
+        return gn_moments_merge(
+            moments_of(size, of, count, lanes, first_lane, width / 2),
+            moments_of(size, of, count, lanes, first_lane + width / 2, width / 2));
+    }
+    for (long i = first; i < gn_min(count, start + length); i += lanes) {
+        total = gn_moments_add(total, term(size, false, of, i), false);
+    }
+    return total;
+}
+
+double gn_slice_variance(long size, const char *a, long stride, long count, double ddof) {
+    const long lanes = gn_lanes(count, 1);
+    const long leaves = gn_max((count - 1) / (lanes * GN_LANE_DEPTH) + 1, 1);
+    const gn_state state = {.moments = moments_of(size, (terms){a, stride, NULL, 0}, count, lanes,
+                                                  0, lanes << gn_ceil_log2(leaves))};
+    return gn_variance(GN_MOMENTS, state, count, ddof);
 }

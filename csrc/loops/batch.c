@@ -2,7 +2,6 @@
 
 #include "cpu/slice_sum.h"
 #include "loops/undo.h"
-#include "session/value.h"
 
 enum {
     FEW_CHANGES = 1 << 16,  // words, after which a batch pauses
@@ -60,15 +59,17 @@ static gn_owner *grow(gn_batch *given, const gn_owner *old, long bytes) {
     return (gn_owner *)gnlp_new_owner(&self->places->border, gn_max(bytes, 2 * old->capacity));
 }
 
-static long length(void *list) {
-    return Py_SIZE(list);
-}
-
 static int get(gn_batch *given, void *list, long index, int type, long *words) {
     batch *self = (batch *)given;
     PyObject *item = PySequence_Fast_GET_ITEM((PyObject *)list, index);
-    return !gntr_is_traced(item) &&
-           gnlp_take(&self->called, &self->places->variant->type[type], item, words) > 0;
+    const gnlp_type *own = &self->places->variant->type[type];
+    for (long i = 0; i < own->count; i++) {
+        if (own->form[i].object == (PyObject *)Py_TYPE(item)) {
+            words[0] = i;
+            return gnlp_take_number(&own->form[i], item, words + 1 + 2 * i);
+        }
+    }
+    return false;
 }
 
 static bool make_room_for_change(batch *self, long words) {
@@ -181,7 +182,8 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
                                    .poll = poll,
                                    .grow = grow,
                                    .dot = gn_find_slice_sum(),
-                                   .length = length,
+                                   .variance = gn_slice_variance,
+                                   .length_offset = offsetof(PyVarObject, ob_size),
                                    .get = get,
                                    .put = put,
                                    .call = call},

@@ -157,10 +157,23 @@ static bool is_plain(PyObject *object) {
     return is;
 }
 
+// Perhaps, as after `as_strided`. NumPy then computes all of a result before it writes any.
+static bool overlaps_itself(const gnlp_form *form, PyArrayObject *array) {
+    long reach = PyArray_ITEMSIZE(array);
+    bool does = false;
+    for (int i = form->count - 1; !does && i >= 0; i--) {
+        const long length = PyArray_DIM(array, (int)form->order[i]);
+        const long stride = labs(PyArray_STRIDE(array, (int)form->order[i]));
+        does = length > 1 && stride < reach && PyArray_SIZE(array) > 0;
+        reach += (length - 1) * stride;
+    }
+    return does;
+}
+
 static bool has_form(const gnlp_form *form, PyArrayObject *array) {
     const int rank = form->count;
     bool has = PyArray_TYPE(array) == form->dtype->type_num && PyArray_NDIM(array) == rank &&
-               (!form->number || PyArray_ISWRITEABLE(array));
+               (!form->number || (PyArray_ISWRITEABLE(array) && !overlaps_itself(form, array)));
     long before = LONG_MAX;
     for (int i = 0; has && i < rank; i++) {
         const int axis = (int)form->order[i];
@@ -200,7 +213,7 @@ static int take_array(gnlp_border *border, const gnlp_form *form, PyObject *give
     return true;
 }
 
-static bool take_real_number(const gnlp_form *form, PyObject *number, long *words) {
+bool gnlp_take_number(const gnlp_form *form, PyObject *number, long *words) {
     if ((PyObject *)Py_TYPE(number) != form->object) {
         return false;
     }
@@ -223,10 +236,10 @@ static bool take_real_number(const gnlp_form *form, PyObject *number, long *word
 static int take_number(const gnlp_border *border, const gnlp_form *form, PyObject *given,
                        long *words) {
     if (!gntr_is_value(given) || ((gntr_value *)given)->view.rank > 0) {
-        return take_real_number(form, given, words);
+        return gnlp_take_number(form, given, words);
     }
     PyObject *real = gncv_real_array(border->trace, given, false);
-    const int has = real ? take_real_number(form, real, words) : -1;
+    const int has = real ? gnlp_take_number(form, real, words) : -1;
     Py_XDECREF(real);
     return has;
 }

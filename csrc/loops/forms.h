@@ -77,6 +77,8 @@ void gnlp_free_spare_blocks(void);
 
 // Whether the object, which may be NULL, has one of the forms. -1 after a failure.
 int gnlp_take(gnlp_border *border, const gnlp_type *type, PyObject *object, long *words);
+// The same for the two words of one form, and an object that is not traced.
+bool gnlp_take_number(const gnlp_form *form, PyObject *number, long *words);
 // NULL with no exception if it was kept.
 PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *words);
 // Keeps the blocks of its arrays from being used again. Returns whether there are any arrays.

@@ -54,6 +54,7 @@ def address_of(source: str, may_mix_lanes: bool) -> int:
         _prelude() + source,
         _FLAGS + (_WITHOUT_FUSING if may_mix_lanes else ["-mprefer-vector-width=512"] * _IS_X86),
     )
+    flags += ["-DGN_HAS_FMA"] * (_IS_X86 and "fma" in " ".join(_processor()).split())
     key = hashlib.sha256(repr((command, source)).encode()).hexdigest()
 
     def build(folder: Path) -> bytes:

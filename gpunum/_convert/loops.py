@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 
 from gpunum._core import Site
 
-_RECIPES = {"enumerate", "zip", "reversed", "ndindex", "product"}
+_RECIPES = {"enumerate", "zip", "reversed", "ndindex", "ndenumerate", "product"}
 _OPERATIONS = {ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Call, ast.AugAssign}
 _SCOPES = {ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef}
 _SUSPENDS = {ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith}

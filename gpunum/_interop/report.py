@@ -65,7 +65,7 @@ class Refusal(NamedTuple):
 
     @property
     def advice(self) -> str:
-        return "Move that out of the loop; docs/loops.md lists what is compiled."
+        return "docs/loops.md lists what is compiled."
 
 
 def warn(line: Line, text: str) -> None:

@@ -223,7 +223,7 @@ def is_given(array: Array) -> bool:
 
 def before_write(code: Code, target: Array) -> None:
     if not code.read_only.isdisjoint(target.origins):
-        raise Uncompiled("a write to an array that is read-only")
+        raise Uncompiled("a write to an array that is read-only, or overlaps itself")
     code.written |= target.origins
     code.results.clear()
     for node, lazy in code.pending:

@@ -20,6 +20,7 @@ from gpunum._loops.rules import (
     ONE,
     RULES,
     ZERO,
+    array_in,
     number_in,
     rule,
     written_out,
@@ -60,6 +61,7 @@ RULES[reversed] = lambda at, sequence, /: at.sequences.reversed(sequence)
 RULES[itertools.product] = lambda at, *given, repeat=ONE: at.sequences.product(
     *given, repeat=repeat
 )
+RULES[np.ndenumerate] = lambda at, arr: at.sequences.ndenumerate(array_in(at, arr))
 RULES[np.ndindex] = lambda at, *given: at.sequences.ndindex(*given)
 
 

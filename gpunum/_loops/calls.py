@@ -6,6 +6,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 _WITH_EFFECTS = ("save", "copyto", "put", "place", "fill_diagonal", "empty", "shares", "may_share")
 _PURE_BUILTINS = (round, pow, divmod, complex)
-_LENGTHS = (5, 7)  # of the arrays that it is tried on
+_TRIALS = [(False, 5), (False, 7), *((True, length) for length in (5, 7, 2, 3, 4))]
 
 
 def is_pure(function: Any) -> bool:
@@ -43,29 +44,30 @@ def is_pure(function: Any) -> bool:
     )
 
 
-def _example(value: Value, length: int) -> Any:
+def _example(value: Value, length: int, are_shares: bool) -> Any:
+    """With shares, it suits a function of probabilities."""
+    if isinstance(value, Number) and value.constant is not None:
+        return value.kind(value.constant)
     if isinstance(value, Number):
-        is_whole = value.dtype.kind in "biu"
-        return (
-            value.kind(length // 3 if is_whole else 1)
-            if value.constant is None
-            else value.kind(value.constant)
-        )
+        whole, real = (length, 0.5) if are_shares else (length // 3, 1)
+        return value.kind(whole if value.dtype.kind in "biu" else real)
     if isinstance(value, Array):
         shape = [length if each.constant is None else each.constant for each in value.shape]
         made = np.ones(shape, value.dtype, "F" if value.order[0] else "C")
         if len(shape) > 1 and value.dtype.kind in "fc":
             made += np.eye(*shape[-2:], dtype=value.dtype)  # which makes it regular
+        if are_shares and value.dtype.kind == "f":
+            made /= made.sum()
         made.flags.writeable = False
         return made
     if isinstance(value, Tuple) and value.kind in (tuple, list):
-        return value.kind(_example(each, length) for each in value.items)
+        return value.kind(_example(each, length, are_shares) for each in value.items)
     if isinstance(value, Constant) and (
         isinstance(value.object, type) or not callable(value.object)
     ):
         return value.object
     if isinstance(value, Either):
-        return _example([*value.options.values()][-1], length)
+        return _example([*value.options.values()][-1], length, are_shares)
     raise Uncompiled(f"{described(value)} as an argument")
 
 
@@ -86,9 +88,11 @@ def _loosened(form: forms.Form, other: forms.Form) -> forms.Form:
 def _result_form(
     function: Callable[..., Any], given: Sequence[Value], names: Sequence[str], site: int
 ) -> forms.Form | None:
-    found = []
-    for length in _LENGTHS:
-        examples = [_example(each, length) for each in given]
+    found: list[forms.Form | None] = []
+    for are_shares, length in _TRIALS:
+        if len(found) == 2:
+            break
+        examples = [_example(each, length, are_shares) for each in given]
         count = len(given) - len(names)
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -115,13 +119,19 @@ def call(
     function: Callable[..., Any],
     arguments: Sequence[Value],
     keywords: Mapping[str, Value],
+    is_ordered: bool = True,
+    receiver: tuple[Value, Any] | None = None,
 ) -> Value:
+    """A method's receiver comes with one that it can be tried on."""
     name = getattr(function, "__name__", "a function")
-    function = ordered.FUNCTIONS.get(function, function)
+    function = ordered.FUNCTIONS.get(function, function) if is_ordered else function
+    tried = partial(function, receiver[1]) if receiver else function
     given = [code.stored(each) for each in (*arguments, *keywords.values())]
-    if "out" in keywords or not (form := _result_form(function, given, [*keywords], code.count())):
+    if "out" in keywords or not (form := _result_form(tried, given, [*keywords], code.count())):
         raise Uncompiled(f"this call of {name}")
-    everything = Tuple((Constant(function), *given, Tuple(tuple(map(Constant, keywords)))))
+    everything = Tuple(
+        (Constant(function), *(receiver or ())[:1], *given, Tuple(tuple(map(Constant, keywords))))
+    )
     type_ = forms.type_of(everything, -1)
     words, result = (
         code.buffer("long", forms.words_of(type_)),

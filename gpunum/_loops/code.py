@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -76,6 +76,8 @@ class Hoisting:
     conditions: dict[str, None] = field(default_factory=dict)
     saves: dict[str, None] = field(default_factory=dict)
     names: set[str] = field(default_factory=set)
+    counters: set[str] = field(default_factory=set)
+    """Those that start far from overflowing, so that small steps need no check."""
 
     def is_invariant(self, text: str) -> bool:
         newer = {x for x in NAMES.findall(text) if int(x[1:]) >= self.first_variable}
@@ -109,6 +111,7 @@ class Code:
         """Indices that are in bounds, and whose number varies."""
         self.results: dict[object, Any] = {}
         """For `once`, until the next statement or write."""
+        self.counters: set[str] = set()
         self.hoisting: Hoisting | None = None
         self.array_steps = self.inner_loops = self.jumps = 0
         self.shapes_change = False
@@ -223,6 +226,11 @@ class Code:
         common = forms.instance(forms.join(*map(forms.type_of, values)), self.new)
         for each, value in zip(exits, values, strict=True):
             self.move(each.block, [(common, value)])
+        if (
+            isinstance(common, Number)
+            and len(counts := {getattr(x, "counts", "") for x in values}) == 1
+        ):
+            return replace(common, counts=counts.pop())
         return common
 
     def merge(self, exits: Sequence[Exit]) -> Value:

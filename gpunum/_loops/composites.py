@@ -61,3 +61,15 @@ def greatest(items: Any) -> Any:
         if each > best:
             best = each
     return best
+
+
+def cumsum(a: Any) -> Any:
+    made = a.copy()
+    for i in range(1, len(a)):
+        made[i] += made[i - 1]
+    return made
+
+
+def roll(made: Any, a: Any, shift: Any) -> None:
+    cut = len(a) - shift % len(a)
+    made[: len(a) - cut], made[len(a) - cut :] = a[cut:], a[:cut]

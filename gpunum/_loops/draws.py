@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import functools
+import random
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum._core import C
-from gpunum._loops import arrays, indexing, numbers, ufuncs
+from gpunum._loops import arrays, calls, indexing, numbers, ufuncs
 from gpunum._loops.values import (
     NONE,
     Constant,
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from gpunum._loops.places import Places
 
 _BAD = "a parameter that the distribution does not take"
+_NO_DRAWS = ("shuffle", "seed", "spawn", "set_state", "get_state", "setstate", "getstate")
 _ALIASES = {
     "random_sample": "random",
     "rand": "random",
@@ -46,10 +50,28 @@ _PARAMETERS: dict[str, dict[str, float | None]] = {
 
 
 def is_generator(sample: object) -> bool:
-    return type(sample).__module__.startswith("numpy.random") and type(sample) in (
-        np.random.Generator,
-        np.random.RandomState,
+    kind = type(sample)
+    is_numpys = kind.__module__.startswith("numpy.random")
+    return kind is random.Random or (
+        is_numpys and kind in (np.random.Generator, np.random.RandomState)
     )
+
+
+class _State:
+    """All of a generator's, with any spare normal number."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+
+    @property
+    def whole(self) -> Any:
+        own = self._generator
+        return own.getstate() if type(own) is random.Random else own.get_state(legacy=False)
+
+    @whole.setter
+    def whole(self, state: Any) -> None:
+        own = self._generator
+        (own.setstate if type(own) is random.Random else own.set_state)(state)
 
 
 class _Spare:
@@ -134,6 +156,7 @@ class _Generator:
                 places.thing(Place(C.GNLP_CALL, self._thing.place, _SPARE)), "number"
             )
             before: Any = places.read(place)
+            places.spare_generators.add(self._thing.place)
             self._spare = (
                 code.load("_Bool", before.items[0].text),
                 code.load("double", before.items[1].text),
@@ -175,18 +198,17 @@ class _Generator:
             else Number(np.int64, text)
         )
 
-    def choice(self, among: Value) -> Number:
+    def choice(self, among: Value) -> Value:
         code = self._code
         if isinstance(among, Number):
             return numbers.as_int(code, self.integers(whole(0), numbers.as_index(code, among)))
         table = arrays.stored(code, ufuncs.operand_of(code, among))
-        chosen = indexing.get(code, table, self.integers(whole(0), table.shape[0]))
-        if not isinstance(chosen, Number):
+        if len(table.shape) > 1:
             raise Uncompiled("a choice among rows")
-        return chosen
+        return indexing.get(code, table, self.integers(whole(0), table.shape[0]))
 
 
-_SPARE = Constant(_Spare)
+_SPARE, _STATE = Constant(_Spare), Constant(_State)
 
 
 def _bound(
@@ -207,7 +229,49 @@ def _bound(
     )
 
 
+def _by_call(
+    code: Code,
+    places: Places,
+    thing: Thing,
+    name: str,
+    arguments: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> Value:
+    kind = type(thing.sample)
+    if (
+        name[0] == "_"
+        or name in _NO_DRAWS
+        or name in getattr(thing.sample, "__dict__", ())
+        or not callable(getattr(kind, name, None))
+    ):
+        raise Uncompiled(f"the method {name} of a generator")
+    if kind is np.random.Generator:
+        _Generator(code, places, thing)
+    else:
+        places.restore(
+            places.attribute(places.thing(Place(C.GNLP_CALL, thing.place, _STATE)), "whole")
+        )
+        places.called_generators.add(thing.place)
+    receiver = thing, copy.deepcopy(thing.sample)
+    return calls.call(code, getattr(kind, name), arguments, keywords, receiver=receiver)
+
+
 def draw(
+    code: Code,
+    places: Places,
+    thing: Thing,
+    name: str,
+    arguments: Sequence[Value],
+    keywords: Mapping[str, Value],
+) -> Value:
+    """What is not written out is called, if it is a draw."""
+    if type(thing.sample) is not random.Random:
+        with suppress(Uncompiled):
+            return _written_out(code, places, thing, name, arguments, keywords)
+    return _by_call(code, places, thing, name, arguments, keywords)
+
+
+def _written_out(
     code: Code,
     places: Places,
     thing: Thing,

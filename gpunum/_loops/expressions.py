@@ -335,25 +335,38 @@ class Expressions(ABC):
         )
 
     def _compare(self, op: ast.cmpop, a: Value, b: Value) -> Value:
+        if type(op) in (ast.Eq, ast.NotEq) and isinstance(a, Tuple) and isinstance(b, Tuple):
+            is_equal = self.truth_of(self._is_item(a, b))
+            return is_equal if type(op) is ast.Eq else self.negated(is_equal)
         if type(op) in OPERATORS:
             return self.binary(OPERATORS[type(op)], a, b)
+        if type(op) in (ast.Is, ast.IsNot) and isinstance(a, Thing) and isinstance(b, Thing):
+            sign = "==" if type(op) is ast.Is else "!="
+            return Number(
+                bool,
+                self.code.load(
+                    "_Bool", f" {sign} ".join(self.places.address(x.place) for x in (a, b))
+                ),
+            )
         if type(op) in (ast.Is, ast.IsNot) and NONE in (a, b):
             return truth((a == b) == (type(op) is ast.Is))
-        if (
-            type(op) in (ast.In, ast.NotIn)
-            and isinstance(b, Tuple)
-            and b.items
-            and isinstance(a, Number | Constant)
-        ):
-            if isinstance(a, Number) and a.dtype.kind in "fc":  # a NaN may be found by its identity
-                self.code.check(f"{a.text} == {a.text}", "a NaN that is sought")
-            found = self._chain(
-                b.items,
-                False,
-                lambda x: self.truth_of(self.code.each(partial(self.binary, "eq", a), x)),
-            )
+        if type(op) in (ast.In, ast.NotIn) and isinstance(b, Tuple) and b.items:
+            found = self._chain(b.items, False, partial(self.code.each, self._is_item, a))
             return found if type(op) is ast.In else self.negated(self.truth_of(found))
-        raise Uncompiled(f"such a test of {described(b)}")
+        raise Uncompiled(f"`{'is' if type(op) in (ast.Is, ast.IsNot) else 'in'}` on {described(b)}")
+
+    def _is_item(self, a: Value, b: Value) -> Value:
+        """As a container compares its items, which may find a NaN by its identity."""
+        if isinstance(a, Tuple) and isinstance(b, Tuple):
+            pairs = list(zip(a.items, b.items, strict=False))
+            if (a.kind is list) != (b.kind is list) or len(a.items) != len(b.items) or not pairs:
+                raise Uncompiled("a comparison of unlike tuples")
+            return self._chain(pairs, True, lambda pair: self.code.each(self._is_item, *pair))
+        if isinstance(a, Number) and a.dtype.kind in "fc":
+            self.code.check(f"{a.text} == {a.text}", "a NaN that is sought")
+        if isinstance(a, Elements):
+            raise Uncompiled("an array that is sought")
+        return self.truth_of(self.binary("eq", a, b))
 
     def _Compare(self, node: ast.Compare) -> Value:
         operands = self.operands([node.left, node.comparators[0]])

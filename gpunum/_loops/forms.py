@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpunum._codegen.c import c_type
 from gpunum._core import C
@@ -115,6 +116,16 @@ def is_plain_array(given: Any) -> bool:
         return False
     fits = 0 < given.ndim <= C.GNLP_MOST_RANK and max(given.shape) < SMALL
     return fits and given.flags.aligned and given.dtype.isnative
+
+
+def overlaps_itself(given: NDArray[Any]) -> bool:
+    """As in csrc/loops/forms.c."""
+    reach = given.itemsize
+    for stride, length in sorted(zip(map(abs, given.strides), given.shape, strict=True)):
+        if length > 1 and stride < reach and given.size:
+            return True
+        reach += (length - 1) * stride
+    return False
 
 
 def form_of_sample(given: Any, origin: Place | int, depth: int = 0) -> Form | None:

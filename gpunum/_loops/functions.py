@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,9 @@ if TYPE_CHECKING:
     from gpunum._loops.expressions import Expressions
 
 
+_LONG_SEARCH = 400  # elements, for which NumPy's SIMD repays a call
+
+
 def _scalar(kind: type, at: Expressions, value: Value, /) -> Value:
     return ufuncs.cast(at.code, number_in(value), DTYPES[kind])
 
@@ -66,6 +70,12 @@ def _reduction(
     axes = axes_in(axis, len(source.shape))
     if ("arg" in name and isinstance(axis, Tuple)) or (name == "count_nonzero" and _COUNT_IS_INT):
         raise Uncompiled(f"this call of {name}")
+    if "arg" in name and len(source.shape) == 1 and keepdims == NONE:
+        is_short = numbers.compare(at.code, "le", source.shape[0], whole(_LONG_SEARCH))
+        search = partial(reductions.reduce, at.code, name, source, axes)
+        return at.code.select(
+            is_short, search, partial(calls.call, at.code, getattr(np.ndarray, name), [source], {})
+        )
     if keepdims != NONE and literal(keepdims):
         kept = Tuple(
             tuple(NONE if i in axes else Slice(NONE, NONE, NONE) for i in range(len(source.shape)))
@@ -83,11 +93,67 @@ for _name in reductions.NAMES:
 RULES[np.amin], RULES[np.amax] = RULES[np.min], RULES[np.max]
 
 
+def _spread(name: str, at: Expressions, a: Value, *, ddof: Value = ZERO) -> Value:
+    source = elements_in(at, a)
+    if len(source.shape) > 1 or source.dtype.kind != "f":
+        raise Uncompiled(f"this call of {name}")
+    return reductions.spread(at.code, name, source, numbers.as_float(at.code, ddof))
+
+
+RULES[np.var], RULES[np.std] = partial(_spread, "var"), partial(_spread, "std")
+
+
+@rule(np.cumsum)
+def _cumsum(at: Expressions, a: Value, /) -> Value:
+    """gpunum adds a short run of float64 as NumPy does."""
+    source = array_in(at, a)
+    if len(source.shape) > 1 or source.dtype not in (np.float64, np.int64):
+        raise Uncompiled("this call of cumsum")
+    return written_out(at, composites.cumsum, source)
+
+
+@rule(np.roll)
+def _roll(at: Expressions, a: Value, shift: Value, axis: Value = NONE) -> Value:
+    code, array = at.code, array_in(at, a)
+    first, *others = axes_in(axis, len(array.shape))
+    if others:
+        raise Uncompiled("a roll along several axes")
+    made, changes = arrays.allocate(code, array.dtype, array.shape, array.order), code.shapes_change
+    order = [first, *(each for each in range(len(array.shape)) if each != first)]
+    code.held.append(made)
+    turned = (arrays.transposed(code, each, order) for each in (made, array))
+    written_out(at, composites.roll, *turned, numbers.as_index(code, shift))
+    code.shapes_change = changes
+    return made
+
+
+@rule(np.concatenate, np.hstack)
+def _concatenate(at: Expressions, parts: Value, /) -> Value:
+    """Of vectors."""
+    code, given = at.code, getattr(parts, "items", ())
+    vectors = [each for each in given if isinstance(each, Array) and len(each.shape) == 1]
+    if not vectors or len(vectors) < len(given):
+        raise Uncompiled("this call of concatenate")
+    starts = [ZERO]
+    for each in vectors:
+        starts.append(numbers.arithmetic(code, "add", starts[-1], each.shape[0]))
+    dtype = np.result_type(*(each.dtype for each in vectors))
+    made = arrays.allocate(code, dtype, (arrays.length_from(code, starts[-1]),))
+    for each, start in zip(vectors, starts, strict=False):
+        data = code.let("char *", arrays.address(made, [start.text]))
+        arrays.assign(
+            code, replace(made, shape=each.shape, data=data), ufuncs.converted(code, each, dtype)
+        )
+    return made
+
+
+@rule(np.ndarray.conj, np.ndarray.conjugate)
+def _conjugate(at: Expressions, a: Elements, /) -> Value:
+    return ufuncs.apply(at.code, np.conjugate, a) if a.dtype.kind == "c" else a
+
+
 def product(function: Callable[..., Any], at: Expressions, a: Value, b: Value, /) -> Value:
-    first, second = elements_in(at, a), elements_in(at, b)
-    return reductions.dot(
-        at.code, first, second, lambda *both: calls.call(at.code, function, both, {})
-    )
+    return reductions.dot(at.code, function, elements_in(at, a), elements_in(at, b))
 
 
 RULES[np.dot], RULES[np.matmul] = partial(product, np.dot), partial(product, np.matmul)

@@ -271,7 +271,10 @@ def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> bool:
             f"{numbers.terms_of(i).get(hoisting.counter, 0)}L * {x.text}" for i, x in pairs
         )
         run = f"{array.dtype.itemsize}, 1, (long[]){{last - {hoisting.counter}, {stride}}}"
-        hoisting.saves[f"batch->save(batch, {arrays.address(array, firsts)}, {run})"] = None
+        first = arrays.address(array, firsts)
+        moves = any(hoisting.counter in numbers.terms_of(each) for each in positions)
+        note = f"gn_note(batch, {first}, {array.dtype.itemsize})"
+        hoisting.saves[f"batch->save(batch, {first}, {run})" if moves else note] = None
     return all(firsts)
 
 

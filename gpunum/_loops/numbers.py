@@ -11,6 +11,7 @@ import numpy as np
 from gpunum._codegen.c import c_type
 from gpunum._loops.values import (
     DTYPES,
+    SMALL,
     UNBOUNDED,
     Constant,
     Number,
@@ -90,6 +91,12 @@ def arithmetic(code: Code, name: str, a: Number, b: Number) -> Number:
     if b.constant == (name == "mul"):
         return a
     bound = a.bound * b.bound if name == "mul" else a.bound + b.bound
+    if a.counts and name != "mul" and b.bound <= SMALL:
+        code.counters.add(a.counts)
+        if code.hoisting and a.counts in code.hoisting.counters:
+            return Number(
+                int, code.load("long", f"{a.text} {_SIGNS[name]} {b.text}"), counts=a.counts
+            )
     if bound >= UNBOUNDED:
         made = code.new("long")
         code.require(f"!__builtin_{name}_overflow({a.text}, {b.text}, &{made})", _OVERFLOW)
@@ -184,6 +191,8 @@ def _shift(code: Code, name: str, a: Number, b: Number) -> Number:
 
 
 def _whole_power(code: Code, a: Number, b: Number) -> Value:
+    if a.constant is not None and b.constant in range(64):
+        return whole(a.constant**b.constant)
     if b.constant is not None and 0 <= b.constant <= _FEW_FACTORS:
         product = whole(1)
         for _ in range(b.constant):
@@ -227,12 +236,18 @@ def _on_ints(code: Code, name: str, a: Number, b: Number) -> Value:
     return make(code, int, f"{a.text} {_SIGNS[name]} {b.text}", bound)
 
 
+def is_small_exponent(given: object) -> bool:
+    """Whole or half."""
+    return isinstance(given, int | float) and 0 < abs(given) <= 16 and 2 * given % 1 == 0
+
+
 def power(code: Code, kind: type, a: Number, b: Number) -> Number:
     """Of two floats of that kind, as the C library has it."""
     if kind is np.float32:
         return make(code, kind, f"powf({a.text}, {b.text})")
-    text = f"gn_power_of_two({a.text})" if b.constant == 2 else f"pow({a.text}, {b.text})"
-    return make(code, kind, text)
+    if is_small_exponent(b.constant):
+        return make(code, kind, f"gn_small_power({a.text}, {int(2 * b.constant)})")
+    return make(code, kind, f"pow({a.text}, {b.text})")
 
 
 def _on_floats(code: Code, name: str, a: Number, b: Number) -> Number:

@@ -15,7 +15,7 @@ from gpunum._core import C
 
 _REAL = "?bBhHiIlLfd"
 FUNCTIONS: dict[object, Callable[..., Any]] = {}
-_MANY_TERMS = 1 << 18  # of a product of matrices, which is NumPy's then
+MANY_TERMS = 1 << 18  # of a product of matrices, which is NumPy's then
 
 
 def _is_plain(*operands: Any) -> bool:
@@ -75,12 +75,12 @@ def _product(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*arguments, **keywords)
         a, b = arguments
         is_large = a.ndim == b.ndim == 2 and (
-            len(b) > C.GN_SHORT_SEQUENCE or len(a) * b.size > _MANY_TERMS
+            len(b) > C.GN_SHORT_SEQUENCE or len(a) * b.size > MANY_TERMS
         )
         if is_large or max(a.ndim, b.ndim) > 2 or a.shape[-1] != len(b):
             return function(a, b)
         if "c" in (a.dtype.kind, b.dtype.kind):
-            return function(a, b) if max(a.size, b.size) > _MANY_TERMS else _complex_product(a, b)
+            return function(a, b) if max(a.size, b.size) > MANY_TERMS else _complex_product(a, b)
         if a.ndim == b.ndim == 2:
             terms = np.multiply(a[:, None], b.T, order="C")
             return _reduce("sum", terms, -1) if terms.dtype.kind == "f" else function(a, b)

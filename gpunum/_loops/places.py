@@ -109,6 +109,9 @@ class Places:
         self.changed_lists: set[Place] = set()
         self.fixed_lists: set[Place] = set()
         self.reads_lists = False
+        self.called_generators: set[Place] = set()
+        self.spare_generators: set[Place] = set()
+        """Those whose spare normal number is in a variable, where no call would find it."""
 
     def _add(self, place: Place, type_: Any, words: int, value: Value = KEPT) -> _Entry:
         entry = self._entries[place] = _Entry(type_, self._words, value)
@@ -166,7 +169,7 @@ class Places:
         return tuple(self.first(self.item(holder, index)) for index in range(length))
 
     def _form_of(self, place: Place, real: Any) -> forms.Form | None:
-        if type(real) is np.ndarray and not real.flags.writeable:
+        if type(real) is np.ndarray and (not real.flags.writeable or forms.overlaps_itself(real)):
             self._code.read_only.add(place)
         return forms.form_of_sample(real, place)
 
@@ -257,7 +260,7 @@ class Places:
                 self._note_read(key, False)
             options = {tag: each for tag, each in value.options.items() if each != KEPT}
             (kept,) = value.options.keys() - options
-            code.check(f"{value.tag} != {kept}", "a variable of another type")
+            code.check(f"{value.tag} != {kept}", "a variable whose first value has another type")
             value = Either(value.tag, options) if len(options) > 1 else options.popitem()[1]
         code.held.append(value)
         return value
@@ -268,10 +271,13 @@ class Places:
         things = {each.place for each in self._things.values()}
         if written & things or self.changed_lists & self.fixed_lists:
             raise Uncompiled("an object that is replaced or changed")
+        if self.called_generators & self.spare_generators:
+            raise Uncompiled("normal numbers among rarer draws from a RandomState")
 
     def _pairs_apart(self) -> list[Place]:
         """One object in two places would make one variable of two."""
         found = [x for a in self.changed_lists for b in self.fixed_lists for x in (a, b)]
+        found += [x for a in self.called_generators for b in self.spare_generators for x in (a, b)]
         for a in (place for place, entry in self._entries.items() if entry.is_written):
             for b in self._entries:
                 if a.parent and b.parent and a.parent != b.parent and a.key == b.key:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum._codegen.c import c_type
 from gpunum._core import C
 from gpunum._ir.nodes import BOOL, FLOAT64, INT64, DType
-from gpunum._loops import arrays, numbers, ufuncs
+from gpunum._loops import arrays, calls, numbers, ordered, ufuncs
 from gpunum._loops.values import (
     Array,
     Elements,
@@ -172,6 +173,37 @@ def reduce(
     return made
 
 
+def spread(code: Code, name: str, source: Elements, ddof: Number) -> Number:
+    """The "var" or the "std" of a vector of floats."""
+    array = arrays.stored(code, source)
+    arrays.burn(code, array.shape)
+    given = f"{array.dtype.itemsize}, {array.data}, {array.strides[0].text}, {array.shape[0].text}"
+    variance = code.load("double", f"batch->variance({given}, {ddof.text})")
+    return numbers.make(code, array.dtype.type, f"sqrt({variance})" if name == "std" else variance)
+
+
+def _of_matrices(code: Code, a: Array, b: Array) -> Value:
+    """Row by row, which suits SIMD, and still adds each element's terms one by one."""
+    dtype = np.result_type(a.dtype, b.dtype)
+    wide = {"f": FLOAT64, "c": _COMPLEX128}.get(dtype.kind, dtype)
+    made = arrays.allocate(code, wide, (a.shape[0], b.shape[1]))
+    arrays.assign(code, made, ufuncs.cast(code, whole(0), wide))
+    arrays.burn(code, space := (*a.shape, b.shape[1]))
+    with arrays.over(code, space, (0, 1)) as (i, k, _):
+        x = ufuncs.cast(code, arrays.element(code, a, (i, k)), dtype)
+        with arrays.over(code, space, (2,), is_parallel=True) as (_, _, j):
+            y = ufuncs.cast(code, arrays.element(code, b, (k, j)), dtype)
+            total = arrays.element(code, made, (i, j)).text
+            arrays.put(code, made, (i, j), f"{total} + {_term(code, dtype, x, y).text}")
+    return ufuncs.converted(code, made, dtype)
+
+
+def _term(code: Code, dtype: DType, x: Number, y: Number) -> Number:
+    if dtype.kind == "c":
+        return numbers.product(code, dtype.type, x, y)
+    return numbers.make(code, dtype.type, f"{x.text} * {y.text}")
+
+
 def _with_axis(code: Code, array: Array, place: int) -> Array:
     axes = arrays.axes_of(array)
     axes.insert(place, (whole(1), whole(0), -1))
@@ -181,13 +213,11 @@ def _with_axis(code: Code, array: Array, place: int) -> Array:
 def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> Operand:
     """Along the last axis. They have the same rank."""
     dtype = np.result_type(a.dtype, b.dtype)
-    wide = FLOAT64 if dtype.kind == "f" and len(order) < 3 else dtype  # as the tracer's rule
+    wide = FLOAT64 if dtype.kind == "f" else dtype
 
     def term(x: Number, y: Number) -> Number:
         x, y = (ufuncs.cast(code, ufuncs.cast(code, each, dtype), wide) for each in (x, y))
-        if dtype.kind == "c":
-            return numbers.product(code, wide.type, x, y)
-        return numbers.make(code, wide.type, f"{x.text} * {y.text}")
+        return _term(code, wide, x, y)
 
     terms = arrays.mapped(code, wide, term, a, b)
     assert isinstance(terms, Lazy)
@@ -200,33 +230,32 @@ def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> O
         terms,
         [len(order) - 1],
         dtype,
-        factors if len(factors) == 2 and wide == FLOAT64 else (),
+        factors if len(factors) == 2 else (),
     )
 
 
-def dot(code: Code, a: Value, b: Value, by_call: Callable[[Array, Array], Value]) -> Value:
+def dot(code: Code, function: Callable[..., Any], a: Elements, b: Elements) -> Value:
     """Of vectors and matrices, with the bits of ordered.py, which takes the large ones."""
-    if not isinstance(a, Elements) or not isinstance(b, Elements):
-        raise Uncompiled("a product with a number")
     ranks = len(a.shape), len(b.shape)
     if ranks == (1, 1):
         arrays.same_length(code, a.shape[0], b.shape[0])
         return _contract(code, a, b, (0,))
     first, second = arrays.stored(code, a), arrays.stored(code, b)
+    by_call = partial(calls.call, code, function, (first, second), {})
     if max(ranks) > 2:
-        return by_call(first, second)
+        return by_call()
     length = arrays.same_length(code, a.shape[-1], b.shape[0])
-    turned = arrays.transposed(code, second, range(ranks[1])[::-1])
     terms = arrays.size_of(code, (*a.shape, *b.shape[1:]))
-    is_small = is_few = numbers.compare(code, "le", terms, whole(_MANY_TERMS))
     if ranks == (2, 2):
         is_short = numbers.compare(code, "le", length, whole(C.GN_SHORT_SEQUENCE))
-        is_small = code.select(is_short, lambda: is_few, lambda: is_short)  # type: ignore[assignment]
-        pair, order = (_with_axis(code, first, 1), _with_axis(code, turned, 0)), (0, 1, 2)
-    elif ranks == (2, 1):
-        pair, order = (first, _with_axis(code, second, 0)), first.order  # type: ignore[assignment]
+        is_few = numbers.compare(code, "le", terms, whole(ordered.MANY_TERMS))
+        is_small: Any = code.select(is_short, lambda: is_few, lambda: is_short)
+        in_line = partial(_of_matrices, code, first, second)
+        return code.select(is_small, in_line, partial(by_call, is_ordered=False))
+    if ranks == (2, 1):
+        pair, order = (first, _with_axis(code, second, 0)), first.order
     else:
-        pair, order = (_with_axis(code, first, 0), turned), turned.order  # type: ignore[assignment]
-    return code.select(
-        is_small, lambda: _contract(code, *pair, order), lambda: by_call(first, second)
-    )
+        turned = arrays.transposed(code, second, (1, 0))
+        pair, order = (_with_axis(code, first, 0), turned), turned.order
+    is_small = numbers.compare(code, "le", terms, whole(_MANY_TERMS))
+    return code.select(is_small, partial(_contract, code, *pair, order), by_call)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from gpunum._loops import arrays, forms
+from gpunum._loops import arrays, forms, numbers
 from gpunum._loops.code import Block, Ended, Exit, Hoisting
 from gpunum._loops.values import KEPT, NONE, UNBOUNDED, Items, Number, Place, Value, arrays_in
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 CHUNK = 4096  # rounds of a quick copy, between two polls
 FEW_ROUNDS = 16
+FAR_FROM_OVERFLOW = 1 << 62  # for a counter, which a chunk of small steps cannot take past it
 LONGEST_COPY = 120  # operations
 Body = Callable[[Number], None]
 
@@ -54,6 +56,16 @@ class Rounds:
             if value != self._head.get(key, KEPT):
                 self._widen(key, forms.type_of(value))
                 pairs.append((self._head.get(key, KEPT), value))
+        counters = code.hoisting.counters if code.hoisting else ()
+        for head, value in pairs:
+            name = getattr(head, "counts", "")
+            if (
+                name in counters
+                and isinstance(value, Number)
+                and value.kind is int
+                and value.counts != name
+            ):
+                numbers.within(code, value, FAR_FROM_OVERFLOW, "a long integer")
         code.move(code.out, pairs)
 
     def _jump(self, exits: list[Exit], label: str) -> NoReturn:
@@ -100,6 +112,12 @@ class Rounds:
             self._code.out,
             Hoisting(self._first_variable, self._counter, self._code.fixed),
         )
+        for key, each in self._head.items():
+            if isinstance(each, Number) and each.counts in code.counters and key in self._carried:
+                hoisting.counters.add(each.text)
+                hoisting.conditions[f"magnitude({each.text} / 2) <= {FAR_FROM_OVERFLOW // 2}L"] = (
+                    None
+                )
         scope, code.out, code.hoisting = code.scope, [], hoisting
         try:
             with code.inside("do {", f"}} while (++{self._counter} < last); continue;"):
@@ -109,8 +127,8 @@ class Rounds:
             code.out, code.hoisting, code.scope = outer, None, scope
         conditions = " && ".join(f"({each})" for each in hoisting.conditions)
         code.out = saves = Block()
-        for each in hoisting.saves:
-            code.require(each, arrays.MEMORY)
+        for save in hoisting.saves:
+            code.require(save, arrays.MEMORY)
         code.out = outer
         if hoisting.conditions:
             before += [
@@ -126,6 +144,9 @@ class Rounds:
         length = items.length() if items and items.is_fixed else None
         jumps = code.jumps
         self._enter()
+        for key in self._carried:
+            if isinstance(each := code.variables[key], Number) and each.kind is int:
+                code.variables[key] = replace(each, counts=each.text)
         self._head = code.variables
         counter = self._counter = code.load("long", self._first_round())
         index = Number(int, counter, length.bound if length else UNBOUNDED >> 3)

@@ -11,6 +11,7 @@ from gpunum._loops.places import LONGEST_TUPLE, is_number
 from gpunum._loops.values import (
     NONE,
     UNBOUNDED,
+    Array,
     Elements,
     Items,
     Number,
@@ -85,7 +86,9 @@ class Sequences:
         self._code, self._places = code, places
 
     def _length(self, thing: Thing) -> Number:
-        text = self._code.load("long", f"batch->length({self._places.address(thing.place)})")
+        text = self._code.load(
+            "long", f"*(long *)({self._places.address(thing.place)} + batch->length_offset)"
+        )
         return Number(int, text, _LONGEST_RANGE)
 
     def _holds_numbers(self, thing: Thing) -> list[Any] | None:
@@ -162,6 +165,7 @@ class Sequences:
                 )
             if len(value.sample) <= LONGEST_TUPLE:
                 return self.items_of(Tuple(self._places.items(value)))
+            raise Uncompiled(f"a long {type(value.sample).__name__} that holds more than numbers")
         raise Uncompiled(f"the items of {described(value)}")
 
     def length_of(self, value: Value) -> Number:
@@ -272,6 +276,16 @@ class Sequences:
     def ndindex(self, *given: Value) -> Items:
         shape = arrays.shape_from(self._code, given[0] if len(given) == 1 else Tuple(given))
         return self.product(*(of_range(self._code, each) for each in shape))
+
+    def ndenumerate(self, array: Array) -> Items:
+        indices = self.ndindex(Tuple(array.shape))
+        self._code.held.append(array)
+
+        def item(index: Number) -> Value:
+            own = indices.item(index)
+            return Tuple((own, indexing.get(self._code, array, own)))
+
+        return Items(indices.length, item)
 
 
 def _is_range(value: Value) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._codegen.c import c_type, expression
-from gpunum._loops import arrays, numbers
+from gpunum._loops import arrays, calls, numbers
 from gpunum._loops.values import (
     DTYPES,
     Array,
@@ -67,8 +67,9 @@ def cast(code: Code, number: Number, dtype: DType, wraps: bool = True) -> Number
     if number.dtype == dtype:
         return Number(dtype.type, number.text, constant=number.constant)
     text = f"(double){number.text}" if number.kind is int and dtype.kind in "fc" else number.text
-    is_kept = number.constant is not None and number.constant == 2 and dtype.kind != "b"
-    return Number(dtype.type, code.let(c_type(dtype), text), constant=2 if is_kept else None)
+    is_kept = dtype.kind in "iuf" and numbers.is_small_exponent(number.constant)
+    kept = number.constant if is_kept and (dtype.kind == "f" or kind != "f") else None
+    return Number(dtype.type, code.let(c_type(dtype), text), constant=kept)
 
 
 def converted(code: Code, operand: Operand, dtype: DType, wraps: bool = True) -> Operand:
@@ -167,6 +168,9 @@ def _by_numpy(
     """With its own loop, on arrays with no gaps."""
     if "".join(x.char for x in dtypes) not in (x.replace("->", "") for x in ufunc.types):
         raise Uncompiled(f"{ufunc.__name__} of such dtypes")
+    if all(isinstance(each, Number) for each in operands) and dtypes[0].kind == "c":
+        # The loop takes another path for some strides, and NumPy's releases give it different ones.
+        return operand_of(code, calls.call(code, ufunc, operands, {}))
     loop = f"batch->loops[{code.loops.setdefault((ufunc, *dtypes), len(code.loops))}]"
     shape = arrays.broadcast(code, [arrays.shape_of(each) for each in operands])
     order, room = (
@@ -244,6 +248,8 @@ def _on_scalars(code: Code, name: str, a: Number, b: Number) -> Value:
     """NumPy's scalars have arithmetic of their own, if one of the two has the result's dtype."""
     if a.kind is complex and b.kind is np.float64:  # which is a float, and so Python's to take
         return numbers.binary(code, name, a, Number(float, b.text))
+    if name in ("lt", "le", "gt", "ge") and "c" in (a.dtype.kind, b.dtype.kind):
+        raise Uncompiled("an order of complex numbers")
     dtype = resolve(OF_OPERATORS[name], (a, b))[-1]
     is_own = any(each.dtype == dtype and not each.is_weak for each in (a, b))
     if name == "pow" and is_own and dtype.kind == "f":

@@ -32,6 +32,8 @@ class Number:
     terms: dict[str, int] | None = None
     """An int as a sum of multiples of variables, and of "", which is one."""
     constant: Any = None
+    counts: str = ""
+    """The variable at the head of the innermost loop, if it is that, or a small step from it."""
 
     @property
     def dtype(self) -> DType:

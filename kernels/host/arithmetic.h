@@ -32,16 +32,39 @@
 double pow(double x, double y) __attribute__((const));
 float powf(float x, float y) __attribute__((const));
 
-// As pow(x, 2), which is within 0.52 ulps, so it can differ from the product only near a tie.
-static inline double gn_power_of_two(double x) {
-    const double square = x * x;
-    const double spread = x * (0x1p27 + 1); // Dekker's split gives the product's exact error
-    const double high = spread - (spread - x);
-    const double low = x - high;
-    const double error = high * high - square + 2 * high * low + low * low;
-    const int is_clear = square > 1e-80 && square < 1e80 && square + 1.05 * error == square;
-    return __builtin_expect(is_clear, 1) ? square : pow(x, 2);
+#ifdef GN_HAS_FMA
+// The compiler itself is not let fuse anything.
+static inline double gn_fused(double a, double b, double c) {
+    __asm__("vfmadd231sd %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
 }
+
+// As pow(x, halves / 2). For results of this size the C library is within 0.514 ulps, so it rounds
+// correctly except near a tie. This works in twice the precision, and asks it only there.
+__attribute__((always_inline)) static inline double gn_small_power(double x, int halves) {
+    const int is_half = halves & 1;
+    double high = is_half ? sqrt(x) : x;
+    double low = is_half ? gn_fused(-high, high, x) / (2 * high) : 0;
+#pragma GCC unroll 16
+    for (int i = !is_half; i < magnitude(halves) / 2; i++) {
+        const double product = high * x;
+        const double error = gn_fused(high, x, -product);
+        low = i == 1 && !is_half ? error : gn_fused(low, x, error);
+        high = product;
+    }
+    if (halves < 0) {
+        const double inverse = 1 / high;
+        low = (gn_fused(-inverse, high, 1) - inverse * low) * inverse;
+        high = inverse;
+    }
+    const double sum = high + low;
+    const double rest = low - (sum - high);
+    const int is_clear = fabs(sum) > 1e-30 && fabs(sum) < 1e30 && sum + 1.03 * rest == sum;
+    return __builtin_expect(is_clear, 1) ? sum : pow(x, halves / 2.0);
+}
+#else
+#define gn_small_power(x, halves) pow(x, (halves) / 2.0)
+#endif
 
 // Returns whether it fits. If not, it has wrapped. The exponent is not negative.
 static inline int gn_whole_power(long base, unsigned long exponent, long *result) {

@@ -48,7 +48,9 @@ typedef struct gn_batch {
     double (*dot)(long size, const char *a, long a_stride, const char *b, long b_stride, long count,
                   long inner);
 
-    long (*length)(void *list);
+    double (*variance)(long size, const char *a, long stride, long count, double ddof);
+
+    long length_offset; // in a list or a tuple
     int (*get)(struct gn_batch *batch, void *list, long index, int type, long *words);
     // It appends if the index is -1.
     int (*put)(struct gn_batch *batch, void *list, long index, int type, const long *words);
