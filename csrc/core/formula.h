@@ -66,12 +66,12 @@ typedef struct {
 
 // Runs of a tape's entries that the host's compiler has made one loop each. Any thread may read it.
 typedef struct {
-    void (*run)(int first, char *const *place, uint64_t repeated, int64_t count);
-    uint64_t repeatable; // the inputs that may be among `repeated`
-    uint8_t length[];    // for each entry, of the run that begins there; or zero
+    void (*run)(int first, char *const *place, int64_t count);
+    uint64_t repeated; // as in gn_rows, for which alone it serves
+    uint8_t length[];  // for each entry, of the run that begins there; or zero
 } gn_compiled_tape;
 
-// The GIL guards all but `tape`, which is set once.
+// The GIL guards what is not atomic. `tape` is set once.
 typedef struct {
     const gn_compiled_tape *_Atomic tape;
     double work; // so far; or minus infinity once it has been tried

@@ -38,14 +38,14 @@ static void run_strip(const gn_formula *formula, char *const *place, uint64_t re
                       int64_t size, const gn_cancel_token *token) {
     const gn_tape_entry *end = formula->entry + formula->entries;
     const gn_compiled_tape *compiled = formula->compilation->tape;
-    compiled = compiled && !(repeated & ~compiled->repeatable) ? compiled : NULL;
+    compiled = compiled && compiled->repeated == repeated ? compiled : NULL;
     for (const gn_tape_entry *entry = formula->entry; entry < end && !gn_is_cancelled(token);) {
         const int number = (int)(entry - formula->entry);
         const int length = compiled ? compiled->length[number] : entry->chained;
         if (!length) {
             run_loop(entry, place, size);
         } else if (compiled) {
-            compiled->run(number, place, repeated, size);
+            compiled->run(number, place, size);
         } else {
             run_chain[gn_simd_level](entry, place, repeated, size);
         }

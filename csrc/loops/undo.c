@@ -72,13 +72,18 @@ static int save(gn_batch *batch, char *data, long size, int rank, const long *ax
     }
     const long count = axes[1] || !axes[0] ? axes[0] : 1;
     const long words = (count * size + 7) / 8;
+    const long run[RUN_WORDS] = {count, axes[1], size, (long)data};
+    // The first record of an element is the one that counts, and inner loops often write one row.
+    if (batch->top && batch->top - ((gnlp_logged *)batch)->log >= RUN_WORDS &&
+        memcmp(batch->top - RUN_WORDS, run, sizeof run) == 0) {
+        return 1;
+    }
     if ((!batch->top || batch->end - batch->top < words + RUN_WORDS) &&
         !make_room(batch, words + RUN_WORDS)) {
         return 0;
     }
     move((char *)batch->top, size, data, axes[1], count, size);
-    memcpy(batch->top + words, (long[]){count, axes[1], size, (long)data},
-           RUN_WORDS * sizeof(long));
+    memcpy(batch->top + words, run, sizeof run);
     batch->top += words + RUN_WORDS;
     return 1;
 }

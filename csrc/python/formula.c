@@ -11,7 +11,7 @@ static const char capsule_name[] = "gpunum.formula";
 enum {
     MOST_PLACES = 1 << 15, // their addresses lie on a thread's stack
     OPERATIONS = 4000,     // of a formula, on which compiled code saves the time of one of Python's
-    MANY_ENTRIES = 100,    // which double the compiler's time
+    MANY_ENTRIES = 40,     // which double the compiler's time
 };
 
 int64_t gnpy_compiling_cost = 400000;
@@ -106,7 +106,7 @@ static gn_formula *read_formula(gnpy_reader *reader, PyObject *record) {
 }
 
 // The inputs that have one value along the command's fastest axis.
-static uint64_t repeatable_inputs(const gn_command *command) {
+static uint64_t repeated_inputs(const gn_command *command) {
     const gn_space *space = &command->space;
     int fastest = space->rank - 1;
     while (fastest > 0 && space->shape[space->order[fastest]] == 1) {
@@ -116,16 +116,16 @@ static uint64_t repeatable_inputs(const gn_command *command) {
     for (int i = 0; fastest >= 0 && i < command->formula->inputs && i < command->inputs; i++) {
         inputs |= (uint64_t)(command->access[i].stride[space->order[fastest]] == 0) << i;
     }
-    return inputs & command->formula->chained_inputs;
+    return inputs & command->formula->chained_inputs & ~command->formula->uniform_inputs;
 }
 
 static bool compile(const gn_command *command) {
     gn_tape_compilation *compilation = command->formula->compilation;
     gn_compiled_tape *tape = (gn_compiled_tape *)(compilation + 1);
     compilation->work = -INFINITY;
-    tape->repeatable = repeatable_inputs(command);
+    tape->repeated = repeated_inputs(command);
     PyObject *made =
-        PyObject_CallFunction(compilation->compile, "K", (unsigned long long)tape->repeatable);
+        PyObject_CallFunction(compilation->compile, "K", (unsigned long long)tape->repeated);
     unsigned long address = 0;
     const char *lengths = NULL;
     Py_ssize_t count = 0;

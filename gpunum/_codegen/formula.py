@@ -46,10 +46,10 @@ def _uses_float64(instruction: Instruction, instructions: tuple[Instruction, ...
     return FLOAT64 in (instruction.dtype, *operands)
 
 
-def _compiled(tape: Tape, repeatable: int) -> tuple[int, bytes] | None:
+def _compiled(tape: Tape, repeated: int) -> tuple[int, bytes] | None:
     from gpunum._codegen import runs
 
-    return runs.compiled(tape, repeatable)
+    return runs.compiled(tape, repeated)
 
 
 @lru_cache(maxsize=512)

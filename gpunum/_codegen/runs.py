@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gpunum._codegen.tape import Argument, Entry, Tape
 
 LONGEST = 255  # entries of a run
-_OPENING = "void gn_generated(int first, char *const *place, unsigned long repeated, long count) {"
+_OPENING = "void gn_generated(int first, char *const *place, long count) {"
 
 
 def _expression(entry: Entry, operands: Sequence[str] = "abcd") -> str | None:
@@ -57,7 +57,7 @@ def _is_read_later(place: int, entries: Sequence[Entry]) -> bool:
     return False
 
 
-def _loop(tape: Tape, run: range, repeatable: int) -> list[str]:
+def _loop(tape: Tape, run: range, repeated: int) -> list[str]:
     before, body, after = list[str](), list[str](), list[str]()
     values: dict[int, str] = {}
     results: dict[int, Argument] = {}
@@ -79,11 +79,8 @@ def _loop(tape: Tape, run: range, repeatable: int) -> list[str]:
     def value_of(of: Argument) -> str:
         if of.place in values:
             return values[of.place]
-        text = load(of.dtype, address(of))
-        if repeatable >> of.place & 1 and not of.uniform:
-            only = define(of._replace(uniform=True), load(of.dtype, f"place[{of.place}]"))
-            text = f"repeated >> {of.place} & 1 ? {only} : {text}"
-        return define(of, text)
+        own = of._replace(uniform=True) if repeated >> of.place & 1 else of
+        return define(own, load(of.dtype, address(own)))
 
     for entry in tape.entries[run.start : run.stop]:
         *given, result = entry.arguments
@@ -99,14 +96,14 @@ def _loop(tape: Tape, run: range, repeatable: int) -> list[str]:
     return [f"if (first == {run.start}) {{", *before, *loop, *after, "}"]
 
 
-def compiled(tape: Tape, repeatable: int) -> tuple[int, bytes] | None:
+def compiled(tape: Tape, repeated: int) -> tuple[int, bytes] | None:
     """Its address, and for each entry the length of the run that begins there, if any.
-    `repeatable` has a bit for each input that may have one value for a whole strip."""
+    `repeated` has a bit for each input that has one value for a whole strip."""
     runs = [each for each in _runs(tape.entries) if each]
     if all(len(each) == 1 for each in runs):
         return None
     source = "\n".join(
-        [_OPENING, *(line for run in runs for line in _loop(tape, run, repeatable)), "}\n"]
+        [_OPENING, *(line for run in runs for line in _loop(tape, run, repeated)), "}\n"]
     )
     lengths = {run.start: len(run) for run in runs}
     try:

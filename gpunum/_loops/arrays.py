@@ -199,7 +199,7 @@ def stored(code: Code, value: Value) -> Array:
     return copy(code, value) if isinstance(value, Lazy) else value
 
 
-def _axes(array: Array) -> str:
+def axes_text(array: Array) -> str:
     pairs = (f"{array.shape[axis].text}, {array.strides[axis].text}" for axis in array.order)
     return f"{len(array.order)}, (long[]){{{', '.join(pairs)}}}"
 
@@ -233,11 +233,12 @@ def before_write(code: Code, target: Array) -> None:
 
 
 def write_element(
-    code: Code, target: Array, indices: Sequence[str], text: str, is_saved: bool = False
+    code: Code, target: Array, indices: Sequence[str], text: str, is_saved: str = "0"
 ) -> None:
     before_write(code, target)
-    if is_given(target) and not is_saved:
-        code.require(f"gn_note(batch, {address(target, indices)}, {target.dtype.itemsize})", MEMORY)
+    if is_given(target):
+        note = f"gn_note(batch, {address(target, indices)}, {target.dtype.itemsize})"
+        code.require(f"{is_saved} || {note}", MEMORY)
     put(code, target, indices, text)
 
 
@@ -260,7 +261,7 @@ def _assign_few(code: Code, target: Array, source: Operand) -> None:
 
 def _save(code: Code, target: Array) -> None:
     if is_given(target):
-        saved = f"batch->save(batch, {target.data}, {target.dtype.itemsize}, {_axes(target)})"
+        saved = f"batch->save(batch, {target.data}, {target.dtype.itemsize}, {axes_text(target)})"
         code.require(saved, MEMORY)
 
 
@@ -278,7 +279,7 @@ def _assign_by_buffer(code: Code, target: Array, source: Operand, risks: Sequenc
         for a, b in zip(packed, target.strides, strict=True)
     )
     _fill(code, replace(target, strides=strides, data=data), source)
-    given = f"{target.data}, {data}, {target.dtype.itemsize}, {_axes(target)}"
+    given = f"{target.data}, {data}, {target.dtype.itemsize}, {axes_text(target)}"
     code.out.append(f"if ({overlaps}) batch->copy({given});")
 
 

@@ -259,23 +259,26 @@ def get(code: Code, array: Array, key: Value) -> Operand:
     return Lazy(dtype, picked.shape, picked.order, element, reads)
 
 
-def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> bool:
-    """Whether the elements that the rounds of a quick copy write can be saved before it."""
-    hoisting = code.hoisting
-    if not hoisting or not hoisting.is_invariant(arrays.address(array, ["1"] * len(positions))):
-        return False
+def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> str:
+    """Saves what the rounds of a quick copy will write before it, if that can be done. Returns the
+    condition on which it has been."""
+    hoisting, size = code.hoisting, array.dtype.itemsize
+    is_invariant = hoisting and hoisting.is_invariant(f"{array.data} {arrays.axes_text(array)}")
+    if not hoisting or not is_invariant or not arrays.is_given(array):
+        return "0"
     firsts = [_at(hoisting, each, hoisting.counter) or "" for each in positions]
-    if all(firsts) and arrays.is_given(array):
-        pairs = zip(positions, array.strides, strict=True)
-        stride = " + ".join(
-            f"{numbers.terms_of(i).get(hoisting.counter, 0)}L * {x.text}" for i, x in pairs
-        )
-        run = f"{array.dtype.itemsize}, 1, (long[]){{last - {hoisting.counter}, {stride}}}"
-        first = arrays.address(array, firsts)
-        moves = any(hoisting.counter in numbers.terms_of(each) for each in positions)
-        note = f"gn_note(batch, {first}, {array.dtype.itemsize})"
-        hoisting.saves[f"batch->save(batch, {first}, {run})" if moves else note] = None
-    return all(firsts)
+    rounds = f"last - {hoisting.counter}"
+    if not all(firsts):  # all of it, if it is as small as a histogram
+        is_small, elements = code.new("_Bool"), " * ".join(each.text for each in array.shape)
+        all_of_it = f"batch->save(batch, {array.data}, {size}, {arrays.axes_text(array)})"
+        hoisting.saves[f"!({is_small} = {elements} <= {rounds}) || {all_of_it}"] = None
+        return is_small
+    steps = [numbers.terms_of(each).get(hoisting.counter, 0) for each in positions]
+    stride = " + ".join(f"{n}L * {x.text}" for n, x in zip(steps, array.strides, strict=True))
+    first = arrays.address(array, firsts)
+    run = f"batch->save(batch, {first}, {size}, 1, (long[]){{{rounds}, {stride}}})"
+    hoisting.saves[run if any(steps) else f"gn_note(batch, {first}, {size})"] = None
+    return "1"
 
 
 def _scatter(code: Code, selection: _Selection, source: Operand) -> None:

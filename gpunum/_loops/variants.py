@@ -83,7 +83,7 @@ def _translate(
     line = Line(frame.f_code.co_filename, node.lineno, str(frame.f_globals.get("__name__")))
     sources: dict[CodeType, Source | None] = {}
     for _ in range(MOST_PASSES):
-        findings.have_grown = False
+        findings.have_grown, written = False, len(findings.carried.get((), ()))
         code = Code(findings, line, arrays.copy)
         places = Places(code, samples)
         at = Translator(code, places, _frame_of(loop, frame, places, roots[C.GNLP_CELLS]), sources)
@@ -108,6 +108,8 @@ def _translate(
             )
         if not findings.have_grown:
             return _Translation(code, places, None if rounds.repeats else code.last_refusal)
+        if len(findings.carried[()]) > written:  # this pass took some places for unassigned
+            findings.carried = {(): dict.fromkeys(findings.carried[()], ())}
     return _Translation(code, places, report.Refusal("types that keep changing", line))
 
 
