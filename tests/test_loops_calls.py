@@ -260,6 +260,7 @@ def test_the_construct_is_named(monkeypatch):
     monkeypatch.setattr(report, "LONG", 0)
     with compiling_cost(0), pytest.warns(gn.PerformanceWarning, match=cause):
         fresh(tallied)(np.ones(5000), 9000)
+    monkeypatch.setattr(report, "LONG", 60)
     with gn.profile() as profile:
         fresh(tallied)(np.ones(200_000), 10**7)
     assert "not compiled because of" in " ".join(str(profile).split())
@@ -327,3 +328,17 @@ print("gpunum._loops.as_written" in sys.modules, file=sys.stderr)
 """)
     fused = run_python("-m", "gpunum", "run", str(script))
     assert (fused.stdout, fused.stderr) == (run_python(str(script)).stdout, "True\n")
+
+
+def test_a_loop_that_loses_by_being_recorded_is_compiled_on_a_named_device_too():
+    def springs(x, weights):
+        for _ in range(400):
+            gaps = x - x.T
+            x -= 0.001 * ((gaps / (1 + gaps * gaps)) @ weights)
+        return x
+
+    x, before = np.linspace(0, 1, 100)[:, None], _core.compiled_rounds()
+    with compiling_cost(0):
+        ours = gn.fuse(springs)(x.copy(), x, device="cpu")
+    assert _core.compiled_rounds() > before
+    np.testing.assert_allclose(ours, springs(x.copy(), x), rtol=1e-12)

@@ -24,7 +24,7 @@ enum {
     // Elements for each operation.
     TINY_STEPS = 512,       // up to here, NumPy does better than the tracer
     SMALL_STEPS = 4096,     // and a compiled loop does
-    DIRECT_STEPS = 1 << 14, // the same, once the tracer has given up
+    DIRECT_STEPS = 1 << 14, // the same, once recording has been seen to lose
     CHANGES = 3,            // rounds in a row that grow, or that shrink
     FEW_ROUNDS = 32,
     SIZE_MARGIN = 4,
@@ -112,7 +112,7 @@ static outlook look(gnlp_entry *entry) {
                                                   : entry->length - entry->round);
     seen.step_size = rounds ? (now.elements - entry->began.elements) / operations : -1;
     seen.is_large =
-        seen.step_size > (entry->trace->session.rounds.is_direct ? DIRECT_STEPS : SMALL_STEPS);
+        seen.step_size > (gntr_recording_loses(entry->trace) ? DIRECT_STEPS : SMALL_STEPS);
     seen.promising = (double)(now.promising - entry->began.promising) / work;
     const double *sizes = entry->sizes;
     if (rounds && rounds <= CHANGES + 2) {

@@ -228,7 +228,7 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
     }
     const bool is_tiny = !trace->session.is_strict && is_tiny_loop(trace);
     if (is_tiny && !rounds->is_slow) {
-        note_slow(trace, GNTR_TINY_ARRAYS);
+        note_slow(trace, trace->record.tally.largest > 1 ? GNTR_TINY_ARRAYS : GNTR_ELEMENT_LOOP);
     }
     if (rounds->is_slow && is_between_steps(our_frames)) {
         return turn_direct(trace) ? is_tiny : -1;
@@ -277,6 +277,10 @@ static void note_tiny(gntr_trace *trace, gntr_slowness kind) {
     if (++rounds->tiny_streak >= TINY_STREAK) {
         note_slow(trace, kind);
     }
+}
+
+bool gntr_recording_loses(const gntr_trace *trace) {
+    return trace->session.rounds.is_direct || trace->session.rounds.loss > bearable_loss;
 }
 
 void gntr_note_small_loop(gntr_trace *trace) {

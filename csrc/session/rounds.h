@@ -25,6 +25,8 @@ typedef enum {
 void gntr_note_write(gntr_trace *trace, int64_t elements);
 // At the head of a round of a loop whose steps are too small to be worth recording.
 void gntr_note_small_loop(gntr_trace *trace);
+// Whether the segments so far have cost more than they saved.
+bool gntr_recording_loses(const gntr_trace *trace);
 // After an element has been read on the host.
 void gntr_note_element(gntr_trace *trace);
 // After a segment with that key.

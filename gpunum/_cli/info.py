@@ -10,21 +10,22 @@ from gpunum import _core, _devices, _options, _toolkit
 from gpunum._codegen import host
 from gpunum._version import __version__
 
+_NO_COMPILER = "stay in Python, for want of a C compiler. Install gcc or clang, or set GPUNUM_CC."
+
 
 def report() -> str:
     driver, nvrtc = _core.cuda_versions()
-    cache_problem = _toolkit.cache_problem()
+    cache_problem, compiler = _toolkit.cache_problem(), host.compiler()
     rows = [
         ("gpunum", f"{__version__}, Python {platform.python_version()}, NumPy {np.__version__}"),
         ("CPU", f"{_options.START_UP['cpu_threads']} threads, SIMD level {_options.SIMD_LEVEL}"),
+        ("Loops", f"compiled by {' '.join(compiler)}" if compiler else _NO_COMPILER),
         ("Driver", f"for CUDA {_dotted(driver)}" if driver else "not found"),
         ("NVRTC", f"{_dotted(nvrtc)}, {_toolkit.nvrtc_path()}" if nvrtc else "not found"),
     ]
     if _devices.all_gpus():
         missing = f"none that fits was found. For FFTs: pip install {_toolkit.cufft_wheel()}"
         rows.append(("cuFFT", _toolkit.library_path("cufft") or missing))
-    no_compiler = "none, so loops stay in Python; install gcc or clang, or set GPUNUM_CC"
-    rows.append(("C compiler", " ".join(host.compiler() or [no_compiler])))
     rows.append(("Cache", str(_toolkit.cache_folder())))
     if cache_problem:
         advice = "so each process compiles again. Set GPUNUM_CACHE_DIR to a new folder."
