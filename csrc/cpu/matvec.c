@@ -136,8 +136,9 @@ gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *argument
     if (is_float ? along || across : along && plan->lanes > 1 && dtype != GN_BOOL) {
         map.reduce_leaf = dot_leaf;
         const bool in_fours = gn_simd_level == GN_SIMD_AVX512; // as dot_wide.c takes rows
-        map.shares = is_float && along && vector->walk[GN_OUTER].rank == 0 &&
-                     (in_fours || plan->whole.count[GN_REDUCED] > CACHED_VECTOR);
+        const bool shares_vector = along && vector->walk[GN_OUTER].rank == 0 &&
+                                   (in_fours || plan->whole.count[GN_REDUCED] > CACHED_VECTOR);
+        map.shares = is_float && (across ? matrix->walk[GN_OUTER].rank == 0 : shares_vector);
         if (gn_reads_in_place(matrix, &plan->whole, dtype, GN_ROWS) &&
             gn_reads_in_place(vector, &plan->whole, dtype, GN_REPEATS)) {
             map.tile_size = GN_UNBUFFERED_TILE;

@@ -15,6 +15,7 @@ enum {
     WIDE_TASKS_PER_THREAD = 8,
     MAX_SPLIT_TASKS = 512,
     ROWS_TOGETHER = 4, // that a map which shares its vector takes at once
+    MOST_SHARING = 16, // sequences for which a tile is made narrower
 };
 
 typedef struct {
@@ -195,7 +196,8 @@ static void choose_tasks(reduce_run *run, int threads) {
     const int64_t rows = gn_max(gn_min(whole[GN_REDUCED], run->leaf), 1);
     const int64_t slots = run->map->reduce_leaf ? 1 : run->lanes * run->stacked; // for each result
     const int64_t results = gn_min(GN_TILE_SLOTS / slots, run->map->tile_size / rows);
-    run->task[GN_INNER] = gn_min(whole[GN_INNER], results);
+    const int64_t sharing = run->map->shares ? gn_min(whole[GN_OUTER], MOST_SHARING) : 1;
+    run->task[GN_INNER] = gn_min(whole[GN_INNER], gn_max(results / gn_max(sharing, 1), 1));
     // A long sequence is best read straight through, so it gets a task to itself.
     const bool alone = whole[GN_REDUCED] > run->leaf;
     run->task[GN_OUTER] =
