@@ -1,4 +1,5 @@
-"""The programs of tests/loops.py on one thread, beside NumPy and Numba on the same source."""
+"""The programs of tests/loops.py on one thread, beside NumPy and Numba on the same source. Set
+OPENBLAS_NUM_THREADS=1, or their products take all cores."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ import numpy as np
 from figures import print_figure
 
 import gpunum as gn
+from gpunum import _core
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -26,6 +27,7 @@ RECORDED: dict[str, Callable[[Any], Any]] = {
 }
 STEPS = 1000
 TURNS = 9
+NEVER = 2**62
 
 
 def recording_seconds(step: Callable[[Any], Any]) -> float:
@@ -39,9 +41,11 @@ def recording_seconds(step: Callable[[Any], Any]) -> float:
             x = step(x)
         times.append(time.clock_gettime(time.CLOCK_MONOTONIC) - started)
 
+    cost = _core.set_compiling_cost(NEVER)  # a compiled loop would record nothing
     for _ in range(TURNS):
         for each in (step, lambda x: x):
             gn.fuse(steps)(np.ones((128, 128)), each)
+    _core.set_compiling_cost(cost)
     return (min(times[::2]) - min(times[1::2])) / STEPS
 
 

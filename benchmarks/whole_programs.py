@@ -46,7 +46,7 @@ MEAN_TARGETS = {"JAX": 1, "CuPy": 6}
 FIRST_CALL, MEAN_FIRST_CALL = 1.5, 0.8  # seconds, with an empty cache
 # Against NumPy, on fewer than 16 cores and on more. No program may lose to it.
 CPU_TARGETS = dict.fromkeys(["heat", "antenna", "poisson", "orbits"], (2, 10)) | {"cavity": (2, 3)}
-MEAN_CPU_TARGET = 3
+MEAN_CPU_TARGET = 6
 ELEMENT_LOOP = 5  # times NumPy's time
 
 
