@@ -20,6 +20,17 @@ def compiling_cost(operations):
         _core.set_compiling_cost(before)
 
 
+@contextmanager
+def out_of_order():
+    """Each independent round is a task, and each thread runs three at a time, the last first."""
+    _core.reverse_tasks(3)
+    try:
+        with gn.options(cpu_threads=3):
+            yield
+    finally:
+        _core.reverse_tasks(0)
+
+
 def described(thing, seen=None):
     """Equal for two things of the same types, bits and aliases. All NaNs are alike."""
     seen = {} if seen is None else seen
@@ -59,13 +70,18 @@ def outcome(function, arguments, **keywords):
 
 
 def check(function, *arguments, make=None, **keywords):
-    """Twice, since a second call is compiled from its first round. Returns the compiled rounds."""
+    """A second call is compiled from its first round, and a third shares what rounds it can.
+    Returns the compiled rounds of the first two."""
     make = make or (lambda: copy.deepcopy(arguments))
     expected, fused, before = outcome(function, make()), gn.fuse(function), _core.compiled_rounds()
     with compiling_cost(0):
-        for _ in range(2):
+        with gn.options(cpu_threads=1):
+            for _ in range(2):
+                assert outcome(fused, make(), **keywords) == expected
+        rounds = _core.compiled_rounds() - before
+        with out_of_order():
             assert outcome(fused, make(), **keywords) == expected
-    return _core.compiled_rounds() - before
+    return rounds
 
 
 def module_of(text, folder, name):

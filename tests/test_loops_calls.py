@@ -242,7 +242,7 @@ def test_as_written(limit, monkeypatch):
     rests, rest = [], as_written._rest
     monkeypatch.setattr(as_written, "_rest", lambda *given: rests.append(1) or rest(*given))
     assert check(tallied, np.arange(5000.0) % 7, limit) == 0
-    assert len(rests) == 2
+    assert len(rests) == 3
 
 
 def test_a_traceback_ends_at_the_users_line():

@@ -1,6 +1,8 @@
 #include "loops/batch.h"
 
 #include "cpu/slice_sum.h"
+#include "loops/call.h"
+#include "loops/tasks.h"
 #include "loops/undo.h"
 
 enum {
@@ -113,37 +115,11 @@ static int put(gn_batch *given, void *list, long index, int number, const long *
     return true;
 }
 
-// What shares the memory of an argument, or of anything else, could not be copied to a block.
-static bool is_new(PyObject *result) {
-    bool is = true;
-    for (Py_ssize_t i = 0; is && PyTuple_Check(result) && i < PyTuple_GET_SIZE(result); i++) {
-        is = is_new(PyTuple_GET_ITEM(result, i));
-    }
-    while (is && PyArray_Check(result) &&
-           !PyArray_CHKFLAGS((PyArrayObject *)result, NPY_ARRAY_OWNDATA)) {
-        result = PyArray_BASE((PyArrayObject *)result);
-        is = result != NULL;
-    }
-    return is;
-}
-
 static int call(gn_batch *given, int type, const long *words, int result_type, long *result) {
     batch *self = (batch *)given;
     const gnlp_type *types = self->places->variant->type;
-    gnlp_free_owners(&self->called);
-    PyObject *all = gnlp_make(&self->called, &types[type], words);
-    PyObject *made = NULL;
-    if (all) {
-        PyObject *names = PyTuple_GET_ITEM(all, PyTuple_GET_SIZE(all) - 1);
-        made = PyObject_Vectorcall(PyTuple_GET_ITEM(all, 0), PySequence_Fast_ITEMS(all) + 1,
-                                   PyTuple_GET_SIZE(all) - 2 - PyTuple_GET_SIZE(names),
-                                   PyTuple_GET_SIZE(names) ? names : NULL);
-    }
-    const bool ok =
-        made && is_new(made) && gnlp_take(&self->called, &types[result_type], made, result) > 0;
-    Py_XDECREF(all);
-    Py_XDECREF(made);
-    return ok || (PyErr_Occurred() && refuse_unless_interrupted());
+    return gnlp_call(&self->called, &types[type], words, &types[result_type], result) ||
+           (PyErr_Occurred() && refuse_unless_interrupted());
 }
 
 // Another thread may have shortened the list.
@@ -189,9 +165,8 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
                                    .call = call},
                   .places = places,
                   .called = {.objects = places->border.objects, .lends = true}};
-    gntr_session *session = &places->border.trace->session;
     gnlp_open_log(&self.logged);
-    session->is_handing = true;
+    const double started = places->variant->is_independent ? gn_now() : 0;
     run->ending = places->variant->run(&self.logged.batch, places->words);
     const gnpy_exception raised = gnpy_set_aside();
     if (run->ending >= GN_REFUSED) {
@@ -201,24 +176,37 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
                           : run->ending;
         run->is_too_long |= self.logged.is_full && self.logged.batch.round == run->round;
     } else if (settle_changes(&self, false) && gnlp_write_places(places)) {
+        const int64_t rounds = self.logged.batch.round - run->round;
+        if (places->variant->is_independent && rounds) {
+            places->variant->round_seconds = (gn_now() - started) / (double)rounds;
+        }
         run->round = self.logged.batch.round;
+        run->burnt += self.logged.batch.burnt;
         run->result = Py_XNewRef(places->result);
     }
     gnlp_close_log(&self.logged);
     gnlp_free_owners(&self.called);
-    if (gnpy_take_up(raised) && run->ending == GN_PAUSED) {
-        take_turns();
-    }
-    session->is_handing = false;
+    gnpy_take_up(raised);
     return self.logged.batch.round;
 }
 
 bool gnlp_run_batches(gnlp_places *places, gnlp_run *run) {
+    gntr_session *session = &places->border.trace->session;
     int64_t stop = INT64_MAX;
     int refusal = 0;
     int holds = true;
     while (holds > 0) {
-        const int64_t reached = run_batch(places, run, stop);
+        int64_t reached = 0;
+        session->is_handing = true;
+        if (!refusal && gnlp_should_share(places->variant, run)) {
+            gnlp_share(places, run);
+        } else {
+            reached = run_batch(places, run, stop);
+        }
+        if (!PyErr_Occurred() && run->ending == GN_PAUSED) {
+            take_turns();
+        }
+        session->is_handing = false;
         gnlp_free_spare_blocks();
         gnlp_release_places(places);
         if (run->ending >= GN_REFUSED) {

@@ -7,8 +7,12 @@
 #include "loops/places.h"
 
 typedef struct {
-    int ending;       // GN_FINISHED and so on. It has paused if the variant no longer holds
-    int64_t round;    // the next
+    int ending;     // GN_FINISHED and so on. It has paused if the variant no longer holds
+    int64_t round;  // the next
+    int64_t length; // of the loop, as an estimate; or -1
+    int threads;
+    long burnt; // fuel
+    bool was_shared;
     bool is_too_long; // a round writes more than the undo log holds
     PyObject *result; // if it has returned
 } gnlp_run;

@@ -6,6 +6,7 @@
 #include "loops/variables.h"
 #include "python/formula.h"
 #include "python/hooks.h"
+#include "python/options.h"
 
 // These count operations, of which Python takes about ten in a microsecond.
 enum {
@@ -18,6 +19,13 @@ enum {
     EVIDENCE = 1500,
     EVIDENCE_IF_LEFT = 50000, // for a loop that may be left early
     LONG_WATCH = 20000,
+    LONG_RUN = 1000, // of compiled rounds, which threads would speed up
+};
+
+enum {
+    FUEL_A_WORK = 200,
+    SHARING_COST = 4, // times that of compiling, which is all that threads must then repay
+    MOSTLY = 8,
 };
 
 enum {
@@ -77,11 +85,14 @@ void gnlp_leave(gnlp_entry *entry) {
     site->python_rounds += entry->python_rounds;
     site->work += work;
     site->uncompiled += work;
+    site->inner_work += session->loops.compiled - entry->began.compiled;
 }
 
 // What the rounds so far show.
 typedef struct {
     int64_t work;
+    int64_t inner_work; // of compiled loops
+    bool is_mostly_shareable;
     double round_work;
     double steady_work; // of a round, without what only the first ones cost
     double rounds_left;
@@ -97,8 +108,10 @@ static outlook look(gnlp_entry *entry) {
     const gntr_loops now = gntr_loops_now(entry->trace);
     const int64_t rounds = entry->python_rounds;
     outlook seen = {.work = now.work - entry->began.work,
+                    .inner_work = now.compiled - entry->began.compiled,
                     .has_arrays = now.elements > entry->began.elements,
                     .is_recorded = now.recorded > entry->began.recorded};
+    seen.is_mostly_shareable = now.shareable - entry->began.shareable > MOSTLY * seen.work;
     const double work = (double)gn_max(seen.work, 1);
     const double operations = (double)gn_max(now.operations - entry->began.operations, 1);
     seen.round_work = (work + (double)site->work) / (double)gn_max(rounds + site->python_rounds, 1);
@@ -189,6 +202,7 @@ static PyObject *ask(gnlp_entry *entry, gnpy_hook_name hook, int how) {
     return answer;
 }
 
+// For the time that Python would take.
 static bool is_worth_compiling(const gnlp_entry *entry, const outlook *seen) {
     const gnlp_site *site = entry->site;
     const gntr_session *session = &entry->trace->session;
@@ -200,13 +214,42 @@ static bool is_worth_compiling(const gnlp_entry *entry, const outlook *seen) {
            (must_be_known || (double)done + ahead >= (double)gnpy_compiling_cost);
 }
 
-static bool add_variant(gnlp_entry *entry, const outlook *seen) {
+// For the time of its inner loops, which threads could share. Like all else here, that does not
+// depend on their number.
+static bool is_worth_sharing(const gnlp_entry *entry, const outlook *seen) {
+    const gnlp_site *site = entry->site;
+    const double ahead =
+        (double)seen->inner_work * seen->rounds_left / (double)gn_max(entry->python_rounds, 1);
+    return seen->inner_work && entry->iterator && !site->variants && !site->is_dependent &&
+           !seen->is_large && seen->rounds_left > 1 &&
+           (double)site->inner_work + ahead >= SHARING_COST * (double)gnpy_compiling_cost;
+}
+
+// Threads share only the outermost loop of a variant, so one around shared loops stays in Python.
+// Returns a condition of site.h, or -1 if no variant is wanted.
+static int wanted_variant(const gnlp_entry *entry, const outlook *seen) {
+    if (!seen->is_mostly_shareable && is_worth_compiling(entry, seen)) {
+        return seen->is_large ? GNLP_IF_SHAPES_CHANGE : GNLP_IN_ANY_CASE;
+    }
+    return is_worth_sharing(entry, seen) ? GNLP_IF_INDEPENDENT : -1;
+}
+
+static bool add_variant(gnlp_entry *entry, const outlook *seen, int condition) {
     gnlp_site *site = entry->site;
-    PyObject *variant = ask(entry, GNPY_COMPILE_LOOP, seen->is_large);
+    PyObject *variant = ask(entry, GNPY_COMPILE_LOOP, condition);
+    if (variant == Py_None && condition == GNLP_IF_INDEPENDENT) {
+        site->is_dependent = true;
+        return gnpy_went_well(variant);
+    }
     site->uncompiled = -seen->work;
     if (variant && Py_IS_TYPE(variant, &gnlp_variant_type) && site->variants < GNLP_MOST_VARIANTS) {
         ((gnlp_variant *)variant)->credit = FIRST_CREDIT;
-        site->variant[site->variants++] = (gnlp_variant *)variant;
+        // They are tried from the last, and one that refuses may hold for more than it must.
+        unsigned place = site->variants++;
+        for (; place > 0 && !((gnlp_variant *)variant)->run; place--) {
+            site->variant[place] = site->variant[place - 1];
+        }
+        site->variant[place] = (gnlp_variant *)variant;
         entry->trace->session.loops.compilations += ((gnlp_variant *)variant)->run != NULL;
         entry->began.compilations = entry->trace->session.loops.compilations;
         return true;
@@ -223,8 +266,9 @@ static void end(gnlp_entry *entry, int ending, PyObject *result) {
     Py_XSETREF(session->returned, result);
 }
 
-static bool note(gnlp_entry *entry, PyObject *refusal, double seconds) {
-    return gnpy_went_well(gnpy_call_hook(GNPY_NOTE_LOOP, "(OOd)", entry->trace, refusal, seconds));
+static bool note(gnlp_entry *entry, PyObject *refusal, double seconds, bool was_shared) {
+    return gnpy_went_well(
+        gnpy_call_hook(GNPY_NOTE_LOOP, "(OOdi)", entry->trace, refusal, seconds, was_shared));
 }
 
 static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
@@ -234,16 +278,22 @@ static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *pl
     entry->site->was_refused = session->can_replay = false;
     entry->site->largest = gn_max(entry->site->largest, seen->step_size < 0 ? 0 : places->largest);
     decide(entry, true);
-    if (!gncv_before_store(trace, NULL) || (variant->reads_lists && !gncv_yield_all(trace))) {
+    gn_call call = {.options.cpu_threads = 1};
+    if (!gncv_before_store(trace, NULL) || (variant->reads_lists && !gncv_yield_all(trace)) ||
+        (variant->is_independent && !gnpy_call_begin(&call, NULL))) {
         gnlp_release_places(places);
         return false;
     }
     const double started = session->is_profiled ? gn_now() : 0;
-    gnlp_run run = {.round = entry->round};
+    gnlp_run run = {
+        .round = entry->round, .length = entry->length, .threads = call.options.cpu_threads};
     const bool ok = gnlp_run_batches(places, &run);
     const int64_t saved =
         (int64_t)fmin((double)(run.round - entry->round) * seen->round_work, 1e15);
     entry->saved += saved;
+    const int64_t work = run.burnt / FUEL_A_WORK;
+    session->loops.compiled += work;
+    session->loops.shareable += variant->is_independent && work >= LONG_RUN ? work : 0;
     compiled_rounds += run.round - entry->round;
     entry->round = run.round;
     entry->is_too_long = run.is_too_long;
@@ -258,7 +308,8 @@ static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *pl
         end(entry, run.ending, Py_XNewRef(run.result));
     }
     Py_XDECREF(run.result);
-    return ok && (!session->is_profiled || note(entry, Py_None, gn_now() - started));
+    return ok &&
+           (!session->is_profiled || note(entry, Py_None, gn_now() - started, run.was_shared));
 }
 
 // As gpunum/_loops/as_written.py describes.
@@ -295,7 +346,7 @@ static bool run_as_written(gnlp_entry *entry, const outlook *seen) {
     Py_XDECREF(round);
     Py_XDECREF(changed);
     Py_DECREF(prepared);
-    return ok && (!seen->has_arrays || note(entry, entry->refusal, gn_now() - started));
+    return ok && (!seen->has_arrays || note(entry, entry->refusal, gn_now() - started, false));
 }
 
 static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_variant *variant) {
@@ -309,7 +360,7 @@ static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_variant *variant
         const bool is_reported =
             session->is_reported && (session->rounds.is_direct || !seen->has_arrays);
         if (!entry->refusal || (is_reported && (seen->has_arrays || !session->is_strict) &&
-                                !note(entry, entry->refusal, 0))) {
+                                !note(entry, entry->refusal, 0, false))) {
             return false;
         }
     }
@@ -326,7 +377,8 @@ bool gnlp_choose(gnlp_entry *entry) {
     gntr_trace *trace = entry->trace;
     forget_if_outdated(entry);
     const outlook seen = look(entry);
-    const bool is_long = seen.round_work * seen.rounds_left >= ENTERING || !gnpy_compiling_cost ||
+    const double round_work = seen.round_work + (double)(seen.inner_work + entry->site->inner_work);
+    const bool is_long = round_work * seen.rounds_left >= ENTERING || !gnpy_compiling_cost ||
                          (trace->session.is_strict && trace->session.rounds.is_direct);
     if (trace->mode == GNTR_EXPLAIN && trace->session.rounds.is_direct && entry->python_rounds) {
         entry->due = INT64_MAX;
@@ -343,15 +395,15 @@ bool gnlp_choose(gnlp_entry *entry) {
         entry->is_undecided) {
         gntr_note_small_loop(trace);
     }
-    const int raises =
-        entry->site->variants || is_worth_compiling(entry, &seen) ? gntr_errstate_raises() : true;
+    const int wanted = wanted_variant(entry, &seen);
+    const int raises = entry->site->variants || wanted >= 0 ? gntr_errstate_raises() : true;
     if (raises) {
         return raises > 0;
     }
     gnlp_places places;
     search found = find_variant(entry, &seen, &places);
-    if (found == NO_VARIANT && is_worth_compiling(entry, &seen)) {
-        found = add_variant(entry, &seen) ? find_variant(entry, &seen, &places) : FAILED;
+    if (found == NO_VARIANT && wanted >= 0) {
+        found = add_variant(entry, &seen, wanted) ? find_variant(entry, &seen, &places) : FAILED;
     }
     if (found != FOUND) {
         return found != FAILED;

@@ -88,8 +88,7 @@ void gnlp_free_type(gnlp_type *type) {
 // Large blocks are kept for the next batch, since new memory is slow. The GIL guards this.
 static gnlp_owner *spare;
 
-static gnlp_owner *take_spare(long bytes) {
-    gnlp_owner **link = &spare;
+static gnlp_owner *take_spare(gnlp_owner **link, long bytes) {
     for (int tried = 0; *link && tried < FEW_BLOCKS; tried++, link = &(*link)->next) {
         gnlp_owner *owner = *link;
         if (owner->bytes >= bytes && owner->bytes / 2 <= bytes) {
@@ -100,25 +99,33 @@ static gnlp_owner *take_spare(long bytes) {
     return NULL;
 }
 
-gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes) {
-    gnlp_owner *owner = bytes >= LARGE_BLOCK ? take_spare(bytes) : NULL;
+gnlp_owner *gnlp_add_block(gnlp_owner **owners, gnlp_owner **spares, long bytes) {
+    gnlp_owner *owner = spares ? take_spare(spares, bytes) : NULL;
     bytes = owner ? owner->bytes : bytes;
     owner = owner ? owner : malloc(sizeof *owner + (bytes < 0 ? 0 : bytes + BLOCK_ALIGNMENT));
     if (owner) {
         char *data = (char *)(owner + 1);
         data += bytes < 0 ? 0 : -(uintptr_t)data % BLOCK_ALIGNMENT;
-        *owner = (gnlp_owner){.memory = {data, bytes}, .bytes = bytes, .next = border->owners};
-        border->owners = owner;
+        *owner = (gnlp_owner){.memory = {data, bytes}, .bytes = bytes, .next = *owners};
+        *owners = owner;
     }
     return owner;
 }
 
-void gnlp_free_spare_blocks(void) {
-    while (spare) {
-        gnlp_owner *owner = spare;
-        spare = owner->next;
+gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes) {
+    return gnlp_add_block(&border->owners, bytes >= LARGE_BLOCK ? &spare : NULL, bytes);
+}
+
+void gnlp_free_blocks(gnlp_owner **blocks) {
+    while (*blocks) {
+        gnlp_owner *owner = *blocks;
+        *blocks = owner->next;
         free(owner);
     }
+}
+
+void gnlp_free_spare_blocks(void) {
+    gnlp_free_blocks(&spare);
 }
 
 void gnlp_free_owners(gnlp_border *border) {
@@ -135,12 +142,6 @@ void gnlp_free_owners(gnlp_border *border) {
             spare = owner;
         }
     }
-}
-
-static void *pointer_in(long word) {
-    void *pointer = NULL;
-    memcpy((void *)&pointer, &word, sizeof pointer);
-    return pointer;
 }
 
 // From objects to words.
@@ -333,7 +334,7 @@ static PyObject *new_view(const gnlp_owner *owner, const gnlp_form *form, const 
 }
 
 static PyObject *make_array(gnlp_border *border, const gnlp_form *form, const long *words) {
-    gnlp_owner *owner = pointer_in(words[GNLP_OWNER]);
+    gnlp_owner *owner = gnlp_pointer_in(words[GNLP_OWNER]);
     if (!owner->array && !copy_block(owner, form, words)) {
         return NULL;
     }
@@ -384,8 +385,7 @@ static PyObject *make_tuple(gnlp_border *border, const gnlp_form *form, const lo
     return tuple;
 }
 
-// The form that holds. It moves `words` on to that form's.
-static const gnlp_form *holding(const gnlp_type *type, const long **words) {
+const gnlp_form *gnlp_holding(const gnlp_type *type, const long **words) {
     const long number = *(*words)++;
     for (int i = 0; i < number; i++) {
         *words += type->form[i].words;
@@ -394,7 +394,7 @@ static const gnlp_form *holding(const gnlp_type *type, const long **words) {
 }
 
 PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *words) {
-    const gnlp_form *form = holding(type, &words);
+    const gnlp_form *form = gnlp_holding(type, &words);
     switch (form->kind) {
     case GNLP_EXACT:
         return Py_NewRef(form->object);
@@ -403,7 +403,7 @@ PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *word
     case GNLP_NUMBER:
         return make_number(form, words);
     case GNLP_ARRAY:
-        return border->lends ? new_array(form, words, pointer_in(words[GNLP_DATA]), 0)
+        return border->lends ? new_array(form, words, gnlp_pointer_in(words[GNLP_DATA]), 0)
                              : make_array(border, form, words);
     case GNLP_TUPLE:
         return make_tuple(border, form, words);
@@ -413,10 +413,11 @@ PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *word
 }
 
 bool gnlp_retire(const gnlp_type *type, const long *words) {
-    const gnlp_form *form = holding(type, &words);
+    const gnlp_form *form = gnlp_holding(type, &words);
     bool has_array = form->kind == GNLP_ARRAY;
-    if (has_array) {
-        ((gn_owner *)pointer_in(words[GNLP_OWNER]))->capacity = -1;
+    gn_owner *owner = has_array ? gnlp_pointer_in(words[GNLP_OWNER]) : NULL;
+    if (owner && owner->capacity >= 0) { // tasks share those of the arrays that were given
+        owner->capacity = -1;
     }
     for (int i = 0; form->kind == GNLP_TUPLE && i < form->count; words += form->item[i++].words) {
         has_array |= gnlp_retire(&form->item[i], words);

@@ -71,6 +71,10 @@ typedef struct {
     bool lends;      // arrays are made for one call, which may only read them
 } gnlp_border;
 
+// These two need no GIL. The first takes one of the spares, which may be NULL, if one fits.
+gnlp_owner *gnlp_add_block(gnlp_owner **owners, gnlp_owner **spares, long bytes);
+void gnlp_free_blocks(gnlp_owner **blocks);
+
 gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes);
 void gnlp_free_owners(gnlp_border *border);
 void gnlp_free_spare_blocks(void);
@@ -83,3 +87,11 @@ bool gnlp_take_number(const gnlp_form *form, PyObject *number, long *words);
 PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *words);
 // Keeps the blocks of its arrays from being used again. Returns whether there are any arrays.
 bool gnlp_retire(const gnlp_type *type, const long *words);
+// The form that holds. It moves `words` on to that form's.
+const gnlp_form *gnlp_holding(const gnlp_type *type, const long **words);
+
+static inline void *gnlp_pointer_in(long word) {
+    void *pointer = NULL;
+    memcpy((void *)&pointer, &word, sizeof pointer);
+    return pointer;
+}

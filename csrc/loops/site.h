@@ -22,8 +22,10 @@ typedef struct {
     int64_t python_rounds;
     int64_t work;       // of those
     int64_t uncompiled; // work since the last variant was made
+    int64_t inner_work; // of the compiled loops in those rounds
     int64_t largest;    // elements in an array with which its steps have been seen to be small
     bool was_refused;
+    bool is_dependent;  // so it was not compiled for the sake of threads
     bool is_for_tracer; // its steps are large, and their shapes are fixed
     unsigned variants;
     gnlp_variant *variant[GNLP_MOST_VARIANTS];
@@ -62,6 +64,13 @@ enum {
     GNLP_KEYWORDS,
     GNLP_MADE, // what it gave, until that is used
     GNLP_RECIPE_PARTS
+};
+
+// When gpunum/_loops/ should make a variant.
+enum {
+    GNLP_IN_ANY_CASE,
+    GNLP_IF_SHAPES_CHANGE,
+    GNLP_IF_INDEPENDENT
 };
 
 bool gnlp_add_loops(PyObject *module);

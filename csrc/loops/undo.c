@@ -23,8 +23,8 @@ static int make_room(gn_batch *batch, long words) {
     gnlp_logged *logged = (gnlp_logged *)batch;
     const long used = batch->top ? batch->top - logged->log : 0;
     long capacity = logged->capacity;
-    long *log = used + words > MOST_WORDS ? NULL : logged->log;
-    if (used + words <= MOST_WORDS && used + words + SLACK > capacity) {
+    long *log = used + words > logged->most_words ? NULL : logged->log;
+    if (used + words <= logged->most_words && used + words + SLACK > capacity) {
         capacity = SLACK + (2 * (used + words) < CACHED_WORDS ? CACHED_WORDS : 2 * (used + words));
         log = realloc(logged->log, capacity * sizeof *log);
     }
@@ -34,9 +34,9 @@ static int make_room(gn_batch *batch, long words) {
     }
     logged->log = log;
     logged->capacity = capacity;
-    batch->stop = used + words > CACHED_WORDS ? 0 : batch->stop;
+    batch->stop = used + words > CACHED_WORDS && !batch->totals ? 0 : batch->stop;
     batch->top = log + used;
-    batch->end = log + (batch->stop ? CACHED_WORDS : capacity - SLACK);
+    batch->end = log + (batch->stop && !batch->totals ? CACHED_WORDS : capacity - SLACK);
     return 1;
 }
 
@@ -104,16 +104,22 @@ static void copy(char *target, const char *packed, long size, int rank, const lo
     copy_on(target, packed, size, rank, axes);
 }
 
-void gnlp_open_log(gnlp_logged *logged) {
+void gnlp_reset_log(gnlp_logged *logged, long most_words) {
     gn_batch *batch = &logged->batch;
-    logged->log = batch->top = spare;
-    logged->capacity = spare_capacity;
-    batch->end = spare ? spare + CACHED_WORDS : NULL;
-    spare = NULL;
-    spare_capacity = 0;
+    logged->most_words = most_words;
+    batch->top = logged->log;
+    batch->end = logged->log ? logged->log + CACHED_WORDS : NULL;
     batch->make_room = make_room;
     batch->save = save;
     batch->copy = copy;
+}
+
+void gnlp_open_log(gnlp_logged *logged) {
+    logged->log = spare;
+    logged->capacity = spare_capacity;
+    spare = NULL;
+    spare_capacity = 0;
+    gnlp_reset_log(logged, MOST_WORDS);
 }
 
 void gnlp_undo(gnlp_logged *logged) {

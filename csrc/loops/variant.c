@@ -7,8 +7,8 @@ static bool read_place(gnlp_variant *variant, PyObject *record, int places) {
     const int number = variant->places++;
     gnlp_place *place = &variant->place[number];
     PyObject *type = NULL;
-    if (!PyArg_ParseTuple(record, "iiOOpp", &place->way, &place->parent, &place->key, &type,
-                          &place->is_written, &place->is_restored) ||
+    if (!PyArg_ParseTuple(record, "iiOOppi", &place->way, &place->parent, &place->key, &type,
+                          &place->is_written, &place->is_restored, &place->role) ||
         !gnlp_read_type(type, places, &place->type)) {
         return false;
     }
@@ -41,10 +41,11 @@ static bool read_variant(gnlp_variant *variant) {
     PyObject *types = NULL;
     PyObject *loops = NULL;
     unsigned long address = 0;
-    if (!PyArg_ParseTuple(variant->record, "kO!O!O!O!O!ppp", &address, &PyTuple_Type,
+    if (!PyArg_ParseTuple(variant->record, "kO!O!O!O!O!pppp", &address, &PyTuple_Type,
                           &variant->reasons, &PyTuple_Type, &places, &PyTuple_Type, &variant->apart,
                           &PyTuple_Type, &types, &PyTuple_Type, &loops, &variant->has_array_steps,
-                          &variant->shapes_change, &variant->reads_lists)) {
+                          &variant->shapes_change, &variant->reads_lists,
+                          &variant->is_independent)) {
         return false;
     }
     memcpy((void *)&variant->run, &address, sizeof variant->run);

@@ -23,6 +23,13 @@ enum {
     GNLP_ROOTS
 };
 
+// What a place that independent rounds write is to them.
+typedef enum {
+    GNLP_WATCHED = 1, // it seldom changes, as a minimum does
+    GNLP_PRIVATE,     // a round assigns to it before it reads it
+    GNLP_TOTAL,       // it is only added to
+} gnlp_role;
+
 typedef struct {
     gnlp_way way;
     int parent; // or -1
@@ -32,6 +39,7 @@ typedef struct {
     int is_parent;
     int is_written;
     int is_restored; // after a refusal, as a generator's state is
+    gnlp_role role;  // or zero
 } gnlp_place;
 
 typedef struct {
@@ -50,9 +58,13 @@ typedef struct {
     int has_array_steps;
     int shapes_change;
     int reads_lists;
+    int is_independent;
 
     int64_t credit; // operations that it has saved, less those that its refusals have cost
     int last_reason;
+    double round_seconds; // on one thread; or zero
+    int failures;         // to share its rounds
+    int serial_batches;   // before the next try
 } gnlp_variant;
 
 extern PyTypeObject gnlp_variant_type;

@@ -5,6 +5,7 @@
 #include "array/types.h"
 #include "convert/hooks.h"
 #include "loops/choice.h"
+#include "loops/tasks.h"
 #include "module/constants.h"
 #include "python/borrow.h"
 #include "python/defer.h"
@@ -37,7 +38,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         gnpy_lend_methods,      gnpy_integrate_methods, gnpy_survey_methods,
         gntr_signature_methods, gnpy_checksum_methods,  gntr_record_methods,
         gnpy_frame_methods,     gntr_store_methods,     gntr_trace_methods,
-        gnlp_choice_methods,
+        gnlp_choice_methods,    gnlp_task_methods,
     };
     PyTypeObject *const types[] = {&gntr_array_type,   &gnpy_device_array_type, &gntr_value_type,
                                    &gntr_record_type,  &gntr_trace_type,        &gntr_store_type,

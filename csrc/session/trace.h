@@ -55,7 +55,9 @@ typedef struct {
     int64_t promising;  // the work of loops that may yet be compiled, or have been
     int64_t recorded;   // steps
     int64_t compilations;
-    double elements; // of all steps
+    int64_t compiled;  // work that takes as long as the compiled rounds have
+    int64_t shareable; // the part of that in long runs of independent rounds
+    double elements;   // of all steps
 } gntr_loops;
 
 // Work that waits in the launch queue.
@@ -211,6 +213,8 @@ static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
                                 (int64_t)(trace->record.tally.work / GNTR_ELEMENTS_A_WORK),
                         .promising = session->loops.promising,
                         .compilations = session->loops.compilations,
+                        .compiled = session->loops.compiled,
+                        .shareable = session->loops.shareable,
                         .recorded = session->rounds.steps,
                         .elements = session->loops.elements + trace->record.tally.work};
 }

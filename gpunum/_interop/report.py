@@ -210,7 +210,9 @@ def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) ->
         record(trace, what, library, seconds)
 
 
-def note_loop(trace: Trace, refusal: Refusal | None, seconds: float) -> None:
+def note_loop(
+    trace: Trace, refusal: Refusal | None, seconds: float, was_shared: bool = False
+) -> None:
     """After rounds that were compiled, or that were left to Python for that reason."""
     if refusal:
         tally = announce(trace, refusal.what, refusal.advice)
@@ -220,7 +222,9 @@ def note_loop(trace: Trace, refusal: Refusal | None, seconds: float) -> None:
         _warn_if_slow(trace, tally, seconds, 0.0)
     elif (recorder := _core.recorder.get(None)) is not None:
         line, what = users_line(), "a compiled loop"
-        cause = _timeline.Cause(line, "cores", f"{what}, on one of them")
+        cause = _timeline.Cause(
+            line, "cores", f"{what}, on {'all' if was_shared else 'one'} of them"
+        )
         recorder(what, "cpu", seconds, 0, (0.0,) * 5, f"{trace.name} has it at {line}", 0, 0, cause)
 
 

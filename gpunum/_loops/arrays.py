@@ -204,7 +204,8 @@ def axes_text(array: Array) -> str:
     return f"{len(array.order)}, (long[]){{{', '.join(pairs)}}}"
 
 
-def _span(code: Code, array: Array) -> tuple[str, str]:
+def span(array: Array) -> tuple[str, str]:
+    """Its lowest address, and the first above it."""
     low, high = [array.data], [array.data, str(array.dtype.itemsize)]
     for length, stride in zip(array.shape, array.strides, strict=True):
         reach = f"({length.text} - 1) * {stride.text}"
@@ -213,7 +214,7 @@ def _span(code: Code, array: Array) -> tuple[str, str]:
             high.append(f"({stride.text} < 0 ? 0 : {reach})")
         else:
             (low if stride.constant < 0 else high).append(reach)
-    return code.let("char *", " + ".join(low)), code.let("char *", " + ".join(high))
+    return " + ".join(low), " + ".join(high)
 
 
 def is_given(array: Array) -> bool:
@@ -267,7 +268,7 @@ def _save(code: Code, target: Array) -> None:
 
 def _assign_by_buffer(code: Code, target: Array, source: Operand, risks: Sequence[Array]) -> None:
     """One loop writes to the target, or to a buffer if the target overlaps one of those arrays."""
-    (low, high), spans = _span(code, target), [_span(code, each) for each in risks]
+    (low, high), *spans = ([code.let("char *", x) for x in span(y)] for y in (target, *risks))
     overlaps = code.let("_Bool", " | ".join(f"(({a} < {high}) & ({low} < {b}))" for a, b in spans))
     packed, _ = _packed(code, target.dtype, target.shape, target.order)
     data = code.load("char *", target.data)

@@ -140,6 +140,7 @@ def call(
     code.to_words(everything, words)
     code.array_steps += any(isinstance(each, Array) for each in given)
     code.out.append("fuel -= 2000;")
+    code.accesses.touches_objects |= receiver is not None
     kinds = code.type_number(type_), code.type_number((form,))
     code.require(
         f"batch->call(batch, {kinds[0]}, {words}, {kinds[1]}, {result})",

@@ -13,9 +13,11 @@ import numpy as np
 
 from gpunum._interop.report import Refusal
 from gpunum._loops import forms
+from gpunum._loops.accesses import Accesses, sum_text
 from gpunum._loops.values import (
     KEPT,
     NONE,
+    UNBOUNDED,
     Array,
     Either,
     Lazy,
@@ -83,6 +85,14 @@ class Hoisting:
         newer = {x for x in NAMES.findall(text) if int(x[1:]) >= self.first_variable}
         return newer - self.fixed <= self.names
 
+    def at_ends(self, index: Number) -> list[str]:
+        """Its first and last values, if it moves by the same step in each round."""
+        terms = dict(index.terms or {index.text: 1})
+        step = terms.pop(self.counter, 0)
+        if index.bound == UNBOUNDED or not self.is_invariant(" ".join(terms)):
+            return []
+        return [sum_text(terms | {each: step}) for each in (self.counter, "(last - 1)")]
+
 
 class Code:
     def __init__(
@@ -107,6 +117,9 @@ class Code:
         self.read_only: set[Place | int] = set()
         self.fixed: set[str] = set()
         """The variables that are the same in every round."""
+        self.early: set[str] = set()
+        """Those of them that are set before the first."""
+        self.accesses = Accesses(self)
         self.of_masks: set[Array] = set()
         """Indices that are in bounds, and whose number varies."""
         self.results: dict[object, Any] = {}
@@ -298,7 +311,9 @@ class Code:
             yield
         finally:
             self.out = outer
-        self.fixed |= {f"v{number}" for number in range(first, len(self.declarations))}
+        made = {f"v{number}" for number in range(first, len(self.declarations))}
+        self.fixed |= made
+        self.early |= made
 
 
 def lines_of(block: Block) -> Iterator[str]:

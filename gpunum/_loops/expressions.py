@@ -345,7 +345,7 @@ class Expressions(ABC):
             return Number(
                 bool,
                 self.code.load(
-                    "_Bool", f" {sign} ".join(self.places.address(x.place) for x in (a, b))
+                    "_Bool", f" {sign} ".join(self.places.address(x.place, False) for x in (a, b))
                 ),
             )
         if type(op) in (ast.Is, ast.IsNot) and NONE in (a, b):

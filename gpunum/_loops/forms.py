@@ -166,6 +166,12 @@ def words_of(type_: Type) -> int:
     return 1 + sum(map(_words, type_))
 
 
+def word_of(type_: Type, kind: type) -> int:
+    """Of a number of that kind; or zero."""
+    keys = [_key(each) for each in type_]
+    return words_of(type_[: keys.index(kind)]) if kind in keys else 0
+
+
 def _instance_of(form: Form, new: Maker, word: int) -> Value:
     if isinstance(form, NumberForm):
         return Number(form.kind, new(c_type(DTYPES[form.kind]), word), form.bound)

@@ -14,7 +14,6 @@ from gpunum._loops import arrays, numbers, ufuncs
 from gpunum._loops.values import (
     NONE,
     SMALL,
-    UNBOUNDED,
     Array,
     Constant,
     Elements,
@@ -30,23 +29,13 @@ from gpunum._loops.values import (
 )
 
 if TYPE_CHECKING:
-    from gpunum._loops.code import Code, Hoisting
+    from gpunum._loops.accesses import Reach
+    from gpunum._loops.code import Code
 
 OUT_OF_BOUNDS = "an index that is out of bounds"
 _ELLIPSIS = Constant(...)
 _ALL = Slice(NONE, NONE, NONE)
 _INDICES = np.dtype(np.int64)
-
-
-def _at(hoisting: Hoisting, index: Number, round_: str) -> str | None:
-    """The index in that round, if it moves by the same step in each."""
-    terms = numbers.terms_of(index)
-    if index.bound == UNBOUNDED or not hoisting.is_invariant(
-        " ".join(terms.keys() - {hoisting.counter})
-    ):
-        return None
-    names = {"": "1", hoisting.counter: round_}
-    return f"({' + '.join(f'{factor}L * {names.get(x, x)}' for x, factor in terms.items())})"
 
 
 def position(code: Code, index: Number, length: Number) -> Number:
@@ -58,11 +47,14 @@ def position(code: Code, index: Number, length: Number) -> Number:
             raise Uncompiled(OUT_OF_BOUNDS)
         return index if index.constant >= 0 else numbers.arithmetic(code, "add", length, index)
     hoisting = code.hoisting
-    if hoisting and not hoisting.is_invariant(index.text) and hoisting.is_invariant(length.text):
-        ends = [_at(hoisting, index, each) for each in (hoisting.counter, "(last - 1)")]
-        if all(ends):
-            hoisting.conditions |= {f"(unsigned long){x} < {length.text}": None for x in ends}
-            return index
+    if (
+        hoisting
+        and not hoisting.is_invariant(index.text)
+        and hoisting.is_invariant(length.text)
+        and (ends := hoisting.at_ends(index))
+    ):
+        hoisting.conditions |= {f"(unsigned long){x} < {length.text}": None for x in ends}
+        return index
     made = numbers.make(code, int, f"{index.text} + ({index.text} < 0 ? {length.text} : 0)", SMALL)
     code.check(f"(unsigned long){made.text} < {length.text}", OUT_OF_BOUNDS)
     return made
@@ -131,6 +123,7 @@ def nonzero(code: Code, mask: Elements) -> list[Array]:
 
 
 class _Selection(NamedTuple):
+    array: Array
     view: Array
     """Before the arrays of indices are applied."""
     tables: dict[int, Elements]
@@ -179,11 +172,21 @@ def _integer(code: Code, key: Value) -> Number:
     return numbers.as_index(code, key)
 
 
+def _slice_reach(
+    code: Code, key: Slice, first: Number, count: Number, step: Number
+) -> Reach | None:
+    if not step.constant or step.constant < 0 or key.start == key.stop == NONE:
+        return None
+    extent = f"(({count.text} - 1) * {step.text} + 1)"
+    return code.accesses.reach(key.start if isinstance(key.start, Number) else first, first, extent)
+
+
 def _select(code: Code, array: Array, key: Value) -> _Selection:
     keys, old = _keys(code, array, key), iter(arrays.axes_of(array))
     axes: list[tuple[Number, Number, float]] = []
     tables: dict[int, Elements] = {}
     positions: list[Number] = []
+    reaches: list[Reach | None] = []
     for each in keys:
         if each == NONE:
             axes.append((whole(1), whole(0), axes[-1][2] if axes else -1))
@@ -192,20 +195,25 @@ def _select(code: Code, array: Array, key: Value) -> _Selection:
         if isinstance(each, Elements):
             tables[len(axes)] = each
             positions.append(whole(0))
+            reaches.append(None)
             axes.append((length, stride, place))
         elif isinstance(each, Slice):
             first, count, step = _sliced(code, each, length)
             positions.append(first)
+            reaches.append(_slice_reach(code, each, first, count, step))
             axes.append((count, numbers.arithmetic(code, "mul", stride, step), place))
         else:
-            positions.append(position(code, code.each(lambda x: _integer(code, x), each), length))
+            index = code.each(lambda x: _integer(code, x), each)
+            positions.append(position(code, index, length))
+            reaches.append(code.accesses.reach(index, positions[-1], "1L"))
     if len(axes) > C.GNLP_MOST_RANK:
         raise Uncompiled(f"an array of {len(axes)} dimensions")
+    array = code.accesses.subscript(array, reaches)
     data = arrays.address(array, [each.text for each in positions])
     picking = [i for i, each in enumerate(keys) if each != NONE and not isinstance(each, Slice)]
     view = arrays.view(code, array, code.let("char *", data) if axes else data, axes)
     return _Selection(
-        view, tables, not picking or picking[-1] - picking[0] < len(picking), positions
+        array, view, tables, not picking or picking[-1] - picking[0] < len(picking), positions
     )
 
 
@@ -232,7 +240,7 @@ class _Picked:
             code.check(f"{each.text} > 0", "indices that pick empty rows")
 
     def indices(self, own: Sequence[str]) -> list[str]:
-        code, (view, tables, *_) = self._code, self._selection
+        code, (_, view, tables, *_) = self._code, self._selection
         found = dict(
             zip(self._rest, [*own[: self._picking.start], *own[self._picking.stop :]], strict=True)
         )
@@ -259,6 +267,10 @@ def get(code: Code, array: Array, key: Value) -> Operand:
     return Lazy(dtype, picked.shape, picked.order, element, reads)
 
 
+def element_address(code: Code, array: Array, key: Value) -> str:
+    return _select(code, array, key).view.data
+
+
 def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> str:
     """Saves what the rounds of a quick copy will write before it, if that can be done. Returns the
     condition on which it has been."""
@@ -266,18 +278,22 @@ def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> str:
     is_invariant = hoisting and hoisting.is_invariant(f"{array.data} {arrays.axes_text(array)}")
     if not hoisting or not is_invariant or not arrays.is_given(array):
         return "0"
-    firsts = [_at(hoisting, each, hoisting.counter) or "" for each in positions]
+    firsts = [next(iter(hoisting.at_ends(each)), "") for each in positions]
     rounds = f"last - {hoisting.counter}"
     if not all(firsts):  # all of it, if it is as small as a histogram
         is_small, elements = code.new("_Bool"), " * ".join(each.text for each in array.shape)
         all_of_it = f"batch->save(batch, {array.data}, {size}, {arrays.axes_text(array)})"
-        hoisting.saves[f"!({is_small} = {elements} <= {rounds}) || {all_of_it}"] = None
+        hoisting.saves[f"!({is_small} = !is_task && {elements} <= {rounds}) || {all_of_it}"] = None
         return is_small
     steps = [numbers.terms_of(each).get(hoisting.counter, 0) for each in positions]
     stride = " + ".join(f"{n}L * {x.text}" for n, x in zip(steps, array.strides, strict=True))
     first = arrays.address(array, firsts)
     run = f"batch->save(batch, {first}, {size}, 1, (long[]){{{rounds}, {stride}}})"
-    hoisting.saves[run if any(steps) else f"gn_note(batch, {first}, {size})"] = None
+    save = run if any(steps) else f"gn_note(batch, {first}, {size})"
+    for given in (each for each in code.accesses.given.values() if each.alias == array.data):
+        given.is_written_in_runs |= any(steps)
+        save = f"{given.defers} || {save}"
+    hoisting.saves[save] = None
     return "1"
 
 
@@ -307,7 +323,7 @@ def put(code: Code, array: Array, key: Value, value: Value) -> Value:
     elif selection.view.shape:
         arrays.assign(code, selection.view, source)
     elif isinstance(source, Number):
-        indices = [each.text for each in selection.positions]
+        array, indices = selection.array, [each.text for each in selection.positions]
         arrays.write_element(
             code, array, indices, source.text, _save_ahead(code, array, selection.positions)
         )

@@ -101,12 +101,14 @@ def arithmetic(code: Code, name: str, a: Number, b: Number) -> Number:
         made = code.new("long")
         code.require(f"!__builtin_{name}_overflow({a.text}, {b.text}, &{made})", _OVERFLOW)
         return Number(int, made)
-    terms = None
+    made, terms = code.let("long", f"{a.text} {_SIGNS[name]} {b.text}"), None
     if name != "mul":
         terms = _sum_of(a, b, 1 if name == "add" else -1)
     elif b.constant is not None:
         terms = {each: factor * b.constant for each, factor in terms_of(a).items()}
-    return Number(int, code.let("long", f"{a.text} {_SIGNS[name]} {b.text}"), bound, terms)
+    else:
+        code.accesses.note_product(made, a, b)
+    return Number(int, made, bound, terms)
 
 
 def within(code: Code, number: Number, bound: int, construct: str) -> Number:

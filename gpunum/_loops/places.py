@@ -6,7 +6,7 @@ from __future__ import annotations
 import enum
 import itertools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from gpunum._loops import forms
 from gpunum._loops.values import (
     DTYPES,
     KEPT,
+    Array,
     Constant,
     Either,
     Place,
@@ -132,8 +133,9 @@ class Places:
             self._add(place, (form,), 1, KEPT if sample is MISSING else Constant(sample))
         return sample
 
-    def address(self, place: Place) -> str:
+    def address(self, place: Place, is_touched: bool = True) -> str:
         """Of a thing; or what a capsule holds."""
+        self._code.accesses.touches_objects |= is_touched
         if place not in self._entries:
             self._add(place, (forms.record(C.GNLP_CAPSULE),), 2)
         entry = self._entries[place]
@@ -175,11 +177,14 @@ class Places:
 
     def _import(self, place: Place) -> Value:
         sample = self.samples[place]
-        real = sample if isinstance(sample, tuple) else self.samples.real(sample)
+        real: Any = sample if isinstance(sample, tuple) else self.samples.real(sample)
         if not isinstance(sample, tuple) and (form := self._form_of(place, real)):
             entry = self._add(place, (form,), forms.words_of((form,)))
             with self._code.at_start():
-                return self._code.from_words((form,), "words", entry.word)
+                value = self._code.from_words((form,), "words", entry.word)
+                if isinstance(value, Array):
+                    self._code.accesses.add_given(place, value, real)
+                return value
         if sample is MISSING or _is_constant(sample):
             self.expect(place)
             return self._entries[place].value
@@ -244,6 +249,7 @@ class Places:
     def read(self, key: Key) -> Value:
         code = self._code
         value = code.variables.get(key)
+        code.accesses.uses.reads[key] += 1
         if isinstance(key, Place) and value is None:
             self._note_read(key, True)
             value = self.first(key)
@@ -290,7 +296,9 @@ class Places:
             type_ if type(type_[0]) is tuple else forms.records(type_, is_written, self._number_of)
         )
 
-    def for_variant(self, is_whole: bool) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    def for_variant(
+        self, is_whole: bool, roles: Mapping[Key, int]
+    ) -> tuple[tuple[Any, ...], tuple[int, ...]]:
         """As csrc/loops/variant.c reads them: the places, and those that must stay apart."""
         numbers = {place: number for number, place in enumerate(self._entries)}
         places = tuple(
@@ -301,6 +309,7 @@ class Places:
                 self.records(entry.type, is_whole and place in self._code.written),
                 entry.is_written,
                 entry.is_restored,
+                roles.get(place, 0),
             )
             for place, entry in self._entries.items()
         )

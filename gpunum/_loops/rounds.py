@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 from gpunum._loops import arrays, forms, numbers
+from gpunum._loops.accesses import Coordinate
 from gpunum._loops.code import Block, Ended, Exit, Hoisting
 from gpunum._loops.values import KEPT, NONE, UNBOUNDED, Items, Number, Place, Value, arrays_in
 
@@ -18,6 +19,7 @@ CHUNK = 4096  # rounds of a quick copy, between two polls
 FEW_ROUNDS = 16
 FAR_FROM_OVERFLOW = 1 << 62  # for a counter, which a chunk of small steps cannot take past it
 LONGEST_COPY = 120  # operations
+_BURN = "batch->burnt += GN_FUEL - fuel;"
 Body = Callable[[Number], None]
 
 
@@ -96,7 +98,7 @@ class Rounds:
             self.continue_()
 
     def _poll(self, operations: str) -> str:
-        poll = "if (!batch->poll(batch)) goto refuse0; fuel = GN_FUEL;"
+        poll = f"if (!batch->poll(batch)) goto refuse0; {_BURN} fuel = GN_FUEL;"
         return f"if (__builtin_expect((fuel -= {operations}) < 0, 0)) {{ {poll} }}"
 
     def _at_head(self) -> None:
@@ -148,7 +150,7 @@ class Rounds:
             if isinstance(each := code.variables[key], Number) and each.kind is int:
                 code.variables[key] = replace(each, counts=each.text)
         self._head = code.variables
-        counter = self._counter = code.load("long", self._first_round())
+        counter = self._counter = self._new_counter()
         index = Number(int, counter, length.bound if length else UNBOUNDED >> 3)
         steps, loops = code.array_steps, code.inner_loops
         with code.inside("for (;;) {"):
@@ -178,8 +180,8 @@ class Rounds:
         code.inner_loops += 1
         self._leads_on = self.repeats or code.jumps > jumps
 
-    def _first_round(self) -> str:
-        return "0"
+    def _new_counter(self) -> str:
+        return self._code.load("long", "0")
 
     def leave(self, otherwise: Callable[[], Value]) -> Value:
         """After the loop, with its `else`."""
@@ -217,8 +219,17 @@ class Outermost(Rounds):
     def _enter(self) -> None:
         pass
 
-    def _first_round(self) -> str:
-        return "batch->round"
+    def _new_counter(self) -> str:
+        code = self._code
+        code.early |= code.fixed
+        counter = code.load("long", "batch->round")
+        code.accesses.coordinates[counter] = Coordinate(())
+        return counter
+
+    def total(self, key: Key, kind: type) -> str | None:
+        """The address that a task's additions go to, while the variable has that type."""
+        word = forms.word_of(self._carried.get(key, ()), kind)
+        return f"batch->totals + {self._words[key] + word}" if word and key in self._words else None
 
     def _most_rounds(self, length: Number) -> str:
         return f"(batch->stop < {length.text} ? batch->stop : {length.text})"
@@ -260,7 +271,7 @@ class Outermost(Rounds):
         code.out.append("end:")
         for key, word in self._words.items():
             code.to_words(self._head[key], "words", word)
-        code.out.append(f"batch->round = {self._counter}; return ending;")
+        code.out.append(f"batch->round = {self._counter}; {_BURN} return ending;")
         for number in code.reasons.values():
             code.out.append(
                 f"refuse{number}: batch->round = {self._counter}; return GN_REFUSED + {number};"

@@ -66,6 +66,8 @@ def of_range(code: Code, *given: Value) -> Items:
         if step.constant:
             moved = {x: -step.constant * factor for x, factor in numbers.terms_of(index).items()}
             terms = numbers.difference(start, Number(int, "", terms=moved))
+        elif code.is_fixed(f"{start.text} {step.text}"):
+            code.accesses.split(index, (start.text, step.text), [(text, f"magnitude({step.text})")])
         return Number(int, text, max(start.bound, stop.bound), terms)
 
     return Items(lambda: length, item, is_range=True)
@@ -126,7 +128,8 @@ class Sequences:
         self._places.changed_lists.add(thing.place)
         words = code.buffer("long", forms.words_of(type_))
         code.to_words(value, words)
-        given = f"{self._places.address(thing.place)}, {index}, {code.type_number(type_)}, {words}"
+        address = self._places.address(thing.place, is_touched=index != "-1")  # a task can append
+        given = f"{address}, {index}, {code.type_number(type_)}, {words}"
         code.require(f"batch->put(batch, {given})", arrays.MEMORY)
         code.out.append("fuel -= 32;")
         return NONE
@@ -262,14 +265,17 @@ class Sequences:
         lengths = [each.length() for each in factors]
 
         def item(index: Number) -> Value:
-            found, rest = [], index.text
-            for each, length in zip(factors[:0:-1], lengths[:0:-1], strict=True):
+            rest, digits = index.text, []
+            for length in lengths[:0:-1]:
                 own = Number(
                     int, code.load("long", f"(unsigned long){rest} % {length.text}"), length.bound
                 )
                 rest = code.load("long", f"(unsigned long){rest} / {length.text}")
-                found.append(each.item(own))
-            return Tuple((factors[0].item(Number(int, rest, lengths[0].bound)), *found[::-1]))
+                digits.append(own)
+            digits = [Number(int, rest, lengths[0].bound), *digits[::-1]]
+            if len(digits) > 1 and code.is_fixed(how := " ".join(x.text for x in lengths)):
+                code.accesses.split(index, how, [(each.text, "1L") for each in digits])
+            return Tuple(tuple(x.item(own) for x, own in zip(factors, digits, strict=True)))
 
         return _fixed(arrays.size_of(code, lengths), item)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gpunum._loops import arrays, indexing, ufuncs
+from gpunum._loops import arrays, indexing, totals, ufuncs
 from gpunum._loops.code import Ended
 from gpunum._loops.expressions import OPERATORS, Expressions, Frame, construct
 from gpunum._loops.places import RESULT
@@ -38,6 +38,8 @@ class Statements(Expressions):
         super().__init__(code, places, frame)
         self.loops: list[Rounds] = []
         self.outermost: Outermost | None = None
+        self._may_keep = False
+        """Whether the assignment that is under way seldom changes its variable."""
 
     def run(self, body: Sequence[ast.stmt]) -> Value:
         code = self.code
@@ -76,6 +78,10 @@ class Statements(Expressions):
         ):
             raise Uncompiled(f"{described(value)} that is kept")
         self.code.variables[key] = value
+        uses = self.code.accesses.uses
+        uses.writes[key] += 1
+        if not self.code.scope and not self._may_keep:
+            uses.always_changed.add(key)
         return NONE
 
     def _put_attribute(self, name: str, value: Value, holder: Value) -> Value:
@@ -108,12 +114,40 @@ class Statements(Expressions):
         else:
             raise Uncompiled(construct(target))
 
+    def _add_to(
+        self, name: ast.Name, op: ast.operator, right: ast.expr, operate: Callable[..., Value]
+    ) -> None:
+        code, key, outermost = self.code, self.key_of(name.id), self.outermost
+        uses = code.accesses.uses
+        writes, operands = uses.writes[key], self.operands([name, right])
+        is_alone = uses.writes[key] == writes  # or else Python loses that write
+        assert outermost
+
+        def added(before: Value, other: Value) -> Value:
+            after = operate(before, other)
+            totals.add_to_variable(code, key, outermost.total, totals.Sum(op, before, other, after))
+            return after
+
+        self.bind(key, code.each(added, *operands))
+        uses.additions[key] += is_alone
+
     def _Assign(self, node: ast.Assign) -> None:
+        match node:
+            case ast.Assign(
+                [ast.Name() as name],
+                ast.BinOp(ast.Name() as left, ast.Add() | ast.Sub() as op, right),
+            ) if name.id == left.id:
+                self._add_to(name, op, right, partial(self.binary, OPERATORS[type(op)]))
+                return
         value = self.value_of(node.value)
         if len(node.targets) > 1:
             self.code.held.append(value := self.code.stored(value))
-        for target in node.targets:
-            self.assign(target, value)
+        self._may_keep = _is_extreme(node.value)
+        try:
+            for target in node.targets:
+                self.assign(target, value)
+        finally:
+            self._may_keep = False
 
     def _AnnAssign(self, node: ast.AnnAssign) -> None:
         is_kept = type(node.target) is ast.Name and not self.frame.key_of(node.target.id)
@@ -136,10 +170,10 @@ class Statements(Expressions):
     def _AugAssign(self, node: ast.AugAssign) -> None:
         code, target = self.code, node.target
 
-        def updated(before: Value) -> Any:
-            return code.each(
-                partial(self._in_place, node.op), code.stored(before), self.value_of(node.value)
-            )
+        in_place = partial(self._in_place, node.op)
+
+        def updated(before: Value, other: Value | None = None) -> Any:
+            return code.each(in_place, code.stored(before), other or self.value_of(node.value))
 
         def update_attribute(holder: Value) -> Value:
             name = self.frame.mangled(target.attr)  # type: ignore[union-attr]
@@ -147,7 +181,10 @@ class Statements(Expressions):
 
         def update_item(holder: Value, key: Value) -> Value:
             holder, key = code.stored(holder), code.stored(key)
-            after = updated(before := self.item(holder, key))
+            before, read = self.item(holder, key), totals.last_access(code, holder)
+            additions = code.accesses.additions
+            other = self.value_of(node.value) if read and isinstance(before, Number) else None
+            after = updated(before, other)
             if (
                 after is before
                 and isinstance(before, Array)
@@ -157,13 +194,26 @@ class Statements(Expressions):
                 )
             ):
                 return NONE  # it is a view, which has been written
-            made: Value = code.each(partial(self._put_item, holder, key), after)
-            return made
+            put = partial(code.each, partial(self._put_item, holder, key), after)
+            if (
+                read
+                and other
+                and isinstance(holder, Array)
+                and code.accesses.additions == additions
+            ):
+                totals.add_to_element(
+                    code, holder, key, read, totals.Sum(node.op, before, other, after), put
+                )
+            else:
+                put()
+            return NONE
 
         if type(target) is ast.Attribute:
             code.each(update_attribute, self.value_of(target.value))
         elif type(target) is ast.Subscript:
             code.each(update_item, *self.operands([target.value, target.slice]))
+        elif type(target) is ast.Name and isinstance(node.op, ast.Add | ast.Sub):
+            self._add_to(target, node.op, node.value, in_place)
         else:
             self.assign(target, updated(self.value_of(target)))
 
@@ -232,3 +282,9 @@ class Statements(Expressions):
 
 def _calls(node: ast.AST) -> bool:
     return any(type(each) is ast.Call for each in ast.walk(node))
+
+
+def _is_extreme(node: ast.expr) -> bool:
+    """It only looks like a minimum or a maximum, so this can only be a hint."""
+    callee = node.func if isinstance(node, ast.Call) else None
+    return getattr(callee, "id", getattr(callee, "attr", "")).lstrip("f")[:3] in ("min", "max")

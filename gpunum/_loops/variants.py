@@ -12,7 +12,7 @@ from gpunum._codegen import host
 from gpunum._core import C
 from gpunum._interop import report
 from gpunum._lines import Line
-from gpunum._loops import arrays
+from gpunum._loops import arrays, independence
 from gpunum._loops.code import Code, Ended, Findings, Key, lines_of
 from gpunum._loops.expressions import Frame
 from gpunum._loops.inlining import Translator, cell_of, own_names
@@ -27,13 +27,16 @@ if TYPE_CHECKING:
 
 MOST_PASSES = 24
 _OPENING = """int gn_generated(gn_batch *restrict batch, long *restrict words) {
-long fuel = GN_FUEL, last = 0, views = 0; int ending = 0;"""
+long fuel = GN_FUEL, last = 0, views = batch->views; int ending = 0;
+const _Bool is_task = batch->totals;"""
 
 
 class _Translation(NamedTuple):
     code: Code
     places: Places
     refusal: report.Refusal | None
+    roles: dict[Key, int] | None = None
+    """If its rounds are independent."""
 
 
 def _frame_of(loop: Loop, frame: FrameType, places: Places, closure: Any) -> Frame:
@@ -95,7 +98,8 @@ def _translate(
             items = (
                 at.sequences.items_of(_iterable(at, recipe)) if isinstance(node, ast.For) else None
             )
-            code.prologue.append(code.out)
+            length = items.length().text if items and items.is_fixed else None
+            code.prologue.append(before := code.out)
             code.out = []
             rounds.take_variables()
             at.loop(node, rounds, items)
@@ -106,8 +110,11 @@ def _translate(
             return _Translation(
                 code, places, report.Refusal(construct, line) if construct else code.last_refusal
             )
+        if not findings.have_grown and not rounds.repeats:
+            return _Translation(code, places, code.last_refusal)
         if not findings.have_grown:
-            return _Translation(code, places, None if rounds.repeats else code.last_refusal)
+            roles = independence.share(code, [before, code.out], length) if length else None
+            return _Translation(code, places, None, roles)
         if len(findings.carried[()]) > written:  # this pass took some places for unassigned
             findings.carried = {(): dict.fromkeys(findings.carried[()], ())}
     return _Translation(code, places, report.Refusal("types that keep changing", line))
@@ -130,11 +137,13 @@ def variant_for(
     frame: FrameType,
     variables: dict[str, Any],
     roots: Sequence[Any],
-    is_large: bool,
+    condition: int,
 ) -> _core.Variant | None:
-    """None if its steps are large, and the tracer should keep them."""
-    code, places, refusal = _translate(trace, loop, frame, variables, roots)
-    if is_large and (refusal or not code.shapes_change):
+    """None if the condition, which is one of csrc/loops/site.h, does not hold."""
+    code, places, refusal, roles = _translate(trace, loop, frame, variables, roots)
+    if condition == C.GNLP_IF_SHAPES_CHANGE and (refusal or not code.shapes_change):
+        return None
+    if condition == C.GNLP_IF_INDEPENDENT and (roles is None or not host.compiler()):
         return None
     address = 0
     try:
@@ -142,10 +151,10 @@ def variant_for(
     except _core.CompileError as error:
         cause = "a C compiler that fails" if host.compiler() else "the lack of a C compiler"
         refusal = report.Refusal(cause, next(iter(code.reasons)).line, str(error))
-    records, apart = places.for_variant(is_whole=not refusal)
+    records, apart = places.for_variant(not refusal, roles or {})
     types = () if refusal else tuple(map(places.records, code.types))
     reasons = (refusal,) if refusal else tuple(code.reasons)
-    flags = bool(code.array_steps), code.shapes_change, places.reads_lists
+    flags = bool(code.array_steps), code.shapes_change, places.reads_lists, roles is not None
     return _core.Variant(address, reasons, records, apart, types, tuple(code.loops), *flags)
 
 
@@ -158,7 +167,7 @@ def explain(
     is_large: bool,
 ) -> None:
     """Says what a call would do with it, if it took long enough."""
-    code, _, refusal = _translate(trace, loop, frame, variables, roots)
+    code, _, refusal, _ = _translate(trace, loop, frame, variables, roots)
     if refusal:
         report.announce(trace, refusal.what)
     elif code.shapes_change or not is_large:

@@ -27,6 +27,22 @@ typedef struct {
     void *data;
 } gn_ufunc_loop;
 
+// What a task adds to a total, or to an element that others add to as well, once it counts.
+typedef struct {
+    long target; // an address, with one of the kinds below above it
+    union {
+        double real;
+        unsigned long whole;
+    } addend;
+} gn_addition;
+
+enum {
+    GN_ADD_DOUBLE,
+    GN_ADD_FLOAT,
+    GN_ADD_LONG,
+    GN_ADD_INT
+};
+
 // Values cross as words, which csrc/loops/forms.h lays out. A function that returns zero or NULL
 // asks for a refusal.
 typedef struct gn_batch {
@@ -34,6 +50,8 @@ typedef struct gn_batch {
     long *end;
     long round; // the first; and afterwards the next, or the one that was refused
     long stop;  // the batch pauses before this round
+    long views; // that have been numbered
+    long burnt; // fuel
     gn_owner none;
     const gn_ufunc_loop *loops;
 
@@ -56,7 +74,24 @@ typedef struct gn_batch {
     int (*put)(struct gn_batch *batch, void *list, long index, int type, const long *words);
     // The type is that of a tuple of the function, its arguments, and the names of the keywords.
     int (*call)(struct gn_batch *batch, int type, const long *words, int result_type, long *result);
+
+    // Only a task has these, as csrc/loops/tasks.h describes.
+    long *totals;      // the words that its additions go to
+    long first_shared; // round
+    gn_addition *addition;
+    gn_addition *last_addition;
+    int (*make_room_to_defer)(struct gn_batch *batch);
 } gn_batch;
+
+static inline int gn_defer(gn_batch *batch, void *address, long kind, gn_addition addition) {
+    if (__builtin_expect(batch->addition == batch->last_addition, 0) &&
+        !batch->make_room_to_defer(batch)) {
+        return 0;
+    }
+    addition.target = (long)address | kind << GN_SIZE_SHIFT;
+    *batch->addition++ = addition;
+    return 1;
+}
 
 // Before an element is written.
 static inline int gn_note(gn_batch *batch, char *address, long size) {

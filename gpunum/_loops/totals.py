@@ -1,0 +1,80 @@
+"""Additions that many rounds make to one variable or element. A task defers them until it counts,
+so they are made in Python's order, and give Python's bits."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpunum._loops import arrays, indexing, ufuncs
+from gpunum._loops.values import Array, Number, Value
+
+if TYPE_CHECKING:
+    from gpunum._loops.accesses import Access
+    from gpunum._loops.code import Code, Key
+
+_KINDS = {"d": "GN_ADD_DOUBLE", "f": "GN_ADD_FLOAT"}
+_KINDS |= dict.fromkeys("lL", "GN_ADD_LONG") | dict.fromkeys("iI", "GN_ADD_INT")
+
+
+class Sum(NamedTuple):
+    op: ast.operator
+    before: Value
+    other: Value
+    after: Value
+
+    @property
+    def kind(self) -> type | None:
+        """Of the total, if it keeps that."""
+        if not (isinstance(self.before, Number) and isinstance(self.after, Number)):
+            return None
+        is_plain = isinstance(self.other, Number) and isinstance(self.op, ast.Add | ast.Sub)
+        keeps = self.before.kind is self.after.kind and self.before.dtype.char in _KINDS
+        return self.before.kind if is_plain and keeps else None
+
+    def defer(self, code: Code, address: str) -> None:
+        assert isinstance(self.before, Number)
+        assert isinstance(self.other, Number)
+        dtype, sign = self.before.dtype, "-" * isinstance(self.op, ast.Sub)
+        field = "real" if dtype.kind == "f" else "whole"
+        addend = f".addend.{field} = {sign}({ufuncs.cast(code, self.other, dtype, True).text})"
+        given = f"{address}, {_KINDS[dtype.char]}, (gn_addition){{{addend}}}"
+        code.require(f"gn_defer(batch, {given})", arrays.MEMORY)
+
+
+def add_to_variable(
+    code: Code, key: Key, address_of: Callable[[Key, type], str | None], sum_: Sum
+) -> None:
+    """Integers need nothing, since their order is free."""
+    kind, defers = sum_.kind, code.accesses.uses.defers
+    if kind and np.dtype(kind).kind == "f" and (address := address_of(key, kind)):
+        if key not in defers:
+            with code.at_start():
+                defers[key] = code.new("_Bool")
+        with code.inside(f"if ({defers[key]}) {{"):
+            sum_.defer(code, address)
+
+
+def last_access(code: Code, holder: Value) -> Access | None:
+    given = code.accesses.given.get(holder) if isinstance(holder, Array) else None
+    return given.accesses[-1] if given else None
+
+
+def add_to_element(
+    code: Code, array: Array, key: Value, read: Access, sum_: Sum, put: Callable[[], object]
+) -> None:
+    if not sum_.kind:
+        put()
+        return
+    code.accesses.additions += 1
+    given = code.accesses.given[array]
+    first = len(given.accesses)
+    with code.inside(f"if ({given.defers}) {{"):
+        sum_.defer(code, indexing.element_address(code, array, key))
+    with code.inside("else {"):
+        put()
+    for each in (read, *given.accesses[first:]):
+        each.is_addition = True
