@@ -1,5 +1,5 @@
-"""The programs of tests/loops.py on one thread, beside NumPy and Numba on the same source. Set
-OPENBLAS_NUM_THREADS=1, or their products take all cores."""
+"""The programs of tests/loops.py beside NumPy and Numba: on one thread, for which you must set
+OPENBLAS_NUM_THREADS=1, and on all cores."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import tempfile
 import time
 import types
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest import mock
@@ -29,6 +30,15 @@ if TYPE_CHECKING:
 LEVEL, WORST, FIRST_CALL = 1, 0.5, 0.5  # of Numba's speed, and of its first call's time
 UNCOMPILED = 1.15  # of NumPy's time
 TURNS = 5
+# For which Numba takes about a second on one thread, with the programs as they are.
+LARGE: dict[str, Callable[[], tuple[Any, ...]]] = {
+    "pixels": lambda: (1700, 200),
+    "pair_forces": lambda: (10 * loops.uniform(3000, 3), 10.0, 3.0),
+    "snap": lambda: (loops.uniform(20_000_000), np.linspace(0, 1, 40)),
+    "block_peaks": lambda: (loops.uniform(16, 3000, 3000),),
+    "neighbour_means": lambda: loops.graph(5_000_000),
+    "later_similarity": lambda: (loops.uniform(3000, 1500),),
+}
 
 
 def timed(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[float, Any]:
@@ -98,3 +108,24 @@ def report(disagreements: list[str]) -> None:
         turns = [[timed(each, (x,))[0] for each in (fused, histogram)] for _ in range(TURNS)]
     ours, plain = np.min(turns, 0)
     print_figure("A loop that is not compiled, of NumPy's time", ours / plain, "x", most=UNCOMPILED)
+
+
+def report_threads(disagreements: list[str]) -> None:
+    if not importlib.util.find_spec("numba"):
+        return
+    import prange_ports
+
+    rows, speeds = [], []
+    for name, make in LARGE.items():
+        arguments, fused = make(), gn.fuse(getattr(loops, name), device="cpu")
+        given = partial(lambda kept, _: kept, arguments)
+        _, ours, result = first_and_best(fused, given)
+        with gn.options(cpu_threads=1):
+            alone, serial = timed(fused, arguments)
+        _, theirs, expected = first_and_best(getattr(prange_ports, name), given)
+        if not (np.array_equal(result, serial) and np.allclose(result, expected, rtol=1e-7)):
+            disagreements.append(name)
+        speeds.append(theirs / ours)
+        rows.append([f"`{name}`", *map(milliseconds, (alone, ours, theirs))])
+    print_table(["Loop (times in ms)", "One thread", "All cores", "Numba's `prange`"], rows)
+    print_figure("Speed, of `prange`'s", statistics.geometric_mean(speeds), "x", least=LEVEL)

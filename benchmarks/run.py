@@ -34,6 +34,7 @@ PARTS = (
     "cpu-programs",
     "loops",
     "python-loops",
+    "shared-loops",
     "everyday",
     "cubature",
     "emulation",
@@ -91,6 +92,8 @@ def main() -> int:
         whole_programs.report_loops(bool(gpus))
     if "python-loops" in arguments.parts:
         python_loops.report(disagreements)
+    if "shared-loops" in arguments.parts:
+        python_loops.report_threads(disagreements)
     if "everyday" in arguments.parts:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "cubature" in arguments.parts:

@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compiled_loops import compiling_cost, described
 from places import run_script
 
 import gpunum as gn
+from gpunum import _core
 
 spread = gn.fuse(lambda x: (x - x.min()).max(), retrace=False)
 
@@ -27,6 +29,30 @@ def calls_agree_with_numpy(place, seed):
 def test_eight_threads_get_right_answers(place):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(calls_agree_with_numpy, [place] * 12, range(12)))
+
+
+def test_threads_share_the_rounds_of_their_loops():
+    def smooth(rows, out):
+        total, peak = 0.0, 0
+        for i in range(len(rows)):
+            row = np.sort(rows[i]) if i % 50 == 0 else rows[i] * 2
+            for j in range(1, len(row)):
+                rows[i, j] = 0.5 * (rows[i, j - 1] + row[j])
+            total += rows[i, -1]
+            peak = max(peak, rows[i, -1])
+            out.append(row)
+        return total, peak, row
+
+    def agrees(seed):
+        rows = np.random.default_rng(seed).random((200, 300))
+        with gn.options(cpu_threads=3):
+            ours = fused(own := rows.copy(), kept := []), own, kept[::40]
+        return described(ours) == described((smooth(rows, out := []), rows, out[::40]))
+
+    fused, before = gn.fuse(smooth), _core.shared_rounds()
+    with compiling_cost(0), ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(agrees, range(6)))
+    assert _core.shared_rounds() > before
 
 
 def test_eight_threads_share_the_staging(run):

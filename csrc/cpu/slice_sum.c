@@ -28,6 +28,9 @@ GN_INLINE double term(long size, bool has_b, terms of, long i) {
 
 // A lane with no element is zero, which changes no sum.
 GN_INLINE double leaf(long size, bool has_b, terms of, long first, long count, long lanes) {
+    if (lanes < 1) {
+        __builtin_unreachable();
+    }
     double lane[GN_MAX_LANES];
     const long rows = count >> gn_ceil_log2(lanes);
     for (long at = 0; at < lanes; at += WIDTH) {

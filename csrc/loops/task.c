@@ -130,18 +130,25 @@ static void add_in_order(const gn_addition *addition, const gn_addition *end) {
     }
 }
 
-// 'i' for Python's integers, 'u' for NumPy's, which wrap, and 'f' for what was deferred.
-static char kind_of_total(const gnlp_place *place, const gnlp_form *form) {
+typedef enum {
+    NO_TOTAL,
+    EXACT,    // Python's integer
+    WRAPPING, // NumPy's
+    DEFERRED,
+} total_kind;
+
+static total_kind kind_of_total(const gnlp_place *place, const gnlp_form *form) {
     if (place->role != GNLP_TOTAL || form->kind != GNLP_NUMBER) {
-        return 0;
+        return NO_TOTAL;
     }
-    if (form->dtype) {
-        const int number = form->dtype->type_num;
-        return PyTypeNum_ISINTEGER(number) ? 'u' : PyTypeNum_ISFLOAT(number) ? 'f' : 0;
+    const int number = form->dtype ? form->dtype->type_num : NPY_NOTYPE;
+    if (PyTypeNum_ISFLOAT(number) || form->object == (PyObject *)&PyFloat_Type) {
+        return DEFERRED;
     }
-    return form->object == (PyObject *)&PyLong_Type    ? 'i'
-           : form->object == (PyObject *)&PyFloat_Type ? 'f'
-                                                       : 0;
+    if (PyTypeNum_ISINTEGER(number)) {
+        return WRAPPING;
+    }
+    return form->object == (PyObject *)&PyLong_Type ? EXACT : NO_TOTAL;
 }
 
 // The totals must fit, and must have kept their types. Only the first task has their true values.
@@ -153,11 +160,11 @@ static bool can_count(const gnlp_task *task, const long *start, const long *now)
         if (place->role == GNLP_TOTAL && *own != start[place->first_word]) {
             can = task->number == 0;
         } else if (place->role == GNLP_TOTAL) {
-            const char kind = kind_of_total(place, gnlp_holding(&place->type, &own));
+            const total_kind kind = kind_of_total(place, gnlp_holding(&place->type, &own));
             const long at = own - task->words;
             long sum = 0;
-            can = kind != 'i' || !(__builtin_sub_overflow(*own, start[at], &sum) ||
-                                   __builtin_add_overflow(sum, now[at], &sum));
+            can = kind != EXACT || !(__builtin_sub_overflow(*own, start[at], &sum) ||
+                                     __builtin_add_overflow(sum, now[at], &sum));
         }
     }
     return can;
@@ -169,10 +176,11 @@ static bool count_place(const gnlp_task *task, const gnlp_place *place, const lo
     const long *all = task->words + place->first_word;
     const long *own = all;
     const gnlp_form *form = gnlp_holding(&place->type, &own);
-    const char kind = *all == start[place->first_word] ? kind_of_total(place, form) : 0;
+    const total_kind kind =
+        *all == start[place->first_word] ? kind_of_total(place, form) : NO_TOTAL;
     const long at = own - task->words;
     const size_t bytes = place->type.words * sizeof *all;
-    if (kind == 'i' || kind == 'u') {
+    if (kind == EXACT || kind == WRAPPING) {
         now[at] = (long)((unsigned long)now[at] + (unsigned long)*own - (unsigned long)start[at]);
     }
     const bool is_private = place->role == GNLP_PRIVATE;

@@ -368,7 +368,7 @@ void gnlp_share(gnlp_places *places, gnlp_run *run) {
     gnlp_variant *variant = places->variant;
     long *start = PyMem_Malloc((variant->words + 1) * sizeof *start);
     PyObject *context = start ? PyContext_CopyCurrent() : PyErr_NoMemory();
-    if (!context) {
+    if (!start || !context) {
         PyMem_Free(start);
         return;
     }
