@@ -33,6 +33,7 @@ _HOOKS = {
     "IS_LIBRARY": "gpunum._lines:is_library",
     "KIND_OF_TYPE": "gpunum._convert.kinds:kind_of",
     "MAY_BE_SHARED": "gpunum._session.sharing:may_be_shared",
+    "NOTE_COMPILED_LOOP": "gpunum._interop.report:note_compiled_loop",
     "NOTE_LOOP": "gpunum._interop.report:note_loop",
     "NOTE_OTHER_CODE": "gpunum._interop.report:note_other_code",
     "NOTE_SLOW_LOOP": "gpunum._interop.report:note_slow_loop",

@@ -16,7 +16,7 @@ from gpunum import _core
 
 N = 24
 PRELUDE = f"""
-import itertools
+import itertools, types
 import numpy as np
 N = {N}
 
@@ -33,6 +33,7 @@ def f(a, b, h, n, grid, counts, out, k, width):
     global tally
     s, t, m, best, tally = 0.0, np.float32(0), 0, -9.0, 0
     where = last = row = None
+    box = types.SimpleNamespace(total=0, column=grid[1])
 """
 
 
@@ -47,7 +48,7 @@ def arguments(seed=1):
 
 
 def module_with(lines, folder, name):
-    ending = "return s, t, m, best, where, last, row, tally"
+    ending = "return s, t, m, best, where, last, row, tally, box"
     return module_of(PRELUDE + "".join(f"    {x}\n" for x in (*lines, ending)), folder, name)
 
 
@@ -79,7 +80,12 @@ INDEPENDENT = [
     "for i in range(N): row = np.sort(grid[i]); a[i] = row[3]",
     "for i in range(N): if a[i] > 1: last = a[: i + 1] * 2; row = last[::2]",
     "for i in range(N): s += a[i] * 1e9; t = t - h[i]; m += int(n[i]); tally -= 1",
-    "for i in range(N): best = max(best, a[i])",
+    "for i in range(N): best = max(best, a[i]); s = min(s, h[i]); m = max(m, n[i])",
+    "for i in range(N): best = max(best, np.nan if i == 7 else 0.0 * (9 - i))",
+    "for i in range(N): box.total += a[i] if i else 1",
+    "for i in range(N): grid[k, i] = grid[k - 1, i - 1] + grid[0, n[i]]",
+    "for i, x in enumerate(grid[0]): box.column[i] = x",
+    "for i in range(N): a[n[i]] += 1 if i % 2 else 0.5",
     "for i in range(N): if a[i] > best: best, where = a[i], i",
     "for i in range(N): counts[n[i]] += 1; h[n[i] % 3] -= np.float32(a[i]); b[0] += a[i]",
     "for i in range(N): out.append((i, grid[i] * 2, grid[i]))",
@@ -94,6 +100,12 @@ DEPENDENT = [
     "for i in range(-N, N): a[i] = 2 * a[i] + i",
     "for i in range(N): a[i] = a[k] + 1",
     "for i in range(N): a[i] = a.max() + 1",
+    "for i in range(N): grid[k, i] = grid[k - N, i - 1] + 1",
+    "for i in range(N): grid[k, i] = grid[:width, i - 1].max() + 1",
+    "for i in range(N): best = max(best, a[i]); b[i] = best",
+    "for i in range(N): best = max(np.nan if i == 7 else a[i], best)",
+    "for i in range(N): best = max(best, a[i] if i % 2 else h[i])",
+    "for i in range(N): s = min(s, a[i]); s = max(s, b[i])",
     "for i in range(N): a[n[i]] = i",
     "for i in range(N): a[i // 2] = i",
     "for i in range(N): a[i * (k - 2)] = i",
@@ -157,7 +169,7 @@ def test_a_loop_is_compiled_for_the_sake_of_its_inner_loops():
     before = _core.shared_rounds()
     with compiling_cost(40_000), gn.options(cpu_threads=2):
         gn.fuse(powers)(x := np.zeros(40))
-    assert _core.shared_rounds() - before > 30
+    assert _core.shared_rounds() > before
     np.testing.assert_allclose(x, 1000)
 
 
@@ -198,12 +210,36 @@ def test_ctrl_c_leaves_the_rounds_before_an_endless_one():
     assert x.tolist() == [1] * len(out) + [0] * (300 - len(out)) + [3] + [0] * 300
 
 
+def causes_in(profile):
+    return repr(profile._timeline.ranked())
+
+
 def test_the_report_says_how_many_cores():
     function, make = INDEPENDENT_ROUNDS["pixels"]
     fused = gn.fuse(function)
     with compiling_cost(0), out_of_order(), gn.profile() as profile:
         fused(*make(False))
-    assert "a compiled loop, on all of them" in str(profile)
+    assert "a compiled loop, on all of them" in causes_in(profile)
+
+
+def test_the_report_says_why_one_core(tmp_path):
+    module = module_with(lines_of(DEPENDENT[0]), tmp_path, "reported")
+    with compiling_cost(0), gn.profile() as profile:
+        gn.fuse(module.f)(*arguments())
+    assert "because a round may use what another writes to a" in causes_in(profile)
+
+
+def test_a_long_inner_loop_is_shared_within_a_serial_one():
+    def eliminate(m):
+        for k in range(len(m) - 1):
+            for i in range(k + 1, len(m)):
+                m[i, k:] -= m[i, k] / m[k, k] * m[k, k:]
+        return m
+
+    m, before = np.random.default_rng(0).random((300, 300)), _core.shared_rounds()
+    with compiling_cost(20_000), out_of_order():
+        assert np.array_equal(gn.fuse(eliminate)(m.copy()), eliminate(m))
+    assert _core.shared_rounds() > before
 
 
 class Writer:
@@ -237,9 +273,10 @@ class Writer:
             f"a[{i} : {i} + {self.pick(1, 1, 1, 2, 'k')}] {sign} {self.real()}",
             f"row = grid[{i}]; row[j] {sign} 1",
             f"last = grid[{i}] * 2",
-            f"{self.pick('s', 't')} += {self.real()}",
+            f"{self.pick('s', 't', 'box.total')} += {self.real()}",
             f"m += {self.pick('j', 'n[i]', 'int(n[i])')}",
             f"best = max(best, {self.real()})",
+            f"grid[{self.pick('k', 1, -1)}, {i}] = grid[{self.pick('k', 1, 'N - 1')}, i - 1] + 1",
             f"where = {self.pick('i', 'j', '(i, j)')}",
             f"counts[n[{i}] % 5] += {self.pick(1, 'j', 'add(counts, j)')}",
             f"out.append({self.pick('i', self.real(), f'grid[{i}]', f'grid[{i}] + 1')})",

@@ -166,8 +166,10 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
                   .places = places,
                   .called = {.objects = places->border.objects, .lends = true}};
     gnlp_open_log(&self.logged);
-    const double started = places->variant->is_independent ? gn_now() : 0;
+    const double started = gnlp_is_independent(places->variant) ? gn_now() : 0;
     run->ending = places->variant->run(&self.logged.batch, places->words);
+    const double seconds = gnlp_is_independent(places->variant) ? gn_now() - started : 0;
+    places->variant->serial_seconds = fmax(places->variant->serial_seconds - seconds, 0);
     const gnpy_exception raised = gnpy_set_aside();
     if (run->ending >= GN_REFUSED) {
         gnlp_undo(&self.logged);
@@ -177,8 +179,9 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
         run->is_too_long |= self.logged.is_full && self.logged.batch.round == run->round;
     } else if (settle_changes(&self, false) && gnlp_write_places(places)) {
         const int64_t rounds = self.logged.batch.round - run->round;
-        if (places->variant->is_independent && rounds) {
-            places->variant->round_seconds = (gn_now() - started) / (double)rounds;
+        if (seconds > 0 && rounds) {
+            places->variant->round_seconds = seconds / (double)rounds;
+            places->variant->fuel_rate = (double)self.logged.batch.burnt / seconds;
         }
         run->round = self.logged.batch.round;
         run->burnt += self.logged.batch.burnt;

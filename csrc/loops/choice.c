@@ -43,6 +43,9 @@ static int64_t compiled_rounds; // for the tests
 void gnlp_enter(gnlp_entry *entry) {
     gntr_session *session = &entry->trace->session;
     entry->began = gntr_loops_now(entry->trace);
+    entry->repeats = session->repeats;
+    session->repeats =
+        (session->repeats + 1) * (entry->length < 0 ? FEW_ROUNDS : (double)entry->length) - 1;
     entry->sizes[0] = entry->began.elements;
     entry->was_direct = session->rounds.is_direct;
     entry->is_undecided = !entry->site->was_refused && !entry->site->is_for_tracer;
@@ -80,6 +83,7 @@ void gnlp_leave(gnlp_entry *entry) {
         session->refusal = NULL;
     }
     Py_XDECREF(entry->refusal);
+    session->repeats = entry->repeats;
     site->entries++;
     site->rounds += entry->round;
     site->python_rounds += entry->python_rounds;
@@ -95,6 +99,7 @@ typedef struct {
     bool is_mostly_shareable;
     double round_work;
     double steady_work; // of a round, without what only the first ones cost
+    double round_fuel;  // that it would burn
     double rounds_left;
     double step_size; // or -1 before the first round
     double promising; // the share of the work that inner loops may yet compile, or have
@@ -120,6 +125,9 @@ static outlook look(gnlp_entry *entry) {
                                 (now.elements - entry->began.elements) / GNTR_ELEMENTS_A_WORK) /
                      (double)rounds
                : 0;
+    seen.round_fuel = (operations + now.elements - entry->began.elements +
+                       (double)seen.inner_work * FUEL_A_WORK) /
+                      (double)gn_max(rounds, 1);
     const int64_t usual = site->rounds / gn_max(site->entries, 1);
     seen.rounds_left = (double)(entry->length < 0 ? gn_max(entry->round, usual - entry->round)
                                                   : entry->length - entry->round);
@@ -214,15 +222,16 @@ static bool is_worth_compiling(const gnlp_entry *entry, const outlook *seen) {
            (must_be_known || (double)done + ahead >= (double)gnpy_compiling_cost);
 }
 
-// For the time of its inner loops, which threads could share. Like all else here, that does not
-// depend on their number.
+// For the time that it would take when compiled, which threads could share. A long inner loop thus
+// comes before the loop around it. Like all else here, that does not depend on their number.
 static bool is_worth_sharing(const gnlp_entry *entry, const outlook *seen) {
     const gnlp_site *site = entry->site;
-    const double ahead =
-        (double)seen->inner_work * seen->rounds_left / (double)gn_max(entry->python_rounds, 1);
-    return seen->inner_work && entry->iterator && !site->variants && !site->is_dependent &&
-           !seen->is_large && seen->rounds_left > 1 &&
-           (double)site->inner_work + ahead >= SHARING_COST * (double)gnpy_compiling_cost;
+    const double run = seen->round_fuel * (double)entry->length / FUEL_A_WORK;
+    const double all = (double)site->inner_work + run * fmax(entry->repeats + 1, 1);
+    return site->variants < GNLP_MOST_VARIANTS && !site->is_dependent && !seen->is_large &&
+           entry->python_rounds && (seen->inner_work || seen->work >= EVIDENCE) &&
+           seen->rounds_left > 1 && run >= LONG_RUN &&
+           all >= SHARING_COST * (double)gnpy_compiling_cost;
 }
 
 // Threads share only the outermost loop of a variant, so one around shared loops stays in Python.
@@ -242,6 +251,7 @@ static bool add_variant(gnlp_entry *entry, const outlook *seen, int condition) {
         return gnpy_went_well(variant);
     }
     site->uncompiled = -seen->work;
+    site->inner_work = 0;
     if (variant && Py_IS_TYPE(variant, &gnlp_variant_type) && site->variants < GNLP_MOST_VARIANTS) {
         ((gnlp_variant *)variant)->credit = FIRST_CREDIT;
         // They are tried from the last, and one that refuses may hold for more than it must.
@@ -266,9 +276,8 @@ static void end(gnlp_entry *entry, int ending, PyObject *result) {
     Py_XSETREF(session->returned, result);
 }
 
-static bool note(gnlp_entry *entry, PyObject *refusal, double seconds, bool was_shared) {
-    return gnpy_went_well(
-        gnpy_call_hook(GNPY_NOTE_LOOP, "(OOdi)", entry->trace, refusal, seconds, was_shared));
+static bool note(gnlp_entry *entry, PyObject *refusal, double seconds) {
+    return gnpy_went_well(gnpy_call_hook(GNPY_NOTE_LOOP, "(OOd)", entry->trace, refusal, seconds));
 }
 
 static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *places) {
@@ -280,7 +289,7 @@ static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *pl
     decide(entry, true);
     gn_call call = {.options.cpu_threads = 1};
     if (!gncv_before_store(trace, NULL) || (variant->reads_lists && !gncv_yield_all(trace)) ||
-        (variant->is_independent && !gnpy_call_begin(&call, NULL))) {
+        (gnlp_is_independent(variant) && !gnpy_call_begin(&call, NULL))) {
         gnlp_release_places(places);
         return false;
     }
@@ -293,7 +302,7 @@ static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *pl
     entry->saved += saved;
     const int64_t work = run.burnt / FUEL_A_WORK;
     session->loops.compiled += work;
-    session->loops.shareable += variant->is_independent && work >= LONG_RUN ? work : 0;
+    session->loops.shareable += gnlp_is_independent(variant) && work >= LONG_RUN ? work : 0;
     compiled_rounds += run.round - entry->round;
     entry->round = run.round;
     entry->is_too_long = run.is_too_long;
@@ -308,8 +317,10 @@ static bool run_compiled(gnlp_entry *entry, const outlook *seen, gnlp_places *pl
         end(entry, run.ending, Py_XNewRef(run.result));
     }
     Py_XDECREF(run.result);
-    return ok &&
-           (!session->is_profiled || note(entry, Py_None, gn_now() - started, run.was_shared));
+    return ok && (!session->is_profiled ||
+                  gnpy_went_well(gnpy_call_hook(GNPY_NOTE_COMPILED_LOOP, "(OdiO)", trace,
+                                                gn_now() - started, run.was_shared,
+                                                variant->dependence)));
 }
 
 // As gpunum/_loops/as_written.py describes.
@@ -346,7 +357,7 @@ static bool run_as_written(gnlp_entry *entry, const outlook *seen) {
     Py_XDECREF(round);
     Py_XDECREF(changed);
     Py_DECREF(prepared);
-    return ok && (!seen->has_arrays || note(entry, entry->refusal, gn_now() - started, false));
+    return ok && (!seen->has_arrays || note(entry, entry->refusal, gn_now() - started));
 }
 
 static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_variant *variant) {
@@ -360,7 +371,7 @@ static bool refuse(gnlp_entry *entry, const outlook *seen, gnlp_variant *variant
         const bool is_reported =
             session->is_reported && (session->rounds.is_direct || !seen->has_arrays);
         if (!entry->refusal || (is_reported && (seen->has_arrays || !session->is_strict) &&
-                                !note(entry, entry->refusal, 0, false))) {
+                                !note(entry, entry->refusal, 0))) {
             return false;
         }
     }

@@ -40,6 +40,7 @@ typedef struct {
     PyObject *pattern;  // as convert/iteration.h describes; or None
     PyObject *roots[GNLP_ROOTS];
     int64_t length; // or -1
+    double repeats; // the session's, outside of it
     int64_t round;
     int64_t items; // that the iterator has given
     int64_t python_rounds;

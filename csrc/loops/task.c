@@ -7,7 +7,6 @@ enum {
     KEPT_BYTES = 1 << 20,
     FEW_ADDITIONS = 1024,
     APPENDED_WORDS = 2,
-    FUEL_AN_ADDITION = 10,
 };
 
 static gn_owner *grow(gn_batch *batch, const gn_owner *old, long bytes) {
@@ -104,10 +103,6 @@ bool gnlp_prepare_task(gnlp_task *task, const gnlp_variant *variant, const long 
     return true;
 }
 
-static long additions_of(const gnlp_task *task) {
-    return task->additions ? task->logged.batch.addition - task->additions : 0;
-}
-
 // A run of additions to one address stays in a register.
 static void add_in_order(const gn_addition *addition, const gn_addition *end) {
     while (addition < end) {
@@ -170,6 +165,30 @@ static bool can_count(const gnlp_task *task, const long *start, const long *now)
     return can;
 }
 
+static long double number_in(const gnlp_type *type, const long *words) {
+    const gnlp_form *form = gnlp_holding(type, &words);
+    const int number = form->dtype ? form->dtype->type_num : NPY_NOTYPE;
+    if (number == NPY_LONG || form->object == (PyObject *)&PyLong_Type) {
+        return *words;
+    }
+    float narrow = 0;
+    double wide = 0;
+    memcpy(&narrow, words, sizeof narrow);
+    memcpy(&wide, words, sizeof wide);
+    return number == NPY_FLOAT ? narrow : wide;
+}
+
+// The task's value has beaten the one with which it started.
+static bool is_new_extreme(const gnlp_place *place, const long *own, const long *start,
+                           const long *now) {
+    if (memcmp(now, start, place->type.words * sizeof *now) == 0) {
+        return true;
+    }
+    const long double ours = number_in(&place->type, own);
+    const long double theirs = number_in(&place->type, now);
+    return place->role == GNLP_HIGHEST ? ours > theirs : ours < theirs;
+}
+
 // Returns whether later tasks have started from a value that no longer holds.
 static bool count_place(const gnlp_task *task, const gnlp_place *place, const long *start,
                         long *now) {
@@ -188,9 +207,13 @@ static bool count_place(const gnlp_task *task, const gnlp_place *place, const lo
                             : memcmp(all, start + place->first_word, bytes) == 0)) {
         return false;
     }
-    gnlp_retire(&place->type, all);
-    memcpy(now + place->first_word, all, bytes);
-    return !is_private;
+    const bool is_extreme = place->role == GNLP_HIGHEST || place->role == GNLP_LOWEST;
+    if (!is_extreme ||
+        is_new_extreme(place, all, start + place->first_word, now + place->first_word)) {
+        gnlp_retire(&place->type, all);
+        memcpy(now + place->first_word, all, bytes);
+    }
+    return !is_private && !is_extreme;
 }
 
 static void hand_over_blocks(gnlp_task *task, gnlp_outcome *outcome) {
@@ -237,9 +260,12 @@ long gnlp_task_bytes(const gnlp_task *task) {
     return bytes;
 }
 
-bool gnlp_is_mostly_serial(const gnlp_task *task) {
-    const long steps = additions_of(task) + task->appended.used;
-    return steps > FEW_ADDITIONS && steps * FUEL_AN_ADDITION > task->logged.batch.burnt;
+long gnlp_written_bytes(const gnlp_task *task) {
+    const gn_batch *batch = &task->logged.batch;
+    const long logged = batch->top ? batch->top - task->logged.log : 0;
+    const long deferred = task->additions ? batch->addition - task->additions : 0;
+    return (logged + task->appended.used) * (long)sizeof(long) +
+           deferred * (long)sizeof(gn_addition);
 }
 
 static void free_buffers(gnlp_task *task) {

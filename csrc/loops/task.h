@@ -32,8 +32,7 @@ typedef struct gnlp_task {
     int ending;
     bool is_done;
     double seconds;
-    double python_seconds; // the part of those in calls
-    gnlp_border called;    // holds the last one's result
+    gnlp_border called; // holds the last call's result
 } gnlp_task;
 
 // What the tasks that have counted leave.
@@ -57,9 +56,8 @@ typedef enum {
 } gnlp_verdict;
 
 gnlp_verdict gnlp_count_task(gnlp_task *task, const long *start, gnlp_outcome *outcome);
-long gnlp_task_bytes(const gnlp_task *task);
-// Whether what must be done in order, when it counts, takes about as long as its rounds.
-bool gnlp_is_mostly_serial(const gnlp_task *task);
+long gnlp_task_bytes(const gnlp_task *task);    // that it holds
+long gnlp_written_bytes(const gnlp_task *task); // that its rounds have logged or deferred
 // Frees its blocks, and its buffers too if they are large.
 void gnlp_trim_task(gnlp_task *task);
 void gnlp_free_task(gnlp_task *task);

@@ -4,10 +4,14 @@
 #include "loops/call.h"
 #include "loops/task.h"
 
+#include <float.h>
+
 enum {
     TASKS_A_THREAD = 16, // that may be under way, or wait to count
     KEPT_TASKS = 32,
-    MOST_GROWTH = 8,
+    // Neighbouring rounds often write to one cache line, which two threads would pass to and fro.
+    NEIGHBOURS = 64,
+    CACHED_BYTES = 1 << 18,
     MOST_TASKS = 1 << 20,
     VIEW_BITS = 40, // a task numbers its views from a multiple of this power of two
     MOST_WAITING_BYTES = 64 << 20,
@@ -20,8 +24,8 @@ static const double task_seconds = 100e-6;
 static const double least_task_seconds = 8e-6;
 static const double least_seconds = 50e-6; // of the rounds that are left
 static const double turn_seconds = 20e-3;
-static const double python_grace = 500e-6; // since the first calls on a thread are slow
-static const double least_gain = 1.2;
+static const double longest_task_seconds = 10e-3;
+static const double trial_seconds = 2e-3;
 static const struct timespec nap = {.tv_nsec = 200000};
 
 // The GIL guards these.
@@ -39,6 +43,7 @@ typedef struct gnlp_crew {
     int reversed_tasks;
     PyThreadState *python; // of seat 0
     PyObject *context;     // its variables, for calls on any thread
+    double started;
     double next_turn;
     _Atomic int64_t horizon; // tasks with higher numbers are void
     atomic_int events;
@@ -50,9 +55,10 @@ typedef struct gnlp_crew {
     int64_t issued;
     int64_t retired;
     int64_t next_round;
-    int64_t task_rounds;
     long waiting_bytes;
     double round_seconds;
+    double round_bytes;
+    long all_burnt; // by the tasks that have ended
     bool is_closed; // to new tasks
     bool is_counting;
 
@@ -61,9 +67,6 @@ typedef struct gnlp_crew {
     int ending;
     long burnt;
     double seconds; // of the tasks that have counted
-    double python_seconds;
-    bool has_failed; // to get to the end
-    bool is_serial;  // for the most part
 } crew;
 
 static void end_after(crew *self, int64_t number) {
@@ -107,7 +110,6 @@ static int call(gn_batch *batch, int type, const long *words, int result_type, l
     if (gn_exiting || task->number > self->horizon) {
         return false;
     }
-    const double started = gn_now();
     const PyGILState_STATE state = PyGILState_Ensure();
     const gnlp_type *types = task->variant->type;
     PyObject *context = PyContext_Copy(self->context);
@@ -128,7 +130,6 @@ static int call(gn_batch *batch, int type, const long *words, int result_type, l
     if (is_interrupted) {
         stop(self);
     }
-    task->python_seconds += gn_now() - started;
     return ok;
 }
 
@@ -145,20 +146,22 @@ static void wait_for_others(crew *self, int seat) {
 
 // Tasks shrink towards the end, so that the threads finish together.
 static int64_t rounds_for_next(const crew *self) {
-    if (!(self->round_seconds > 0) || self->reversed_tasks) {
+    if (self->reversed_tasks) {
         return 1;
     }
     const double left = self->length < 0 ? INFINITY : (double)(self->length - self->next_round);
     const double share = fmax(left / (2 * self->threads), least_task_seconds / self->round_seconds);
-    const double rounds = fmin(share, task_seconds / self->round_seconds);
-    return (int64_t)fmax(fmin(rounds, (double)self->task_rounds * MOST_GROWTH), 1);
+    const double neighbours = fmin(fmin(NEIGHBOURS, CACHED_BYTES / (self->round_bytes + 1)),
+                                   longest_task_seconds / self->round_seconds);
+    const double rounds = fmin(share, fmax(task_seconds / self->round_seconds, neighbours));
+    return (int64_t)fmax(rounds, 1);
 }
 
 static gnlp_task *issue(crew *self, int seat) {
     gnlp_task *task = self->idle ? self->idle : calloc(1, sizeof *task);
     self->idle = self->idle ? self->idle->next : NULL;
     if (!task) {
-        self->is_closed = self->has_failed = true;
+        self->is_closed = true;
         return NULL;
     }
     *(self->first ? &self->last->next : &self->first) = task;
@@ -180,7 +183,6 @@ static void run_rounds(const crew *self, gnlp_task *task) {
     gn_batch *batch = &task->logged.batch;
     const double started = gn_now();
     task->ending = GN_REFUSED;
-    task->python_seconds = 0;
     batch->top = task->logged.log;
     if (task->number <= self->horizon &&
         gnlp_prepare_task(task, variant, self->start, self->outcome.words)) {
@@ -197,7 +199,6 @@ static void run_rounds(const crew *self, gnlp_task *task) {
 
 static void note_verdict(crew *self, const gnlp_task *task, gnlp_verdict verdict) {
     if (verdict == GNLP_VOID) {
-        self->has_failed |= task->number <= self->horizon;
         end_after(self, task->number - 1);
         return;
     }
@@ -206,12 +207,7 @@ static void note_verdict(crew *self, const gnlp_task *task, gnlp_verdict verdict
     self->burnt += task->logged.batch.burnt;
     self->seconds += task->seconds;
     if (verdict == GNLP_COUNTS_LAST) {
-        self->has_failed = true;
         end_after(self, task->number);
-    }
-    self->python_seconds += task->python_seconds;
-    if (gnlp_is_mostly_serial(task) || 2 * self->python_seconds > self->seconds + python_grace) {
-        self->is_serial = self->is_closed = true;
     }
     self->is_closed |= self->outcome.block_bytes > MOST_BLOCK_BYTES ||
                        self->outcome.appended.used > MOST_APPENDED_WORDS;
@@ -240,12 +236,21 @@ static void retire_tasks(crew *self) {
     }
 }
 
+// It may be so because the threads wait for memory, for the GIL, or for tasks to count.
+static bool is_slower(const crew *self, long burnt) {
+    return (double)burnt < self->places->variant->fuel_rate * (gn_now() - self->started);
+}
+
 static void finish(crew *self, gnlp_task *task) {
     task->is_done = true;
     self->waiting_bytes += gnlp_task_bytes(task);
     if (task->ending == GN_PAUSED) {
-        self->round_seconds = task->seconds / (double)task->rounds;
-        self->task_rounds = gn_max(self->task_rounds, task->rounds);
+        self->round_seconds = fmax(task->seconds, 1e-7) / (double)task->rounds;
+        self->round_bytes = (double)gnlp_written_bytes(task) / (double)task->rounds;
+        self->all_burnt += task->logged.batch.burnt;
+        self->is_closed |= self->retired >= 2L * self->threads && !self->reversed_tasks &&
+                           gn_now() > self->started + trial_seconds &&
+                           is_slower(self, self->all_burnt);
     } else {
         end_after(self, task->number);
     }
@@ -338,30 +343,29 @@ static void write_outcome(crew *self, gnlp_run *run) {
     free(self->outcome.appended.words);
 }
 
-// From the second failure in a row that gained nothing, ever more batches stay on one thread.
-static void learn(gnlp_variant *variant, const crew *self, double seconds) {
-    const bool is_loss =
-        self->is_serial || (self->has_failed && self->seconds < least_gain * seconds);
+// From the second loss in a row, batches stay on one thread for ever more times what was lost.
+static void learn(gnlp_variant *variant, const crew *self) {
+    const bool is_loss = !self->reversed_tasks && is_slower(self, self->burnt);
     variant->failures =
         is_loss ? (int)gn_min(variant->failures + 1, MOST_FAILURES) : variant->failures / 2;
-    variant->serial_batches = is_loss && !self->reversed_tasks ? (1 << variant->failures) / 4 : 0;
-    variant->serial_batches += self->round == self->first_round && self->ending == GN_PAUSED;
+    if (is_loss && variant->failures > 1) {
+        const double lost = gn_now() - self->started - (double)self->burnt / variant->fuel_rate;
+        variant->serial_seconds = ldexp(lost, variant->failures);
+    } else if (self->round == self->first_round && self->ending == GN_PAUSED) {
+        variant->serial_seconds = DBL_MIN; // a batch finds the round that was refused
+    }
     if (self->round > self->first_round) {
         variant->round_seconds = self->seconds / (double)(self->round - self->first_round);
     }
 }
 
-bool gnlp_should_share(gnlp_variant *variant, const gnlp_run *run) {
-    if (!variant->is_independent || run->threads < 2) {
+bool gnlp_should_share(const gnlp_variant *variant, const gnlp_run *run) {
+    if (!gnlp_is_independent(variant) || run->threads < 2 || variant->serial_seconds > 0) {
         return false;
     }
-    if (variant->serial_batches > 0) {
-        variant->serial_batches--;
-        return false;
-    }
-    const double left = run->length < 0 ? INFINITY : (double)(run->length - run->round);
-    return reversed_tasks ||
-           (left > 1 && (!variant->round_seconds || left * variant->round_seconds > least_seconds));
+    // The first batch is on one thread, and shows what sharing must beat.
+    const double left = run->length < 0 ? (double)INT32_MAX : (double)(run->length - run->round);
+    return reversed_tasks || (left > 1 && left * variant->round_seconds > least_seconds);
 }
 
 void gnlp_share(gnlp_places *places, gnlp_run *run) {
@@ -382,13 +386,14 @@ void gnlp_share(gnlp_places *places, gnlp_run *run) {
                  .threads = run->threads,
                  .reversed_tasks = reversed_tasks,
                  .context = context,
+                 .started = started,
                  .next_turn = started + turn_seconds,
                  .horizon = INT64_MAX,
                  .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                  .idle = kept_tasks,
                  .next_round = run->round,
-                 .task_rounds = variant->round_seconds ? INT32_MAX : 1,
                  .round_seconds = variant->round_seconds,
+                 .round_bytes = CACHED_BYTES,
                  .outcome.words = places->words,
                  .round = run->round,
                  .ending = GN_PAUSED};
@@ -396,7 +401,7 @@ void gnlp_share(gnlp_places *places, gnlp_run *run) {
     self.python = PyEval_SaveThread(); // one of NumPy's loops may want the GIL
     gn_pool_run(run->threads, NULL, run->threads, work, &self);
     PyEval_RestoreThread(self.python);
-    learn(variant, &self, gn_now() - started);
+    learn(variant, &self);
     keep_tasks(self.idle);
     write_outcome(&self, run);
     Py_DECREF(context);

@@ -6,7 +6,7 @@
 #include "loops/batch.h"
 
 // Whether to try that for the next batch. It goes by the clock, but changes no result.
-bool gnlp_should_share(gnlp_variant *variant, const gnlp_run *run);
+bool gnlp_should_share(const gnlp_variant *variant, const gnlp_run *run);
 
 // Does as a batch does, but pauses before a round that is refused.
 void gnlp_share(gnlp_places *places, gnlp_run *run);

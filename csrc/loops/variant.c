@@ -41,11 +41,10 @@ static bool read_variant(gnlp_variant *variant) {
     PyObject *types = NULL;
     PyObject *loops = NULL;
     unsigned long address = 0;
-    if (!PyArg_ParseTuple(variant->record, "kO!O!O!O!O!pppp", &address, &PyTuple_Type,
+    if (!PyArg_ParseTuple(variant->record, "kO!O!O!O!O!pppO", &address, &PyTuple_Type,
                           &variant->reasons, &PyTuple_Type, &places, &PyTuple_Type, &variant->apart,
                           &PyTuple_Type, &types, &PyTuple_Type, &loops, &variant->has_array_steps,
-                          &variant->shapes_change, &variant->reads_lists,
-                          &variant->is_independent)) {
+                          &variant->shapes_change, &variant->reads_lists, &variant->dependence)) {
         return false;
     }
     memcpy((void *)&variant->run, &address, sizeof variant->run);

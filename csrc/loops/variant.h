@@ -25,9 +25,11 @@ enum {
 
 // What a place that independent rounds write is to them.
 typedef enum {
-    GNLP_WATCHED = 1, // it seldom changes, as a minimum does
+    GNLP_WATCHED = 1, // it seldom changes
     GNLP_PRIVATE,     // a round assigns to it before it reads it
     GNLP_TOTAL,       // it is only added to
+    GNLP_HIGHEST,     // it is only raised, by `max`
+    GNLP_LOWEST,
 } gnlp_role;
 
 typedef struct {
@@ -58,13 +60,18 @@ typedef struct {
     int has_array_steps;
     int shapes_change;
     int reads_lists;
-    int is_independent;
+    PyObject *dependence; // why its rounds are not independent; or None
 
     int64_t credit; // operations that it has saved, less those that its refusals have cost
     int last_reason;
-    double round_seconds; // on one thread; or zero
-    int failures;         // to share its rounds
-    int serial_batches;   // before the next try
+    double round_seconds;  // on one thread; or zero
+    double fuel_rate;      // a second, in the last batch on one thread; or zero
+    int failures;          // to share its rounds
+    double serial_seconds; // before the next try
 } gnlp_variant;
+
+static inline bool gnlp_is_independent(const gnlp_variant *variant) {
+    return variant->dependence == Py_None;
+}
 
 extern PyTypeObject gnlp_variant_type;

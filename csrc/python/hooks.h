@@ -24,6 +24,7 @@
     X(DEVICE_ARRAY)                                                                                \
     X(FROM_DLPACK)                                                                                 \
     X(NOTE_SLOW_LOOP)                                                                              \
+    X(NOTE_COMPILED_LOOP)                                                                          \
     X(NOTE_LOOP)                                                                                   \
     X(COMPILE_LOOP)                                                                                \
     X(EXPLAIN_LOOP)                                                                                \

@@ -132,6 +132,7 @@ typedef struct {
 
     // Its loops.
     gntr_loops loops;    // without what gntr_loops_now adds
+    double repeats;      // about as often as the running loops will come here, less one
     int undecided_loops; // that are running
     PyObject *refusal;   // borrowed: why the innermost is not compiled; or NULL
     int ending;          // of the last, if its rounds ran elsewhere

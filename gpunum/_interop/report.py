@@ -210,20 +210,23 @@ def note_on_gpu(trace: Trace, what: str, library: str, seconds: float | None) ->
         record(trace, what, library, seconds)
 
 
-def note_loop(
-    trace: Trace, refusal: Refusal | None, seconds: float, was_shared: bool = False
+def note_loop(trace: Trace, refusal: Refusal, seconds: float) -> None:
+    """After rounds that were left to Python for that reason."""
+    tally = announce(trace, refusal.what, refusal.advice)
+    tally.advice = refusal.advice
+    if tally.times == 1:
+        record(trace, refusal.what, "NumPy", 0.0, advice=refusal.advice)
+    _warn_if_slow(trace, tally, seconds, 0.0)
+
+
+def note_compiled_loop(
+    trace: Trace, seconds: float, was_shared: bool, dependence: str | None
 ) -> None:
-    """After rounds that were compiled, or that were left to Python for that reason."""
-    if refusal:
-        tally = announce(trace, refusal.what, refusal.advice)
-        tally.advice = refusal.advice
-        if tally.times == 1:
-            record(trace, refusal.what, "NumPy", 0.0, advice=refusal.advice)
-        _warn_if_slow(trace, tally, seconds, 0.0)
-    elif (recorder := _core.recorder.get(None)) is not None:
+    if (recorder := _core.recorder.get(None)) is not None:
         line, what = users_line(), "a compiled loop"
+        why = f", because {dependence}" if dependence else ""
         cause = _timeline.Cause(
-            line, "cores", f"{what}, on {'all' if was_shared else 'one'} of them"
+            line, "cores", f"{what}, on {'all' if was_shared else 'one'} of them{why}"
         )
         recorder(what, "cpu", seconds, 0, (0.0,) * 5, f"{trace.name} has it at {line}", 0, 0, cause)
 

@@ -42,9 +42,11 @@ class Reach(NamedTuple):
     """Where they can be checked, before the access."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Access:
     reaches: list[Reach | None]
+    mark: Place
+    """An origin of the view that it gives, which shows whether that is written."""
     is_addition: bool = False
 
 
@@ -71,17 +73,17 @@ class Uses:
 
     reads: Counter[Key] = field(default_factory=Counter)
     writes: Counter[Key] = field(default_factory=Counter)
-    additions: Counter[Key] = field(default_factory=Counter)
+    updates: dict[Key, list[int]] = field(default_factory=dict)
+    """The role that each statement suits which reads a variable once, and then writes it."""
+    candidates: dict[Key, set[type]] = field(default_factory=dict)
+    """The kinds of number that may replace a maximum or a minimum."""
     always_changed: set[Key] = field(default_factory=set)
     defers: dict[Key, str] = field(default_factory=dict)
 
-    def is_total(self, key: Key) -> bool:
-        return 0 < self.additions[key] == self.reads[key] == self.writes[key]
-
-
-def common_mark(place: Place, axis: int) -> Place:
-    """An origin of the views whose indices along that axis are not the round's own."""
-    return Place(C.GNLP_RESULT, place, axis)
+    def only_role(self, key: Key) -> int | None:
+        roles = self.updates.get(key, [])
+        is_all = len(roles) == self.reads[key] == self.writes[key]
+        return roles[0] if is_all and len(set(roles)) == 1 else None
 
 
 class Accesses:
@@ -92,7 +94,9 @@ class Accesses:
         self.uses = Uses()
         self.additions = 0
         """To elements. One amid another's operands would be lost in Python."""
+        self.defers_elements = False
         self.touches_objects = False
+        """Generators, or lists that it does not only append to."""
 
     def add_given(self, place: Place, array: Array, sample: NDArray[Any]) -> None:
         layout = sample.ctypes.data, sample.shape, sample.strides, sample.dtype
@@ -143,10 +147,9 @@ class Accesses:
         """The array that it should go by."""
         if not (given := self.given.get(array)):
             return array
-        given.accesses.append(Access(reaches))
-        common = (i for i, each in enumerate(reaches) if not (each and each.coordinate))
-        marks = {common_mark(given.place, axis) for axis in common}
-        return replace(array, data=given.alias, origins=array.origins | marks)
+        mark = Place(C.GNLP_RESULT, given.place, len(given.accesses))
+        given.accesses.append(Access(reaches, mark))
+        return replace(array, data=given.alias, origins=array.origins | {mark})
 
 
 def sum_text(terms: dict[str, int]) -> str:

@@ -177,6 +177,9 @@ def _slice_reach(
 ) -> Reach | None:
     if not step.constant or step.constant < 0 or key.start == key.stop == NONE:
         return None
+    moves = [isinstance(x, Number) and not code.is_fixed(x.text) for x in (key.start, key.stop)]
+    if moves[0] != moves[1]:
+        return None
     extent = f"(({count.text} - 1) * {step.text} + 1)"
     return code.accesses.reach(key.start if isinstance(key.start, Number) else first, first, extent)
 

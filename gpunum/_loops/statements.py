@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from gpunum._core import C
 from gpunum._loops import arrays, indexing, totals, ufuncs
 from gpunum._loops.code import Ended
 from gpunum._loops.expressions import OPERATORS, Expressions, Frame, construct
@@ -15,6 +16,8 @@ from gpunum._loops.rounds import Outermost, Rounds
 from gpunum._loops.values import (
     NONE,
     Array,
+    Constant,
+    Either,
     Elements,
     Items,
     Method,
@@ -114,31 +117,67 @@ class Statements(Expressions):
         else:
             raise Uncompiled(construct(target))
 
-    def _add_to(
-        self, name: ast.Name, op: ast.operator, right: ast.expr, operate: Callable[..., Value]
-    ) -> None:
-        code, key, outermost = self.code, self.key_of(name.id), self.outermost
-        uses = code.accesses.uses
-        writes, operands = uses.writes[key], self.operands([name, right])
+    def _update(
+        self,
+        key: Key,
+        role: int,
+        operands: Callable[[], list[Value]],
+        operate: Callable[..., Value],
+    ) -> Value:
+        """For a statement that reads that variable first, and then assigns to it."""
+        uses = self.code.accesses.uses
+        writes, given = uses.writes[key], operands()
         is_alone = uses.writes[key] == writes  # or else Python loses that write
-        assert outermost
+        self._may_keep = role != C.GNLP_TOTAL
+        try:
+            self.bind(key, operate(*given))
+        finally:
+            self._may_keep = False
+        uses.updates.setdefault(key, []).extend([role] * is_alone)
+        return NONE
 
+    def _add_to(
+        self,
+        key: Key,
+        op: ast.operator,
+        operands: Callable[[], list[Value]],
+        add: Callable[..., Value],
+    ) -> Value:
         def added(before: Value, other: Value) -> Value:
-            after = operate(before, other)
-            totals.add_to_variable(code, key, outermost.total, totals.Sum(op, before, other, after))
-            return after
+            assert self.outermost
+            sum_ = totals.Sum(op, before, other, add(before, other))
+            totals.add_to_variable(self.code, key, self.outermost.total, sum_)
+            return sum_.after
 
-        self.bind(key, code.each(added, *operands))
-        uses.additions[key] += is_alone
+        return self._update(key, C.GNLP_TOTAL, operands, partial(self.code.each, added))
+
+    def _keep_extreme(self, key: Key, callee: Constant, nodes: Sequence[ast.expr]) -> None:
+        def extreme(before: Value, other: Value) -> Value:
+            options = other.options.values() if isinstance(other, Either) else [other]
+            kinds = (each.kind if isinstance(each, Number) else object for each in options)
+            self.code.accesses.uses.candidates.setdefault(key, set()).update(kinds)
+            return self.call(callee, [before, other], {})
+
+        role = C.GNLP_HIGHEST if callee.object is max else C.GNLP_LOWEST
+        self._update(key, role, partial(self.operands, nodes), extreme)
 
     def _Assign(self, node: ast.Assign) -> None:
-        match node:
-            case ast.Assign(
-                [ast.Name() as name],
-                ast.BinOp(ast.Name() as left, ast.Add() | ast.Sub() as op, right),
-            ) if name.id == left.id:
-                self._add_to(name, op, right, partial(self.binary, OPERATORS[type(op)]))
+        match node.targets, node.value:
+            case [ast.Name(name)], ast.BinOp(
+                ast.Name(first) as left, ast.Add() | ast.Sub() as op, right
+            ) if name == first:
+                operands = partial(self.operands, [left, right])
+                self._add_to(
+                    self.key_of(name), op, operands, partial(self.binary, OPERATORS[type(op)])
+                )
                 return
+            case [ast.Name(name)], ast.Call(
+                ast.Name("max" | "min") as function, [ast.Name(first), other] as both, []
+            ) if name == first and type(other) is not ast.Starred:
+                callee = self.value_of(function)
+                if isinstance(callee, Constant) and callee.object in (max, min):
+                    self._keep_extreme(self.key_of(name), callee, both)
+                    return
         value = self.value_of(node.value)
         if len(node.targets) > 1:
             self.code.held.append(value := self.code.stored(value))
@@ -168,23 +207,41 @@ class Statements(Expressions):
         return ufuncs.write_result(self.code, array, self.binary(OPERATORS[type(op)], array, other))
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
-        code, target = self.code, node.target
+        code, target, op = self.code, node.target, node.op
+        in_place, is_addition = partial(self._in_place, op), isinstance(op, ast.Add | ast.Sub)
 
-        in_place = partial(self._in_place, node.op)
+        def operands(before: Value) -> list[Value]:
+            return [code.stored(before), self.value_of(node.value)]
 
-        def updated(before: Value, other: Value | None = None) -> Any:
-            return code.each(in_place, code.stored(before), other or self.value_of(node.value))
+        def updated(before: Value) -> Any:
+            return code.each(in_place, *operands(before))
 
         def update_attribute(holder: Value) -> Value:
             name = self.frame.mangled(target.attr)  # type: ignore[union-attr]
+            if is_addition:
+                key = self.attribute_place(holder, name, "__setattr__")
+                return self._add_to(
+                    key, op, lambda: operands(self.attribute(holder, name)), in_place
+                )
             return self._put_attribute(name, updated(self.attribute(holder, name)), holder)
 
-        def update_item(holder: Value, key: Value) -> Value:
+        def update_element(array: Array, key: Value, before: Number) -> Any:
+            element = totals.Element(code, array, key)
+
+            def update(other: Value) -> Value:
+                sum_ = totals.Sum(op, before, other, in_place(before, other))
+                return element.put(
+                    sum_, partial(code.each, partial(self._put_item, array, key), sum_.after)
+                )
+
+            return code.each(update, self.value_of(node.value))
+
+        def update_item(holder: Value, key: Value) -> Any:
             holder, key = code.stored(holder), code.stored(key)
-            before, read = self.item(holder, key), totals.last_access(code, holder)
-            additions = code.accesses.additions
-            other = self.value_of(node.value) if read and isinstance(before, Number) else None
-            after = updated(before, other)
+            before = self.item(holder, key)
+            if isinstance(holder, Array) and isinstance(before, Number):
+                return update_element(holder, key, before)
+            after = updated(before)
             if (
                 after is before
                 and isinstance(before, Array)
@@ -194,26 +251,16 @@ class Statements(Expressions):
                 )
             ):
                 return NONE  # it is a view, which has been written
-            put = partial(code.each, partial(self._put_item, holder, key), after)
-            if (
-                read
-                and other
-                and isinstance(holder, Array)
-                and code.accesses.additions == additions
-            ):
-                totals.add_to_element(
-                    code, holder, key, read, totals.Sum(node.op, before, other, after), put
-                )
-            else:
-                put()
-            return NONE
+            return code.each(partial(self._put_item, holder, key), after)
 
         if type(target) is ast.Attribute:
             code.each(update_attribute, self.value_of(target.value))
         elif type(target) is ast.Subscript:
             code.each(update_item, *self.operands([target.value, target.slice]))
-        elif type(target) is ast.Name and isinstance(node.op, ast.Add | ast.Sub):
-            self._add_to(target, node.op, node.value, in_place)
+        elif type(target) is ast.Name and is_addition:
+            self._add_to(
+                self.key_of(target.id), op, lambda: operands(self.value_of(target)), in_place
+            )
         else:
             self.assign(target, updated(self.value_of(target)))
 

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gpunum._loops import arrays, indexing, ufuncs
-from gpunum._loops.values import Array, Number, Value
+from gpunum._loops.values import NONE, Array, Number, Value
 
 if TYPE_CHECKING:
-    from gpunum._loops.accesses import Access
     from gpunum._loops.code import Code, Key
 
 _KINDS = {"d": "GN_ADD_DOUBLE", "f": "GN_ADD_FLOAT"}
@@ -58,23 +57,26 @@ def add_to_variable(
             sum_.defer(code, address)
 
 
-def last_access(code: Code, holder: Value) -> Access | None:
-    given = code.accesses.given.get(holder) if isinstance(holder, Array) else None
-    return given.accesses[-1] if given else None
+class Element:
+    """One that has just been read, by a statement that will write it."""
 
+    def __init__(self, code: Code, array: Array, key: Value) -> None:
+        self._code, self._array, self._key = code, array, key
+        self._given = code.accesses.given.get(array)
+        self._read = self._given.accesses[-1:] if self._given else []
+        self._additions = code.accesses.additions
 
-def add_to_element(
-    code: Code, array: Array, key: Value, read: Access, sum_: Sum, put: Callable[[], object]
-) -> None:
-    if not sum_.kind:
-        put()
-        return
-    code.accesses.additions += 1
-    given = code.accesses.given[array]
-    first = len(given.accesses)
-    with code.inside(f"if ({given.defers}) {{"):
-        sum_.defer(code, indexing.element_address(code, array, key))
-    with code.inside("else {"):
-        put()
-    for each in (read, *given.accesses[first:]):
-        each.is_addition = True
+    def put(self, sum_: Sum, put: Callable[[], object]) -> Value:
+        code, given = self._code, self._given
+        if not given or not sum_.kind or code.accesses.additions != self._additions:
+            put()
+            return NONE
+        self._additions = code.accesses.additions = self._additions + 1
+        first = len(given.accesses)
+        with code.inside(f"if ({given.defers}) {{"):
+            sum_.defer(code, indexing.element_address(code, self._array, self._key))
+        with code.inside("else {"):
+            put()
+        for each in self._read + given.accesses[first:]:
+            each.is_addition = True
+        return NONE

@@ -26,17 +26,20 @@ if TYPE_CHECKING:
     from gpunum._core import Trace
 
 MOST_PASSES = 24
-_OPENING = """int gn_generated(gn_batch *restrict batch, long *restrict words) {
-long fuel = GN_FUEL, last = 0, views = batch->views; int ending = 0;
-const _Bool is_task = batch->totals;"""
+_OPENING = """__attribute__((always_inline)) static inline int
+rounds(gn_batch *restrict batch, long *restrict words, const _Bool is_task) {
+long fuel = GN_FUEL, last = 0, views = batch->views; int ending = 0;"""
+_ONCE = "rounds(batch, words, batch->totals)"
+# For a loop in which the test would keep an element out of a register.
+_TWICE = "batch->totals ? rounds(batch, words, 1) : rounds(batch, words, 0)"
 
 
 class _Translation(NamedTuple):
     code: Code
     places: Places
     refusal: report.Refusal | None
-    roles: dict[Key, int] | None = None
-    """If its rounds are independent."""
+    roles: dict[Key, int] | str = "it is not compiled"
+    """Or why its rounds are not independent."""
 
 
 def _frame_of(loop: Loop, frame: FrameType, places: Places, closure: Any) -> Frame:
@@ -113,8 +116,12 @@ def _translate(
         if not findings.have_grown and not rounds.repeats:
             return _Translation(code, places, code.last_refusal)
         if not findings.have_grown:
-            roles = independence.share(code, [before, code.out], length) if length else None
-            return _Translation(code, places, None, roles)
+            try:
+                return _Translation(
+                    code, places, None, independence.share(code, [before, code.out], length)
+                )
+            except independence.Dependent as error:
+                return _Translation(code, places, None, str(error))
         if len(findings.carried[()]) > written:  # this pass took some places for unassigned
             findings.carried = {(): dict.fromkeys(findings.carried[()], ())}
     return _Translation(code, places, report.Refusal("types that keep changing", line))
@@ -126,6 +133,9 @@ def source_of(code: Code) -> str:
         _OPENING,
         *code.declarations,
         *lines_of([code.prologue, code.out]),
+        "}",
+        "int gn_generated(gn_batch *restrict batch, long *restrict words) {",
+        f"return {_TWICE if code.accesses.defers_elements else _ONCE};",
         "}\n",
     ]
     return "\n".join(lines)
@@ -143,7 +153,8 @@ def variant_for(
     code, places, refusal, roles = _translate(trace, loop, frame, variables, roots)
     if condition == C.GNLP_IF_SHAPES_CHANGE and (refusal or not code.shapes_change):
         return None
-    if condition == C.GNLP_IF_INDEPENDENT and (roles is None or not host.compiler()):
+    dependence = roles if isinstance(roles, str) else None
+    if condition == C.GNLP_IF_INDEPENDENT and (dependence or not host.compiler()):
         return None
     address = 0
     try:
@@ -151,10 +162,10 @@ def variant_for(
     except _core.CompileError as error:
         cause = "a C compiler that fails" if host.compiler() else "the lack of a C compiler"
         refusal = report.Refusal(cause, next(iter(code.reasons)).line, str(error))
-    records, apart = places.for_variant(not refusal, roles or {})
+    records, apart = places.for_variant(not refusal, {} if isinstance(roles, str) else roles)
     types = () if refusal else tuple(map(places.records, code.types))
     reasons = (refusal,) if refusal else tuple(code.reasons)
-    flags = bool(code.array_steps), code.shapes_change, places.reads_lists, roles is not None
+    flags = bool(code.array_steps), code.shapes_change, places.reads_lists, dependence
     return _core.Variant(address, reasons, records, apart, types, tuple(code.loops), *flags)
 
 
