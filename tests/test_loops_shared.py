@@ -222,10 +222,13 @@ def test_the_report_says_how_many_cores():
     assert "a compiled loop, on all of them" in causes_in(profile)
 
 
-def test_the_report_says_why_one_core(tmp_path):
-    module = module_with(lines_of(DEPENDENT[0]), tmp_path, "reported")
-    with compiling_cost(0), gn.profile() as profile:
-        gn.fuse(module.f)(*arguments())
+def test_the_report_says_why_one_core():
+    def running(a):
+        for i in range(1, len(a)):
+            a[i] += a[i - 1]
+
+    with gn.profile() as profile:
+        gn.fuse(running)(np.ones(2_000_000))
     assert "because a round may use what another writes to a" in causes_in(profile)
 
 

@@ -89,6 +89,9 @@ void gnlp_leave(gnlp_entry *entry) {
     site->python_rounds += entry->python_rounds;
     site->work += work;
     site->uncompiled += work;
+    if (site->variants && entry->saved > ENTERING) {
+        session->loops.unmatched = entry->began.unmatched + work;
+    }
     site->inner_work += session->loops.compiled - entry->began.compiled;
 }
 
@@ -116,7 +119,8 @@ static outlook look(gnlp_entry *entry) {
                     .inner_work = now.compiled - entry->began.compiled,
                     .has_arrays = now.elements > entry->began.elements,
                     .is_recorded = now.recorded > entry->began.recorded};
-    seen.is_mostly_shareable = now.shareable - entry->began.shareable > MOSTLY * seen.work;
+    const int64_t own_work = gn_max(seen.work - (now.unmatched - entry->began.unmatched), 0);
+    seen.is_mostly_shareable = now.shareable - entry->began.shareable > MOSTLY * own_work;
     const double work = (double)gn_max(seen.work, 1);
     const double operations = (double)gn_max(now.operations - entry->began.operations, 1);
     seen.round_work = (work + (double)site->work) / (double)gn_max(rounds + site->python_rounds, 1);

@@ -57,6 +57,7 @@ typedef struct {
     int64_t compilations;
     int64_t compiled;  // work that takes as long as the compiled rounds have
     int64_t shareable; // the part of that in long runs of independent rounds
+    int64_t unmatched; // Python's work in loops whose other rounds were compiled
     double elements;   // of all steps
 } gntr_loops;
 
@@ -216,6 +217,7 @@ static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
                         .compilations = session->loops.compilations,
                         .compiled = session->loops.compiled,
                         .shareable = session->loops.shareable,
+                        .unmatched = session->loops.unmatched,
                         .recorded = session->rounds.steps,
                         .elements = session->loops.elements + trace->record.tally.work};
 }
