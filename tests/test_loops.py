@@ -513,3 +513,12 @@ def test_the_global_generator():
         return x, np.random.randn(2)  # noqa: NPY002
 
     assert check(walk) > 0
+
+
+def test_the_first_nan_or_the_first_of_equals_is_found():
+    def search(rows, out):
+        for row in rows:
+            out.append((row.argmin(), (-row).argmax(), row.reshape(2, -1).argmax(axis=0)))
+
+    rng = np.random.default_rng(0)
+    assert check(search, rng.choice([0.0, -0.0, 1, np.inf, -np.inf, np.nan], (300, 6)), [])

@@ -217,8 +217,10 @@ def causes_in(profile):
 def test_the_report_says_how_many_cores():
     function, make = INDEPENDENT_ROUNDS["pixels"]
     fused = gn.fuse(function)
-    with compiling_cost(0), out_of_order(), gn.profile() as profile:
+    with compiling_cost(0), out_of_order():
         fused(*make(False))
+        with gn.profile() as profile:
+            fused(*make(True))
     assert "a compiled loop, on all of them" in causes_in(profile)
 
 

@@ -110,12 +110,23 @@ def _extreme(each: _Sequence, name: str) -> Number:
         return Number(dtype.type, best)
     found, count = code.load("long", "0"), code.load("long", "0")
 
+    has_nan = code.load("_Bool", "0")
+
     def search(x: Number) -> str:
-        """The first NaN wins."""
-        wins = f"!({best} {sign}= {x.text}) && {best} == {best}"
-        return f"if ({wins}) {best} = {x.text}, {found} = {count}; {count}++;"
+        """With no branch, which would often be mispredicted."""
+        wins = f"{x.text} {sign} {best}"
+        move = f"{found} ^= ({found} ^ {count}++) & -(long)({wins});"
+        return f"{move} {best} = {wins} ? {x.text} : {best}; {has_nan} |= {x.text} != {x.text};"
+
+    def first_nan(x: Number) -> str:
+        return (
+            f"if ({has_nan} && {x.text} != {x.text}) {found} = {count}, {has_nan} = 0; {count}++;"
+        )
 
     each.visit(search, sorted(each.axes))
+    if dtype.kind == "f":
+        with code.inside(f"if ({has_nan}) {{ {count} = 0;"):
+            each.visit(first_nan, sorted(each.axes))
     return Number(np.int64, found)
 
 
