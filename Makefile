@@ -40,7 +40,7 @@ test: $(INSTALLED)
 test-sweeps: $(INSTALLED)
 	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
 	    tests/test_convert_random.py tests/test_numpys_own.py tests/test_loops_numbers.py \
-	    tests/test_loops_random.py tests/test_fuse_chains.py
+	    tests/test_loops_random.py tests/test_loops_shared.py tests/test_fuse_chains.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate
@@ -99,7 +99,8 @@ ON_THE_NEWEST := tests/test_module_on_cpu.py tests/test_module_source.py tests/t
     tests/test_fuse_meaning.py tests/test_whole_programs.py tests/test_command_line.py \
     tests/test_fuse_keywords.py tests/test_fuse_endings.py tests/test_convert_syntax.py \
     tests/test_convert_meaning.py tests/test_convert_libraries.py tests/test_run.py \
-    tests/test_loops.py tests/test_loops_calls.py tests/test_loops_numbers.py
+    tests/test_loops.py tests/test_loops_calls.py tests/test_loops_numbers.py \
+    tests/test_loops_shared.py
 test-newest: build/newest/.installed
 	$(call build-with,$(NEWEST),$(CC),with-newest)
 	PYTHONPATH=$(CURDIR)/build/with-newest/lib $(NEWEST) -P -m pytest -q $(QUICK) $(ON_THE_NEWEST)

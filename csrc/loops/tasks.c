@@ -31,7 +31,7 @@ static const struct timespec nap = {.tv_nsec = 200000};
 // The GIL guards these.
 static gnlp_task *kept_tasks;
 static int64_t shared_rounds;
-static int reversed_tasks; // for the tests: so many tasks of a round each run last first
+static int reversed_tasks; // for the tests: a thread takes so many rounds, and runs the last first
 
 // The lock guards all from `first` on, but `outcome` belongs to the thread that is counting.
 typedef struct gnlp_crew {
