@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -91,6 +92,14 @@ def run(cache):
 def emulate():
     """Runs a script against the stand-in driver, with emulated kernels."""
     return partial(run_script, **emulation.emulator_variables())
+
+
+@pytest.fixture
+def ctrl_c_is_heeded():
+    """A background job starts with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -164,6 +164,7 @@ def test_an_errstate_that_raises_is_obeyed():
     assert check(halve, np.ones(1)) == 0
 
 
+@pytest.mark.usefixtures("ctrl_c_is_heeded")
 def test_ctrl_c_stops_an_endless_loop():
     def endless(x):
         for _ in range(5):

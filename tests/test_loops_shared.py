@@ -189,6 +189,7 @@ def test_an_endless_round_after_the_last_is_abandoned():
         assert [fused(x) for _ in range(3)] == [(50, 2_999_999)] * 3
 
 
+@pytest.mark.usefixtures("ctrl_c_is_heeded")
 def test_ctrl_c_leaves_the_rounds_before_an_endless_one():
     def endless(x, out):
         for i in range(len(x)):

@@ -115,14 +115,6 @@ def test_a_fault_leaves_a_device_array_as_it_was(buggy):
     assert not gn.to_host(x).any()
 
 
-@pytest.fixture
-def ctrl_c_is_heeded():
-    """A background job starts with it ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.usefixtures("ctrl_c_is_heeded")
 def test_ctrl_c_stops_an_endless_kernel(buggy):
     x = np.zeros(128, np.int32)
