@@ -4,8 +4,9 @@
 // It is described as a launch is, with a Task of gpunum/_compile/stages.py in place of the program.
 #pragma once
 
-#include "cuda/fourier.h"
 #include "session/trace.h"
+
+#include "cuda/fourier.h"
 
 // At least, as a rule. It only bounds the work that a GPU is given ahead.
 static const double gntr_gpu_speedup = 20;
