@@ -159,6 +159,10 @@ class Timeline:
         now = time.perf_counter()
         start = max(now - seconds, self._began)
         first = bisect.bisect_left(self._starts, start)
+        if first:  # events are noted a moment late, so one may seem to start within its own part
+            start = max(
+                start, self._starts[first - 1] + self._totals[first] - self._totals[first - 1]
+            )
         own = max(now - start - (self._totals[-1] - self._totals[first]), 0)
         self._starts[first:], self._totals[first + 1 :] = [start], [self._totals[-1] + own]
         return own

@@ -2,6 +2,7 @@
 
 import pickle
 import time
+import types
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ import scipy.integrate
 import scipy.optimize
 
 import gpunum as gn
+from gpunum import _timeline
 from gpunum._interop import report
 
 
@@ -50,6 +52,15 @@ def test_a_step_within_another_counts_once():
         gn.fuse(outer)(np.ones((3, 1_000_000)), device="cpu")
     timeline = profile._timeline
     assert sum(timeline._seconds.values()) <= timeline._ended - timeline._began
+
+
+def test_a_step_that_is_noted_late_does_not_count_its_first_part_again(monkeypatch):
+    moments = iter([0.0, 2.0, 3.01])
+    monkeypatch.setattr(_timeline, "time", types.SimpleNamespace(perf_counter=moments.__next__))
+    timeline, inner, outer = _timeline.Timeline(), *(_timeline.Cause(None, x) for x in "ab")
+    timeline.add_step(1.0, inner)
+    timeline.add_step(2.0, outer)
+    assert timeline._seconds == {inner: 1.0, outer: pytest.approx(1.01)}
 
 
 def caught_by(function, *arguments, **keywords):
