@@ -16,7 +16,7 @@ KERNELS := $(wildcard kernels/*.cuh kernels/*/*.cuh)
 LIBC := $(wildcard kernels/user/libc/*)
 EMULATOR := $(shell find kernels/emulation -name '*.[ch]')
 TEST_C := $(wildcard tests/stand_ins/*.[ch] tests/*.cu)
-ALL_C := $(EXTENSION) $(KERNELS) $(LIBC) $(EMULATOR) $(TEST_C)
+ALL_C := $(EXTENSION) $(wildcard kernels/host/*.h kernels/loop/*.h) $(KERNELS) $(LIBC) $(EMULATOR) $(TEST_C)
 
 .PHONY: demo test test-sweeps test-emulated test-sanitized test-races test-compilers test-newest \
     test-gpu-sanitized test-gpu-memcheck test-gpu-racecheck test-package wheel notebooks bench lint format clean

@@ -1,5 +1,5 @@
 """The programs of tests/loops.py beside NumPy and Numba: on one thread, for which you must set
-OPENBLAS_NUM_THREADS=1, and on all cores."""
+OPENBLAS_NUM_THREADS=1, on all cores, and on a GPU."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 LEVEL, WORST, FIRST_CALL = 1, 0.5, 0.5  # of Numba's speed, and of its first call's time
+BY_HAND = 0.7  # of the speed of a kernel
 UNCOMPILED = 1.15  # of NumPy's time
 TURNS = 5
 # For which Numba takes about a second on one thread, with the programs as they are.
@@ -129,3 +130,43 @@ def report_threads(disagreements: list[str]) -> None:
         rows.append([f"`{name}`", *map(milliseconds, (alone, ours, theirs))])
     print_table(["Loop (times in ms)", "One thread", "All cores", "Numba's `prange`"], rows)
     print_figure("Speed, of `prange`'s", statistics.geometric_mean(speeds), "x", least=LEVEL)
+
+
+def _on_gpu(
+    function: Callable[..., Any], arguments: tuple[Any, ...], put: Callable[[Any], Any]
+) -> tuple[float, Any]:
+    calls = []
+    for _ in range(TURNS):
+        given = tuple(put(x) if isinstance(x, np.ndarray) else x for x in arguments)
+        calls.append(timed(function, given))
+    return min(seconds for seconds, _ in calls), calls[-1][1]
+
+
+def report_gpu(disagreements: list[str]) -> None:
+    """The arrays are on the GPU before and after."""
+    if not all(map(importlib.util.find_spec, ("cupy", "jax"))):
+        return
+    import gpu_ports
+
+    groups = {
+        "a kernel by hand": (LARGE, BY_HAND),
+        "JAX or CuPy": (
+            {name: partial(x[1], True) for name, x in loops.ARRAY_STEPS.items()},
+            LEVEL,
+        ),
+    }
+    for peer, (makers, target) in groups.items():
+        rows, speeds = [], []
+        for name, make in makers.items():
+            arguments, function = make(), getattr(loops, name)
+            # An array among its arguments keeps the result on the GPU.
+            fused = gn.fuse(lambda _, function, *given: function(*given))
+            ours, result = _on_gpu(fused, (np.ones(1), function, *arguments), gn.to_device)
+            found = [_on_gpu(port, arguments, put) for port, put in gpu_ports.PORTS[name]]
+            theirs = min(seconds for seconds, _ in found)
+            if not all(np.allclose(gn.to_host(result), gn.to_host(x), rtol=1e-7) for _, x in found):
+                disagreements.append(name)
+            speeds.append(theirs / ours)
+            rows.append([f"`{name}`", *map(milliseconds, (ours, theirs))])
+        print_table(["Loop (times in ms)", "gpunum", "Port"], rows)
+        print_figure(f"Speed, of that of {peer}", statistics.geometric_mean(speeds), "x", target)

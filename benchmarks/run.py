@@ -35,6 +35,7 @@ PARTS = (
     "loops",
     "python-loops",
     "shared-loops",
+    "gpu-loops",
     "everyday",
     "cubature",
     "emulation",
@@ -94,6 +95,8 @@ def main() -> int:
         python_loops.report(disagreements)
     if "shared-loops" in arguments.parts:
         python_loops.report_threads(disagreements)
+    if "gpu-loops" in arguments.parts and gpus:
+        python_loops.report_gpu(disagreements)
     if "everyday" in arguments.parts:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "cubature" in arguments.parts:

@@ -39,6 +39,7 @@ _HOOKS = {
     "NOTE_SLOW_LOOP": "gpunum._interop.report:note_slow_loop",
     "NUMPY": "numpy:",
     "OPERATOR": "operator:",
+    "COMPILE_KERNEL": "gpunum._loops.kernels:kernel_for",
     "COMPILE_LOOP": "gpunum._loops.variants:variant_for",
     "PROGRAM": "gpunum._compile:program_for",
     "PROGRESS_BAR": "gpunum._progress:Bar",

@@ -96,7 +96,7 @@ def _server_command(nvrtc: str) -> tuple[bytes, ...]:
 def find() -> Toolkit:
     """Everything as bytes; an empty path stands for something that is missing."""
     root = Path(__file__).with_name("_kernels")
-    patterns = ["*.cuh", "portable/*.h", "map/*", "reduce/*", "scan/*", "integrate/*"]
+    patterns = ["*.cuh", "portable/*.h", "map/*", "reduce/*", "scan/*", "integrate/*", "loop/*"]
     headers = tuple(
         (os.fsencode(path.relative_to(root)), path.read_bytes())
         for pattern in patterns

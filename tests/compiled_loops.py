@@ -84,6 +84,15 @@ def check(function, *arguments, make=None, **keywords):
     return rounds
 
 
+def check_on_gpu(function, make, calls=1):
+    """Each of three calls gives an independent round another team. Returns the kernels' rounds."""
+    expected, fused, before = outcome(function, make()), gn.fuse(function), _core.kernel_rounds()
+    with compiling_cost(0):
+        for _ in range(calls):
+            assert outcome(fused, make(), device="cuda") == expected
+    return _core.kernel_rounds() - before
+
+
 def module_of(text, folder, name):
     path = folder / f"{name}.py"
     path.write_text(text)

@@ -42,6 +42,7 @@ enum {
     X(cuGraphInstantiateWithFlags)                                                                 \
     X(cuGraphLaunch)                                                                               \
     X(cuInit)                                                                                      \
+    X(cuLaunchCooperativeKernel)                                                                   \
     X(cuLaunchKernel)                                                                              \
     X(cuMemAllocFromPoolAsync)                                                                     \
     X(cuMemFreeAsync)                                                                              \
@@ -51,6 +52,7 @@ enum {
     X(cuMemPoolCreate)                                                                             \
     X(cuMemPoolSetAttribute)                                                                       \
     X(cuMemPoolTrimTo)                                                                             \
+    X(cuMemcpyDtoDAsync)                                                                           \
     X(cuMemcpyDtoHAsync)                                                                           \
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyHtoDAsync)                                                                           \

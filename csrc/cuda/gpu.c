@@ -17,6 +17,7 @@ static gn_gpu gpus[GN_MAX_GPUS];
 static CUresult describe_gpu(gn_gpu *gpu, int index) {
     gn_gpu_info *info = &gpu->info;
     int has_pools = 0;
+    int can_cooperate = 0;
     int integrated = 0;
     int coherent = 0;
     int kilohertz = 0;
@@ -31,6 +32,7 @@ static CUresult describe_gpu(gn_gpu *gpu, int index) {
         {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
          &info->figures.float64_slowdown},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &has_pools},
+        {CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, &can_cooperate},
         {CU_DEVICE_ATTRIBUTE_INTEGRATED, &integrated},
         {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, &coherent},
         {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, &kilohertz},
@@ -48,6 +50,7 @@ static CUresult describe_gpu(gn_gpu *gpu, int index) {
     info->memory_rate = 2e3 * kilohertz * bus_bits / 8; // two transfers a cycle
     info->figures.link_rate = INFINITY;
     gpu->has_pools = has_pools;
+    gpu->can_cooperate = can_cooperate;
     gpu->shares_host_memory = integrated || coherent;
     pthread_mutex_init(&gpu->lock, NULL);
     pthread_mutex_init(&gpu->spare_lock, NULL);

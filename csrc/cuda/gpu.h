@@ -29,6 +29,7 @@ typedef struct gn_gpu {
     gn_gpu_info info;
     CUdevice handle;
     bool has_pools;
+    bool can_cooperate;       // so a kernel's blocks can wait for each other
     bool shares_host_memory;  // so no PCIe link lies between the two
     _Atomic double link_rate; // 0 until it is asked for
 

@@ -18,6 +18,7 @@ typedef enum {
     GN_REFINE_TILES,
     GN_SCATTER_ELEMENTS,
     GN_SCAN_SEQUENCES,
+    GN_TAKE_ROUNDS,
 } gn_skeleton;
 
 enum {

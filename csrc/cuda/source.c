@@ -38,6 +38,7 @@ static const struct {
                              "Scattering<%s>", false},
     [GN_SCAN_SEQUENCES] = {"scan/scan", "    scan_sequences<%d, %d, %d, %d>(tiling, positions, ",
                            "Scanning<%s>", false},
+    [GN_TAKE_ROUNDS] = {"loop/rounds", "    take_rounds<%d, %d>(", "%s", false},
 };
 
 static bool reduces(const gn_kernel_spec *spec) {

@@ -5,7 +5,5 @@
 
 extern PyMethodDef gnlp_choice_methods[];
 
-void gnlp_enter(gnlp_entry *entry);
 // At the head of a round. It may run any number of rounds, or all.
 bool gnlp_choose(gnlp_entry *entry);
-void gnlp_leave(gnlp_entry *entry);

@@ -159,27 +159,29 @@ static bool is_plain(PyObject *object) {
 }
 
 // Perhaps, as after `as_strided`. NumPy then computes all of a result before it writes any.
-static bool overlaps_itself(const gnlp_form *form, PyArrayObject *array) {
-    long reach = PyArray_ITEMSIZE(array);
+static bool overlaps_itself(const gnlp_form *form, const gnlp_layout *array) {
+    long reach = PyDataType_ELSIZE(form->dtype);
     bool does = false;
-    for (int i = form->count - 1; !does && i >= 0; i--) {
-        const long length = PyArray_DIM(array, (int)form->order[i]);
-        const long stride = labs(PyArray_STRIDE(array, (int)form->order[i]));
-        does = length > 1 && stride < reach && PyArray_SIZE(array) > 0;
+    bool is_empty = false;
+    for (int i = form->count - 1; i >= 0; i--) {
+        const long length = array->shape[form->order[i]];
+        const long stride = labs(array->strides[form->order[i]]);
+        does |= length > 1 && stride < reach;
+        is_empty |= !length;
         reach += (length - 1) * stride;
     }
-    return does;
+    return does && !is_empty;
 }
 
-static bool has_form(const gnlp_form *form, PyArrayObject *array) {
+bool gnlp_has_form(const gnlp_form *form, const gnlp_layout *array) {
     const int rank = form->count;
-    bool has = PyArray_TYPE(array) == form->dtype->type_num && PyArray_NDIM(array) == rank &&
-               (!form->number || (PyArray_ISWRITEABLE(array) && !overlaps_itself(form, array)));
+    bool has = array->type_number == form->dtype->type_num && array->rank == rank &&
+               (!form->number || (array->is_writable && !overlaps_itself(form, array)));
     long before = LONG_MAX;
     for (int i = 0; has && i < rank; i++) {
         const int axis = (int)form->order[i];
-        const long length = PyArray_DIM(array, axis);
-        const long stride = PyArray_STRIDE(array, axis);
+        const long length = array->shape[axis];
+        const long stride = array->strides[axis];
         has = (form->axes[axis] == GNLP_ANY || form->axes[axis] == length) &&
               (length < 2 ||
                ((form->axes[rank + axis] == GNLP_ANY || form->axes[rank + axis] == stride) &&
@@ -187,6 +189,21 @@ static bool has_form(const gnlp_form *form, PyArrayObject *array) {
         before = length < 2 ? before : labs(stride);
     }
     return has;
+}
+
+static bool has_form(const gnlp_form *form, PyArrayObject *array) {
+    const gnlp_layout layout = {PyArray_TYPE(array), PyArray_NDIM(array), PyArray_DIMS(array),
+                                PyArray_STRIDES(array), PyArray_ISWRITEABLE(array)};
+    return gnlp_has_form(form, &layout);
+}
+
+void gnlp_put_array(const gnlp_owner *owner, int rank, const long *shape, const long *strides,
+                    long *words) {
+    words[GNLP_DATA] = (long)owner->memory.data;
+    words[GNLP_OWNER] = (long)owner;
+    words[GNLP_VIEW] = 0;
+    memcpy(words + GNLP_AXES, shape, rank * sizeof *words);
+    memcpy(words + GNLP_AXES + rank, strides, rank * sizeof *words);
 }
 
 static int take_array(gnlp_border *border, const gnlp_form *form, PyObject *given, long *words) {
@@ -206,11 +223,7 @@ static int take_array(gnlp_border *border, const gnlp_form *form, PyObject *give
     owner->array = real;
     owner->whole = Py_NewRef(gnpy_is_device_array(given) ? given : real);
     owner->memory.data = PyArray_DATA(array);
-    words[GNLP_DATA] = (long)owner->memory.data;
-    words[GNLP_OWNER] = (long)owner;
-    words[GNLP_VIEW] = 0;
-    memcpy(words + GNLP_AXES, PyArray_DIMS(array), form->count * sizeof *words);
-    memcpy(words + GNLP_AXES + form->count, PyArray_STRIDES(array), form->count * sizeof *words);
+    gnlp_put_array(owner, form->count, PyArray_DIMS(array), PyArray_STRIDES(array), words);
     return true;
 }
 
@@ -277,7 +290,7 @@ static int take_form(gnlp_border *border, const gnlp_form *form, PyObject *objec
     case GNLP_NUMBER:
         return take_number(border, form, object, words);
     case GNLP_ARRAY:
-        return take_array(border, form, object, words);
+        return (border->take_array ? border->take_array : take_array)(border, form, object, words);
     case GNLP_TUPLE:
         return take_tuple(border, form, object, words);
     default:
@@ -403,8 +416,9 @@ PyObject *gnlp_make(gnlp_border *border, const gnlp_type *type, const long *word
     case GNLP_NUMBER:
         return make_number(form, words);
     case GNLP_ARRAY:
-        return border->lends ? new_array(form, words, gnlp_pointer_in(words[GNLP_DATA]), 0)
-                             : make_array(border, form, words);
+        return border->lends
+                   ? new_array(form, words, gnlp_pointer_in(words[GNLP_DATA]), 0)
+                   : (border->make_array ? border->make_array : make_array)(border, form, words);
     case GNLP_TUPLE:
         return make_tuple(border, form, words);
     default:

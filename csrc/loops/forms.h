@@ -5,6 +5,7 @@
 #include "session/trace.h"
 
 #include "host/loop.h"
+#include "portable/batch.h"
 
 typedef enum {
     GNLP_KEPT,    // anything, which the loop has neither read nor replaced
@@ -63,13 +64,32 @@ typedef struct gnlp_owner {
 } gnlp_owner;
 
 // What values cross with.
-typedef struct {
+typedef struct gnlp_border {
     gntr_trace *trace;  // or NULL, while there can be no traced values
     PyObject **objects; // of the places
     gnlp_owner *owners;
     PyObject *views; // a dict of those that have been made, by their numbers; or NULL
     bool lends;      // arrays are made for one call, which may only read them
+
+    // For a GPU; or NULL.
+    struct gnlp_residents *residents;
+    int (*take_array)(struct gnlp_border *border, const gnlp_form *form, PyObject *given,
+                      long *words);
+    PyObject *(*make_array)(struct gnlp_border *border, const gnlp_form *form, const long *words);
 } gnlp_border;
+
+typedef struct {
+    int type_number;
+    int rank;
+    const long *shape;
+    const long *strides;
+    bool is_writable;
+} gnlp_layout;
+
+bool gnlp_has_form(const gnlp_form *form, const gnlp_layout *array);
+// The words for all of the owner's array.
+void gnlp_put_array(const gnlp_owner *owner, int rank, const long *shape, const long *strides,
+                    long *words);
 
 // These two need no GIL. The first takes one of the spares, which may be NULL, if one fits.
 gnlp_owner *gnlp_add_block(gnlp_owner **owners, gnlp_owner **spares, long bytes);

@@ -2,7 +2,7 @@
 
 #include "loops/variables.h"
 #include "python/device_array.h"
-#include "session/value.h"
+#include "session/escapes.h"
 
 static PyObject *item_of(PyObject *holder, PyObject *key) {
     return PyDict_CheckExact(holder) ? Py_XNewRef(PyDict_GetItemWithError(holder, key))
@@ -56,7 +56,10 @@ static int64_t elements_in(PyObject *object) {
     if (gntr_is_value(object)) {
         return gn_view_size(&((gntr_value *)object)->view);
     }
-    return gntr_is_traced(object) || gnpy_is_device_array(object) ? INT32_MAX : 0;
+    if (gnpy_is_device_array(object)) {
+        return gn_view_size(&((gnpy_device_array *)object)->view);
+    }
+    return gntr_is_traced(object) ? INT32_MAX : 0;
 }
 
 static bool are_apart(const gnlp_places *places) {
@@ -133,6 +136,11 @@ static bool put(gnlp_places *places, const gnlp_place *place, PyObject *variable
         Py_XSETREF(places->result, Py_NewRef(object));
         return true;
     }
+    gntr_trace *trace = places->border.trace;
+    if (places->border.residents && place->parent >= 0 && gntr_may_hold_value(trace, object) &&
+        !gntr_note_key(trace, parent, place->key, place->way == GNLP_ATTRIBUTE)) {
+        return false;
+    }
     return (place->way == GNLP_ATTRIBUTE ? PyObject_SetAttr(parent, place->key, object)
                                          : PyObject_SetItem(parent, place->key, object)) == 0;
 }
@@ -159,6 +167,19 @@ bool gnlp_write_places(gnlp_places *places) {
     return ok;
 }
 
+bool gnlp_append_items(gnlp_places *places, const long *words, long count) {
+    bool ok = true;
+    for (long at = 0; ok && at < count;) {
+        PyObject *list = gnlp_pointer_in(words[at++]);
+        const gnlp_type *type = &places->variant->type[words[at++]];
+        PyObject *item = gnlp_make(&places->border, type, words + at);
+        ok = item && PyList_Append(list, item) == 0;
+        Py_XDECREF(item);
+        at += type->words;
+    }
+    return ok;
+}
+
 bool gnlp_restore_places(const gnlp_places *places) {
     bool ok = true;
     for (int i = 0; ok && i < places->variant->places; i++) {
@@ -171,6 +192,7 @@ bool gnlp_restore_places(const gnlp_places *places) {
 
 void gnlp_release_places(gnlp_places *places) {
     gnlp_free_owners(&places->border);
+    places->largest = 0;
     for (int i = 0; places->words && i < places->variant->places; i++) {
         Py_XDECREF(places->border.objects[i]);
     }

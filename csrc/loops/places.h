@@ -21,5 +21,7 @@ int gnlp_take_places(gnlp_places *places);
 // Whether other code, which has had a turn, has left them alone.
 bool gnlp_are_unchanged(gnlp_places *places);
 bool gnlp_write_places(gnlp_places *places);
+// Each is a list, the number of a type, and that type's words.
+bool gnlp_append_items(gnlp_places *places, const long *words, long count);
 bool gnlp_restore_places(const gnlp_places *places);
 void gnlp_release_places(gnlp_places *places);

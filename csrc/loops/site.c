@@ -3,7 +3,8 @@
 #include "convert/callees.h"
 #include "convert/iteration.h"
 #include "loops/choice.h"
-#include "python/hooks.h"
+#include "loops/outlook.h"
+#include "loops/variables.h"
 
 static PyObject *create_site(PyTypeObject *type, PyObject *arguments,
                              PyObject *Py_UNUSED(keywords)) {
@@ -23,6 +24,9 @@ static void deallocate_site(PyObject *self) {
     for (unsigned i = 0; i < site->variants; i++) {
         Py_DECREF(site->variant[i]);
     }
+    for (unsigned i = 0; i < site->kernels; i++) {
+        Py_DECREF(site->kernel[i]);
+    }
     Py_XDECREF(site->source);
     Py_TYPE(self)->tp_free(self);
 }
@@ -35,6 +39,19 @@ static PyTypeObject site_type = {
     .tp_new = create_site,
     .tp_dealloc = deallocate_site,
 };
+
+PyObject *gnlp_ask(gnlp_entry *entry, gnpy_hook_name hook, int how) {
+    PyObject *variables = gnlp_copy_variables(PyEval_GetFrame());
+    entry->trace->session.is_handing = true;
+    PyObject *answer =
+        variables ? gnpy_call_hook(hook, "(OOOO(OOO)i)", entry->trace, entry->site->source,
+                                   PyEval_GetFrame(), variables, entry->roots[GNLP_GLOBALS],
+                                   entry->roots[GNLP_RECIPE], entry->roots[GNLP_CELLS], how)
+                  : NULL;
+    entry->trace->session.is_handing = false;
+    Py_XDECREF(variables);
+    return answer;
+}
 
 // Recipes.
 

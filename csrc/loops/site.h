@@ -2,11 +2,19 @@
 // of a round the rest may go to a compiled loop, or to the loop as it was written.
 #pragma once
 
-#include "loops/variant.h"
+#include "loops/places.h"
+#include "python/hooks.h"
 
 enum {
     GNLP_MOST_VARIANTS = 8
 };
+
+// What its rounds were like when some were last seen in Python.
+typedef struct {
+    double round_fuel;
+    double step_size;
+    double size; // as gnlp_size_of gives it
+} gnlp_load;
 
 // _core.Site: a loop in the source.
 typedef struct {
@@ -29,6 +37,11 @@ typedef struct {
     bool is_for_tracer; // its steps are large, and their shapes are fixed
     unsigned variants;
     gnlp_variant *variant[GNLP_MOST_VARIANTS];
+
+    gnlp_load load;
+    unsigned kernels_asked;
+    unsigned kernels;
+    gnlp_variant *kernel[GNLP_MOST_VARIANTS];
 } gnlp_site;
 
 // One run of it, as an iterator.
@@ -54,6 +67,8 @@ typedef struct {
     bool was_direct;
     bool is_undecided; // so it may yet be compiled
     bool is_too_long;
+    bool has_asked; // for a kernel
+    bool stays_on_host;
     PyObject *refusal; // why it is not compiled; or NULL
 } gnlp_entry;
 
@@ -73,5 +88,20 @@ enum {
     GNLP_IF_SHAPES_CHANGE,
     GNLP_IF_INDEPENDENT
 };
+
+static inline gnlp_places gnlp_places_of(gnlp_entry *entry, gnlp_variant *variant) {
+    return (gnlp_places){.variant = variant,
+                         .frame = PyEval_GetFrame(),
+                         .roots = entry->roots,
+                         .border.trace = entry->trace};
+}
+
+// Its largest array has so many elements.
+static inline double gnlp_size_of(const gnlp_entry *entry, int64_t largest) {
+    return (double)gn_max(gn_max(entry->length, largest), 1);
+}
+
+// Calls one of gpunum/_loops/'s hooks, with the loop and its variables.
+PyObject *gnlp_ask(gnlp_entry *entry, gnpy_hook_name hook, int how);
 
 bool gnlp_add_loops(PyObject *module);

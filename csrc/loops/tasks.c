@@ -308,19 +308,6 @@ static void keep_tasks(gnlp_task *idle) {
     }
 }
 
-static bool append_items(gnlp_places *places, const gnlp_appended *appended) {
-    bool ok = true;
-    for (long at = 0; ok && at < appended->used;) {
-        PyObject *list = gnlp_pointer_in(appended->words[at++]);
-        const gnlp_type *type = &places->variant->type[appended->words[at++]];
-        PyObject *item = gnlp_make(&places->border, type, appended->words + at);
-        ok = item && PyList_Append(list, item) == 0;
-        Py_XDECREF(item);
-        at += type->words;
-    }
-    return ok;
-}
-
 static void write_outcome(crew *self, gnlp_run *run) {
     gnlp_places *places = self->places;
     gnlp_owner **end = &self->outcome.blocks;
@@ -331,7 +318,9 @@ static void write_outcome(crew *self, gnlp_run *run) {
     places->border.owners = self->outcome.blocks;
     const gnpy_exception raised = gnpy_set_aside();
     const bool has_counted = self->round > run->round || self->ending != GN_PAUSED;
-    if (has_counted && append_items(places, &self->outcome.appended) && gnlp_write_places(places)) {
+    if (has_counted &&
+        gnlp_append_items(places, self->outcome.appended.words, self->outcome.appended.used) &&
+        gnlp_write_places(places)) {
         shared_rounds += self->round - run->round;
         run->was_shared |= self->round > run->round;
         run->round = self->round;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/loop.h"
+#include "portable/batch.h"
 
 #include <stdbool.h>
 

@@ -40,11 +40,18 @@ static bool read_variant(gnlp_variant *variant) {
     PyObject *places = NULL;
     PyObject *types = NULL;
     PyObject *loops = NULL;
+    PyObject *traits = NULL;
+    gnlp_kernel *kernel = &variant->kernel;
     unsigned long address = 0;
-    if (!PyArg_ParseTuple(variant->record, "kO!O!O!O!O!pppO", &address, &PyTuple_Type,
+    if (!PyArg_ParseTuple(variant->record, "kO!O!O!O!O!pppOO", &address, &PyTuple_Type,
                           &variant->reasons, &PyTuple_Type, &places, &PyTuple_Type, &variant->apart,
                           &PyTuple_Type, &types, &PyTuple_Type, &loops, &variant->has_array_steps,
-                          &variant->shapes_change, &variant->reads_lists, &variant->dependence)) {
+                          &variant->shapes_change, &variant->reads_lists, &variant->dependence,
+                          &traits) ||
+        (traits != Py_None &&
+         !PyArg_ParseTuple(traits, "sspiipp", &kernel->type, &kernel->definition,
+                           &kernel->is_divided, &kernel->round_height, &kernel->divisions,
+                           &kernel->has_inner_loops, &kernel->are_inner_loops_divided))) {
         return false;
     }
     memcpy((void *)&variant->run, &address, sizeof variant->run);

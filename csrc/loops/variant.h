@@ -44,6 +44,23 @@ typedef struct {
     gnlp_role role;  // or zero
 } gnlp_place;
 
+// Of a variant for a GPU. Its grid takes a batch, as kernels/loop/team.cuh describes.
+typedef struct {
+    const char *type; // of its map
+    const char *definition;
+    int is_divided;      // the outermost loop's rounds are independent
+    int round_height;    // of the teams that such a round could use
+    int divisions;       // steps and loops that the grid divides, in the source
+    int has_inner_loops; // whose rounds the grid takes in turn
+    int are_inner_loops_divided;
+
+    double size;    // of the last entry
+    int64_t widest; // threads that it had work for then; or zero
+    int64_t arena_bytes;
+    int64_t period; // rounds before the last refusal; or zero
+    int brief_runs; // in a row, that ended in one
+} gnlp_kernel;
+
 typedef struct {
     PyObject_HEAD
     PyObject *record;
@@ -61,6 +78,7 @@ typedef struct {
     int shapes_change;
     int reads_lists;
     PyObject *dependence; // why its rounds are not independent; or None
+    gnlp_kernel kernel;
 
     int64_t credit; // operations that it has saved, less those that its refusals have cost
     int last_reason;

@@ -26,6 +26,7 @@
     X(NOTE_SLOW_LOOP)                                                                              \
     X(NOTE_COMPILED_LOOP)                                                                          \
     X(NOTE_LOOP)                                                                                   \
+    X(COMPILE_KERNEL)                                                                              \
     X(COMPILE_LOOP)                                                                                \
     X(EXPLAIN_LOOP)                                                                                \
     X(AS_WRITTEN)                                                                                  \

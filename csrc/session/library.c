@@ -9,7 +9,9 @@
 #include "session/estimate.h"
 #include "session/failure.h"
 #include "session/frame.h"
+#include "session/homes.h"
 #include "session/launch.h"
+#include "session/materialise.h"
 #include "session/queue.h"
 #include "session/segment.h"
 
@@ -139,6 +141,16 @@ PyObject *gntr_trace_lend_on_gpu(gntr_trace *self, PyObject *arguments) {
     return Py_BuildValue("NN", PyLong_FromVoidPtr(gn_cuda_stream(device)), arrays);
 }
 
+gntr_value *gntr_value_on_gpu(gntr_trace *trace, PyObject *array) {
+    const int resident_on = trace->session.resident_on;
+    gntr_value *value = gntr_value_of_array(trace, array, GNTR_OWNED);
+    trace->session.resident_on = resident_on;
+    if (value) {
+        value->memory.store->has_crossed = true;
+    }
+    return value;
+}
+
 PyObject *gntr_trace_take_from_gpu(gntr_trace *self, PyObject *arguments) {
     PyObject *owner = NULL;
     unsigned long long address = 0;
@@ -156,14 +168,54 @@ PyObject *gntr_trace_take_from_gpu(gntr_trace *self, PyObject *arguments) {
         return PyErr_Format(PyExc_ValueError, "the call is not on a GPU");
     }
     view.dtype = dtype;
-    // Unlike a DeviceArray of the caller's, it does not tie the call or its results to the GPU.
-    const int resident_on = self->session.resident_on;
     PyObject *array = gntr_adopt(self, owner, address, &view);
-    gntr_value *value = array ? gntr_value_of_array(self, array, GNTR_OWNED) : NULL;
-    self->session.resident_on = resident_on;
-    if (value) {
-        value->memory.store->has_crossed = true;
-    }
+    gntr_value *value = array ? gntr_value_on_gpu(self, array) : NULL;
     Py_XDECREF(array);
     return (PyObject *)value;
+}
+
+bool gntr_prepare_for_kernel(gntr_trace *trace, PyObject *values, PyObject *written) {
+    bool ok = store_all(trace, values);
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(written); i++) {
+        gntr_value *value = (gntr_value *)PyTuple_GET_ITEM(written, i);
+        const gntr_memory *memory = &gntr_root_of(value)->memory;
+        ok = memory->store && !value->is_read_only && !memory->refuses_writes &&
+             gntr_prepare_scatter(value) && gntr_prepare_write(trace, memory->store) &&
+             gntr_release_readers(trace, memory->store) &&
+             (!memory->store->is_borrowed ||
+              gntr_store_own(memory->store, memory->store->copy[GNTR_GPU] ? GNTR_GPU : GNTR_HOST));
+    }
+    for (Py_ssize_t i = 0; ok && i < PyTuple_GET_SIZE(values); i++) {
+        gntr_value *value = (gntr_value *)PyTuple_GET_ITEM(values, i);
+        const gntr_store *store = gntr_root_of(value)->memory.store;
+        ok = can_go_to_gpu(value, store) && !store->is_pinned && !store->is_repacked;
+    }
+    trace->session.is_plain = false;
+    return ok;
+}
+
+bool gntr_view_for_kernel(gntr_value *value, int device, gn_view *view) {
+    gntr_store *store = gntr_root_of(value)->memory.store;
+    gnpy_device_array *whole = (gnpy_device_array *)gntr_store_fetch(store, device);
+    if (!whole || !gnpy_device_array_settle(whole)) {
+        return false;
+    }
+    store->has_crossed = true;
+    value->trace->session.last_device = device;
+    gn_view_copy(view, &value->view);
+    view->data = whole->view.data + value->offset;
+    view->swapped = whole->view.swapped;
+    return whole->device == device;
+}
+
+bool gntr_note_kernel_write(gntr_value *value) {
+    gntr_memory *memory = &gntr_root_of(value)->memory;
+    gntr_store *store = memory->store;
+    if (!store->copy[GNTR_GPU]) {
+        return true; // it had none of the place's forms
+    }
+    gntr_store_hold(store, GNTR_GPU, store->copy[GNTR_GPU]);
+    store->version++;
+    memory->version++;
+    return !store->home || gntr_store_note_write(store, value->offset, &value->view);
 }

@@ -50,8 +50,7 @@ static bool compute(gntr_value *root) {
            (root->memory.store || gntr_flush(trace, root, !trace->session.token));
 }
 
-// What has been recorded must see the numbers as they are now.
-static bool release_readers(gntr_trace *trace, const gntr_store *store) {
+bool gntr_release_readers(gntr_trace *trace, const gntr_store *store) {
     return gntr_catch_up(trace) && (!gntr_awaits_read(trace, store) ||
                                     (gntr_flush(trace, NULL, false) && gntr_catch_up(trace)));
 }
@@ -93,7 +92,7 @@ static PyObject *lend(gntr_value *value, gntr_access access) {
     const bool may_write = access != GNTR_READ && !value->is_read_only;
     const bool writes = may_write && (access != GNTR_SHOW || !is_seen);
     if ((writes && !gntr_prepare_write(trace, store)) ||
-        ((writes || store->is_repacked) && !release_readers(trace, store))) {
+        ((writes || store->is_repacked) && !gntr_release_readers(trace, store))) {
         return NULL;
     }
     if (store->is_pinned && store->copy[GNTR_GPU]) {

@@ -21,3 +21,7 @@ PyObject *gntr_deliver(const gntr_trace *trace, gntr_store *store, int64_t offse
 
 // The element, if the host has it already. Otherwise NULL, with no exception.
 PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset);
+
+// Before the store is written in place: what has been recorded must see the numbers as they are
+// now.
+bool gntr_release_readers(gntr_trace *trace, const gntr_store *store);

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _C_TYPES = {
     **{"b1": "_Bool", "i1": "signed char", "i2": "short", "i4": "int", "i8": "long"},
     **{"u1": "unsigned char", "u2": "unsigned short", "u4": "unsigned", "u8": "unsigned long"},
-    **{"f4": "float", "f8": "double", "c8": "float _Complex", "c16": "double _Complex"},
+    **{"f4": "float", "f8": "double", "c8": "gn_complex64", "c16": "gn_complex128"},
 }
 # For these kinds of dtype, the expression for CUDA is C too, and gives NumPy's bits on the host.
 _SHARED = {

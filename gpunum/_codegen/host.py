@@ -15,7 +15,7 @@ from pathlib import Path
 from gpunum import _core, _programs
 
 _IS_X86 = platform.machine() == "x86_64"
-_HEADERS = Path(__file__).parents[1] / "_kernels" / "host"
+_HEADERS = Path(__file__).parents[1] / "_kernels"
 _FLAGS = ["-std=gnu11", "-O2", "-ftree-vectorize", "-w", "-pipe", "-fPIC", "-shared", "-nostdlib"]
 # The same bits as NumPy, whatever arrays share memory. The C library's functions are not folded.
 _FLAGS += ["-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-fno-builtin"]
@@ -43,7 +43,8 @@ def _processor() -> list[str]:
 
 @functools.cache
 def _prelude() -> str:
-    return "".join((_HEADERS / name).read_text() for name in ("arithmetic.h", "loop.h"))
+    names = "host/arithmetic.h", "loop/shared.h", "portable/batch.h", "host/loop.h"
+    return "".join((_HEADERS / name).read_text() for name in names)
 
 
 def address_of(source: str, may_mix_lanes: bool) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpunum._codegen.c import c_type, load
 from gpunum._core import C
-from gpunum._loops import numbers
+from gpunum._loops import numbers, teams
 from gpunum._loops.forms import FEW
 from gpunum._loops.values import (
     SMALL,
@@ -58,6 +58,12 @@ def address(array: Array, indices: Sequence[str]) -> str:
     )
 
 
+def read(code: Code, array: Array, indices: Sequence[str]) -> str:
+    if code.teams:
+        code.teams.read(array)
+    return code.load(c_type(array.dtype), load(array.dtype, address(array, indices)))
+
+
 def element(code: Code, operand: Operand, indices: Sequence[str]) -> Number:
     """The indices are those of a shape to which it is broadcast."""
     if isinstance(operand, Number):
@@ -66,8 +72,7 @@ def element(code: Code, operand: Operand, indices: Sequence[str]) -> Number:
     own = ["0L" if n.constant == 1 else i for i, n in zip(last, operand.shape, strict=True)]
     if isinstance(operand, Lazy):
         return Number(operand.dtype.type, operand.element(own))
-    text = code.load(c_type(operand.dtype), load(operand.dtype, address(operand, own)))
-    return Number(operand.dtype.type, text)
+    return Number(operand.dtype.type, read(code, operand, own))
 
 
 def same_length(code: Code, a: Number, b: Number) -> Number:
@@ -127,13 +132,47 @@ def mapped(code: Code, dtype: DType, compute: Callable[..., Number], *operands: 
     return Lazy(dtype, shape, order_for(len(shape), operands), one, reads_of(*operands))
 
 
+def digits(code: Code, shape: Shape, axes: Sequence[int], number: str) -> list[str]:
+    """The indices of the element with that number, if those axes are gone through."""
+    indices, long = ["0L"] * len(shape), [each for each in axes if shape[each].constant != 1]
+    for axis in long[:0:-1]:
+        quotient = code.load("long", f"(unsigned long){number} / {shape[axis].text}")
+        indices[axis] = code.load("long", f"{number} - {quotient} * {shape[axis].text}")
+        number = quotient
+    for axis in long[:1]:
+        indices[axis] = number
+    return indices
+
+
+def is_divided(code: Code, target: Array) -> bool:
+    """Whether the threads of a team write different parts of it."""
+    return bool(code.teams and not code.teams.now.is_thread and not teams.is_local(target))
+
+
+@contextmanager
+def by_one_thread(code: Code, target: Array) -> Iterator[None]:
+    with ExitStack() as stack:
+        if code.teams and is_divided(code, target):
+            stack.enter_context(code.teams.divided(whole(1)))
+        yield
+
+
 @contextmanager
 def over(
-    code: Code, shape: Shape, axes: Sequence[int], is_parallel: bool = False
+    code: Code,
+    shape: Shape,
+    axes: Sequence[int],
+    target: Array | None = None,
+    size: str = teams.THREAD,
 ) -> Iterator[list[str]]:
-    """Gives an index for every axis of the shape, which is zero for those that are not named."""
-    indices = ["0L"] * len(shape)
+    """Gives an index for every axis of the shape, which is zero for those that are not named. With
+    a target, of which each writes another element, their order is free."""
+    indices, is_parallel = ["0L"] * len(shape), target and not code.teams
     code.array_steps += 1
+    if code.teams and target and is_divided(code, target):
+        with code.teams.divided(size_of(code, [shape[x] for x in axes]), size) as number:
+            yield digits(code, shape, axes, number)
+        return
     with ExitStack() as stack:
         for axis in (each for each in axes if shape[each].constant != 1):
             i = indices[axis] = code.new("long")
@@ -144,7 +183,8 @@ def over(
 
 
 def burn(code: Code, shape: Shape) -> None:
-    code.out.append(f"fuel -= {' * '.join(each.text for each in shape)};")
+    count = " * ".join(each.text for each in shape)
+    code.out.append(f"{code.teams.now.name}.burn({count});" if code.teams else f"fuel -= {count};")
 
 
 def _packed(code: Code, dtype: DType, shape: Shape, order: Sequence[int]) -> tuple[Shape, Number]:
@@ -155,33 +195,66 @@ def _packed(code: Code, dtype: DType, shape: Shape, order: Sequence[int]) -> tup
     return tuple(strides), step
 
 
-def allocate(code: Code, dtype: DType, shape: Shape, order: Sequence[int] = ()) -> Array:
-    order, site = tuple(order or range(len(shape))), code.count()
+def _site(code: Code, size: Number, like: Array | None) -> int:
+    site = code.count()
+    if not code.teams:
+        return site
+    is_small = (size.constant or 1 << 62) <= teams.LOCAL_BYTES
+    is_local = teams.is_local(like) if like else 2 * site + 1 not in code.findings.shared
+    return 2 * site + (is_small and is_local)
+
+
+def _block(code: Code, size: str, holders: Sequence[str]) -> tuple[str, str]:
+    """Its data and its owner."""
+    count, none = len(holders) + 1, "0" if code.teams else "&batch->none"
+    block = code.load("gn_owner **", code.buffer("gn_owner *", count, ", ".join([none] * count)))
+    if holders:
+        is_held = " || ".join(f"*{block} == {x}" for x in holders)
+        code.out.append(f"while (*{block} && ({is_held})) {block}++;")
+    grow = f"gn_grow({code.teams.now.name}" if code.teams else "batch->grow(batch"
+    fits = f"__builtin_expect(gn_capacity(*{block}) >= {size}, 1)"
+    code.require(f"{fits} || (*{block} = {grow}, *{block}, {size}))", MEMORY)
+    owner = code.load("gn_owner *", f"*{block}")
+    return code.load("char *", f"gn_data(batch, {owner})"), owner
+
+
+def _local_block(code: Code, dtype: DType, size: int, holders: Sequence[str]) -> tuple[str, str]:
+    room = code.buffer(c_type(dtype), size // dtype.itemsize * (len(holders) + 1))
+    data = code.load("char *", f"(char *){room}")
+    if holders:
+        is_held = " || ".join(f"{data} == (char *){x}" for x in holders)
+        code.out.append(f"while ({is_held}) {data} += {size};")
+    return data, code.load("gn_owner *", f"(gn_owner *){data}")
+
+
+def allocate(
+    code: Code, dtype: DType, shape: Shape, order: Sequence[int] = (), like: Array | None = None
+) -> Array:
+    """In a kernel it is local if `like` is."""
+    order = tuple(order or range(len(shape)))
     strides, size = _packed(code, dtype, shape, order)
     numbers.within(code, size, UNBOUNDED >> 8, MEMORY)
+    site = _site(code, size, like)
     in_use = (array for each in (*code.variables.values(), *code.held) for array in arrays_in(each))
     holders = list({array.owner: None for array in in_use if site in array.origins})
-    blocks = code.buffer(
-        "gn_owner *", len(holders) + 1, ", ".join(["&batch->none"] * (len(holders) + 1))
-    )
-    block = code.load("gn_owner **", blocks)
-    if holders:
-        code.out.append(f"while ({' || '.join(f'*{block} == {x}' for x in holders)}) {block}++;")
-    grown = f"(*{block} = batch->grow(batch, *{block}, {size.text}))"
-    code.require(f"__builtin_expect((*{block})->capacity >= {size.text}, 1) || {grown}", MEMORY)
-    owner = code.load("gn_owner *", f"*{block}")
-    data = code.load("char *", f"{owner}->data")
+    if code.teams and site % 2:
+        data, owner = _local_block(code, dtype, size.constant, holders)
+    else:
+        data, owner = _block(code, size.text, holders)
     code.array_steps += 1
     return Array(dtype, shape, order, strides, data, owner, "0L", frozenset([site]))
 
 
 def put(code: Code, array: Array, indices: Sequence[str], text: str) -> None:
-    code.out.append(f"*({c_type(array.dtype)} *)({address(array, indices)}) = {text};")
+    with by_one_thread(code, array):
+        if code.teams and not teams.is_local(array):
+            code.teams.write(array)
+        code.out.append(f"*({c_type(array.dtype)} *)({address(array, indices)}) = {text};")
 
 
 def _fill(code: Code, target: Array, source: Operand) -> None:
     burn(code, target.shape)
-    with over(code, target.shape, target.order, is_parallel=True) as indices:
+    with over(code, target.shape, target.order, target) as indices:
         put(code, target, indices, element(code, source, indices).text)
 
 
@@ -217,15 +290,17 @@ def span(array: Array) -> tuple[str, str]:
     return " + ".join(low), " + ".join(high)
 
 
-def is_given(array: Array) -> bool:
-    """Only then must a write to it be undone, since a batch makes its blocks anew."""
-    return not all(isinstance(each, int) for each in array.origins)
+def is_logged(code: Code, array: Array) -> bool:
+    """A batch makes its blocks anew, and a GPU keeps a copy of all that it may write."""
+    return not code.teams and not all(isinstance(each, int) for each in array.origins)
 
 
 def before_write(code: Code, target: Array) -> None:
     if not code.read_only.isdisjoint(target.origins):
         raise Uncompiled("a write to an array that is read-only, or overlaps itself")
     code.written |= target.origins
+    for each in code.accesses.footprints:
+        each.written |= target.origins
     code.results.clear()
     for node, lazy in code.pending:
         if any(array.may_overlap(target) for array, _ in lazy.reads):
@@ -237,7 +312,7 @@ def write_element(
     code: Code, target: Array, indices: Sequence[str], text: str, is_saved: str = "0"
 ) -> None:
     before_write(code, target)
-    if is_given(target):
+    if is_logged(code, target):
         note = f"gn_note(batch, {address(target, indices)}, {target.dtype.itemsize})"
         code.require(f"{is_saved} || {note}", MEMORY)
     put(code, target, indices, text)
@@ -256,32 +331,42 @@ def fitted(code: Code, source: Operand, shape: Shape) -> Shape:
 
 def _assign_few(code: Code, target: Array, source: Operand) -> None:
     places = [[f"{i}L" for i in each] for each in np.ndindex(*(x.constant for x in target.shape))]
-    for indices, number in [(each, element(code, source, each)) for each in places]:
-        write_element(code, target, indices, number.text)
+    with by_one_thread(code, target):
+        for indices, number in [(each, element(code, source, each)) for each in places]:
+            write_element(code, target, indices, number.text)
 
 
 def _save(code: Code, target: Array) -> None:
-    if is_given(target):
+    if is_logged(code, target):
         saved = f"batch->save(batch, {target.data}, {target.dtype.itemsize}, {axes_text(target)})"
         code.require(saved, MEMORY)
 
 
+def _overlaps(code: Code, target: Array, risks: Sequence[Array]) -> str:
+    (low, high), *spans = ([code.let("char *", x) for x in span(y)] for y in (target, *risks))
+    return code.let("_Bool", " | ".join(f"(({a} < {high}) & ({low} < {b}))" for a, b in spans))
+
+
 def _assign_by_buffer(code: Code, target: Array, source: Operand, risks: Sequence[Array]) -> None:
     """One loop writes to the target, or to a buffer if the target overlaps one of those arrays."""
-    (low, high), *spans = ([code.let("char *", x) for x in span(y)] for y in (target, *risks))
-    overlaps = code.let("_Bool", " | ".join(f"(({a} < {high}) & ({low} < {b}))" for a, b in spans))
+    overlaps = _overlaps(code, target, risks)
     packed, _ = _packed(code, target.dtype, target.shape, target.order)
     data = code.load("char *", target.data)
     with code.inside(f"if ({overlaps}) {{"):
-        buffer = allocate(code, target.dtype, target.shape, target.order)
+        buffer = allocate(code, target.dtype, target.shape, target.order, target)
         code.out.append(f"{data} = {buffer.data};")
     strides = tuple(
         a if a.text == b.text else numbers.make(code, int, f"{overlaps} ? {a.text} : {b.text}")
         for a, b in zip(packed, target.strides, strict=True)
     )
-    _fill(code, replace(target, strides=strides, data=data), source)
-    given = f"{target.data}, {data}, {target.dtype.itemsize}, {axes_text(target)}"
-    code.out.append(f"if ({overlaps}) batch->copy({given});")
+    origins = target.origins | buffer.origins
+    _fill(code, replace(target, strides=strides, data=data, origins=origins), source)
+    with code.inside(f"if ({overlaps}) {{"):
+        if code.teams:
+            _fill(code, target, buffer)
+        else:
+            given = f"{target.data}, {data}, {target.dtype.itemsize}, {axes_text(target)}"
+            code.out.append(f"batch->copy({given});")
 
 
 def assign(code: Code, target: Array, source: Operand) -> None:
@@ -308,12 +393,18 @@ def assign(code: Code, target: Array, source: Operand) -> None:
         _save(code, target)
         burn(code, target.shape)
         given = f"{target.data}, {a}, {source.data}, {b}, {target.shape[0].text}"
-        code.out.append(f"gn_copy_vector({given}, {target.dtype.itemsize});")
+        with by_one_thread(code, target):
+            if code.teams and not teams.is_local(target):
+                code.teams.write(target)
+            if code.teams:
+                code.teams.read(risks[0])
+            code.out.append(f"gn_copy_vector({given}, {target.dtype.itemsize});")
         return target
 
     is_alike = a == b or source.shape[0].constant == 1
-    crosses = truth(False) if is_alike else Number(bool, f"{a} != {b} && ({a} < 0) == ({b} < 0)")
-    code.select(crosses, in_place, as_usual)
+    crosses = f"{a} != {b} && ({a} < 0) == ({b} < 0)"
+    crosses += f" && {_overlaps(code, target, risks)}" if code.teams else ""
+    code.select(truth(False) if is_alike else Number(bool, crosses), in_place, as_usual)
 
 
 def view(code: Code, of: Array, data: str, axes: Sequence[tuple[Number, Number, float]]) -> Array:

@@ -124,6 +124,8 @@ def call(
 ) -> Value:
     """A method's receiver comes with one that it can be tried on."""
     name = getattr(function, "__name__", "a function")
+    if code.teams:
+        raise Uncompiled(f"this call of {name}, on a GPU")
     function = ordered.FUNCTIONS.get(function, function) if is_ordered else function
     tried = partial(function, receiver[1]) if receiver else function
     given = [code.stored(each) for each in (*arguments, *keywords.values())]
@@ -140,7 +142,7 @@ def call(
     code.to_words(everything, words)
     code.array_steps += any(isinstance(each, Array) for each in given)
     code.out.append("fuel -= 2000;")
-    code.accesses.touches_objects |= receiver is not None
+    code.accesses.touched_objects += receiver is not None
     kinds = code.type_number(type_), code.type_number((form,))
     code.require(
         f"batch->call(batch, {kinds[0]}, {words}, {kinds[1]}, {result})",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -14,8 +13,11 @@ import numpy as np
 from gpunum._interop.report import Refusal
 from gpunum._loops import forms
 from gpunum._loops.accesses import Accesses, sum_text
+from gpunum._loops.plans import Flow, Plan
+from gpunum._loops.teams import Teams
 from gpunum._loops.values import (
     KEPT,
+    NAMES,
     NONE,
     UNBOUNDED,
     Array,
@@ -35,7 +37,6 @@ Block = list["str | Block"]
 Scope = tuple[int, ...]
 Key = Place | tuple[Scope, str]
 """A variable: a place, or one of a function that is written out in line."""
-NAMES = re.compile(r"\bv\d+\b")
 T = TypeVar("T")
 MOST_VARIABLES = 20_000
 
@@ -57,6 +58,11 @@ class Findings:
     stored: set[int] = field(default_factory=set)
     """Expressions whose arrays must be computed before a later operand writes."""
     have_grown: bool = False
+    is_kernel: bool = False
+    plans: dict[Scope, Plan] = field(default_factory=dict)
+    """For a kernel's loops."""
+    shared: set[int] = field(default_factory=set)
+    """Its steps whose small arrays cannot be local."""
 
 
 class Exit(NamedTuple):
@@ -65,6 +71,7 @@ class Exit(NamedTuple):
     block: Block
     variables: dict[Key, Value]
     value: Value
+    assigned: frozenset[tuple[Scope, Key]]
 
 
 @dataclass
@@ -120,6 +127,8 @@ class Code:
         self.early: set[str] = set()
         """Those of them that are set before the first."""
         self.accesses = Accesses(self)
+        self.teams = Teams(self) if findings.is_kernel else None
+        self.flow = Flow()
         self.of_masks: set[Array] = set()
         """Indices that are in bounds, and whose number varies."""
         self.results: dict[object, Any] = {}
@@ -165,6 +174,8 @@ class Code:
             block.append(f"{name} = {text};")
             if self.is_fixed(text):
                 self.fixed.add(name)
+            for each in self.accesses.footprints:
+                each.fixed.update([name] * each.is_fixed(text))
         return name
 
     def once(self, key: object, make: Callable[[], T]) -> T:
@@ -175,17 +186,20 @@ class Code:
 
     # Refusals.
 
-    def _refusal(self, construct: str) -> str:
+    def refusal(self, construct: str) -> str:
+        if self.teams and self.teams.now.leave:
+            self.teams.now.refusals += 1
+            return self.teams.now.leave
         number = self.reasons.setdefault(Refusal(construct, self.line), len(self.reasons))
         return f"goto refuse{number};"
 
     def refuse(self, construct: str) -> None:
-        self.out.append(self._refusal(construct))
+        self.out.append(self.refusal(construct))
         self.last_refusal = Refusal(construct, self.line)
 
     def require(self, condition: str, construct: str) -> None:
         """The round is left to Python unless it holds. It may read memory, or call."""
-        self.out.append(f"if (__builtin_expect(!({condition}), 0)) {self._refusal(construct)}")
+        self.out.append(f"if (__builtin_expect(!({condition}), 0)) {self.refusal(construct)}")
 
     def check(self, condition: str, construct: str) -> None:
         """The same for a condition as `let` takes."""
@@ -203,11 +217,11 @@ class Code:
         """What is worked out in there is forgotten afterwards."""
         outer, known, block = self.out, self._known, Block()
         outer += [opening, block, closing]
-        self.out, self._known = block, dict(known)
+        self.out, self._known, assigned = block, dict(known), self.flow.assigned
         try:
             yield block
         finally:
-            self.out, self._known = outer, known
+            self.out, self._known, self.flow.assigned = outer, known, assigned
 
     def until_ended(self) -> AbstractContextManager[None]:
         return suppress(Ended)
@@ -216,7 +230,7 @@ class Code:
         return self._store(self, value) if isinstance(value, Lazy) else value
 
     def exit(self, value: Value = NONE, label: str = "") -> Exit:
-        made = Exit([], dict(self.variables), self.stored(value))
+        made = Exit([], dict(self.variables), self.stored(value), self.flow.assigned)
         self.out += [made.block, f"goto {label};" if label else ""]
         self.jumps += bool(label)
         return made
@@ -249,6 +263,7 @@ class Code:
     def merge(self, exits: Sequence[Exit]) -> Value:
         if not exits:
             raise Ended
+        self.flow.assigned = frozenset.intersection(*(each.assigned for each in exits))
         keys = {key: None for each in exits for key in each.variables}
         self.variables = {
             key: self._common(exits, [each.variables.get(key, KEPT) for each in exits])

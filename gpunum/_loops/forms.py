@@ -211,6 +211,16 @@ def _parts(value: Value) -> list[tuple[str, str]]:
     return [(c_type(value.dtype), value.text)] if isinstance(value, Number) else []
 
 
+def variables(value: Value) -> Iterator[tuple[str, str]]:
+    """The C types and the names of those that an instance has."""
+    if isinstance(value, Either):
+        yield "long", value.tag
+    for option in _options(value).values():
+        yield from (each for each in _parts(option) if each[1].isidentifier())
+        for each in option.items if isinstance(option, Tuple) else ():
+            yield from variables(each)
+
+
 def moves(target: Value, source: Value) -> Iterator[tuple[str, str, str]]:
     """Each has a C type, a variable and its new text. What has no room there is left out."""
     room = {_key(_form_of(each, 0)): (tag, each) for tag, each in _options(target).items()}

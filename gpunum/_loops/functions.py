@@ -37,6 +37,7 @@ from gpunum._loops.values import (
     Array,
     Constant,
     Elements,
+    Lazy,
     Number,
     Operand,
     Slice,
@@ -70,7 +71,7 @@ def _reduction(
     axes = axes_in(axis, len(source.shape))
     if ("arg" in name and isinstance(axis, Tuple)) or (name == "count_nonzero" and _COUNT_IS_INT):
         raise Uncompiled(f"this call of {name}")
-    if "arg" in name and len(source.shape) == 1 and keepdims == NONE:
+    if "arg" in name and len(source.shape) == 1 and keepdims == NONE and not at.code.teams:
         is_short = numbers.compare(at.code, "le", source.shape[0], whole(_LONG_SEARCH))
         search = partial(reductions.reduce, at.code, name, source, axes)
         return at.code.select(
@@ -127,24 +128,48 @@ def _roll(at: Expressions, a: Value, shift: Value, axis: Value = NONE) -> Value:
     return made
 
 
-@rule(np.concatenate, np.hstack)
-def _concatenate(at: Expressions, parts: Value, /) -> Value:
-    """Of vectors."""
-    code, given = at.code, getattr(parts, "items", ())
-    vectors = [each for each in given if isinstance(each, Array) and len(each.shape) == 1]
-    if not vectors or len(vectors) < len(given):
+def _joined(at: Expressions, parts: Value, axis_for: Callable[[int], Value]) -> Value:
+    code, given = at.code, getattr(at.sequences.as_tuple(parts), "items", ())
+    pieces = [each for each in given if isinstance(each, Array)]
+    if len(pieces) < len(given) or len({len(each.shape) for each in pieces}) != 1:
         raise Uncompiled("this call of concatenate")
-    starts = [ZERO]
-    for each in vectors:
-        starts.append(numbers.arithmetic(code, "add", starts[-1], each.shape[0]))
-    dtype = np.result_type(*(each.dtype for each in vectors))
-    made = arrays.allocate(code, dtype, (arrays.length_from(code, starts[-1]),))
-    for each, start in zip(vectors, starts, strict=False):
-        data = code.let("char *", arrays.address(made, [start.text]))
-        arrays.assign(
-            code, replace(made, shape=each.shape, data=data), ufuncs.converted(code, each, dtype)
-        )
+    rank, starts = len(pieces[0].shape), [ZERO]
+    (axis, *others), order = axes_in(axis_for(rank), rank), tuple(range(rank))
+    if others or any(each.order != order for each in pieces):
+        raise Uncompiled("this call of concatenate")
+    shape = list(pieces[0].shape)
+    for each in pieces:
+        starts.append(numbers.arithmetic(code, "add", starts[-1], each.shape[axis]))
+        for other in (x for x in order if x != axis):
+            shape[other] = arrays.same_length(code, shape[other], each.shape[other])
+    shape[axis] = arrays.length_from(code, starts[-1])
+    made = arrays.allocate(code, np.result_type(*(each.dtype for each in pieces)), tuple(shape))
+    for each, start in zip(pieces, starts, strict=False):
+        first = [start.text if x == axis else "0L" for x in order]
+        part = replace(made, shape=each.shape, data=code.let("char *", arrays.address(made, first)))
+        arrays.assign(code, part, ufuncs.converted(code, each, made.dtype))
     return made
+
+
+RULES[np.concatenate] = lambda at, parts, /, axis=ZERO: _joined(at, parts, lambda _: axis)
+RULES[np.hstack] = lambda at, parts, /: _joined(at, parts, lambda rank: ONE if rank > 1 else ZERO)
+
+
+@rule(np.linspace)
+def _linspace(at: Expressions, start: Value, stop: Value, num: Value) -> Value:
+    code, ends = at.code, [number_in(each) for each in (start, stop)]
+    if any(each.kind not in (int, float, np.float64) for each in ends):
+        raise Uncompiled("this call of linspace")
+    first, last = (numbers.as_float(code, each).text for each in ends)
+    length = arrays.length_from(code, num)
+    step = code.let("double", f"({last} - {first}) / (double)({length.text} - 1)")
+    code.check(f"{length.text} > 1 && {step} != 0", "a linspace that does not move")
+
+    def element(indices: Sequence[str]) -> str:
+        point = f"(double){indices[0]} * {step} + {first}"
+        return code.let("double", f"{indices[0]} == {length.text} - 1 ? {last} : {point}")
+
+    return Lazy(DTYPES[float], (length,), (0,), element)
 
 
 @rule(np.ndarray.conj, np.ndarray.conjugate)
@@ -293,6 +318,9 @@ def _round(at: Expressions, a: Value, /) -> Value:
 def _clip(at: Expressions, a: Value, low: Value, high: Value, /) -> Value:
     if not all(isinstance(each, Operand) for each in (a, low, high)):
         raise Uncompiled("this call of clip")
+    if at.code.teams:
+        raised = ufuncs.apply(at.code, np.maximum, ufuncs.strong(a), low)  # type: ignore[arg-type]
+        return ufuncs.apply(at.code, np.minimum, raised, high)
     return ufuncs.apply(at.code, np._core.umath.clip, ufuncs.strong(a), low, high)  # type: ignore[attr-defined, arg-type]
 
 
@@ -308,7 +336,7 @@ def part(name: str, at: Expressions, val: Value) -> Value:
         return val
     if not isinstance(val, Number) or val.dtype.kind != "c":
         raise Uncompiled(f"the {name} part of {described(val)}")
-    return numbers.make(code, type(val.kind().real), f"__{name}__ {val.text}")
+    return numbers.make(code, type(val.kind().real), f"gn_{name}({val.text})")
 
 
 RULES[np.real], RULES[np.imag] = partial(part, "real"), partial(part, "imag")

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpunum._codegen.c import c_type, load
 from gpunum._core import C
 from gpunum._loops import arrays, numbers, ufuncs
 from gpunum._loops.values import (
@@ -29,13 +28,14 @@ from gpunum._loops.values import (
 )
 
 if TYPE_CHECKING:
-    from gpunum._loops.accesses import Reach
+    from gpunum._loops.accesses import Reaches
     from gpunum._loops.code import Code
 
 OUT_OF_BOUNDS = "an index that is out of bounds"
 _ELLIPSIS = Constant(...)
 _ALL = Slice(NONE, NONE, NONE)
 _INDICES = np.dtype(np.int64)
+_FEW_WRITES = 1024
 
 
 def position(code: Code, index: Number, length: Number) -> Number:
@@ -106,16 +106,39 @@ def _sliced(code: Code, key: Slice, length: Number) -> tuple[Number, Number, Num
     return begin, numbers.make(code, int, f"{span} > 0 ? {count} : 0", SMALL), step
 
 
+def _compact(code: Code, mask: Elements, size: Number, found: Sequence[Array]) -> str:
+    assert code.teams
+    axes, last = range(len(mask.shape)), found[-1]
+
+    def term(number: str) -> str:
+        assert code.teams
+        for each in found:
+            code.teams.write(each)
+        indices = arrays.digits(code, mask.shape, axes, number)
+        return f"{arrays.element(code, mask, indices).text} != 0"
+
+    count = code.teams.folded("long", f"gn_compact({{}}, {last.data}", size, "bool", term)
+    if len(found) > 1:
+        with arrays.over(code, (Number(int, count, SMALL),), [0], last) as place:
+            indices = arrays.digits(code, mask.shape, axes, arrays.read(code, last, place))
+            for each, index in zip(found, indices, strict=True):
+                arrays.put(code, each, place, index)
+    return count
+
+
 def nonzero(code: Code, mask: Elements) -> list[Array]:
     rank, count = len(mask.shape), code.load("long", "0")
     size = numbers.within(code, arrays.size_of(code, mask.shape), SMALL - 1, arrays.MEMORY)
     room = numbers.arithmetic(code, "add", size, whole(1))  # each index is stored before it counts
     found = [arrays.allocate(code, _INDICES, (room,)) for _ in range(rank)]
     arrays.burn(code, mask.shape)
-    with arrays.over(code, mask.shape, range(rank)) as indices:
-        for each, index in zip(found, indices, strict=True):
-            arrays.put(code, each, [count], index)
-        code.out.append(f"{count} += {arrays.element(code, mask, indices).text} != 0;")
+    if any(arrays.is_divided(code, each) for each in found):
+        count = _compact(code, mask, size, found)
+    else:
+        with arrays.over(code, mask.shape, range(rank)) as indices:
+            for each, index in zip(found, indices, strict=True):
+                arrays.put(code, each, [count], index)
+            code.out.append(f"{count} += {arrays.element(code, mask, indices).text} != 0;")
     shape = (Number(int, count, SMALL),)
     return [
         Array(x.dtype, shape, x.order, x.strides, x.data, x.owner, x.view, x.origins) for x in found
@@ -172,16 +195,12 @@ def _integer(code: Code, key: Value) -> Number:
     return numbers.as_index(code, key)
 
 
-def _slice_reach(
-    code: Code, key: Slice, first: Number, count: Number, step: Number
-) -> Reach | None:
+def _slice_reach(code: Code, key: Slice, first: Number, count: Number, step: Number) -> Reaches:
     if not step.constant or step.constant < 0 or key.start == key.stop == NONE:
-        return None
-    moves = [isinstance(x, Number) and not code.is_fixed(x.text) for x in (key.start, key.stop)]
-    if moves[0] != moves[1]:
-        return None
-    extent = f"(({count.text} - 1) * {step.text} + 1)"
-    return code.accesses.reach(key.start if isinstance(key.start, Number) else first, first, extent)
+        return {}
+    written = key.start if isinstance(key.start, Number) else first
+    ends = (each.text if isinstance(each, Number) else "" for each in (key.start, key.stop))
+    return code.accesses.reach(written, first, f"(({count.text} - 1) * {step.text} + 1)", *ends)
 
 
 def _select(code: Code, array: Array, key: Value) -> _Selection:
@@ -189,7 +208,7 @@ def _select(code: Code, array: Array, key: Value) -> _Selection:
     axes: list[tuple[Number, Number, float]] = []
     tables: dict[int, Elements] = {}
     positions: list[Number] = []
-    reaches: list[Reach | None] = []
+    reaches: list[Reaches] = []
     for each in keys:
         if each == NONE:
             axes.append((whole(1), whole(0), axes[-1][2] if axes else -1))
@@ -198,7 +217,7 @@ def _select(code: Code, array: Array, key: Value) -> _Selection:
         if isinstance(each, Elements):
             tables[len(axes)] = each
             positions.append(whole(0))
-            reaches.append(None)
+            reaches.append({})
             axes.append((length, stride, place))
         elif isinstance(each, Slice):
             first, count, step = _sliced(code, each, length)
@@ -258,13 +277,13 @@ def get(code: Code, array: Array, key: Value) -> Operand:
     selection = _select(code, array, key)
     view, dtype = selection.view, array.dtype
     if not view.shape:
-        return Number(dtype.type, code.load(c_type(dtype), load(dtype, view.data)))
+        return Number(dtype.type, arrays.read(code, view, ()))
     if not selection.tables:
         return view
     picked = _Picked(code, selection)
 
     def element(indices: Sequence[str]) -> str:
-        return code.load(c_type(dtype), load(dtype, arrays.address(view, picked.indices(indices))))
+        return arrays.read(code, view, picked.indices(indices))
 
     reads = arrays.reads_of(view, *selection.tables.values(), are_aligned=False)
     return Lazy(dtype, picked.shape, picked.order, element, reads)
@@ -279,7 +298,7 @@ def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> str:
     condition on which it has been."""
     hoisting, size = code.hoisting, array.dtype.itemsize
     is_invariant = hoisting and hoisting.is_invariant(f"{array.data} {arrays.axes_text(array)}")
-    if not hoisting or not is_invariant or not arrays.is_given(array):
+    if not hoisting or not is_invariant or not arrays.is_logged(code, array):
         return "0"
     firsts = [next(iter(hoisting.at_ends(each)), "") for each in positions]
     rounds = f"last - {hoisting.counter}"
@@ -309,9 +328,36 @@ def _scatter(code: Code, selection: _Selection, source: Operand) -> None:
     source = source if isinstance(source, Number) else apart(source)
     picked = _Picked(code, selection._replace(tables=tables))
     arrays.burn(code, arrays.fitted(code, source, picked.shape))
-    with arrays.over(code, picked.shape, range(len(picked.shape))) as indices:
-        text = arrays.element(code, source, indices).text
-        arrays.write_element(code, selection.view, picked.indices(indices), text)
+    view, axes = selection.view, range(len(picked.shape))
+
+    def write(target: Array | None = None) -> Value:
+        with arrays.over(code, picked.shape, axes, target) as indices:
+            text = arrays.element(code, source, indices).text
+            arrays.write_element(code, view, picked.indices(indices), text)
+        return NONE
+
+    if not code.teams or not arrays.is_divided(code, view):
+        write()
+        return
+    if isinstance(source, Number) or code.of_masks.issuperset(tables.values()):
+        write(view)
+        return
+    # Of several writes to one element the last counts, so only rising addresses are divided.
+    teams, size = code.teams, arrays.size_of(code, picked.shape)
+
+    def rises(number: str) -> str:
+        both = (arrays.digits(code, picked.shape, axes, x) for x in (number, f"({number} + 1)"))
+        return " < ".join([arrays.address(view, picked.indices(each)) for each in both])
+
+    def in_turn() -> Value:
+        is_brief = f"{teams.now.name}.size() == 1 || {size.text} <= {_FEW_WRITES}"
+        code.require(is_brief, "indices that do not rise, on a GPU")
+        with arrays.by_one_thread(code, view):
+            return write()
+
+    pairs = numbers.arithmetic(code, "sub", size, whole(1))
+    all_rise = teams.folded("_Bool", "gn_extreme<true>({}, true", pairs, "bool", rises)
+    code.select(Number(bool, all_rise), partial(write, view), in_turn)
 
 
 def put(code: Code, array: Array, key: Value, value: Value) -> Value:

@@ -38,8 +38,8 @@ _FEW_FACTORS = 8
 def _literal(number: float) -> str:
     if math.isfinite(number):
         return f"({number.hex()})"
-    name = "inf()" if math.isinf(number) else 'nan("")'
-    return f"({'-' * (math.copysign(1, number) < 0)}__builtin_{name})"
+    name = "INFINITY" if math.isinf(number) else "NAN"
+    return f"({'-' * (math.copysign(1, number) < 0)}GN_{name})"
 
 
 def constant(given: object) -> Value:
@@ -51,7 +51,7 @@ def constant(given: object) -> Value:
         return Number(float, _literal(given), constant=given)
     if type(given) is complex:
         parts = _literal(given.real), _literal(given.imag)
-        return Number(complex, "__builtin_complex({}, {})".format(*parts), constant=given)
+        return Number(complex, "gn_complex({}, {})".format(*parts), constant=given)
     return Constant(given)
 
 
@@ -61,11 +61,11 @@ def make(code: Code, kind: type, text: str, bound: int = UNBOUNDED) -> Number:
 
 def pair(code: Code, kind: type, real: str, imag: str) -> Number:
     part = "float" if kind is np.complex64 else "double"
-    return make(code, kind, f"__builtin_complex(({part})({real}), ({part})({imag}))")
+    return make(code, kind, f"gn_complex(({part})({real}), ({part})({imag}))")
 
 
 def parts(number: Number) -> tuple[str, str]:
-    return f"__real__ {number.text}", f"__imag__ {number.text}"
+    return f"gn_real({number.text})", f"gn_imag({number.text})"
 
 
 def terms_of(number: Number) -> dict[str, int]:
@@ -99,7 +99,7 @@ def arithmetic(code: Code, name: str, a: Number, b: Number) -> Number:
             )
     if bound >= UNBOUNDED:
         made = code.new("long")
-        code.require(f"!__builtin_{name}_overflow({a.text}, {b.text}, &{made})", _OVERFLOW)
+        code.require(f"!gn_{name}_overflows({a.text}, {b.text}, &{made})", _OVERFLOW)
         return Number(int, made)
     made, terms = code.let("long", f"{a.text} {_SIGNS[name]} {b.text}"), None
     if name != "mul":
@@ -168,7 +168,7 @@ def _divide(code: Code, name: str, a: Number, b: Number) -> Number:
         return make(code, int, f"{a.text} {tail}", bound)
     code.check(f"{b.text} != 0", _BY_ZERO)
     if a.bound == UNBOUNDED and divisor <= 0:
-        code.check(f"{a.text} != -__LONG_MAX__ - 1", _OVERFLOW)
+        code.check(f"{a.text} != -INT64_MAX - 1", _OVERFLOW)
     rest, low = f"{a.text} % {b.text}", f"GN_ROUNDS_UP({a.text}, {b.text})"
     if name == "floordiv":
         return Number(int, code.load("long", f"{a.text} / {b.text} - {low}"), bound)
@@ -245,6 +245,8 @@ def is_small_exponent(given: object) -> bool:
 
 def power(code: Code, kind: type, a: Number, b: Number) -> Number:
     """Of two floats of that kind, as the C library has it."""
+    if code.teams and (kind is np.float32 or b.constant == 2 or not is_small_exponent(b.constant)):
+        return make(code, kind, f"gn_power({a.text}, {b.text})")
     if kind is np.float32:
         return make(code, kind, f"powf({a.text}, {b.text})")
     if is_small_exponent(b.constant):

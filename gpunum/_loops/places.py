@@ -119,6 +119,10 @@ class Places:
         self._words += words
         return entry
 
+    @property
+    def words(self) -> int:
+        return self._words
+
     def _number_of(self, place: Place) -> int:
         return list(self._entries).index(place)
 
@@ -135,7 +139,9 @@ class Places:
 
     def address(self, place: Place, is_touched: bool = True) -> str:
         """Of a thing; or what a capsule holds."""
-        self._code.accesses.touches_objects |= is_touched
+        if is_touched and self._code.teams:
+            raise Uncompiled("a generator or a list, on a GPU")
+        self._code.accesses.touched_objects += is_touched
         if place not in self._entries:
             self._add(place, (forms.record(C.GNLP_CAPSULE),), 2)
         entry = self._entries[place]
@@ -250,6 +256,7 @@ class Places:
         code = self._code
         value = code.variables.get(key)
         code.accesses.uses.reads[key] += 1
+        code.flow.note_read(key)
         if isinstance(key, Place) and value is None:
             self._note_read(key, True)
             value = self.first(key)

@@ -11,7 +11,7 @@ import numpy as np
 from gpunum._codegen.c import c_type
 from gpunum._core import C
 from gpunum._ir.nodes import BOOL, FLOAT64, INT64, DType
-from gpunum._loops import arrays, calls, numbers, ordered, ufuncs
+from gpunum._loops import arrays, calls, numbers, ordered, teams, ufuncs
 from gpunum._loops.values import (
     Array,
     Elements,
@@ -20,6 +20,7 @@ from gpunum._loops.values import (
     Operand,
     Uncompiled,
     Value,
+    truth,
     whole,
 )
 
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 NAMES = ("sum", "mean", "min", "max", "argmin", "argmax", "any", "all", "count_nonzero")
 _COMPLEX128 = np.dtype(np.complex128)
 _MANY_TERMS = 1 << 14  # of a product, which the built-in job then takes
+_MOST_KERNEL_TERMS = 1 << 24  # of a product of matrices, which a library does better
+_LONG_FOR_A_THREAD = 32
 Term = Callable[[Sequence[str]], Number]
 
 
@@ -48,6 +51,26 @@ class _Sequence:
             text = step(arrays.element(self.code, self.source, indices))
             self.code.out.append(text)
 
+    def fold(
+        self,
+        dtype: DType,
+        call: str,
+        term: str = "{}",
+        of: DType | None = None,
+        is_sorted: bool = False,
+    ) -> str:
+        """By a kernel's team. The terms have that dtype too, unless it is `of`."""
+        code, axes = self.code, sorted(self.axes) if is_sorted else self.axes
+        assert code.teams
+
+        def one(number: str) -> str:
+            own = arrays.digits(code, self.source.shape, axes, number)
+            indices = [own[i] if i in axes else each for i, each in enumerate(self._kept)]
+            return term.format(arrays.element(code, self.source, indices).text)
+
+        code.array_steps += 1
+        return code.teams.folded(c_type(dtype), call, self.length, c_type(of or dtype), one)
+
     def inner(self) -> str:
         """The results whose elements lie between two of these."""
         after = self.source.order[self.source.order.index(self.axes[-1]) + 1 :]
@@ -63,6 +86,8 @@ def _float_sum(each: _Sequence, factors: Sequence[Array]) -> Number:
     """In float64. The elements are the products of the factors, if there are any."""
     code, source, length = each.code, each.source, each.length
     wide = _COMPLEX128 if source.dtype.kind == "c" else FLOAT64
+    if code.teams:
+        return Number(wide.type, each.fold(wide, f"gn_float_sum({{}}, {each.inner()}"))
     total = code.load(c_type(wide), "0")
     is_short = numbers.compare(code, "le", length, whole(C.GN_SHORT_SEQUENCE))
 
@@ -92,19 +117,28 @@ def _extreme(each: _Sequence, name: str) -> Number:
     code.check(f"{each.length.text} > 0", f"the {name} of nothing")
     sign = "<" if is_least else ">"
     if dtype.kind == "f" and "arg" not in name:
-        key = code.load("long", "__LONG_MAX__" if is_least else "~__LONG_MAX__")
+        worst, term = "~" * (not is_least) + "INT64_MAX", f"gn_order_key({{}}, {int(is_least)})"
+        if code.teams:
+            key = each.fold(INT64, f"gn_extreme<{int(is_least)}>({{}}, (long){worst}", term)
+            return numbers.make(code, dtype.type, f"gn_of_order_key({key})")
+        key = code.load("long", worst)
 
         def by_key(x: Number) -> str:
-            own = code.let("long", f"gn_order_key({x.text}, {int(is_least)})")
+            own = code.let("long", term.format(x.text))
             return f"{key} = {own} {sign} {key} ? {own} : {key};"
 
         each.visit(by_key)
         return numbers.make(code, dtype.type, f"gn_of_order_key({key})")
-    worst = "__builtin_inf()" if is_least else "-__builtin_inf()"
+    worst = "GN_INFINITY" if is_least else "-GN_INFINITY"
     if dtype.kind != "f":
         ends = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         worst = f"{ends[is_least] % (1 << 64)}UL"
     best = code.load(c_type(dtype), worst)
+    given = f"<{int(is_least)}>({{}}, {best}"
+    if code.teams and "arg" in name:
+        return Number(np.int64, each.fold(INT64, f"gn_search{given}", of=dtype, is_sorted=True))
+    if code.teams:
+        return Number(dtype.type, each.fold(dtype, f"gn_extreme{given}"))
     if "arg" not in name:
         each.visit(lambda x: f"{best} = {x.text} {sign} {best} ? {x.text} : {best};")
         return Number(dtype.type, best)
@@ -151,6 +185,9 @@ def _one(each: _Sequence, name: str, dtype: DType, factors: Sequence[Array]) -> 
     sign, test = {"sum": ("+", ""), "any": ("|", " != 0"), "all": ("&", " != 0")}.get(
         name, ("+", " != 0")
     )
+    if code.teams:
+        function = "gn_whole_sum" if sign == "+" else f"gn_extreme<{int(name == 'all')}>"
+        return Number(dtype.type, each.fold(dtype, f"{function}({{}}, {made}", f"{{}}{test}"))
     each.visit(lambda x: f"{made} {sign}= {x.text}{test};")
     return Number(dtype.type, made)
 
@@ -178,9 +215,23 @@ def reduce(
     loops = [axis for axis in source.order if axis in kept]
     order = () if "arg" in name else [kept.index(axis) for axis in loops]
     made = arrays.allocate(code, dtype, tuple(source.shape[axis] for axis in kept), order)
-    with arrays.over(code, source.shape, loops) as indices:
-        result = _one(_Sequence(code, source, axes, indices), name, dtype, factors)
-        arrays.put(code, made, [indices[axis] for axis in kept], result.text)
+
+    def by(size: str, target: Array | None = made) -> Value:
+        with arrays.over(code, source.shape, loops, target, size) as indices:
+            result = _one(_Sequence(code, source, axes, indices), name, dtype, factors)
+            arrays.put(code, made, [indices[axis] for axis in kept], result.text)
+        return made
+
+    if not arrays.is_divided(code, made):
+        by(teams.THREAD, None)
+        return made
+    # A warp takes a long sequence, unless threads can read neighbouring ones and are busy enough.
+    length = arrays.size_of(code, [source.shape[axis] for axis in axes])
+    is_warps = numbers.compare(code, "gt", length, whole(_LONG_FOR_A_THREAD))
+    if source.order[-1] in kept and is_warps.constant is not False:
+        is_few = f"{arrays.size_of(code, made.shape).text} * 8 <= {code.teams.now.name}.size()"  # type: ignore[union-attr]
+        is_warps = Number(bool, f"{is_warps.text} && {is_few}")
+    code.select(is_warps, partial(by, teams.WARP), partial(by, teams.THREAD))
     return made
 
 
@@ -189,7 +240,10 @@ def spread(code: Code, name: str, source: Elements, ddof: Number) -> Number:
     array = arrays.stored(code, source)
     arrays.burn(code, array.shape)
     given = f"{array.dtype.itemsize}, {array.data}, {array.strides[0].text}, {array.shape[0].text}"
-    variance = code.load("double", f"batch->variance({given}, {ddof.text})")
+    if code.teams:
+        variance = _Sequence(code, array, [0], ["0L"]).fold(FLOAT64, f"gn_spread({{}}, {ddof.text}")
+    else:
+        variance = code.load("double", f"batch->variance({given}, {ddof.text})")
     return numbers.make(code, array.dtype.type, f"sqrt({variance})" if name == "std" else variance)
 
 
@@ -202,7 +256,7 @@ def _of_matrices(code: Code, a: Array, b: Array) -> Value:
     arrays.burn(code, space := (*a.shape, b.shape[1]))
     with arrays.over(code, space, (0, 1)) as (i, k, _):
         x = ufuncs.cast(code, arrays.element(code, a, (i, k)), dtype)
-        with arrays.over(code, space, (2,), is_parallel=True) as (_, _, j):
+        with arrays.over(code, space, (2,), made) as (_, _, j):
             y = ufuncs.cast(code, arrays.element(code, b, (k, j)), dtype)
             total = arrays.element(code, made, (i, j)).text
             arrays.put(code, made, (i, j), f"{total} + {_term(code, dtype, x, y).text}")
@@ -212,7 +266,7 @@ def _of_matrices(code: Code, a: Array, b: Array) -> Value:
 def _term(code: Code, dtype: DType, x: Number, y: Number) -> Number:
     if dtype.kind == "c":
         return numbers.product(code, dtype.type, x, y)
-    return numbers.make(code, dtype.type, f"{x.text} * {y.text}")
+    return numbers.make(code, dtype.type, f"wrapping({x.text}) * wrapping({y.text})")
 
 
 def _with_axis(code: Code, array: Array, place: int) -> Array:
@@ -222,9 +276,9 @@ def _with_axis(code: Code, array: Array, place: int) -> Array:
 
 
 def _contract(code: Code, a: Elements, b: Elements, order: tuple[int, ...]) -> Operand:
-    """Along the last axis. They have the same rank."""
+    """Along the last axis. They have the same rank. Products for a vector are not rounded."""
     dtype = np.result_type(a.dtype, b.dtype)
-    wide = FLOAT64 if dtype.kind == "f" else dtype
+    wide = FLOAT64 if dtype.kind == "f" and len(order) < 3 else dtype
 
     def term(x: Number, y: Number) -> Number:
         x, y = (ufuncs.cast(code, ufuncs.cast(code, each, dtype), wide) for each in (x, y))
@@ -257,6 +311,10 @@ def dot(code: Code, function: Callable[..., Any], a: Elements, b: Elements) -> V
         return by_call()
     length = arrays.same_length(code, a.shape[-1], b.shape[0])
     terms = arrays.size_of(code, (*a.shape, *b.shape[1:]))
+    if ranks == (2, 2) and code.teams:
+        code.check(f"{terms.text} <= {_MOST_KERNEL_TERMS}", "a large product of matrices")
+        columns = _with_axis(code, arrays.transposed(code, second, (1, 0)), 0)
+        return _contract(code, _with_axis(code, first, 1), columns, (0, 1, 2))
     if ranks == (2, 2):
         is_short = numbers.compare(code, "le", length, whole(C.GN_SHORT_SEQUENCE))
         is_few = numbers.compare(code, "le", terms, whole(ordered.MANY_TERMS))
@@ -268,5 +326,5 @@ def dot(code: Code, function: Callable[..., Any], a: Elements, b: Elements) -> V
     else:
         turned = arrays.transposed(code, second, (1, 0))
         pair, order = (_with_axis(code, first, 0), turned), turned.order
-    is_small = numbers.compare(code, "le", terms, whole(_MANY_TERMS))
+    is_small = truth(True) if code.teams else numbers.compare(code, "le", terms, whole(_MANY_TERMS))
     return code.select(is_small, partial(_contract, code, *pair, order), by_call)

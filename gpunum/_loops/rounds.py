@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
-from gpunum._loops import arrays, forms, numbers
-from gpunum._loops.accesses import Coordinate
+from gpunum._loops import arrays, forms, independence, numbers
 from gpunum._loops.code import Block, Ended, Exit, Hoisting
+from gpunum._loops.plans import Plan, Survey
 from gpunum._loops.values import KEPT, NONE, UNBOUNDED, Items, Number, Place, Value, arrays_in
 
 if TYPE_CHECKING:
+    from gpunum._loops.accesses import Footprint
     from gpunum._loops.code import Code, Key, Scope
     from gpunum._loops.places import Places
 
@@ -27,6 +29,7 @@ class Rounds:
     def __init__(self, code: Code, key: Scope) -> None:
         self._code, self._key, self._name = code, key, f"loop{code.count()}"
         self._carried = code.findings.carried.setdefault(key, {})
+        self._plan = code.findings.plans.get(key, Plan())
         self._head: dict[Key, Value] = {}
         self._finished: list[Exit] = []
         self._broken: list[Exit] = []
@@ -35,6 +38,12 @@ class Rounds:
         self._first_variable = 0
         """Those before it are the same in every round."""
         self.repeats = self._leads_on = False
+        self.can_be_left = False
+        """Before its items end."""
+
+    def _forget_dead(self) -> None:
+        variables = self._code.variables
+        self._code.variables = variables | dict.fromkeys(self._plan.dead & variables.keys(), KEPT)
 
     def _widen(self, key: Key, type_: forms.Type) -> None:
         before = self._carried.get(key, ())
@@ -43,7 +52,8 @@ class Rounds:
 
     def _enter(self) -> None:
         code, pairs = self._code, []
-        code.variables, self._first_variable = dict(code.variables), len(code.declarations)
+        self._forget_dead()
+        self._first_variable = len(code.declarations)
         for key in self._carried:
             first = code.variables.get(key, KEPT)
             self._widen(key, forms.type_of(first))
@@ -54,6 +64,7 @@ class Rounds:
     def _carry(self) -> None:
         """To the head's variables."""
         code, pairs = self._code, []
+        self._forget_dead()
         for key, value in code.variables.items():
             if value != self._head.get(key, KEPT):
                 self._widen(key, forms.type_of(value))
@@ -71,6 +82,7 @@ class Rounds:
         code.move(code.out, pairs)
 
     def _jump(self, exits: list[Exit], label: str) -> NoReturn:
+        self._forget_dead()
         exits.append(self._code.exit(NONE, f"{self._name}_{label}"))
         raise Ended
 
@@ -82,6 +94,7 @@ class Rounds:
             self._code.jumps = jumps
 
     def break_(self) -> NoReturn:
+        self.can_be_left = True
         self._jump(self._broken, "broken")
 
     def continue_(self) -> NoReturn:
@@ -98,6 +111,8 @@ class Rounds:
             self.continue_()
 
     def _poll(self, operations: str) -> str:
+        if teams := self._code.teams:
+            return f"if (!{teams.now.name}.goes_on({operations})) {self._code.refusal('Ctrl-C')}"
         poll = f"if (!batch->poll(batch)) goto refuse0; {_BURN} fuel = GN_FUEL;"
         return f"if (__builtin_expect((fuel -= {operations}) < 0, 0)) {{ {poll} }}"
 
@@ -141,16 +156,64 @@ class Rounds:
                 "}",
             ]
 
+    @contextmanager
+    def _surveyed(self, length: Number | None, body: Block, first: str) -> Iterator[Footprint]:
+        """Around a kernel's loop, which puts its source in that block."""
+        code, accesses = self._code, self._code.accesses
+        kept = [value for key, value in self._head.items() if key not in self._carried]
+        footprint = accesses.enter(self._first_variable, [*kept, *code.held])
+        code.out.append(entry := Block())
+        refusal = code.refusal("arrays that overlap")
+        uses, touched, found = accesses.uses.copy(), accesses.touched_objects, None
+        code.flow.loops.append(self._key)
+        try:
+            yield footprint
+            is_long = length and (length.constant is None or length.constant > FEW_ROUNDS)
+            is_plain = self.repeats and not self.can_be_left and touched == accesses.touched_objects
+            with suppress(independence.Dependent):
+                if length and is_long and is_plain:
+                    found = independence.conditions_for(code, body, first, length.text)
+        finally:
+            code.flow.loops.pop()
+            accesses.leave()
+        survey = Survey(frozenset(code.flow.loops), accesses.uses.since(uses), found is not None)
+        code.flow.surveys[self._key] = survey
+        if found and footprint.is_shared:
+            independence.add_checks(
+                footprint, [*found.checks, *((entry, refusal, x) for x in found.apart)]
+            )
+            for each in found.deferred:
+                entry += [
+                    f"{(before := code.new('_Bool'))} = {each.defers};",
+                    f"{each.defers} = 1;",
+                ]
+                code.out.append(f"{each.defers} = {before};")
+
     def write(self, items: Items | None, body: Body, weight: int) -> None:
         code = self._code
         length = items.length() if items and items.is_fixed else None
-        jumps = code.jumps
         self._enter()
         for key in self._carried:
             if isinstance(each := code.variables[key], Number) and each.kind is int:
                 code.variables[key] = replace(each, counts=each.text)
         self._head = code.variables
-        counter = self._counter = self._new_counter()
+        self._counter = self._new_counter()
+        if not code.teams:
+            self._write_rounds(items, length, body, weight)
+            return
+        team, is_short = code.teams.now, length and (length.constant or 1 << 62) <= FEW_ROUNDS
+        divisions, source = team.divisions, Block()
+        with self._surveyed(length, source, "0L") as footprint, code.inside("{") as block:
+            footprint.begin(self._counter)
+            source.append(block)
+            self._write_rounds(items, length, body, weight)
+        if self._key and not is_short:
+            team.loops.append(team.divisions > divisions)
+
+    def _write_rounds(
+        self, items: Items | None, length: Number | None, body: Body, weight: int
+    ) -> None:
+        code, counter, jumps = self._code, self._counter, self._code.jumps
         index = Number(int, counter, length.bound if length else UNBOUNDED >> 3)
         steps, loops = code.array_steps, code.inner_loops
         with code.inside("for (;;) {"):
@@ -165,7 +228,8 @@ class Rounds:
             self._round(body, index, "next")
             is_innermost = (steps, loops) == (code.array_steps, code.inner_loops)
             is_short = length and length.constant is not None and length.constant <= FEW_ROUNDS
-            if length and is_innermost and not is_short and self.repeats and weight <= LONGEST_COPY:
+            is_copied = self.repeats and weight <= LONGEST_COPY and not code.teams
+            if length and is_innermost and not is_short and is_copied:
                 most = self._most_rounds(length)
                 before.append(
                     f"last = {most} - {counter} > {CHUNK} ? {counter} + {CHUNK} : {most};"
@@ -223,21 +287,32 @@ class Outermost(Rounds):
         code = self._code
         code.early |= code.fixed
         counter = code.load("long", "batch->round")
-        code.accesses.coordinates[counter] = Coordinate(())
+        if not code.teams:
+            code.accesses.enter(0).begin(counter, "is_task")
         return counter
 
     def total(self, key: Key, kind: type) -> str | None:
         """The address that a task's additions go to, while the variable has that type."""
         word = forms.word_of(self._carried.get(key, ()), kind)
-        return f"batch->totals + {self._words[key] + word}" if word and key in self._words else None
+        is_known = word and key in self._words and not self._code.teams
+        return f"batch->totals + {self._words[key] + word}" if is_known else None
 
     def _most_rounds(self, length: Number) -> str:
         return f"(batch->stop < {length.text} ? batch->stop : {length.text})"
 
     def _at_head(self) -> None:
-        self._code.out.append(
-            f"if ({self._counter} >= batch->stop) {{ ending = GN_PAUSED; goto end; }}"
-        )
+        pauses = f"{self._counter} >= batch->stop"
+        pauses += " || batch->appended > GN_APPENDED_WORDS / 2" * bool(self._code.teams)
+        self._code.out.append(f"if ({pauses}) {{ ending = GN_PAUSED; goto end; }}")
+
+    def around(self, length: Number, divided: Callable[[], None]) -> None:
+        """In place of `write`, for a kernel whose teams take the rounds."""
+        code = self._code
+        self._head, self._counter, self.repeats = code.variables, self._new_counter(), True
+        divided()
+        code.out.append(f"{self._counter} = gn_min(batch->stop, {length.text});")
+        with code.until_ended():
+            self._end(f"{self._counter} < {length.text} ? GN_PAUSED : GN_FINISHED")
 
     def _end(self, ending: str) -> NoReturn:
         self._carry()
@@ -248,6 +323,7 @@ class Outermost(Rounds):
         self._end("GN_FINISHED")
 
     def break_(self) -> NoReturn:
+        self.can_be_left = True
         self._end("GN_BROKE")
 
     def return_(self) -> NoReturn:
@@ -268,10 +344,15 @@ class Outermost(Rounds):
 
     def give_variables(self) -> None:
         code = self._code
-        code.out.append("end:")
-        for key, word in self._words.items():
-            code.to_words(self._head[key], "words", word)
-        code.out.append(f"batch->round = {self._counter}; {_BURN} return ending;")
+        with code.inside("end: if (left) {" if code.teams else "end: {"):
+            for key, word in self._words.items():
+                code.to_words(self._head[key], "left" if code.teams else "words", word)
+        for array in (each for key in self._words for each in arrays_in(self._head[key])):
+            if code.teams:
+                code.teams.share(array)
+        code.out.append(
+            f"batch->round = {self._counter}; {_BURN * (not code.teams)} return ending;"
+        )
         for number in code.reasons.values():
             code.out.append(
                 f"refuse{number}: batch->round = {self._counter}; return GN_REFUSED + {number};"

@@ -66,8 +66,9 @@ def of_range(code: Code, *given: Value) -> Items:
         if step.constant:
             moved = {x: -step.constant * factor for x, factor in numbers.terms_of(index).items()}
             terms = numbers.difference(start, Number(int, "", terms=moved))
-        elif code.is_fixed(f"{start.text} {step.text}"):
-            code.accesses.split(index, (start.text, step.text), [(text, f"magnitude({step.text})")])
+        else:
+            how = f"range {start.text} {step.text}"
+            code.accesses.split(index, how, [(text, f"magnitude({step.text})")])
         return Number(int, text, max(start.bound, stop.bound), terms)
 
     return Items(lambda: length, item, is_range=True)
@@ -129,6 +130,13 @@ class Sequences:
         words = code.buffer("long", forms.words_of(type_))
         code.to_words(value, words)
         address = self._places.address(thing.place, is_touched=index != "-1")  # a task can append
+        if code.teams:
+            if any(arrays_in(value)):
+                raise Uncompiled("an array that is appended, on a GPU")
+            code.accesses.touched_objects += 1
+            given = f"{code.teams.now.name}, (long){address}, {code.type_number(type_)}, {words}"
+            code.require(f"gn_append({given})", arrays.MEMORY)
+            return NONE
         given = f"{address}, {index}, {code.type_number(type_)}, {words}"
         code.require(f"batch->put(batch, {given})", arrays.MEMORY)
         code.out.append("fuel -= 32;")
@@ -273,7 +281,8 @@ class Sequences:
                 rest = code.load("long", f"(unsigned long){rest} / {length.text}")
                 digits.append(own)
             digits = [Number(int, rest, lengths[0].bound), *digits[::-1]]
-            if len(digits) > 1 and code.is_fixed(how := " ".join(x.text for x in lengths)):
+            if len(digits) > 1:
+                how = " ".join(x.text for x in lengths)
                 code.accesses.split(index, how, [(each.text, "1L") for each in digits])
             return Tuple(tuple(x.item(own) for x, own in zip(factors, digits, strict=True)))
 

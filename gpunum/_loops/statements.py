@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gpunum._core import C
 from gpunum._loops import arrays, indexing, totals, ufuncs
 from gpunum._loops.code import Ended
+from gpunum._loops.divided import rounds_for
 from gpunum._loops.expressions import OPERATORS, Expressions, Frame, construct
 from gpunum._loops.places import RESULT
 from gpunum._loops.rounds import Outermost, Rounds
@@ -81,6 +82,9 @@ class Statements(Expressions):
         ):
             raise Uncompiled(f"{described(value)} that is kept")
         self.code.variables[key] = value
+        if self.code.teams:
+            self.code.flow.note_assignment(key)
+            self.code.out.append(self.code.teams.now.rounds.get(key, ""))
         uses = self.code.accesses.uses
         uses.writes[key] += 1
         if not self.code.scope and not self._may_keep:
@@ -303,7 +307,7 @@ class Statements(Expressions):
     def _For(self, node: ast.For | ast.While) -> None:
         def over(iterable: Value) -> Value:
             items = self.sequences.items_of(iterable) if isinstance(node, ast.For) else None
-            rounds = Rounds(self.code, (*self.code.scope, id(node)))
+            rounds = rounds_for(self.code, (*self.code.scope, id(node)))
             self.loop(node, rounds, items)
             return rounds.leave(lambda: self.run(node.orelse))
 
@@ -319,6 +323,8 @@ class Statements(Expressions):
 
     def _Return(self, node: ast.Return) -> None:
         value = self.value_of(node.value) if node.value else NONE
+        for each in self.loops:
+            each.can_be_left = True
         if self.frame.label:
             self.frame.returns.append(self.code.exit(value, self.frame.label))
             raise Ended

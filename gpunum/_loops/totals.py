@@ -38,6 +38,12 @@ class Sum(NamedTuple):
         assert isinstance(self.before, Number)
         assert isinstance(self.other, Number)
         dtype, sign = self.before.dtype, "-" * isinstance(self.op, ast.Sub)
+        if code.teams:
+            addend = ufuncs.cast(code, self.other, dtype, True).text
+            code.out.append(
+                f"gn_add_at_once({code.teams.now.name}, {address}, {sign}wrapping({addend}));"
+            )
+            return
         field = "real" if dtype.kind == "f" else "whole"
         addend = f".addend.{field} = {sign}({ufuncs.cast(code, self.other, dtype, True).text})"
         given = f"{address}, {_KINDS[dtype.char]}, (gn_addition){{{addend}}}"
@@ -63,20 +69,22 @@ class Element:
     def __init__(self, code: Code, array: Array, key: Value) -> None:
         self._code, self._array, self._key = code, array, key
         self._given = code.accesses.given.get(array)
-        self._read = self._given.accesses[-1:] if self._given else []
+        self._read = self._given.marks[-1:] if self._given else []
         self._additions = code.accesses.additions
 
     def put(self, sum_: Sum, put: Callable[[], object]) -> Value:
         code, given = self._code, self._given
-        if not given or not sum_.kind or code.accesses.additions != self._additions:
+        can_defer = sum_.kind and not (code.teams and self._array.dtype.kind == "f")
+        if not given or not can_defer or code.accesses.additions != self._additions:
             put()
             return NONE
         self._additions = code.accesses.additions = self._additions + 1
-        first = len(given.accesses)
+        first = len(given.marks)
         with code.inside(f"if ({given.defers}) {{"):
+            if code.teams:
+                code.teams.write(self._array)
             sum_.defer(code, indexing.element_address(code, self._array, self._key))
         with code.inside("else {"):
             put()
-        for each in self._read + given.accesses[first:]:
-            each.is_addition = True
+        code.accesses.added.update(self._read, given.marks[first:])
         return NONE

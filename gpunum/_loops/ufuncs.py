@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpunum._codegen.c import c_type, expression
+from gpunum._ir.operations import OPERATIONS, operation_of
 from gpunum._loops import arrays, calls, numbers
 from gpunum._loops.values import (
     DTYPES,
@@ -67,6 +68,7 @@ def cast(code: Code, number: Number, dtype: DType, wraps: bool = True) -> Number
     if number.dtype == dtype:
         return Number(dtype.type, number.text, constant=number.constant)
     text = f"(double){number.text}" if number.kind is int and dtype.kind in "fc" else number.text
+    text = f"{text} != 0" if kind == "c" and dtype.kind == "b" else text
     is_kept = dtype.kind in "iuf" and numbers.is_small_exponent(number.constant)
     kept = number.constant if is_kept and (dtype.kind == "f" or kind != "f") else None
     return Number(dtype.type, code.let(c_type(dtype), text), constant=kept)
@@ -202,15 +204,33 @@ def _by_numpy(
     )
 
 
+def _for_cuda(code: Code, ufunc: np.ufunc, dtypes: Sequence[DType]) -> Callable[..., Number]:
+    """As a formula has it."""
+    name, result = operation_of(ufunc), dtypes[-1]
+    if not name or dtypes[0].kind != "f" or any(each != dtypes[0] for each in dtypes[:-1]):
+        raise Uncompiled(f"{ufunc.__name__} of such dtypes, on a GPU")
+    form = "gn_power({0}, {1})" if ufunc is np.power else OPERATIONS[name].cuda
+
+    def compute(*each: Number) -> Number:
+        return numbers.make(
+            code, result.type, form.format(*(x.text for x in each), T=c_type(result))
+        )
+
+    return compute
+
+
 def _compare_integers(code: Code, sign: str, a: Number, b: Number) -> Number:
     is_wide = any(each.dtype == np.uint64 for each in (a, b))
-    wide = "(__int128)" if is_wide else "(long)"
-    return numbers.make(code, np.bool_, f"{wide}{a.text} {sign} {wide}{b.text}")
+    if not is_wide:
+        return numbers.make(code, np.bool_, f"(long){a.text} {sign} (long){b.text}")
+    x, y = (f"({each.text} >= 0)" for each in (a, b))
+    alike = f"(unsigned long){a.text} {sign} (unsigned long){b.text}"
+    return numbers.make(code, np.bool_, f"{x} == {y} ? {alike} : {x} {sign} {y}")
 
 
 def _integer_power(code: Code, dtype: DType, a: Number, b: Number) -> Number:
     if b.constant == 2:
-        return numbers.make(code, dtype.type, f"{a.text} * {a.text}")
+        return numbers.make(code, dtype.type, f"wrapping({a.text}) * wrapping({a.text})")
     code.check(f"{b.text} >= 0", "an integer to a negative power")
     made = code.new("long")
     code.out.append(f"gn_whole_power({a.text}, {b.text}, &{made});")
@@ -234,7 +254,10 @@ def apply(code: Code, ufunc: np.ufunc, *given: Value) -> Operand:
         return arrays.mapped(
             code, result, lambda a: numbers.make(code, result.type, f"~{a.text}"), *operands
         )
-    if getattr(np, name, None) is not ufunc or not expression(name, dtypes[0], "abc"):
+    is_shared = getattr(np, name, None) is ufunc and expression(name, dtypes[0], "abc")
+    if code.teams and not is_shared:
+        return arrays.mapped(code, result, _for_cuda(code, ufunc, dtypes), *operands)
+    if not is_shared:
         return _by_numpy(code, ufunc, dtypes, operands)
 
     def compute(*each: Number) -> Number:

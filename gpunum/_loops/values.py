@@ -3,6 +3,7 @@ and none is assigned again while the value is in use."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from gpunum._core import C
 from gpunum._ir.nodes import DType
 
+NAMES = re.compile(r"\bv\d+\b")  # of C variables
 SMALL = 1 << C.GNLP_SMALL_BITS
 UNBOUNDED = 1 << 63
 PYTHONS: dict[type, DType] = {each: np.dtype(each) for each in (bool, int, float, complex)}
@@ -55,7 +57,8 @@ class Array:
     owner: str
     view: str
     origins: frozenset[Place | int]
-    """The places that its memory may come from, and the steps that may allocate it."""
+    """The places that its memory may come from, and the steps that may allocate it. The negative
+    numbers mark the subscripts that it has come by."""
 
     def may_overlap(self, other: Array) -> bool:
         are_given = all(Place in map(type, each.origins) for each in (self, other))

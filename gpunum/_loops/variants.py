@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,9 +15,11 @@ from gpunum._interop import report
 from gpunum._lines import Line
 from gpunum._loops import arrays, independence
 from gpunum._loops.code import Code, Ended, Findings, Key, lines_of
+from gpunum._loops.divided import Divided
 from gpunum._loops.expressions import Frame
 from gpunum._loops.inlining import Translator, cell_of, own_names
 from gpunum._loops.places import Places, Samples
+from gpunum._loops.plans import Plan
 from gpunum._loops.rounds import Outermost
 from gpunum._loops.values import Constant, Place, Thing, Uncompiled, Value
 
@@ -34,7 +37,7 @@ _ONCE = "rounds(batch, words, batch->totals)"
 _TWICE = "batch->totals ? rounds(batch, words, 1) : rounds(batch, words, 0)"
 
 
-class _Translation(NamedTuple):
+class Translation(NamedTuple):
     code: Code
     places: Places
     refusal: report.Refusal | None
@@ -81,50 +84,70 @@ def _iterable(at: Translator, place: Place) -> Value:
     return at.call(callee, values[:count], dict(zip(keywords, values[count:], strict=True)))
 
 
-def _translate(
-    trace: Trace, loop: Loop, frame: FrameType, variables: dict[str, Any], roots: Sequence[Any]
-) -> _Translation:
+class Subject:
+    """A loop at the head of a round. Every pass must meet the same nodes."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        loop: Loop,
+        frame: FrameType,
+        variables: dict[str, Any],
+        roots: Sequence[Any],
+    ) -> None:
+        self.loop, self.frame, self.variables, self.roots = loop, frame, variables, roots
+        self.node, self.samples = loop.tree(), Samples(trace, variables, roots)
+        self.sources: dict[CodeType, Source | None] = {}
+
+
+def translate(subject: Subject, findings: Findings) -> Translation:
     """Each pass finds more of the types that the variables take, until they are all known."""
-    node, findings, samples = loop.tree(), Findings(), Samples(trace, variables, roots)
+    node, frame = subject.node, subject.frame
     line = Line(frame.f_code.co_filename, node.lineno, str(frame.f_globals.get("__name__")))
-    sources: dict[CodeType, Source | None] = {}
     for _ in range(MOST_PASSES):
         findings.have_grown, written = False, len(findings.carried.get((), ()))
         code = Code(findings, line, arrays.copy)
-        places = Places(code, samples)
-        at = Translator(code, places, _frame_of(loop, frame, places, roots[C.GNLP_CELLS]), sources)
+        places = Places(code, subject.samples)
+        own = _frame_of(subject.loop, frame, places, subject.roots[C.GNLP_CELLS])
+        at = Translator(code, places, own, subject.sources)
         rounds = at.outermost = Outermost(code, places)
         try:
-            if variables and frame.f_code.co_name == "<module>":
+            if subject.variables and frame.f_code.co_name == "<module>":
                 raise Uncompiled("locals that are not its globals")
             recipe = Place(C.GNLP_ROOT, None, C.GNLP_RECIPE)
             items = (
                 at.sequences.items_of(_iterable(at, recipe)) if isinstance(node, ast.For) else None
             )
-            length = items.length().text if items and items.is_fixed else None
+            length = items.length() if items and items.is_fixed else None
             code.prologue.append(before := code.out)
             code.out = []
             rounds.take_variables()
-            at.loop(node, rounds, items)
+            if length and findings.plans.get((), Plan()).roles is not None:
+                rounds.around(length, partial(at.loop, node, Divided(code, ()), items))
+            else:
+                at.loop(node, rounds, items)
             rounds.give_variables()
             places.check()
         except (Uncompiled, Ended, RecursionError) as error:
             construct = "its depth" if isinstance(error, RecursionError) else str(error)
-            return _Translation(
+            return Translation(
                 code, places, report.Refusal(construct, line) if construct else code.last_refusal
             )
         if not findings.have_grown and not rounds.repeats:
-            return _Translation(code, places, code.last_refusal)
+            return Translation(code, places, code.last_refusal)
+        if not findings.have_grown and code.teams:
+            return Translation(code, places, None)
         if not findings.have_grown:
             try:
-                return _Translation(
-                    code, places, None, independence.share(code, [before, code.out], length)
+                roles = independence.share(
+                    code, [before, code.out], length.text if length else None
                 )
+                return Translation(code, places, None, roles)
             except independence.Dependent as error:
-                return _Translation(code, places, None, str(error))
+                return Translation(code, places, None, str(error))
         if len(findings.carried[()]) > written:  # this pass took some places for unassigned
             findings.carried = {(): dict.fromkeys(findings.carried[()], ())}
-    return _Translation(code, places, report.Refusal("types that keep changing", line))
+    return Translation(code, places, report.Refusal("types that keep changing", line))
 
 
 def source_of(code: Code) -> str:
@@ -150,7 +173,9 @@ def variant_for(
     condition: int,
 ) -> _core.Variant | None:
     """None if the condition, which is one of csrc/loops/site.h, does not hold."""
-    code, places, refusal, roles = _translate(trace, loop, frame, variables, roots)
+    code, places, refusal, roles = translate(
+        Subject(trace, loop, frame, variables, roots), Findings()
+    )
     if condition == C.GNLP_IF_SHAPES_CHANGE and (refusal or not code.shapes_change):
         return None
     dependence = roles if isinstance(roles, str) else None
@@ -162,11 +187,17 @@ def variant_for(
     except _core.CompileError as error:
         cause = "a C compiler that fails" if host.compiler() else "the lack of a C compiler"
         refusal = report.Refusal(cause, next(iter(code.reasons)).line, str(error))
+    return variant_of(Translation(code, places, refusal, roles), address)
+
+
+def variant_of(translation: Translation, address: int, kernel: object = None) -> _core.Variant:
+    code, places, refusal, roles = translation
+    dependence = roles if isinstance(roles, str) else None
     records, apart = places.for_variant(not refusal, {} if isinstance(roles, str) else roles)
     types = () if refusal else tuple(map(places.records, code.types))
     reasons = (refusal,) if refusal else tuple(code.reasons)
     flags = bool(code.array_steps), code.shapes_change, places.reads_lists, dependence
-    return _core.Variant(address, reasons, records, apart, types, tuple(code.loops), *flags)
+    return _core.Variant(address, reasons, records, apart, types, tuple(code.loops), *flags, kernel)
 
 
 def explain(
@@ -178,7 +209,7 @@ def explain(
     is_large: bool,
 ) -> None:
     """Says what a call would do with it, if it took long enough."""
-    code, _, refusal, _ = _translate(trace, loop, frame, variables, roots)
+    code, _, refusal, _ = translate(Subject(trace, loop, frame, variables, roots), Findings())
     if refusal:
         report.announce(trace, refusal.what)
     elif code.shapes_change or not is_large:

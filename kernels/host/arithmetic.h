@@ -1,6 +1,9 @@
 // What generated C computes with. The first names let it share expressions with CUDA source.
 #pragma once
 
+#define GN_INLINE __attribute__((always_inline)) static inline
+#define GN_UNROLL _Pragma("GCC unroll 16")
+#define memcpy __builtin_memcpy
 #define wrapping(x) (x)
 #define bool(x) ((x) != 0)
 #define true 1
@@ -23,11 +26,23 @@
 #define right_shift(x, y) ((unsigned long)(y) < 8 * sizeof(x) ? (x) >> (y) : -((x) < 0))
 // Only signed numbers can be -1, by which the least of them must not be divided.
 #define GN_IS_MINUS_ONE(y) ((y) < 0 && (y) + 1 == 0)
-#define GN_ROUNDS_UP(x, y) ((x) % (y) != 0 && ((x) % (y) < 0) != ((y) < 0))
 #define integer_floor_divide(x, y)                                                                 \
     ((y) == 0 ? 0 : GN_IS_MINUS_ONE(y) ? -(x) : (x) / (y) - GN_ROUNDS_UP(x, y))
 #define integer_remainder(x, y)                                                                    \
     ((y) == 0 || GN_IS_MINUS_ONE(y) ? 0 : (x) % (y) + (GN_ROUNDS_UP(x, y) ? (y) : 0))
+
+typedef float _Complex gn_complex64;
+typedef double _Complex gn_complex128;
+#define gn_complex __builtin_complex
+#define gn_real(z) __real__(z)
+#define gn_imag(z) __imag__(z)
+
+#define GN_INFINITY __builtin_inf()
+#define GN_NAN __builtin_nan("")
+#define INT64_MAX __LONG_MAX__
+#define gn_add_overflows __builtin_add_overflow
+#define gn_sub_overflows __builtin_sub_overflow
+#define gn_mul_overflows __builtin_mul_overflow
 
 double pow(double x, double y) __attribute__((const));
 float powf(float x, float y) __attribute__((const));
@@ -39,77 +54,7 @@ static inline double gn_fused(double a, double b, double c) {
     return c;
 }
 
-// As pow(x, halves / 2). For results of this size the C library is within 0.514 ulps, so it rounds
-// correctly except near a tie. This works in twice the precision, and asks it only there.
-__attribute__((always_inline)) static inline double gn_small_power(double x, int halves) {
-    const int is_half = halves & 1;
-    double high = is_half ? sqrt(x) : x;
-    double low = is_half ? gn_fused(-high, high, x) / (2 * high) : 0;
-#pragma GCC unroll 16
-    for (int i = !is_half; i < magnitude(halves) / 2; i++) {
-        const double product = high * x;
-        const double error = gn_fused(high, x, -product);
-        low = i == 1 && !is_half ? error : gn_fused(low, x, error);
-        high = product;
-    }
-    if (halves < 0) {
-        const double inverse = 1 / high;
-        low = (gn_fused(-inverse, high, 1) - inverse * low) * inverse;
-        high = inverse;
-    }
-    const double sum = high + low;
-    const double rest = low - (sum - high);
-    const int is_clear = fabs(sum) > 1e-30 && fabs(sum) < 1e30 && sum + 1.03 * rest == sum;
-    return __builtin_expect(is_clear, 1) ? sum : pow(x, halves / 2.0);
-}
-#else
-#define gn_small_power(x, halves) pow(x, (halves) / 2.0)
+// For results of ordinary size the C library is within 0.514 ulps, so it rounds correctly except
+// near a tie. It is asked only there.
+#define GN_IS_FAR_FROM_TIE(sum, rest) ((sum) + 1.03 * (rest) == (sum))
 #endif
-
-// Returns whether it fits. If not, it has wrapped. The exponent is not negative.
-static inline int gn_whole_power(long base, unsigned long exponent, long *result) {
-    int wraps = 0;
-    for (*result = 1; exponent; exponent >>= 1) {
-        wraps |= exponent & 1 && __builtin_mul_overflow(*result, base, result);
-        wraps |= exponent > 1 && __builtin_mul_overflow(base, base, &base);
-    }
-    return !wraps;
-}
-
-// A slice's bound. `low` is -1 if the slice runs backwards, and else zero.
-static inline long gn_slice_bound(long bound, long length, long low) {
-    bound += bound < 0 ? length : 0;
-    return bound < low ? low : bound > length + low ? length + low : bound;
-}
-
-// Numbers in the order of their keys, with -0 before +0. A NaN comes first, or else last.
-static inline long gn_order_key(double x, int nan_is_first) {
-    long bits = 0;
-    __builtin_memcpy(&bits, &x, sizeof bits);
-    const long key = bits ^ (long)((unsigned long)(bits >> 63) >> 1);
-    return isnan(x) ? __LONG_MAX__ ^ -(long)nan_is_first : key;
-}
-
-static inline double gn_of_order_key(long key) {
-    const long bits = key ^ (long)((unsigned long)(key >> 63) >> 1);
-    double x = 0;
-    __builtin_memcpy(&x, &bits, sizeof x);
-    return isnan(x) ? __builtin_nan("") : x;
-}
-
-// NumPy copies one vector to another without a buffer, if both run the same way. So where a row
-// crosses a column, it may read an element that it has just written.
-static inline void gn_copy_vector(char *to, long to_stride, const char *from, long from_stride,
-                                  long count, long size) {
-    for (int turn = 0; turn < 2; turn++) {
-        if (turn ? from < to && from + count * from_stride > to : to_stride < 0) {
-            to += (count - 1) * to_stride;
-            from += (count - 1) * from_stride;
-            to_stride = -to_stride;
-            from_stride = -from_stride;
-        }
-    }
-    for (long i = 0; i < count; i++) {
-        __builtin_memmove(to + i * to_stride, from + i * from_stride, size);
-    }
-}

@@ -2,18 +2,8 @@
 // library's headers would take the compiler longer than most loops do.
 #pragma once
 
-// How a batch of rounds ends. After a refusal nothing that it did counts.
 enum {
-    GN_FINISHED,
-    GN_PAUSED,
-    GN_BROKE,
-    GN_RETURNED,
-    GN_REFUSED, // plus the number of the reason
-};
-
-enum {
-    GN_FUEL = 1 << 22,  // operations between two polls
-    GN_SIZE_SHIFT = 56, // an address in the undo log has the element's size above it
+    GN_SIZE_SHIFT = 56 // an address in the undo log has the element's size above it
 };
 
 // The memory of an array that was given, or a block for new ones.
@@ -21,6 +11,9 @@ typedef struct {
     char *data;
     long capacity; // or -1, if it must not be used again
 } gn_owner;
+
+#define gn_capacity(owner) (owner)->capacity
+#define gn_data(batch, owner) (owner)->data
 
 typedef struct {
     void (*run)(char **arguments, const long *count, const long *strides, void *data);

@@ -85,6 +85,8 @@ static int attribute_value(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES:
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
         return setting("STAND_IN_INTEGRATED", 0);
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
+        return 0; // the emulator runs one block at a time
     default:
         return 2;
     }

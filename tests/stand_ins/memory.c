@@ -176,6 +176,7 @@ const entry_point memory_functions[] = {
     {"cuMemFreeHost", (void *)free_pinned},
     {"cuMemsetD8Async", (void *)fill},
     {"cuMemcpyHtoDAsync", (void *)upload},
+    {"cuMemcpyDtoDAsync", (void *)download},
     {"cuMemcpyDtoHAsync", (void *)download},
     {NULL, NULL},
 };

@@ -1,0 +1,139 @@
+"""A kernel's teams, as kernels/loop/team.cuh has them. Each runs the same source as one thread of
+the host would, but divides what has no order among smaller teams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from gpunum._core import C
+from gpunum._loops.values import Array, Number, Place
+
+if TYPE_CHECKING:
+    from gpunum._loops.code import Block, Code, Key
+
+THREAD, WARP, BLOCK = "1", "WARP", "GN_BLOCK"
+LOCAL_BYTES = 128  # of a new array, of which each thread keeps a copy
+_BITS = 63
+
+
+@dataclass
+class Team:
+    name: str
+    leave: str
+    """The statement for a refusal. The largest team has none of its own."""
+    is_thread: bool = False
+    """For certain."""
+    reads: int = 0
+    writes: int = 0
+    refusals: int = 0
+    divisions: int = 0
+    height: int = 0
+    """Of the teams below it that have much to do."""
+    loops: list[bool] = field(default_factory=list)
+    """Whether anything is divided in each of the long inner loops whose rounds it takes in turn."""
+    rounds: dict[Key, str] = field(default_factory=dict)
+    """For each variable that outlives its rounds, what notes the one that assigns it."""
+
+
+def is_local(array: Array) -> bool:
+    """The steps that allocate such arrays have odd numbers."""
+    return all(isinstance(each, int) and (each < 0 or each % 2) for each in array.origins)
+
+
+def _bits(array: Array) -> int:
+    """The arrays that were given may overlap, so they have one between them."""
+    sites = (x for x in array.origins if isinstance(x, int) and x > 0 and not x % 2)
+    return sum({2 << site // 2 % _BITS for site in sites}) + (Place in map(type, array.origins))
+
+
+def _is_long(count: Number) -> bool:
+    return count.constant is None or count.constant > C.GN_SHORT_SEQUENCE
+
+
+class Teams:
+    def __init__(self, code: Code) -> None:
+        self._code = code
+        self.stack = [Team("team", "")]
+        self.declarations = ["auto thread = gn_part<1>(team);"]
+        self.must_share: set[int] = set()
+        """Steps whose arrays cannot be local after all."""
+        self.round_height = 0
+        """Of the outermost loop, if its rounds are independent."""
+
+    @property
+    def now(self) -> Team:
+        return self.stack[-1]
+
+    def share(self, array: Array) -> None:
+        self.must_share |= {x for x in array.origins if isinstance(x, int) and x > 0 and x % 2}
+
+    def _note(self, block: Block, reads: int, writes: int) -> None:
+        team = self.now
+        team.reads, team.writes = team.reads | reads, team.writes | writes
+        if (reads or writes) and not team.is_thread:
+            block.append(f"{team.name}.before({reads}UL, {writes}UL);")
+
+    def read(self, array: Array) -> None:
+        self._note(self._code.out, _bits(array), 0)
+
+    def write(self, array: Array) -> None:
+        self.share(array)
+        self._note(self._code.out, 0, _bits(array))
+
+    @contextmanager
+    def _within(self, part: Team, count: Number) -> Iterator[None]:
+        code, team = self._code, self.now
+        code.out.append(before := [])  # type: ignore[var-annotated]
+        self.stack.append(part)
+        try:
+            yield
+        finally:
+            self.stack.pop()
+        self._note(before, part.reads, part.writes)
+        team.height = max(team.height, part.height + _is_long(count))
+        team.divisions += _is_long(count)
+        if part.refusals:
+            code.require(f"!{team.name}.meet(batch->failed)", "what a part of a round met")
+
+    @contextmanager
+    def divided(
+        self, count: Number, size: str | Callable[[int], str] = THREAD, first: str = "0L"
+    ) -> Iterator[str]:
+        """Gives the index that a smaller team takes. Its size may depend on its height."""
+        code, team, index = self._code, self.now, self._code.new("long")
+        label = f"failed{code.count()}"
+        is_thread = size == THREAD or team.is_thread
+        part = Team("thread" if is_thread else f"t{label[6:]}", f"goto {label};", is_thread)
+        pair = f"{team.name}, {part.name}"
+        head = f"{index} = {first} + gn_number({pair}); {index} < {count.text}"
+        with self._within(part, count):
+            try:
+                with code.inside(f"for ({head}; {index} += gn_parts({pair})) {{"):
+                    yield index
+            finally:
+                wanted = size if isinstance(size, str) else size(part.height)
+                declaration = f"auto {part.name} = gn_part<{wanted}>({team.name});"
+                self.declarations[1:1] = [declaration] * (not is_thread)
+            code.out.append(
+                f"{team.name}.note_width(({count.text} - {first}) * {part.name}.size());"
+            )
+            if part.refusals:
+                fail = "batch->failed = true; batch->memory->outcome.has_failed = true;"
+                code.out.append(f"if (false) {{ {label}: {fail} }}")
+
+    def folded(
+        self, c_type: str, call: str, count: Number, term_type: str, term: Callable[[str], str]
+    ) -> str:
+        """The call is to kernels/loop/folds.cuh, with `{}` for the team and the count."""
+        code, team = self._code, self.now
+        made, index = code.new(c_type), code.new("long")
+        opening = f"{made} = {call.replace('{}', f'{team.name}, {count.text}')}, "
+        opening += f"[&](long index) GN_LAMBDA -> {term_type} {{ {index} = index;"
+        part = Team("thread", "{ batch->failed = true; return {}; }", is_thread=True)
+        with self._within(part, count), code.inside(opening, "});"):
+            text = term(index)
+            code.out.append(f"return {text};")
+        return made

@@ -1,0 +1,263 @@
+"""Loops that run as one kernel, against plain Python."""
+
+import os
+import signal
+import threading
+import types
+
+import nests
+import numpy as np
+import pytest
+import test_loops_random
+from compiled_loops import check_on_gpu, compiling_cost, described, module_of
+from loops import ARRAY_STEPS, INDEPENDENT_ROUNDS
+
+import gpunum as gn
+from gpunum import _core
+
+pytestmark = pytest.mark.gpu
+ROWS, COLUMNS = 19, 300
+
+
+def reasons_of(function, *arguments):
+    with compiling_cost(0), gn.profile() as profile:
+        gn.fuse(function)(*arguments, device="cuda")
+    return " ".join(each.reason for each in profile.calls)
+
+
+@pytest.mark.parametrize("name", INDEPENDENT_ROUNDS | ARRAY_STEPS)
+def test_the_bits_are_those_of_the_host(name):
+    function, make = (INDEPENDENT_ROUNDS | ARRAY_STEPS)[name]
+    fused = gn.fuse(function)
+    with compiling_cost(0):
+        expected = [fused(*make(False), device="cpu") for _ in range(2)][-1]
+        for _ in range(3):
+            before = _core.kernel_rounds()
+            found = fused(*make(False), device="cuda")
+            assert _core.kernel_rounds() > before
+            if name == "springs":  # whose product is BLAS's on the host
+                np.testing.assert_allclose(found, expected, rtol=1e-12)
+            else:
+                assert described(found) == described(expected)
+    is_divided = "side by side" in reasons_of(function, *make(False))
+    assert is_divided == (name in INDEPENDENT_ROUNDS)
+
+
+@pytest.mark.parametrize("text", nests.INDEPENDENT + nests.DEPENDENT)
+def test_the_nests_that_threads_share_or_must_not(text, tmp_path):
+    module = nests.module_with(nests.lines_of(text), tmp_path, "nest")
+    rounds = check_on_gpu(module.f, nests.arguments)
+    is_for_host = any(x in text for x in ("np.sort", "out.append((i, grid", "len(out)", "initial"))
+    assert rounds or is_for_host or text in nests.DEPENDENT or "m += 392" in text
+
+
+PRELUDE = """
+import math
+import numpy as np
+
+def f(a, b, x, y, n, counts, out, z):
+    s = t = u = v = None
+    m, best = 0, -9.0
+"""
+STEPS = [
+    # Steps and writes that a barrier must part.
+    "for i in range(5): x[1:-1] = 0.5 * (x[2:] + x[:-2]); x[0] = x[-2]; y[i] = x[0] + x[150]",
+    "for i in range(5): x, y = y[::-1] + x, x; s = x[7]; x[7:] -= s",
+    "for i in range(1, 19): a[i] = a[i - 1, ::-1] + b[i, 3]; b[:, 3] = a[:, i]",
+    "for i in range(17): a[i:, i] = a[i, i:19]",
+    "for i in range(4): u = a[i, :2] * 2; u[0] = u[1]; v = u[::-1]; a[i + 1, :2] = v",
+    "for i in range(4): t = np.zeros((3, 3)); t[1:] = t[:-1] + a[:2, i : i + 1]; x[:3] = t[2]",
+    "for i in range(3): u = np.hstack([a[:, :40], b[:, i:]]); v = np.linspace(i, 9, 70)",
+    # Reductions.
+    "for i in range(3): out.append((a[i:].max(), b[i].argmin(), a.argmax(), n[i:].sum()))",
+    "for i in range(3): u, v = a[i:].min(axis=0), (b > i).any(axis=1); s = (x > -9).all()",
+    "for i in range(3): x[40 + i] = x[200] = np.nan; out.append((x.argmax(), x.min()))",
+    "for i in range(19): y[i] = np.count_nonzero(a[i] > 0) + (n[:i] * 2**61).sum()",
+    # Masks and indices.
+    "for i in range(4): x = x[x > i - 3]; t = a[a > i]; b[b < -i] = i",
+    "for i in range(19): u = a[i][a[i] > 0]; b[i, : len(u)] = u",
+    "for i in range(3): y[n] = x + i; x[np.nonzero(y > 0)[0]] += y[y > 0]",
+    "for i in range(3): x[:] = y[np.minimum(n + 140 * i, 300)]",
+    # Inner loops that are divided, and what they leave.
+    "for k in range(3): for i in range(1, 18): for j in range(1, 299): b[i, j] += a[i - 1, j + k]",
+    "for k in range(3): for j in range(300): if x[j] > k: s, t = j, a[:, j]; u = a[:2, j] * k",
+    "for i in range(19): for j in range(300): best = max(best, a[i, j]); m += j * i",
+    "for i in range(19): for j in range(i, 300): counts[n[j] % 7] += i; b[i, j] = s = j",
+    "for k in range(4): x, y = y, x; for j in range(1, 299): x[j] = y[j - 1] + y[j + 1]",
+    "for k in range(2): u = x[k:]; for j in range(290): u[j] = x[j + 1] + 1",
+    "for i in range(19): s = 0.0; for j in range(300): s += a[i, j]; b[i, j] = s",
+    "for k in range(2): u = np.zeros(40); for j in range(40): u[j] = j + k",
+    # Control.
+    "while x.max() > 0.3: x *= 0.5; m += 1",
+    "for i in range(50): x += 1; if i % 20 == 19: out.append(f'{x[0]}')",
+    "for i in range(50): x += 1; if x[3] > 9: return x[i:]",
+    "for i in range(19): for j in range(300): y[i * len(counts) + j % 8] = i",
+    "for i in range(19): a[i] += 1; b[i, n[i] + 15 * i] = 1",
+    # Numbers.
+    "for j in range(300): w = z[j] * (1 + 2j) - x[j]; z[j] = w.conjugate(); y[j] = w.imag % 3",
+    "for j in range(300): n[j] = (int(n[j]) - 150) // 7 * 3**2 % 11 + (j << 3) + abs(-j)",
+    "for i in range(3): s = z[i:].sum() * 0; x[:] = np.clip(np.sqrt(abs(x)), 0.5, 1) ** 2",
+]
+
+
+def arguments():
+    rng = np.random.default_rng(3)
+    a, b = rng.normal(size=(2, ROWS, COLUMNS))
+    x, y = rng.normal(size=COLUMNS), rng.normal(size=COLUMNS)
+    n = rng.integers(0, 150, COLUMNS)
+    return a, b.copy(), x, y, n, np.zeros(7, np.int64), [], (x + 1j * y).round()
+
+
+@pytest.mark.parametrize("text", STEPS)
+def test_a_team_has_pythons_meaning(text, tmp_path):
+    lines = [*nests.lines_of(text), "return s, t, u, v, m, best, x, y"]
+    module = module_of(PRELUDE + "".join(f"    {x}\n" for x in lines), tmp_path, "steps")
+    calls = 3 if text.startswith("for i in range(19)") else 1
+    assert (
+        check_on_gpu(module.f, arguments, calls)
+        or "u[j] = x" in text
+        or "15 * i" in text
+        or "j % 8" in text
+    )
+
+
+@pytest.mark.parametrize("length", [9, 70, 5000, 300_001])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_have_the_hosts_order(length, dtype):
+    def in_turn(a, out):
+        for i in range(len(a)):
+            out.append((a[i].sum(), a[i] @ a[-1], a[i, i:].var(), a.T[:, : i + 2].sum(axis=0)[i]))
+        return out
+
+    def side_by_side(a, out):
+        for i in range(len(out)):
+            out[i] = a[i % 3, i:].mean()
+        return out
+
+    a = np.random.default_rng(0).normal(size=(3, length + 20)).astype(dtype)
+    with compiling_cost(0):
+        for function, make, calls in (in_turn, list, 1), (side_by_side, lambda: np.ones(20), 3):
+            fused, before = gn.fuse(function), _core.kernel_rounds()
+            expected = described(fused(a, make(), device="cpu"))
+            for _ in range(calls):
+                assert described(fused(a, make(), device="cuda")) == expected
+            assert _core.kernel_rounds() > before
+
+
+def test_device_arrays_are_written_where_they_are_and_results_stay_there():
+    def f(a, box):
+        for i in range(len(a)):
+            a[i] += i
+            box.last = a[i] * 2
+        return box.last[1:]
+
+    a, box = np.ones((40, 50)), types.SimpleNamespace(last=None)
+    d, before = gn.to_device(a), _core.kernel_rounds()
+    with compiling_cost(0):
+        found = gn.fuse(f)(d, box)
+    assert _core.kernel_rounds() == before + 40
+    assert type(found) is type(box.last) is gn.DeviceArray
+    assert np.array_equal(gn.to_host(box.last), np.full(50, 80))
+    assert np.array_equal(gn.to_host(found), f(a, box))
+    assert np.array_equal(gn.to_host(d), a)
+
+
+def test_steps_that_were_recorded_before_the_loop_see_the_old_numbers():
+    def f(x):
+        table = x[:, None] * x
+        half = x[::2]
+        for i in range(len(x)):
+            x[i] = i
+        return table + 1, half + 1
+
+    assert check_on_gpu(f, lambda: (np.arange(700.0) % 9,))
+
+
+def test_a_variable_that_python_may_read_in_a_refused_round_is_given_back():
+    def f(x, out):
+        for i in range(len(x)):
+            if x[i] < 0:
+                out.append(f"{last}")  # noqa: F821
+            x[i] += x[i - 1] * 0
+            last = x[i] * 2  # noqa: F841
+
+    assert check_on_gpu(f, lambda: (np.array([1.0] * 30 + [5, -1, 2]), []))
+
+
+def test_the_arena_grows():
+    def f(x, out):
+        for i in range(len(out)):
+            table = x[:, None] + x * i
+            out[i] = table[i, -1]
+
+    assert check_on_gpu(f, lambda: (np.arange(200.0), np.zeros(20)))
+
+
+def test_a_long_loop_goes_to_a_gpu_by_itself_and_a_serial_one_stays():
+    def f(x):
+        for i in range(len(x)):
+            x[i] = x[i] * x[i] - i
+        for i in range(1, len(x)):
+            x[i] += x[i - 1] * 0.5
+        return x
+
+    x, before = np.ones(400_000), _core.kernel_rounds()
+    found = gn.fuse(f)(gn.to_device(x))
+    assert 0.99 * len(x) < _core.kernel_rounds() - before <= len(x)
+    assert np.array_equal(gn.to_host(found), f(x))
+
+
+@pytest.mark.usefixtures("ctrl_c_is_heeded")
+def test_ctrl_c_takes_back_the_batch():
+    def endless(x):
+        for i in range(len(x)):
+            x[i] += 1
+            while x[i] > 2:
+                pass
+
+    fused, x = gn.fuse(endless), np.repeat([0.0, 3, 0], [300, 1, 300])
+    d, timer = gn.to_device(x), threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    with compiling_cost(0):
+        fused(gn.to_device(np.zeros(50)))
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            fused(d)
+    timer.join()
+    assert np.array_equal(gn.to_host(d), x)
+
+
+def check_random(source_of, make, seeds, folder):
+    in_kernels = 0
+    for seed in seeds:
+        module = source_of(seed, folder)
+        try:
+            in_kernels += check_on_gpu(module.f, lambda seed=seed: make(seed)) > 0
+        except AssertionError as error:
+            raise AssertionError(f"{module.__file__} differs") from error
+    assert in_kernels > len(seeds) / 5
+
+
+@pytest.mark.parametrize("group", range(4))
+def test_random_rounds(group, tmp_path, share):
+    def source_of(seed, folder):
+        return nests.module_with(nests.Writer(seed).lines(), folder, f"rounds{seed}")
+
+    seeds = range(1000 * group, 1000 * group + (60 if share == 1 else 6))
+    check_random(source_of, nests.arguments, seeds, tmp_path)
+
+
+@pytest.mark.parametrize("group", range(4))
+def test_random_nests(group, tmp_path, share):
+    def source_of(seed, folder):
+        text = test_loops_random.Writer(seed).source()
+        # A GPU has neither generators nor the host's tanh.
+        for old, new in [
+            ("rng.integers(0, 5)", "3"),
+            ("rng.normal()", "0.7"),
+            ("rng.random()", "s"),
+        ]:
+            text = text.replace(old, new)
+        return module_of(text.replace("np.tanh", "np.sign"), folder, f"nest{seed}")
+
+    seeds = range(1000 * group, 1000 * group + (40 if share == 1 else 4))
+    check_random(source_of, test_loops_random.arguments, seeds, tmp_path)
