@@ -65,8 +65,8 @@ __global__ void snap(double *snapped, const double *values, long n, const double
     snapped[i] = levels[where];
 }
 
-__global__ void block_peaks(double *peaks, const double *stack, long layers, long rows, long width) {
-    THREAD(i, layers * rows * width);
+__global__ void block_peaks(double *peaks, const double *stack, long depth, long rows, long width) {
+    THREAD(i, depth * rows * width);
     const double *block = stack + i / width * 16 * width + i % width * 4;
     double peak = 0;
     for (int r = 0; r < 4; r++)

@@ -85,7 +85,7 @@ def check(function, *arguments, make=None, **keywords):
 
 
 def check_on_gpu(function, make, calls=1):
-    """Each of three calls gives an independent round another team. Returns the kernels' rounds."""
+    """Each of four calls gives an independent round another team. Returns the kernels' rounds."""
     expected, fused, before = outcome(function, make()), gn.fuse(function), _core.kernel_rounds()
     with compiling_cost(0):
         for _ in range(calls):

@@ -100,6 +100,19 @@ def test_every_skeleton_compiles_to_a_cubin_that_does_not_call_the_driver(run, c
         assert b"__cuda_syscall" not in image
 
 
+@pytest.mark.parametrize("architecture", [75, 90])
+def test_nvrtc_takes_the_kernels_of_loops(run, architecture):
+    script = """
+        import compiled_loops, loops
+        for name in ("pixels", "pair_forces", "snap", "neighbour_means", "eliminate"):
+            function, make = loops.PROGRAMS[name]
+            with compiled_loops.compiling_cost(0), gn.profile() as profile:
+                gn.fuse(function)(*make(False), device="cuda")
+            print(sum(each.name == "a compiled loop" for each in profile.calls))
+    """
+    assert run(script, STAND_IN_ARCHITECTURE=str(architecture)).split() == ["1"] * 5
+
+
 @pytest.mark.slow
 def test_ptx_for_a_later_gpu_has_no_bulk_copy_that_would_call_the_driver(run, cache):
     run(compiling(["sum of f4 through shared memory"]), STAND_IN_ARCHITECTURE="500")

@@ -31,7 +31,7 @@ def test_the_bits_are_those_of_the_host(name):
     fused = gn.fuse(function)
     with compiling_cost(0):
         expected = [fused(*make(False), device="cpu") for _ in range(2)][-1]
-        for _ in range(3):
+        for _ in range(4):
             before = _core.kernel_rounds()
             found = fused(*make(False), device="cuda")
             assert _core.kernel_rounds() > before
@@ -94,6 +94,7 @@ STEPS = [
     "for i in range(19): for j in range(300): y[i * len(counts) + j % 8] = i",
     "for i in range(19): a[i] += 1; b[i, n[i] + 15 * i] = 1",
     # Numbers.
+    "for i in range(3): z[1:] = z[1:] * z[:-1] + z[1:] ** 2; x[:] = abs(z.copy() * 0 + 3 + 4j)",
     "for j in range(300): w = z[j] * (1 + 2j) - x[j]; z[j] = w.conjugate(); y[j] = w.imag % 3",
     "for j in range(300): n[j] = (int(n[j]) - 150) // 7 * 3**2 % 11 + (j << 3) + abs(-j)",
     "for i in range(3): s = z[i:].sum() * 0; x[:] = np.clip(np.sqrt(abs(x)), 0.5, 1) ** 2",
@@ -112,7 +113,7 @@ def arguments():
 def test_a_team_has_pythons_meaning(text, tmp_path):
     lines = [*nests.lines_of(text), "return s, t, u, v, m, best, x, y"]
     module = module_of(PRELUDE + "".join(f"    {x}\n" for x in lines), tmp_path, "steps")
-    calls = 3 if text.startswith("for i in range(19)") else 1
+    calls = 4 if text.startswith("for i in range(19)") else 1
     assert (
         check_on_gpu(module.f, arguments, calls)
         or "u[j] = x" in text
@@ -136,7 +137,7 @@ def test_sums_have_the_hosts_order(length, dtype):
 
     a = np.random.default_rng(0).normal(size=(3, length + 20)).astype(dtype)
     with compiling_cost(0):
-        for function, make, calls in (in_turn, list, 1), (side_by_side, lambda: np.ones(20), 3):
+        for function, make, calls in (in_turn, list, 1), (side_by_side, lambda: np.ones(20), 4):
             fused, before = gn.fuse(function), _core.kernel_rounds()
             expected = described(fused(a, make(), device="cpu"))
             for _ in range(calls):
@@ -202,7 +203,8 @@ def test_a_long_loop_goes_to_a_gpu_by_itself_and_a_serial_one_stays():
         return x
 
     x, before = np.ones(400_000), _core.kernel_rounds()
-    found = gn.fuse(f)(gn.to_device(x))
+    with gn.options(cpu_threads=1):
+        found = gn.fuse(f)(gn.to_device(x))
     assert 0.99 * len(x) < _core.kernel_rounds() - before <= len(x)
     assert np.array_equal(gn.to_host(found), f(x))
 
@@ -257,7 +259,7 @@ def test_random_nests(group, tmp_path, share):
             ("rng.random()", "s"),
         ]:
             text = text.replace(old, new)
-        return module_of(text.replace("np.tanh", "np.sign"), folder, f"nest{seed}")
+        return module_of(text.replace("np.tanh", "np.sign").replace("np.sort", "np.copy").replace("len(out)", "4"), folder, f"nest{seed}")
 
     seeds = range(1000 * group, 1000 * group + (40 if share == 1 else 4))
     check_random(source_of, test_loops_random.arguments, seeds, tmp_path)

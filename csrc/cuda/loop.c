@@ -8,7 +8,6 @@
 #include <stdio.h>
 
 enum {
-    GRID = 1 << 30, // as in kernels/loop/team.cuh
     FEWEST_BLOCKS = 2,
     ALIGNMENT = 256,
 };
@@ -28,7 +27,8 @@ static gn_status get_kernel(gn_gpu *gpu, const gn_loop_job *job, gn_kernel **ker
     memset(&spec, 0, sizeof spec);
     gn_spec_set_map(&spec, &map);
     spec.skeleton = GN_TAKE_ROUNDS;
-    spec.constant[0] = job->threads > 1 ? GRID : 1;
+    spec.position_rank = 1;
+    spec.constant[0] = job->threads > 1 ? GN_GRID : 1;
     spec.constant[1] = job->round_threads;
     return gn_kernel_get(gpu, &spec, job->definition, kernel);
 }

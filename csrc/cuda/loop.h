@@ -13,7 +13,7 @@ typedef struct {
     const char *type; // of its map
     const char *definition;
     int64_t threads;   // that it has work for. With one it needs no barriers
-    int round_threads; // one, a warp or a block
+    int round_threads; // one, a warp, a block or the grid
     gn_kernel_batch batch;
     int word_count;
     const long *words;

@@ -145,7 +145,7 @@ bool gnlp_run_kernels(gnlp_places *places, gnlp_residents *residents, gnlp_launc
                       gnlp_run *run) {
     gnlp_kernel *kernel = &places->variant->kernel;
     const int64_t lanes = gn_cuda_gpu_info(how->call.device)->figures.multiprocessors * 1024L;
-    const double fewest = kernel->is_divided ? WAVES * (double)lanes / how->round_threads : 1;
+    const double fewest = kernel->is_divided ? 1 + WAVES * (double)lanes / how->round_threads : 1;
     const int64_t first = run->round;
     int64_t refused = INT64_MAX;
     double rounds = batch_seconds / how->round_seconds;
@@ -177,8 +177,9 @@ bool gnlp_run_kernels(gnlp_places *places, gnlp_residents *residents, gnlp_launc
     gnlp_release_places(places);
     gnlp_release_residents(residents);
     // Nothing is lost, so the host can go on.
-    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_MemoryError) &&
-        run->ending >= GN_REFUSED) {
+    const bool may_retreat = run->ending == GN_PAUSED || run->ending >= GN_REFUSED;
+    if (PyErr_Occurred() && may_retreat && PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        kernel->brief_runs = GNLP_MOST_BRIEF_RUNS;
         PyErr_Clear();
         run->ending = GN_PAUSED;
     }

@@ -16,7 +16,6 @@ enum {
     OPERATIONS_A_STEP = 3,
     OUTER_LOOP_FIRST = 4, // entries
     BRIEF_RUN = 16,       // rounds
-    MOST_BRIEF_RUNS = 3,
     WARP = 32,
     LANES = 512,        // that keep a multiprocessor busy
     SHORT_ROUND = 2048, // fuel, which a thread can take by itself
@@ -79,18 +78,21 @@ static double entries_to_come(const gnlp_entry *entry) {
 static void shape_launch(const gnlp_kernel *kernel, const gnlp_load *load, double rounds,
                          gn_gpu_figures gpu, gnlp_launching *how) {
     const double lanes = (double)LANES * gpu.multiprocessors;
-    const double team = load->round_fuel < SHORT_ROUND && 4 * rounds >= lanes          ? 1
-                        : load->round_fuel < SHORT_ROUND || rounds * WARP >= 4 * lanes ? WARP
-                                                                                       : GN_BLOCK;
-    how->round_threads = kernel->is_divided && kernel->round_height ? (int)team : 1;
+    const bool is_short = load->round_fuel < SHORT_ROUND;
+    const int team = is_short && 4 * rounds >= lanes          ? 1
+                     : is_short || rounds * WARP >= 4 * lanes ? WARP
+                                                              : GN_BLOCK;
+    const bool are_few = team == GN_BLOCK && rounds < gpu.multiprocessors / 2 && load->step_size > rounds * GN_BLOCK;
+    how->round_threads = !kernel->round_height ? 1 : are_few ? GN_GRID : team;
+    const bool is_spread = kernel->is_divided && how->round_threads < GN_GRID;
     const bool has_steps = load->step_size >= 2;
     double threads = has_steps ? OPERATIONS_A_STEP * load->step_size : load->round_fuel / WARP;
-    threads = kernel->widest ? (double)kernel->widest : threads;
-    threads = kernel->is_divided ? rounds * how->round_threads : kernel->divisions ? threads : 1;
+    threads = kernel->widest && !kernel->is_divided ? (double)kernel->widest : threads;
+    threads = is_spread ? rounds * how->round_threads : kernel->divisions ? threads : 1;
     how->threads = kernel->is_divided || kernel->divisions ? (int64_t)fmin(threads, 1e15) + 1 : 1;
 
-    double barriers = kernel->is_divided ? 0 : kernel->divisions;
-    if (kernel->has_inner_loops && kernel->divisions && !kernel->is_divided) {
+    double barriers = is_spread ? 0 : kernel->divisions;
+    if (kernel->is_divided ? !is_spread : kernel->has_inner_loops && kernel->divisions) {
         const double step = kernel->are_inner_loops_divided ? fmax(load->step_size, 1) : 1;
         barriers = load->round_fuel / (OPERATIONS_A_STEP * step);
     }
@@ -103,8 +105,8 @@ static void shape_launch(const gnlp_kernel *kernel, const gnlp_load *load, doubl
 // Each entry has another team, and the grid has several blocks.
 static void shape_for_test(const gnlp_entry *entry, const gnlp_kernel *kernel,
                            gnlp_launching *how) {
-    const int teams[] = {WARP, GN_BLOCK, 1};
-    how->round_threads = kernel->round_height ? teams[entry->site->entries % 3] : 1;
+    const int teams[] = {WARP, GN_BLOCK, 1, GN_GRID};
+    how->round_threads = kernel->round_height ? teams[entry->site->entries % Py_ARRAY_LENGTH(teams)] : 1;
     how->threads = how->threads > 1 ? 3L * GN_BLOCK : 1;
 }
 
@@ -174,7 +176,7 @@ static attempt try_kernel(gnlp_entry *entry, const gnlp_outlook *seen, unsigned 
     attempt made = holds < 0 ? FAILED : holds ? STAYS : DOES_NOT_HOLD;
     gnlp_launching how;
     if (holds > 0 && (is_alike || gnlp_is_forced(session)) &&
-        kernel->brief_runs < MOST_BRIEF_RUNS) {
+        kernel->brief_runs < GNLP_MOST_BRIEF_RUNS) {
         kernel->widest = size == kernel->size ? kernel->widest : 0;
         kernel->size = size;
         const double rounds = fmax(seen->rounds_left, 1);
@@ -235,7 +237,7 @@ int gnlp_offload(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_run *run) {
         site->load.round_fuel = seen->round_fuel;
         site->load.step_size = seen->step_size;
     }
-    const bool is_tracers = seen->step_size > TRACED_STEPS && abs(entry->changes) < GNLP_CHANGES;
+    const bool is_tracers = seen->step_size > (getenv("STEPS") ? atof(getenv("STEPS")) : TRACED_STEPS) && abs(entry->changes) < GNLP_CHANGES;
     if (entry->stays_on_host || entry->is_too_long || is_tracers ||
         !(site->kernels || is_worth_compiling(entry, seen))) {
         return false;

@@ -44,6 +44,10 @@ typedef struct {
     gnlp_role role;  // or zero
 } gnlp_place;
 
+enum {
+    GNLP_MOST_BRIEF_RUNS = 3
+};
+
 // Of a variant for a GPU. Its grid takes a batch, as kernels/loop/team.cuh describes.
 typedef struct {
     const char *type; // of its map

@@ -17,6 +17,7 @@ from gpunum._loops.values import (
     Array,
     Constant,
     Either,
+    HostOnly,
     Number,
     Tuple,
     Uncompiled,
@@ -125,7 +126,7 @@ def call(
     """A method's receiver comes with one that it can be tried on."""
     name = getattr(function, "__name__", "a function")
     if code.teams:
-        raise Uncompiled(f"this call of {name}, on a GPU")
+        raise HostOnly
     function = ordered.FUNCTIONS.get(function, function) if is_ordered else function
     tried = partial(function, receiver[1]) if receiver else function
     given = [code.stored(each) for each in (*arguments, *keywords.values())]

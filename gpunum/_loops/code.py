@@ -178,6 +178,10 @@ class Code:
                 each.fixed.update([name] * each.is_fixed(text))
         return name
 
+    def forget_addresses(self) -> None:
+        """So that a loop works them out again, by ways that its footprint sees."""
+        self._known = {key: x for key, x in self._known.items() if not key.startswith("char *")}
+
     def once(self, key: object, make: Callable[[], T]) -> T:
         if key not in self.results or str(id(key)) not in self._known:
             self.results[key], self._known[str(id(key))] = make(), ""

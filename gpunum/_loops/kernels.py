@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gpunum._core import C
 from gpunum._loops import plans
 from gpunum._loops.code import Code, Findings, lines_of
+from gpunum._loops.values import HostOnly
 from gpunum._loops.variants import Subject, Translation, translate, variant_of
 
 if TYPE_CHECKING:
@@ -66,7 +67,10 @@ def kernel_for(
     _: int,
 ) -> _core.Variant | None:
     """None if it cannot be one. csrc/loops/variant.h describes what is said of it."""
-    made = _translate(Subject(trace, loop, frame, variables, roots))
+    try:
+        made = _translate(Subject(trace, loop, frame, variables, roots))
+    except HostOnly:
+        return None
     if not made or made.refusal:
         return None
     code, words = made.code, made.places.words

@@ -20,6 +20,7 @@ from gpunum._loops.values import (
     Array,
     Constant,
     Either,
+    HostOnly,
     Place,
     Slice,
     Thing,
@@ -140,7 +141,7 @@ class Places:
     def address(self, place: Place, is_touched: bool = True) -> str:
         """Of a thing; or what a capsule holds."""
         if is_touched and self._code.teams:
-            raise Uncompiled("a generator or a list, on a GPU")
+            raise HostOnly
         self._code.accesses.touched_objects += is_touched
         if place not in self._entries:
             self._add(place, (forms.record(C.GNLP_CAPSULE),), 2)

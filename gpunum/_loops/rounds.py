@@ -162,6 +162,7 @@ class Rounds:
         code, accesses = self._code, self._code.accesses
         kept = [value for key, value in self._head.items() if key not in self._carried]
         footprint = accesses.enter(self._first_variable, [*kept, *code.held])
+        code.forget_addresses()
         code.out.append(entry := Block())
         refusal = code.refusal("arrays that overlap")
         uses, touched, found = accesses.uses.copy(), accesses.touched_objects, None

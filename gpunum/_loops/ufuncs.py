@@ -17,6 +17,7 @@ from gpunum._loops.values import (
     Array,
     Either,
     Elements,
+    HostOnly,
     Number,
     Operand,
     Tuple,
@@ -39,6 +40,11 @@ OF_OPERATORS: dict[str, np.ufunc] = {
     **{"pos": np.positive, "invert": np.invert, "abs": np.absolute},
 }
 _COMPARISONS = {OF_OPERATORS[name]: sign for name, sign in numbers.COMPARISONS.items()}
+_COMPLEX_FORMS: dict[np.ufunc, str] = {
+    np.multiply: "gn_complex_product({0}, {1})",
+    np.square: "gn_complex_product({0}, {0})",
+    np.absolute: "gn_modulus({0})",
+}
 _OUT_OF_RANGE = "a number that its dtype cannot hold"
 _SPACING = 16  # words between a loop's scalars, which it would otherwise take for overlapping
 _MOST_CASES = 16
@@ -207,9 +213,10 @@ def _by_numpy(
 def _for_cuda(code: Code, ufunc: np.ufunc, dtypes: Sequence[DType]) -> Callable[..., Number]:
     """As a formula has it."""
     name, result = operation_of(ufunc), dtypes[-1]
-    if not name or dtypes[0].kind != "f" or any(each != dtypes[0] for each in dtypes[:-1]):
-        raise Uncompiled(f"{ufunc.__name__} of such dtypes, on a GPU")
-    form = "gn_power({0}, {1})" if ufunc is np.power else OPERATIONS[name].cuda
+    if name and dtypes[0].kind == "f" and all(each == dtypes[0] for each in dtypes[:-1]):
+        form = "gn_power({0}, {1})" if ufunc is np.power else OPERATIONS[name].cuda
+    elif not (form := _COMPLEX_FORMS.get(ufunc, "") * (dtypes[0].kind == "c")):
+        raise HostOnly
 
     def compute(*each: Number) -> Number:
         return numbers.make(

@@ -24,6 +24,10 @@ class Uncompiled(Exception):
     """Names a construct, which Python must take."""
 
 
+class HostOnly(Exception):
+    """The loop has a construct that is compiled, but not for a GPU."""
+
+
 @dataclass(frozen=True, eq=False)
 class Number:
     kind: type

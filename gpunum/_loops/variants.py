@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from gpunum._convert.source import Source
     from gpunum._core import Trace
 
-MOST_PASSES = 24
+MOST_PASSES = 64
 _OPENING = """__attribute__((always_inline)) static inline int
 rounds(gn_batch *restrict batch, long *restrict words, const _Bool is_task) {
 long fuel = GN_FUEL, last = 0, views = batch->views; int ending = 0;"""

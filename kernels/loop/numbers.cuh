@@ -57,6 +57,22 @@ GN_INLINE Complex<T> wrapping(Complex<T> z) {
     return z;
 }
 
+// These two round as a formula does, and as NumPy's loops do with fused multiply-add.
+template <class T>
+GN_INLINE Complex<T> gn_complex_product(Complex<T> a, Complex<T> b) {
+    return {fma(a.real, b.real, -(a.imag * b.imag)), fma(a.real, b.imag, a.imag * b.real)};
+}
+
+template <class T>
+GN_INLINE T gn_modulus(Complex<T> z) {
+    const T large = fmax(fabs(z.real), fabs(z.imag));
+    const T share = fmin(fabs(z.real), fabs(z.imag)) / large;
+    if (isinf(large) || isnan(z.real) || isnan(z.imag) || large == 0) {
+        return isinf(large) ? large : fabs(z.real + z.imag);
+    }
+    return sqrt(fma(share, share, T(1))) * large;
+}
+
 #define gn_real(z) (z).real
 #define gn_imag(z) (z).imag
 

@@ -7,7 +7,6 @@
 #include "operand.cuh"
 #include "portable/batch.h"
 
-constexpr int GN_GRID = 1 << 30;
 constexpr int GN_WARPS = GN_BLOCK / WARP;
 constexpr unsigned GN_ALL_LANES = ~0U;
 

@@ -16,6 +16,7 @@ enum {
 };
 
 enum {
+    GN_GRID = 1 << 30, // as the size of a team
     GN_MOST_BATCH_BLOCKS = 1024,
     GN_MOST_BATCH_WORDS = 400, // which fit among any GPU's parameters
     GN_APPENDED_WORDS = 1 << 16,
