@@ -68,6 +68,14 @@ STEPS = [
     "for i in range(4): u = a[i, :2] * 2; u[0] = u[1]; v = u[::-1]; a[i + 1, :2] = v",
     "for i in range(4): t = np.zeros((3, 3)); t[1:] = t[:-1] + a[:2, i : i + 1]; x[:3] = t[2]",
     "for i in range(3): u = np.hstack([a[:, :40], b[:, i:]]); v = np.linspace(i, 9, 70)",
+    "for i in range(3): x[:] = np.pad(x, 1)[2:] - y; a[:] = np.pad(a, 2)[1:-3, 4:]",
+    # Steps that need none, and others that look so.
+    "for i in range(1, 19): a[i] = a[i - 1] * 0.5 + b[i]; u = a[i] + a[0]; b[i] = u - b[i - 1]",
+    "for i in range(1, 19): a[i, 1:] = a[i - 1, :-1] + 1",
+    "for i in range(1, 19): a[i, i:] = a[i - 1, i:] + 1",
+    "for i in range(1, 9): a[i : i + 2] = a[i - 1 : i + 1] + 1; b[:] = b + a",
+    "for i in range(4): u = a.T + i; v = u.T + b; a[:] = u.T; t = (x + i)[::-1] + x",
+    "for i in range(4): u = x + i; v = u[:, None] + u; x[:] = v[i] - v[:, i + 1]",
     # Reductions.
     "for i in range(3): out.append((a[i:].max(), b[i].argmin(), a.argmax(), n[i:].sum()))",
     "for i in range(3): u, v = a[i:].min(axis=0), (b > i).any(axis=1); s = (x > -9).all()",
@@ -161,6 +169,18 @@ def test_device_arrays_are_written_where_they_are_and_results_stay_there():
     assert np.array_equal(gn.to_host(box.last), np.full(50, 80))
     assert np.array_equal(gn.to_host(found), f(a, box))
     assert np.array_equal(gn.to_host(d), a)
+
+
+def test_places_that_share_an_array():
+    def f(a, b):
+        for i in range(1, len(a)):
+            a[i] = b[i - 1] + 1
+            b[i] *= 2
+
+    def make():
+        return (a := np.ones((9, 300))), a[:, ::-1]
+
+    assert check_on_gpu(f, make)
 
 
 def test_steps_that_were_recorded_before_the_loop_see_the_old_numbers():
@@ -259,7 +279,13 @@ def test_random_nests(group, tmp_path, share):
             ("rng.random()", "s"),
         ]:
             text = text.replace(old, new)
-        return module_of(text.replace("np.tanh", "np.sign").replace("np.sort", "np.copy").replace("len(out)", "4"), folder, f"nest{seed}")
+        return module_of(
+            text.replace("np.tanh", "np.sign")
+            .replace("np.sort", "np.copy")
+            .replace("len(out)", "4"),
+            folder,
+            f"nest{seed}",
+        )
 
     seeds = range(1000 * group, 1000 * group + (40 if share == 1 else 4))
     check_random(source_of, test_loops_random.arguments, seeds, tmp_path)

@@ -8,7 +8,9 @@
 #include <stdio.h>
 
 enum {
+    // On a multiprocessor, which sets the registers.
     FEWEST_BLOCKS = 2,
+    BLOCKS_FOR_ROUNDS = 4,
     ALIGNMENT = 256,
 };
 
@@ -18,10 +20,11 @@ typedef struct {
 } parameter;
 
 static gn_status get_kernel(gn_gpu *gpu, const gn_loop_job *job, gn_kernel **kernel) {
-    gn_cuda_map map = {.parameter_bytes =
-                           (int)(offsetof(parameter, words) + job->word_count * sizeof(long)),
-                       .header = "loop/rounds.cuh",
-                       .min_blocks = FEWEST_BLOCKS};
+    gn_cuda_map map = {
+        .parameter_bytes = (int)(offsetof(parameter, words) + job->word_count * sizeof(long)),
+        .header = "loop/rounds.cuh",
+        .min_blocks =
+            job->is_divided && job->round_threads < GN_GRID ? BLOCKS_FOR_ROUNDS : FEWEST_BLOCKS};
     (void)snprintf(map.type, sizeof map.type, "%s", job->type);
     gn_kernel_spec spec;
     memset(&spec, 0, sizeof spec);

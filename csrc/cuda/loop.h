@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     const char *type; // of its map
     const char *definition;
-    int64_t threads;   // that it has work for. With one it needs no barriers
+    int64_t threads; // that it has work for. With one it needs no barriers
+    bool is_divided;
     int round_threads; // one, a warp, a block or the grid
     gn_kernel_batch batch;
     int word_count;

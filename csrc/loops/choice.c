@@ -184,6 +184,12 @@ static bool run_compiled(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_place
     gnlp_run run = {
         .round = entry->round, .length = entry->length, .threads = call.options.cpu_threads};
     const bool ok = gnlp_run_batches(places, &run);
+    // The first rounds of a triangular loop say little of the rest.
+    const double fuel = (double)run.burnt / (double)gn_max(run.round - entry->round, 1);
+    if (fuel > GNLP_SIZE_MARGIN * site->load.round_fuel) {
+        site->load.growth *= fuel / fmax(site->load.round_fuel, 1);
+        site->load.round_fuel = fuel;
+    }
     variant->credit = gn_min(variant->credit + take_run(entry, seen, &run, ok), MOST_CREDIT);
     const int64_t work = run.burnt / GNLP_FUEL_A_WORK;
     session->loops.shareable += gnlp_is_independent(variant) && work >= LONG_RUN ? work : 0;

@@ -115,6 +115,7 @@ static int64_t take_batch(gnlp_places *places, gnlp_residents *residents, gnlp_l
     gn_loop_job job = {.type = variant->kernel.type,
                        .definition = variant->kernel.definition,
                        .threads = how->threads,
+                       .is_divided = variant->kernel.is_divided,
                        .round_threads = how->round_threads,
                        .batch = {.round = run->round, .stop = stop},
                        .word_count = variant->words,

@@ -12,7 +12,9 @@
 #include "session/rounds.h"
 
 enum {
-    TRACED_STEPS = 8192, // elements for each operation, from which fixed shapes are the tracer's
+    // Elements for each operation, from which steps of fixed shapes are the tracer's.
+    UNIFORM_STEPS = 8192,  // if all rounds are alike
+    LARGE_STEPS = 1 << 19, // in any case, since Python then keeps up with the GPU
     OPERATIONS_A_STEP = 3,
     OUTER_LOOP_FIRST = 4, // entries
     BRIEF_RUN = 16,       // rounds
@@ -82,11 +84,14 @@ static void shape_launch(const gnlp_kernel *kernel, const gnlp_load *load, doubl
     const int team = is_short && 4 * rounds >= lanes          ? 1
                      : is_short || rounds * WARP >= 4 * lanes ? WARP
                                                               : GN_BLOCK;
-    const bool are_few = team == GN_BLOCK && rounds < gpu.multiprocessors / 2 && load->step_size > rounds * GN_BLOCK;
+    const bool are_few =
+        team == GN_BLOCK && rounds < gpu.multiprocessors / 2 && load->step_size > rounds * GN_BLOCK;
     how->round_threads = !kernel->round_height ? 1 : are_few ? GN_GRID : team;
     const bool is_spread = kernel->is_divided && how->round_threads < GN_GRID;
     const bool has_steps = load->step_size >= 2;
-    double threads = has_steps ? OPERATIONS_A_STEP * load->step_size : load->round_fuel / WARP;
+    double threads = has_steps ? OPERATIONS_A_STEP * load->step_size *
+                                     (kernel->has_inner_loops ? 1 : load->growth)
+                               : load->round_fuel / WARP;
     threads = kernel->widest && !kernel->is_divided ? (double)kernel->widest : threads;
     threads = is_spread ? rounds * how->round_threads : kernel->divisions ? threads : 1;
     how->threads = kernel->is_divided || kernel->divisions ? (int64_t)fmin(threads, 1e15) + 1 : 1;
@@ -106,7 +111,8 @@ static void shape_launch(const gnlp_kernel *kernel, const gnlp_load *load, doubl
 static void shape_for_test(const gnlp_entry *entry, const gnlp_kernel *kernel,
                            gnlp_launching *how) {
     const int teams[] = {WARP, GN_BLOCK, 1, GN_GRID};
-    how->round_threads = kernel->round_height ? teams[entry->site->entries % Py_ARRAY_LENGTH(teams)] : 1;
+    how->round_threads =
+        kernel->round_height ? teams[entry->site->entries % Py_ARRAY_LENGTH(teams)] : 1;
     how->threads = how->threads > 1 ? 3L * GN_BLOCK : 1;
 }
 
@@ -114,7 +120,8 @@ static void shape_for_test(const gnlp_entry *entry, const gnlp_kernel *kernel,
 static double saving(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
                      const gnlp_launching *how, gnlp_bytes bytes, int threads) {
     const gnlp_load *load = &entry->site->load;
-    const bool is_shared = kernel->is_divided || (kernel->divisions && load->step_size < 2);
+    const bool is_shared =
+        load->is_threaded || kernel->is_divided || (kernel->divisions && load->step_size < 2);
     const double entries = entries_to_come(entry);
     const double copies = entry->trace->session.fetched ? entries : 1;
     const double on_cpu = rounds * load->round_fuel * core_fuel_seconds / (is_shared ? threads : 1);
@@ -169,13 +176,17 @@ static attempt try_kernel(gnlp_entry *entry, const gnlp_outlook *seen, unsigned 
     gnlp_places places;
     gnlp_residents residents;
     const int holds = find_kernel(entry, number, &places, &residents);
+    const bool is_aliased = holds > 0 && gnlp_has_aliases(&residents) && !kernel->takes_aliases;
+    const bool is_tracers = kernel->is_uniform && load->step_size > UNIFORM_STEPS &&
+                            !entry->site->kernel[number]->shapes_change;
+    entry->site->has_met_aliases |= is_aliased;
     const double size = gnlp_size_of(entry, places.largest);
     load->size = entry->python_rounds && holds > 0 ? size : load->size;
     const bool is_alike =
         size <= GNLP_SIZE_MARGIN * load->size && load->size <= GNLP_SIZE_MARGIN * size;
-    attempt made = holds < 0 ? FAILED : holds ? STAYS : DOES_NOT_HOLD;
+    attempt made = holds < 0 ? FAILED : holds && !is_aliased ? STAYS : DOES_NOT_HOLD;
     gnlp_launching how;
-    if (holds > 0 && (is_alike || gnlp_is_forced(session)) &&
+    if (made == STAYS && !is_tracers && (is_alike || gnlp_is_forced(session)) &&
         kernel->brief_runs < GNLP_MOST_BRIEF_RUNS) {
         kernel->widest = size == kernel->size ? kernel->widest : 0;
         kernel->size = size;
@@ -208,21 +219,30 @@ static attempt try_kernel(gnlp_entry *entry, const gnlp_outlook *seen, unsigned 
     return RAN;
 }
 
+static bool has_fixed_large_steps(const gnlp_entry *entry, const gnlp_outlook *seen) {
+    return seen->is_large && abs(entry->changes) < GNLP_CHANGES;
+}
+
+// Where the tracer would do the work, only Python's own time can be saved.
 static bool is_worth_compiling(const gnlp_entry *entry, const gnlp_outlook *seen) {
     const gnlp_site *site = entry->site;
-    const double in_python = gnlp_work_to_save(entry, seen);
-    const double compiled =
-        seen->round_fuel * seen->rounds_left * entries_to_come(entry) / GNLP_FUEL_A_WORK;
-    return (entry->python_rounds || gnlp_is_forced(&entry->trace->session)) && !entry->has_asked &&
+    const double rounds = seen->rounds_left * entries_to_come(entry);
+    const double work =
+        has_fixed_large_steps(entry, seen)
+            ? seen->own_work * ((double)site->python_rounds + rounds)
+            : fmax(gnlp_work_to_save(entry, seen), seen->round_fuel * rounds / GNLP_FUEL_A_WORK);
+    const bool is_known = entry->python_rounds || site->load.growth > GNLP_SIZE_MARGIN ||
+                          gnlp_is_forced(&entry->trace->session);
+    return is_known && entry->asked <= site->has_met_aliases &&
            site->kernels_asked < GNLP_MOST_VARIANTS &&
-           (site->variants || fmax(in_python, compiled) >= (double)gnpy_compiling_cost);
+           (site->variants || work >= (double)gnpy_compiling_cost);
 }
 
 static attempt add_kernel(gnlp_entry *entry) {
     gnlp_site *site = entry->site;
-    entry->has_asked = true;
+    entry->asked++;
     site->kernels_asked++;
-    PyObject *variant = gnlp_ask(entry, GNPY_COMPILE_KERNEL, 0);
+    PyObject *variant = gnlp_ask(entry, GNPY_COMPILE_KERNEL, site->has_met_aliases);
     if (variant && Py_IS_TYPE(variant, &gnlp_variant_type) && site->kernels < GNLP_MOST_VARIANTS) {
         site->kernel[site->kernels++] = (gnlp_variant *)variant;
         return RAN;
@@ -236,8 +256,10 @@ int gnlp_offload(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_run *run) {
     if (entry->python_rounds) {
         site->load.round_fuel = seen->round_fuel;
         site->load.step_size = seen->step_size;
+        site->load.growth = 1;
+        site->load.is_threaded = has_fixed_large_steps(entry, seen);
     }
-    const bool is_tracers = seen->step_size > (getenv("STEPS") ? atof(getenv("STEPS")) : TRACED_STEPS) && abs(entry->changes) < GNLP_CHANGES;
+    const bool is_tracers = has_fixed_large_steps(entry, seen) && seen->step_size > LARGE_STEPS;
     if (entry->stays_on_host || entry->is_too_long || is_tracers ||
         !(site->kernels || is_worth_compiling(entry, seen))) {
         return false;
@@ -252,7 +274,7 @@ int gnlp_offload(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_run *run) {
     for (unsigned i = site->kernels; made == DOES_NOT_HOLD && i > 0; i--) {
         made = try_kernel(entry, seen, i - 1, device, run);
     }
-    if (made == DOES_NOT_HOLD && is_worth_compiling(entry, seen)) {
+    while (made == DOES_NOT_HOLD && is_worth_compiling(entry, seen)) {
         made = add_kernel(entry);
         made = made == RAN ? try_kernel(entry, seen, site->kernels - 1, device, run) : made;
     }

@@ -21,6 +21,7 @@ typedef struct {
     bool is_mostly_shareable;
     double round_work;
     double steady_work; // of a round, without what only the first ones cost
+    double own_work;    // of a round, without that of its elements
     double round_fuel;  // that it would burn
     double rounds_left;
     double step_size; // or -1 before the first round

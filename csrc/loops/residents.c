@@ -30,21 +30,21 @@ static gntr_value *value_of(gntr_trace *trace, PyObject *thing) {
 
 static bool collect(gntr_trace *trace, const gnlp_type *type, PyObject *thing,
                     gnlp_residents *lists) {
+    const gnlp_form *array = NULL;
     bool ok = true;
-    for (const gnlp_form *form = type->form; ok && form < type->form + type->count; form++) {
+    for (const gnlp_form *form = type->form; form < type->form + type->count; form++) {
         const bool is_tuple = form->kind == GNLP_TUPLE && PyTuple_Check(thing) &&
                               PyTuple_GET_SIZE(thing) == form->count;
         for (int i = 0; ok && is_tuple && i < form->count; i++) {
             ok = collect(trace, &form->item[i], PyTuple_GET_ITEM(thing, i), lists);
         }
-        PyObject *value = form->kind == GNLP_ARRAY ? (PyObject *)value_of(trace, thing) : NULL;
-        if (value) {
-            ok = PyList_Append(lists->values, value) == 0 &&
-                 (!form->number || PyList_Append(lists->written, value) == 0);
-            Py_DECREF(value);
-        }
-        ok &= !PyErr_Occurred();
+        array = form->kind == GNLP_ARRAY ? form : array;
     }
+    PyObject *value = ok && array ? (PyObject *)value_of(trace, thing) : NULL;
+    ok = value ? PyList_Append(lists->values, value) == 0 &&
+                     (!array->number || PyList_Append(lists->written, value) == 0)
+               : !PyErr_Occurred();
+    Py_XDECREF(value);
     return ok;
 }
 
@@ -73,6 +73,16 @@ static bool has_root(PyObject *values, Py_ssize_t count, const gntr_value *root)
         count--;
     }
     return count > 0;
+}
+
+bool gnlp_has_aliases(const gnlp_residents *residents) {
+    bool has = false;
+    for (Py_ssize_t i = 0; !has && i < PyTuple_GET_SIZE(residents->values); i++) {
+        const gntr_value *root = root_at(residents->values, i);
+        has = has_root(residents->values, i, root) &&
+              has_root(residents->written, PyTuple_GET_SIZE(residents->written), root);
+    }
+    return has;
 }
 
 gnlp_bytes gnlp_weigh_residents(const gnlp_residents *residents, gntr_side pending) {
@@ -201,7 +211,8 @@ static PyObject *make_array(gnlp_border *border, const gnlp_form *form, const lo
 }
 
 int gnlp_take_residents(gnlp_places *places, gnlp_residents *residents, int device) {
-    if (!gntr_prepare_for_kernel(places->border.trace, residents->values, residents->written)) {
+    if ((gnlp_has_aliases(residents) && !places->variant->kernel.takes_aliases) ||
+        !gntr_prepare_for_kernel(places->border.trace, residents->values, residents->written)) {
         return PyErr_Occurred() ? -1 : false;
     }
     residents->device = device;

@@ -28,6 +28,8 @@ typedef struct gnlp_residents {
 // The places have been found. This moves nothing. Like the next, it says whether the variant may
 // hold, or gives -1.
 int gnlp_find_residents(gnlp_places *places, gnlp_residents *residents);
+// Whether two of them have one store, which is written.
+bool gnlp_has_aliases(const gnlp_residents *residents);
 // What is still to be computed counts as being on that side.
 gnlp_bytes gnlp_weigh_residents(const gnlp_residents *residents, gntr_side pending);
 // In place of gnlp_take_places.

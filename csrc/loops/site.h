@@ -13,7 +13,9 @@ enum {
 typedef struct {
     double round_fuel;
     double step_size;
-    double size; // as gnlp_size_of gives it
+    bool is_threaded; // by the tracer, if it stays on the host
+    double growth;    // of the average round, in compiled rounds since
+    double size;      // as gnlp_size_of gives it
 } gnlp_load;
 
 // _core.Site: a loop in the source.
@@ -39,6 +41,7 @@ typedef struct {
     gnlp_variant *variant[GNLP_MOST_VARIANTS];
 
     gnlp_load load;
+    bool has_met_aliases;
     unsigned kernels_asked;
     unsigned kernels;
     gnlp_variant *kernel[GNLP_MOST_VARIANTS];
@@ -67,7 +70,7 @@ typedef struct {
     bool was_direct;
     bool is_undecided; // so it may yet be compiled
     bool is_too_long;
-    bool has_asked; // for a kernel
+    int asked; // for so many kernels
     bool stays_on_host;
     PyObject *refusal; // why it is not compiled; or NULL
 } gnlp_entry;

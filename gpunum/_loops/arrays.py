@@ -19,6 +19,7 @@ from gpunum._loops.values import (
     UNBOUNDED,
     Array,
     Elements,
+    Lanes,
     Lazy,
     Number,
     Operand,
@@ -60,7 +61,7 @@ def address(array: Array, indices: Sequence[str]) -> str:
 
 def read(code: Code, array: Array, indices: Sequence[str]) -> str:
     if code.teams:
-        code.teams.read(array)
+        code.teams.read(array, indices)
     return code.load(c_type(array.dtype), load(array.dtype, address(array, indices)))
 
 
@@ -136,7 +137,7 @@ def digits(code: Code, shape: Shape, axes: Sequence[int], number: str) -> list[s
     """The indices of the element with that number, if those axes are gone through."""
     indices, long = ["0L"] * len(shape), [each for each in axes if shape[each].constant != 1]
     for axis in long[:0:-1]:
-        quotient = code.load("long", f"(unsigned long){number} / {shape[axis].text}")
+        quotient = code.load("long", f"(unsigned){number} / (unsigned){shape[axis].text}")
         indices[axis] = code.load("long", f"{number} - {quotient} * {shape[axis].text}")
         number = quotient
     for axis in long[:1]:
@@ -170,8 +171,11 @@ def over(
     indices, is_parallel = ["0L"] * len(shape), target and not code.teams
     code.array_steps += 1
     if code.teams and target and is_divided(code, target):
-        with code.teams.divided(size_of(code, [shape[x] for x in axes]), size) as number:
-            yield digits(code, shape, axes, number)
+        count = numbers.within(code, size_of(code, [shape[x] for x in axes]), SMALL, MEMORY)
+        with code.teams.divided(count, size) as number:
+            indices = digits(code, shape, axes, number)
+            code.teams.now.step = (indices, axes) if size == teams.THREAD else None
+            yield indices
         return
     with ExitStack() as stack:
         for axis in (each for each in axes if shape[each].constant != 1):
@@ -242,13 +246,16 @@ def allocate(
     else:
         data, owner = _block(code, size.text, holders)
     code.array_steps += 1
-    return Array(dtype, shape, order, strides, data, owner, "0L", frozenset([site]))
+    made = Array(dtype, shape, order, strides, data, owner, "0L", frozenset([site]))
+    if code.teams:  # an element's thread goes by its place in the block, whatever the shape
+        code.lanes[made] = Lanes(site)
+    return made
 
 
 def put(code: Code, array: Array, indices: Sequence[str], text: str) -> None:
     with by_one_thread(code, array):
         if code.teams and not teams.is_local(array):
-            code.teams.write(array)
+            code.teams.write(array, indices)
         code.out.append(f"*({c_type(array.dtype)} *)({address(array, indices)}) = {text};")
 
 
@@ -303,7 +310,7 @@ def before_write(code: Code, target: Array) -> None:
         each.written |= target.origins
     code.results.clear()
     for node, lazy in code.pending:
-        if any(array.may_overlap(target) for array, _ in lazy.reads):
+        if any(code.may_overlap(array.origins, target.origins) for array, _ in lazy.reads):
             code.findings.have_grown |= node not in code.findings.stored
             code.findings.stored.add(node)
 
@@ -373,8 +380,13 @@ def assign(code: Code, target: Array, source: Operand) -> None:
     """The source has the target's dtype. As in NumPy, it is read before any of it is written."""
     fitted(code, source, target.shape)
     before_write(code, target)
-    reads = {x: None for x, is_aligned in reads_of(source) if x is not target or not is_aligned}
-    risks, size = [x for x in reads if x.may_overlap(target)], size_of(code, target.shape).constant
+    lanes, size = code.lanes.get(target), size_of(code, target.shape).constant
+    reads = {
+        x: None
+        for x, is_aligned in reads_of(source)
+        if not (is_aligned and (x is target or (lanes and lanes == code.lanes.get(x))))
+    }
+    risks = [x for x in reads if code.may_overlap(x.origins, target.origins)]
 
     def as_usual() -> Value:
         if size is not None and size <= FEW:

@@ -22,6 +22,7 @@ from gpunum._loops.values import (
     UNBOUNDED,
     Array,
     Either,
+    Lanes,
     Lazy,
     Number,
     Place,
@@ -59,6 +60,8 @@ class Findings:
     """Expressions whose arrays must be computed before a later operand writes."""
     have_grown: bool = False
     is_kernel: bool = False
+    are_places_apart: bool = False
+    """So the arrays in two of them share no memory that is written."""
     plans: dict[Scope, Plan] = field(default_factory=dict)
     """For a kernel's loops."""
     shared: set[int] = field(default_factory=set)
@@ -129,6 +132,7 @@ class Code:
         self.accesses = Accesses(self)
         self.teams = Teams(self) if findings.is_kernel else None
         self.flow = Flow()
+        self.lanes: dict[Array, Lanes] = {}
         self.of_masks: set[Array] = set()
         """Indices that are in bounds, and whose number varies."""
         self.results: dict[object, Any] = {}
@@ -137,6 +141,8 @@ class Code:
         self.hoisting: Hoisting | None = None
         self.array_steps = self.inner_loops = self.jumps = 0
         self.shapes_change = False
+        self.has_gaps = False
+        """Some path has a construct that is left to Python."""
         self.count = itertools.count(1).__next__
         self._known: dict[str, str] = {}
 
@@ -188,6 +194,11 @@ class Code:
         made: T = self.results[key]
         return made
 
+    def may_overlap(self, a: frozenset[Place | int], b: frozenset[Place | int]) -> bool:
+        """Arrays with those origins."""
+        are_given = all(Place in map(type, each) for each in (a, b))
+        return (are_given and not self.findings.are_places_apart) or not a.isdisjoint(b)
+
     # Refusals.
 
     def refusal(self, construct: str) -> str:
@@ -199,7 +210,7 @@ class Code:
 
     def refuse(self, construct: str) -> None:
         self.out.append(self.refusal(construct))
-        self.last_refusal = Refusal(construct, self.line)
+        self.last_refusal, self.has_gaps = Refusal(construct, self.line), True
 
     def require(self, condition: str, construct: str) -> None:
         """The round is left to Python unless it holds. It may read memory, or call."""

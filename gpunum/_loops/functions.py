@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpunum._codegen.c import c_type
 from gpunum._loops import (
     arrays,
     calls,
@@ -170,6 +171,29 @@ def _linspace(at: Expressions, start: Value, stop: Value, num: Value) -> Value:
         return code.let("double", f"{indices[0]} == {length.text} - 1 ? {last} : {point}")
 
     return Lazy(DTYPES[float], (length,), (0,), element)
+
+
+@rule(np.pad)
+def _pad(at: Expressions, array: Value, pad_width: Value) -> Value:
+    """With zeros, as many on each side."""
+    code, source, width = at.code, array_in(at, array), literal(pad_width)
+    if type(width) is not int or width < 0 or source.order != tuple(range(len(source.shape))):
+        raise Uncompiled("this call of pad")
+    lengths = (numbers.arithmetic(code, "add", each, whole(2 * width)) for each in source.shape)
+
+    def element(indices: Sequence[str]) -> str:
+        own, made = (
+            [f"({each} - {width})" for each in indices],
+            code.load(c_type(source.dtype), "0"),
+        )
+        tests = (f"(unsigned long){i} < {n.text}" for i, n in zip(own, source.shape, strict=True))
+        with code.inside(f"if ({' && '.join(tests)}) {{"):
+            inner = arrays.read(code, source, own)
+            code.out.append(f"{made} = {inner};")
+        return made
+
+    shape = tuple(arrays.length_from(code, each) for each in lengths)
+    return Lazy(source.dtype, shape, source.order, element, ((source, False),))
 
 
 @rule(np.ndarray.conj, np.ndarray.conjugate)

@@ -216,7 +216,8 @@ def conditions_for(code: Code, body: Block, first_round: str, length: str) -> Co
             found.deferred.extend(group)
         else:
             raise Dependent(f"a round may use what another writes to {_named(group[0].place)}")
-        found.apart.extend(_apart(a, b) for a in group for b in given if a is not b)
+        others = [x for x in given if code.may_overlap(x.array.origins, array.origins)]
+        found.apart.extend(_apart(a, b) for a in group for b in others if a is not b)
     return found
 
 

@@ -16,6 +16,7 @@ from gpunum._loops.values import (
     Array,
     Constant,
     Elements,
+    Lanes,
     Lazy,
     Number,
     Operand,
@@ -209,9 +210,11 @@ def _select(code: Code, array: Array, key: Value) -> _Selection:
     tables: dict[int, Elements] = {}
     positions: list[Number] = []
     reaches: list[Reaches] = []
+    parts: list[str] = []
     for each in keys:
         if each == NONE:
             axes.append((whole(1), whole(0), axes[-1][2] if axes else -1))
+            parts.append("new")
             continue
         length, stride, place = next(old)
         if isinstance(each, Elements):
@@ -222,18 +225,23 @@ def _select(code: Code, array: Array, key: Value) -> _Selection:
         elif isinstance(each, Slice):
             first, count, step = _sliced(code, each, length)
             positions.append(first)
+            parts.append(f"{first.text}:{count.text}:{step.text}")
             reaches.append(_slice_reach(code, each, first, count, step))
             axes.append((count, numbers.arithmetic(code, "mul", stride, step), place))
         else:
             index = code.each(lambda x: _integer(code, x), each)
             positions.append(position(code, index, length))
+            parts.append("one")
             reaches.append(code.accesses.reach(index, positions[-1], "1L"))
     if len(axes) > C.GNLP_MOST_RANK:
         raise Uncompiled(f"an array of {len(axes)} dimensions")
+    lanes = Lanes(array, ", ".join([array.data, arrays.axes_text(array), *parts]))
     array = code.accesses.subscript(array, reaches)
     data = arrays.address(array, [each.text for each in positions])
     picking = [i for i, each in enumerate(keys) if each != NONE and not isinstance(each, Slice)]
     view = arrays.view(code, array, code.let("char *", data) if axes else data, axes)
+    if not tables:
+        code.lanes[view] = lanes
     return _Selection(
         array, view, tables, not picking or picking[-1] - picking[0] < len(picking), positions
     )
@@ -321,7 +329,10 @@ def _save_ahead(code: Code, array: Array, positions: Sequence[Number]) -> str:
 
 def _scatter(code: Code, selection: _Selection, source: Operand) -> None:
     def apart(operand: Elements) -> Elements:
-        is_risky = any(each.may_overlap(selection.view) for each, _ in arrays.reads_of(operand))
+        is_risky = any(
+            code.may_overlap(each.origins, selection.view.origins)
+            for each, _ in arrays.reads_of(operand)
+        )
         return arrays.copy(code, operand) if is_risky else operand
 
     tables = {axis: apart(each) for axis, each in selection.tables.items()}

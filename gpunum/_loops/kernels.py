@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
 from collections.abc import Sequence
 from types import FrameType
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from gpunum._core import C
 from gpunum._loops import plans
 from gpunum._loops.code import Code, Findings, lines_of
-from gpunum._loops.values import HostOnly
+from gpunum._loops.forms import ArrayForm
+from gpunum._loops.values import HostOnly, Place
 from gpunum._loops.variants import Subject, Translation, translate, variant_of
 
 if TYPE_CHECKING:
@@ -25,16 +27,19 @@ GN_INLINE int run(Team<THREADS> &team, long *left) const {
 Batch *const batch = &team.batch; long views = 0; int ending = 0;"""
 
 
-def _translate(subject: Subject) -> Translation | None:
+def _translate(subject: Subject, are_apart: bool) -> Translation | None:
     """First with no loop divided, which shows those that can be."""
-    made = translate(subject, findings := Findings(is_kernel=True))
+    made = translate(subject, findings := Findings(is_kernel=True, are_places_apart=are_apart))
     if made.refusal:
         return made
     flow, unused = made.code.flow, plans.unused_variables(subject.node, subject.frame.f_code)
     all_plans = {x: plans.plan_for(flow, x, findings.carried[x], unused) for x in flow.surveys}
     shared: set[int] = set()
     for _ in range(MOST_ATTEMPTS):
-        made = translate(subject, Findings(is_kernel=True, plans=all_plans, shared=shared))
+        made = translate(
+            subject,
+            Findings(is_kernel=True, are_places_apart=are_apart, plans=all_plans, shared=shared),
+        )
         assert made.code.teams
         wrong = [
             key
@@ -48,9 +53,22 @@ def _translate(subject: Subject) -> Translation | None:
     return None
 
 
+def _is_uniform(subject: Subject, made: Translation) -> bool:
+    """Whether each round takes the same steps with the same numbers, unless it tests an element."""
+    code, node = made.code, subject.node
+    if not isinstance(node, ast.For) or code.has_gaps or code.accesses.touched_objects:
+        return False
+    names = {each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)}
+    read = {key.key for key in code.flow.reads if isinstance(key, Place)}
+    carried = (x for key, x in code.findings.carried[()].items() if key in code.findings.read)
+    is_plain = isinstance(node.target, ast.Name) and names.isdisjoint(read)
+    return is_plain and all(isinstance(form, ArrayForm) for each in carried for form in each)
+
+
 def _map_of(code: Code, words: int) -> tuple[str, str]:
     """The name and the definition of its type."""
     assert code.teams
+    code.teams.place_barriers()
     parts = [_OPENING, *code.teams.declarations, *code.declarations]
     body = "\n".join([*parts, *lines_of([code.prologue, code.out])])
     members = f"gn_kernel_batch given; long words[{words}];\n{body}\n}}"
@@ -64,11 +82,11 @@ def kernel_for(
     frame: FrameType,
     variables: dict[str, Any],
     roots: Sequence[Any],
-    _: int,
+    has_aliases: int,
 ) -> _core.Variant | None:
     """None if it cannot be one. csrc/loops/variant.h describes what is said of it."""
     try:
-        made = _translate(Subject(trace, loop, frame, variables, roots))
+        made = _translate(subject := Subject(trace, loop, frame, variables, roots), not has_aliases)
     except HostOnly:
         return None
     if not made or made.refusal:
@@ -78,5 +96,13 @@ def kernel_for(
         return None
     assert code.teams
     team, is_divided = code.teams.now, code.findings.plans[()].roles is not None
-    traits = is_divided, code.teams.round_height, team.divisions, bool(team.loops), all(team.loops)
+    traits = (
+        is_divided,
+        code.teams.round_height,
+        team.divisions,
+        bool(team.loops),
+        all(team.loops),
+        has_aliases,
+        _is_uniform(subject, made),
+    )
     return variant_of(made, 0, (*_map_of(code, words), *traits))

@@ -21,6 +21,7 @@ from gpunum._loops.values import (
     Constant,
     Either,
     HostOnly,
+    Lanes,
     Place,
     Slice,
     Thing,
@@ -190,6 +191,7 @@ class Places:
             with self._code.at_start():
                 value = self._code.from_words((form,), "words", entry.word)
                 if isinstance(value, Array):
+                    self._code.lanes[value] = Lanes(value)
                     self._code.accesses.add_given(place, value, real)
                 return value
         if sample is MISSING or _is_constant(sample):

@@ -222,14 +222,15 @@ def reduce(
             arrays.put(code, made, [indices[axis] for axis in kept], result.text)
         return made
 
-    if not arrays.is_divided(code, made):
+    if not code.teams or not arrays.is_divided(code, made):
         by(teams.THREAD, None)
         return made
     # A warp takes a long sequence, unless threads can read neighbouring ones and are busy enough.
     length = arrays.size_of(code, [source.shape[axis] for axis in axes])
+    code.teams.check_length(length)
     is_warps = numbers.compare(code, "gt", length, whole(_LONG_FOR_A_THREAD))
     if source.order[-1] in kept and is_warps.constant is not False:
-        is_few = f"{arrays.size_of(code, made.shape).text} * 8 <= {code.teams.now.name}.size()"  # type: ignore[union-attr]
+        is_few = f"{arrays.size_of(code, made.shape).text} * 8 <= {code.teams.now.name}.size()"
         is_warps = Number(bool, f"{is_warps.text} && {is_few}")
     code.select(is_warps, partial(by, teams.WARP), partial(by, teams.THREAD))
     return made

@@ -3,20 +3,29 @@ the host would, but divides what has no order among smaller teams."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._core import C
-from gpunum._loops.values import Array, Number, Place
+from gpunum._loops.values import SMALL, Array, Number, Place
 
 if TYPE_CHECKING:
     from gpunum._loops.code import Block, Code, Key
 
 THREAD, WARP, BLOCK = "1", "WARP", "GN_BLOCK"
 LOCAL_BYTES = 128  # of a new array, of which each thread keeps a copy
-_BITS = 63
+_BITS = 64
+
+
+class Touch(NamedTuple):
+    """Memory that a team reads or writes."""
+
+    origins: frozenset[Place | int]
+    lanes: object = None
+    """Two that are equal and have these give each element to the same thread."""
 
 
 @dataclass
@@ -26,8 +35,10 @@ class Team:
     """The statement for a refusal. The largest team has none of its own."""
     is_thread: bool = False
     """For certain."""
-    reads: int = 0
-    writes: int = 0
+    reads: dict[Touch, None] = field(default_factory=dict)
+    writes: dict[Touch, None] = field(default_factory=dict)
+    step: tuple[Sequence[str], Sequence[int]] | None = None
+    """If it takes one element of a step: its indices, and the order of their axes."""
     refusals: int = 0
     divisions: int = 0
     height: int = 0
@@ -43,12 +54,6 @@ def is_local(array: Array) -> bool:
     return all(isinstance(each, int) and (each < 0 or each % 2) for each in array.origins)
 
 
-def _bits(array: Array) -> int:
-    """The arrays that were given may overlap, so they have one between them."""
-    sites = (x for x in array.origins if isinstance(x, int) and x > 0 and not x % 2)
-    return sum({2 << site // 2 % _BITS for site in sites}) + (Place in map(type, array.origins))
-
-
 def _is_long(count: Number) -> bool:
     return count.constant is None or count.constant > C.GN_SHORT_SEQUENCE
 
@@ -60,6 +65,7 @@ class Teams:
         self.declarations = ["auto thread = gn_part<1>(team);"]
         self.must_share: set[int] = set()
         """Steps whose arrays cannot be local after all."""
+        self._barriers: list[tuple[Block, str, list[Touch], list[Touch]]] = []
         self.round_height = 0
         """Of the outermost loop, if its rounds are independent."""
 
@@ -70,18 +76,47 @@ class Teams:
     def share(self, array: Array) -> None:
         self.must_share |= {x for x in array.origins if isinstance(x, int) and x > 0 and x % 2}
 
-    def _note(self, block: Block, reads: int, writes: int) -> None:
-        team = self.now
-        team.reads, team.writes = team.reads | reads, team.writes | writes
+    def _note(self, block: Block, reads: Iterable[Touch], writes: Iterable[Touch]) -> None:
+        team, reads, writes = self.now, list(reads), list(writes)
+        team.reads |= dict.fromkeys(reads)
+        team.writes |= dict.fromkeys(writes)
         if (reads or writes) and not team.is_thread:
-            block.append(f"{team.name}.before({reads}UL, {writes}UL);")
+            block.append(place := [])  # type: ignore[var-annotated]
+            self._barriers.append((place, team.name, reads, writes))
 
-    def read(self, array: Array) -> None:
-        self._note(self._code.out, _bits(array), 0)
+    def _touch(self, array: Array, indices: Sequence[str]) -> list[Touch]:
+        code, step = self._code, self.now.step
+        origins = frozenset(
+            x for x in array.origins if isinstance(x, Place) or (x > 0 and not x % 2)
+        )
+        lanes = code.lanes.get(array)
+        is_own = step and (list(indices), list(array.order)) == tuple(map(list, step))
+        is_laned = is_own and lanes and code.is_fixed(lanes.variables)
+        return [Touch(origins, (lanes, array.order) if is_laned else None)] * bool(origins)
 
-    def write(self, array: Array) -> None:
+    def read(self, array: Array, indices: Sequence[str] = ()) -> None:
+        self._note(self._code.out, self._touch(array, indices), ())
+
+    def write(self, array: Array, indices: Sequence[str] = ()) -> None:
         self.share(array)
-        self._note(self._code.out, 0, _bits(array))
+        self._note(self._code.out, (), self._touch(array, indices))
+
+    def place_barriers(self) -> None:
+        """Now that all that the kernel touches is known."""
+        touches = {x: None for *_, reads, writes in self._barriers for x in (*reads, *writes)}
+        bits = {each: 1 << number % _BITS for number, each in enumerate(touches)}
+
+        def mask(some: Iterable[Touch]) -> str:
+            return f"{sum({bits[each] for each in some})}UL"
+
+        def clashes(some: Sequence[Touch]) -> Iterator[Touch]:
+            for a, b in itertools.product(some, bits):
+                if self._code.may_overlap(a.origins, b.origins) and not (a.lanes and a == b):
+                    yield b
+
+        for block, team, reads, writes in self._barriers:
+            masks = map(mask, (reads, writes, clashes([*reads, *writes]), clashes(writes)))
+            block.append(f"{team}.before({', '.join(masks)});")
 
     @contextmanager
     def _within(self, part: Team, count: Number) -> Iterator[None]:
@@ -92,7 +127,12 @@ class Teams:
             yield
         finally:
             self.stack.pop()
-        self._note(before, part.reads, part.writes)
+        # Which thread of a smaller team has an element says nothing of which team has it.
+        reads, writes = (
+            [x if part.step else Touch(x.origins) for x in each]
+            for each in (part.reads, part.writes)
+        )
+        self._note(before, reads, writes)
         team.height = max(team.height, part.height + _is_long(count))
         team.divisions += _is_long(count)
         if part.refusals:
@@ -124,14 +164,18 @@ class Teams:
                 fail = "batch->failed = true; batch->memory->outcome.has_failed = true;"
                 code.out.append(f"if (false) {{ {label}: {fail} }}")
 
+    def check_length(self, count: Number) -> None:
+        self._code.check(f"{count.text} <= {SMALL // 2}L", "a slice that is too long for a GPU")
+
     def folded(
         self, c_type: str, call: str, count: Number, term_type: str, term: Callable[[str], str]
     ) -> str:
         """The call is to kernels/loop/folds.cuh, with `{}` for the team and the count."""
         code, team = self._code, self.now
         made, index = code.new(c_type), code.new("long")
+        self.check_length(count)
         opening = f"{made} = {call.replace('{}', f'{team.name}, {count.text}')}, "
-        opening += f"[&](long index) GN_LAMBDA -> {term_type} {{ {index} = index;"
+        opening += f"[&](int index) GN_LAMBDA -> {term_type} {{ {index} = index;"
         part = Team("thread", "{ batch->failed = true; return {}; }", is_thread=True)
         with self._within(part, count), code.inside(opening, "});"):
             text = term(index)

@@ -64,9 +64,13 @@ class Array:
     """The places that its memory may come from, and the steps that may allocate it. The negative
     numbers mark the subscripts that it has come by."""
 
-    def may_overlap(self, other: Array) -> bool:
-        are_given = all(Place in map(type, each.origins) for each in (self, other))
-        return are_given or not self.origins.isdisjoint(other.origins)
+
+class Lanes(NamedTuple):
+    """Two arrays that have the same share only elements that have the same indices in both."""
+
+    base: object
+    variables: str = ""
+    """That they depend on, as text."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-// A team's reductions of a slice, whose elements `term` gives by their numbers.
+// A team's reductions of a slice, whose elements `term` gives by their numbers. Those fit an int.
 #pragma once
 
 #include "loop/team.cuh"
@@ -14,7 +14,8 @@ GN_INLINE State fold(Team<THREADS> &team, long count, State nothing, const Term 
     const bool is_short = THREADS == 1 || count <= GN_SHORT_SEQUENCE;
     State own = nothing;
     team.note_width(count);
-    for (long i = is_short ? 0 : team.rank(); i < count; i += is_short ? 1 : team.size()) {
+    const int stride = is_short ? 1 : team.size();
+    for (int i = is_short ? 0 : team.rank(); i < static_cast<int>(count); i += stride) {
         own = merge(own, term(i));
     }
     return is_short ? own : team.merged(own, nothing, merge);
@@ -31,15 +32,15 @@ GN_INLINE T gn_extreme(Team<THREADS> &team, long count, T worst, const Term &ter
                 [](T a, T b) { return (IS_LEAST ? b < a : b > a) ? b : a; });
 }
 
-template <class T>
+template <class T, class Number = int>
 struct Found {
     T value;
-    long index;
+    Number index;
 };
 
 // A NaN beats all others, and the first of equals wins.
-template <bool IS_LEAST, class T>
-GN_INLINE Found<T> better(Found<T> a, Found<T> b, bool is_later) {
+template <bool IS_LEAST, class T, class Number>
+GN_INLINE Found<T, Number> better(Found<T, Number> a, Found<T, Number> b, bool is_later) {
     const auto beats = [](T x, T y) {
         return !(IS_LEAST ? x >= y : x <= y) && y == y;
     };
@@ -50,7 +51,7 @@ GN_INLINE Found<T> better(Found<T> a, Found<T> b, bool is_later) {
 
 template <bool IS_LEAST, int THREADS, class T, class Term>
 GN_INLINE long gn_search(Team<THREADS> &team, long count, T worst, const Term &term) {
-    const auto found = [&](long i) GN_LAMBDA {
+    const auto found = [&](int i) GN_LAMBDA {
         return Found<T>{term(i), i};
     };
     const auto merge = [](Found<T> a, Found<T> b) {
@@ -59,10 +60,12 @@ GN_INLINE long gn_search(Team<THREADS> &team, long count, T worst, const Term &t
     return fold(team, count, Found<T>{worst, 0}, found, merge).index;
 }
 
+constexpr int MOST_LEVELS = 32;
+
 // Merges states that come one after another, as order.h's tree does.
 template <class State>
 struct Tree {
-    State waiting[40];
+    State *waiting; // apart, so that the rest can stay in registers
     int depth = 0;
 
     template <class Merge>
@@ -82,42 +85,78 @@ struct Tree {
     }
 };
 
-// In the order of portable/order.h. A thread takes a lane, and the lanes that a warp or a block
-// takes at once are a subtree. So are all those of one block of the grid.
+// A thread takes so many lanes at once, which keeps more loads in flight.
+template <int THREADS, class State>
+constexpr int LANES_A_THREAD =
+    THREADS == WARP && sizeof(State) == sizeof(double) ? GN_MAX_LANES / WARP : 1;
+
+// The total of the subtree that starts at that lane. A leaf has `lanes`, and the slice `all_lanes`.
 template <int THREADS, class State, class Add, class Merge>
-GN_INLINE State in_order(Team<THREADS> &team, long count, long inner, State nothing, const Add &add,
-                         const Merge &merge) {
-    constexpr int WIDTH = THREADS < GN_BLOCK ? THREADS : GN_BLOCK;
+GN_INLINE State subtree_from(Team<THREADS> &team, int first_lane, int lanes, int all_lanes,
+                             int count, State nothing, const Add &add, const Merge &merge) {
+    constexpr int OWN = LANES_A_THREAD<THREADS, State>;
+    State state[OWN];
+    int first[OWN];
+    GN_UNROLL
+    for (int k = 0; k < OWN; k++) {
+        const int lane = first_lane + k * THREADS + static_cast<int>(team.rank());
+        first[k] =
+            lane < all_lanes ? (lane & -lanes) * GN_LANE_DEPTH + (lane & (lanes - 1)) : count;
+        state[k] = nothing;
+    }
+    const int end = gn_min(lanes * GN_LANE_DEPTH, count - first[0]);
+#pragma unroll(THREADS <= WARP ? 1 : 4)
+    for (int offset = 0; offset < end; offset += lanes) {
+        GN_UNROLL
+        for (int k = 0; k < OWN; k++) {
+            state[k] =
+                k == 0 || first[k] + offset < count ? add(state[k], first[k] + offset) : state[k];
+        }
+    }
+    GN_UNROLL
+    for (int k = 0; k < OWN; k++) {
+        if (k == 0 || first_lane + k * THREADS < all_lanes) {
+            state[k] = team.merged(state[k], nothing, merge);
+        }
+    }
+    if constexpr (OWN > 1) {
+        return merge(merge(state[0], state[1]), merge(state[2], state[3]));
+    } else {
+        return state[0];
+    }
+}
+
+// In the order of portable/order.h. The lanes that a warp or a block takes at once are a subtree,
+// and so are all those of one block of the grid.
+template <int THREADS, class State, class Add, class Merge>
+GN_INLINE State in_order(Team<THREADS> &team, long length, long inner, State nothing,
+                         const Add &add, const Merge &merge) {
+    constexpr int PART = THREADS < GN_BLOCK ? THREADS : GN_BLOCK;
+    constexpr int WIDTH = PART * LANES_A_THREAD<PART, State>;
+    const int count = static_cast<int>(length);
     State state = nothing;
     if (count <= GN_SHORT_SEQUENCE) {
-        for (long i = 0; i < count; i++) {
+        for (int i = 0; i < count; i++) {
             state = add(state, i);
         }
         return state;
     }
-    const long lanes = gn_lanes(count, inner);
-    const int shift = __ffs(static_cast<int>(lanes)) - 1;
-    const long all_lanes = (((count - 1) >> shift) / GN_LANE_DEPTH + 1) << shift;
-    const long subtrees = gn_ceil_div(all_lanes, WIDTH);
+    const int lanes = static_cast<int>(gn_lanes(count, inner));
+    const int all_lanes = (((count - 1) >> (__ffs(lanes) - 1)) / GN_LANE_DEPTH + 1) * lanes;
+    const int subtrees = (all_lanes + WIDTH - 1) / WIDTH;
     const bool is_spread = THREADS == GN_GRID && subtrees > 1;
-    long own = is_spread ? 1 : subtrees;
+    int own = is_spread ? 1 : subtrees;
     while (is_spread && own * gridDim.x < subtrees) {
         own *= 2;
     }
-    const long first = is_spread ? own * blockIdx.x : 0;
-    const long end = gn_min(first + own, subtrees);
-    Team<WIDTH> part(team.batch);
-    Tree<State> tree;
+    const int first = is_spread ? own * blockIdx.x : 0;
+    const int end = min(first + own, subtrees);
+    Team<PART> part(team.batch);
+    State waiting[MOST_LEVELS];
+    Tree<State> tree = {waiting};
     team.note_width(all_lanes);
-    for (long subtree = first; subtree < end; subtree++) {
-        const long lane = subtree * WIDTH + part.rank();
-        const long leaf = (lane >> shift << shift) * GN_LANE_DEPTH;
-        const long stop = gn_min(leaf + lanes * GN_LANE_DEPTH, count);
-        state = nothing;
-        for (long i = leaf + (lane & (lanes - 1)); i < stop; i += lanes) {
-            state = add(state, i);
-        }
-        state = part.merged(state, nothing, merge);
+    for (int subtree = first; subtree < end; subtree++) {
+        state = subtree_from(part, subtree * WIDTH, lanes, all_lanes, count, nothing, add, merge);
         if (subtree + 1 < end) {
             tree.push(state, subtree - first, merge);
         }
@@ -132,7 +171,7 @@ GN_INLINE State in_order(Team<THREADS> &team, long count, long inner, State noth
 template <int THREADS, class Term>
 GN_INLINE auto gn_float_sum(Team<THREADS> &team, long count, long inner, const Term &term) {
     using T = decltype(term(0));
-    const auto add = [&](T total, long i) GN_LAMBDA {
+    const auto add = [&](T total, int i) GN_LAMBDA {
         return total + term(i);
     };
     return in_order(team, count, inner, T(0), add, [](T a, T b) { return a + b; });
@@ -140,7 +179,7 @@ GN_INLINE auto gn_float_sum(Team<THREADS> &team, long count, long inner, const T
 
 template <int THREADS, class Term>
 GN_INLINE double gn_spread(Team<THREADS> &team, long count, double ddof, const Term &term) {
-    const auto add = [&](gn_moments moments, long i) GN_LAMBDA {
+    const auto add = [&](gn_moments moments, int i) GN_LAMBDA {
         return gn_moments_add(moments, term(i), false);
     };
     gn_state state;

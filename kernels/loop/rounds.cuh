@@ -57,11 +57,12 @@ enum {
 
 template <int THREADS, int PART>
 GN_INLINE int gn_winner(Team<THREADS> &team, const Team<PART> &part, long key, long round) {
-    constexpr Found<long> NOBODY = {~INT64_MAX, INT64_MAX};
-    const long best =
-        team.merged(round < 0 ? NOBODY : Found<long>{key, round}, NOBODY,
-                    [](Found<long> a, Found<long> b) { return better<false>(a, b, false); })
-            .index;
+    constexpr Found<long, long> NOBODY = {~INT64_MAX, INT64_MAX};
+    const long best = team.merged(round < 0 ? NOBODY : Found<long, long>{key, round}, NOBODY,
+                                  [](Found<long, long> a, Found<long, long> b) {
+                                      return better<false>(a, b, false);
+                                  })
+                          .index;
     if (best == INT64_MAX) {
         return GN_NOBODY;
     }

@@ -12,6 +12,27 @@ constexpr unsigned GN_ALL_LANES = ~0U;
 
 struct gn_owner;
 
+// These two order a block's accesses with those of the others.
+GN_INLINE void arrive(unsigned long long *arrivals, unsigned long long count) {
+#if __CUDA_ARCH__ >= 700 && !defined(GN_EMULATED)
+    asm volatile("red.release.gpu.add.u64 [%0], %1;" ::"l"(arrivals), "l"(count) : "memory");
+#else
+    __threadfence();
+    atomicAdd(arrivals, count);
+#endif
+}
+
+GN_INLINE unsigned long long look_at(const unsigned long long *arrivals) {
+    unsigned long long seen = 0;
+#if __CUDA_ARCH__ >= 700 && !defined(GN_EMULATED)
+    asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(seen) : "l"(arrivals) : "memory");
+#else
+    seen = *static_cast<const volatile unsigned long long *>(arrivals);
+    __threadfence();
+#endif
+    return seen;
+}
+
 // Each thread has its own.
 struct Batch : gn_kernel_batch {
     long barriers = 0; // of the grid
@@ -30,13 +51,11 @@ struct Batch : gn_kernel_batch {
         if (gridDim.x > 1 && threadIdx.x == 0) {
             unsigned long long *arrivals = &memory->outcome.arrivals[barriers & 1];
             const unsigned long long all = (barriers / 2 + 1) * gridDim.x;
-            __threadfence();
-            atomicAdd(arrivals, 1 + (static_cast<unsigned long long>(has_news) << NEWS_SHIFT));
+            arrive(arrivals, 1 + (static_cast<unsigned long long>(has_news) << NEWS_SHIFT));
             unsigned long long seen = 0;
             do {
-                seen = *static_cast<volatile unsigned long long *>(arrivals);
+                seen = look_at(arrivals);
             } while ((seen & ((1ULL << NEWS_SHIFT) - 1)) < all);
-            __threadfence();
             has_news = seen >> NEWS_SHIFT != 0;
         }
         barriers++;
@@ -109,7 +128,7 @@ GN_INLINE State merge_block(State own, const Merge &merge) {
 template <int THREADS>
 struct Team {
     Batch &batch;
-    // Since the last barrier. A bit stands for some of the arrays.
+    // Since the last barrier. A bit stands for a kind of access to some of the arrays.
     unsigned long read = 0;
     unsigned long written = 0;
     int fuel = GN_FUEL;
@@ -157,10 +176,11 @@ struct Team {
         }
     }
 
-    // Before accesses that may meet another thread's.
-    GN_INLINE void before(unsigned long reads, unsigned long writes) {
+    // Before accesses, which must wait if some of the others have been made since the last barrier.
+    GN_INLINE void before(unsigned long reads, unsigned long writes, unsigned long other_writes,
+                          unsigned long other_reads) {
         if constexpr (THREADS > 1) {
-            if ((written & (reads | writes)) | (read & writes)) {
+            if ((written & other_writes) | (read & other_reads)) {
                 meet();
             }
             read |= reads;
