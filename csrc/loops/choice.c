@@ -3,6 +3,7 @@
 #include "convert/other.h"
 #include "convert/steps.h"
 #include "loops/batch.h"
+#include "loops/laps.h"
 #include "loops/offload.h"
 #include "loops/variables.h"
 #include "python/formula.h"
@@ -27,6 +28,7 @@ enum {
 // For the tests.
 static int64_t compiled_rounds;
 static int64_t kernel_rounds;
+static int64_t repeated_rounds;
 
 // The tracer has the first claim on a call that is meant for a GPU, or for a replay.
 static bool may_leave_tracer(const gnlp_entry *entry, const gnlp_outlook *seen) {
@@ -277,6 +279,14 @@ static bool refuse(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_variant *va
 
 bool gnlp_choose(gnlp_entry *entry) {
     gntr_trace *trace = entry->trace;
+    if (entry->laps.variant) {
+        const int64_t round = entry->round;
+        const bool ok = gnlp_go_on_with_laps(entry);
+        repeated_rounds += entry->round - round;
+        trace->session.loops.compiled += (int64_t)((double)(entry->round - round) *
+                                                   entry->site->load.round_fuel / GNLP_FUEL_A_WORK);
+        return ok;
+    }
     const gnlp_outlook seen = gnlp_look(entry);
     const double round_work = seen.round_work + (double)(seen.inner_work + entry->site->inner_work);
     const bool is_long = round_work * seen.rounds_left >= GNLP_ENTERING || !gnpy_compiling_cost ||
@@ -286,8 +296,8 @@ bool gnlp_choose(gnlp_entry *entry) {
         return gnpy_went_well(gnlp_ask(entry, GNPY_EXPLAIN_LOOP, seen.is_large));
     }
     const int has_run = is_long || entry->site->kernels ? run_on_gpu(entry, &seen) : false;
-    if (has_run) {
-        return has_run > 0;
+    if (has_run || entry->laps.variant) {
+        return has_run >= 0;
     }
     if (!is_long || entry->is_too_long || trace->mode != GNTR_CALL ||
         !may_leave_tracer(entry, &seen)) {
@@ -331,6 +341,10 @@ static PyObject *count_kernel_rounds(PyObject *Py_UNUSED(module), PyObject *Py_U
     return PyLong_FromLongLong(kernel_rounds);
 }
 
+static PyObject *count_repeated_rounds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromLongLong(repeated_rounds);
+}
+
 static PyObject *set_compiling_cost(PyObject *Py_UNUSED(module), PyObject *operations) {
     const int64_t before = gnpy_compiling_cost;
     gnpy_compiling_cost = PyLong_AsLongLong(operations);
@@ -340,4 +354,5 @@ static PyObject *set_compiling_cost(PyObject *Py_UNUSED(module), PyObject *opera
 PyMethodDef gnlp_choice_methods[] = {{"set_compiling_cost", set_compiling_cost, METH_O, NULL},
                                      {"compiled_rounds", count_rounds, METH_NOARGS, NULL},
                                      {"kernel_rounds", count_kernel_rounds, METH_NOARGS, NULL},
+                                     {"repeated_rounds", count_repeated_rounds, METH_NOARGS, NULL},
                                      {NULL, NULL, 0, NULL}};

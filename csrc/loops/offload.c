@@ -3,6 +3,7 @@
 #include "convert/steps.h"
 #include "cuda/backend.h"
 #include "loops/kernel.h"
+#include "loops/laps.h"
 #include "portable/launch.h"
 #include "python/devices.h"
 #include "python/formula.h"
@@ -12,9 +13,8 @@
 #include "session/rounds.h"
 
 enum {
-    // Elements for each operation, from which steps of fixed shapes are the tracer's.
-    UNIFORM_STEPS = 8192,  // if all rounds are alike
-    LARGE_STEPS = 1 << 19, // in any case, since Python then keeps up with the GPU
+    // Elements for each operation, from which Python keeps up with a GPU.
+    LARGE_STEPS = 1 << 19,
     OPERATIONS_A_STEP = 3,
     OUTER_LOOP_FIRST = 4, // entries
     BRIEF_RUN = 16,       // rounds
@@ -121,7 +121,7 @@ static double saving(const gnlp_entry *entry, const gnlp_kernel *kernel, double 
                      const gnlp_launching *how, gnlp_bytes bytes, int threads) {
     const gnlp_load *load = &entry->site->load;
     const bool is_shared =
-        load->is_threaded || kernel->is_divided || (kernel->divisions && load->step_size < 2);
+        load->has_large_steps || kernel->is_divided || (kernel->divisions && load->step_size < 2);
     const double entries = entries_to_come(entry);
     const double copies = entry->trace->session.fetched ? entries : 1;
     const double on_cpu = rounds * load->round_fuel * core_fuel_seconds / (is_shared ? threads : 1);
@@ -177,8 +177,8 @@ static attempt try_kernel(gnlp_entry *entry, const gnlp_outlook *seen, unsigned 
     gnlp_residents residents;
     const int holds = find_kernel(entry, number, &places, &residents);
     const bool is_aliased = holds > 0 && gnlp_has_aliases(&residents) && !kernel->takes_aliases;
-    const bool is_tracers = kernel->is_uniform && load->step_size > UNIFORM_STEPS &&
-                            !entry->site->kernel[number]->shapes_change;
+    const bool is_tracers =
+        kernel->is_uniform && load->has_large_steps && !entry->site->kernel[number]->shapes_change;
     entry->site->has_met_aliases |= is_aliased;
     const double size = gnlp_size_of(entry, places.largest);
     load->size = entry->python_rounds && holds > 0 ? size : load->size;
@@ -186,6 +186,9 @@ static attempt try_kernel(gnlp_entry *entry, const gnlp_outlook *seen, unsigned 
         size <= GNLP_SIZE_MARGIN * load->size && load->size <= GNLP_SIZE_MARGIN * size;
     attempt made = holds < 0 ? FAILED : holds && !is_aliased ? STAYS : DOES_NOT_HOLD;
     gnlp_launching how;
+    if (made == STAYS && is_tracers && is_alike) {
+        gnlp_begin_laps(entry, entry->site->kernel[number]);
+    }
     if (made == STAYS && !is_tracers && (is_alike || gnlp_is_forced(session)) &&
         kernel->brief_runs < GNLP_MOST_BRIEF_RUNS) {
         kernel->widest = size == kernel->size ? kernel->widest : 0;
@@ -256,12 +259,13 @@ int gnlp_offload(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_run *run) {
     if (entry->python_rounds) {
         site->load.round_fuel = seen->round_fuel;
         site->load.step_size = seen->step_size;
+        site->load.steps = seen->inner_work ? 0 : seen->round_steps;
         site->load.growth = 1;
-        site->load.is_threaded = has_fixed_large_steps(entry, seen);
+        site->load.has_large_steps = has_fixed_large_steps(entry, seen);
     }
     const bool is_tracers = has_fixed_large_steps(entry, seen) && seen->step_size > LARGE_STEPS;
-    if (entry->stays_on_host || entry->is_too_long || is_tracers ||
-        !(site->kernels || is_worth_compiling(entry, seen))) {
+    if (entry->trace->session.rounds.is_cut_by_loop || entry->stays_on_host || entry->is_too_long ||
+        is_tracers || !(site->kernels || is_worth_compiling(entry, seen))) {
         return false;
     }
     const double fuel = site->load.round_fuel * seen->rounds_left * entries_to_come(entry);

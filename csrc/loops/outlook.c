@@ -88,6 +88,7 @@ gnlp_outlook gnlp_look(gnlp_entry *entry) {
                : 0;
     seen.own_work = fmax(work - (now.elements - entry->began.elements) / GNTR_ELEMENTS_A_WORK, 0) /
                     (double)gn_max(rounds, 1);
+    seen.round_steps = (double)(now.recorded - entry->began.recorded) / (double)gn_max(rounds, 1);
     seen.round_fuel = (operations + now.elements - entry->began.elements +
                        (double)seen.inner_work * GNLP_FUEL_A_WORK) /
                       (double)gn_max(rounds, 1);

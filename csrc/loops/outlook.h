@@ -22,6 +22,7 @@ typedef struct {
     double round_work;
     double steady_work; // of a round, without what only the first ones cost
     double own_work;    // of a round, without that of its elements
+    double round_steps; // that are recorded
     double round_fuel;  // that it would burn
     double rounds_left;
     double step_size; // or -1 before the first round

@@ -227,6 +227,21 @@ int gnlp_take_residents(gnlp_places *places, gnlp_residents *residents, int devi
     return gnlp_take_places(places);
 }
 
+static int has_rank_and_dtype(gnlp_border *border, const gnlp_form *form, PyObject *given,
+                              long *Py_UNUSED(words)) {
+    gntr_value *value = value_of(border->trace, given);
+    gn_dtype dtype = GN_BOOL;
+    const bool has = value && gnpy_parse_dtype((PyObject *)form->dtype, &dtype) &&
+                     value->view.dtype == dtype && value->view.rank == form->count;
+    Py_XDECREF(value);
+    return PyErr_Occurred() ? -1 : has;
+}
+
+int gnlp_hold_but_for_layouts(gnlp_places *places) {
+    places->border.take_array = has_rank_and_dtype;
+    return gnlp_take_places(places);
+}
+
 bool gnlp_note_writes(const gnlp_residents *residents) {
     bool ok = true;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(residents->written); i++) {

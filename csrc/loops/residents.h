@@ -34,6 +34,8 @@ bool gnlp_has_aliases(const gnlp_residents *residents);
 gnlp_bytes gnlp_weigh_residents(const gnlp_residents *residents, gntr_side pending);
 // In place of gnlp_take_places.
 int gnlp_take_residents(gnlp_places *places, gnlp_residents *residents, int device);
+// The same with nothing moved, for one who will not run the variant.
+int gnlp_hold_but_for_layouts(gnlp_places *places);
 // After a batch that counts.
 bool gnlp_note_writes(const gnlp_residents *residents);
 void gnlp_release_residents(gnlp_residents *residents);

@@ -3,6 +3,7 @@
 #include "convert/callees.h"
 #include "convert/iteration.h"
 #include "loops/choice.h"
+#include "loops/laps.h"
 #include "loops/outlook.h"
 #include "loops/variables.h"
 
@@ -173,6 +174,7 @@ static PyObject *next_item(PyObject *object) {
 
 static void deallocate_entry(PyObject *object) {
     gnlp_entry *self = (gnlp_entry *)object;
+    gnlp_end_laps(self);
     gnlp_leave(self);
     Py_XDECREF(self->iterator);
     for (int i = 0; i < GNLP_ROOTS; i++) {

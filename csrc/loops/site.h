@@ -13,9 +13,10 @@ enum {
 typedef struct {
     double round_fuel;
     double step_size;
-    bool is_threaded; // by the tracer, if it stays on the host
-    double growth;    // of the average round, in compiled rounds since
-    double size;      // as gnlp_size_of gives it
+    bool has_large_steps; // of fixed shapes, which the tracer can take
+    double steps;  // that a round records, if all of its inner loops are recorded too; else zero
+    double growth; // of the average round, in compiled rounds since
+    double size;   // as gnlp_size_of gives it
 } gnlp_load;
 
 // _core.Site: a loop in the source.
@@ -47,6 +48,18 @@ typedef struct {
     gnlp_variant *kernel[GNLP_MOST_VARIANTS];
 } gnlp_site;
 
+// laps.c keeps this.
+typedef struct {
+    gnlp_variant *variant; // or NULL, unless they are under way
+    bool has_begun;
+    int failures;
+    int64_t first_round; // of this lap
+    int64_t segment;
+    int64_t rounds;   // of the last one
+    PyObject *launch; // its description; or NULL
+    PyObject *arrays; // at its end
+} gnlp_laps;
+
 // One run of it, as an iterator.
 typedef struct {
     PyObject_HEAD
@@ -72,6 +85,7 @@ typedef struct {
     bool is_too_long;
     int asked; // for so many kernels
     bool stays_on_host;
+    gnlp_laps laps;
     PyObject *refusal; // why it is not compiled; or NULL
 } gnlp_entry;
 

@@ -75,7 +75,7 @@ static history *history_of(gntr_rounds *rounds, int64_t tag) {
     return (history *)(rounds->histories.words + start);
 }
 
-static bool is_long(const gntr_trace *trace) {
+bool gntr_is_long(const gntr_trace *trace) {
     const int64_t nodes = gntr_lowered_nodes(&trace->record);
     return (nodes >= SEGMENT_NODES && trace->record.tally.passes >= SEGMENT_PASSES) ||
            nodes >= MOST_NODES - LONGEST_ROUND || trace->record.tally.held_bytes > MOST_HELD_BYTES;
@@ -115,7 +115,7 @@ static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     const bool is_anchor = rounds->at.code == rounds->anchor.code &&
                            rounds->at.instruction == rounds->anchor.instruction;
     const bool is_overdue = rounds->steps - rounds->anchor_step > 2 * rounds->period + 64 ||
-                            (trace->record.nodes.records > LONGEST_ROUND && is_long(trace));
+                            (trace->record.nodes.records > LONGEST_ROUND && gntr_is_long(trace));
     const bool is_better = 2 * period > 3 * rounds->period ||
                            (jumped_back && !rounds->anchor_jumps_back && period >= rounds->period);
     if (!period) {
@@ -129,7 +129,8 @@ static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     rounds->anchor_jumps_back = jumped_back;
     rounds->anchor_step = rounds->steps;
     rounds->period = period;
-    return is_long(trace) ? true : is_late(trace, fmax(seconds, gntr_scheduling_seconds(trace)));
+    return gntr_is_long(trace) ? true
+                               : is_late(trace, fmax(seconds, gntr_scheduling_seconds(trace)));
 }
 
 static void note_slow(gntr_trace *trace, gntr_slowness kind) {
@@ -238,7 +239,8 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
     const bool is_same_code = rounds->at.code == before.code;
     const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
     const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
-    const int cuts = may_begin_round ? is_time_to_cut(trace, jumped_back) : false;
+    const int cuts =
+        may_begin_round && !rounds->is_cut_by_loop ? is_time_to_cut(trace, jumped_back) : false;
     return cuts ? cuts : trace->record.nodes.records >= MOST_NODES;
 }
 

@@ -8,6 +8,8 @@
 // come here through so many of gpunum's frames; any more, and this is a part of one. Returns
 // whether the record should run as a segment first, or -1.
 int gntr_note_step(gntr_trace *trace, int our_frames);
+// Whether the record is long enough for a segment of a loop.
+bool gntr_is_long(const gntr_trace *trace);
 // For the view that this operation takes: whether its offset should be a parameter.
 bool gntr_view_moves(gntr_trace *trace, int64_t offset, const gn_view *view);
 

@@ -93,6 +93,9 @@ static bool launch(const segment *now, PyObject *program, bool *is_taken) {
         PyByteArray_GET_SIZE(now->for_host), now->is_last ? Py_True : Py_False);
     const bool can_wait = !now->needed && (!now->is_last || trace->mode == GNTR_EXPLAIN);
     const bool ok = description && gntr_launch_segment(trace, description, can_wait, is_taken);
+    if (trace->session.rounds.is_cut_by_loop) {
+        Py_XSETREF(trace->session.last_launch, Py_XNewRef(description));
+    }
     Py_XDECREF(description);
     return ok;
 }

@@ -22,6 +22,7 @@ typedef struct {
     gntr_table sites;
     gntr_table histories;
 
+    bool is_cut_by_loop; // which knows the heads of its rounds
     gntr_site anchor;
     bool anchor_jumps_back;
     int64_t anchor_step;
@@ -132,13 +133,14 @@ typedef struct {
     gntr_rounds rounds;
 
     // Its loops.
-    gntr_loops loops;    // without what gntr_loops_now adds
-    double repeats;      // about as often as the running loops will come here, less one
-    int undecided_loops; // that are running
-    PyObject *refusal;   // borrowed: why the innermost is not compiled; or NULL
-    int ending;          // of the last, if its rounds ran elsewhere
-    PyObject *returned;  // by them; or NULL
-    bool is_for_gpu;     // by `device=`, or by where its arrays are
+    gntr_loops loops;      // without what gntr_loops_now adds
+    double repeats;        // about as often as the running loops will come here, less one
+    int undecided_loops;   // that are running
+    PyObject *refusal;     // borrowed: why the innermost is not compiled; or NULL
+    PyObject *last_launch; // its description, while the record is cut by a loop; or NULL
+    int ending;            // of the last, if its rounds ran elsewhere
+    PyObject *returned;    // by them; or NULL
+    bool is_for_gpu;       // by `device=`, or by where its arrays are
 
     // Steps that are handed over.
     bool is_strict;

@@ -12,6 +12,7 @@ from gpunum._core import C
 from gpunum._loops import plans
 from gpunum._loops.code import Code, Findings, lines_of
 from gpunum._loops.forms import ArrayForm
+from gpunum._loops.places import Outlines
 from gpunum._loops.values import HostOnly, Place
 from gpunum._loops.variants import Subject, Translation, translate, variant_of
 
@@ -85,8 +86,9 @@ def kernel_for(
     has_aliases: int,
 ) -> _core.Variant | None:
     """None if it cannot be one. csrc/loops/variant.h describes what is said of it."""
+    subject = Subject(loop, frame, Outlines(trace, variables, roots))
     try:
-        made = _translate(subject := Subject(trace, loop, frame, variables, roots), not has_aliases)
+        made = _translate(subject, not has_aliases)
     except HostOnly:
         return None
     if not made or made.refusal:

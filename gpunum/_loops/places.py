@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpunum import _core
 from gpunum._core import C, hooks
 from gpunum._loops import forms
 from gpunum._loops.values import (
@@ -69,15 +70,15 @@ class Samples:
     """What is in the places now."""
 
     def __init__(self, trace: Trace, variables: dict[str, Any], roots: Sequence[Any]) -> None:
-        self._trace, self._variables, self._roots = trace, variables, roots
+        self._trace, self.variables, self.roots = trace, variables, roots
         self._found: dict[Place, Any] = {}
 
     def _reach(self, place: Place) -> Any:
         parent: Any = place.parent and self[place.parent]
         key = place.key.object if isinstance(place.key, Constant) else place.key
         ways: dict[int, Callable[[], Any]] = {
-            C.GNLP_VARIABLE: lambda: self._variables[key],
-            C.GNLP_ROOT: lambda: self._roots[key],
+            C.GNLP_VARIABLE: lambda: self.variables[key],
+            C.GNLP_ROOT: lambda: self.roots[key],
             C.GNLP_CONSTANT: lambda: key,
             C.GNLP_RESULT: lambda: MISSING,
             C.GNLP_ITEM: lambda: parent[key],
@@ -99,6 +100,32 @@ class Samples:
         if place not in self._found:
             self._found[place] = self._reach(place)
         return self._found[place]
+
+
+class Outlines(Samples):
+    """The same for a kernel, with no array computed or copied: its memory is never touched."""
+
+    def __init__(self, trace: Trace, variables: dict[str, Any], roots: Sequence[Any]) -> None:
+        super().__init__(trace, variables, roots)
+        self._outlines: dict[int, tuple[object, Any]] = {}
+
+    def real(self, given: Any) -> Any:
+        if type(given) is tuple and len(given) <= LONGEST_TUPLE:
+            return tuple(map(self.real, given))
+        if type(given) is np.ndarray:
+            return given
+        if not isinstance(given, _core.Value | _core.DeviceStorage) or not given.ndim:
+            return super().real(given)
+        if id(given) not in self._outlines:
+            reaches = [
+                max(n - 1, 0) * step for n, step in zip(given.shape, given.strides, strict=True)
+            ]
+            memory = np.empty(sum(map(abs, reaches)) + given.dtype.itemsize, np.uint8)
+            offset = -sum(each for each in reaches if each < 0)
+            made = np.ndarray(given.shape, given.dtype, memory, offset, given.strides)
+            made.flags.writeable = not given._is_read_only
+            self._outlines[id(given)] = given, made
+        return self._outlines[id(given)][1]
 
 
 class Places:

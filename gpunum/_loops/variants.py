@@ -87,16 +87,8 @@ def _iterable(at: Translator, place: Place) -> Value:
 class Subject:
     """A loop at the head of a round. Every pass must meet the same nodes."""
 
-    def __init__(
-        self,
-        trace: Trace,
-        loop: Loop,
-        frame: FrameType,
-        variables: dict[str, Any],
-        roots: Sequence[Any],
-    ) -> None:
-        self.loop, self.frame, self.variables, self.roots = loop, frame, variables, roots
-        self.node, self.samples = loop.tree(), Samples(trace, variables, roots)
+    def __init__(self, loop: Loop, frame: FrameType, samples: Samples) -> None:
+        self.loop, self.node, self.frame, self.samples = loop, loop.tree(), frame, samples
         self.sources: dict[CodeType, Source | None] = {}
 
 
@@ -108,11 +100,11 @@ def translate(subject: Subject, findings: Findings) -> Translation:
         findings.have_grown, written = False, len(findings.carried.get((), ()))
         code = Code(findings, line, arrays.copy)
         places = Places(code, subject.samples)
-        own = _frame_of(subject.loop, frame, places, subject.roots[C.GNLP_CELLS])
+        own = _frame_of(subject.loop, frame, places, subject.samples.roots[C.GNLP_CELLS])
         at = Translator(code, places, own, subject.sources)
         rounds = at.outermost = Outermost(code, places)
         try:
-            if subject.variables and frame.f_code.co_name == "<module>":
+            if subject.samples.variables and frame.f_code.co_name == "<module>":
                 raise Uncompiled("locals that are not its globals")
             recipe = Place(C.GNLP_ROOT, None, C.GNLP_RECIPE)
             items = (
@@ -174,7 +166,7 @@ def variant_for(
 ) -> _core.Variant | None:
     """None if the condition, which is one of csrc/loops/site.h, does not hold."""
     code, places, refusal, roles = translate(
-        Subject(trace, loop, frame, variables, roots), Findings()
+        Subject(loop, frame, Samples(trace, variables, roots)), Findings()
     )
     if condition == C.GNLP_IF_SHAPES_CHANGE and (refusal or not code.shapes_change):
         return None
@@ -209,7 +201,9 @@ def explain(
     is_large: bool,
 ) -> None:
     """Says what a call would do with it, if it took long enough."""
-    code, _, refusal, _ = translate(Subject(trace, loop, frame, variables, roots), Findings())
+    code, _, refusal, _ = translate(
+        Subject(loop, frame, Samples(trace, variables, roots)), Findings()
+    )
     if refusal:
         report.announce(trace, refusal.what)
     elif code.shapes_change or not is_large:
