@@ -184,9 +184,9 @@ static bool end_lap(gnlp_entry *entry, int64_t rounds) {
     laps->first_round = entry->round;
     laps->segment = trace->session.segment;
     PyObject *launch = trace->session.last_launch;
+    const bool is_one_program = is_whole && launch && Py_IS_TYPE(part_of(launch, PROGRAM), &gnpy_program_type);
     // Kernels that are being compiled should not be waited for before the second lap.
-    const bool is_ready = launch && Py_IS_TYPE(part_of(launch, PROGRAM), &gnpy_program_type) &&
-                          is_whole && laps->rounds == rounds;
+    const bool is_ready = is_one_program && laps->rounds == rounds;
     laps->rounds = rounds;
     if (is_ready && !gntr_catch_up(trace)) {
         return false;
@@ -198,9 +198,8 @@ static bool end_lap(gnlp_entry *entry, int64_t rounds) {
     int source[is_ready ? PyTuple_GET_SIZE(part_of(launch, INPUTS)) + 1 : 1];
     const bool repeats = arrays != Py_None && are_alike(laps, launch, arrays) &&
                          find_sources(laps->launch, launch, source);
-    laps->failures +=
-        !repeats && (laps->launch || !is_whole ||
-                     (arrays == Py_None && is_ready && trace->session.last_device >= 0));
+    const bool was_due = laps->launch || (is_ready && arrays == Py_None && trace->session.last_device >= 0);
+    laps->failures += !repeats && (was_due || !is_one_program);
     Py_XSETREF(laps->launch, arrays == Py_None ? NULL : Py_NewRef(launch));
     Py_XSETREF(laps->arrays, arrays);
     return !repeats || repeat(entry, launch, source, rounds);
@@ -211,7 +210,9 @@ bool gnlp_go_on_with_laps(gnlp_entry *entry) {
     const int64_t rounds = entry->round - entry->laps.first_round;
     const size_t attempt = entry->laps.failures / TRIES;
     if (attempt >= Py_ARRAY_LENGTH(multiples) || trace->session.rounds.is_direct) {
+        entry->laps.variant->kernel.is_uniform = false; // so its kernel may take the rest
         gnlp_end_laps(entry);
+        entry->due = 0;
         return true;
     }
     const bool is_due = rounds && rounds % multiples[attempt] == 0 &&

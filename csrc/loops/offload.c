@@ -178,7 +178,7 @@ static attempt try_kernel(gnlp_entry *entry, const gnlp_outlook *seen, unsigned 
     const int holds = find_kernel(entry, number, &places, &residents);
     const bool is_aliased = holds > 0 && gnlp_has_aliases(&residents) && !kernel->takes_aliases;
     const bool is_tracers =
-        kernel->is_uniform && load->has_large_steps && !entry->site->kernel[number]->shapes_change;
+        kernel->is_uniform && !gnlp_is_forced(session) && load->has_large_steps && !entry->site->kernel[number]->shapes_change;
     entry->site->has_met_aliases |= is_aliased;
     const double size = gnlp_size_of(entry, places.largest);
     load->size = entry->python_rounds && holds > 0 ? size : load->size;
