@@ -29,6 +29,7 @@ EMULATED := --emulate -m "not slow" tests/test_kernels.py tests/test_streaming.p
     tests/test_fuse_rolls.py tests/test_programs.py tests/test_fuse_endings.py \
     'tests/test_whole_programs.py::test_as_in_numpy[cuda-host-heat]' \
     'tests/test_whole_programs.py::test_as_in_numpy[cuda-resident-a_sweep_along_the_last_axis]' \
+    tests/test_loops_on_gpu.py tests/test_loops_repeated.py \
     tests/test_fuse_segments.py::test_arguments_that_overlap \
     tests/test_same_bits.py::test_gaps_signs_and_alignment_do_not_matter \
     tests/test_same_bits.py::test_the_order_is_the_documented_one \
@@ -40,7 +41,8 @@ test: $(INSTALLED)
 test-sweeps: $(INSTALLED)
 	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
 	    tests/test_convert_random.py tests/test_numpys_own.py tests/test_loops_numbers.py \
-	    tests/test_loops_random.py tests/test_loops_shared.py tests/test_fuse_chains.py
+	    tests/test_loops_random.py tests/test_loops_shared.py tests/test_loops_on_gpu.py \
+	    tests/test_fuse_chains.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate

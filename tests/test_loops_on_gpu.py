@@ -25,6 +25,7 @@ def reasons_of(function, *arguments):
     return " ".join(each.reason for each in profile.calls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INDEPENDENT_ROUNDS | ARRAY_STEPS)
 def test_the_bits_are_those_of_the_host(name):
     function, make = (INDEPENDENT_ROUNDS | ARRAY_STEPS)[name]
@@ -43,6 +44,7 @@ def test_the_bits_are_those_of_the_host(name):
     assert is_divided == (name in INDEPENDENT_ROUNDS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", nests.INDEPENDENT + nests.DEPENDENT)
 def test_the_nests_that_threads_share_or_must_not(text, tmp_path):
     module = nests.module_with(nests.lines_of(text), tmp_path, "nest")
@@ -130,6 +132,7 @@ def test_a_team_has_pythons_meaning(text, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [9, 70, 5000, 300_001])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_sums_have_the_hosts_order(length, dtype):
@@ -259,6 +262,7 @@ def check_random(source_of, make, seeds, folder):
     assert in_kernels > len(seeds) / 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", range(4))
 def test_random_rounds(group, tmp_path, share):
     def source_of(seed, folder):
@@ -268,6 +272,7 @@ def test_random_rounds(group, tmp_path, share):
     check_random(source_of, nests.arguments, seeds, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", range(4))
 def test_random_nests(group, tmp_path, share):
     def source_of(seed, folder):

@@ -65,21 +65,27 @@ def repeated_rounds(text, folder, device="cuda"):
     return _core.repeated_rounds() - before
 
 
-@pytest.mark.parametrize("text", REPEATED)
+@pytest.mark.parametrize(
+    "text",
+    [REPEATED[3], *(pytest.param(x, marks=pytest.mark.slow) for x in REPEATED if x != REPEATED[3])],
+)
 def test_laps_are_repeated(text, tmp_path):
     assert repeated_rounds(text, tmp_path) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", OTHERS)
 def test_rounds_that_differ_are_not(text, tmp_path):
     assert repeated_rounds(text, tmp_path) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["pass", "small += 1", "small = small + 1", "small[0] += 1"])
 def test_a_step_that_numpy_takes_is_not_left_out(step, tmp_path):
     assert (repeated_rounds(f"{SWEEP}; {step}", tmp_path, "auto") > 0) == (step == "pass")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("ctrl_c_is_heeded")
 def test_ctrl_c_leaves_whole_rounds():
     def f(a, b, rounds):
@@ -99,6 +105,7 @@ def test_ctrl_c_leaves_whole_rounds():
     assert (a == a[0]).all()
 
 
+@pytest.mark.slow
 def test_a_loop_within_a_loop_is_part_of_its_laps():
     before = _core.repeated_rounds()
     with compiling_cost(1000):

@@ -79,7 +79,7 @@ static gn_status run(gn_gpu *gpu, const gn_loop_job *job, const gn_kernel *kerne
                      gn_batch_memory *memory) {
     parameter given = {.batch = job->batch};
     given.batch.memory = memory;
-    given.batch.is_cancelled = &gpu->flags->stop;
+    given.batch.is_cancelled = gpu->call->token ? &gpu->flags->stop : NULL;
     memcpy(given.words, job->words, job->word_count * sizeof(long));
     const size_t head = offsetof(gn_batch_outcome, words);
     gn_status status = gn_check(

@@ -22,7 +22,7 @@ typedef struct {
     const gn_span *written; // which hold what they did before, unless the batch counts
 
     gn_batch_outcome *outcome;
-    long *appended; // with room for GN_APPENDED_WORDS; or NULL
+    long *appended; // with room for GN_APPENDED_WORDS, if it appends
 } gn_loop_job;
 
 // A gn_runner that takes no plan.

@@ -277,14 +277,48 @@ static bool refuse(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_variant *va
     return !gains || run_as_written(entry, seen);
 }
 
+static bool choose_on_host(gnlp_entry *entry, const gnlp_outlook *seen, bool is_long) {
+    gntr_trace *trace = entry->trace;
+    if (!is_long || entry->is_too_long || trace->mode != GNTR_CALL ||
+        !may_leave_tracer(entry, seen)) {
+        if (seen->is_large && entry->python_rounds > GNLP_CHANGES + 1) {
+            gnlp_decide(entry, false);
+        }
+        return true;
+    }
+    if (seen->is_recorded && seen->step_size >= 0 && seen->step_size <= TINY_STEPS &&
+        entry->is_undecided) {
+        gntr_note_small_loop(trace);
+    }
+    const int wanted = wanted_variant(entry, seen);
+    const int raises = entry->site->variants || wanted >= 0 ? gntr_errstate_raises() : true;
+    if (raises) {
+        return raises > 0;
+    }
+    gnlp_places places;
+    search found = find_variant(entry, seen, &places);
+    if (found == NO_VARIANT && wanted >= 0) {
+        found = add_variant(entry, seen, wanted) ? find_variant(entry, seen, &places) : FAILED;
+    }
+    if (found != FOUND) {
+        return found != FAILED;
+    }
+    gnlp_variant *variant = places.variant;
+    if (seen->is_large && !variant->shapes_change) {
+        entry->site->is_for_tracer = true;
+    } else if (variant->run && (variant->credit > 0 || !gnpy_compiling_cost)) {
+        return run_compiled(entry, seen, &places);
+    }
+    gnlp_release_places(&places);
+    return seen->is_large || refuse(entry, seen, variant);
+}
+
 bool gnlp_choose(gnlp_entry *entry) {
     gntr_trace *trace = entry->trace;
     if (entry->laps.variant) {
         const int64_t round = entry->round;
         const bool ok = gnlp_go_on_with_laps(entry);
         repeated_rounds += entry->round - round;
-        trace->session.loops.compiled += (int64_t)((double)(entry->round - round) *
-                                                   entry->site->load.round_fuel / GNLP_FUEL_A_WORK);
         return ok;
     }
     const gnlp_outlook seen = gnlp_look(entry);
@@ -296,41 +330,7 @@ bool gnlp_choose(gnlp_entry *entry) {
         return gnpy_went_well(gnlp_ask(entry, GNPY_EXPLAIN_LOOP, seen.is_large));
     }
     const int has_run = is_long || entry->site->kernels ? run_on_gpu(entry, &seen) : false;
-    if (has_run || entry->laps.variant) {
-        return has_run >= 0;
-    }
-    if (!is_long || entry->is_too_long || trace->mode != GNTR_CALL ||
-        !may_leave_tracer(entry, &seen)) {
-        if (seen.is_large && entry->python_rounds > GNLP_CHANGES + 1) {
-            gnlp_decide(entry, false);
-        }
-        return true;
-    }
-    if (seen.is_recorded && seen.step_size >= 0 && seen.step_size <= TINY_STEPS &&
-        entry->is_undecided) {
-        gntr_note_small_loop(trace);
-    }
-    const int wanted = wanted_variant(entry, &seen);
-    const int raises = entry->site->variants || wanted >= 0 ? gntr_errstate_raises() : true;
-    if (raises) {
-        return raises > 0;
-    }
-    gnlp_places places;
-    search found = find_variant(entry, &seen, &places);
-    if (found == NO_VARIANT && wanted >= 0) {
-        found = add_variant(entry, &seen, wanted) ? find_variant(entry, &seen, &places) : FAILED;
-    }
-    if (found != FOUND) {
-        return found != FAILED;
-    }
-    gnlp_variant *variant = places.variant;
-    if (seen.is_large && !variant->shapes_change) {
-        entry->site->is_for_tracer = true;
-    } else if (variant->run && (variant->credit > 0 || !gnpy_compiling_cost)) {
-        return run_compiled(entry, &seen, &places);
-    }
-    gnlp_release_places(&places);
-    return seen.is_large || refuse(entry, &seen, variant);
+    return has_run || entry->laps.variant ? has_run >= 0 : choose_on_host(entry, &seen, is_long);
 }
 
 static PyObject *count_rounds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {

@@ -1,7 +1,9 @@
 #include "loops/kernel.h"
 
 #include "cuda/backend.h"
+#include "loops/outlook.h"
 #include "python/device_array.h"
+#include "python/errors.h"
 #include "python/hooks.h"
 #include "python/options.h"
 #include "python/placement.h"
@@ -39,8 +41,13 @@ static bool launch(const gnlp_places *places, const gn_call *placed, gn_loop_job
                       : "a compiled loop, with its rounds in turn";
     call.options.progress = false; // the call has one bar
     // As with an adaptive integral, a round can take any time.
-    const gnpy_work work = {name, &(gn_cost){.serial_steps = 1}, .subdivisions = 1,
-                            .function = run_job, .context = job};
+    const gnpy_work work = {name,
+                            &(gn_cost){.serial_steps = 1},
+                            .subdivisions = 1,
+                            .is_brief =
+                                places->variant->kernel.is_brief && !gn_cuda_is_taken(call.device),
+                            .function = run_job,
+                            .context = job};
     const double started = gn_clock(&call);
     trace->session.is_handing = true;
     const bool ok =
@@ -58,7 +65,7 @@ static bool take_arena(gnlp_residents *residents, int64_t bytes) {
     return residents->arena != NULL;
 }
 
-// It is tried again with a larger arena, if that was all that it lacked.
+// It is tried again if it lacked a larger arena, or a thread that watches for Ctrl-C.
 static bool run_batch(gnlp_places *places, gnlp_residents *residents, gnlp_launching *how,
                       gn_loop_job *job) {
     gnlp_kernel *kernel = &places->variant->kernel;
@@ -67,10 +74,10 @@ static bool run_batch(gnlp_places *places, gnlp_residents *residents, gnlp_launc
         gn_min(limit ? limit : INT64_MAX, gn_cuda_gpu_info(residents->device)->memory) /
         ARENA_SHARE;
     const int64_t usual =
-        places->variant->has_array_steps * ARRAYS_IN_ARENA * places->largest * (long)sizeof(double);
-    int64_t bytes = gn_max(kernel->arena_bytes, gn_max(gn_min(usual, FIRST_ARENA), LEAST_ARENA));
+        places->largest * (long)sizeof(double) * ARRAYS_IN_ARENA * places->variant->has_array_steps;
+    int64_t bytes = kernel->arena_bytes ? 2 * kernel->arena_bytes : gn_min(usual, FIRST_ARENA);
     for (;;) {
-        bytes = gn_min(bytes, most);
+        bytes = gn_min(gn_max(bytes, LEAST_ARENA), most);
         if (!take_arena(residents, bytes)) {
             return false;
         }
@@ -80,11 +87,14 @@ static bool run_batch(gnlp_places *places, gnlp_residents *residents, gnlp_launc
             return false;
         }
         const int64_t wanted = (int64_t)job->outcome->used * GN_ARENA_UNIT;
-        if (job->outcome->ending < GN_REFUSED || wanted <= bytes || bytes == most) {
-            kernel->arena_bytes = wanted;
+        const bool was_cut_short = kernel->is_brief && job->outcome->has_polled;
+        const bool can_grow = wanted > bytes && bytes < most;
+        kernel->is_brief = !job->outcome->has_polled;
+        if (job->outcome->ending < GN_REFUSED || !(was_cut_short || can_grow)) {
+            kernel->arena_bytes = wanted + 1;
             return true;
         }
-        bytes = gn_max(4 * bytes, 2 * wanted);
+        bytes = can_grow ? gn_max(4 * bytes, 2 * wanted) : bytes;
     }
 }
 
@@ -123,21 +133,33 @@ static int64_t take_batch(gnlp_places *places, gnlp_residents *residents, gnlp_l
                        .written_count = residents->span_count,
                        .written = residents->spans,
                        .outcome = &outcome,
-                       .appended = PyMem_Malloc(GN_APPENDED_WORDS * sizeof(long))};
+                       .appended =
+                           PyMem_Malloc((variant->types ? GN_APPENDED_WORDS : 1) * sizeof(long))};
     if (job.appended ? run_batch(places, residents, how, &job) : PyErr_NoMemory() != NULL) {
         places->border.trace->session.queued_seconds = 0;
     }
     run->ending = outcome.ending;
-    if (outcome.ending < GN_REFUSED) {
-        count_batch(places, residents, &job, run);
+    if (outcome.ending < GN_REFUSED && !count_batch(places, residents, &job, run)) {
+        run->ending = GN_FINISHED; // with an exception, from which there is no way back
     }
     PyMem_Free(job.appended);
     return outcome.round;
 }
 
-static int find_again(gnlp_places *places, gnlp_residents *residents) {
-    const int holds = gnlp_find_places(places);
-    return holds > 0 ? gnlp_find_residents(places, residents) : holds;
+// A batch that fails has lost nothing, so the host can go on if the GPU is full or NVRTC refuses.
+static void retreat_if_possible(gnlp_places *places, gnlp_launching *how, gnlp_run *run) {
+    gntr_session *session = &places->border.trace->session;
+    if (!PyErr_Occurred() || (run->ending != GN_PAUSED && run->ending < GN_REFUSED)) {
+        return;
+    }
+    if (PyErr_ExceptionMatches(PyExc_MemoryError) ||
+        (gnpy_did_not_compile() && !gnlp_is_forced(session))) {
+        PyErr_Clear();
+        places->variant->kernel.brief_runs = GNLP_MOST_BRIEF_RUNS;
+    } else {
+        session->has_left_gpu |= gnpy_fall_back(&how->call);
+    }
+    run->ending = GN_PAUSED;
 }
 
 // The size of a batch goes by the clock, since it changes no result. A loop that has refused a
@@ -152,7 +174,7 @@ bool gnlp_run_kernels(gnlp_places *places, gnlp_residents *residents, gnlp_launc
     double rounds = batch_seconds / how->round_seconds;
     int holds = true;
     run->ending = GN_PAUSED;
-    while (holds > 0 && (holds = gnlp_take_residents(places, residents, how->call.device)) > 0) {
+    while (holds > 0 && gnlp_take_residents(places, residents, how->call.device) > 0) {
         const int64_t round = run->round;
         const int64_t expected =
             first + kernel->period > round ? first + kernel->period : INT64_MAX;
@@ -160,8 +182,7 @@ bool gnlp_run_kernels(gnlp_places *places, gnlp_residents *residents, gnlp_launc
             gn_min(gn_min(refused, expected), round + (int64_t)fmin(fmax(rounds, fewest), 1e15));
         const double started = gn_now();
         const int64_t reached = take_batch(places, residents, how, run, stop);
-        gnlp_release_places(places);
-        gnlp_release_residents(residents);
+        gnlp_release_residents(places, residents);
         if (run->ending >= GN_REFUSED) {
             refused = kernel->is_divided ? round : reached;
             kernel->period = refused - first;
@@ -173,20 +194,9 @@ bool gnlp_run_kernels(gnlp_places *places, gnlp_residents *residents, gnlp_launc
             break;
         }
         run->ending = run->round >= refused ? GN_REFUSED : GN_PAUSED;
-        holds = run->ending == GN_PAUSED ? find_again(places, residents) : false;
+        holds = run->ending == GN_PAUSED ? gnlp_find_residents(places, residents) : false;
     }
-    gnlp_release_places(places);
-    gnlp_release_residents(residents);
-    // Nothing is lost, so the host can go on.
-    const bool may_retreat = run->ending == GN_PAUSED || run->ending >= GN_REFUSED;
-    if (PyErr_Occurred() && may_retreat && PyErr_ExceptionMatches(PyExc_MemoryError)) {
-        kernel->brief_runs = GNLP_MOST_BRIEF_RUNS;
-        PyErr_Clear();
-        run->ending = GN_PAUSED;
-    }
-    if (PyErr_Occurred() && gnpy_fall_back(&how->call)) {
-        places->border.trace->session.has_left_gpu = true;
-        run->ending = GN_PAUSED;
-    }
+    gnlp_release_residents(places, residents);
+    retreat_if_possible(places, how, run);
     return !PyErr_Occurred();
 }

@@ -73,9 +73,8 @@ static bool is_written_by(PyObject *launch, gntr_value *value) {
 // A store and a view for each of the loop's arrays; or None if they do not suit.
 static PyObject *describe_arrays(gnlp_entry *entry, PyObject *launch) {
     gnlp_places places = gnlp_places_of(entry, entry->laps.variant);
-    gnlp_residents residents = {.values = NULL};
-    int holds = gnlp_find_places(&places);
-    holds = holds > 0 ? gnlp_find_residents(&places, &residents) : holds;
+    gnlp_residents residents;
+    int holds = gnlp_find_residents(&places, &residents);
     holds = holds > 0 ? gnlp_hold_but_for_layouts(&places) : holds;
     for (Py_ssize_t i = 0; holds > 0 && i < PyTuple_GET_SIZE(residents.written); i++) {
         holds = is_written_by(launch, (gntr_value *)PyTuple_GET_ITEM(residents.written, i));
@@ -94,8 +93,7 @@ static PyObject *describe_arrays(gnlp_entry *entry, PyObject *launch) {
             Py_CLEAR(all);
         }
     }
-    gnlp_release_places(&places);
-    gnlp_release_residents(&residents);
+    gnlp_release_residents(&places, &residents);
     return all || PyErr_Occurred() ? all : Py_NewRef(Py_None);
 }
 
@@ -166,6 +164,8 @@ static bool repeat(gnlp_entry *entry, PyObject *launch, const int *source, int64
         bool is_taken = false;
         ok = launch_again(entry->trace, launch, source, &is_taken) && PyErr_CheckSignals() == 0;
         entry->round += is_taken ? rounds : 0;
+        entry->trace->session.loops.compiled +=
+            (int64_t)((double)rounds * entry->site->load.round_fuel / GNLP_FUEL_A_WORK);
     }
     gnlp_release_places(&places);
     entry->trace->session.can_replay = false;
@@ -184,7 +184,8 @@ static bool end_lap(gnlp_entry *entry, int64_t rounds) {
     laps->first_round = entry->round;
     laps->segment = trace->session.segment;
     PyObject *launch = trace->session.last_launch;
-    const bool is_one_program = is_whole && launch && Py_IS_TYPE(part_of(launch, PROGRAM), &gnpy_program_type);
+    const bool is_one_program =
+        is_whole && launch && Py_IS_TYPE(part_of(launch, PROGRAM), &gnpy_program_type);
     // Kernels that are being compiled should not be waited for before the second lap.
     const bool is_ready = is_one_program && laps->rounds == rounds;
     laps->rounds = rounds;
@@ -198,7 +199,8 @@ static bool end_lap(gnlp_entry *entry, int64_t rounds) {
     int source[is_ready ? PyTuple_GET_SIZE(part_of(launch, INPUTS)) + 1 : 1];
     const bool repeats = arrays != Py_None && are_alike(laps, launch, arrays) &&
                          find_sources(laps->launch, launch, source);
-    const bool was_due = laps->launch || (is_ready && arrays == Py_None && trace->session.last_device >= 0);
+    const bool was_due =
+        laps->launch || (is_ready && arrays == Py_None && trace->session.last_device >= 0);
     laps->failures += !repeats && (was_due || !is_one_program);
     Py_XSETREF(laps->launch, arrays == Py_None ? NULL : Py_NewRef(launch));
     Py_XSETREF(laps->arrays, arrays);

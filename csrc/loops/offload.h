@@ -1,4 +1,4 @@
-// Whether the rest of a loop goes to a GPU. Like "auto", this goes by fixed figures and no clock.
+// Whether the rest of a loop goes to a GPU: as a kernel, or in laps.
 #pragma once
 
 #include "loops/batch.h"

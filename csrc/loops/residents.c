@@ -49,6 +49,11 @@ static bool collect(gntr_trace *trace, const gnlp_type *type, PyObject *thing,
 }
 
 int gnlp_find_residents(gnlp_places *places, gnlp_residents *residents) {
+    *residents = (gnlp_residents){.values = NULL};
+    const int holds = gnlp_find_places(places);
+    if (holds <= 0) {
+        return holds;
+    }
     *residents = (gnlp_residents){.values = PyList_New(0), .written = PyList_New(0)};
     bool ok = residents->values && residents->written;
     for (int i = 0; ok && i < places->variant->places; i++) {
@@ -250,7 +255,8 @@ bool gnlp_note_writes(const gnlp_residents *residents) {
     return ok;
 }
 
-void gnlp_release_residents(gnlp_residents *residents) {
+void gnlp_release_residents(gnlp_places *places, gnlp_residents *residents) {
+    gnlp_release_places(places);
     Py_XDECREF(residents->values);
     Py_XDECREF(residents->written);
     Py_XDECREF(residents->arena);

@@ -25,8 +25,7 @@ typedef struct gnlp_residents {
     gn_span *spans; // of those that are written
 } gnlp_residents;
 
-// The places have been found. This moves nothing. Like the next, it says whether the variant may
-// hold, or gives -1.
+// In place of gnlp_find_places. It moves nothing.
 int gnlp_find_residents(gnlp_places *places, gnlp_residents *residents);
 // Whether two of them have one store, which is written.
 bool gnlp_has_aliases(const gnlp_residents *residents);
@@ -38,4 +37,4 @@ int gnlp_take_residents(gnlp_places *places, gnlp_residents *residents, int devi
 int gnlp_hold_but_for_layouts(gnlp_places *places);
 // After a batch that counts.
 bool gnlp_note_writes(const gnlp_residents *residents);
-void gnlp_release_residents(gnlp_residents *residents);
+void gnlp_release_residents(gnlp_places *places, gnlp_residents *residents);

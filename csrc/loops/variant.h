@@ -62,6 +62,7 @@ typedef struct {
 
     double size;    // of the last entry
     int64_t widest; // threads that it had work for then; or zero
+    bool is_brief;  // so its last batch would not have needed to look for Ctrl-C
     int64_t arena_bytes;
     int64_t period; // rounds before the last refusal; or zero
     int brief_runs; // in a row, that ended in one

@@ -92,6 +92,10 @@ bool gnpy_clean_up(PyObject *function, PyObject *argument, bool ok) {
     return gnpy_take_up(held) && ok;
 }
 
+bool gnpy_did_not_compile(void) {
+    return PyErr_ExceptionMatches(exception_for[GN_ERROR_COMPILE]);
+}
+
 bool gnpy_gpu_was_full_or_lost(void) {
     return PyErr_ExceptionMatches(exception_for[GN_ERROR_DEVICE_MEMORY]) ||
            PyErr_ExceptionMatches(exception_for[GN_ERROR_DEVICE_LOST]);

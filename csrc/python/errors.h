@@ -13,6 +13,8 @@ bool gnpy_succeeded(gn_status status);
 // The work's own exception wins over the function's.
 bool gnpy_clean_up(PyObject *function, PyObject *argument, bool ok);
 
+// Whether the exception that is set is a CompileError.
+bool gnpy_did_not_compile(void);
 // Whether the exception that is set is an OutOfMemoryError or a DeviceLostError.
 bool gnpy_gpu_was_full_or_lost(void);
 // Turns the exception that is set into a warning that the CPU takes over. Later calls only clear

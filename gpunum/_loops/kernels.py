@@ -89,7 +89,7 @@ def kernel_for(
     subject = Subject(loop, frame, Outlines(trace, variables, roots))
     try:
         made = _translate(subject, not has_aliases)
-    except HostOnly:
+    except (HostOnly, MemoryError):
         return None
     if not made or made.refusal:
         return None

@@ -42,7 +42,7 @@ struct Found {
 template <bool IS_LEAST, class T, class Number>
 GN_INLINE Found<T, Number> better(Found<T, Number> a, Found<T, Number> b, bool is_later) {
     const auto beats = [](T x, T y) {
-        return !(IS_LEAST ? x >= y : x <= y) && y == y;
+        return !(IS_LEAST ? x >= y : x <= y) && y == y; // NOLINT(misc-redundant-expression)
     };
     return beats(b.value, a.value) || (!is_later && b.index < a.index && !beats(a.value, b.value))
                ? b
@@ -188,63 +188,69 @@ GN_INLINE double gn_spread(Team<THREADS> &team, long count, double ddof, const T
     return gn_variance(GN_MOMENTS, state, count, ddof);
 }
 
+struct Share {
+    long before;
+    long total;
+};
+
+// Of the counts of a block's warps, or of the grid's.
+template <int THREADS>
+GN_INLINE Share share_of_warp(Team<THREADS> &team, long count) {
+    Share share = {0, 0};
+    __syncthreads();
+    if (threadIdx.x % WARP == 0) {
+        *words_of_warp(threadIdx.x / WARP) = count;
+    }
+    __syncthreads();
+    for (unsigned other = 0; other < GN_WARPS; other++) {
+        share.before += other < threadIdx.x / WARP ? *words_of_warp(other) : 0;
+        share.total += *words_of_warp(other);
+    }
+    if (THREADS < GN_GRID || gridDim.x == 1) {
+        return share;
+    }
+    auto *const partials = team.batch.memory->partials[team.batch.barriers & 1];
+    if (threadIdx.x == 0) {
+        *partials[blockIdx.x] = share.total;
+    }
+    team.batch.meet_other_blocks(false);
+    Share others = {0, 0};
+    for (unsigned other = threadIdx.x; other < gridDim.x; other += GN_BLOCK) {
+        others.before += other < blockIdx.x ? *partials[other] : 0;
+        others.total += *partials[other];
+    }
+    Team<GN_BLOCK> block(team.batch);
+    return {share.before + block.sum(others.before), block.sum(others.total)};
+}
+
 // Puts the numbers of the terms that are true in order, and returns how many there are. Each warp
 // counts a piece, and then goes over it again.
 template <int THREADS, class Term>
 GN_INLINE long gn_compact(Team<THREADS> &team, long count, char *numbers, const Term &term) {
     long *found = reinterpret_cast<long *>(numbers);
-    long total = 0;
+    Share share = {0, 0};
     if constexpr (THREADS == 1) {
-        for (long i = 0; i < count; i++) {
-            found[total] = i;
-            total += term(i);
+        for (int i = 0; i < count; i++) {
+            found[share.total] = i;
+            share.total += term(i);
         }
-    } else {
-        const unsigned lane = threadIdx.x % WARP;
-        const long warp =
-            (THREADS == GN_GRID ? blockIdx.x * GN_BLOCK + threadIdx.x : team.rank()) / WARP;
-        const long piece = gn_ceil_div(count, team.size()) * WARP;
-        const long end = gn_min(count, (warp + 1) * piece);
-        long place = 0;
-        team.note_width(count);
-        for (int turn = THREADS == WARP; turn < 2; turn++) {
-            for (long i = warp * piece + lane; i - lane < end; i += WARP) {
-                const unsigned votes = __ballot_sync(GN_ALL_LANES, i < end && term(i));
-                if (turn && votes >> lane & 1) {
-                    found[place + __popc(votes & ((1U << lane) - 1))] = i;
-                }
-                place += __popc(votes);
-            }
-            if (turn) {
-                return THREADS == WARP ? place : total;
-            }
-            __syncthreads();
-            if (lane == 0) {
-                *words_of_warp(threadIdx.x / WARP) = place;
-            }
-            __syncthreads();
-            place = 0;
-            for (unsigned other = 0; other < GN_WARPS; other++) {
-                place += other < threadIdx.x / WARP ? *words_of_warp(other) : 0;
-                total += *words_of_warp(other);
-            }
-            if (THREADS == GN_GRID && gridDim.x > 1) {
-                const auto partials = team.batch.memory->partials[team.batch.barriers & 1];
-                if (threadIdx.x == 0) {
-                    *partials[blockIdx.x] = total;
-                }
-                team.batch.meet_other_blocks(false);
-                long before = 0;
-                total = 0;
-                for (unsigned other = threadIdx.x; other < gridDim.x; other += GN_BLOCK) {
-                    before += other < blockIdx.x ? *partials[other] : 0;
-                    total += *partials[other];
-                }
-                Team<GN_BLOCK> block(team.batch);
-                place += block.sum(before);
-                total = block.sum(total);
-            }
-        }
+        return share.total;
     }
-    return total;
+    const unsigned lane = threadIdx.x % WARP;
+    const long warp =
+        (THREADS == GN_GRID ? blockIdx.x * GN_BLOCK + threadIdx.x : team.rank()) / WARP;
+    const long piece = gn_ceil_div(count, team.size()) * WARP;
+    const long end = gn_min(count, (warp + 1) * piece);
+    team.note_width(count);
+    for (int turn = THREADS == WARP; turn < 2; turn++) {
+        for (long i = warp * piece + lane; i - lane < end; i += WARP) {
+            const unsigned votes = __ballot_sync(GN_ALL_LANES, i < end && term(i));
+            if (turn && votes >> lane & 1) {
+                found[share.before + __popc(votes & ((1U << lane) - 1))] = i;
+            }
+            share.before += __popc(votes);
+        }
+        share = turn ? share : share_of_warp(team, share.before);
+    }
+    return THREADS == WARP ? share.before : share.total;
 }

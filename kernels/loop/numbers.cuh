@@ -13,6 +13,7 @@ struct Complex {
     Complex() = default;
     GN_INLINE Complex(T first, T second) : real(first), imag(second) {
     }
+    // NOLINTBEGIN(misc-explicit-constructor): C converts these by itself
     template <class Real>
     GN_INLINE Complex(Real x) : real(static_cast<T>(x)), imag(0) {
     }
@@ -20,6 +21,7 @@ struct Complex {
     GN_INLINE Complex(Complex<Part> z)
         : real(static_cast<T>(z.real)), imag(static_cast<T>(z.imag)) {
     }
+    // NOLINTEND(misc-explicit-constructor)
 
     friend GN_INLINE Complex operator+(Complex a, Complex b) {
         return {a.real + b.real, a.imag + b.imag};

@@ -23,8 +23,8 @@ GN_INLINE double gn_small_power(double x, int halves) {
         high = inverse;
     }
     const double sum = high + low;
-    const double rest = low - (sum - high);
-    const int is_clear = fabs(sum) > 1e-30 && fabs(sum) < 1e30 && GN_IS_FAR_FROM_TIE(sum, rest);
+    const int is_clear =
+        fabs(sum) > 1e-30 && fabs(sum) < 1e30 && GN_IS_FAR_FROM_TIE(sum, low - (sum - high));
     return __builtin_expect(is_clear, 1) ? sum : pow(x, halves / 2.0);
 }
 #else

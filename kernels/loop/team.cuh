@@ -195,7 +195,11 @@ struct Team {
             return true;
         }
         fuel = GN_FUEL;
-        return !meet(leads() && (*batch.is_cancelled || batch.memory->outcome.has_failed));
+        gn_batch_outcome &outcome = batch.memory->outcome;
+        if (leads()) {
+            outcome.has_polled = true;
+        }
+        return !meet(leads() && (!batch.is_cancelled || *batch.is_cancelled || outcome.has_failed));
     }
 
     GN_INLINE void burn(long elements) {
@@ -216,7 +220,7 @@ struct Team {
         if (gridDim.x == 1) {
             return own;
         }
-        const auto partials = batch.memory->partials[batch.barriers & 1];
+        auto *const partials = batch.memory->partials[batch.barriers & 1];
         if (threadIdx.x == 0) {
             Words<State>(own).store(partials[blockIdx.x]);
         }

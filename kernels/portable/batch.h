@@ -33,6 +33,7 @@ typedef struct {
         arrivals[2];         // at the even and the odd barriers, with the failures above them
     unsigned long long used; // of the arena, in units. It may be more than there is
     volatile int has_failed;
+    int has_polled;
     int ending;
     long round;    // the next, or the one that was refused
     long appended; // words
@@ -52,7 +53,7 @@ typedef struct {
     gn_batch_memory *memory;
     char *arena;
     long arena_units;
-    const volatile int *is_cancelled;
+    const volatile int *is_cancelled; // or NULL if no one watches, and then a poll refuses
     long round;
     long stop;
 } gn_kernel_batch;

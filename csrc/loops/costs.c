@@ -1,0 +1,105 @@
+#include "loops/costs.h"
+
+#include "portable/launch.h"
+
+enum {
+    OPERATIONS_A_STEP = 3,
+    OUTER_LOOP_FIRST = 4, // entries
+    WARP = 32,
+    LANES = 512,        // that keep a multiprocessor busy
+    SHORT_ROUND = 2048, // fuel, which a thread can take by itself
+    TESTED_BLOCKS = 3,
+};
+
+static const double core_fuel_seconds = 0.5e-9;
+static const double thread_fuel_seconds = 4e-9;
+static const double multiprocessor_fuel = 40e9; // a second, if float64 were as fast as float32
+static const double barrier_seconds = 1.5e-6;
+static const double batch_seconds = 80e-6;
+static const double link_bytes = 10e9;
+static const double gpu_bytes = 1e12;
+
+double gnlp_entries_to_come(const gnlp_entry *entry) {
+    return entry->site->entries < OUTER_LOOP_FIRST ? 1 : fmax(entry->repeats + 1, 1);
+}
+
+double gnlp_core_seconds(const gnlp_load *load, double rounds) {
+    return rounds * load->round_fuel * core_fuel_seconds;
+}
+
+static bool has_array_steps(const gnlp_load *load) {
+    return load->step_size >= 2;
+}
+
+// The smallest that keeps the GPU busy.
+static int team_for_round(const gnlp_load *load, double rounds, double multiprocessors) {
+    const double lanes = LANES * multiprocessors;
+    if (load->round_fuel < SHORT_ROUND) {
+        return 4 * rounds >= lanes ? 1 : WARP;
+    }
+    if (rounds * WARP >= 4 * lanes) {
+        return WARP;
+    }
+    return 2 * rounds < multiprocessors && load->step_size > rounds * GN_BLOCK ? GN_GRID : GN_BLOCK;
+}
+
+// If the grid takes the rounds in turn.
+static double threads_at_work(const gnlp_kernel *kernel, const gnlp_load *load) {
+    if (!kernel->divisions) {
+        return 1;
+    }
+    if (kernel->widest && !kernel->is_divided) {
+        return (double)kernel->widest;
+    }
+    const double growth = kernel->has_inner_loops ? 1 : load->growth;
+    return has_array_steps(load) ? OPERATIONS_A_STEP * load->step_size * growth
+                                 : load->round_fuel / WARP;
+}
+
+static double barriers_in_round(const gnlp_kernel *kernel, const gnlp_load *load) {
+    if (!kernel->divisions || !(kernel->is_divided || kernel->has_inner_loops)) {
+        return kernel->divisions;
+    }
+    const double step = kernel->are_inner_loops_divided ? fmax(load->step_size, 1) : 1;
+    return load->round_fuel / (OPERATIONS_A_STEP * step);
+}
+
+void gnlp_shape_launch(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
+                       gn_gpu_figures gpu, gnlp_launching *how) {
+    // In the tests each entry has another team, and the grid has several blocks.
+    static const int teams[] = {WARP, GN_BLOCK, 1, GN_GRID};
+    const bool is_forced = gnlp_is_forced(&entry->trace->session);
+    const gnlp_load *load = &entry->site->load;
+    const int team = is_forced ? teams[entry->site->entries % Py_ARRAY_LENGTH(teams)]
+                               : team_for_round(load, rounds, gpu.multiprocessors);
+    how->round_threads = kernel->round_height ? team : 1;
+    const bool is_spread = kernel->is_divided && how->round_threads < GN_GRID;
+    const double threads = is_spread ? rounds * how->round_threads : threads_at_work(kernel, load);
+    how->threads = is_forced ? (int64_t)TESTED_BLOCKS * GN_BLOCK : (int64_t)fmin(threads, 1e15) + 1;
+    how->threads = kernel->is_divided || kernel->divisions ? how->threads : 1;
+
+    const double busy = fmin(fmax(threads, 1), (double)LANES * gpu.multiprocessors);
+    const double fuel_seconds =
+        fmax(thread_fuel_seconds / busy,
+             gpu.float64_slowdown / (multiprocessor_fuel * gpu.multiprocessors));
+    how->round_seconds = (is_spread ? 0 : barriers_in_round(kernel, load)) * barrier_seconds +
+                         (load->round_fuel + 1) * fuel_seconds;
+}
+
+// Copies count once for all entries, unless the host has been seen to take arrays back.
+double gnlp_seconds_saved(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
+                          const gnlp_launching *how, const gnlp_residents *residents, int threads) {
+    const gntr_session *session = &entry->trace->session;
+    const gnlp_load *load = &entry->site->load;
+    const bool is_near = gnlp_is_near_gpu(session);
+    const gnlp_bytes bytes = gnlp_weigh_residents(residents, is_near ? GNTR_GPU : GNTR_HOST);
+    const bool is_shared = (load->has_large_steps && !is_near) || kernel->is_divided ||
+                           (kernel->divisions && !has_array_steps(load));
+    const double entries = gnlp_entries_to_come(entry);
+    const double on_cpu = gnlp_core_seconds(load, rounds) / (is_shared ? threads : 1);
+    const double on_gpu = batch_seconds + rounds * how->round_seconds + bytes.written / gpu_bytes;
+    const double going_back =
+        session->resident_on >= 0 ? bytes.written : bytes.written_on_gpu - bytes.written_on_host;
+    const double spared = bytes.on_gpu - bytes.on_host + going_back;
+    return entries * (on_cpu - on_gpu) + (session->fetched ? entries : 1) * spared / link_bytes;
+}
