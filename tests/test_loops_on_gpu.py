@@ -103,7 +103,9 @@ STEPS = [
     "for i in range(50): x += 1; if x[3] > 9: return x[i:]",
     "for i in range(19): for j in range(300): y[i * len(counts) + j % 8] = i",
     "for i in range(19): a[i] += 1; b[i, n[i] + 15 * i] = 1",
+    "for i in range(50): x += 1; if i % 20 == 19: x = np.sort(x)",
     # Numbers.
+    "for i in range(3): z[:] = z / (z[::-1] + i) * np.exp(1j * 0 * x); z[z != z] = 2",
     "for i in range(3): z[1:] = z[1:] * z[:-1] + z[1:] ** 2; x[:] = abs(z.copy() * 0 + 3 + 4j)",
     "for j in range(300): w = z[j] * (1 + 2j) - x[j]; z[j] = w.conjugate(); y[j] = w.imag % 3",
     "for j in range(300): n[j] = (int(n[j]) - 150) // 7 * 3**2 % 11 + (j << 3) + abs(-j)",
@@ -249,6 +251,37 @@ def test_ctrl_c_takes_back_the_batch():
             fused(d)
     timer.join()
     assert np.array_equal(gn.to_host(d), x)
+
+
+@pytest.mark.usefixtures("ctrl_c_is_heeded")
+def test_ctrl_c_is_heard_between_brief_batches():
+    def logged(x, log, rounds):
+        for i in range(rounds):
+            x += 1
+            log.append(i)
+
+    fused, x, log = gn.fuse(logged, device="cuda"), np.zeros(9), []
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    with compiling_cost(0):
+        fused(x.copy(), [], 40)
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            fused(x, log, 30_000_000)
+    timer.join()
+    assert x[0] == len(log) < 30_000_000
+
+
+@pytest.mark.slow
+def test_an_endless_round_after_one_that_raises_is_abandoned():
+    def f(x):
+        for i in range(len(x)):
+            value = x[i]
+            assert value >= 0
+            while value < 10:
+                value *= 2
+            x[i] = value
+
+    check_on_gpu(f, lambda: (np.repeat([1.0, -1, 0], [60, 1, 3]),))
 
 
 def check_random(source_of, make, seeds, folder):

@@ -146,6 +146,15 @@ static int64_t take_batch(gnlp_places *places, gnlp_residents *residents, gnlp_l
     return outcome.round;
 }
 
+// No one has watched a brief batch.
+static bool hears_no_signal(const gnlp_places *places) {
+    gntr_session *session = &places->border.trace->session;
+    session->is_handing = true;
+    const bool ok = PyErr_CheckSignals() == 0;
+    session->is_handing = false;
+    return ok;
+}
+
 // A batch that fails has lost nothing, so the host can go on if the GPU is full or NVRTC refuses.
 static void retreat_if_possible(gnlp_places *places, gnlp_launching *how, gnlp_run *run) {
     gntr_session *session = &places->border.trace->session;
@@ -190,7 +199,8 @@ bool gnlp_run_kernels(gnlp_places *places, gnlp_residents *residents, gnlp_launc
             rounds = (double)(run->round - round) *
                      fmin(batch_seconds / (gn_now() - started), MOST_GROWTH);
         }
-        if (PyErr_Occurred() || (run->ending != GN_PAUSED && run->ending < GN_REFUSED)) {
+        if (PyErr_Occurred() || !hears_no_signal(places) ||
+            (run->ending != GN_PAUSED && run->ending < GN_REFUSED)) {
             break;
         }
         run->ending = run->round >= refused ? GN_REFUSED : GN_PAUSED;

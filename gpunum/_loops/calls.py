@@ -17,7 +17,6 @@ from gpunum._loops.values import (
     Array,
     Constant,
     Either,
-    HostOnly,
     Number,
     Tuple,
     Uncompiled,
@@ -126,7 +125,7 @@ def call(
     """A method's receiver comes with one that it can be tried on."""
     name = getattr(function, "__name__", "a function")
     if code.teams:
-        raise HostOnly
+        raise code.teams.lack(name)
     function = ordered.FUNCTIONS.get(function, function) if is_ordered else function
     tried = partial(function, receiver[1]) if receiver else function
     given = [code.stored(each) for each in (*arguments, *keywords.values())]

@@ -21,7 +21,6 @@ from gpunum._loops.values import (
     Array,
     Constant,
     Either,
-    HostOnly,
     Lanes,
     Place,
     Slice,
@@ -169,7 +168,7 @@ class Places:
     def address(self, place: Place, is_touched: bool = True) -> str:
         """Of a thing; or what a capsule holds."""
         if is_touched and self._code.teams:
-            raise HostOnly
+            raise self._code.teams.lack("a generator or a list")
         self._code.accesses.touched_objects += is_touched
         if place not in self._entries:
             self._add(place, (forms.record(C.GNLP_CAPSULE),), 2)

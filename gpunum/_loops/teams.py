@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._core import C
-from gpunum._loops.values import SMALL, Array, Number, Place
+from gpunum._loops.values import SMALL, Array, HostOnly, Number, Place, Uncompiled
 
 if TYPE_CHECKING:
     from gpunum._loops.code import Block, Code, Key
@@ -72,6 +72,11 @@ class Teams:
     @property
     def now(self) -> Team:
         return self.stack[-1]
+
+    def lack(self, construct: str) -> Exception:
+        """A branch of the outermost loop may be seldom taken, and Python can have those rounds."""
+        is_inner = len(self._code.flow.loops) > 1
+        return HostOnly() if is_inner else Uncompiled(f"{construct}, on a GPU")
 
     def share(self, array: Array) -> None:
         self.must_share |= {x for x in array.origins if isinstance(x, int) and x > 0 and x % 2}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -17,7 +18,6 @@ from gpunum._loops.values import (
     Array,
     Either,
     Elements,
-    HostOnly,
     Number,
     Operand,
     Tuple,
@@ -43,6 +43,8 @@ _COMPARISONS = {OF_OPERATORS[name]: sign for name, sign in numbers.COMPARISONS.i
 _COMPLEX_FORMS: dict[np.ufunc, str] = {
     np.multiply: "gn_complex_product({0}, {1})",
     np.square: "gn_complex_product({0}, {0})",
+    np.divide: "gn_complex_quotient({0}, {1})",
+    np.exp: "gn_complex_exp({0})",
     np.absolute: "gn_modulus({0})",
 }
 _OUT_OF_RANGE = "a number that its dtype cannot hold"
@@ -212,13 +214,18 @@ def _by_numpy(
 
 def _for_cuda(code: Code, ufunc: np.ufunc, dtypes: Sequence[DType]) -> Callable[..., Number]:
     """As a formula has it."""
+    assert code.teams
     name, result = operation_of(ufunc), dtypes[-1]
     if name and dtypes[0].kind == "f" and all(each == dtypes[0] for each in dtypes[:-1]):
         form = "gn_power({0}, {1})" if ufunc is np.power else OPERATIONS[name].cuda
     elif not (form := _COMPLEX_FORMS.get(ufunc, "") * (dtypes[0].kind == "c")):
-        raise HostOnly
+        raise code.teams.lack(ufunc.__name__)
 
     def compute(*each: Number) -> Number:
+        if ufunc is np.exp and result.kind == "c":
+            real, imag = numbers.parts(each[0])
+            largest = math.floor(math.log(np.finfo(result).max))
+            code.check(f"{real} <= {largest} && isfinite({imag})", "an exp that is not finite")
         return numbers.make(
             code, result.type, form.format(*(x.text for x in each), T=c_type(result))
         )

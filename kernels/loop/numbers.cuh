@@ -59,10 +59,32 @@ GN_INLINE Complex<T> wrapping(Complex<T> z) {
     return z;
 }
 
-// These two round as a formula does, and as NumPy's loops do with fused multiply-add.
+// These round as a formula does, and as NumPy's loops do with fused multiply-add.
 template <class T>
 GN_INLINE Complex<T> gn_complex_product(Complex<T> a, Complex<T> b) {
     return {fma(a.real, b.real, -(a.imag * b.imag)), fma(a.real, b.imag, a.imag * b.real)};
+}
+
+template <class T>
+GN_INLINE Complex<T> gn_complex_quotient(Complex<T> a, Complex<T> b) {
+    if (b == 0) {
+        return {a.real / fabs(b.real), a.imag / fabs(b.real)};
+    }
+    if (fabs(b.imag) <= fabs(b.real)) {
+        const T ratio = b.imag / b.real;
+        const T scale = 1 / (b.real + b.imag * ratio);
+        return {(a.real + a.imag * ratio) * scale, (a.imag - a.real * ratio) * scale};
+    }
+    const T ratio = b.real / b.imag;
+    const T scale = 1 / (b.imag + b.real * ratio);
+    return {(a.real * ratio + a.imag) * scale, (a.imag * ratio - a.real) * scale};
+}
+
+// Only where the size is finite.
+template <class T>
+GN_INLINE Complex<T> gn_complex_exp(Complex<T> z) {
+    const T size = exp(z.real);
+    return {size * cos(z.imag), z.imag == 0 ? z.imag : size * sin(z.imag)};
 }
 
 template <class T>

@@ -132,6 +132,7 @@ struct Team {
     unsigned long read = 0;
     unsigned long written = 0;
     int fuel = GN_FUEL;
+    int polls = 0;
 
     GN_INLINE explicit Team(Batch &of) : batch(of) {
     }
@@ -188,18 +189,22 @@ struct Team {
         }
     }
 
-    // A round that Python would never have reached may be endless, so a failure stops it too.
+    // A round that Python would never have reached may be endless, so a failure stops it too. The
+    // thread that would fail may be waiting for this one, so seconds of work also end in a refusal.
     GN_INLINE bool goes_on(long operations) {
         fuel -= static_cast<int>(gn_min(operations, GN_FUEL));
         if (__builtin_expect(fuel >= 0, 1)) {
             return true;
         }
+        constexpr int MOST_POLLS = 256;
         fuel = GN_FUEL;
+        const bool is_stuck = THREADS == 1 && ++polls > MOST_POLLS;
         gn_batch_outcome &outcome = batch.memory->outcome;
         if (leads()) {
             outcome.has_polled = true;
         }
-        return !meet(leads() && (!batch.is_cancelled || *batch.is_cancelled || outcome.has_failed));
+        return !meet(leads() && (is_stuck || !batch.is_cancelled || *batch.is_cancelled ||
+                                 outcome.has_failed));
     }
 
     GN_INLINE void burn(long elements) {
