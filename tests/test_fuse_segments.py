@@ -326,13 +326,16 @@ COUNTS = """
 
 def test_launches_and_kernels(run):
     script = """
-    launches, graphs, _ = counted(heat, np.ones((64, 64)), 0.2, 3000)
+    assert counted(heat, np.ones((64, 64)), 0.2, 3000)[0] < 10  # as one kernel
+    gn._core.set_compiling_cost(1 << 60)
+    recorded_heat = type(heat)(heat.__code__.replace(), heat.__globals__)
+    launches, graphs, _ = counted(recorded_heat, np.ones((64, 64)), 0.2, 3000)
     assert launches < 3005 and graphs > 100, (launches, graphs)
     kernels = [counted(sweep, np.ones((30, 30, n)), np.ones((30, 30, n)))[2] for n in (200, 800)]
     kernels += [counted(antenna, np.ones((64, 64)), steps)[2] for steps in (200, 2000)]
     assert kernels[1] - kernels[0] <= 2 and kernels[3] - kernels[2] <= 2, kernels
     with gn.profile() as report:
-        counted(heat, np.ones((64, 64)), 0.2, 300)
+        counted(recorded_heat, np.ones((64, 64)), 0.2, 300)
     print(*[sum(call._stage_bytes[way] for call in report.calls) for way in ("upload", "download")])
     """
     uploaded, downloaded = map(int, run(COUNTS + script).split())

@@ -59,7 +59,7 @@ def test_a_loop_is_compiled_for_the_sake_of_its_inner_loops():
             x[i] = value
 
     before = _core.shared_rounds()
-    with compiling_cost(40_000), gn.options(cpu_threads=2):
+    with compiling_cost(40_000), gn.options(cpu_threads=2, device="cpu"):
         gn.fuse(powers)(x := np.zeros(40))
     assert _core.shared_rounds() > before
     np.testing.assert_allclose(x, 1000)
@@ -135,7 +135,7 @@ def test_a_long_inner_loop_is_shared_within_a_serial_one():
         return m
 
     m, before = np.random.default_rng(0).random((300, 300)), _core.shared_rounds()
-    with compiling_cost(20_000), out_of_order():
+    with compiling_cost(20_000), out_of_order(), gn.options(device="cpu"):
         assert np.array_equal(gn.fuse(eliminate)(m.copy()), eliminate(m))
     assert _core.shared_rounds() > before
 

@@ -81,15 +81,15 @@ static gn_status run(gn_gpu *gpu, const gn_loop_job *job, const gn_kernel *kerne
     given.batch.memory = memory;
     given.batch.is_cancelled = gpu->call->token ? &gpu->flags->stop : NULL;
     memcpy(given.words, job->words, job->word_count * sizeof(long));
-    const size_t head = offsetof(gn_batch_outcome, words);
+    const size_t bytes = offsetof(gn_batch_outcome, words) + job->word_count * sizeof(long);
     gn_status status = gn_check(
-        gn_driver.cuMemsetD8Async((CUdeviceptr)memory, 0, head, gpu->stream), "preparing a loop");
+        gn_driver.cuMemsetD8Async((CUdeviceptr)memory, 0, bytes, gpu->stream), "preparing a loop");
     status = status ? status : gn_timeline_mark(gpu, &gpu->transfer[0], GN_STAGE_KERNEL);
     status = status ? status : gn_check(launch(gpu, job, kernel, &given), "launching a kernel");
     status = status ? status : gn_timeline_mark(gpu, &gpu->transfer[0], GN_IDLE);
     status = status ? status
                     : gn_cuda_move_bytes(gpu->call, (char *)job->outcome, (char *)memory,
-                                         (int64_t)(head + job->word_count * sizeof(long)), false);
+                                         (int64_t)bytes, false);
     const bool has_items = !status && job->outcome->ending < GN_REFUSED && job->outcome->appended;
     return has_items
                ? gn_cuda_move_bytes(gpu->call, (char *)job->appended, (char *)memory->appended,

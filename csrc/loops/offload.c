@@ -32,8 +32,10 @@ static int likely_gpu(const gnlp_entry *entry, double seconds, int *threads) {
     const bool is_open = entry->trace->mode == GNTR_CALL && !session->symbols &&
                          !session->has_left_gpu && !session->is_interrupted &&
                          call.options.device != GN_CPU && session->resident_on != GN_CPU;
+    // Tests that have every loop compiled say where.
+    const bool is_free = gnpy_compiling_cost || session->is_for_gpu;
     int device = GN_CPU;
-    if (is_open && (gnlp_is_near_gpu(session) || seconds / *threads > least_saving)) {
+    if (is_open && is_free && (gnlp_is_near_gpu(session) || seconds / *threads > least_saving)) {
         device = session->resident_on >= 0 ? session->resident_on : call.options.device;
         device = device >= 0 ? device : GN_AUTO;
         const bool ok = device >= 0 ? gnpy_resolve_device(&device) : gnpy_foresee_device(&device);

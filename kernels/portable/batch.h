@@ -27,7 +27,7 @@ enum {
     GN_OFFSET_BITS = 32,
 };
 
-// In the GPU's memory. What comes before `words` starts as zero.
+// In the GPU's memory. It starts as zero.
 typedef struct {
     unsigned long long
         arrivals[2];         // at the even and the odd barriers, with the failures above them
