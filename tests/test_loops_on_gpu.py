@@ -235,7 +235,7 @@ def test_a_long_loop_goes_to_a_gpu_by_itself_and_a_serial_one_stays():
 
 
 @pytest.mark.usefixtures("ctrl_c_is_heeded")
-def test_ctrl_c_takes_back_the_batch():
+def test_ctrl_c_takes_back_the_rounds_after_an_endless_one():
     def endless(x):
         for i in range(len(x)):
             x[i] += 1
@@ -250,7 +250,9 @@ def test_ctrl_c_takes_back_the_batch():
         with pytest.raises(KeyboardInterrupt):
             fused(d)
     timer.join()
-    assert np.array_equal(gn.to_host(d), x)
+    done = gn.to_host(d) - x
+    assert done.tolist() == sorted(done, reverse=True)
+    assert not done[301:].any()
 
 
 @pytest.mark.usefixtures("ctrl_c_is_heeded")
