@@ -35,6 +35,7 @@ _HOOKS = {
     "MAY_BE_SHARED": "gpunum._session.sharing:may_be_shared",
     "NOTE_COMPILED_LOOP": "gpunum._interop.report:note_compiled_loop",
     "NOTE_LOOP": "gpunum._interop.report:note_loop",
+    "NOTE_NO_KERNEL": "gpunum._interop.report:note_no_kernel",
     "NOTE_OTHER_CODE": "gpunum._interop.report:note_other_code",
     "NOTE_SLOW_LOOP": "gpunum._interop.report:note_slow_loop",
     "NUMPY": "numpy:",

@@ -95,6 +95,8 @@ class Timeline:
         self.traces: list[Trace] = []
         """Those that are being recorded, the innermost last."""
         self.has_lines = False
+        self.remarks: dict[Line, tuple[str, str]] = {}
+        """What is said of a line that has no time of its own: why, and what to do."""
         self._seconds: dict[Cause, float] = Counter()  # type: ignore[assignment]
         self._weights: dict[Line, float] = {}
         self._starts: list[float] = []
@@ -234,6 +236,7 @@ class Timeline:
             ]
 
         rows = [row(t, x.where, *_place_and_source(x.line), x.why, x.advice) for x, t in listed]
+        rows += [["", "", "", *_place_and_source(x), *said] for x, said in self.remarks.items()]
         return [HEADING, *rows, row(max(rest, 0), "", "the rest"), row(wall, "", "in all")]
 
 

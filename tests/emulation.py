@@ -14,6 +14,7 @@ from cuda.pathfinder import find_nvidia_header_directory
 CHECKOUT = Path(__file__).resolve().parents[1]
 KERNELS = CHECKOUT / "kernels"
 SOURCES = sorted([*KERNELS.glob("emulation/*.[ch]"), *CHECKOUT.glob("tests/stand_ins/*.[ch]")])
+RACES = CHECKOUT / "tests" / "races.cuh"
 # A process that has AddressSanitizer gets kernels that have it too.
 SANITIZED = hasattr(ctypes.CDLL(None), "__asan_init")
 SANITIZER = ["-fsanitize=address", "-g1"] * SANITIZED
@@ -32,12 +33,17 @@ KERNEL_COMPILER = [
     *SANITIZER,
     *[f"-I{KERNELS}", "-include", "emulation/device.h", "-x", "c++", "-"],
 ]
+# Clang would still call its sanitizer for atomics.
+RACE_CHECKS = [
+    *["-fsanitize=thread", "--param", "tsan-distinguish-volatile=1", "-include", str(RACES)],
+    *["-nodefaultlibs", "-lc", "-lm", "-lgcc"],
+] * (not SANITIZED and "clang" not in os.environ.get("CXX", ""))
 
 
 @functools.cache
 def folder():
     """It holds the libraries and the emulated kernels, for this version of the emulator."""
-    texts = [path.read_text() for path in SOURCES]
+    texts = [path.read_text() for path in (*SOURCES, RACES)]
     version = hashlib.sha256(repr((texts, KERNEL_COMPILER)).encode()).hexdigest()[:16]
     found = CHECKOUT / "build" / "emulation" / version
     if not (found / "libcuda.so.1").exists():
@@ -67,11 +73,12 @@ def driver_variables():
 
 def emulator_variables():
     """For a process whose kernels are emulated."""
+    for_loops = shlex.join(RACE_CHECKS)
     return {
         **driver_variables(),
         "_GPUNUM_NVRTC": str(folder() / "libcuda.so.1"),
         "_GPUNUM_CUFFT": str(folder() / "libcuda.so.1"),
-        "STAND_IN_COMPILER": shlex.join(KERNEL_COMPILER) + ' -o "$1"',
+        "STAND_IN_COMPILER": f'{shlex.join(KERNEL_COMPILER)} -o "$1" ${{2:+{for_loops}}}',
         "XDG_CACHE_HOME": str(folder()),
     }
 

@@ -189,3 +189,21 @@ def test_the_sanitizer_guards_device_memory(offset):
     """
     finished = run_python("-c", script, check=False, **emulation.emulator_variables())
     assert ("use-after-poison" if offset < 0 else "heap-buffer-overflow") in finished.stderr
+
+
+@pytest.mark.skipif(not emulation.RACE_CHECKS, reason="needs GCC, and no other sanitizer")
+def test_a_loops_kernel_that_lacks_a_barrier_races_even_if_its_result_is_right(emulate, tmp_path):
+    (tmp_path / "racing.py").write_text(
+        "def f(a):\n    for i in range(len(a)):\n        a[i, 1:] = 1\n        a[i, :-1] = 1\n"
+    )
+    emulate(f"""
+        import sys
+        import numpy as np, pytest, gpunum as gn
+        from gpunum._loops import teams
+        sys.path.append({str(tmp_path)!r})
+        from racing import f
+        gn._core.set_compiling_cost(0)
+        teams.Teams.place_barriers = lambda self: None
+        with pytest.raises(gn.CudaError, match="writes in a race"):
+            gn.fuse(f)(np.ones((19, 300)), device="cuda")
+    """)

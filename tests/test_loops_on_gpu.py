@@ -1,5 +1,6 @@
 """Loops that run as one kernel, against plain Python."""
 
+import itertools
 import os
 import signal
 import threading
@@ -208,6 +209,47 @@ def test_a_variable_that_python_may_read_in_a_refused_round_is_given_back():
             last = x[i] * 2  # noqa: F841
 
     assert check_on_gpu(f, lambda: (np.array([1.0] * 30 + [5, -1, 2]), []))
+
+
+TOTALS = [
+    "for j in range(300): total += x[j] * 1e9; y[j] = j; total -= y[j] * x[j]",
+    "for i in range(19): total += a[i].sum(); box.total -= (a[i] ** 2).max()",
+    "for j in range(300): if x[j] > 1: total += x[j]",
+    "for j in range(300): if x[j] > 9: total += x[j]",
+    "for j in range(300): total += np.float32(x[j]); box.total += float(x[j]) + j",
+    "for i in range(19): s = 0.0; for j in range(300): s += a[i, j]\ntotal += s",
+    "for j in range(300): box.total += x[j] if j == 77 else 0.1",
+    "for i, j in np.ndindex(a.shape): total += a[i, j] / (1 + j)",
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "start"), list(zip(TOTALS, itertools.cycle(["0", "np.float32(0.1)", "-0.0"])))
+)
+def test_divided_rounds_add_floats_in_pythons_order(text, start, tmp_path):
+    head, _, tail = text.partition("\n")
+    lines = [f"total, box = {start}, types.SimpleNamespace(total=0.5)", *nests.lines_of(head)]
+    body = "".join(f"    {x}\n" for x in [*lines, f"    {tail}", "return total, box.total"])
+    module = module_of(f"import types{PRELUDE}{body}", tmp_path, "totals")
+    if "sum()" in text:  # whose order is gpunum's
+        with compiling_cost(0):
+            found = [gn.fuse(module.f)(*arguments(), device=x) for x in ("cpu", "cuda")]
+        assert described(found[0]) == described(found[1])
+    else:
+        assert check_on_gpu(module.f, arguments)
+    assert "side by side" in reasons_of(module.f, *arguments())
+
+
+def test_the_report_says_why_a_loop_is_no_kernel():
+    def f(a):
+        for i in range(len(a)):
+            for j in range(2):
+                a[i, j] = np.sort(a[i])[j]
+
+    for _ in range(2):
+        with compiling_cost(0), gn.profile() as profile:
+            gn.fuse(f)(np.ones((20, 9)), device="cuda")
+        assert "a loop that is no kernel because of sort at" in " ".join(repr(profile).split())
 
 
 def test_the_arena_grows():

@@ -213,6 +213,11 @@ static int run_on_gpu(gnlp_entry *entry, const gnlp_outlook *seen) {
         kernel_rounds += run.round - entry->round;
         take_run(entry, seen, &run, has_run > 0);
     }
+    PyObject *why = entry->site->no_kernel;
+    if (!has_run && why && entry->trace->session.is_profiled &&
+        !gnpy_went_well(gnpy_call_hook(GNPY_NOTE_NO_KERNEL, "(O)", why))) {
+        return -1;
+    }
     return has_run > 0 && entry->stays_on_host ? false : has_run;
 }
 

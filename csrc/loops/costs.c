@@ -15,6 +15,7 @@ static const double core_fuel_seconds = 0.5e-9;
 static const double thread_fuel_seconds = 4e-9;
 static const double multiprocessor_fuel = 40e9; // a second, if float64 were as fast as float32
 static const double barrier_seconds = 1.5e-6;
+static const double addition_seconds = 8e-9;
 static const double batch_seconds = 80e-6;
 static const double link_bytes = 10e9;
 static const double gpu_bytes = 1e12;
@@ -83,7 +84,7 @@ void gnlp_shape_launch(const gnlp_entry *entry, const gnlp_kernel *kernel, doubl
         fmax(thread_fuel_seconds / busy,
              gpu.float64_slowdown / (multiprocessor_fuel * gpu.multiprocessors));
     how->round_seconds = (is_spread ? 0 : barriers_in_round(kernel, load)) * barrier_seconds +
-                         (load->round_fuel + 1) * fuel_seconds;
+                         (load->round_fuel + 1) * fuel_seconds + kernel->addends * addition_seconds;
 }
 
 // Copies count once for all entries, unless the host has been seen to take arrays back.

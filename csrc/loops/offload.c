@@ -181,6 +181,9 @@ static attempt add_kernel(gnlp_entry *entry) {
         return GOES;
     }
     site->kernels_asked = variant ? GNLP_MOST_VARIANTS : site->kernels_asked;
+    if (variant && PyTuple_Check(variant)) {
+        Py_XSETREF(site->no_kernel, Py_NewRef(variant));
+    }
     return gnpy_went_well(variant) ? STAYS : FAILED;
 }
 

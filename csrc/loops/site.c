@@ -25,6 +25,7 @@ static void deallocate_site(PyObject *self) {
     for (unsigned i = 0; i < site->variants; i++) {
         Py_DECREF(site->variant[i]);
     }
+    Py_XDECREF(site->no_kernel);
     for (unsigned i = 0; i < site->kernels; i++) {
         Py_DECREF(site->kernel[i]);
     }

@@ -46,6 +46,7 @@ typedef struct {
     unsigned kernels_asked;
     unsigned kernels;
     gnlp_variant *kernel[GNLP_MOST_VARIANTS];
+    PyObject *no_kernel; // why it could not be one; or NULL
 } gnlp_site;
 
 // laps.c keeps this.

@@ -54,6 +54,7 @@ typedef struct {
     const char *definition;
     int is_divided;      // the outermost loop's rounds are independent
     int round_height;    // of the teams that such a round could use
+    int addends;         // of such a round, which one thread adds to totals of floats
     int divisions;       // steps and loops that the grid divides, in the source
     int has_inner_loops; // whose rounds the grid takes in turn
     int are_inner_loops_divided;

@@ -25,6 +25,7 @@
     X(FROM_DLPACK)                                                                                 \
     X(NOTE_SLOW_LOOP)                                                                              \
     X(NOTE_COMPILED_LOOP)                                                                          \
+    X(NOTE_NO_KERNEL)                                                                              \
     X(NOTE_LOOP)                                                                                   \
     X(COMPILE_KERNEL)                                                                              \
     X(COMPILE_LOOP)                                                                                \

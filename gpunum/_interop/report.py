@@ -231,6 +231,12 @@ def note_compiled_loop(
         recorder(what, "cpu", seconds, 0, (0.0,) * 5, f"{trace.name} has it at {line}", 0, 0, cause)
 
 
+def note_no_kernel(refusal: Refusal) -> None:
+    why = f"a loop that is no kernel because of {refusal.construct} at {refusal.line}"
+    for timeline in _timeline.current.get():
+        timeline.remarks[users_line()] = why, "docs/loops.md lists what a kernel lacks."
+
+
 def note_slow_loop(trace: Trace, kind: int, seconds: float | None) -> None:
     """C calls this before it leaves a loop to NumPy, and then now and again with the time since."""
     what, advice = _timeline.SLOW_LOOPS[kind]

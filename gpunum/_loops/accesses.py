@@ -78,6 +78,8 @@ class Uses:
     """The role that each statement suits which reads a variable once, and then writes it."""
     candidates: dict[Key, set[type]] = field(default_factory=dict)
     """The kinds of number that may replace a maximum or a minimum."""
+    sums: dict[Key, set[type | None]] = field(default_factory=dict)
+    """The kinds of number that additions give. None stands for any other, or for an inner loop."""
     always_changed: set[Key] = field(default_factory=set)
     defers: dict[Key, str] = field(default_factory=dict)
 
@@ -92,7 +94,8 @@ class Uses:
 
     def since(self, start: Uses) -> Uses:
         updates = {key: x[len(start.updates.get(key, ())) :] for key, x in self.updates.items()}
-        return Uses(self.reads - start.reads, self.writes - start.writes, updates, self.candidates)
+        reads, writes = self.reads - start.reads, self.writes - start.writes
+        return Uses(reads, writes, updates, self.candidates, self.sums)
 
 
 class Footprint:

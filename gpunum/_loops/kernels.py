@@ -6,9 +6,11 @@ import ast
 import hashlib
 from collections.abc import Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gpunum._core import C
+from gpunum._interop.report import Refusal
+from gpunum._lines import users_line
 from gpunum._loops import plans
 from gpunum._loops.code import Code, Findings, lines_of
 from gpunum._loops.forms import ArrayForm
@@ -28,7 +30,7 @@ GN_INLINE int run(Team<THREADS> &team, long *left) const {
 Batch *const batch = &team.batch; long views = 0; int ending = 0;"""
 
 
-def _translate(subject: Subject, are_apart: bool) -> Translation | None:
+def _translate(subject: Subject, are_apart: bool) -> Translation:
     """First with no loop divided, which shows those that can be."""
     made = translate(subject, findings := Findings(is_kernel=True, are_places_apart=are_apart))
     if made.refusal:
@@ -51,7 +53,7 @@ def _translate(subject: Subject, are_apart: bool) -> Translation | None:
             return made
         all_plans |= {key: all_plans[key]._replace(roles=None) for key in wrong}
         shared |= made.code.teams.must_share
-    return None
+    return made._replace(refusal=Refusal("its depth", made.code.line))
 
 
 def _is_uniform(subject: Subject, made: Translation) -> bool:
@@ -84,23 +86,24 @@ def kernel_for(
     variables: dict[str, Any],
     roots: Sequence[Any],
     has_aliases: int,
-) -> _core.Variant | None:
-    """None if it cannot be one. csrc/loops/variant.h describes what is said of it."""
-    subject = Subject(loop, frame, Outlines(trace, variables, roots))
+) -> _core.Variant | Refusal:
+    """Or why it cannot be one. csrc/loops/variant.h describes what is said of it."""
+    subject, line = Subject(loop, frame, Outlines(trace, variables, roots)), users_line()
     try:
-        made = _translate(subject, not has_aliases)
-    except (HostOnly, MemoryError):
-        return None
-    if not made or made.refusal:
-        return None
-    code, words = made.code, made.places.words
-    if words > C.GN_MOST_BATCH_WORDS or len(code.declarations) > MOST_VARIABLES:
-        return None
+        code, places, refusal, _ = made = _translate(subject, not has_aliases)
+    except HostOnly as error:
+        return cast("Refusal", error.args[0])
+    except MemoryError:
+        return Refusal("the size of its arrays", line)
+    words = places.words
+    if refusal or words > C.GN_MOST_BATCH_WORDS or len(code.declarations) > MOST_VARIABLES:
+        return refusal or Refusal("its length", line)
     assert code.teams
     team, is_divided = code.teams.now, code.findings.plans[()].roles is not None
     traits = (
         is_divided,
         code.teams.round_height,
+        sum(len(code.accesses.uses.updates[key]) for key in code.teams.addends),
         team.divisions,
         bool(team.loops),
         all(team.loops),

@@ -15,6 +15,7 @@ from gpunum._core import C
 from gpunum._loops.values import DTYPES, Place
 
 if TYPE_CHECKING:
+    from gpunum._ir.nodes import DType
     from gpunum._loops import forms
     from gpunum._loops.accesses import Uses
     from gpunum._loops.code import Key, Scope
@@ -29,6 +30,8 @@ class Plan(NamedTuple):
     """Each round assigns to these before it reads them, and nothing reads them afterwards."""
     roles: dict[Key, int] | None = None
     """Of the other variables that it changes, if its rounds are divided."""
+    sums: frozenset[tuple[Key, DType]] = frozenset()
+    """Totals of floats, and their dtypes. The rounds keep their addends, which are added after."""
 
 
 class Survey(NamedTuple):
@@ -59,28 +62,43 @@ class Flow:
         self.reads.setdefault(key, set()).add((frozenset(self.loops), own))
 
 
+def _are_real(kinds: Iterable[type | None], among: str = "iuf") -> bool:
+    return all(each in DTYPES and DTYPES[each].kind in among for each in kinds)
+
+
+def _float_total(uses: Uses, key: Key, type_: forms.Type) -> DType | None:
+    """One thread adds in order, more slowly than a core does. So a round must have few addends."""
+    sums, kinds = uses.sums.get(key, ()), (getattr(each, "kind", None) for each in type_)
+    is_total = uses.only_role(key) == C.GNLP_TOTAL and _are_real(kinds)
+    dtypes = {DTYPES[each] for each in sums if each} if _are_real(sums, "f") else set()
+    return dtypes.pop() if is_total and len(dtypes) == 1 else None
+
+
 def _role(uses: Uses, key: Key, type_: forms.Type) -> int | None:
-    """Additions of floats have an order."""
     role, kinds = uses.only_role(key), [getattr(each, "kind", None) for each in type_]
-    if not all(each in DTYPES and DTYPES[each].kind in "iuf" for each in kinds):
+    if not _are_real(kinds):
         return None
     if role == C.GNLP_TOTAL:
-        return role if len(kinds) == 1 and np.dtype(kinds[0]).kind in "iu" else None
+        return role if len(kinds) == 1 and _are_real(kinds, "iu") else None
     return role if any(uses.candidates.get(key, set()) <= each for each in ORDERED) else None
 
 
 def plan_for(flow: Flow, loop: Scope, carried: dict[Key, forms.Type], unused: set[Place]) -> Plan:
-    survey, dead, roles = flow.surveys[loop], set(), {}
+    survey, dead, roles, sums = flow.surveys[loop], set(), {}, set()
     for key, type_ in carried.items():
         reads = flow.reads.get(key, ())
         is_wanted = isinstance(key, Place) and key not in unused
-        if any(loop in around and loop not in own for around, own in reads):
+        if not loop and (dtype := _float_total(survey.uses, key, type_)):
+            roles[key] = C.GNLP_PRIVATE  # which gives it its type
+            sums.add((key, dtype))
+        elif any(loop in around and loop not in own for around, own in reads):
             roles[key] = _role(survey.uses, key, type_) or 0
         elif is_wanted or any(loop not in around and own <= survey.around for around, own in reads):
             roles[key] = C.GNLP_PRIVATE
         else:
             dead.add(key)
-    return Plan(frozenset(dead), roles if survey.is_independent and all(roles.values()) else None)
+    is_divided = survey.is_independent and all(roles.values())
+    return Plan(frozenset(dead), roles if is_divided else None, frozenset(sums))
 
 
 def _names(nodes: Iterable[ast.AST], context: type = ast.expr_context) -> set[str]:

@@ -295,8 +295,7 @@ class Outermost(Rounds):
     def total(self, key: Key, kind: type) -> str | None:
         """The address that a task's additions go to, while the variable has that type."""
         word = forms.word_of(self._carried.get(key, ()), kind)
-        is_known = word and key in self._words and not self._code.teams
-        return f"batch->totals + {self._words[key] + word}" if is_known else None
+        return f"batch->totals + {self._words[key] + word}" if word and key in self._words else None
 
     def _most_rounds(self, length: Number) -> str:
         return f"(batch->stop < {length.text} ? batch->stop : {length.text})"

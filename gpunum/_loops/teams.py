@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpunum._core import C
+from gpunum._interop.report import Refusal
 from gpunum._loops.values import SMALL, Array, HostOnly, Number, Place, Uncompiled
 
 if TYPE_CHECKING:
+    from gpunum._ir.nodes import DType
     from gpunum._loops.code import Block, Code, Key
 
 THREAD, WARP, BLOCK = "1", "WARP", "GN_BLOCK"
@@ -26,6 +28,13 @@ class Touch(NamedTuple):
     origins: frozenset[Place | int]
     lanes: object = None
     """Two that are equal and have these give each element to the same thread."""
+
+
+class Addends(NamedTuple):
+    """Where a round keeps those of one total: a slot for each statement."""
+
+    slots: str
+    dtype: DType
 
 
 @dataclass
@@ -66,6 +75,7 @@ class Teams:
         self.must_share: set[int] = set()
         """Steps whose arrays cannot be local after all."""
         self._barriers: list[tuple[Block, str, list[Touch], list[Touch]]] = []
+        self.addends: dict[Key, Addends] = {}
         self.round_height = 0
         """Of the outermost loop, if its rounds are independent."""
 
@@ -76,7 +86,7 @@ class Teams:
     def lack(self, construct: str) -> Exception:
         """A branch of the outermost loop may be seldom taken, and Python can have those rounds."""
         is_inner = len(self._code.flow.loops) > 1
-        return HostOnly() if is_inner else Uncompiled(f"{construct}, on a GPU")
+        return HostOnly(Refusal(construct, self._code.line)) if is_inner else Uncompiled(construct)
 
     def share(self, array: Array) -> None:
         self.must_share |= {x for x in array.origins if isinstance(x, int) and x > 0 and x % 2}

@@ -50,12 +50,29 @@ class Sum(NamedTuple):
         code.require(f"gn_defer(batch, {given})", arrays.MEMORY)
 
 
+def _keep_addend(code: Code, key: Key, sum_: Sum) -> None:
+    assert code.teams
+    uses, other, after = code.accesses.uses, sum_.other, sum_.after
+    if not (isinstance(other, Number) and isinstance(after, Number)) or len(code.flow.loops) > 1:
+        uses.sums.setdefault(key, set()).add(None)
+        return
+    uses.sums.setdefault(key, set()).add(after.kind)
+    if addends := code.teams.addends.get(key):
+        addend = (
+            "-" * isinstance(sum_.op, ast.Sub) + f"({ufuncs.cast(code, other, addends.dtype).text})"
+        )
+        slot = f"{addends.slots}[{len(uses.updates.get(key, ()))}]"
+        code.out.append(f"if ({code.teams.now.name}.leads()) {slot} = {addend};")
+
+
 def add_to_variable(
     code: Code, key: Key, address_of: Callable[[Key, type], str | None], sum_: Sum
 ) -> None:
     """Integers need nothing, since their order is free."""
     kind, defers = sum_.kind, code.accesses.uses.defers
-    if kind and np.dtype(kind).kind == "f" and (address := address_of(key, kind)):
+    if code.teams:
+        _keep_addend(code, key, sum_)
+    elif kind and np.dtype(kind).kind == "f" and (address := address_of(key, kind)):
         if key not in defers:
             with code.at_start():
                 defers[key] = code.new("_Bool")

@@ -25,7 +25,7 @@ class Uncompiled(Exception):
 
 
 class HostOnly(Exception):
-    """The loop has a construct that is compiled, but not for a GPU."""
+    """The loop has a construct that is compiled, but not for a GPU. It holds the refusal."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ inline void gn_begin_atomic(const void * /*address*/, unsigned long /*bytes*/) {
 }
 
 template <class T>
-bool gn_compare_exchange(T *address, T *old, T *changed, unsigned long /*bytes*/) {
+GN_UNWATCHED bool gn_compare_exchange(T *address, T *old, T *changed, unsigned long /*bytes*/) {
     return __atomic_compare_exchange(address, old, changed, false, __ATOMIC_RELAXED,
                                      __ATOMIC_RELAXED);
 }

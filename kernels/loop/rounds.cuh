@@ -47,6 +47,39 @@ GN_INLINE void gn_add_at_once(Team<THREADS> &team, char *address, T addend) {
     }
 }
 
+// To add a negative zero changes no number.
+template <int THREADS, class T>
+GN_INLINE T *gn_no_addends(const Team<THREADS> &team, T *slots, long count) {
+    for (long i = 0; team.leads() && i < count; i++) {
+        slots[i] = -T(0);
+    }
+    return slots;
+}
+
+// One after another. The lanes of a warp load them, so that no addition waits for memory.
+template <int THREADS, class T>
+GN_INLINE T gn_in_turn(Team<THREADS> &team, T total, const T *addends, long count) {
+    constexpr int LANES = THREADS < WARP ? THREADS : WARP;
+    constexpr int AHEAD = 8;
+    team.meet();
+    for (long first = 0; team.rank() < LANES && first < count; first += long{AHEAD} * LANES) {
+        T own[AHEAD];
+        GN_UNROLL
+        for (int k = 0; k < AHEAD; k++) {
+            const long place = first + long{k} * LANES + team.rank();
+            own[k] = place < count ? addends[place] : -T(0);
+        }
+        GN_UNROLL
+        for (const T each : own) {
+#pragma unroll 8
+            for (int lane = 0; lane < LANES; lane++) {
+                total += LANES > 1 ? __shfl_sync(GN_ALL_LANES, each, lane) : each;
+            }
+        }
+    }
+    return team.picked(team.leads(), total);
+}
+
 // Which thread has the value that a variable is left with: that of the highest key, and among those
 // of the earliest round. A thread that has none gives a negative round.
 enum {

@@ -33,7 +33,7 @@ typedef struct {
         arrivals[2];         // at the even and the odd barriers, with the failures above them
     unsigned long long used; // of the arena, in units. It may be more than there is
     volatile int has_failed;
-    int has_polled;
+    volatile int has_polled;
     int ending;
     long round;    // the next, or the one that was refused
     long appended; // words

@@ -1,7 +1,8 @@
 // NVRTC, for gpunum's own kernels. Its "cubin" is a shared library that the host's compiler made.
 //
 // STAND_IN_COMPILER is a shell command that reads the source on its standard input, and writes the
-// library to the path $1. It finds the headers on disk, so those that are passed here are not used.
+// library to the path $1. $2 is not empty for a loop's kernel. It finds the headers on disk, so
+// those that are passed here are not used.
 #include "stand_in.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -23,6 +25,7 @@ enum {
 typedef struct {
     int source; // files in memory
     int log;
+    bool is_loop;
     char library[sizeof P_tmpdir "/gpunum-XXXXXX"];
 } program;
 
@@ -59,7 +62,7 @@ const char *nvrtcGetErrorString(void) {
 int nvrtcCreateProgram(program **made, const char *source) {
     *made = malloc(sizeof **made);
     **made = (program){memfd_create("source", MFD_CLOEXEC), memfd_create("log", MFD_CLOEXEC),
-                       P_tmpdir "/gpunum-XXXXXX"};
+                       strstr(source, "loop/rounds.cuh") != NULL, P_tmpdir "/gpunum-XXXXXX"};
     close(mkstemp((*made)->library));
     dprintf((*made)->source, "%s\nGN_EMULATE(gpunum_kernel);\n", source);
     lseek((*made)->source, 0, SEEK_SET);
@@ -82,7 +85,9 @@ int nvrtcCompileProgram(program *made) {
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, made->source, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, made->log, STDERR_FILENO);
-    char *arguments[] = {"sh", "-c", getenv("STAND_IN_COMPILER"), "sh", made->library, NULL};
+    char *arguments[] = {"sh", "-c",          getenv("STAND_IN_COMPILER"),
+                         "sh", made->library, made->is_loop ? "loop" : "",
+                         NULL};
     pid_t child = 0;
     int ending = -1;
     if (posix_spawnp(&child, "sh", &files, NULL, arguments, environ) == 0) {
