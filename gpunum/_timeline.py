@@ -236,7 +236,10 @@ class Timeline:
             ]
 
         rows = [row(t, x.where, *_place_and_source(x.line), x.why, x.advice) for x, t in listed]
-        rows += [["", "", "", *_place_and_source(x), *said] for x, said in self.remarks.items()]
+        rows += [
+            ["-", "-", "no kernel", *_place_and_source(x), *said]
+            for x, said in self.remarks.items()
+        ]
         return [HEADING, *rows, row(max(rest, 0), "", "the rest"), row(wall, "", "in all")]
 
 

@@ -276,6 +276,19 @@ def test_a_long_loop_goes_to_a_gpu_by_itself_and_a_serial_one_stays():
     assert np.array_equal(gn.to_host(found), f(x))
 
 
+def test_a_serial_loop_over_a_device_array_fetches_it_once():
+    def f(x):
+        level = 0.0
+        for value in x:
+            level = level * 0.5 + value
+        return level
+
+    x = np.random.default_rng(0).random(20_000)
+    with gn.profile() as profile:
+        assert gn.fuse(f)(gn.to_device(x)) == f(x)
+    assert len(profile.calls) < 20
+
+
 @pytest.mark.usefixtures("ctrl_c_is_heeded")
 def test_ctrl_c_takes_back_the_rounds_after_an_endless_one():
     def endless(x):

@@ -10,7 +10,8 @@
 #include "session/segment.h"
 
 enum {
-    TRACED_ELEMENTS = 64 // a formula may pick a few of an argument's, and stay one pass
+    BYTES_A_READ = 1 << 14, // that come from a GPU in the time that one takes to record
+    TRACED_ELEMENTS = 64    // a formula may pick a few of an argument's, and stay one pass
 };
 
 static PyObject *scalar_in(gntr_store *store) {
@@ -221,15 +222,26 @@ PyObject *gntr_twin_of(gntr_value *value, gntr_access access) {
     return array;
 }
 
+// Once recording such reads has cost as much as a copy of the array does.
+static bool has_host_copy(gntr_rounds *rounds, gntr_store *store) {
+    if (!store->copy[GNTR_HOST] && ++rounds->elements_on_gpu > TRACED_ELEMENTS &&
+        rounds->elements_on_gpu > gn_view_bytes(&store->frame) / BYTES_A_READ) {
+        rounds->elements_on_gpu = 0;
+        return gntr_store_fetch(store, GN_CPU) != NULL;
+    }
+    return store->copy[GNTR_HOST] != NULL;
+}
+
 PyObject *gntr_element_at_hand(gntr_value *value, int64_t offset) {
     gntr_trace *trace = value->trace;
     const gntr_memory *memory = &gntr_root_of(value)->memory;
-    const gntr_store *store = memory->store;
+    gntr_store *store = memory->store;
     // NumPy's arithmetic on a complex scalar has other bits than a kernel's.
     const bool is_taken = trace->session.may_write ||
                           (trace->session.is_converted && !gn_is_complex(value->view.dtype));
-    if (!store || memory->node >= 0 || !store->copy[GNTR_HOST] || store->awaited ||
-        store->is_symbolic || !gntr_has_segments(trace) || value->part != GNTR_WHOLE ||
+    if (!store || memory->node >= 0 || store->awaited || store->is_symbolic ||
+        !gntr_has_segments(trace) || value->part != GNTR_WHOLE ||
+        !has_host_copy(&trace->session.rounds, store) ||
         (trace->session.rounds.elements_read++ < TRACED_ELEMENTS && !is_taken)) {
         return NULL;
     }

@@ -47,6 +47,7 @@ typedef struct {
     int64_t large_direct_steps;
     double direct_since; // it was last reported
     int64_t elements_read;
+    int64_t elements_on_gpu; // that were read one by one, since an array was fetched for that
 } gntr_rounds;
 
 // What csrc/loops/ goes by. Each count only grows.

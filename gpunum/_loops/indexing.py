@@ -362,7 +362,7 @@ def _scatter(code: Code, selection: _Selection, source: Operand) -> None:
 
     def in_turn() -> Value:
         is_brief = f"{teams.now.name}.size() == 1 || {size.text} <= {_FEW_WRITES}"
-        code.require(is_brief, "indices that do not rise, on a GPU")
+        code.require(is_brief, "indices that do not rise")
         with arrays.by_one_thread(code, view):
             return write()
 

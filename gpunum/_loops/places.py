@@ -168,7 +168,9 @@ class Places:
     def address(self, place: Place, is_touched: bool = True) -> str:
         """Of a thing; or what a capsule holds."""
         if is_touched and self._code.teams:
-            raise self._code.teams.lack("a generator or a list")
+            raise self._code.teams.lack(
+                "a list" if type(self.samples[place]) in (list, tuple) else "a random draw"
+            )
         self._code.accesses.touched_objects += is_touched
         if place not in self._entries:
             self._add(place, (forms.record(C.GNLP_CAPSULE),), 2)

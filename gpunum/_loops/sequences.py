@@ -132,7 +132,7 @@ class Sequences:
         address = self._places.address(thing.place, is_touched=index != "-1")  # a task can append
         if code.teams:
             if any(arrays_in(value)):
-                raise Uncompiled("an array that is appended, on a GPU")
+                raise Uncompiled("an array that is appended")
             code.accesses.touched_objects += 1
             given = f"{code.teams.now.name}, (long){address}, {code.type_number(type_)}, {words}"
             code.require(f"gn_append({given})", arrays.MEMORY)

@@ -219,7 +219,7 @@ def _for_cuda(code: Code, ufunc: np.ufunc, dtypes: Sequence[DType]) -> Callable[
     if name and dtypes[0].kind == "f" and all(each == dtypes[0] for each in dtypes[:-1]):
         form = "gn_power({0}, {1})" if ufunc is np.power else OPERATIONS[name].cuda
     elif not (form := _COMPLEX_FORMS.get(ufunc, "") * (dtypes[0].kind == "c")):
-        raise code.teams.lack(ufunc.__name__)
+        raise code.teams.lack(f"{ufunc.__name__} of {dtypes[0]}")
 
     def compute(*each: Number) -> Number:
         if ufunc is np.exp and result.kind == "c":
