@@ -19,6 +19,7 @@ import footprint
 import libraries
 import placement
 import python_loops
+import scipy_programs
 import sweep
 import tracing
 import whole_programs
@@ -36,6 +37,7 @@ PARTS = (
     "python-loops",
     "shared-loops",
     "gpu-loops",
+    "scipy",
     "everyday",
     "cubature",
     "emulation",
@@ -97,6 +99,8 @@ def main() -> int:
         python_loops.report_threads(disagreements)
     if "gpu-loops" in arguments.parts and gpus:
         python_loops.report_gpu(disagreements)
+    if "scipy" in arguments.parts:
+        scipy_programs.report(bool(gpus), disagreements)
     if "everyday" in arguments.parts:
         everyday_jobs.report(on_cpu, on_gpu, read_rate, disagreements)
     if "cubature" in arguments.parts:

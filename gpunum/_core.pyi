@@ -356,6 +356,7 @@ class Known:
         accumulates: bool = False,
         keeps_byte_order: bool = False,
         calls_back: bool = False,
+        otherwise: object = None,
     ) -> Self: ...
 
 class _Hooks:

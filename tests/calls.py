@@ -80,7 +80,16 @@ flatnonzero argwhere zeros_like ones_like shape ndim size iscomplexobj isrealobj
 BINARY = """dot inner vdot outer kron cross convolve correlate isclose allclose array_equal append
 matmul matvec vecmat vecdot broadcast_arrays meshgrid result_type may_share_memory trapezoid"""
 UFUNCS = [getattr(np, name) for name in [*NUMPY, "divmod"] if hasattr(np, name)]
-ARITHMETIC = [np.add, np.subtract, np.multiply, np.maximum, np.fmin, np.logical_or, np.power]
+ARITHMETIC = [
+    np.add,
+    np.subtract,
+    np.multiply,
+    np.maximum,
+    np.minimum,
+    np.fmin,
+    np.logical_or,
+    np.power,
+]
 
 CALLS = [
     *calls(f"{TOTALS} {NAN_TOTALS} {SCANS} {UNARY}", A),
@@ -169,7 +178,29 @@ CALLS = [
     *calls("bincount", INDEX),
     *calls("bincount", INDEX, A, 5),
     *calls("fill_diagonal copyto", A, ROW),
-    *calls("putmask", A, MASK, B),
+    *calls("putmask place", A, MASK, B),
+    *calls("place", A, MASK, 2),
+    *calls("extract", MASK, A),
+    *(call for x in (None, B) for call in calls("average", A, 0, x, returned=True)),
+    *calls("average", A, returned=True),
+    *calls("rot90 unstack", A),
+    *(call for k in (2, -1) for call in calls("rot90", A, k, (-1, 0))),
+    *calls("dsplit", A, 2),
+    *calls("block", [A, B]),
+    *calls("block", [[A, B], [MASK, A]]),
+    *(call for x in (1, slice(1, 3), [0, -1], INDEX) for call in calls("delete", A, x, -1)),
+    *calls("delete", A, slice(None, None, 2)),
+    *(call for x in (1, [1], [2, 0], slice(2)) for call in calls("insert", A, x, 7, 0)),
+    *calls("insert", A, 1, ROW, 0),
+    *calls("insert", A, -1, ROW),
+    *calls("choose", INDEX, [A, B]),
+    *calls("choose", INDEX, [A, 2.5, ROW], mode="wrap"),
+    *(call for x in (B, ROW, [1, 2], range(40)) for call in calls("isin", A, x)),
+    *calls("isin", A, np.arange(40) * 2**30, invert=True),
+    *calls("unravel_index", INDEX, (2, 3)),
+    *calls("unravel_index", INDEX, (2, 3), "F"),
+    *calls("ravel_multi_index", (INDEX, MASK), (2, 3)),
+    *calls("ravel_multi_index", (INDEX, 4), (2, 3), ("clip", "wrap"), "F"),
     *creators("zeros ones eye identity arange", 3),
     *creators("zeros ones indices", (2, 3)),
     *creators("arange", 1, 70_000, 0.9),

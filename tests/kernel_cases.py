@@ -6,6 +6,7 @@ oracle. test_kernels.py checks the values, and test_compiling.py compiles them f
 
 import awkward
 import numpy as np
+import scipy.sparse
 import scipy.special
 
 import gpunum as gn
@@ -286,3 +287,39 @@ def fixed_rules(xp, put):
     return gn.integrate(
         lambda x, k: k * k * k * k * x * x * x, 0, 1, put(k), method="simpson", n=5002
     ).value
+
+
+def sparse_products(width, dtype, index):
+    def case(xp, put):
+        rng = np.random.default_rng(0)
+        starts = np.cumsum([0, *rng.integers(0, 30, 1500), 64, 65, 0, 5000])
+        columns = rng.integers(0, 900, starts[-1])
+        a = scipy.sparse.csr_array((numbers(len(columns), dtype), columns, starts), (1504, 900))
+        a.indptr, a.indices = a.indptr.astype(index), a.indices.astype(index)
+        x = numbers((900, width), dtype)
+        if xp is np and dtype == "f4":
+            return a.astype("f8") @ x
+        return traced(xp, lambda x: a @ x, strict=True)(put(x))
+
+    return case
+
+
+CASES |= {
+    "sparse rows times a vector": sparse_products(1, "f8", "i4"),
+    "sparse rows times columns": sparse_products(5, "f4", "i8"),
+    "sparse rows of integers": sparse_products(1, "i8", "i4"),
+}
+
+
+def numpys_draws(make, method):
+    def formula(x):
+        return x + getattr(make(1), method)(x.shape)
+
+    return lambda xp, put: traced(xp, formula, strict=True)(put(np.zeros(30_002)))
+
+
+CASES |= {
+    f"{method} of {make.__name__}": numpys_draws(make, method)
+    for make in (np.random.default_rng, np.random.RandomState)
+    for method in ("random", "standard_normal")
+}

@@ -26,6 +26,9 @@ ONE_OF_EACH_SKELETON = [
     "scatters to 7 places",
     "nearest centres",
     "fused sums of rows",
+    "sparse rows times a vector",
+    "standard_normal of default_rng",
+    "standard_normal of RandomState",
 ]
 
 

@@ -682,8 +682,8 @@ def random_start(n, steps):
     def bend(a):
         return np.roll(a, 1, 0) + np.roll(a, -1, 0) + np.roll(a, 1, 1) + np.roll(a, -1, 1) - 4 * a
 
-    np.random.seed(1)  # noqa: NPY002
-    c = 0.1 * np.random.randn(n, n)  # noqa: NPY002
+    np.random.seed(1)
+    c = 0.1 * np.random.randn(n, n)
     for _ in range(steps):
         c += 0.01 * bend(c * c * c - c - bend(c))
     return c

@@ -106,7 +106,7 @@ def draws_in_a_helper(x):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x, rng: x + np.random.random(x.shape),  # noqa: NPY002
+        lambda x, rng: x + np.random.random(x.shape),
         lambda x, rng: x + random.random(),
         lambda x, rng: x + rng.random(x.shape),
         lambda x, rng: x + np.random.default_rng().random(),

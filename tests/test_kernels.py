@@ -15,6 +15,7 @@ TRANSCENDENTAL = (
     "formula: reduced",
     "formula: pairs",
     "formula: fast",
+    "standard_normal",
 )
 
 

@@ -10,8 +10,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 # Each may use those before it. Folders that share a string may not use each other.
-PYTHON = ["_ir", "_passes", "_codegen", "_compile", "_trace", "_numpy", "_interop", "_convert"]
-PYTHON += ["_loops", "_session", "_array", "_integrate _module", "_dask", "_cli _moved"]
+PYTHON = ["_ir", "_passes", "_codegen", "_compile", "_trace", "_numpy", "_interop", "_scipy"]
+PYTHON += ["_convert", "_loops", "_session", "_array", "_integrate _module", "_dask", "_cli _moved"]
 C = ["core", "parse", "cpu cuda", "runtime", "python", "record", "session", "array"]
 C += ["convert", "loops", "module"]
 

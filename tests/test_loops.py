@@ -506,11 +506,11 @@ def test_pythons_own_generator():
 
 def test_the_global_generator():
     def walk():
-        np.random.seed(5)  # noqa: NPY002
+        np.random.seed(5)
         x = 0
         for _ in range(31):
-            x += np.random.randn() * np.random.rand() + np.random.randint(3)  # noqa: NPY002
-        return x, np.random.randn(2)  # noqa: NPY002
+            x += np.random.randn() * np.random.rand() + np.random.randint(3)
+        return x, np.random.randn(2)
 
     assert check(walk) > 0
 

@@ -184,6 +184,11 @@ static PyObject *callee_for(const gncv_known *known, PyObject *function, PyObjec
     return (PyObject *)callee;
 }
 
+PyObject *gncv_callee_by(gntr_trace *trace, PyObject *function, PyObject *verdict) {
+    return PyTuple_Check(verdict) ? copy_of(trace, function, verdict)
+                                  : callee_for((gncv_known *)verdict, function, NULL);
+}
+
 PyObject *gncv_copy_of(gntr_trace *trace, PyObject *function) {
     PyObject *verdict = verdict_of_function(function);
     if (verdict) {
@@ -368,19 +373,21 @@ PyObject *gncv_invoke_special(PyObject *special, PyObject *const *arguments, Py_
 }
 
 static PyObject *construct(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {
-        "how",           "letters",     "replacement",      "reach",      "has_effect",
-        "takes_devices", "accumulates", "keeps_byte_order", "calls_back", NULL};
+    static char *names[] = {"how",        "letters",       "replacement", "reach",
+                            "has_effect", "takes_devices", "accumulates", "keeps_byte_order",
+                            "calls_back", "otherwise",     NULL};
     int how = 0;
     const char *letters = "-";
     PyObject *replacement = Py_None;
+    PyObject *otherwise = Py_None;
     int reach = GNCV_TOUCHES_ALL;
     int flags[5] = {false};
-    gncv_known *self = PyArg_ParseTupleAndKeywords(arguments, keywords, "i|sOippppp", names, &how,
-                                                   &letters, &replacement, &reach, &flags[0],
-                                                   &flags[1], &flags[2], &flags[3], &flags[4])
-                           ? (gncv_known *)type->tp_alloc(type, 0)
-                           : NULL;
+    gncv_known *self =
+        PyArg_ParseTupleAndKeywords(arguments, keywords, "i|sOipppppO", names, &how, &letters,
+                                    &replacement, &reach, &flags[0], &flags[1], &flags[2],
+                                    &flags[3], &flags[4], &otherwise)
+            ? (gncv_known *)type->tp_alloc(type, 0)
+            : NULL;
     if (self) {
         self->how = (gncv_how)how;
         self->conduct = (gncv_conduct){.reach = (gncv_reach)reach,
@@ -390,6 +397,7 @@ static PyObject *construct(PyTypeObject *type, PyObject *arguments, PyObject *ke
         self->accumulates = flags[2];
         self->keeps_byte_order = flags[3];
         self->replacement = Py_NewRef(replacement);
+        self->otherwise = Py_NewRef(otherwise);
         self->letters = PyBytes_FromString(*letters ? letters : "-");
     }
     if (self && !self->letters) {
@@ -401,6 +409,7 @@ static PyObject *construct(PyTypeObject *type, PyObject *arguments, PyObject *ke
 static void deallocate_known(PyObject *self) {
     Py_XDECREF(((gncv_known *)self)->letters);
     Py_DECREF(((gncv_known *)self)->replacement);
+    Py_DECREF(((gncv_known *)self)->otherwise);
     Py_TYPE(self)->tp_free(self);
 }
 

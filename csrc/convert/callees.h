@@ -14,6 +14,7 @@ typedef enum {
     GNCV_METHOD,     // of ndarray, which values have too
     GNCV_IDLE,       // a Python function, as idle.h describes
     GNCV_CREATOR,    // the replacement takes values, or makes one from nothing
+    GNCV_RULED,      // the replacement is offered it and its arguments; see gpunum/_numpy/offers.py
     GNCV_CONSTRUCTOR // a class, whose `__new__` and `__init__` are converted
 } gncv_how;
 
@@ -25,6 +26,7 @@ typedef struct {
     bool keeps_byte_order;
     PyObject *letters;     // bytes; calls.c describes them
     PyObject *replacement; // or None
+    PyObject *otherwise;   // the verdict that holds when a rule declines; or None
 } gncv_known;
 
 // A function with what is known of it.
@@ -45,6 +47,8 @@ PyObject *gncv_call_known(PyObject *object, PyObject *const *arguments, size_t f
 PyObject *gncv_resolve(PyObject *function, PyObject *self);
 // The converted copy of a Python function that has one.
 PyObject *gncv_copy_of(gntr_trace *trace, PyObject *function);
+// What to call if that is the function's verdict.
+PyObject *gncv_callee_by(gntr_trace *trace, PyObject *function, PyObject *verdict);
 // Resolves it, and calls that with no keywords.
 PyObject *gncv_invoke(PyObject *function, PyObject *const *arguments, Py_ssize_t count);
 // The same for what a class has, such as `__add__`. The first argument is the instance.

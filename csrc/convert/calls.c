@@ -201,16 +201,18 @@ static PyObject *call_prepared(const call *now) {
     return result;
 }
 
-// It makes no more elements than this, as far as its numbers show.
-static double most_elements(PyObject *const *things, Py_ssize_t count) {
+// It makes no more elements than this, as far as its numbers show; or more than `few`.
+static double most_elements(PyObject *const *things, Py_ssize_t count, double few) {
     double most = 1;
-    for (Py_ssize_t i = 0; i < count && most <= GNTR_SMALL; i++) {
+    for (Py_ssize_t i = 0; i < count && most <= few; i++) {
         if (PyTuple_CheckExact(things[i]) || PyList_CheckExact(things[i])) {
-            most *= fmax((double)Py_SIZE(things[i]),
-                         Py_SIZE(things[i]) > NPY_MAXDIMS || !PyTuple_CheckExact(things[i])
-                             ? 0
-                             : most_elements(PySequence_Fast_ITEMS(things[i]), Py_SIZE(things[i])));
-        } else if (PyNumber_Check(things[i]) && !PyArray_Check(things[i])) {
+            most *= fmax(
+                (double)Py_SIZE(things[i]),
+                Py_SIZE(things[i]) > NPY_MAXDIMS || !PyTuple_CheckExact(things[i])
+                    ? 0
+                    : most_elements(PySequence_Fast_ITEMS(things[i]), Py_SIZE(things[i]), few));
+        } else if (PyNumber_Check(things[i]) && !PyArray_Check(things[i]) &&
+                   !gntr_is_traced(things[i])) {
             const double size = fabs(PyFloat_AsDouble(things[i]));
             most *= PyErr_Occurred() || size == 0 ? 1 : fmax(size, 1 / size);
             PyErr_Clear();
@@ -367,7 +369,7 @@ static PyObject *call_numpy(const call *now) {
     }
     const bool may_make_much =
         known->how == GNCV_CREATOR && !sight.has_traced &&
-        (!session->small_steps || most_elements(now->given, now->all) > GNTR_SMALL);
+        (!session->small_steps || most_elements(now->given, now->all, GNTR_SMALL) > GNTR_SMALL);
     if (!may_make_much &&
         gncv_is_for_numpy(&sight, GNCV_WRITES | (known->accumulates ? GNCV_ACCUMULATES : 0))) {
         return in_numpy(now, &sight);
@@ -439,6 +441,29 @@ static PyObject *call_idle(const call *now) {
     return result;
 }
 
+// A small step is not even offered, since Python would take longer than the callee does. The letter
+// "n" stands for a callee whose numbers may be a shape.
+static PyObject *call_ruled(const call *now) {
+    const gntr_session *session = &now->trace->session;
+    const gncv_sight sight = gncv_look(now->trace, now->given, now->all);
+    const bool makes_much = *PyBytes_AS_STRING(now->known->letters) == 'n' &&
+                            most_elements(now->given, now->all, GNCV_MIDDLING) > GNCV_MIDDLING;
+    if (makes_much || sight.has_traced ||
+        sight.largest > (session->small_steps ? GNCV_MIDDLING : -1)) {
+        PyObject *offer = PyMethod_New(now->known->replacement, now->function);
+        PyObject *result = offer ? as_it_is(now, offer) : NULL;
+        Py_XDECREF(offer);
+        if (result != Py_NotImplemented) {
+            return result;
+        }
+        Py_DECREF(result);
+    }
+    PyObject *callee = gncv_callee_by(now->trace, now->function, now->known->otherwise);
+    PyObject *result = callee ? as_it_is(now, callee) : NULL;
+    Py_XDECREF(callee);
+    return result;
+}
+
 static PyObject *perform(const call *now) {
     const gncv_known *known = now->known;
     if (!now->trace) {
@@ -449,6 +474,8 @@ static PyObject *perform(const call *now) {
         return call_prepared(now);
     case GNCV_OTHER:
         return as_other(now, &known->conduct);
+    case GNCV_RULED:
+        return call_ruled(now);
     case GNCV_IDLE:
         return call_idle(now);
     case GNCV_CONSTRUCTOR:

@@ -77,7 +77,15 @@ static PyObject *dispatch(const operation *op, PyObject *a, PyObject *b) {
                         op->symbol, Py_TYPE(a)->tp_name, Py_TYPE(b)->tp_name);
 }
 
-// NumPy leaves an operator to an object that opts out of ufuncs, and else may make an array of it.
+// NumPy leaves an operator to an object that opts out of ufuncs, or that knows nothing of them and
+// has a priority, as a sparse matrix does. Otherwise it may make an array of it.
+static bool is_left_to(PyObject *thing) {
+    PyObject *ufunc = gncv_special(thing, GNCV_NAME("__array_ufunc__"));
+    PyObject *priority = gncv_special(thing, GNCV_NAME("__array_priority__"));
+    return ufunc ? ufunc == Py_None
+                 : priority && PyFloat_CheckExact(priority) && PyFloat_AS_DOUBLE(priority) > 0;
+}
+
 static int is_for_converted_method(const operation *op, PyObject *a, PyObject *b) {
     const operation *plain = op->plain ? op->plain : op;
     const gncv_kind kind = gncv_kind_of(a);
@@ -86,9 +94,7 @@ static int is_for_converted_method(const operation *op, PyObject *a, PyObject *b
         return gncv_is_converted(in_place ? in_place : gncv_special(a, plain->special[0]));
     }
     const bool is_numpys = gncv_is_array(kind) || PyArray_IsScalar(a, Generic);
-    const bool declines =
-        is_numpys ? !op->plain && gncv_special(b, GNCV_NAME("__array_ufunc__")) == Py_None
-                  : gncv_is_number(a);
+    const bool declines = is_numpys ? !op->plain && is_left_to(b) : gncv_is_number(a);
     return declines ? gncv_is_converted(gncv_special(b, plain->special[1])) : false;
 }
 

@@ -4,7 +4,9 @@
 #include "core/status.h"
 #include "core/view.h"
 #include "portable/arange.h"
+#include "portable/draws.h"
 #include "portable/matvec.h"
+#include "portable/sparse.h"
 #include "portable/statistics.h"
 
 // What follows the map in a job that reduces. There is one statistic for each output.
@@ -27,6 +29,18 @@ typedef struct {
     gn_dtype dtype;
     bool compensated;
 } gn_polyval_job;
+
+// These two fill their one output, which is packed.
+typedef struct {
+    gn_sparse_kind kind;
+    gn_sparse matrix;
+} gn_sparse_job;
+
+typedef struct {
+    gn_draw_method method;
+    const void *table;
+    int64_t count; // of numbers, without the ending
+} gn_draw_job;
 
 // The matvec job takes a gn_reduce_job, the arange job a gn_arange, and the copy job nothing.
 

@@ -28,6 +28,8 @@ gn_status gn_cpu_arange(gn_call *call, const gn_plan *plan, const void *argument
 gn_status gn_cpu_formula(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_scan(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_scatter(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_sparse(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cpu_draw(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_integrate(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_copy(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cpu_cubature(gn_call *call, const gn_plan *plan, const void *arguments);

@@ -28,6 +28,10 @@ static void cast LOOP_PARAMETERS {
     gn_cast_run(pair->from, pair->to, argument[0], argument[1], *count);
 }
 
+static void reinterpret LOOP_PARAMETERS {
+    memcpy(argument[1], argument[0], *count * sizeof(gn_bits));
+}
+
 // Repeats a uniform value.
 GN_INLINE void spread_typed(gn_dtype dtype, const char *value, char *restrict result,
                             int64_t count) {
@@ -247,6 +251,7 @@ bool gn_own_loop(const char *name, gn_tape_entry *entry) {
         int tables;
     } loops[] = {
         {"cast", "as", cast, 0},
+        {"reinterpret", "ww", reinterpret, 0},
         {"spread", "Ss", spread[gn_simd_level], 0},
         {"where", "bsss", where[gn_simd_level], 0},
         {"multiply_add", "ssss", multiply_add[gn_simd_level], 0},

@@ -130,6 +130,8 @@ gn_status gn_cuda_arange(gn_call *call, const gn_plan *plan, const void *argumen
 gn_status gn_cuda_formula(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_scan(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_scatter(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_sparse(gn_call *call, const gn_plan *plan, const void *arguments);
+gn_status gn_cuda_draw(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_cubature(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_integrate(gn_call *call, const gn_plan *plan, const void *arguments);
 gn_status gn_cuda_copy(gn_call *call, const gn_plan *plan, const void *arguments);

@@ -2,13 +2,17 @@
 
 #include "core/symbols.h"
 #include "cuda/memory.h"
+#include "cuda/tiles.h"
+#include "portable/spectrum.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 // As in cufft.h, which building can do without.
+static const int single_types[] = {
+    [GN_BOTH_COMPLEX] = 0x29, [GN_FROM_REAL] = 0x2a, [GN_TO_REAL] = 0x2c};
 enum {
-    SINGLE_COMPLEX = 0x29,
-    DOUBLE_COMPLEX = 0x69,
+    IN_DOUBLE = 0x40,
     FORWARD = -1,
     INVERSE = 1,
     ALLOCATION_FAILED = 2,
@@ -71,7 +75,7 @@ void gn_release_fourier_plans(gn_gpu *gpu) {
 // Its work area is our workspace, which memory_limit counts and other calls can use.
 static gn_status make_plan(const gn_gpu *gpu, kept_plan *plan) {
     gn_fourier_shape shape = plan->shape;
-    const int type = shape.dtype == GN_COMPLEX64 ? SINGLE_COMPLEX : DOUBLE_COMPLEX;
+    const int type = single_types[shape.kind] | (shape.is_single ? 0 : IN_DOUBLE);
     int code = cufft.create(&plan->handle);
     if (!code) {
         code = cufft.set_auto_allocation(plan->handle, 0);
@@ -121,6 +125,26 @@ static gn_status find_plan(gn_gpu *gpu, kept_plan *plan) {
     return status;
 }
 
+// cuFFT overwrites the input of a transform to real numbers, and so is given a copy.
+static gn_status copy_spectrum(gn_call *call, const gn_fourier_job *job, gn_workspace *copy) {
+    const gn_fourier_shape *shape = &job->shape;
+    const int64_t *last = shape->length + shape->axes - 1;
+    gn_spectrum spectrum = {.from = job->input,
+                            .length = *last,
+                            .rows = shape->axes > 1 ? last[-1] : 1,
+                            .planes = shape->axes > 2 ? last[-2] : 1};
+    spectrum.count = shape->batch * spectrum.planes * spectrum.rows * (*last / 2 + 1);
+    const int64_t bytes = spectrum.count * (shape->is_single ? 8 : 16);
+    gn_status status = gn_workspace_take(gn_gpu_at(call->device), bytes, copy);
+    spectrum.to = copy->address;
+    gn_cuda_map map = {
+        .header = "map/spectrum.cuh", .parameters = &spectrum, .parameter_bytes = sizeof spectrum};
+    (void)snprintf(map.type, sizeof map.type, "Spectrum<%s>",
+                   shape->is_single ? "float" : "double");
+    return status ? status
+                  : gn_cuda_run_tiles(call, &map, gn_ceil_div(spectrum.count, GN_BLOCK), 0);
+}
+
 gn_status gn_cuda_fourier(gn_call *call, const gn_plan *unused, const void *arguments) {
     (void)unused;
     const gn_fourier_job *job = arguments;
@@ -131,14 +155,19 @@ gn_status gn_cuda_fourier(gn_call *call, const gn_plan *unused, const void *argu
     if (!status && plan.work_bytes) {
         status = gn_workspace_take(gpu, (int64_t)plan.work_bytes, &work);
     }
+    gn_workspace copy = {NULL, 0};
+    if (!status && job->input && job->shape.kind == GN_TO_REAL) {
+        status = copy_spectrum(call, job, &copy);
+    }
     if (!status && job->input) {
         gpu->stream_busy = true;
         int code = work.address ? cufft.set_work_area(plan.handle, work.address) : 0;
         code = code ? code
-                    : cufft.execute(plan.handle, job->input, job->output,
-                                    job->is_inverse ? INVERSE : FORWARD);
+                    : cufft.execute(plan.handle, copy.address ? copy.address : job->input,
+                                    job->output, job->is_inverse ? INVERSE : FORWARD);
         status = check(code, "running a Fourier transform");
     }
+    gn_workspace_release(gpu, &copy);
     gn_workspace_release(gpu, &work);
     return status;
 }

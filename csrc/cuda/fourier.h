@@ -1,4 +1,4 @@
-// Complex Fourier transforms by cuFFT, which is opened at run time.
+// Fourier transforms by cuFFT, which is opened at run time.
 #pragma once
 
 #include "core/call.h"
@@ -7,11 +7,18 @@ enum {
     GN_MOST_FOURIER_AXES = 3
 };
 
+typedef enum {
+    GN_BOTH_COMPLEX,
+    GN_FROM_REAL,
+    GN_TO_REAL,
+} gn_fourier_kind;
+
 // Of the last axes of an array in C order. It is compared as bytes, so it starts zeroed.
 typedef struct {
-    gn_dtype dtype;
+    gn_fourier_kind kind;
+    int is_single;
     int axes;
-    int64_t length[GN_MOST_FOURIER_AXES];
+    int64_t length[GN_MOST_FOURIER_AXES]; // on the side that is real, if one is
     int64_t batch;
 } gn_fourier_shape;
 

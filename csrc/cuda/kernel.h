@@ -19,6 +19,7 @@ typedef enum {
     GN_SCATTER_ELEMENTS,
     GN_SCAN_SEQUENCES,
     GN_TAKE_ROUNDS,
+    GN_RUN_TILES,
 } gn_skeleton;
 
 enum {

@@ -39,6 +39,7 @@ static const struct {
     [GN_SCAN_SEQUENCES] = {"scan/scan", "    scan_sequences<%d, %d, %d, %d>(tiling, positions, ",
                            "Scanning<%s>", false},
     [GN_TAKE_ROUNDS] = {"loop/rounds", "    take_rounds<%d, %d>(", "%s", false},
+    [GN_RUN_TILES] = {"map/tiles", "    run_tiles(tiling, ", "%s", false},
 };
 
 static bool reduces(const gn_kernel_spec *spec) {

@@ -183,6 +183,12 @@ static void read_particulars(gnpy_reader *reader, PyObject *record, gn_command *
         command->scatter = (gn_scattering){(gn_scatter_op)gnpy_count_field(record, "op"),
                                            gnpy_integer_field(record, "length")};
         break;
+    case GN_SPARSE:
+        command->sparse.matrix.width = gnpy_integer_field(record, "width");
+        break;
+    case GN_DRAW:
+        command->draw.method = (gn_draw_method)gnpy_count_field(record, "method");
+        break;
     default:
         gnpy_reader_expect(false, "a command is of no known kind");
     }

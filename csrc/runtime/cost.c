@@ -9,6 +9,11 @@ static const double dot_operations = 6;
 // Ten operations a step recover its rounding errors, and an eleventh accumulates them.
 static const double compensated_operations = 11;
 
+// These take one element at a time.
+static const double sparse_term_weight = 2;
+static const double draw_weights[] = {
+    [GN_PCG_UNIFORM] = 4, [GN_PCG_NORMAL] = 8, [GN_TWISTER_UNIFORM] = 4, [GN_TWISTER_NORMAL] = 16};
+
 static double reducer_operations(gn_reducer reducer) {
     if (reducer == GN_FLOAT_PRODUCT) {
         return 24;
@@ -56,6 +61,19 @@ static gn_cost element_cost(const gn_command *command) {
         gn_cost cost = plain_cost(steps * (command->poly.compensated ? compensated_operations : 1),
                                   command->poly.dtype, false);
         cost.serial_steps = steps;
+        return cost;
+    }
+    case GN_SPARSE: {
+        const gn_sparse *a = &command->sparse.matrix;
+        const double terms = 1 + (double)a->entries / (double)a->rows;
+        gn_cost cost = plain_cost(dot_operations * terms, GN_FLOAT64, true);
+        cost.scalar_operations = sparse_term_weight * terms;
+        return cost;
+    }
+    case GN_DRAW: {
+        const double weight = draw_weights[command->draw.method];
+        gn_cost cost = plain_cost(weight, GN_FLOAT64, false);
+        cost.scalar_operations = weight;
         return cost;
     }
     case GN_CHECK:

@@ -20,14 +20,16 @@ typedef struct {
     gn_runner cubature;
     gn_runner scan;
     gn_runner scatter;
+    gn_runner sparse;
+    gn_runner draw;
 } backend;
 
 static const backend cpu = {gn_cpu_copy,    gn_cpu_formula, gn_cpu_reduce,    gn_cpu_matvec,
                             gn_cpu_polyval, gn_cpu_arange,  gn_cpu_integrate, gn_cpu_cubature,
-                            gn_cpu_scan,    gn_cpu_scatter};
+                            gn_cpu_scan,    gn_cpu_scatter, gn_cpu_sparse,    gn_cpu_draw};
 static const backend cuda = {gn_cuda_copy,    gn_cuda_formula, gn_cuda_reduce,    gn_cuda_matvec,
                              gn_cuda_polyval, gn_cuda_arange,  gn_cuda_integrate, gn_cuda_cubature,
-                             gn_cuda_scan,    gn_cuda_scatter};
+                             gn_cuda_scan,    gn_cuda_scatter, gn_cuda_sparse,    gn_cuda_draw};
 
 typedef struct {
     gn_call *call;
@@ -130,6 +132,21 @@ static gn_status run_poly(const execution *now, const gn_poly_command *poly, con
     return now->backend->poly(now->call, plan, &job);
 }
 
+static gn_status run_sparse(const execution *now, gn_sparse_job job, const gn_plan *plan) {
+    job.matrix.starts = plan->input[0].data;
+    job.matrix.x = plan->input[1].data;
+    if (job.kind.has_values) {
+        job.matrix.columns = plan->input[2].data;
+        job.matrix.values = plan->input[3].data;
+    }
+    return now->backend->sparse(now->call, plan, &job);
+}
+
+static gn_status run_draw(const execution *now, gn_draw_job job, const gn_plan *plan) {
+    job.table = plan->input->data;
+    return now->backend->draw(now->call, plan, &job);
+}
+
 static gn_status run_check(const execution *now, const gn_check_command *check) {
     gn_status status = now->call->device == GN_CPU ? NULL : gn_cuda_finish_work(now->call);
     const bool failed = !status && *now->run->memory[check->flag].data;
@@ -159,6 +176,10 @@ static gn_status run_command(const execution *now, gn_command *command) {
         return run_poly(now, &command->poly, &plan);
     case GN_ARANGE:
         return now->backend->arange(now->call, &plan, &command->arange);
+    case GN_SPARSE:
+        return run_sparse(now, command->sparse, &plan);
+    case GN_DRAW:
+        return run_draw(now, command->draw, &plan);
     default:
         return run_check(now, &command->check);
     }

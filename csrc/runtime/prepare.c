@@ -87,7 +87,8 @@ static gn_status prepare_command(gn_program *program, int number) {
     add_cost(&program->cost, command);
     program->may_fail |= may_fail(command);
     program->only_launches &= command->kind == GN_MAP || command->kind == GN_REDUCE ||
-                              command->kind == GN_DOT || command->kind == GN_ARANGE;
+                              command->kind == GN_DOT || command->kind == GN_ARANGE ||
+                              command->kind == GN_SPARSE;
     plan(program, command, number + 1 == program->commands);
     program->whole_bytes = gn_max(program->whole_bytes, gn_least_workspace(command));
     return command->fused ? prepare_fused(program, number) : NULL;

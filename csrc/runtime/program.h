@@ -30,6 +30,9 @@ typedef enum {
     GN_CHECK,     // fails if a flag is set
     GN_SCAN,      // accumulates a formula's values along the reduced axis, and keeps each result
     GN_SCATTER, // puts a formula's second value in its output, at the position that the first gives
+    // The inputs of these are tables, which they read as a whole.
+    GN_SPARSE, // the starts and x of a gn_sparse, and perhaps its columns and its values
+    GN_DRAW,   // a generator's state
 } gn_command_kind;
 
 typedef struct {
@@ -121,6 +124,8 @@ typedef struct gn_command {
         gn_check_command check;
         gn_scan_op scan;
         gn_scattering scatter;
+        gn_sparse_job sparse; // gn_program_prepare finds all but the width and the addresses
+        gn_draw_job draw;
     };
     // Rolls cut a map into boxes, each a command of its own. The first may offer them all as one,
     // with seams, which saves a GPU the launches. So may the first of a few sums.

@@ -1,5 +1,7 @@
 #include "runtime/verify.h"
 
+#include <stddef.h>
+
 // Each check gives NULL, or says what is wrong.
 typedef const char *fault;
 
@@ -118,6 +120,10 @@ static bool has_its_operands(const gn_command *command) {
         return formula && inputs == formula->inputs && formula->outputs == 1 && outputs == 1;
     case GN_SCATTER:
         return formula && inputs == formula->inputs && formula->outputs == 2 && outputs == 1;
+    case GN_SPARSE:
+        return !formula && (inputs == 2 || inputs == 4) && outputs == 1;
+    case GN_DRAW:
+        return !formula && inputs == 1 && outputs == 1;
     }
     return false;
 }
@@ -287,7 +293,58 @@ static fault check_optional(gn_program *program, const gn_command *copy) {
     return NULL;
 }
 
-static fault check_particulars(gn_program *program, const gn_command *command) {
+static bool fills_from_tables(const gn_program *program, const gn_command *command) {
+    const gn_access *output = &command->access[command->inputs];
+    bool does = command->space.rank == 1 && command->space.shape[0] > 0 && !output->farthest &&
+                gn_dtype_size(output->dtype) == 8 &&
+                (output->stride[0] == 8 || command->space.shape[0] == 1);
+    for (const gn_access *each = command->access; each < output; each++) {
+        does &= has_role(program, each->buffer, GN_TABLE) && !each->offset && !each->farthest;
+    }
+    return does;
+}
+
+static int64_t table_length(const gn_program *program, const gn_access *access) {
+    return program->buffer[access->buffer].bytes / gn_dtype_size(access->dtype);
+}
+
+static fault check_sparse(const gn_program *program, gn_command *command) {
+    const gn_access *input = command->access;
+    gn_sparse *a = &command->sparse.matrix;
+    const gn_sparse_kind kind = {input[0].dtype, input[1].dtype, command->inputs > 2};
+    const bool fits =
+        fills_from_tables(program, command) && a->width > 0 &&
+        (kind.index == GN_INT32 || kind.index == GN_INT64) &&
+        (gn_is_float(kind.element) || kind.element == GN_INT64) &&
+        (!kind.has_values || (input[2].dtype == kind.index && input[3].dtype == kind.element));
+    if (fits) {
+        command->sparse.kind = kind;
+        a->rows = table_length(program, input) - 1;
+        a->entries = a->x_rows = table_length(program, &input[1]) / a->width;
+    }
+    if (fits && kind.has_values) {
+        a->entries = gn_min(table_length(program, &input[2]), table_length(program, &input[3]));
+    }
+    return fits && a->rows > 0 && a->rows == command->space.shape[0] / a->width
+               ? NULL
+               : "a sparse matrix does not suit its tables";
+}
+
+static fault check_draw(const gn_program *program, gn_command *command) {
+    gn_draw_job *job = &command->draw;
+    const size_t bytes = job->method >= GN_TWISTER_UNIFORM ? sizeof(gn_twister_table)
+                         : job->method == GN_PCG_NORMAL    ? sizeof(gn_pcg_table)
+                                                           : offsetof(gn_pcg_table, layer);
+    const bool fits = fills_from_tables(program, command) && job->method <= GN_TWISTER_NORMAL &&
+                      command->access->dtype == GN_UINT64 &&
+                      program->buffer[command->access->buffer].bytes == (int64_t)bytes;
+    job->count = fits ? command->space.shape[0] - gn_ending_length(job->method) : 0;
+    return job->count > 0 && (job->method != GN_TWISTER_NORMAL || job->count % 2 == 0)
+               ? NULL
+               : "a draw does not suit its table";
+}
+
+static fault check_particulars(gn_program *program, gn_command *command) {
     switch (command->kind) {
     case GN_MAP:
         return command->is_optional ? check_optional(program, command) : NULL;
@@ -297,6 +354,10 @@ static fault check_particulars(gn_program *program, const gn_command *command) {
         return check_scan(command);
     case GN_SCATTER:
         return check_scatter(command);
+    case GN_SPARSE:
+        return check_sparse(program, command);
+    case GN_DRAW:
+        return check_draw(program, command);
     case GN_POLY:
         return check_poly(program, &command->poly);
     case GN_INTEGRATE:

@@ -10,6 +10,7 @@ enum {
     // A scan's links and its staging leave a quarter to its carries.
     WORKSPACE_PER_CARRY = 4 * sizeof(gn_running),
     LEAST_FOR_PARTIAL_STATES = 16 << 10,
+    LEAST_FOR_WORDS = 80 << 10,
 };
 
 // A piece cannot be less than a pack of sequences, and a leaf of each.
@@ -41,6 +42,10 @@ static double unstreamed_bytes(const gn_command *command) {
         return whole->count[GN_REDUCED] > GN_SCAN_CHUNK
                    ? (double)gn_box_results(whole) * WORKSPACE_PER_CARRY
                    : 0;
+    case GN_SPARSE:
+        return (double)gn_box_size(whole) * sizeof(double);
+    case GN_DRAW: // its numbers, and a little more of words
+        return (double)gn_box_size(whole) * 3 * sizeof(double) + LEAST_FOR_WORDS;
     case GN_REDUCE:
     case GN_DOT:
         return LEAST_FOR_PARTIAL_STATES;

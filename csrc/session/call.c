@@ -74,7 +74,7 @@ void gntr_call_prepare(gntr_call *now, int device) {
 }
 
 static PyObject *by_cufft(gntr_call *now, gn_call *call, const gnpy_device_array *input) {
-    if ((uintptr_t)input->view.data % gn_dtype_size(input->view.dtype) != 0) {
+    if ((uintptr_t)input->view.data % (now->fourier.shape.is_single ? 8 : 16) != 0) {
         return PyErr_Format(PyExc_BufferError, "the numbers are aligned only as their parts are");
     }
     gnpy_array output = {.object = NULL};
@@ -178,14 +178,26 @@ static void discard(gntr_task *task) {
     PyMem_Free(task);
 }
 
-static void describe_transform(const gn_view *view, int axes, gn_fourier_shape *shape) {
-    shape->dtype = view->dtype;
-    shape->axes = axes;
+// `given` is a Transform, whose result has that view.
+static bool describe_transform(PyObject *given, const gn_view *view, gn_fourier_job *job) {
+    gn_fourier_shape *shape = &job->shape;
+    int is_inverse = false;
+    long real_length = 0;
+    if (!PyArg_ParseTuple(given, "ipl", &shape->axes, &is_inverse, &real_length)) {
+        return false;
+    }
+    job->is_inverse = is_inverse;
+    shape->kind = !real_length ? GN_BOTH_COMPLEX : is_inverse ? GN_TO_REAL : GN_FROM_REAL;
+    shape->is_single = view->dtype == GN_COMPLEX64 || view->dtype == GN_FLOAT32;
     shape->batch = gn_view_size(view);
-    for (int axis = 0; axis < axes; axis++) {
-        shape->length[axis] = view->shape[view->rank - axes + axis];
+    for (int axis = 0; axis < shape->axes; axis++) {
+        shape->length[axis] = view->shape[view->rank - shape->axes + axis];
         shape->batch /= shape->length[axis];
     }
+    if (real_length) {
+        shape->length[shape->axes - 1] = real_length;
+    }
+    return true;
 }
 
 gntr_call *gntr_call_new(gntr_trace *trace, PyObject *description) {
@@ -201,21 +213,22 @@ gntr_call *gntr_call_new(gntr_trace *trace, PyObject *description) {
     PyObject *layout = NULL;
     PyObject *rest = NULL;
     int64_t offset = 0;
-    int axes = 0;
+    PyObject *transform = NULL;
     int is_read_only = false;
-    if (!PyArg_ParseTuple(description, "(OdiO!O&O)O!(O!)OOO", &now->work, &now->numpy_seconds,
-                          &axes, &PyTuple_Type, &now->layouts, gnpy_dtype_converter, &dtype,
-                          &layout, &PyTuple_Type, &now->inputs, &gntr_store_type, &now->output,
-                          &rest, &rest, &rest) ||
-        !gnpy_parse_view(layout, &offset, &view, &is_read_only)) {
+    const bool ok =
+        PyArg_ParseTuple(description, "(OdOO!O&O)O!(O!)OOO", &now->work, &now->numpy_seconds,
+                         &transform, &PyTuple_Type, &now->layouts, gnpy_dtype_converter,
+                         &view.dtype, &layout, &PyTuple_Type, &now->inputs, &gntr_store_type,
+                         &now->output, &rest, &rest, &rest) &&
+        gnpy_parse_view(layout, &offset, &view, &is_read_only);
+    view.dtype = dtype;
+    if (!ok || (transform != Py_None && !describe_transform(transform, &view, &now->fourier))) {
         discard(&now->task);
         return NULL;
     }
-    view.dtype = dtype;
-    describe_transform(&view, abs(axes), &now->fourier.shape);
-    now->fourier.is_inverse = axes < 0;
-    now->gpu_seconds = axes ? (double)gn_view_bytes(&view) / transformed_bytes_per_second
-                            : now->numpy_seconds / gntr_gpu_speedup;
+    now->gpu_seconds = transform != Py_None
+                           ? (double)gn_view_bytes(&view) / transformed_bytes_per_second
+                           : now->numpy_seconds / gntr_gpu_speedup;
     gn_view_copy(&now->output->frame, &view);
     now->output->awaited = 1;
     now->output->has_crossed = true;

@@ -32,11 +32,12 @@ static const int64_t *operands_of(const int64_t *words, gntr_head head) {
 }
 
 // Polynomials refer to numbers that belong to their segment, and so do the tables of the
-// operations that have most operands.
-static bool can_repeat(gntr_head head) {
+// operations that have most operands. What grows out of a table, as a draw does, is no cheap
+// formula.
+static bool can_repeat(gntr_head head, bool has_repeated_operand) {
     return head.kind == GNTR_CAST || head.kind == GNTR_PART || head.kind == GNTR_VIEW ||
            (head.kind == GNTR_ELEMENTWISE && head.operands < GNTR_MAX_OPERANDS) ||
-           (head.kind == GNTR_OTHER && head.operands == 1);
+           (head.kind == GNTR_OTHER && head.operands == 1 && has_repeated_operand);
 }
 
 static void measure(const gntr_remat *remat) {
@@ -60,7 +61,8 @@ static void measure(const gntr_remat *remat) {
             own.is_symbolic = store->is_symbolic;
         }
         const bool is_expanded = size >= FEWEST_ELEMENTS && size > EXPANSION * own.source;
-        const bool is_remat = is_expanded && own.weight <= MOST_NODES && can_repeat(head);
+        const bool is_remat =
+            is_expanded && own.weight <= MOST_NODES && can_repeat(head, own.weight > 1);
         if (!is_remat && head.kind != GNTR_SCALAR) {
             own.source = size;
             own.weight = 0;

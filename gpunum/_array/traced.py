@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -25,7 +26,7 @@ from gpunum._trace.context import lift, materialise, outside, real, refuse_numbe
 from gpunum._trace.errors import Unsupported
 from gpunum._trace.kinds import EXPOSE, LEND, READ, STEP
 
-_SCATTERS = (".at", ".putmask", ".put_along_axis")
+_SCATTERS = (".at", ".putmask", ".place", ".put_along_axis")
 _PYTHON_NUMBERS = {"f": float, "i": int, "b": bool}
 
 
@@ -101,6 +102,13 @@ def _fill(array: Value, value: ArrayLike) -> None:
     if np.ndim(value):
         raise unsupported("x.fill with an array")
     _assign(array, ..., value)
+
+
+@rule("x.view")
+def _view(array: Value, *, type: Any = np.ndarray) -> Value:
+    if array._is_scalar or type not in (np.ndarray, array.__class__, builtins.type(array)):
+        raise unsupported("a view of another type")
+    return array._view(0, array.shape, array.strides)
 
 
 def _method(name: str) -> Callable[..., Any]:

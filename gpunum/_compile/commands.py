@@ -37,6 +37,8 @@ class Kind(IntEnum):
     CHECK = C.GN_CHECK
     SCAN = C.GN_SCAN
     SCATTER = C.GN_SCATTER
+    SPARSE = C.GN_SPARSE
+    DRAW = C.GN_DRAW
 
 
 @dataclass
@@ -163,6 +165,14 @@ class Scan(Command, kind=Kind.SCAN):
 class Scatter(Command, kind=Kind.SCATTER):
     op: int
     length: int
+
+
+class Sparse(Command, kind=Kind.SPARSE):
+    width: int
+
+
+class Draw(Command, kind=Kind.DRAW):
+    method: int
 
 
 class ProgramBuilder:

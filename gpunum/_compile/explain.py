@@ -7,7 +7,18 @@ from typing import NamedTuple
 from gpunum._codegen.formula import Formula
 from gpunum._compile.commands import Command
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import Assemble, Call, Dot, IndexedWrite, Node, Polynomial, Reduce, Scan
+from gpunum._ir.nodes import (
+    Assemble,
+    Call,
+    Dot,
+    Draw,
+    IndexedWrite,
+    Node,
+    Polynomial,
+    Reduce,
+    Scan,
+    SparseSums,
+)
 
 MOST_SEGMENTS = 12  # that are listed
 LONGEST_ROUND = 12  # passes
@@ -86,6 +97,10 @@ def _describe(summary: Summary, sources: list[str]) -> str:
             work += f", sum of products along {summary.reduced}"
         case Polynomial():
             work += ", polynomial"
+        case SparseSums():
+            work += ", sums along sparse rows"
+        case Draw():
+            work += ", NumPy's random numbers"
         case Scan(how, axis):
             work += f", running {how.name.lower()} along axis {axis}"
         case Call(step):

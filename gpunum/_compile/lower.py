@@ -90,6 +90,12 @@ def _kind_of(stored: Node) -> Callable[..., Command]:
             return partial(commands.Scan, op=how)
         case ir.IndexedWrite(how=how):
             return partial(commands.Scatter, op=how, length=stored.size)
+        case ir.Iota():
+            return commands.Arange
+        case ir.SparseSums(width=width):
+            return partial(commands.Sparse, width=width)
+        case ir.Draw(method=method):
+            return partial(commands.Draw, method=method)
     return commands.Map
 
 
@@ -223,12 +229,13 @@ class _Lowering:
     def _add_pass(self, each: Pass) -> None:
         stored = [self._nodes[number] for number in each.outputs]
         made: list[Command]
-        if isinstance(stored[0].op, ir.Iota):
-            target = self._output(each.outputs[0], each, (0,), [])
-            reads, made = (
-                [],
-                [commands.Arange(space=_space(each, each.shape, (0,)), outputs=(target,))],
+        if isinstance(stored[0].op, ir.Iota | ir.FromTables):
+            reads = [self._memory.of[table]._replace(strides=(0,)) for table in each.whole]
+            space, target = (
+                _space(each, each.shape, (0,)),
+                self._output(each.outputs[0], each, (0,), []),
             )
+            made = [_kind_of(stored[0])(space=space, inputs=tuple(reads), outputs=(target,))]
         else:
             work = self._work(each)
             reads = [self._input(read, each) for read in work.inputs]

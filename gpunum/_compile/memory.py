@@ -165,10 +165,10 @@ class Memory:
 def spare_table_copies(program: ProgramBuilder) -> None:
     """A table that is a mere copy may be its original, if that stays as it is while it is read."""
     last_reader = {
-        each.number: position
+        table: position
         for position, command in enumerate(program.commands)
-        for each in command.scalars
-        if each.is_address
+        for table in [x.number for x in command.scalars if x.is_address]
+        + [x.buffer for x in command.inputs if program.buffers[x.buffer].role == Role.TABLE]
     }
     for position, copy in enumerate(program.commands if last_reader else ()):
         if not isinstance(copy, Map) or copy.formula or copy.outputs[0].buffer not in last_reader:

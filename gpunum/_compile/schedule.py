@@ -34,7 +34,7 @@ LONGEST_DELAY = 4  # stages by which a schedule that keeps the order may put a n
 
 PARAMETERS = ir.Scalar | ir.Address
 GIVEN = ir.Input | PARAMETERS
-ALWAYS_STORED = ir.Reduce | ir.Scan | ir.Pack | ir.Dot | ir.Polynomial | ir.Assemble
+ALWAYS_STORED = ir.Reduce | ir.Scan | ir.Pack | ir.Dot | ir.Polynomial | ir.Assemble | ir.FromTables
 
 
 class Read(NamedTuple):
@@ -305,8 +305,12 @@ class Schedule:
 
     def _own_pass(self, node: Node, stage: int) -> Pass:
         """For a node that a command of its own stores."""
-        if isinstance(node.op, ir.Iota):
-            return self._new_pass(node.shape, stage, is_map=False)
+        if isinstance(node.op, ir.Iota | ir.FromTables):
+            writer = self._new_pass(node.shape, stage, is_map=False)
+            writer.whole = list(node.operands)
+            for table in node.operands:
+                self._need(table, writer)
+            return writer
         roots = node.operands[:1] if isinstance(node.op, ir.Polynomial) else node.operands
         writer = self._pass_over(roots, stage)
         writer.whole = list(node.operands[len(roots) :])
@@ -338,6 +342,10 @@ class Schedule:
         ends_on_host = not node.shape and not result.is_kept
         if (result.is_given or ends_on_host) and (shared or not alone):
             return
+        if isinstance(node.op, ir.FromTables) and (
+            result.is_given or result.overwrites is not None
+        ):
+            return  # its command writes only to memory of our own making
         if isinstance(node.op, ir.Assemble | ir.Pack):  # it has a layout of its own
             order = node.op.order if isinstance(node.op, ir.Assemble) else None
             lies_so = node.everything(result.strides) == node.everything(node.packed(order))

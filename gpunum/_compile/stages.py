@@ -36,7 +36,7 @@ class Task(NamedTuple):
 
     work: object
     seconds: float
-    cufft_axes: int
+    cufft: ir.Transform | None
     operands: tuple[Layout, ...]
     dtype: DType
     result: Layout
@@ -171,7 +171,7 @@ class _Splitter:
         wanted = {each: self._strides_for(each) for each in due if each not in self._lying}
         for each, order in zip_longest(node.operands, op.orders):
             found, strides = self._where(each), nodes[each].packed(order)
-            if not found or (op.cufft_axes and found[1][2] != node.everything(strides).strides):
+            if not found or (op.cufft and found[1][2] != nodes[each].everything(strides).strides):
                 wanted[each] = strides
         members = self._members(list(wanted))
         for each in reversed(members):
@@ -192,7 +192,7 @@ class _Splitter:
                 self._put(each, strides)
         inputs, layouts = zip(*filter(None, map(self._where, node.operands)), strict=True)
         result = (0, node.shape, node.packed())
-        task = Task(op.work, op.seconds, op.cufft_axes, layouts, node.dtype, result)
+        task = Task(op.work, op.seconds, op.cufft, layouts, node.dtype, result)
         self.stages.append(Stage(task, inputs, (self._stores,)))
         self._put(number, node.packed())
         for operand in node.operands:

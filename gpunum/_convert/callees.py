@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import inspect
 import operator
 import os
@@ -17,6 +18,7 @@ from gpunum._convert import implicit, known
 from gpunum._convert.syntax import Copy, convert
 from gpunum._core import Array, C, Known, Masked, hooks
 from gpunum._interop.creators import creator_for, from_function
+from gpunum._numpy.offers import OFFERS
 from gpunum._numpy.registry import RULES, Rule
 from gpunum._plain import forget_array_types
 
@@ -52,6 +54,7 @@ def is_wanted(function: types.FunctionType) -> bool:
     is_listed = _is_within(module, known.CONVERTED) or code.co_qualname.startswith(
         known.CONVERTED_NAMES
     )
+    is_listed |= any(code is each._implementation.__code__ for each in known.WRITTEN)
     is_left_out = is_standard or module.partition(".")[0] in known.NOT_CONVERTED
     return (is_listed or not is_left_out) and not code.co_flags & _ASYNCHRONOUS
 
@@ -111,7 +114,38 @@ def _of_class(kind: Any) -> Known:
     return known.READS if is_scalar or is_plain else _of_compiled(kind.__module__)
 
 
+def _full_name(callee: Any) -> str:
+    """A Python function's verdict stays with its code, which wrappers share."""
+    if type(callee) is types.FunctionType:
+        return f"{_module_of(callee)}.{callee.__code__.co_qualname}"
+    module = getattr(callee, "__module__", None)
+    if not isinstance(module, str) or not _is_within(module, ("numpy", "scipy")):
+        return ""
+    package = "numpy.random" if module.startswith("numpy.random") else module
+    return f"{package}.{getattr(callee, '__qualname__', '')}"
+
+
+def _as_written(function: Any, /, *arguments: object, **keywords: object) -> object:
+    return hooks.call(function._implementation)(*arguments, **keywords)
+
+
 def verdict_on(callee: Any) -> Known | Copy:
+    name = _full_name(callee)
+    is_draw = name.startswith("numpy.random.")
+    if is_draw or name.startswith("scipy."):  # most programs need neither's rules
+        importlib.import_module("gpunum._numpy.draws" if is_draw else "gpunum._scipy")
+    usual = known.BY_FULL_NAME.get(name) or _without_rule(callee)
+    offer = (
+        _as_written
+        if callee.__class__ is _DISPATCHER and callee in known.WRITTEN
+        else OFFERS.get(name)
+    )
+    if offer is None:
+        return usual
+    return Known(C.GNCV_RULED, "-n"[is_draw], replacement=offer, otherwise=usual)
+
+
+def _without_rule(callee: Any) -> Known | Copy:
     if entry := known.BY_ID.get(id(callee)):
         return entry[1]
     kind = type(callee)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum import _core
-from gpunum._core import hooks
+from gpunum._core import Array, hooks
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -68,6 +68,16 @@ def set_item(thing: object, key: object, value: object, /) -> None:
 
 def iterator(thing: Any, sentinel: object = _MISSING, /) -> Any:
     return hooks.iterator(thing) if sentinel is _MISSING else iter(hooks.call(thing), sentinel)
+
+
+def is_iterable(y: Any) -> bool:
+    if isinstance(y, Array):
+        return y.ndim > 0
+    try:
+        hooks.iterator(y)
+    except TypeError:
+        return False
+    return True
 
 
 def chained(iterables: object, /) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from gpunum import _core
 from gpunum._core import C
 from gpunum._plain import is_foreign_array
 
-_ATOMS = (complex, bytes, range, slice, types.EllipsisType, types.NotImplementedType)
+_ATOMS = (complex, bytes, range, slice, types.EllipsisType, types.NotImplementedType, np._CopyMode)
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _CONTAINERS += (collections.deque, collections.OrderedDict, collections.defaultdict)  # type: ignore[assignment]
 _VIEWS_OF_DICTS = ("dict_keys", "dict_values", "dict_items")

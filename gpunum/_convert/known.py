@@ -9,6 +9,7 @@ import builtins
 import collections
 import contextvars
 import functools
+import inspect
 import itertools
 import math
 import operator
@@ -154,7 +155,10 @@ for _name in ("perf_counter", "time", "monotonic", "process_time"):
         _enter(time, {_clock: replaced(implicit.timer(getattr(time, _clock)))})
 _enter(np, {"save savez savez_compressed savetxt": RECORDS})
 _enter(np, {"errstate isscalar": INERT, "dtype finfo iinfo issubdtype promote_types": READS})
-_enter(np, {"ndindex broadcast_shapes": READS})
+_enter(np, {"ndindex broadcast_shapes": READS, "iterable": replaced(implicit.is_iterable)})
+_enter(inspect, {"getattr_static isfunction ismethod isclass isdatadescriptor": INERT})
+_enter(inspect.Signature, {"bind bind_partial": INERT})
+_enter(inspect.BoundArguments, {"apply_defaults": INERT})
 _enter(np, {"load fromfile memmap": UNKNOWN})  # the file may be mapped, and written there
 _enter(np.errstate, {"__enter__ __exit__ __call__": INERT})
 _enter(np.ndindex, {"__iter__ __next__": INERT})
@@ -172,6 +176,12 @@ del BY_ID[id(None)]
 
 BY_NAME = {"chain.from_iterable": replaced(implicit.chained)}
 """For class methods, which are new objects each time."""
+
+BY_FULL_NAME = {"scipy.ndimage._filters._gaussian_kernel1d": READS}
+"""A filter's weights must have NumPy's bits, and be known before its formula is."""
+
+WRITTEN: list[Any] = [np.cov, np.corrcoef, np.piecewise, np.histogram2d, np.histogramdd]
+"""NumPy writes these in functions that have rules, so its own source is converted."""
 
 BY_MODULE = {
     "math": COMPUTES,
@@ -201,7 +211,7 @@ CONVERTED = (
     *("random", "typing", "numpy.polynomial", "gpunum._cli.demo"),
 )
 """These are converted, though the rest of the standard library and of NumPy is not."""
-CONVERTED_NAMES = ("tqdm.__iter__", "poly1d.", "errstate.__call__.<locals>.")
+CONVERTED_NAMES = ("tqdm.__iter__", "poly1d.", "errstate.__call__.<locals>.", "_get_outer_edges")
 
 NOT_CONVERTED = {
     *("numpy", "pandas", "xarray", "dask", "distributed", "matplotlib", "h5py", "sympy", "joblib"),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpunum._interop import cupy_link, report
-from gpunum._ir.nodes import Call, DType
+from gpunum._ir.nodes import Call, DType, Transform
 from gpunum._lines import Line, users_line
 
 if TYPE_CHECKING:
@@ -67,9 +67,9 @@ class Work(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _call(seconds: float, cufft_axes: int, orders: tuple[Shape, ...], *work: Any) -> Call:
+def _call(seconds: float, cufft: Transform | None, orders: tuple[Shape, ...], *work: Any) -> Call:
     """A loop's rounds get the very same, which is then quick to find in the record."""
-    return Call(Work(*work), seconds, cufft_axes, orders)
+    return Call(Work(*work), seconds, cufft, orders)
 
 
 class Step(NamedTuple):
@@ -86,9 +86,9 @@ class Step(NamedTuple):
         options: tuple[object, ...],
         dtype: DType,
         shape: Shape,
-        cufft_axes: int = 0,
+        cufft: Transform | None = None,
     ) -> Value:
         trace, what, seconds = self
-        orders = () if cufft_axes else tuple(each._order for each in operands)
-        op = _call(seconds, cufft_axes, orders, what, users_line(), dtype, function, options)
+        orders = () if cufft else tuple(each._order for each in operands)
+        op = _call(seconds, cufft, orders, what, users_line(), dtype, function, options)
         return trace.add(op, dtype, shape, operands, None, False, SWEEPS, True)

@@ -15,7 +15,7 @@ from gpunum._interop.handover import hand_over
 from gpunum._numpy import creation, joins
 from gpunum._numpy.arguments import as_shape
 from gpunum._numpy.registry import RULES, Rule
-from gpunum._trace.containers import can_stand_for, holds_value
+from gpunum._trace.containers import can_stand_for
 from gpunum._trace.context import current
 from gpunum._trace.errors import Unsupported
 
@@ -28,9 +28,7 @@ def _create(rule: Rule, original: Function, /, *arguments: object, **keywords: o
     trace = current()
     if not trace.is_direct and trace.step(0, 1):
         try:
-            if rule.name.startswith("np.") or holds_value((arguments, keywords)):
-                return rule.result(arguments, keywords)
-            return original(*arguments, **keywords)
+            return rule.result(arguments, keywords)
         except Unsupported:
             pass
     return hand_over(trace, rule.name, original, arguments, keywords, ())

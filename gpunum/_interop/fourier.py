@@ -6,7 +6,7 @@ import math
 import operator
 import os
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from gpunum import _core
 from gpunum._interop import cupy_link
 from gpunum._interop.cupy_link import CupyArray, require
-from gpunum._ir.nodes import DType, Pack, part_dtype
+from gpunum._ir.nodes import DType, Pack, Transform, part_dtype
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.ufuncs import cast, inexact
 from gpunum._options import in_force
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from gpunum._interop.calls import Step
     from gpunum._ir.index_maps import Shape
 
-TO_REAL = ("irfft", "hfft")
+TO_REAL, FROM_REAL = ("irfft", "hfft"), ("rfft", "ihfft")
 ELEMENTS_PER_THREAD = 1 << 15  # fewer would not repay starting it
 # How many of the last axes each takes by default, where 0 is all; and whether it is an inverse.
 COMPLEX = {
@@ -40,7 +40,7 @@ COMPLEX = {
 
 
 def is_plain(what: str, arguments: Arguments, keywords: Keywords) -> bool:
-    """Whether it is a complex transform of floats with no options, as `by_cufft` takes it."""
+    """Whether it is a complex transform of floats with no options, as `on_threads` takes it."""
     if what not in COMPLEX or len(arguments) != 1 or keywords:
         return False
     (a,) = arguments
@@ -56,25 +56,6 @@ def has_cufft() -> bool:
 
     path = library_path("cufft")
     return path is not None and _core.use_cufft(os.fsencode(path))
-
-
-@lru_cache(maxsize=256)
-def _plainly(what: str, dtype: DType, shape: Shape) -> tuple[tuple[object, ...], DType, int, float]:
-    """Its options, its dtype, its axes as a Call counts them, and the factor of an inverse."""
-    count, is_inverse = COMPLEX[what][0] or len(shape), COMPLEX[what][1]
-    name, norm, signed = ("ifft", "forward", -count) if is_inverse else ("fft", None, count)
-    options = name, shape[-count:], tuple(range(-count, 0)), norm
-    return options, np.result_type(dtype, np.complex64), signed, 1 / math.prod(shape[-count:])
-
-
-def by_cufft(step: Step, a: Value) -> Value:
-    options, dtype, axes, factor = _plainly(step.what, a.dtype, shape := a.shape)
-    if a.dtype != dtype:
-        a = cast(a, dtype)
-    elif a._store and (a._base is not None or a._store.is_pinned):  # which might not go to a GPU
-        a = step.trace.add(Pack(), dtype, shape, (a,))
-    result = step.record(_transformed, (a,), options, dtype, shape, axes)
-    return result * factor if axes < 0 else result
 
 
 def on_threads(what: str, plain: Callable[[Any], Any], a: NDArray[Any]) -> Any:
@@ -131,49 +112,75 @@ def _transformed(
     return fft.fftn(a, lengths[:-1], axes[:-1], norm) if axes[1:] else a
 
 
-def _record(
-    name: str, step: Step, a: Value, s: Sequence[Any] | None, axes: Sequence[int], norm: str | None
-) -> Value:
+class Form(NamedTuple):
+    """A transform of an array of some dtype and shape."""
+
+    options: tuple[str, Shape, Shape, str | None]
+    """As `_transformed` takes them."""
+    dtype: DType
+    shape: Shape
+    cufft: Transform | None
+    """If it neither pads nor crops, and is of the last axes."""
+
+
+def _form(
+    name: str,
+    dtype: DType,
+    given: Shape,
+    s: Sequence[Any] | None,
+    axes: Sequence[int],
+    norm: str | None,
+) -> Form:
     """NumPy is left to deal with unusual lengths and axes."""
-    require(a.dtype.kind != "c" or name not in ("rfft", "ihfft"), "the array is complex")
-    axes = tuple(normalize_axis_index(each, a.ndim) for each in axes)
+    require(dtype.kind != "c" or name not in FROM_REAL, "the array is complex")
+    axes = tuple(normalize_axis_index(each, len(given)) for each in axes)
     require(axes and len(set(axes)) == len(axes), "it has other axes")
-    shape, given = list(a.shape), [None] * len(axes) if s is None else s
+    shape, asked = list(given), [None] * len(axes) if s is None else s
     if name in TO_REAL:
         shape[axes[-1]] = 2 * (shape[axes[-1]] - 1)
-    for axis, n in zip(axes, given, strict=True):
+    for axis, n in zip(axes, asked, strict=True):
         shape[axis] = shape[axis] if n is None else operator.index(n)
-    is_usual = min(shape) > 0 and not any(isinstance(n, bool) for n in given)
+    is_usual = min(shape) > 0 and not any(isinstance(n, bool) for n in asked)
     require(is_usual and norm in (None, "backward", "ortho", "forward"), "it has other options")
-    options = name, tuple(shape[axis] for axis in axes), axes, norm
-    if name in ("rfft", "ihfft"):
-        shape[axes[-1]] = shape[axes[-1]] // 2 + 1
-    a = inexact(a)  # CuPy would take a narrow integer for a float32
-    dtype = part_dtype(a.dtype) if name in TO_REAL else np.result_type(a.dtype, 1j)
-    return step.record(_transformed, (a,), options, dtype, tuple(shape))
+    lengths, halved = tuple(shape[axis] for axis in axes), list(shape)
+    halved[axes[-1]] = lengths[-1] // 2 + 1
+    is_whole = tuple(halved if name in TO_REAL else shape) == given
+    is_last = axes == tuple(range(len(given)))[-len(axes) :] and len(axes) <= 3
+    cufft = Transform(len(axes), name[0] == "i", lengths[-1] * ("r" in name))
+    dtype = np.result_type(dtype if dtype.kind in "fc" else float, np.complex64)
+    return Form(
+        (name, lengths, axes, norm),
+        part_dtype(dtype) if name in TO_REAL else dtype,
+        tuple(halved if name in FROM_REAL else shape),
+        cufft if is_whole and is_last and "h" not in name else None,
+    )
 
 
 def _on_one_axis(
-    name: str, step: Step, a: Value, n: Any = None, axis: Any = -1, norm: Any = None
-) -> Value:
-    return _record(name, step, a, [n], [axis], norm)
+    name: str, dtype: DType, shape: Shape, /, n: Any = None, axis: Any = -1, norm: Any = None
+) -> Form:
+    return _form(name, dtype, shape, [n], [axis], norm)
 
 
 def _on_two_axes(
-    name: str, step: Step, a: Value, s: Any = None, axes: Any = (-2, -1), norm: Any = None
-) -> Value:
-    return _on_all_axes(name, step, a, s, axes, norm)
+    name: str, dtype: DType, shape: Shape, /, s: Any = None, axes: Any = (-2, -1), norm: Any = None
+) -> Form:
+    return _on_all_axes(name, dtype, shape, s, axes, norm)
 
 
 def _on_all_axes(
-    name: str, step: Step, a: Value, s: Any = None, axes: Any = None, norm: Any = None
-) -> Value:
+    name: str, dtype: DType, shape: Shape, /, s: Any = None, axes: Any = None, norm: Any = None
+) -> Form:
     require(s is None or (axes is not None and None not in s), "it has lengths but no axes")
-    return _record(name, step, a, s, range(a.ndim) if axes is None else axes, norm)
+    return _form(name, dtype, shape, s, range(len(shape)) if axes is None else axes, norm)
 
 
-_BY_SUFFIX: dict[str, Callable[..., Any]] = {"": _on_one_axis, "2": _on_two_axes, "n": _on_all_axes}
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+_BY_SUFFIX: dict[str, Callable[..., Form]] = {
+    "": _on_one_axis,
+    "2": _on_two_axes,
+    "n": _on_all_axes,
+}
+FORMS: dict[str, Callable[..., Form]] = {
     **{
         name + suffix: partial(function, name)
         for suffix, function in _BY_SUFFIX.items()
@@ -181,3 +188,41 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     },
     **{name: partial(_on_one_axis, name) for name in ("hfft", "ihfft")},
 }
+
+
+@lru_cache(maxsize=256)
+def _usual_form(name: str, dtype: DType, shape: Shape) -> Form:
+    return FORMS[name](dtype, shape)
+
+
+def _by_cufft(step: Step, a: Value, form: Form, how: Transform) -> Value:
+    """cuFFT scales nothing."""
+    name, lengths, axes, norm = form.options
+    dtype = np.result_type(form.dtype, np.complex64)
+    dtype = part_dtype(dtype) if name in FROM_REAL else dtype
+    if a.dtype != dtype:
+        a = cast(a, dtype)
+    elif a._store and (a._base is not None or a._store.is_pinned):  # which might not go to a GPU
+        a = step.trace.add(Pack(), dtype, a.shape, (a,))
+    unscaled = name, lengths, axes, "forward" if how.is_inverse else None
+    result = step.record(_transformed, (a,), unscaled, form.dtype, form.shape, how)
+    if norm == "ortho":
+        return result * (1 / math.sqrt(math.prod(lengths)))
+    return result * (1 / math.prod(lengths)) if (norm == "forward") != how.is_inverse else result
+
+
+def record(
+    name: str, step: Step, a: Value, *given: object, **named: object
+) -> tuple[str, Value | None]:
+    """The library, and its result if it is installed."""
+    if given or named:
+        form = FORMS[name](a.dtype, a.shape, *given, **named)
+    else:
+        form = _usual_form(name, a.dtype, a.shape)
+    if form.cufft and has_cufft():
+        return "cuFFT", _by_cufft(step, a, form, form.cufft)
+    if not cupy_link.is_installed():
+        return "NumPy", None
+    cupy_link.module()  # which may refuse
+    a = inexact(a)  # CuPy would take a narrow integer for a float32
+    return "CuPy", step.record(_transformed, (a,), form.options, form.dtype, form.shape)

@@ -51,8 +51,10 @@ def _listed(prefix: str, functions: dict[str, Any], *how: Any) -> dict[str, List
     return {prefix + name: Listed(function, *how) for name, function in functions.items()}
 
 
+_TRANSFORMS = {name: partial(fourier.record, name) for name in fourier.FORMS}
 RECORDED = {
-    **_listed("np.fft.", fourier.FUNCTIONS, _sorting_seconds),
+    **_listed("np.fft.", _TRANSFORMS, _sorting_seconds),
+    **_listed("scipy.fft.", _TRANSFORMS, _sorting_seconds),
     **_listed("", sorting.FUNCTIONS, _sorting_seconds),
     **_listed("np.", linear_algebra.MATRIX_PRODUCTS, _product_seconds, 2),
 }
@@ -92,11 +94,11 @@ def _sample(what: str, arguments: Arguments, keywords: Keywords) -> Any:
         return function(*map(_small, arguments), **keywords)
 
 
-def _taken(trace: Trace, given: Arguments, result: Any, like: Any) -> Any:
+def taken(trace: Trace, given: Arguments, result: Any, like: Any) -> Any:
     cupy = cupy_link.module()
     if isinstance(result, tuple):
         likes = like if isinstance(like, tuple) else [None] * len(result)
-        parts = list(map(partial(_taken, trace, given), result, likes))
+        parts = list(map(partial(taken, trace, given), result, likes))
         return type(like)(*parts) if hasattr(like, "_fields") else tuple(parts)
     if not isinstance(result, cupy.ndarray):
         return result
@@ -134,7 +136,7 @@ def _at_once(step: Step, arguments: list[Any], places: slice, keywords: Keywords
     def work(*given: object) -> Any:
         like = _sample(what, arguments, keywords)
         arguments[places] = given
-        return _taken(trace, given, LISTED[what].call(*arguments, **keywords), like)
+        return taken(trace, given, LISTED[what].call(*arguments, **keywords), like)
 
     return cupy_link.call(trace.last_device, lent[0], work, lent[1])
 
@@ -144,34 +146,35 @@ def _signature_of(what: str) -> Signature:
     return Signature(what, LISTED[what].call)
 
 
-def _by_cupy(step: Step, arguments: list[Any], places: slice, keywords: Keywords) -> Any:
-    cupy_link.module()  # which may refuse, before anything is uploaded
-    if step.what not in RECORDED:
-        return _at_once(step, arguments, places, keywords)
+def _recorded(step: Step, arguments: list[Any], keywords: Keywords) -> Any:
     segment = step.trace.segment
     try:
-        result = _signature_of(step.what).call((step, *arguments), keywords)
+        if ".fft." in step.what:
+            return LISTED[step.what].call(step, *arguments, **keywords)
+        return "CuPy", _signature_of(step.what).call((step, *arguments), keywords)
     except (TypeError, ValueError, IndexError) as error:  # NumPy will word it
         if step.trace.segment != segment and not isinstance(error, TypeError):
             raise  # it may be an earlier step's
         raise Refusal(str(error)) from error
-    if step.seconds > LONG:
-        step.trace.flush()
-    return result
 
 
 def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tuple[str, Any]:
     """The library and its result, which is None if the call is not on a GPU or that is missing."""
-    is_plain = fourier.is_plain(what, arguments, keywords)
-    if is_plain:
-        given, places = [lift(arguments[0])], slice(1)
-    elif cupy_link.is_installed():
-        places = _lift_arrays(what, given := list(map(resolved, arguments)), keywords)
-    else:
+    is_transform = ".fft." in what
+    if not (is_transform or cupy_link.is_installed()):
         return "NumPy", None
+    if fourier.is_plain(what, arguments, keywords):
+        given, places = [lift(arguments[0])], slice(1)
+    else:
+        places = _lift_arrays(what, given := list(map(resolved, arguments)), keywords)
     step = Step(trace, what, LISTED[what].seconds(*given[places]))
     if not trace.goes_to_gpu(step.seconds):
         return "NumPy", None
-    if is_plain and fourier.has_cufft():
-        return "cuFFT", fourier.by_cufft(step, *given)
-    return "CuPy", _by_cupy(step, given, places, keywords) if cupy_link.is_installed() else None
+    if not is_transform:
+        cupy_link.module()  # which may refuse, before anything is uploaded
+    if what not in RECORDED:
+        return "CuPy", _at_once(step, given, places, keywords)
+    library, result = _recorded(step, given, keywords)
+    if library == "CuPy" and step.seconds > LONG:
+        trace.flush()
+    return library, result

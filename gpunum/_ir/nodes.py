@@ -203,14 +203,40 @@ class Polynomial(Op):
     """If given, the coefficients are also the trace's numbers from this one on."""
 
 
+class FromTables(Op):
+    """A vector of eight-byte numbers, which a command of its own makes from tables."""
+
+
+class SparseSums(FromTables):
+    """Its operands are the starts and x of kernels/portable/sparse.h, and perhaps the columns and
+    the values."""
+
+    width: int
+
+
+class Draw(FromTables):
+    """The numbers and the ending of kernels/portable/draws.h."""
+
+    method: int
+
+
+class Transform(NamedTuple):
+    """A Fourier transform of the last axes, which is not scaled."""
+
+    axes: int
+    is_inverse: bool
+    real_length: int
+    """Of the last axis, on the side that is real; or zero if both are complex."""
+
+
 class Call(Op):
     """A library's step, whose result lies in C order. It parts two stages of its segment."""
 
     work: object
     seconds: float
     """About NumPy's."""
-    cufft_axes: int = 0
-    """If cuFFT takes it, how many of the last axes; negative for an unscaled inverse."""
+    cufft: Transform | None = None
+    """If that takes it."""
     orders: tuple[Shape, ...] = ()
     """If not, those in which its operands are best stored: NumPy's, which need no transposing."""
 

@@ -103,6 +103,7 @@ SCIPY = {
 # These have loops in csrc/cpu/own_loops.c.
 OWN = {
     "cast": Operation(LIGHT, "from_bits<{T}>(gn_cast({FROM}, {TO}, to_bits({0})))"),
+    "reinterpret": Operation(LIGHT, "from_bits<{T}>(to_bits({0}))"),
     "where": Operation(LIGHT, "{0} ? {1} : {2}"),
     "multiply_add": Operation(LIGHT, "fma({0}, {1}, {2})", "wrapping({0}) * wrapping({1}) + {2}"),
     "integer_power": Operation(HEAVY, "gn_integer_power({0}, {1})"),

@@ -103,9 +103,19 @@ def _inferred(node: Node, operands: list[Node]) -> tuple[DType | None, Shape, bo
             return dtype, _broadcast(operands)[:-1], True
         case ir.Polynomial(), [x, coefficients]:
             return dtype, x.shape, len(coefficients.shape) == 1
-        case ir.Call(cufft_axes=axes), [x, *others]:
-            is_transform = dtype.kind == "c" and x[1:3] == (dtype, shape) and not others
-            return dtype, shape, not axes or (is_transform and abs(axes) <= min(len(shape), 3))
+        case ir.FromTables(), [_, *_]:
+            are_tables = all(each.op == ir.Pack(is_table=True) for each in operands)
+            return dtype, (node.size,), are_tables and dtype.itemsize == 8
+        case ir.Call(cufft=None), [_, *_]:
+            return dtype, shape, True
+        case ir.Call(cufft=(axes, is_inverse, real_length)), [x]:
+            signal, spectrum = (node, x) if is_inverse else (x, node)
+            length = real_length // 2 + 1 if real_length else signal.shape[-1]
+            fits = spectrum.shape == (*signal.shape[:-1], length) and spectrum.dtype.kind == "c"
+            fits &= signal.dtype == (
+                ir.part_dtype(spectrum.dtype) if real_length else spectrum.dtype
+            )
+            return dtype, shape, fits and axes <= min(len(shape), 3)
     return dtype, shape, False
 
 

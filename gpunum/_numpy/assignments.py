@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpunum._core import Value
 from gpunum._ir import index_maps
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import BOOL, DType, ScatterOp
+from gpunum._ir.nodes import BOOL, FLOAT64, INT64, UINT64, DType, ScatterOp
 from gpunum._numpy import indexing, indirect, joins, ufuncs, views, writes
 from gpunum._numpy.arguments import Axis, Out
 from gpunum._numpy.registry import RULES, Rule, rule
@@ -19,8 +19,10 @@ from gpunum._numpy.ufuncs import cast, where
 from gpunum._trace.context import lift, unsupported
 from gpunum._trace.errors import Unsupported, ask
 
+_LOWEST = -(2**63)
+
 # These are handed over, and NumPy must then be lent memory that it may write to.
-for _key in (np.put, np.place, "x.sort", "x.partition", "x.put", "x.setfield", "x.byteswap"):
+for _key in (np.put, "x.sort", "x.partition", "x.put", "x.setfield", "x.byteswap"):
     RULES[_key] = Rule(_key, writes_first=True)
 
 
@@ -70,15 +72,50 @@ def _put_along_axis(arr: object, indices: Out, values: ArrayLike, axis: Axis) ->
     assign(a := writes.traced(arr), indexing.along_axis(a, indices, axis), values)
 
 
+def _keys(x: Value, is_falling: bool) -> Value:
+    """Integers in the order of the numbers, or in its reverse. A NaN has the greatest."""
+    if x.dtype.kind != "f":
+        keys = cast(x, INT64) ^ (_LOWEST if x.dtype == UINT64 else 0)
+        return ~keys if is_falling else keys
+    bits = ufuncs.as_they_are("reinterpret", INT64, cast(-x if is_falling else x, FLOAT64))
+    return where(x == x, bits ^ (bits >> 63 & ~_LOWEST), ~_LOWEST)
+
+
+def _of_keys(keys: Value, dtype: DType, is_falling: bool) -> Value:
+    if dtype.kind != "f":
+        return cast((~keys if is_falling else keys) ^ (_LOWEST if dtype == UINT64 else 0), dtype)
+    x = ufuncs.as_they_are("reinterpret", FLOAT64, keys ^ (keys >> 63 & ~_LOWEST))
+    return cast(-x if is_falling else x, dtype)
+
+
+def _keep_extremes(is_least: bool, a: Value, key: object, b: Value) -> None:
+    positions, order, _, _ = indexing.locate(a, indexing.items_of(a, key))
+    if positions.size:
+        start, values = (_keys(cast(each, a.dtype), is_least) for each in (a, b))
+        keys = indirect.scatter(ScatterOp.RAISE, start, order, positions, values)
+        writes.overwrite(a, _of_keys(keys, a.dtype, is_least))
+
+
 @rule("ufunc.at", needs_segments=True, writes_first=True)
 def _at(ufunc: Any, array: object, key: object, given: object = None) -> None:
-    if ufunc not in (np.add, np.subtract) or given is None or not views.has_index_array(key):
+    if (
+        ufunc not in (np.add, np.subtract, np.maximum, np.minimum)
+        or given is None
+        or not views.has_index_array(key)
+    ):
         raise unsupported(f"this form of np.{ufunc.__name__}.at")
     a = writes.traced(array)
     if type(given) is int:  # whether it must fit is NumPy's to say
         ask(ufunc.at, np.zeros(1, a.dtype), [0], given)
     b = lift(given)
     common = np.result_type(a.dtype, b.dtype)
+    if ufunc in (np.maximum, np.minimum):
+        is_whole = type(given) is int and a.dtype.kind in "iu"
+        holds = is_whole and np.iinfo(a.dtype).min <= given <= np.iinfo(a.dtype).max  # type: ignore[operator]
+        if common.kind == "c" or not (holds or common == a.dtype or a.dtype.kind == "f"):
+            raise unsupported(f"np.{ufunc.__name__}.at of {b.dtype} on an array of {a.dtype}")
+        _keep_extremes(ufunc is np.minimum, a, key, cast(b, common))
+        return
     if a.dtype == BOOL or (a.dtype.kind in "iu" and common.kind not in "iu"):
         raise unsupported(f"np.{ufunc.__name__}.at of {b.dtype} on an array of {a.dtype}")
     views.check_cast(b.dtype, a.dtype, "unsafe" if a.dtype.kind in "iu" else "same_kind")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpunum._core import Value
 from gpunum._ir.nodes import INT64, UINT64
@@ -20,14 +20,15 @@ class Bounds(NamedTuple):
 class _Known(NamedTuple):
     root: weakref.ref[Value]
     version: int
-    of_views: dict[object, Bounds]
+    of_views: dict[object, Any]
     """None stands for all of the memory."""
 
 
 _KNOWN: dict[int, _Known] = {}
 
 
-def _views_of(value: Value) -> dict[object, Bounds]:
+def notes_on(value: Value) -> dict[object, Any]:
+    """On its memory. They go when that is written."""
     root, version = value if value._base is None else value._base, value._version
     if version < 0:
         return {}
@@ -44,17 +45,17 @@ def _layout(value: Value) -> object:
 def note(value: Value, low: int, high: int) -> Value:
     """For a new array, whose elements need not reach either end."""
     if isinstance(value, Value) and value._base is None:
-        _views_of(value)[None] = Bounds(low, high)
+        notes_on(value)[None] = Bounds(low, high)
     return value
 
 
 def remember(value: Value, found: Bounds) -> Bounds:
-    _views_of(value)[_layout(value)] = found
+    notes_on(value)[_layout(value)] = found
     return found
 
 
 def known(value: Value) -> Bounds | None:
-    of_views = _views_of(value)
+    of_views = notes_on(value)
     return of_views.get(_layout(value)) or of_views.get(None)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -112,10 +113,12 @@ def _array(
     object: Any,
     dtype: DTypeLike | None = None,
     *,
-    copy: bool | None = True,
+    copy: Any = True,
     order: Order | None = "K",
     ndmin: int = 0,
 ) -> object:
+    if isinstance(copy, Enum):  # as the array API's wrappers give it
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     if not holds_value(object := resolved(object)):
         how: dict[str, Any] = {"dtype": dtype, "copy": copy, "order": order, "ndmin": ndmin}
         made = np.array(object, **how)

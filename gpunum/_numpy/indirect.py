@@ -11,7 +11,19 @@ import numpy as np
 from gpunum import _core
 from gpunum._core import Value
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import BOOL, INT64, UINT64, Address, Gather, Pack, ScanOp, Scatter, ScatterOp
+from gpunum._ir.nodes import (
+    BOOL,
+    INT64,
+    UINT64,
+    Address,
+    DType,
+    FromTables,
+    Gather,
+    Pack,
+    ScanOp,
+    Scatter,
+    ScatterOp,
+)
 from gpunum._numpy import joins, scans, views
 from gpunum._numpy.ufuncs import cast, elementwise, where
 from gpunum._trace.context import current, number_of
@@ -20,12 +32,18 @@ from gpunum._trace.context import current, number_of
 GATHER_SWEEPS, FLOAT_TOTAL_SWEEPS = 1, 14
 
 
+def _table(array: Value) -> Value:
+    return current().add(Pack(is_table=True), array.dtype, array.shape, (array,))
+
+
+def from_tables(op: FromTables, dtype: DType, length: int, *arrays: Value) -> Value:
+    return current().add(op, dtype, (length,), tuple(map(_table, arrays)))
+
+
 def address_of(table: Value) -> Any:
     """Of its elements in C order. It means nothing once the segment has ended, so the caller must
     use it at once, and apply no operator meanwhile."""
-    trace = current()
-    packed = trace.add(Pack(is_table=True), table.dtype, table.shape, (table,))
-    return trace.add(Address(), UINT64, (), (packed,))
+    return current().add(Address(), UINT64, (), (_table(table),))
 
 
 def gather(table: Value, positions: Value) -> Any:

@@ -154,7 +154,7 @@ def _border_plan(shape: Shape, itemsize: int, width: int) -> tuple[Shape, Shape,
 
 
 @rule(np.pad, needs_segments=True)
-def _pad(
+def pad(
     array: Value,
     pad_width: ArrayLike,
     mode: str = "constant",

@@ -12,6 +12,7 @@ from gpunum._core import Value
 from gpunum._ir.nodes import BOOL, FLOAT64, INT64, DType, part_dtype
 from gpunum._numpy import bounds, indirect, reductions, views, writes
 from gpunum._numpy.arguments import Axes, Axis, AxisList, Out, as_shape, xp
+from gpunum._numpy.offers import offered
 from gpunum._numpy.registry import rule
 from gpunum._numpy.ufuncs import cast, inexact, where
 from gpunum._trace.context import current, lift, materialise, number_of, refuse_if, unsupported
@@ -39,14 +40,19 @@ def _trace(
 
 @rule(np.average)
 def _average(
-    a: Value, axis: AxisList | None = None, weights: Value | None = None, *, keepdims: bool = False
-) -> Value:
+    a: Value,
+    axis: AxisList | None = None,
+    weights: Value | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
     axes = views.axes_of(a, axis)
     if weights is None:
         mean = xp.mean(a, axes, keepdims=keepdims)
         if not mean.size:  # as in NumPy, which finds the count that way
             raise ZeroDivisionError("division by zero")
-        return mean
+        return (mean, _spread(a.size / mean.size, mean)) if returned else mean
     if weights.shape != a.shape:
         if axis is None:
             raise Unsupported("Axis must be specified when shapes of a and weights differ.")
@@ -59,7 +65,13 @@ def _average(
     dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind in "fc" else FLOAT64)
     total = xp.sum(weights, axes, dtype, keepdims=keepdims)
     refuse_if(total == 0, "Weights sum to zero, can't be normalized", ZeroDivisionError)
-    return xp.sum(xp.multiply(a, weights, dtype=dtype), axes, keepdims=keepdims) / total
+    mean = xp.sum(xp.multiply(a, weights, dtype=dtype), axes, keepdims=keepdims) / total
+    return (mean, _spread(total, mean)) if returned else mean
+
+
+def _spread(total: Any, mean: Value) -> Value:
+    total = cast(total, mean.dtype)
+    return views.copy(xp.broadcast_to(total, mean.shape), "C") if mean.ndim else total
 
 
 # CuPy takes the norms of matrices, which only a trace with segments can hand over.
@@ -81,7 +93,7 @@ def _norm(x: Value, ord: object = None, axis: Axes | None = None, keepdims: bool
     return xp.sum(abs(x) ** float(ord), **how) ** (1 / float(ord))
 
 
-@rule("scipy.special._logsumexp.logsumexp", is_hidden=True)
+@offered("scipy.special._logsumexp", "logsumexp")
 def _logsumexp(
     a: Value, axis: Axes | None = None, b: Value | None = None, keepdims: bool = False
 ) -> Value:

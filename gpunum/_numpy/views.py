@@ -21,8 +21,8 @@ from gpunum._ir import index_maps
 from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import DType
 from gpunum._numpy.arguments import ArrayT, Axes, Axis, AxisList, Order, as_array, as_shape
-from gpunum._numpy.registry import family, rule
-from gpunum._trace.containers import Deferred
+from gpunum._numpy.registry import RULES, family, rule
+from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import lift, unsupported, warn_if_discarding
 from gpunum._trace.errors import Unsupported, ask
 
@@ -249,6 +249,20 @@ def _flip(name: str, m: Array, axis: AxisList | None = None) -> Array:
     return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
 
 
+@rule(np.rot90, is_untraced=True)
+def _rot90(m: Array, k: int = 1, axes: Shape = (0, 1)) -> Array:
+    if len(axes) != 2 or len(set(axes_of(m, axes))) != 2:
+        raise ValueError("rot90 needs two axes that differ")
+    turned = swapaxes(m, *axes) if k % 2 else m
+    return _flip("flip", turned, [(), axes[:1], axes, axes[1:]][k % 4])
+
+
+@family("unstack", is_untraced=True)
+def _unstack(name: str, x: Array, *, axis: Axis = 0) -> tuple[Array, ...]:
+    moved = moveaxis(x, axis, 0)
+    return tuple(moved[place] for place in range(len(moved)))
+
+
 @rule(np.expand_dims, is_untraced=True)
 def _expand_dims(a: Array, axis: Shape) -> Array:
     rank = a.ndim + len(axis)
@@ -302,7 +316,7 @@ def at_least_3d(a: ArrayT) -> ArrayT:
     return a[..., None] if a.ndim == 2 else a if a.ndim > 2 else reshape(a, (1, a.size, 1))
 
 
-@family("split array_split hsplit vsplit", is_untraced=True)
+@family("split array_split hsplit vsplit dsplit", is_untraced=True)
 def _split(name: str, ary: ArrayLike, indices_or_sections: Any, *axis: Any, **named: Any) -> object:
     """NumPy's own code takes only views, but ten times as long."""
     a, count = as_array(ary), indices_or_sections
@@ -320,7 +334,11 @@ def _each_at_least(name: str, *arys: ArrayLike) -> object:
     def one(a: Array) -> Array:
         return at_least_3d(a) if name == "atleast_3d" else at_least(int(name[-2]), a)
 
-    made = [one(as_array(x)) if isinstance(x, Array) else getattr(np, name)(x) for x in arys]
+    given = [
+        RULES[np.array].result((x,), {}) if isinstance(x, list | tuple) and holds_value(x) else x
+        for x in arys
+    ]
+    made = [one(as_array(x)) if isinstance(x, Array) else getattr(np, name)(x) for x in given]
     return made[0] if len(made) == 1 else tuple(made)
 
 

@@ -16,6 +16,9 @@
 // GN_SCAN_LEAF, and those into runs of GN_SCAN_RUN. At each level, totals are added one by one,
 // from the left. A result is `chunks + (leaves + (runs + elements))`, each the total of those
 // before it in the level above, its own element included. So sums of positive numbers never fall.
+//
+// A row of a sparse matrix is cut into leaves of GN_SPARSE_LEAF entries, whose terms are added one
+// by one, from zero. If there are several, their totals are the terms of another such row.
 #pragma once
 
 #include "portable/prelude.h"
@@ -32,6 +35,10 @@ enum {
     GN_FEWEST_LANES = 8,    // of a sequence that is not short, with no inner axes
     GN_MAX_LANES = 128,     // a warp that loads four elements a thread
     GN_SHORT_SEQUENCE = 16, // up to here, merging lanes would cost more than the additions
+};
+
+enum {
+    GN_SPARSE_LEAF = 64
 };
 
 enum {

@@ -7,7 +7,9 @@
 #include <stdlib.h>
 
 enum {
-    SINGLE_COMPLEX = 0x29,
+    IN_DOUBLE = 0x40,
+    FROM_REAL = 0x2a,
+    TO_REAL = 0x2c,
     MOST_PLANS = 64,
     ALLOCATION_FAILED = 2,
 };
@@ -15,6 +17,7 @@ enum {
 typedef struct {
     bool is_used;
     bool is_single;
+    int type; // without its precision
     int axes;
     int64_t length[3];
     int64_t size; // in elements, of all the batch
@@ -47,13 +50,48 @@ static void along(const transform *job, int64_t length, int64_t step, const doub
     free(roots);
 }
 
+static double load(const transform *job, int64_t place) {
+    return job->plan.is_single ? ((const float *)job->input)[place]
+                               : ((const double *)job->input)[place];
+}
+
+static void store(const transform *job, int64_t place, double number) {
+    if (job->plan.is_single) {
+        ((float *)job->output)[place] = (float)number;
+    } else {
+        ((double *)job->output)[place] = number;
+    }
+}
+
+// The element with the opposite frequencies.
+static int64_t mirrored(const plan *how, int64_t place) {
+    int64_t step = 1;
+    for (int axis = how->axes - 1; axis >= 0; step *= how->length[axis--]) {
+        const int64_t k = place / step % how->length[axis];
+        place += ((how->length[axis] - k) % how->length[axis] - k) * step;
+    }
+    return place;
+}
+
+static double complex element(const transform *job, int64_t place) {
+    const int64_t length = job->plan.length[job->plan.axes - 1];
+    if (job->plan.type != TO_REAL) {
+        return job->plan.type == FROM_REAL ? load(job, place)
+                                           : CMPLX(load(job, 2 * place), load(job, 2 * place + 1));
+    }
+    if (place % length > length / 2) {
+        return conj(element(job, mirrored(&job->plan, place)));
+    }
+    place = place / length * (length / 2 + 1) + place % length;
+    return CMPLX(load(job, 2 * place), load(job, 2 * place + 1));
+}
+
 static CUresult compute(void *argument) {
     const transform *job = argument;
     const plan *how = &job->plan;
     double complex *halves[2] = {how->work, how->work + how->size};
     for (int64_t i = 0; i < how->size; i++) {
-        halves[0][i] = how->is_single ? ((const float complex *)job->input)[i]
-                                      : ((const double complex *)job->input)[i];
+        halves[0][i] = element(job, i);
     }
     int64_t step = 1;
     for (int done = 0; done < how->axes; done++) {
@@ -61,11 +99,14 @@ static CUresult compute(void *argument) {
         along(job, length, step, halves[done % 2], halves[1 - done % 2]);
         step *= length;
     }
-    for (int64_t i = 0; i < how->size; i++) {
-        if (how->is_single) {
-            ((float complex *)job->output)[i] = (float complex)halves[how->axes % 2][i];
-        } else {
-            ((double complex *)job->output)[i] = halves[how->axes % 2][i];
+    const int64_t length = how->length[how->axes - 1];
+    for (int64_t i = 0, stored = 0; i < how->size; i++) {
+        const double complex number = halves[how->axes % 2][i];
+        if (how->type == TO_REAL) { // a spectrum that is not that of real numbers gives junk
+            store(job, stored++, creal(number) + cimag(number));
+        } else if (how->type != FROM_REAL || i % length <= length / 2) {
+            store(job, stored++, creal(number));
+            store(job, stored++, cimag(number));
         }
     }
     return CUDA_SUCCESS;
@@ -97,7 +138,8 @@ int cufftMakePlanMany64(int handle, int axes, const int64_t *length, const void 
                         int64_t out_distance, int type, int64_t batch, size_t *work_bytes) {
     (void)in, (void)in_step, (void)in_distance, (void)out, (void)out_step, (void)out_distance;
     plan *made = &plans[handle];
-    *made = (plan){.is_used = true, .is_single = type == SINGLE_COMPLEX, .axes = axes};
+    *made = (plan){
+        .is_used = true, .is_single = !(type & IN_DOUBLE), .type = type & ~IN_DOUBLE, .axes = axes};
     made->size = batch;
     stand_in.fourier_plans++;
     for (int axis = 0; axis < axes; axis++) {
