@@ -60,10 +60,14 @@ static PyObject *get_by(PyObject *descriptor, PyObject *thing) {
     return result;
 }
 
+static bool is_numpys_flags(PyObject *thing) {
+    return strcmp(Py_TYPE(thing)->tp_name, "numpy._core.multiarray.flagsobj") == 0;
+}
+
 PyObject *gncv_own_attribute(PyObject *thing, PyObject *name) {
     PyObject *descriptor = _PyType_Lookup(Py_TYPE(thing), name);
     if (!descriptor || is_plain_descriptor(descriptor) || !gntr_converted() ||
-        gncv_kind_of(thing) != GNCV_OBJECT) {
+        gncv_kind_of(thing) != GNCV_OBJECT || is_numpys_flags(thing)) {
         return PyObject_GenericGetAttr(thing, name);
     }
     PyObject *own = Py_TYPE(descriptor)->tp_descr_set ? NULL : PyObject_GenericGetDict(thing, NULL);

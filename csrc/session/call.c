@@ -218,7 +218,7 @@ gntr_call *gntr_call_new(gntr_trace *trace, PyObject *description) {
     const bool ok =
         PyArg_ParseTuple(description, "(OdOO!O&O)O!(O!)OOO", &now->work, &now->numpy_seconds,
                          &transform, &PyTuple_Type, &now->layouts, gnpy_dtype_converter,
-                         &view.dtype, &layout, &PyTuple_Type, &now->inputs, &gntr_store_type,
+                         &dtype, &layout, &PyTuple_Type, &now->inputs, &gntr_store_type,
                          &now->output, &rest, &rest, &rest) &&
         gnpy_parse_view(layout, &offset, &view, &is_read_only);
     view.dtype = dtype;

@@ -167,6 +167,10 @@ def _on_gpu(trace: Trace, how: _Listed, function: Any, named: dict[str, Any]) ->
     require(all(each.dtype == arrays[0].dtype for each in arrays), "the dtypes differ")
     seconds = how.seconds * arrays[0].size
     require(trace.goes_to_gpu(seconds) and cupy_link.module(), "the call is on the CPU")
+    try:
+        theirs = importlib.import_module(f"cupyx.scipy.{how.module.partition('.')[0]}")
+    except ImportError as error:
+        raise Refusal(str(error)) from error
     options = {key: materialise(x, READ) if isinstance(x, Value) else x for key, x in named.items()}
     require(not holds_value(options), "an option is computed")
     try:
@@ -178,10 +182,7 @@ def _on_gpu(trace: Trace, how: _Listed, function: Any, named: dict[str, Any]) ->
     assert lent
 
     def work(*given: Any) -> Any:
-        cupy, theirs = (
-            cupy_link.module(),
-            importlib.import_module(f"cupyx.scipy.{how.module.partition('.')[0]}"),
-        )
+        cupy = cupy_link.module()
         _check(name, given, options)
         masks = {
             x: cupy.asarray(options[x])
