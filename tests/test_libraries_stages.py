@@ -252,7 +252,7 @@ def test_a_segment_that_ctrl_c_stops_between_stages_starts_over(device, monkeypa
 @pytest.mark.parametrize("retrace", [True, False])
 def test_numpy_takes_a_call_that_is_refused_when_it_runs(device, retrace, every_loss_is_long):
     def program(u):
-        return np.sort(abs(np.fft.rfft(u * 2)), 0)
+        return np.sort(abs(np.fft.rfft(u * 2, 6)), 0)
 
     fused, u = gn.fuse(program, retrace=retrace), np.ones((1 << 14, 8))
     for number, library in [(1, "CuPy"), (np.nan, "NumPy"), (2, "CuPy")]:

@@ -248,7 +248,8 @@ def check(name, form, kind, shape):
 
 
 def test_every_listed_function_is_swept():
-    assert CASES.keys() == LISTED.keys()
+    """test_scipy.py has SciPy's."""
+    assert CASES.keys() == {name for name in LISTED if not name.startswith("scipy.")}
 
 
 @pytest.mark.parametrize("name", CASES)

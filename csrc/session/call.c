@@ -217,9 +217,9 @@ gntr_call *gntr_call_new(gntr_trace *trace, PyObject *description) {
     int is_read_only = false;
     const bool ok =
         PyArg_ParseTuple(description, "(OdOO!O&O)O!(O!)OOO", &now->work, &now->numpy_seconds,
-                         &transform, &PyTuple_Type, &now->layouts, gnpy_dtype_converter,
-                         &dtype, &layout, &PyTuple_Type, &now->inputs, &gntr_store_type,
-                         &now->output, &rest, &rest, &rest) &&
+                         &transform, &PyTuple_Type, &now->layouts, gnpy_dtype_converter, &dtype,
+                         &layout, &PyTuple_Type, &now->inputs, &gntr_store_type, &now->output,
+                         &rest, &rest, &rest) &&
         gnpy_parse_view(layout, &offset, &view, &is_read_only);
     view.dtype = dtype;
     if (!ok || (transform != Py_None && !describe_transform(transform, &view, &now->fourier))) {

@@ -198,7 +198,12 @@ def note_other_code(
                 "Generator."
             )
             account(
-                trace, what, tally, fetched, seconds, "gn.default_rng draws on the GPU." * is_draw
+                trace,
+                what,
+                tally,
+                fetched,
+                seconds,
+                "docs/scipy.md lists the draws that are fused." * is_draw,
             )
 
 

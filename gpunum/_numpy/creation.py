@@ -145,6 +145,8 @@ def _asarray(
     *,
     copy: bool | None = None,
 ) -> object:
+    if isinstance(a, Value) and dtype is order is copy is None and not a._is_scalar:
+        return lift(a)
     if name == "asanyarray" and not isinstance(a, Value) and isinstance(a, np.ndarray):
         return getattr(np, name)(a, dtype, order, copy=copy)
     return _array(a, dtype, copy=copy, order=order)

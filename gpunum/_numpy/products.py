@@ -32,6 +32,8 @@ FEW_TERMS = 1 << 18  # in all, which take less time than to end a segment
 
 
 def common_dtype(asked: DTypeLike | None, *dtypes: DType) -> DType:
+    if asked is None and all(each == dtypes[0] for each in dtypes):
+        return dtypes[0]
     common = asked_for(np.result_type(*dtypes) if asked is None else asked)
     for each in dtypes:
         views.check_cast(each, common)
@@ -149,15 +151,20 @@ def _with_vector(
     return _delivered(name, result, out)
 
 
+def _rank(operand: ArrayLike) -> int:
+    """NumPy would ask a value by way of its protocol, which takes as long as to record a step."""
+    return operand.ndim if isinstance(operand, Value) else np.ndim(operand)
+
+
 def _are_matrices(*operands: ArrayLike, **keywords: object) -> bool:
-    return len(operands) > 1 and min(map(np.ndim, operands[:2])) > 1
+    return len(operands) > 1 and min(map(_rank, operands[:2])) > 1
 
 
 @rule(np.matmul, is_untraced=True, needs_segments=_are_matrices)
 def _matmul(
     x1: ArrayLike, x2: ArrayLike, *, out: Out | None = None, dtype: DType | None = None
 ) -> object:
-    first, second = np.ndim(x1), np.ndim(x2)
+    first, second = _rank(x1), _rank(x2)
     if min(first, second) > 1:
         need_segments("a product of two matrices", x1, x2)
         stacked = range(2 - max(first, second), 0)
@@ -165,7 +172,8 @@ def _matmul(
         product = contract([lift(x1), lift(x2)], labels, [*stacked, "i", "j"], dtype, stacked)
         return _delivered("matmul", product, out)
     name = "matvec" if first > 1 else "vecmat" if second > 1 else "vecdot"
-    is_conjugated = name != "matvec" and np.iscomplexobj(x1)  # by vecmat and vecdot
+    is_complex = x1.dtype.kind == "c" if isinstance(x1, Value) else np.iscomplexobj(x1)
+    is_conjugated = name != "matvec" and is_complex  # by vecmat and vecdot
     return _with_vector(name, xp.conjugate(x1) if is_conjugated else x1, x2, out=out, dtype=dtype)
 
 
