@@ -22,7 +22,7 @@ import habits
 # Of NumPy's speed. Their ports draw other numbers, which are easier to make.
 WITH_DRAWS = {"langevin": 50, "checkerboard": 20}
 OF_PORTS, OF_CUSPARSE = 1.5, 0.9
-PRODUCTS = 50, 250
+PRODUCTS = 50, 450
 
 
 def agree(found: Any, expected: Any) -> bool:
@@ -85,7 +85,7 @@ MATRICES = {
     "A stencil's": lambda: habits.screened(2048)[0],
     "Random": lambda: with_lengths(np.random.default_rng(1).poisson(16, 1 << 21)),
     "A power law": lambda: with_lengths(
-        np.random.default_rng(1).zipf(1.9, 1 << 21).clip(0, 200_000)
+        np.random.default_rng(1).zipf(2.0, 1 << 21).clip(0, 100_000)
     ),
 }
 
@@ -104,16 +104,14 @@ def report_products(disagreements: list[str]) -> None:
     rows, speeds = [], []
     for name, make in MATRICES.items():
         matrix = make()
-        matrix = scipy.sparse.diags(1 / np.maximum(abs(matrix).sum(1).A1, 1e-9)) @ matrix
-        matrix.sort_indices()
+        matrix.data /= np.repeat(abs(matrix).sum(1).A1, np.diff(matrix.indptr))
         x, seconds, results = habits.uniform(matrix.shape[1]), [], []
         for function in (gn.fuse(products, device="cuda"), cupyx_ports.port_of(products)):
+            results.append(function(matrix, x, PRODUCTS[0]))
             few, many = (
-                first_and_best(function, lambda _, n=n: (matrix, x, n))  # noqa: B023
-                for n in PRODUCTS
+                min(timed(function, (matrix, x, n))[0] for _ in range(2)) for n in PRODUCTS
             )
-            seconds.append((many[1] - few[1]) / (PRODUCTS[1] - PRODUCTS[0]))
-            results.append(few[2])
+            seconds.append((many - few) / (PRODUCTS[1] - PRODUCTS[0]))
         if not agree(*results):
             disagreements.append(f"{name} matrix")
         speeds.append(seconds[1] / seconds[0])

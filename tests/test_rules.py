@@ -25,10 +25,11 @@ OTHERS = [
     lambda x: (np.fft.fftfreq(4) * x, np.fft.rfftfreq(6) * x),
     lambda x: (np.mgrid[:3, :4] * x, np.ogrid[:3, :4][1] * x),
     lambda x: special.logsumexp(x, 1),
+    lambda x: (np.dsplit(x[None] * 2, 2), x.view() + 1),
     lambda x: (np.r_[0, x[0], 1:4, 2.5], np.c_[x, x[:, 0]], np.c_[x[0, 0], 1], np.r_[x, x]),
     lambda x: np.piecewise(x, [x < 3, x > 8], [np.negative, lambda y: y - y.mean(), 7]),
     lambda x: np.histogram2d(x[0], x[1] ** 2, [2, 3], weights=x[2], density=True),
-    lambda x: (np.cov(x[0], ddof=0), np.histogramdd(x, 2)[0]),
+    lambda x: (np.cov(x[0], ddof=0), np.histogramdd(x[:, :2], 2)[0]),
 ]
 
 

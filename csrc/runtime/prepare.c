@@ -116,7 +116,10 @@ gn_status gn_program_prepare(gn_program *program) {
         status = prepare_command(program, i);
     }
     for (int i = 0; !status && i < program->buffers; i++) {
-        program->whole_bytes += program->buffer[i].role == GN_TABLE ? program->buffer[i].bytes : 0;
+        const gn_buffer *buffer = &program->buffer[i];
+        const bool lies_in_temporary =
+            buffer->original && program->buffer[buffer->original->buffer].role == GN_TEMPORARY;
+        program->whole_bytes += buffer->role == GN_TABLE && !lies_in_temporary ? buffer->bytes : 0;
     }
     program->launches = program->commands;
     for (int i = 0; !status && i < program->commands; i++) {

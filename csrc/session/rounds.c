@@ -237,8 +237,12 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
     const gntr_site before = rounds->at;
     rounds->at = gntr_users_site(before.code);
     const bool is_same_code = rounds->at.code == before.code;
-    const bool may_begin_round = !is_same_code || rounds->at.instruction <= before.instruction;
     const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
+    // The simpler steps in which a rule is written share a site, but are no rounds unless many.
+    const bool may_begin_round =
+        !is_same_code || jumped_back ||
+        (rounds->at.instruction == before.instruction &&
+         (trace->record.nodes.records > LONGEST_ROUND || is_between_steps(our_frames)));
     const int cuts =
         may_begin_round && !rounds->is_cut_by_loop ? is_time_to_cut(trace, jumped_back) : false;
     return cuts ? cuts : trace->record.nodes.records >= MOST_NODES;

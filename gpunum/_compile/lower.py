@@ -315,5 +315,8 @@ class _Lowering:
 
 def lower(schedule: Schedule, arrays: int, fastmath: bool) -> _core.Program:
     lowering = _Lowering(schedule, arrays, fastmath)
-    temporary_bytes = sum(buffer.size for buffer in lowering.program.buffers)
+    buffers, made = lowering.program.buffers, lowering.program.commands
+    copies = [each for each in made if isinstance(each, commands.Map) and each.is_optional]
+    spared = {x.outputs[0].buffer for x in copies if buffers[x.inputs[0].buffer].size}
+    temporary_bytes = sum(each.size for i, each in enumerate(buffers) if i not in spared)
     return lowering.program.finish(Notes(lowering.summaries, temporary_bytes))

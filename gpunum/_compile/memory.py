@@ -11,7 +11,7 @@ from gpunum._compile.schedule import Pass, Schedule
 from gpunum._ir import nodes as ir
 from gpunum._ir import regions
 from gpunum._ir.index_maps import Shape
-from gpunum._ir.nodes import Node, alias_class
+from gpunum._ir.nodes import Node, alias_class, behind_views
 
 
 class Memory:
@@ -42,6 +42,8 @@ class Memory:
             for position, each in enumerate(schedule.passes)
             for number in [*(read.node for read in each.items), *each.outputs, *each.whole]
         }
+        self._whole_tables = self._keep_originals()
+        self._spare_tables: list[int] = []
         self.in_place: set[int] = set()
         """The versions that lie where the one before them did."""
         self._result_in = dict(schedule.result_in)
@@ -49,6 +51,33 @@ class Memory:
             self._try_in_place(number)
         self._busy_until = {array: self._last_use.get(~array, -1) for array in range(arrays)}
         self._expiring: dict[int, list[int]] = defaultdict(list)
+
+    def _keep_originals(self) -> set[int]:
+        """Returns the tables that only commands of their own read. What such a table is a copy of
+        stays for as long as it does, so that the copy can be spared."""
+        nodes = self._nodes
+        tables = {x for node in nodes if isinstance(node.op, ir.FromTables) for x in node.operands}
+        tables -= {node.operands[0] for node in nodes if isinstance(node.op, ir.Address)}
+        for table in tables & self._last_use.keys():
+            original = behind_views(nodes, nodes[table].operands[0])
+            if original in self._schedule.stored_by:
+                self._last_use[original] = max(self._last_use[original], self._last_use[table])
+        return tables
+
+    def _table(self, number: int, size: int, writer: Pass) -> int:
+        """One that is computed can take turns with others, since it never lies in an original."""
+        is_computed = any(
+            operands and isinstance(self._nodes[read.node].op, ir.Elementwise)
+            for read, operands in writer.items.items()
+        )
+        if not is_computed or number not in self._whole_tables:
+            return self._program.add_buffer(Buffer(Role.TABLE, size))
+        for buffer in self._spare_tables:
+            is_free = self._busy_until[buffer] < self._position[writer]
+            if is_free and self._program.buffers[buffer].size == size:
+                return buffer
+        self._spare_tables.append(self._program.add_buffer(Buffer(Role.TABLE, size)))
+        return self._spare_tables[-1]
 
     def holder(self, number: int, reader: Pass) -> int:
         """The node whose memory a pass uses in order to read this one."""
@@ -111,7 +140,7 @@ class Memory:
         elif node.is_check:
             buffer = self._program.add_buffer(Buffer(Role.FLAG, size))
         elif node.op == ir.Pack(is_table=True):
-            buffer = self._program.add_buffer(Buffer(Role.TABLE, size))
+            buffer = self._table(number, size, writer)
         else:
             buffer = self._temporary(size, spent if self._schedule.has_state else [])
         if buffer < self._first_result:

@@ -9,7 +9,7 @@ import operator
 import os
 import sysconfig
 import types
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from gpunum._plain import forget_array_types
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _DISPATCHER = type(np.sum)
+_MEMOISED = type(cache(int))
 _SCALARS = (str, bytes, int, float, complex, range, slice, np.generic, np.dtype)
 # The rules in these files only move numbers, and those in the next few add none up.
 _MOVING_RULES = {"views", "creation", "joins", "indexing", "methods"}
@@ -167,6 +168,8 @@ def _without_rule(callee: Any) -> Known | Copy:
         return _of_method(callee)
     if kind in (operator.itemgetter, operator.attrgetter):
         return known.replaced(implicit.getter(callee))
+    if kind is _MEMOISED and "array_api" in callee.__module__:  # it asks what kind an array is
+        return known.INERT
     if kind is types.BuiltinFunctionType or kind.__name__.endswith("cython_function_or_method"):
         return known.BY_NAME.get(callee.__qualname__) or _of_compiled(str(callee.__module__))
     return known.UNKNOWN

@@ -145,7 +145,13 @@ def _asarray(
     *,
     copy: bool | None = None,
 ) -> object:
-    if isinstance(a, Value) and dtype is order is copy is None and not a._is_scalar:
+    if (
+        isinstance(a, Value)
+        and dtype is None
+        and order is None
+        and copy is None
+        and not a._is_scalar
+    ):
         return lift(a)
     if name == "asanyarray" and not isinstance(a, Value) and isinstance(a, np.ndarray):
         return getattr(np, name)(a, dtype, order, copy=copy)

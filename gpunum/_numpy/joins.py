@@ -123,13 +123,13 @@ def _append(arr: Value, values: Value, axis: Axis | None = None) -> Value:
     return concatenate([arr, values], axis)
 
 
-def _widths(pad_width: ArrayLike, rank: int) -> list[Shape]:
+def _widths(pad_width: ArrayLike, rank: int) -> tuple[Shape, ...]:
     if type(pad_width) is int and pad_width >= 0:
-        return [(pad_width, pad_width)] * rank
+        return ((pad_width, pad_width),) * rank
     widths = np.asarray(pad_width)
     if widths.dtype.kind != "i" or widths.ndim > 2 or widths.min() < 0:
         raise unsupported("this pad_width")
-    return list(map(tuple, np.broadcast_to(widths, (rank, 2)).tolist()))
+    return tuple(map(tuple, np.broadcast_to(widths, (rank, 2)).tolist()))
 
 
 def _borders(mode: str, before: int, length: int, after: int) -> list[tuple[int, int]]:
@@ -145,52 +145,66 @@ def _borders(mode: str, before: int, length: int, after: int) -> list[tuple[int,
     }[mode]
 
 
+_Part = tuple[int, Shape, Shape]
+"""A view's offset, shape and strides."""
+
+
 @lru_cache(maxsize=64)
-def _border_plan(shape: Shape, itemsize: int, width: int) -> tuple[Shape, Shape, int, Shape]:
-    """The padded shape, strides that repeat one number, and where the inside lies."""
-    padded = tuple(length + 2 * width for length in shape)
-    strides = packed_strides(padded, tuple(range(len(shape))), itemsize)
-    return padded, (0,) * len(shape), width * sum(strides), strides
+def _pad_plan(
+    shape: Shape, order: Shape, itemsize: int, widths: tuple[Shape, ...], mode: str
+) -> tuple[Shape, _Part, list[tuple[_Part, _Part]]]:
+    """The padded shape, its inside, and each border with its source. A solver pads every round."""
+    outer = tuple(n + before + after for n, (before, after) in zip(shape, widths, strict=True))
+    strides = packed_strides(outer, order, itemsize)
+
+    def span(axis: int, start: int, length: int, way: int) -> _Part:
+        lengths, steps = list(outer), list(strides)
+        lengths[axis], steps[axis] = length, way * strides[axis]
+        return start * strides[axis], tuple(lengths), tuple(steps)
+
+    borders = [
+        (span(axis, at, width, 1), span(axis, source, width, way))
+        for axis, (before, after) in enumerate(widths if mode != "constant" else ())
+        for at, width, (source, way) in zip(
+            (0, before + shape[axis]),
+            (before, after),
+            _borders(mode, before, shape[axis], after),
+            strict=True,
+        )
+        if width
+    ]
+    start = sum(before * stride for (before, _), stride in zip(widths, strides, strict=True))
+    return outer, (start, shape, strides), borders
+
+
+def padded(array: Value, widths: tuple[Shape, ...], mode: str, border: object = 0) -> Value:
+    order = array._order
+    order = order if order == tuple(range(len(order))) else tuple(views.axes_in(array, "A"))
+    outer, inside, borders = _pad_plan(array.shape, order, array.itemsize, widths, mode)
+    made = filled(outer, border, array.dtype, order)
+    if not made._view(*inside)._write(array):
+        writes.overwrite(made._view(*inside), array)
+    for target, source in borders:
+        writes.overwrite(made._view(*target), made._view(*source))
+    return made
 
 
 @rule(np.pad, needs_segments=True)
-def pad(
+def _pad(
     array: Value,
     pad_width: ArrayLike,
     mode: str = "constant",
     *,
     constant_values: object = ...,
 ) -> Value:
-    """A solver may add a border of zeros in every round, so that takes the shortest way."""
-    shape, dtype = array.shape, array.dtype
-    is_zeros = mode == "constant" and constant_values is ... and dtype.kind != "c"
-    is_usual = is_zeros and shape and array.size and array._order == tuple(range(len(shape)))
-    if is_usual and type(pad_width) is int and pad_width >= 0:
-        outer, repeated, start, strides = _border_plan(shape, dtype.itemsize, pad_width)
-        padded = current().scalar(0, dtype)._view(0, outer, repeated)._copy(dtype, None, False)
-        if padded._view(start, shape, strides)._write(array):
-            return padded
     modes = ("constant", "edge", "wrap", "reflect", "symmetric")
     is_filled = constant_values is not ...
     if mode not in modes or not array.size or not array.ndim or (is_filled and mode != "constant"):
         raise unsupported(f"a pad with mode {mode!r}")
     if is_filled and lift(constant_values).ndim:
         raise unsupported("a pad with several values")
-    widths = _widths(pad_width, array.ndim)
-    outer = tuple(n + before + after for n, (before, after) in zip(shape, widths, strict=True))
-    border = writes.assigned(lift(constant_values), dtype) if is_filled else 0
-    padded = filled(outer, border, dtype, views.axes_in(array, "A"))
-    strides = padded.strides
-    start = sum(before * stride for (before, _), stride in zip(widths, strides, strict=True))
-    writes.overwrite(padded._view(start, array.shape, strides), array)
-    for axis, (before, after) in enumerate(widths if mode != "constant" else []):
-        length = array.shape[axis]
-        targets = [(0, before), (before + length, after)]
-        sources = _borders(mode, before, length, after)
-        for (at, width), (source, way) in zip(targets, sources, strict=True):
-            within = _span(padded, axis, source, width, way)
-            writes.overwrite(_span(padded, axis, at, width), within)
-    return padded
+    border = writes.assigned(lift(constant_values), array.dtype) if is_filled else 0
+    return padded(array, _widths(pad_width, array.ndim), mode, border)
 
 
 def _spread(array: Value, counts: Sequence[int], is_outer: bool) -> Value:

@@ -19,6 +19,8 @@ Offer = Callable[..., Any]
 
 OFFERS: dict[str, Offer] = {}
 """By the function's module and qualified name."""
+SECOND_OFFERS: dict[str, Offer] = {}
+"""For what a rule declines."""
 
 
 def size_of(thing: object) -> int:
@@ -34,13 +36,14 @@ def taker(size: int, fewest: int = FEWEST) -> Trace | None:
     return trace if trace and not is_small and trace.step(size, 2) else None
 
 
-def _attempt(own: Rule, _: object, /, *arguments: object, **keywords: object) -> Any:
+def _attempt(own: Rule, function: object, /, *arguments: object, **keywords: object) -> Any:
     if taker(max(map(size_of, (*arguments, *keywords.values())))):
         try:
             return own.result(arguments, keywords)
         except Unsupported:
             pass
-    return NotImplemented
+    other = SECOND_OFFERS.get(own.name)
+    return other(function, *arguments, **keywords) if other else NotImplemented
 
 
 def offered(module: str, names: str, **traits: Any) -> Callable[[F], F]:

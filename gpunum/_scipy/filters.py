@@ -4,10 +4,11 @@ matters most where the result is truncated to integers."""
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import sys
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -64,9 +65,7 @@ class Output:
     def take(self, result: Value, is_exact: bool = False) -> Any:
         """C takes an unsigned integer by way of a signed one."""
         is_open = self.dtype.kind == "b" or self.dtype == np.uint64
-        require(
-            not is_open or (is_exact and result.dtype == self.dtype), f"a filter to {self.dtype}"
-        )
+        require(not is_open or (is_exact and result.dtype == self.dtype), "a filter to that dtype")
         is_wrapped = self.dtype.kind == "u" and result.dtype.kind == "f"
         result = (cast(result, INT64) if is_wrapped else result)._copy(self.dtype, None, False)
         if self._array is None:
@@ -83,22 +82,34 @@ def _holds(dtype: DType, number: complex) -> bool:
         )
 
 
+def _widths(length: int, origin: Any) -> Shape:
+    before = length // 2 + (origin if type(origin) is int else ask(operator.index, origin))
+    require(0 <= before < length, "this origin")
+    return before, length - 1 - before
+
+
+def _bordered(a: Value, widths: tuple[Shape, ...], mode: object, cval: float) -> Value:
+    """It keeps its dtype if that holds the border."""
+    if not isinstance(mode, str) or mode not in _PADS:
+        raise unsupported(f"mode={mode!r}")
+    if _PADS[mode] != "constant" or (cval == 0 and math.copysign(1, cval) > 0):
+        return joins.padded(a, widths, _PADS[mode])
+    a = a if _holds(a.dtype, cval) else cast(a, FLOAT64)
+    return joins.padded(a, widths, "constant", a.dtype.type(cval))
+
+
 def _padded(a: Value, lengths: Shape, origins: Iterable[Any], mode: object, cval: float) -> Value:
-    """For a filter with those lengths. It keeps its dtype if that holds the border."""
-    require(isinstance(mode, str) and mode in _PADS, f"mode={mode!r}")
-    before = [
-        length // 2 + ask(operator.index, x) for length, x in zip(lengths, origins, strict=True)
-    ]
-    widths = [(first, length - 1 - first) for first, length in zip(before, lengths, strict=True)]
-    require(min(map(min, widths)) >= 0, "this origin")
-    if _PADS[str(mode)] != "constant":
-        return joins.pad(a, widths, _PADS[str(mode)])
-    return joins.pad(a if _holds(a.dtype, cval) else cast(a, FLOAT64), widths, constant_values=cval)
+    """For a filter with those lengths."""
+    return _bordered(a, tuple(map(_widths, lengths, origins)), mode, cval)
 
 
 def _padded_along(a: Value, axis: int, length: int, origin: int, mode: str, cval: float) -> Value:
-    lengths = tuple(length if each == axis else 1 for each in range(a.ndim))
-    return _padded(a, lengths, [origin * (each == axis) for each in range(a.ndim)], mode, cval)
+    widths = ((0, 0),) * axis + (_widths(length, origin),) + ((0, 0),) * (a.ndim - axis - 1)
+    return _bordered(a, widths, mode, cval)
+
+
+def _doubles(a: Value) -> Value:
+    return a if a.dtype == FLOAT64 else cast(a, FLOAT64)
 
 
 def _shifted(padded: Value, shape: Shape, by: Sequence[int]) -> Value:
@@ -125,7 +136,7 @@ def _correlate1d(
     target, line = Output(output, input), numbers_of(weights, FLOAT64)
     require(line.ndim == 1 and len(line) <= 2 * MOST_TERMS, "so many weights")
     axis, w, middle = normalize_axis_index(axis, input.ndim), line.tolist(), len(line) // 2
-    padded = cast(_padded_along(input, axis, len(w), origin, mode, cval), FLOAT64)
+    padded = _doubles(_padded_along(input, axis, len(w), origin, mode, cval))
     x = _windows(padded, input.shape, axis, len(w))
     for pair, gap in [(operator.add, operator.sub), (operator.sub, operator.add)] * (len(w) % 2):
         if not any(abs(gap(w[i], w[~i])) > sys.float_info.epsilon for i in range(middle)):
@@ -163,7 +174,7 @@ def _correlate(
         w, starts = np.flip(w), [n % 2 - 1 - x for n, x in zip(w.shape, starts, strict=True)]
     places = np.argwhere(abs(w) > sys.float_info.epsilon).tolist()
     require(0 < len(places) <= MOST_TERMS, "so many weights")
-    padded = cast(_padded(input, w.shape, starts, mode, cval), FLOAT64)
+    padded = _doubles(_padded(input, w.shape, starts, mode, cval))
     terms = (_shifted(padded, input.shape, each) * w.item(*each) for each in places)
     return target.take(reduce(operator.add, terms, 0.0))  # type: ignore[arg-type]
 
@@ -249,6 +260,29 @@ def _extreme_filter(
     target.take(found if found.dtype == target.dtype else cast(found, FLOAT64), is_exact=True)
 
 
+@lru_cache(maxsize=64)
+def _plan(
+    name: str, first: DType, shape: Shape, second: DType, window: Shape, mode: str, boundary: str
+) -> tuple[DType, tuple[Shape, ...], Shape, list[list[Shape]]]:
+    """The result's dtype, the pad's widths, the result's shape, and each weight's number and shift.
+    SciPy adds up a row's terms in fours."""
+    dtype, way = asked_for(np.result_type(first, second)), -1 if name == "convolve2d" else 1
+    is_usual = len(shape) == len(window) == 2 and boundary in _BOUNDARIES and dtype.kind != "b"
+    is_small = math.prod(window) <= MOST_TERMS and all(map(operator.le, window, shape))
+    require(is_usual and is_small and mode in ("full", "same", "valid"), f"this form of {name}")
+    halves = tuple(((n - 1) // 2, n // 2)[::way] for n in window)
+    widths = halves if mode == "same" else tuple(((n - 1) * (mode == "full"),) * 2 for n in window)
+    shape = tuple(x + sum(pad) - n + 1 for x, pad, n in zip(shape, widths, window, strict=True))
+    places = [(i, *x) for i, x in enumerate([*itertools.product(*map(range, window))][::way])]
+    fours = window[1] // 4 * 4
+    groups = [
+        places[row + i :][: 4 if i < fours else 1]
+        for row in range(0, len(places), window[1])
+        for i in [*range(0, fours, 4), *range(fours, window[1])]
+    ]
+    return dtype, widths, shape, groups
+
+
 @offered("scipy.signal._signaltools", "convolve2d correlate2d", needs_segments=True)
 def _convolve2d(
     name: str,
@@ -259,23 +293,21 @@ def _convolve2d(
     fillvalue: Any = 0,
 ) -> Value:
     w = numbers_of(in2)
-    dtype, way = asked_for(np.result_type(in1.dtype, w.dtype)), -1 if name == "convolve2d" else 1
-    is_usual = in1.ndim == w.ndim == 2 and boundary in _BOUNDARIES and dtype.kind != "b"
-    is_small = w.size <= MOST_TERMS and all(map(operator.le, w.shape, in1.shape))
+    require(isinstance(mode, str) and isinstance(boundary, str), "such options")
+    dtype, widths, shape, groups = _plan(
+        name, in1.dtype, in1.shape, w.dtype, w.shape, mode, boundary
+    )
     is_filled = type(fillvalue) in (int, float) and (dtype.kind in "fc" or _holds(dtype, fillvalue))
-    require(is_usual and is_small and is_filled, f"this form of {name}")
-    require(mode in ("full", "same", "valid"), f"mode={mode!r}")
-    halves = [((n - 1) // 2, n // 2)[::way] for n in w.shape]
-    widths = halves if mode == "same" else [((n - 1) * (mode == "full"),) * 2 for n in w.shape]
-    filling = {"constant_values": dtype.type(fillvalue)} if boundary == "fill" else {}
-    padded = joins.pad(cast(in1, dtype), widths, _BOUNDARIES[boundary], **filling)
-    shape = tuple(length - n + 1 for length, n in zip(padded.shape, w.shape, strict=True))
-    places = list(itertools.product(*map(range, w.shape)))[::way]
-    weights = (w if way < 0 else w.conj()).astype(dtype).ravel().tolist()
-    terms = [_shifted(padded, shape, x) * y for x, y in zip(places, weights, strict=True)]
-    total: Any = 0
-    for row in range(0, w.size, width := w.shape[1]):
-        fours = width // 4 * 4  # SciPy adds them up first
-        for i in [*range(0, fours, 4), *range(fours, width)]:
-            total = total + reduce(operator.add, terms[row + i :][: 4 if i < fours else 1])
-    return views.copy(total, "C")  # type: ignore[no-any-return]
+    require(is_filled, "such a fillvalue")
+    border = 0 if type(fillvalue) is int and not fillvalue else dtype.type(fillvalue)
+    a = in1 if in1.dtype == dtype else cast(in1, dtype)
+    padded = joins.padded(a, widths, _BOUNDARIES[boundary], border)
+    weights = (w if name == "convolve2d" else w.conj()).astype(dtype).ravel().tolist()
+    strides, total = padded.strides, 0
+    for group in groups:
+        terms = [
+            padded._view(row * strides[0] + column * strides[1], shape, strides) * weights[i]
+            for i, row, column in group
+        ]
+        total = total + reduce(operator.add, terms)
+    return lift(total)._copy(dtype, None, False)

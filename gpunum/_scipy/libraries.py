@@ -6,7 +6,6 @@ from __future__ import annotations
 import importlib
 import inspect
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from gpunum._core import Trace, Value
 from gpunum._interop import cupy_link, fourier, libraries, report
 from gpunum._interop.cupy_link import Refusal, require
 from gpunum._interop.handover import hand_over
-from gpunum._numpy.offers import OFFERS, size_of, taker
+from gpunum._numpy.offers import OFFERS, SECOND_OFFERS, size_of, taker
 from gpunum._options import in_force
 from gpunum._trace.containers import holds_value, is_array, is_traceable
 from gpunum._trace.context import lift, materialise
@@ -108,6 +107,8 @@ LISTED = [
         {"structure": None, "border_value": (0, 1), "origin": None},
         1e-8,
     ),
+    _Listed("ndimage._morphology", "binary_fill_holes", ("input",), "?", {}, 3e-8),
+    _Listed("signal._signaltools", "medfilt", ("volume",), "Bfd", {"kernel_size": None}, 1e-7),
     _Listed("ndimage._morphology", "distance_transform_edt", ("input",), "?", {}, 5e-8),
     _Listed(
         "ndimage._interpolation",
@@ -211,12 +212,7 @@ def _check(name: str, arrays: tuple[Any, ...], options: dict[str, Any]) -> None:
         require(first.ndim == 2 >= last.ndim and first.diagonal().all(), "the matrix is singular")
 
 
-def _attempt(
-    how: _Listed, own: Callable[..., Any] | None, function: Any, /, *given: Any, **keywords: Any
-) -> Any:
-    """A rule of gpunum's own comes first."""
-    if own and (result := own(function, *given, **keywords)) is not NotImplemented:
-        return result
+def _attempt(how: _Listed, function: Any, /, *given: Any, **keywords: Any) -> Any:
     try:
         named = dict(inspect.signature(function).bind(*given, **keywords).arguments)
     except TypeError:
@@ -245,4 +241,4 @@ def register() -> None:
     """After gpunum's own rules."""
     for how in LISTED:
         for name in (f"scipy.{how.module}.{each}" for each in how.names.split()):
-            OFFERS[name] = partial(_attempt, how, OFFERS.get(name))
+            (SECOND_OFFERS if name in OFFERS else OFFERS)[name] = partial(_attempt, how)

@@ -216,7 +216,9 @@ def _diagonals(
         first, last = max(offset, 0), min(height + offset, length, stored)
         if first < last:
             terms = _as(diagonal[first:last, None], target.dtype) * _as(x[first:last], target.dtype)
-            total = total + joins.pad(terms, [(first - offset, height + offset - last), (0, 0)])
+            total = total + joins.padded(
+                terms, ((first - offset, height + offset - last), (0, 0)), "constant"
+            )
     writes.overwrite(target, views.reshape(total, target.shape))
 
 
