@@ -246,10 +246,12 @@ class Trace(Record):
     is_strict: Final[bool]
     is_plain: Final[bool]
     is_direct: Final[bool]
+    keeps_order: Final[bool]
     is_busy: Final[bool]
     may_write: bool
     can_replay: bool
     is_handing: bool
+    steps_in_python: int
     is_interrupted: bool
     has_left_gpu: bool
 

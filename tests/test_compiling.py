@@ -76,6 +76,7 @@ def test_the_cases_reach_every_skeleton_with_every_reducer(emulate, cache, tmp_p
         "refine_tiles",
         "scan_sequences",
         "scatter_elements",
+        "run_tiles",
     }
     header = (emulation.KERNELS / "portable/reducers.h").read_text()
     reducers = re.findall(r"^ +GN_", header.partition("} gn_reducer;")[0], re.MULTILINE)

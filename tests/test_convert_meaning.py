@@ -844,13 +844,13 @@ def test_explain_sees_work_on_attributes(fuse):
 
 def test_strict_refuses_a_draw_on_the_host(fuse):
     with pytest.raises(TypeError, match="strict=True") as caught:
-        fuse(random_start, strict=True)(48, 3)
+        fuse(lambda n: np.random.poisson(3, (n, n)) * 2, strict=True)(48)
     frames = traceback.extract_tb(caught.tb)
-    assert "np.random.randn" in [each.line for each in frames if each.name == "random_start"][-1]
+    assert "np.random.poisson" in [each.line for each in frames if each.name == "<lambda>"][-1]
 
 
 UNFUSED = {
-    "a_draw": lambda pd: (lambda rng: rng.standard_normal(LARGE), np.random.default_rng(0)),
+    "a_draw": lambda pd: (lambda rng: rng.exponential(size=LARGE), np.random.default_rng(0)),
     "a_series": lambda pd: (lambda s: s * 2, pd.Series(TABLE)),
     "a_method_of_a_series": lambda pd: (lambda s: s.cumsum(), pd.Series(TABLE)),
     "a_masked_array": lambda pd: (lambda m: m + 1, np.ma.masked_less(TABLE, 5)),

@@ -29,7 +29,7 @@ STEPS = {
     "np.arcsin": lambda x: np.arcsin(x * 1j),
     "x.astype": lambda x: x.astype("f2"),
     "np.zeros": lambda x: np.zeros(6, "f2"),
-    "dia_matvec": lambda x, a=scipy.sparse.eye(6): a @ (x + 1),  # noqa: B008
+    "bsr_matvec": lambda x, a=scipy.sparse.eye(6).tobsr(): a @ (x + 1),  # noqa: B008
     "x.flat": lambda x: (x * 2).flat[::2],
 }
 

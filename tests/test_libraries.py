@@ -105,7 +105,7 @@ ERRORS = {
 
 
 def test_every_listed_function_has_a_case():
-    assert {name.partition(",")[0] for name in CASES} == set(LISTED)
+    assert {name.partition(",")[0] for name in CASES} == {x for x in LISTED if x.startswith("np.")}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -26,13 +26,12 @@ def device(request, monkeypatch):
         return "cuda"
 
     def run(trace, what, arguments, keywords):
-        step = Step(trace, what, 0.0)
-        if fourier.is_plain(what, arguments, keywords):
-            return "cuFFT", fourier.by_cufft(step, *arguments)
-        return "CuPy", libraries._by_cupy(step, list(arguments), slice(1), keywords)
+        return libraries._recorded(Step(trace, what, 0.0), list(arguments), keywords)
 
     monkeypatch.setattr(libraries, "run", run)
     monkeypatch.setattr(cupy_link, "module", lambda: None)
+    monkeypatch.setattr(cupy_link, "is_installed", lambda: True)
+    monkeypatch.setattr(fourier, "has_cufft", lambda: True)
     return "cpu"
 
 

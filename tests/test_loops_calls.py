@@ -73,7 +73,7 @@ def test_sums_have_gpunums_bits(dtype, n):
     assert described(found[-1][:5]) == described(matrices)
     with compiling_cost(NEVER):
         fresh(totals)(m, v, uncompiled := [])
-    assert described(found[4:]) == described(uncompiled[4:])
+    assert described(found) == described(uncompiled)
 
 
 def test_a_long_sum_has_gpunums_bits():

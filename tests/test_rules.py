@@ -142,3 +142,30 @@ def test_jobs_take_values_in_direct_mode(name):
 
     expected = list(map(gn.to_host, JOBS[name](X)))
     assert difference(gn.fuse(after_a_slow_loop)(X), expected) is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.choose(x > 3, [x.astype("u1"), -1]),
+        lambda x: np.insert(x.astype(int), 1, x.sum() * 1e30),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_numpys_oddities_are_left_to_it(function, device):
+    assert difference(gn.fuse(function)(X.copy(), device=device), function(X.copy())) is None
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.cov,
+        np.corrcoef,
+        lambda x: np.histogram2d(x[0], x[1])[0],
+        lambda x: np.piecewise(x, [x > 3], [1, 2]),
+    ],
+)
+def test_functions_from_numpys_source_take_device_arrays(function, device):
+    found = function(gn.to_device(X**2, device=device))
+    assert isinstance(found, gn.DeviceArray)
+    np.testing.assert_allclose(gn.to_host(found), function(X**2), 1e-14)

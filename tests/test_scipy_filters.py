@@ -125,6 +125,8 @@ HANDED_OVER = [
     lambda a: ndimage.map_coordinates(a, [a[0] * 9, a[1] * 9]),
     lambda a: ndimage.map_coordinates(a[:1], [a[0], a[1]], order=1),
     lambda a: ndimage.map_coordinates(a[0], [a[0] * 1e30], order=0, mode="nearest"),
+    lambda a: ndimage.map_coordinates(a, [a + 4, a * 3], output=a, order=1),
+    lambda a: ndimage.sobel(a[:, :12], output=a[:, :12].T),
     lambda a: ndimage.correlate1d(a, [1, 2], origin=1),
     lambda a: ndimage.correlate1d(a, [1, 2], axis=2),
     lambda a: ndimage.correlate1d(a, []),

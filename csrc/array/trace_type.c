@@ -336,6 +336,12 @@ static PyObject *get_has_segments(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(gntr_has_segments((gntr_trace *)self));
 }
 
+// Whether a loop may yet be compiled, which must change no bit of its sums.
+static PyObject *get_keeps_order(PyObject *self, void *Py_UNUSED(closure)) {
+    const gntr_session *session = &((gntr_trace *)self)->session;
+    return PyBool_FromLong(session->undecided_loops && !session->refusal);
+}
+
 static PyObject *get_homes(PyObject *self, void *Py_UNUSED(closure)) {
     const gntr_trace *trace = (gntr_trace *)self;
     PyObject *homes = PyList_New(0);
@@ -366,6 +372,7 @@ static PyGetSetDef properties[] = {
     {"is_idle", get_is_idle, NULL, NULL, NULL},
     {"is_open", get_is_open, NULL, NULL, NULL},
     {"is_here", get_is_here, NULL, NULL, NULL},
+    {"keeps_order", get_keeps_order, NULL, NULL, NULL},
     {"has_segments", get_has_segments, NULL, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };
@@ -374,6 +381,7 @@ static PyGetSetDef properties[] = {
 
 static PyMemberDef members[] = {
     {"mode", T_INT, offsetof(gntr_trace, mode), READONLY, NULL},
+    {"steps_in_python", T_INT, offsetof(gntr_trace, session.rounds.steps_in_python), 0, NULL},
     {"is_direct", T_BOOL, offsetof(gntr_trace, session.rounds.is_direct), READONLY, NULL},
     MEMBER(outer, T_OBJECT, READONLY),
     MEMBER(device, T_OBJECT, READONLY),

@@ -41,7 +41,7 @@ static const double free_scheduling_seconds = 0.5;
 // About what a segment costs beyond NumPy's time, and what it saves for each element.
 static const double segment_seconds = 15e-6;
 static const double pass_seconds = 2e-6;
-static const double rule_seconds = 10e-6;
+static const double rule_seconds = 14e-6;
 static const double saved_seconds = 0.5e-9;
 static const double bearable_loss = 1e-3;
 // Less is brief on any device.

@@ -12,12 +12,14 @@ import numpy as np
 
 from gpunum import _core, _exchange
 from gpunum._array.methods import ArrayMethods
+from gpunum._convert.known import WRITTEN
 from gpunum._interop import libraries
 from gpunum._ir.nodes import DType
 from gpunum._numpy import outs, ufunc_methods, ufuncs, views, writes
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.registry import Rule, rule_for
 from gpunum._session import eager
+from gpunum._session.call import Call, Options
 from gpunum._trace.containers import Deferred, holds_value
 from gpunum._trace.context import lift
 from gpunum._trace.kinds import EAGER
@@ -112,6 +114,9 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
         if _core.current_trace() is None or not holds_value((arguments, keywords)):
             if rule.is_untraced is True and not rule.needs_segments:  # the usual reduction or view
                 return rule.signature.call(arguments, keywords)
+            if function in WRITTEN and _core.current_trace() is None:
+                options = Options.of(function, function.__name__, False, False)
+                return Call(options, arguments, keywords, None, None).run()
             return _run(function.__name__, rule, function, arguments, keywords)
         if any(issubclass(each, _core.Value | Deferred) for each in types):
             return NotImplemented

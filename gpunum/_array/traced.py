@@ -55,6 +55,10 @@ def _attempt(
             return outs.record(rule, arguments, keywords)
         except Unsupported as error:
             refusal = str(error)
+    if trace.is_direct and trace.keeps_order:
+        from gpunum._loops.ordered import FUNCTIONS  # most calls have no such loop
+
+        plain = FUNCTIONS.get(rule.key, plain)
     target = rule.target(arguments, keywords)
     written = target if type(target) is tuple else (target,)
     return hand_over(trace, rule.name, plain, arguments, keywords, written, refusal)

@@ -18,9 +18,11 @@ from gpunum._convert import implicit, known
 from gpunum._convert.syntax import Copy, convert
 from gpunum._core import Array, C, Known, Masked, hooks
 from gpunum._interop.creators import creator_for, from_function
-from gpunum._numpy.offers import OFFERS
+from gpunum._numpy.offers import OFFERS, size_of
 from gpunum._numpy.registry import RULES, Rule
 from gpunum._plain import forget_array_types
+from gpunum._trace.context import require_gpu
+from gpunum._trace.errors import Unsupported
 
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -127,6 +129,11 @@ def _full_name(callee: Any) -> str:
 
 
 def _as_written(function: Any, /, *arguments: object, **keywords: object) -> object:
+    if function in (np.cov, np.corrcoef):  # BLAS takes half the products, and is quicker at each
+        try:
+            require_gpu(5e-9 * size_of((*arguments, *keywords.values())))
+        except Unsupported:
+            return NotImplemented
     return hooks.call(function._implementation)(*arguments, **keywords)
 
 
@@ -168,6 +175,8 @@ def _without_rule(callee: Any) -> Known | Copy:
         return _of_method(callee)
     if kind in (operator.itemgetter, operator.attrgetter):
         return known.replaced(implicit.getter(callee))
+    if kind.__name__ == "fortran":  # from f2py, as LAPACK and BLAS are in SciPy
+        return known.WRITES
     if kind is _MEMOISED and "array_api" in callee.__module__:  # it asks what kind an array is
         return known.INERT
     if kind is types.BuiltinFunctionType or kind.__name__.endswith("cython_function_or_method"):

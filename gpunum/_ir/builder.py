@@ -135,7 +135,8 @@ class Real:
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
     __lt__, __le__, __gt__ = _operator("less"), _operator("less_equal"), _operator("greater")
-    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
+    __and__: Callable[..., Real] = _operator("logical_and")
+    __or__: Callable[..., Real] = _operator("logical_or")
     __neg__, __abs__, __invert__ = (
         _operator("negative"),
         _operator("fabs"),

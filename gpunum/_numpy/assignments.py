@@ -16,7 +16,7 @@ from gpunum._numpy import indexing, indirect, joins, ufuncs, views, writes
 from gpunum._numpy.arguments import Axis, Out
 from gpunum._numpy.registry import RULES, Rule, rule
 from gpunum._numpy.ufuncs import cast, where
-from gpunum._trace.context import lift, unsupported
+from gpunum._trace.context import lift, require_gpu, unsupported
 from gpunum._trace.errors import Unsupported, ask
 
 _LOWEST = -(2**63)
@@ -114,6 +114,7 @@ def _at(ufunc: Any, array: object, key: object, given: object = None) -> None:
         holds = is_whole and np.iinfo(a.dtype).min <= given <= np.iinfo(a.dtype).max  # type: ignore[operator]
         if common.kind == "c" or not (holds or common == a.dtype or a.dtype.kind == "f"):
             raise unsupported(f"np.{ufunc.__name__}.at of {b.dtype} on an array of {a.dtype}")
+        require_gpu(3e-9 * b.size)
         _keep_extremes(ufunc is np.minimum, a, key, cast(b, common))
         return
     if a.dtype == BOOL or (a.dtype.kind in "iu" and common.kind not in "iu"):

@@ -16,7 +16,7 @@ from gpunum._numpy import bounds, indirect, views, writes
 from gpunum._numpy.arguments import Operand, Order, xp
 from gpunum._numpy.registry import rule
 from gpunum._numpy.ufuncs import cast, result_type, where
-from gpunum._trace.context import lift, materialise, refuse_if, unsupported
+from gpunum._trace.context import lift, materialise, refuse_if, require_gpu, unsupported
 from gpunum._trace.kinds import READ
 
 MOST_CHOICES = 32
@@ -29,6 +29,7 @@ WIDEST_RANGE = 1 << 22  # of integers, for which a table says which are members
 def _extract(condition: Value, arr: Value) -> Value:
     if condition.size != arr.size:
         raise unsupported("np.extract with a condition of another size")
+    require_gpu(2e-9 * arr.size)
     mask = cast(views.reshape(condition, -1), BOOL)
     chosen: Value = indirect.finish_compacting(
         *indirect.start_compacting(views.reshape(arr, -1), mask)
@@ -46,6 +47,7 @@ def _place(arr: object, mask: Value, vals: object) -> None:
         raise unsupported("np.place with a mask of another size, or with no values")
     mask = cast(mask, BOOL)
     if values.size > 1:
+        require_gpu(2e-9 * a.size)
         values = indirect.gather(values, (indirect.ranks(mask) - np.int64(1)) % values.size)
     values = views.reshape(values, a.shape if values.size > 1 else ())
     writes.overwrite(a, where(views.reshape(mask, a.shape), values, a))
@@ -66,8 +68,12 @@ def _choose(a: Value, choices: Sequence[Operand], *, mode: str = "raise") -> Val
     views.check_cast(a.dtype, INT64, "safe")
     if len(choices) > MOST_CHOICES:
         raise unsupported("np.choose of so many choices")
-    index = _within(a, len(choices), mode, "invalid entry in choice array")
     dtype = result_type(*choices)
+    if dtype.kind in "iu":  # NumPy wraps them here, though nowhere else
+        limits = np.iinfo(dtype)
+        if any(type(x) is int and not limits.min <= x <= limits.max for x in choices):
+            raise unsupported("np.choose of an integer that does not fit")
+    index = _within(a, len(choices), mode, "invalid entry in choice array")
     chosen, *others = (writes.assigned(each, dtype) for each in choices)
     for number, each in enumerate(others, 1):
         chosen = where(index == number, each, chosen)

@@ -103,6 +103,7 @@ def contract(
     may_be_large: bool = False,
 ) -> Value:
     """The sum of the operands' products over every label that is not kept."""
+    current().steps_in_python += 3  # this takes as long as four rules
     lengths = _lengths(operands, labels, stretching)
     dtype = common_dtype(dtype, *(each.dtype for each in operands))
     summed = [label for label in lengths if label not in kept]

@@ -16,7 +16,7 @@ from gpunum._numpy.offers import offered
 from gpunum._numpy.registry import rule
 from gpunum._numpy.ufuncs import result_type
 from gpunum._trace.containers import map_items, resolved
-from gpunum._trace.context import lift, materialise, unsupported
+from gpunum._trace.context import lift, materialise, require_gpu, unsupported
 from gpunum._trace.errors import Unsupported, ask
 from gpunum._trace.kinds import READ
 
@@ -96,6 +96,7 @@ def _delete(arr: Value, obj: object, axis: Axis | None = None) -> Value:
         ends = [arr[_along(axis, x)] for x in (slice(gone.start), slice(gone.stop, None))]
         made = joins.concatenate(ends, axis)
     else:
+        require_gpu(2e-9 * arr.size)
         kept: NDArray[Any] = ask(np.delete, np.arange(length), places)
         made = indexing.subscript(arr, _along(axis, kept))
         if type(places) is not slice and (np.size(places) != 1 or np.asarray(places).dtype == bool):
@@ -106,6 +107,8 @@ def _delete(arr: Value, obj: object, axis: Axis | None = None) -> Value:
 @rule(np.insert, needs_segments=True)
 def _insert(arr: Value, obj: object, values: object, axis: Axis | None = None) -> Value:
     (arr, axis), places = _line_of(arr, axis), _real(obj)
+    if arr.dtype.kind in "iu" and getattr(values, "dtype", arr.dtype).kind in "fc":
+        raise unsupported("np.insert of floats among integers")
     length, new = arr.shape[axis], writes.assigned(values, arr.dtype)
     places = np.arange(length)[places] if type(places) is slice else np.asarray(places)
     if places.dtype.kind not in "iu" or places.ndim > 1 or new.ndim > arr.ndim:
@@ -121,6 +124,7 @@ def _insert(arr: Value, obj: object, values: object, axis: Axis | None = None) -
         head, tail = (arr[_along(axis, x)] for x in (slice(place), slice(place, None)))
         made = joins.concatenate([head, new, tail], axis)
     else:
+        require_gpu(2e-9 * arr.size)
         sources = np.insert(np.arange(length), places, np.arange(length, length + places.size))
         made = indexing.subscript(joins.concatenate([arr, new], axis), _along(axis, sources))
     return made._copy(arr.dtype, views.axes_in(arr, "A"), False)

@@ -15,9 +15,10 @@ from gpunum._numpy.offers import FEWEST, OFFERS, size_of, taker
 from gpunum._numpy.registry import Rule
 from gpunum._numpy.ufuncs import cast
 from gpunum._scipy.filters import require
-from gpunum._trace.context import number_of
+from gpunum._trace.context import number_of, require_gpu
 from gpunum._trace.errors import Unsupported
 
+FEW_COLUMNS = 4
 _METRICS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine")
 
 
@@ -33,6 +34,8 @@ def _cdist(XA: Value, XB: Value, metric: str = "euclidean", *, p: float | None =
     is_real = "c" not in (XA.dtype.kind, XB.dtype.kind)
     has_power = p is None or (metric == "minkowski" and 0 < p < float("inf"))
     require(is_fit and is_real and has_power and metric in _METRICS, "this form of cdist")
+    if XA.shape[1] > FEW_COLUMNS:
+        require_gpu(4e-10 * XA.size * len(XB))
     a, b = cast(XA, FLOAT64)[:, None], cast(XB, FLOAT64)[None]
     if metric == "cosine":
         lengths = [xp.sqrt(_total(operator.mul, x, x)) for x in (a, b)]

@@ -57,6 +57,9 @@ class Output:
             self._array = writes.traced(given)
             is_fit = self._array.shape == (shape or a.shape) and not self._array._is_read_only
             require(is_fit, "an output of another shape")
+            own = self._array
+            is_input = shape is None and (own._offset, own.strides) == (a._offset, a.strides)
+            require(is_input or not np.may_share_memory(own, a), "an overlapping output")
         self.dtype = (
             a.dtype if given is None else asked_for(given if self._array is None else given.dtype)
         )

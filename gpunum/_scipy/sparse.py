@@ -19,7 +19,7 @@ from gpunum._numpy import bounds, indirect, joins, views, writes
 from gpunum._numpy.offers import offered
 from gpunum._numpy.ufuncs import cast, paired
 from gpunum._scipy.filters import MOST_TERMS, require
-from gpunum._trace.context import current, lift, materialise
+from gpunum._trace.context import current, lift, materialise, require_gpu
 from gpunum._trace.kinds import CALL, READ
 
 _TOOLS = "scipy.sparse._sparsetools"
@@ -34,6 +34,7 @@ Rows = tuple[Indices, Indices, NDArray[Any]]
 class _Matrix:
     """What a call knows of one, for as long as nothing writes to its arrays."""
 
+    calls: int = 0
     products: int = 0
     has_long_rows: bool | None = None
     levels: list[Indices] = field(default_factory=list)
@@ -137,6 +138,9 @@ def _multiply(
         "such a product",
     )
     matrix = _known(arrays if by_rows else arrays[:1], form)
+    matrix.calls += 1
+    if matrix.calls == 1:  # a lone product does not repay a look at the rows and a further pass
+        require_gpu(1e-9 * arrays[-1].size * width)
     if not by_rows and matrix.has_long_rows is None:
         matrix.has_long_rows = bool(np.diff(materialise(arrays[0], READ)).max() > C.GN_SPARSE_LEAF)
     if (by_rows or matrix.has_long_rows) and not matrix.levels:

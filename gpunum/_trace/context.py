@@ -263,3 +263,11 @@ def check_not_traced(target: _core.DeviceStorage) -> None:
                     trace.flush()
                     trace.pin(store)
         trace = trace.outer
+
+
+def require_gpu(numpy_seconds: float) -> None:
+    """For a rule that NumPy's own code beats on the CPU."""
+    trace = current()
+    may_leave = trace.has_segments and trace.mode != STEP and not trace.is_strict
+    if may_leave and not trace.goes_to_gpu(numpy_seconds):
+        raise Unsupported("gpunum would be slower, without a GPU")
