@@ -123,3 +123,16 @@ def test_the_matrix_goes_up_once():
     with gn.profile() as profile:
         gn.fuse(f, strict=True)(a, sample(708), device="cuda")
     assert sum(each._stage_bytes["upload"] for each in profile.calls) < 3 * a.data.nbytes
+
+
+@pytest.mark.parametrize("name", ["csr", "csc", "coo"])
+def test_scipy_takes_only_the_first_products_of_a_loop(name):
+    def f(a, x):
+        for _ in range(12):
+            x = a @ x / 99
+        return x
+
+    a = sparse.block_diag([uneven(5000)[:, :708]] * 99, name)
+    with gn.profile() as profile:
+        check(f, a, sample(a.shape[1]), strict=False, rtol=1e-13)
+    assert 0 < sum("matvec" in each.name for each in profile.calls) <= 4

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpunum._core import C, Value
+from gpunum._core import C, Value, hooks
+from gpunum._interop.handover import hand_over
 from gpunum._ir.index_maps import Shape
 from gpunum._ir.nodes import FLOAT64, INT64, DType, SparseSums, part_dtype
 from gpunum._numpy import bounds, indirect, joins, views, writes
-from gpunum._numpy.offers import offered
+from gpunum._numpy.offers import OFFERS, SECOND_OFFERS, offered
 from gpunum._numpy.ufuncs import cast, paired
 from gpunum._scipy.filters import MOST_TERMS, require
 from gpunum._trace.context import current, lift, materialise, require_gpu
@@ -238,3 +239,14 @@ def _diagonals_vector(
     y: object,
 ) -> None:
     _diagonals(height, length, count, stored, offsets, values, 1, x, y)
+
+
+def _by_scipy(function: Any, /, *arguments: object) -> Any:
+    """As other code it might write to the matrix, so that nothing would be known of that."""
+    trace = hooks.converted()
+    if trace is None or not trace.has_segments:
+        return NotImplemented
+    return hand_over(trace, function.__name__, function, arguments, {}, arguments[-1:])
+
+
+SECOND_OFFERS.update({name: _by_scipy for name in OFFERS if name.startswith(_TOOLS)})
