@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import types
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +18,13 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
-@cupy.fuse
-def _log_density(x: Any, share: float, centre: float, width: float, life: float) -> Any:
-    peak = cupy.exp(-0.5 * ((x - centre) / width) ** 2) / (width * math.sqrt(2 * math.pi))
-    return cupy.log(share * peak + (1 - share) * cupy.exp(-x / life) / life)
+_log_density = cupy.ElementwiseKernel(
+    "float64 x, float64 share, float64 centre, float64 width, float64 life",
+    "float64 y",
+    """double z = (x - centre) / width;
+    y = log(share * exp(-0.5 * z * z) / (width * sqrt(2 * 3.141592653589793))
+            + (1 - share) * exp(-x / life) / life);""",
+)
 
 
 def likelihood(parameters: list[float], masses: Any) -> Any:

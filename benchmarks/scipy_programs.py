@@ -82,7 +82,9 @@ def with_lengths(lengths: Any) -> Any:
 
 
 MATRICES = {
-    "A stencil's": lambda: scipy.sparse.csr_matrix(scipy.sparse.diags([1.0, 1, 4, 1, 1], [-2048, -1, 0, 1, 2048], (1 << 22,) * 2)),
+    "A stencil's": lambda: scipy.sparse.csr_matrix(
+        scipy.sparse.diags([1.0, 1, 4, 1, 1], [-2048, -1, 0, 1, 2048], (1 << 22,) * 2)
+    ),
     "Random": lambda: with_lengths(np.random.default_rng(1).poisson(16, 1 << 21)),
     "A power law": lambda: with_lengths(
         np.random.default_rng(1).zipf(2.0, 1 << 21).clip(0, 100_000)

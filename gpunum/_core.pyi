@@ -155,6 +155,8 @@ class Value(Array):
     _which_part: Final[int]
     _version: Final[int]
     _is_pending: Final[bool]
+    _constant: Final[Any]
+    """The number that all its memory is known to hold; or None."""
     _has_views: Final[bool]
     _twin: Final[Any]
     _is_wanted: bool

@@ -51,11 +51,11 @@ def test_dtypes(dtypes, device):
 
 def test_long_rows_have_the_order_of_leaves(device):
     def in_leaves(terms):
-        while len(terms) > 1:
-            terms = [np.cumsum(terms[i : i + 64])[-1] for i in range(0, len(terms), 64)]
+        for leaf in (64, 4096, 4096):
+            terms = [np.cumsum(terms[i : i + leaf])[-1] for i in range(0, len(terms), leaf)]
         return sum(terms)
 
-    a, x = uneven(20_000), sample(900)
+    a, x = uneven(300_000), sample(900)
     terms = np.split(a.data * x[a.indices], a.indptr[1:-1])
     product = gn.fuse(lambda a, x: a @ x, strict=True, device=device)
     assert product(a, x).tolist() == list(map(in_leaves, terms))

@@ -172,6 +172,17 @@ static PyObject *get_is_pending(PyObject *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(gntr_root_of((gntr_value *)self)->memory.node >= 0);
 }
 
+static PyObject *get_constant(PyObject *self, void *Py_UNUSED(closure)) {
+    const gntr_value *root = gntr_root_of((gntr_value *)self);
+    const gntr_record *record = &root->trace->record;
+    int64_t node = root->memory.node;
+    while (node >= 0 && gntr_head_of(record, node).kind == GNTR_VIEW) {
+        node = record->nodes.words[node + GNTR_HEAD_WORDS + gntr_head_of(record, node).rank];
+    }
+    PyObject *number = node >= 0 ? gntr_constant_at(record, node, true) : NULL;
+    return number || PyErr_Occurred() ? number : Py_NewRef(Py_None);
+}
+
 static int set_is_wanted(PyObject *self, PyObject *flag, void *Py_UNUSED(closure)) {
     gntr_root_of((gntr_value *)self)->memory.is_wanted = flag == Py_True;
     return 0;
@@ -207,6 +218,7 @@ static PyGetSetDef properties[] = {
     {"_refuses_writes", get_refuses_writes, NULL, NULL, NULL},
     {"_is_read_only", get_is_read_only, set_is_read_only, NULL, NULL},
     {"_has_views", get_has_views, NULL, NULL, NULL},
+    {"_constant", get_constant, NULL, NULL, NULL},
     {"_is_pending", get_is_pending, NULL, NULL, NULL},
     {"_is_wanted", NULL, set_is_wanted, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},

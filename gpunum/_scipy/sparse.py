@@ -44,16 +44,16 @@ class _Matrix:
     """Its columns and values, unless it has them by rows already."""
 
 
-def _levels(starts: Indices) -> list[Indices]:
+def _levels(starts: Indices, leaf: int = C.GN_SPARSE_LEAF) -> list[Indices]:
     """As kernels/portable/order.h cuts the rows."""
     lengths = np.diff(starts)
-    if lengths.max() <= C.GN_SPARSE_LEAF:
+    if lengths.max() <= leaf:
         return [starts]
-    leaves = -(lengths // -C.GN_SPARSE_LEAF)
+    leaves = -(lengths // -leaf)
     firsts = np.concatenate([[0], np.cumsum(leaves)])
-    shifts = np.repeat(starts[:-1] - C.GN_SPARSE_LEAF * firsts[:-1], leaves)
-    own = np.append(shifts + C.GN_SPARSE_LEAF * np.arange(firsts[-1]), starts[-1])
-    return [own.astype(starts.dtype), *_levels(firsts.astype(starts.dtype))]
+    shifts = np.repeat(starts[:-1] - leaf * firsts[:-1], leaves)
+    own = np.append(shifts + leaf * np.arange(firsts[-1]), starts[-1])
+    return [own.astype(starts.dtype), *_levels(firsts.astype(starts.dtype), C.GN_SPARSE_TOTALS)]
 
 
 def _of_columns(shape: Shape, starts: Indices, rows: Indices, values: NDArray[Any]) -> Rows:
@@ -121,7 +121,9 @@ def _add_product(
             (sums[0].real - sums[1].imag, sums[0].imag + sums[1].real) if is_complex else sums
         )
         total = paired(real, imag, np.dtype(complex))
-    writes.overwrite(y, cast(y + cast(views.reshape(total, y.shape), y.dtype), y.dtype))
+    total = _as(views.reshape(total, y.shape), y.dtype)
+    is_zeros = y._constant == 0 and y.dtype == FLOAT64  # and a sum from zero is never -0
+    writes.overwrite(y, total if is_zeros else y + total)
 
 
 def _multiply(

@@ -18,7 +18,8 @@
 // before it in the level above, its own element included. So sums of positive numbers never fall.
 //
 // A row of a sparse matrix is cut into leaves of GN_SPARSE_LEAF entries, whose terms are added one
-// by one, from zero. If there are several, their totals are the terms of another such row.
+// by one, from zero. If there are several, their totals are the terms of another such row, whose
+// leaves have GN_SPARSE_TOTALS.
 #pragma once
 
 #include "portable/prelude.h"
@@ -38,7 +39,8 @@ enum {
 };
 
 enum {
-    GN_SPARSE_LEAF = 64
+    GN_SPARSE_LEAF = 64,
+    GN_SPARSE_TOTALS = 4096,
 };
 
 enum {
