@@ -95,7 +95,7 @@ def test_a_host_array_can_be_updated_from_a_device(device):
 @pytest.mark.parametrize(
     "operation",
     [
-        np.corrcoef,
+        np.unwrap,
         np.hypot.accumulate,
         float,
         lambda d: d[True],

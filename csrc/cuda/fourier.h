@@ -18,6 +18,7 @@ typedef struct {
     gn_fourier_kind kind;
     int is_single;
     int axes;
+    int unused;                           // so that there is no padding
     int64_t length[GN_MOST_FOURIER_AXES]; // on the side that is real, if one is
     int64_t batch;
 } gn_fourier_shape;

@@ -332,9 +332,9 @@ static fault check_sparse(const gn_program *program, gn_command *command) {
 
 static fault check_draw(const gn_program *program, gn_command *command) {
     gn_draw_job *job = &command->draw;
-    const size_t bytes = job->method >= GN_TWISTER_UNIFORM ? sizeof(gn_twister_table)
-                         : job->method == GN_PCG_NORMAL    ? sizeof(gn_pcg_table)
-                                                           : offsetof(gn_pcg_table, layer);
+    const size_t of_pcg =
+        job->method == GN_PCG_NORMAL ? sizeof(gn_pcg_table) : offsetof(gn_pcg_table, layer);
+    const size_t bytes = job->method >= GN_TWISTER_UNIFORM ? sizeof(gn_twister_table) : of_pcg;
     const bool fits = fills_from_tables(program, command) && job->method <= GN_TWISTER_NORMAL &&
                       command->access->dtype == GN_UINT64 &&
                       program->buffer[command->access->buffer].bytes == (int64_t)bytes;

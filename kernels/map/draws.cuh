@@ -16,7 +16,8 @@ struct Twist {
             draw.words[i] = keys[0][i] = static_cast<const gn_twister_table *>(draw.table)->key[i];
         }
         const unsigned i = threadIdx.x % SPAN;
-        const unsigned last = min(i + 2 * SPAN, GN_TWISTER_WORDS - 1U);
+        constexpr unsigned END = GN_TWISTER_WORDS - 1;
+        const unsigned last = i + 2 * SPAN < END ? i + 2 * SPAN : END;
         uint32_t *words = draw.words;
         for (int64_t twist = 0; twist < draw.twists; twist++) {
             __syncthreads();
@@ -24,7 +25,7 @@ struct Twist {
             uint32_t *made = keys[~twist & 1];
             words += GN_TWISTER_WORDS;
             const uint32_t front = gn_twisted(old[0], old[1], old[GN_TWISTER_REACH]);
-            const uint32_t after = old[min(last + 1, GN_TWISTER_WORDS - 1U)];
+            const uint32_t after = old[last < END ? last + 1 : END];
             const uint32_t first = gn_twisted(old[i], old[i + 1], old[i + GN_TWISTER_REACH]);
             const uint32_t second = gn_twisted(old[i + SPAN], old[i + SPAN + 1], first);
             const uint32_t third =
@@ -68,7 +69,8 @@ struct Twister : gn_draw {
     static constexpr int NUMBERS = 2;
 
     GN_INLINE int64_t start() const {
-        return gn_min(static_cast<const gn_twister_table *>(table)->position & INT32_MAX,
+        return gn_min(static_cast<int64_t>(static_cast<const gn_twister_table *>(table)->position &
+                                           INT32_MAX),
                       GN_TWISTER_WORDS);
     }
 

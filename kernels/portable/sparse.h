@@ -35,9 +35,11 @@ GN_INLINE int64_t gn_row_start(gn_sparse_kind kind, const gn_sparse *a, int64_t 
 }
 
 GN_INLINE gn_bits gn_sparse_element(gn_sparse_kind kind, const char *elements, int64_t place) {
-    return kind.element == GN_FLOAT32   ? gn_double_bits(((const float *)elements)[place])
-           : kind.element == GN_FLOAT64 ? gn_double_bits(((const double *)elements)[place])
-                                        : ((const gn_bits *)elements)[place];
+    if (kind.element == GN_FLOAT32) {
+        return gn_double_bits(((const float *)elements)[place]);
+    }
+    return kind.element == GN_FLOAT64 ? gn_double_bits(((const double *)elements)[place])
+                                      : ((const gn_bits *)elements)[place];
 }
 
 GN_INLINE gn_bits gn_sparse_term(gn_sparse_kind kind, const gn_sparse *a, int64_t entry,
