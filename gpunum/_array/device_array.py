@@ -20,7 +20,7 @@ from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._numpy.registry import Rule, rule_for
 from gpunum._session import eager
 from gpunum._session.call import Call, Options
-from gpunum._trace.containers import Deferred, holds_value
+from gpunum._trace.containers import Deferred, holds_value, map_items
 from gpunum._trace.context import lift
 from gpunum._trace.kinds import EAGER
 
@@ -56,6 +56,11 @@ def _run(
     out, arguments, keywords = outs.split(rule, arguments, keywords)
     record = rule.result if out is None else partial(outs.result_for, rule, _core.check_out(out))
     return eager.run(name, record, arguments, keywords, out=out)
+
+
+def _placed(device: str, result: object) -> object:
+    """NumPy may have taken the last steps, if they were small."""
+    return _core.to_device(result, device) if type(result) is np.ndarray else result
 
 
 def _unpickled(values: ArrayLike, device: str) -> DeviceArray:
@@ -116,7 +121,8 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
                 return rule.signature.call(arguments, keywords)
             if function in WRITTEN and _core.current_trace() is None:
                 options = Options.of(function, function.__name__, False, False)
-                return Call(options, arguments, keywords, None, None).run()
+                found = Call(options, arguments, keywords, None, None).run()
+                return map_items(partial(_placed, self.device), found)
             return _run(function.__name__, rule, function, arguments, keywords)
         if any(issubclass(each, _core.Value | Deferred) for each in types):
             return NotImplemented
