@@ -187,14 +187,15 @@ static bool describe_transform(PyObject *given, const gn_view *view, gn_fourier_
         return false;
     }
     job->is_inverse = is_inverse;
-    shape->kind = !real_length ? GN_BOTH_COMPLEX : is_inverse ? GN_TO_REAL : GN_FROM_REAL;
+    const gn_fourier_kind real = is_inverse ? GN_TO_REAL : GN_FROM_REAL;
+    shape->kind = real_length ? real : GN_BOTH_COMPLEX;
     shape->is_single = view->dtype == GN_COMPLEX64 || view->dtype == GN_FLOAT32;
     shape->batch = gn_view_size(view);
     for (int axis = 0; axis < shape->axes; axis++) {
         shape->length[axis] = view->shape[view->rank - shape->axes + axis];
         shape->batch /= shape->length[axis];
     }
-    if (real_length) {
+    if (real_length && shape->axes > 0) {
         shape->length[shape->axes - 1] = real_length;
     }
     return true;

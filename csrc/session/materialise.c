@@ -224,7 +224,8 @@ PyObject *gntr_twin_of(gntr_value *value, gntr_access access) {
 
 // Once recording such reads has cost as much as a copy of the array does.
 static bool has_host_copy(gntr_rounds *rounds, gntr_store *store) {
-    if (!store->copy[GNTR_HOST] && ++rounds->elements_on_gpu > TRACED_ELEMENTS &&
+    rounds->elements_on_gpu += !store->copy[GNTR_HOST];
+    if (!store->copy[GNTR_HOST] && rounds->elements_on_gpu > TRACED_ELEMENTS &&
         rounds->elements_on_gpu > gn_view_bytes(&store->frame) / BYTES_A_READ) {
         rounds->elements_on_gpu = 0;
         return gntr_store_fetch(store, GN_CPU) != NULL;

@@ -212,6 +212,11 @@ int gntr_errstate_raises(void) {
     return answer ? raises : -1;
 }
 
+// The simpler steps in which a rule is written share a site, but are no rounds unless many.
+static bool may_repeat_step(const gntr_trace *trace, int our_frames) {
+    return trace->record.nodes.records > LONGEST_ROUND || is_between_steps(our_frames);
+}
+
 int gntr_note_step(gntr_trace *trace, int our_frames) {
     gntr_rounds *rounds = &trace->session.rounds;
     const int raises = trace->mode >= GNTR_CALL ? gntr_errstate_raises() : false;
@@ -238,11 +243,9 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
     rounds->at = gntr_users_site(before.code);
     const bool is_same_code = rounds->at.code == before.code;
     const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
-    // The simpler steps in which a rule is written share a site, but are no rounds unless many.
+    const bool is_same_site = is_same_code && rounds->at.instruction == before.instruction;
     const bool may_begin_round =
-        !is_same_code || jumped_back ||
-        (rounds->at.instruction == before.instruction &&
-         (trace->record.nodes.records > LONGEST_ROUND || is_between_steps(our_frames)));
+        is_same_site ? may_repeat_step(trace, our_frames) : !is_same_code || jumped_back;
     const int cuts =
         may_begin_round && !rounds->is_cut_by_loop ? is_time_to_cut(trace, jumped_back) : false;
     return cuts ? cuts : trace->record.nodes.records >= MOST_NODES;

@@ -55,6 +55,10 @@ static double load(const transform *job, int64_t place) {
                                : ((const double *)job->input)[place];
 }
 
+static double complex pair(const transform *job, int64_t place) {
+    return __builtin_complex(load(job, 2 * place), load(job, 2 * place + 1));
+}
+
 static void store(const transform *job, int64_t place, double number) {
     if (job->plan.is_single) {
         ((float *)job->output)[place] = (float)number;
@@ -76,14 +80,13 @@ static int64_t mirrored(const plan *how, int64_t place) {
 static double complex element(const transform *job, int64_t place) {
     const int64_t length = job->plan.length[job->plan.axes - 1];
     if (job->plan.type != TO_REAL) {
-        return job->plan.type == FROM_REAL ? load(job, place)
-                                           : CMPLX(load(job, 2 * place), load(job, 2 * place + 1));
+        return job->plan.type == FROM_REAL ? load(job, place) : pair(job, place);
     }
     if (place % length > length / 2) {
         return conj(element(job, mirrored(&job->plan, place)));
     }
     place = place / length * (length / 2 + 1) + place % length;
-    return CMPLX(load(job, 2 * place), load(job, 2 * place + 1));
+    return pair(job, place);
 }
 
 static CUresult compute(void *argument) {
