@@ -213,7 +213,11 @@ int gntr_errstate_raises(void) {
 }
 
 // The simpler steps in which a rule is written share a site, but are no rounds unless many.
-static bool may_repeat_step(const gntr_trace *trace, int our_frames) {
+static bool may_begin_round(const gntr_trace *trace, gntr_site before, int our_frames) {
+    const gntr_site at = trace->session.rounds.at;
+    if (at.code != before.code || at.instruction != before.instruction) {
+        return at.code != before.code || at.instruction < before.instruction;
+    }
     return trace->record.nodes.records > LONGEST_ROUND || is_between_steps(our_frames);
 }
 
@@ -243,11 +247,8 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
     rounds->at = gntr_users_site(before.code);
     const bool is_same_code = rounds->at.code == before.code;
     const bool jumped_back = is_same_code && rounds->at.instruction < before.instruction;
-    const bool is_same_site = is_same_code && rounds->at.instruction == before.instruction;
-    const bool may_begin_round =
-        is_same_site ? may_repeat_step(trace, our_frames) : !is_same_code || jumped_back;
-    const int cuts =
-        may_begin_round && !rounds->is_cut_by_loop ? is_time_to_cut(trace, jumped_back) : false;
+    const bool may_cut = !rounds->is_cut_by_loop && may_begin_round(trace, before, our_frames);
+    const int cuts = may_cut ? is_time_to_cut(trace, jumped_back) : false;
     return cuts ? cuts : trace->record.nodes.records >= MOST_NODES;
 }
 

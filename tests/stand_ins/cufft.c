@@ -102,6 +102,7 @@ static CUresult compute(void *argument) {
         along(job, length, step, halves[done % 2], halves[1 - done % 2]);
         step *= length;
     }
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a plan has an axis.
     const int64_t length = how->length[how->axes - 1];
     for (int64_t i = 0, stored = 0; i < how->size; i++) {
         const double complex number = halves[how->axes % 2][i];
