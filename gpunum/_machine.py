@@ -1,8 +1,15 @@
-"""How many cores this process may use."""
+"""What this process has to work with: its cores, and CuPy."""
 
+import importlib.util
 import math
 import os
+from functools import cache
 from pathlib import Path
+
+
+@cache
+def has_cupy() -> bool:
+    return importlib.util.find_spec("cupy") is not None
 
 
 def usable_cores() -> int:
@@ -34,3 +41,8 @@ def _read(path: Path) -> str:
         return path.read_text(errors="surrogateescape")
     except OSError:
         return ""
+
+
+def blas_seconds(multiply_adds: float) -> float:
+    """It has a thread for each core, whatever gpunum's options say."""
+    return 8e-11 * multiply_adds / len(os.sched_getaffinity(0))

@@ -10,8 +10,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cuda.pathfinder import load_nvidia_dynamic_lib
-
 from gpunum import _core, _devices
 
 if TYPE_CHECKING:
@@ -29,6 +27,8 @@ _CUFFT_OF_CUDA_12 = "libcufft.so.11"
 def library_path(name: str) -> str | None:
     if chosen := os.environ.get(f"_GPUNUM_{name.upper()}"):  # private: the tests have stand-ins
         return chosen
+    from cuda.pathfinder import load_nvidia_dynamic_lib  # slow, and the CPU needs only the cache
+
     try:
         found = load_nvidia_dynamic_lib(name).abs_path
     except (RuntimeError, OSError):

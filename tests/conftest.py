@@ -8,6 +8,7 @@ from pathlib import Path
 import emulation
 import pytest
 
+os.environ["_GPUNUM_PREPAID"] = "1"  # "auto" chooses as in a warm call, but in test_first_calls.py
 os.environ["_GPUNUM_VERIFY"] = "1"  # every graph is checked after every rewrite
 
 # `python -m pytest` puts the checkout first on the path, where it would hide an installed gpunum.

@@ -176,11 +176,12 @@ def test_the_cufft_that_is_taken_or_named_fits_the_machine(
         subprocess.run([*emulation.C_COMPILER, "-xc", "/dev/null", "-o", path], check=True)
     script = f"""
         import sys, types
+        import cuda.pathfinder
         from gpunum import _toolkit
         from gpunum._cli import info
         sys.path[:] = [{str(tmp_path)!r}]
         newest = types.SimpleNamespace(abs_path={str(paths[-1]) if paths else None!r})
-        _toolkit.load_nvidia_dynamic_lib = lambda name: newest
+        cuda.pathfinder.load_nvidia_dynamic_lib = lambda name: newest
         _toolkit.nvrtc_path = lambda: None
         print(info.report())
     """

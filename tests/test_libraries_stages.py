@@ -30,7 +30,7 @@ def device(request, monkeypatch):
 
     monkeypatch.setattr(libraries, "run", run)
     monkeypatch.setattr(cupy_link, "module", lambda: None)
-    monkeypatch.setattr(cupy_link, "is_installed", lambda: True)
+    monkeypatch.setattr("gpunum._machine.has_cupy", lambda: True)
     monkeypatch.setattr(fourier, "has_cufft", lambda: True)
     return "cpu"
 

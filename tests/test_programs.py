@@ -219,17 +219,3 @@ def no_loop(x, y):
 def test_long_kernels_have_loops_and_calls(place, function, words):
     assert words in cuda_source(function, *A[:2])
     check(place, function, *A[:2])
-
-
-def test_auto_counts_the_time_to_compile(run):
-    printed = run("""
-        def steps(x, seed):
-            choices = np.random.default_rng(0).integers(seed + 1, size=15_000)
-            for choice in choices:
-                x = [np.sin, np.cos, np.tanh][choice](x)
-            return x
-        with gn.options(cpu_threads=1):
-            for seed in (0, 2):
-                print(gn.fuse(steps).explain(np.ones(3000, "f4"), seed)._facts.device)
-    """)
-    assert printed.split() == ["cuda:0", "cpu"]

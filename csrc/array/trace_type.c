@@ -36,7 +36,7 @@ PyMethodDef gntr_trace_methods[] = {{"current_trace", current_trace, METH_NOARGS
                                     {"use_cufft", gntr_use_cufft, METH_O, NULL},
                                     {NULL, NULL, 0, NULL}};
 
-// (name, mode[, fastmath, device, strict])
+// (name, mode[, fastmath, device, strict, owner])
 static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *argument, size_t flags,
                            PyObject *Py_UNUSED(keywords)) {
     const Py_ssize_t count = PyVectorcall_NARGS(flags);
@@ -48,6 +48,8 @@ static PyObject *construct(PyObject *Py_UNUSED(type), PyObject *const *argument,
         self->record.fastmath = count > 2 && argument[2] == Py_True;
         Py_SETREF(self->session.device, Py_NewRef(count > 3 ? argument[3] : Py_None));
         self->session.is_strict = count > 4 && argument[4] == Py_True;
+        self->session.credit = (gnpy_credit){.owner = count > 5 ? Py_NewRef(argument[5]) : NULL,
+                                             .is_trial = self->mode == GNTR_EXPLAIN};
     }
     return (PyObject *)self;
 }
@@ -81,8 +83,9 @@ static void deallocate(PyObject *object) {
     PyMem_Free(session->aliases.each);
     PyMem_Free(session->idleness);
     gntr_drop_queue(self);
-    PyObject *const held[] = {record->name,     record->arrays,  record->details, session->stores,
-                              session->failure, session->device, session->token,  session->outer};
+    PyObject *const held[] = {record->name,    record->arrays,   record->details,
+                              session->stores, session->failure, session->device,
+                              session->token,  session->outer,   session->credit.owner};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(held); i++) {
         Py_XDECREF(held[i]);
     }
@@ -160,12 +163,16 @@ static PyObject *foresee(gntr_trace *self, PyObject *const *argument, Py_ssize_t
     return read_submission(self, argument, count, &submission) ? gntr_foresee(&submission) : NULL;
 }
 
-static PyObject *is_only(gntr_trace *self, PyObject *results) {
-    if (!PyTuple_Check(results)) {
+// (results[, whether they may be views])
+static PyObject *is_only(gntr_trace *self, PyObject *const *argument, Py_ssize_t given) {
+    if (given < 1 || !PyTuple_Check(argument[0])) {
         return PyErr_Format(PyExc_TypeError, "results must be a tuple");
     }
-    return PyBool_FromLong(
-        gntr_is_only(self, PySequence_Fast_ITEMS(results), (int)PyTuple_GET_SIZE(results)));
+    PyObject *const *results = PySequence_Fast_ITEMS(argument[0]);
+    const int count = (int)PyTuple_GET_SIZE(argument[0]);
+    const bool may_be_views = given > 1 && argument[1] == Py_True;
+    return PyBool_FromLong(gntr_is_only(self, results, count) &&
+                           !(may_be_views && gntr_has_reversed(results, count)));
 }
 
 // (elements, frames)
@@ -284,7 +291,7 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("key", key, METH_FASTCALL),
     GNPY_METHOD("run", run, METH_FASTCALL),
     GNPY_METHOD("foresee", foresee, METH_FASTCALL),
-    GNPY_METHOD("is_only", is_only, METH_O),
+    GNPY_METHOD("is_only", is_only, METH_FASTCALL),
     GNPY_METHOD("leftovers", gntr_trace_leftovers, METH_O),
     GNPY_METHOD("settle", gntr_trace_settle, METH_VARARGS),
     GNPY_METHOD("changed", gntr_changed, METH_O),
@@ -305,7 +312,7 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("queue_again", queue_again, METH_VARARGS),
     GNPY_METHOD("drop_queue", drop_queue, METH_NOARGS),
     GNPY_METHOD("deliver", deliver, METH_VARARGS),
-    GNPY_METHOD("goes_to_gpu", gntr_trace_goes_to_gpu, METH_O),
+    GNPY_METHOD("goes_to_gpu", gntr_trace_goes_to_gpu, METH_VARARGS),
     GNPY_METHOD("lend_on_gpu", gntr_trace_lend_on_gpu, METH_VARARGS),
     GNPY_METHOD("take_from_gpu", gntr_trace_take_from_gpu, METH_VARARGS),
     {NULL, NULL, 0, NULL},

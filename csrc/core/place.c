@@ -1,6 +1,6 @@
 #include "core/place.h"
 
-// Fitted to a Xeon's threads, a PCIe 5 link and a Hopper multiprocessor, as docs/performance.md
+// Fitted to a Xeon's threads, a PCIe 5 link and a Hopper multiprocessor, as docs/architecture.md
 // says. Rates are per second.
 static const double core_bytes = 9e9;
 static const double host_bytes = 70e9;
@@ -15,14 +15,9 @@ static const double gpu_step_seconds = 5e-9;
 static const double gpu_call_seconds = 100e-6;
 static const double launch_seconds = 3e-6;
 
-// The times are those of warm calls, since most calls repeat. But a compilation far longer than the
-// usual one must repay the excess within a few calls.
-static const double usual_compile_seconds = 1;
-static const double calls_to_repay = 4;
-
 // Waking a thread takes about this long, so a smaller share of work is not worth one.
 static const double thread_share_seconds = 60e-6;
-// Starting CUDA costs far more than a call this short could ever save.
+// A call this short has too little to gain.
 static const double always_cpu_seconds = 5e-3;
 
 double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
@@ -56,24 +51,20 @@ double gn_compile_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
     return fmax(cost->compile_seconds / cpu.threads, cost->longest_compile_seconds);
 }
 
-static double gpu_seconds(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
-    const double excess = fmax(gn_compile_seconds(cost, cpu) - usual_compile_seconds, 0);
-    return gpu_call_seconds + gn_launch_seconds(cost) + excess / calls_to_repay +
-           fmax(gn_transfer_seconds(cost, cpu, gpu), gn_kernel_seconds(cost, gpu));
-}
-
 int gn_useful_threads(const gn_cost *cost, gn_cpu_figures cpu) {
     const double alone = gn_cpu_seconds(cost, (gn_cpu_figures){1, cpu.vector_bytes});
     return (int)fmax(fmin(alone / thread_share_seconds, cpu.threads), 1);
 }
 
-bool gn_gpu_wins(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
+double gn_gpu_saving(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu) {
     const double on_cpu = gn_cpu_seconds(cost, cpu);
-    return on_cpu > always_cpu_seconds && gpu_seconds(cost, cpu, gpu) < on_cpu;
+    const double on_gpu = gpu_call_seconds + gn_launch_seconds(cost) +
+                          fmax(gn_transfer_seconds(cost, cpu, gpu), gn_kernel_seconds(cost, gpu));
+    return on_cpu > always_cpu_seconds ? on_cpu - on_gpu : 0;
 }
 
 bool gn_any_gpu_could_win(const gn_cost *cost, gn_cpu_figures cpu) {
     const gn_gpu_figures ideal = {
         .multiprocessors = INT32_MAX, .float64_slowdown = 1, .link_rate = INFINITY};
-    return gn_gpu_wins(cost, cpu, ideal);
+    return gn_gpu_saving(cost, cpu, ideal) > 0;
 }

@@ -1,5 +1,4 @@
-// The cost model behind device="auto". It uses fixed figures only, never a clock, so the same
-// call on the same machine always goes to the same place.
+// The cost model behind device="auto". It uses fixed figures only, and never a clock.
 #pragma once
 
 #include "portable/dtype.h"
@@ -30,6 +29,10 @@ typedef struct {
     double link_rate; // bytes a second from pinned memory; infinite if it is not known to matter
 } gn_gpu_figures;
 
+// These stand in until CUDA has been started.
+static const gn_gpu_figures gn_usual_gpu = {
+    .multiprocessors = 132, .float64_slowdown = 2, .link_rate = INFINITY};
+
 double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu);
 double gn_launch_seconds(const gn_cost *cost);
 // On a GPU these two overlap.
@@ -44,4 +47,5 @@ int gn_useful_threads(const gn_cost *cost, gn_cpu_figures cpu);
 
 // False if no GPU at all could pay off, which is decided without starting CUDA.
 bool gn_any_gpu_could_win(const gn_cost *cost, gn_cpu_figures cpu);
-bool gn_gpu_wins(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu);
+// In a warm call. It is positive if the GPU wins.
+double gn_gpu_saving(const gn_cost *cost, gn_cpu_figures cpu, gn_gpu_figures gpu);

@@ -45,6 +45,15 @@ bool gn_cuda_is_started(int device);
 // The same without keeping the context, which would lock others out of an exclusive GPU.
 gn_status gn_cuda_probe_gpu(int device);
 
+// Whether there is a driver, which is quick to find out.
+bool gn_cuda_has_driver(void);
+// Starts CUDA and that GPU in the background. Call it once.
+void gn_cuda_begin_head_start(int device, int threads);
+bool gn_cuda_has_had_head_start(void);
+// Waits for the step that is under way, and lets no other begin. A fork or the exit must not come
+// in the middle of one.
+void gn_cuda_end_head_start(void);
+
 gn_status gn_cuda_allocate(int device, int64_t bytes, char **address);
 // The same without calling the driver, so it never waits. NULL unless a block of that size was
 // freed a moment ago.
@@ -83,6 +92,8 @@ gn_status gn_cuda_run(gn_call *call, gn_runner runner, const gn_plan *plan, cons
 // newest first.
 gn_status gn_cuda_take_temporary(gn_call *call, int64_t bytes, bool required, char **address);
 void gn_cuda_release_temporary(gn_call *call, int64_t bytes, char *address);
+// What more temporaries may take, so that the commands are left enough.
+int64_t gn_cuda_spare_bytes(const gn_call *call);
 // One of a few words of pinned memory, which kernels can write and the host can read; or NULL.
 char *gn_cuda_mailbox(gn_call *call, int number);
 // Every byte of such a word is this until a kernel writes it, if the host is to watch for that.

@@ -152,9 +152,13 @@ static gn_status load_functions(void *library) {
     return NULL;
 }
 
+// Never closed: the driver's threads and exit handlers outlive us.
+void *gn_driver_library(void) {
+    return dlopen("libcuda.so.1", RTLD_NOW);
+}
+
 gn_status gn_driver_open(int *version) {
-    // Never closed: the driver's threads and exit handlers outlive us.
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    void *library = gn_driver_library();
     __typeof__(&cuDriverGetVersion) get_version =
         library ? dlsym(library, "cuDriverGetVersion") : NULL;
     if (!get_version) {

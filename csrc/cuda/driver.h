@@ -80,6 +80,8 @@ extern gn_driver_functions gn_driver;
 
 // Loads and initialises the driver. Call it once. `version` is set even if that fails later.
 gn_status gn_driver_open(int *version);
+// NULL if there is none. This does not start it.
+void *gn_driver_library(void);
 
 // Success, or an error that says what the back end was `doing`.
 gn_status gn_check(CUresult code, const char *doing);

@@ -80,6 +80,10 @@ gn_status gn_cuda_start(void) {
     return gn_driver_check_alive();
 }
 
+bool gn_cuda_has_driver(void) {
+    return gn_driver_library() != NULL;
+}
+
 int gn_cuda_driver_version(void) {
     return driver_version;
 }
@@ -298,6 +302,7 @@ bool gn_cuda_is_taken(int device) {
 }
 
 void gn_cuda_quiesce(void) {
+    gn_cuda_end_head_start();
     for (int i = 0; i < gpu_count; i++) {
         gn_status status = gn_gpu_check_alive(&gpus[i]);
         if (!status && gpus[i].ready) {

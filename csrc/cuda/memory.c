@@ -221,6 +221,12 @@ gn_status gn_cuda_take_temporary(gn_call *call, int64_t bytes, bool required, ch
     return status;
 }
 
+int64_t gn_cuda_spare_bytes(const gn_call *call) {
+    const gn_gpu *gpu = gn_gpu_at(call->device);
+    const int64_t limit = call->options.memory_limit ? call->options.memory_limit : INT64_MAX;
+    return gn_min(limit, gpu->info.memory) / 2 - gpu->workspace_bytes;
+}
+
 void gn_cuda_release_temporary(gn_call *call, int64_t bytes, char *address) {
     gn_workspace_release(gn_gpu_at(call->device), &(gn_workspace){address, bytes});
 }

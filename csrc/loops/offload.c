@@ -17,31 +17,52 @@ enum {
     BRIEF_RUN = 16, // rounds
 };
 
-static const double least_saving = 5e-3; // seconds, before CUDA is started for it
+static const double least_saving = 5e-3; // seconds
+static const double compile_seconds = 0.7;
 static const double share_of_memory = 0.25;
 
-// A GPU, if one could repay so many seconds on one core; else GN_CPU. GN_AUTO after a failure.
-static int likely_gpu(const gnlp_entry *entry, double seconds, int *threads) {
-    const gntr_session *session = &entry->trace->session;
+// Those of the rounds so far count too, since only then can a first call repay a GPU.
+static double past_rounds(const gnlp_entry *entry) {
+    const bool is_first = !gnpy_will_come_again(&entry->trace->session.credit);
+    return is_first ? (double)(entry->site->rounds + entry->round) : 0;
+}
+
+// Whether a GPU could repay so many rounds; or -1. Sets its figures, and the CPU's threads.
+static int could_gain(const gnlp_entry *entry, double rounds, gn_gpu_figures *gpu, int *threads) {
+    gntr_session *session = &entry->trace->session;
     gn_call call;
     if (!gnpy_call_begin(&call, NULL) ||
         !gnpy_parse_device(session->device, &call.options.device)) {
-        return GN_AUTO;
+        return -1;
     }
     *threads = call.options.cpu_threads;
+    *gpu = gn_usual_gpu;
+    const gnlp_load *load = &entry->site->load;
     const bool is_open = entry->trace->mode == GNTR_CALL && !session->symbols &&
                          !session->has_left_gpu && !session->is_interrupted &&
                          call.options.device != GN_CPU && session->resident_on != GN_CPU;
     // Tests that have every loop compiled say where.
     const bool is_free = gnpy_compiling_cost || session->is_for_gpu;
-    int device = GN_CPU;
-    if (is_open && is_free && (gnlp_is_near_gpu(session) || seconds / *threads > least_saving)) {
-        device = session->resident_on >= 0 ? session->resident_on : call.options.device;
-        device = device >= 0 ? device : GN_AUTO;
-        const bool ok = device >= 0 ? gnpy_resolve_device(&device) : gnpy_foresee_device(&device);
-        device = ok ? device : GN_AUTO;
+    const bool is_long = gnlp_core_seconds(load, rounds) / *threads > least_saving;
+    if (!is_open || !is_free || !(gnlp_is_near_gpu(session) || is_long)) {
+        return false;
     }
-    return device;
+    int device = session->resident_on >= 0 ? session->resident_on : call.options.device;
+    if (device == GN_AUTO) {
+        const double most = gnlp_core_seconds(load, rounds + past_rounds(entry));
+        const char *name = PyUnicode_AsUTF8(entry->trace->record.name);
+        const int could =
+            name ? gnpy_could_repay(&session->credit, name, most, compile_seconds) : -1;
+        entry->site->is_put_off |= could == 0;
+        if (could <= 0 || !gnpy_has_resolved_device()) {
+            return could > 0 ? gnpy_may_have_gpu() : could;
+        }
+    }
+    if (!(device >= 0 ? gnpy_resolve_device(&device) : gnpy_foresee_device(&device))) {
+        return -1;
+    }
+    *gpu = device >= 0 ? gn_cuda_gpu_info(device)->figures : *gpu;
+    return device >= 0;
 }
 
 bool gnlp_must_be_weighed(const gnlp_entry *entry, int64_t largest) {
@@ -50,9 +71,8 @@ bool gnlp_must_be_weighed(const gnlp_entry *entry, int64_t largest) {
     if (entry->python_rounds || growth <= GNLP_SIZE_MARGIN || entry->length < 0) {
         return false;
     }
-    int threads = 1;
-    const double seconds = gnlp_core_seconds(load, growth * (double)entry->length);
-    const bool must = likely_gpu(entry, seconds, &threads) >= 0;
+    const bool must =
+        could_gain(entry, growth * (double)entry->length, &(gn_gpu_figures){0}, &(int){0}) > 0;
     PyErr_Clear();
     return must;
 }
@@ -72,6 +92,7 @@ static attempt choose_device(gnlp_entry *entry, double saved, double bytes, gn_c
     }
     session->seen.library_seconds += fmax(saved, 0);
     session->seen.serial_steps = 1;
+    session->seen.longest_compile_seconds = compile_seconds;
     if (!gntr_choose_device(entry->trace, 0, call)) {
         return FAILED;
     }
@@ -90,7 +111,7 @@ typedef struct {
     gnlp_residents residents;
     gnlp_launching how;
     double rounds;
-    int device; // that it would probably get
+    gn_gpu_figures gpu; // that it would probably get
 } offer;
 
 static attempt weigh(offer *now, int threads) {
@@ -119,11 +140,12 @@ static attempt weigh(offer *now, int threads) {
     }
     kernel->widest = size == kernel->size ? kernel->widest : 0;
     kernel->size = size;
-    gnlp_shape_launch(entry, kernel, now->rounds, gn_cuda_gpu_info(now->device)->figures,
-                      &now->how);
+    gnlp_shape_launch(entry, kernel, now->rounds, now->gpu, &now->how);
     const double saved =
         gnlp_seconds_saved(entry, kernel, now->rounds, &now->how, &now->residents, threads);
-    return choose_device(entry, saved, gnlp_weigh_residents(&now->residents, GNTR_GPU).all,
+    const double in_all =
+        saved * (1 + past_rounds(entry) / now->rounds / gnlp_entries_to_come(entry));
+    return choose_device(entry, in_all, gnlp_weigh_residents(&now->residents, GNTR_GPU).all,
                          &now->how.call);
 }
 
@@ -165,7 +187,7 @@ static bool is_worth_compiling(const gnlp_entry *entry, const gnlp_outlook *seen
             ? seen->own_work * ((double)site->python_rounds + rounds)
             : fmax(gnlp_work_to_save(entry, seen), seen->round_fuel * rounds / GNLP_FUEL_A_WORK);
     const bool is_known = entry->python_rounds || site->load.growth > GNLP_SIZE_MARGIN ||
-                          gnlp_is_forced(&entry->trace->session);
+                          site->is_put_off || gnlp_is_forced(&entry->trace->session);
     return is_known && entry->asked <= site->has_met_aliases &&
            site->kernels_asked < GNLP_MOST_VARIANTS &&
            (site->variants || work >= (double)gnpy_compiling_cost);
@@ -202,12 +224,12 @@ int gnlp_offload(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_run *run) {
         return false;
     }
     const double rounds = seen->rounds_left * gnlp_entries_to_come(entry);
-    const int device = likely_gpu(entry, gnlp_core_seconds(&site->load, rounds), &run->threads);
-    const int raises = device >= 0 ? gntr_errstate_raises() : false;
-    if (device < 0 || raises) {
-        return device == GN_AUTO || raises < 0 ? -1 : false;
+    offer now = {.entry = entry, .rounds = fmax(seen->rounds_left, 1)};
+    const int could = could_gain(entry, rounds, &now.gpu, &run->threads);
+    const int raises = could > 0 ? gntr_errstate_raises() : false;
+    if (could <= 0 || raises) {
+        return could < 0 || raises < 0 ? -1 : false;
     }
-    offer now = {.entry = entry, .rounds = fmax(seen->rounds_left, 1), .device = device};
     attempt made = DOES_NOT_HOLD;
     for (unsigned i = site->kernels; made == DOES_NOT_HOLD && i > 0; i--) {
         made = try_kernel(&now, site->kernel[i - 1], run);

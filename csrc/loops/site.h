@@ -42,6 +42,7 @@ typedef struct {
     gnlp_variant *variant[GNLP_MOST_VARIANTS];
 
     gnlp_load load;
+    bool is_put_off; // a GPU could not yet be repaid when it ran in Python
     bool has_met_aliases;
     unsigned kernels_asked;
     unsigned kernels;

@@ -2,6 +2,8 @@
 
 #include "cuda/backend.h"
 #include "python/errors.h"
+#include "python/hooks.h"
+#include "python/options.h"
 
 enum {
     MAX_INDEX_DIGITS = 6,
@@ -15,6 +17,7 @@ static PyObject *toolkit_found;  // kept for good, since the back end points int
 // Where the search for any GPU begins. An earlier one that comes free is not taken up, since its
 // arrays could not be combined with those that are here.
 static int default_gpu;
+static bool has_resolved; // a GPU has been sought, whatever came of it
 
 static bool parse_gpu_index(const char *name, Py_ssize_t length, int *device) {
     const Py_ssize_t prefix = sizeof "cuda:" - 1;
@@ -168,6 +171,7 @@ static bool find_device(gpu_check check, int *device) {
 
 bool gnpy_resolve_device(int *device) {
     const bool any = *device == GN_AUTO || *device == GN_ANY_GPU;
+    has_resolved |= *device != GN_CPU;
     const bool ok = find_device(start_gpu, device);
     if (ok && any && *device != GN_CPU) {
         default_gpu = *device;
@@ -178,6 +182,50 @@ bool gnpy_resolve_device(int *device) {
 bool gnpy_foresee_device(int *device) {
     *device = GN_AUTO;
     return find_device(gn_cuda_check_usable, device);
+}
+
+bool gnpy_has_resolved_device(void) {
+    return has_resolved;
+}
+
+bool gnpy_may_have_gpu(void) {
+    static int has_driver = -1;
+    has_driver = has_driver < 0 ? gn_cuda_has_driver() : has_driver;
+    return has_driver;
+}
+
+static PyObject *end_head_start(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
+    gn_cuda_end_head_start();
+    Py_RETURN_NONE;
+}
+
+// pthread_atfork would not do: the driver registers handlers as it starts, under the same lock.
+static bool end_head_start_before_forks(void) {
+    static PyMethodDef method = {"end_head_start", end_head_start, METH_NOARGS, NULL};
+    PyObject *os = PyImport_ImportModule("os");
+    PyObject *function = os ? PyObject_GetAttrString(os, "register_at_fork") : NULL;
+    PyObject *keywords =
+        function ? Py_BuildValue("{sN}", "before", PyCFunction_New(&method, NULL)) : NULL;
+    const bool ok =
+        keywords && gnpy_went_well(PyObject_VectorcallDict(function, NULL, 0, keywords));
+    Py_XDECREF(keywords);
+    Py_XDECREF(function);
+    Py_XDECREF(os);
+    return ok;
+}
+
+bool gnpy_start_gpu_early(void) {
+    static bool has_begun;
+    if (has_begun || has_resolved) {
+        return true;
+    }
+    has_begun = true;
+    gn_call call;
+    const bool ok = gnpy_call_begin(&call, NULL) && end_head_start_before_forks();
+    if (ok) {
+        gn_cuda_begin_head_start(default_gpu, call.options.cpu_threads);
+    }
+    return ok;
 }
 
 static PyObject *device_code(PyObject *Py_UNUSED(module), PyObject *name) {

@@ -17,3 +17,9 @@ bool gnpy_load_toolkit(void);
 bool gnpy_resolve_device(int *device);
 // What GN_AUTO would probably become. This starts CUDA, but no GPU.
 bool gnpy_foresee_device(int *device);
+// Whether gnpy_resolve_device has been asked for a GPU. A start in the background does not count.
+bool gnpy_has_resolved_device(void);
+// False if there is surely none. This starts nothing.
+bool gnpy_may_have_gpu(void);
+// Begins to start one in the background, unless that has been done.
+bool gnpy_start_gpu_early(void);

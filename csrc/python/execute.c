@@ -13,6 +13,7 @@ typedef struct {
     gnpy_execution execution;
     const gnpy_request *request;
     gnpy_placement placement;
+    gnpy_credit credit;
     double argument_bytes;
     double result_bytes;
     PyObject *copies; // that request->uploaded gave; or NULL
@@ -90,7 +91,9 @@ static bool begin(submission *now, const gnpy_request *request) {
     execution->can_start_over = can_start_over;
     now->request = request;
     now->copies = NULL;
+    now->credit = (gnpy_credit){.owner = request->owner};
     now->placement = (gnpy_placement){.name = request->name,
+                                      .credit = &now->credit,
                                       .device = request->device,
                                       .resident_on = GN_AUTO,
                                       .takes_any_gpu = request->home != GNPY_RESULT_FOLLOWS,
@@ -241,7 +244,9 @@ gnpy_outcome gnpy_execute(const gnpy_request *request, PyObject **results) {
 
 PyObject *gnpy_foresee(const gnpy_request *request) {
     submission now;
-    PyObject *answer = begin(&now, request) && place(&now)
+    const bool has_begun = begin(&now, request);
+    now.credit.is_trial = true;
+    PyObject *answer = has_begun && place(&now)
                            ? Py_BuildValue("Ns", gnpy_device_name(now.execution.call.device),
                                            now.execution.call.reason)
                            : NULL;

@@ -14,6 +14,7 @@ typedef enum {
 // Arrays here are ndarrays or DeviceArrays.
 typedef struct {
     const char *name;
+    PyObject *owner;  // as in a gnpy_credit
     PyObject *device; // the argument
     gn_program *program;
     PyObject *const *arguments;

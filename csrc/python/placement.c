@@ -6,6 +6,7 @@
 #include "python/errors.h"
 
 static const char no_gpu[] = "there is no usable GPU";
+static const char finishes_first[] = "it is estimated to finish first, transfers included";
 
 static void raise_conflict(const char *format, const char *job, int device, PyObject *other) {
     PyObject *name = other ? gnpy_device_name(device) : NULL;
@@ -30,7 +31,7 @@ bool gnpy_place_operand(gnpy_placement *placement, int device) {
 }
 
 static bool gpu_wins(const gn_cost *cost, gn_cpu_figures cpu, int device) {
-    return device != GN_CPU && gn_gpu_wins(cost, cpu, gn_cuda_figures_with_link(device));
+    return device != GN_CPU && gn_gpu_saving(cost, cpu, gn_cuda_figures_with_link(device)) > 0;
 }
 
 static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost, gn_call *call) {
@@ -44,6 +45,15 @@ static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost,
     if (limit && placement->whole_bytes > limit / 2) {
         call->reason = "what must be on a GPU at once would take over half of memory_limit";
         return true;
+    }
+    const double saving = gn_gpu_saving(cost, cpu, gn_usual_gpu);
+    const int is_repaid = saving > 0 ? gnpy_repays_gpu(placement->credit, placement->name, saving,
+                                                       gn_compile_seconds(cost, cpu))
+                                     : false;
+    if (is_repaid <= 0) {
+        call->reason = saving > 0 ? "the work so far would not repay starting a GPU and compiling"
+                                  : finishes_first;
+        return is_repaid == 0;
     }
     int gpu = GN_AUTO;
     bool ok = gnpy_foresee_device(&gpu);
@@ -61,7 +71,7 @@ static bool choose_by_cost(const gnpy_placement *placement, const gn_cost *cost,
     }
     call->device = gpu_wins(cost, cpu, gpu) ? gpu : GN_CPU;
     call->optional_gpu = call->device != GN_CPU;
-    call->reason = "it is estimated to finish first, transfers included";
+    call->reason = finishes_first;
     return true;
 }
 

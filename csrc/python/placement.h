@@ -4,7 +4,7 @@
 #include "python/api.h"
 
 #include "core/call.h"
-#include "core/place.h"
+#include "python/account.h"
 
 typedef struct {
     const char *name;    // of the call, for errors
@@ -13,6 +13,7 @@ typedef struct {
     bool takes_any_gpu;  // under "auto", whatever the cost
     bool needs_gpu;      // so that "auto" means "cuda"
     int64_t whole_bytes; // that cannot be streamed to a GPU in pieces
+    gnpy_credit *credit; // unless it takes any GPU
 } gnpy_placement;
 
 // Counts in an operand that lives on `device`, or on the host if that is GN_AUTO.

@@ -87,12 +87,14 @@ static void add_traffic(gn_cost *cost, gn_buffer *buffers, const gn_access *acce
                         const int64_t *shape) {
     const bool has_memory = !buffers || buffers[access->buffer].role != GN_COUNTER;
     double bytes = has_memory ? (double)gn_dtype_size(access->dtype) : 0;
+    double repeats = 1;
     for (int axis = 0; axis < rank; axis++) {
-        bytes *= access->stride[axis] ? (double)shape[axis] : 1;
+        *(access->stride[axis] ? &bytes : &repeats) *= (double)shape[axis];
     }
     cost->bytes += bytes;
     if (buffers) {
         buffers[access->buffer].traffic += bytes;
+        buffers[access->buffer].demand += bytes * repeats;
     }
 }
 

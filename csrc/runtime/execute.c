@@ -4,6 +4,7 @@
 #include "cuda/backend.h"
 #include "runtime/takeover.h"
 #include "runtime/temporaries.h"
+#include "runtime/uploads.h"
 
 enum {
     MOST_KEY_WORDS = 4096 // they lie on the stack
@@ -358,6 +359,9 @@ static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *
     call->rehearse = rehearse;
     call->rehearsal = &now;
     gn_status status = gn_temporaries_take(call, now.run);
+    if (!status && call->device != GN_CPU && !call->is_segment) { // whose stores see to that
+        status = gn_uploads_take(call, now.run);
+    }
     now.run->has_overwritten = !status; // unless a failure shows how far it came
     status = status ? status : run_repeatable(&now);
     call->rehearse = NULL;
@@ -376,6 +380,7 @@ static gn_status run_commands(gn_call *call, const gn_plan *unused, const void *
     if (!status || now.run->is_taken_over) {
         gn_temporaries_deliver(call, now.run);
     }
+    gn_uploads_release(call, now.run);
     gn_temporaries_release(call, now.run);
     return status;
 }

@@ -101,12 +101,13 @@ gn_status gn_program_prepare(gn_program *program) {
     program->may_fail = false;
     program->only_launches = true;
     program->graphs = NULL;
+    program->was_launched = program->was_foreseen = false;
     atomic_init(&program->gpu, GN_CPU);
     for (gn_buffer *buffer = program->buffer; buffer < program->buffer + program->buffers;
          buffer++) {
         buffer->touched = (gn_extent){0, 0};
         buffer->alignment = 1;
-        buffer->traffic = 0;
+        buffer->traffic = buffer->demand = 0;
         buffer->by_kernel = false;
         buffer->is_scattered = false;
         buffer->original = NULL;

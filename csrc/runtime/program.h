@@ -50,6 +50,7 @@ typedef struct {
     gn_extent touched;
     int64_t alignment; // that its address must have on a GPU; 0 if none would do
     double traffic;    // bytes that the commands read and write
+    double demand;     // the same, but an element counts each time that it is broadcast
     bool by_kernel;    // a kernel writes it, not a copy engine or the host
     bool is_scattered;
     const struct gn_access
@@ -163,7 +164,9 @@ typedef struct {
     bool may_fail;       // after it has begun to write its results
     bool only_launches;  // if its buffers are on a GPU
 
-    _Atomic int gpu; // that the commands' replays are for; GN_CPU until there is one
+    bool was_launched; // as a segment
+    bool was_foreseen; // its kernels were begun while it still ran on the CPU
+    _Atomic int gpu;   // that the commands' replays are for; GN_CPU until there is one
     struct gn_graphs *graphs;
 } gn_program;
 

@@ -1,5 +1,6 @@
 #include "runtime/run.h"
 
+#include "runtime/uploads.h"
 #include "runtime/verify.h"
 
 enum {
@@ -132,7 +133,8 @@ gn_cost gn_run_cost(const gn_run *run) {
     gn_cost cost = program->cost;
     for (int i = 0; i < program->buffers; i++) {
         const bool is_local = i >= program->arguments + program->results || run->memory[i].on_gpu;
-        cost.local_bytes += is_local ? program->buffer[i].traffic : 0;
+        cost.local_bytes +=
+            program->buffer[i].traffic - (is_local ? 0 : gn_crossing_bytes(&program->buffer[i]));
     }
     return cost;
 }

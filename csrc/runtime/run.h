@@ -11,6 +11,7 @@ typedef struct {
     bool on_gpu;
     bool is_original; // for gn_execute: a table that is not copied, but used where its source lies
     char *host_copy;  // for gn_execute: where a buffer belongs that it keeps in the GPU's mailbox
+    char *uploaded_from; // for gn_execute: the host's array, of which this is a copy
 } gn_memory;
 
 typedef struct {

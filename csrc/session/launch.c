@@ -3,12 +3,14 @@
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "python/device_array.h"
+#include "python/devices.h"
 #include "python/errors.h"
 #include "python/hooks.h"
 #include "python/options.h"
 #include "python/placement.h"
 #include "python/program.h"
 #include "record/number.h"
+#include "runtime/uploads.h"
 #include "session/estimate.h"
 #include "session/failure.h"
 
@@ -57,12 +59,13 @@ static void count_work(const gntr_launch *now, double times) {
     }
 }
 
-static bool place(const gntr_trace *trace, int64_t whole_bytes, gn_call *call) {
-    const gntr_session *session = &trace->session;
+static bool place(gntr_trace *trace, int64_t whole_bytes, gn_call *call) {
+    gntr_session *session = &trace->session;
     const gnpy_placement placement = {.name = PyUnicode_AsUTF8(trace->record.name),
                                       .device = session->device,
                                       .resident_on = session->resident_on,
-                                      .whole_bytes = whole_bytes};
+                                      .whole_bytes = whole_bytes,
+                                      .credit = &session->credit};
     if (session->has_left_gpu) {
         call->device = GN_CPU;
         call->optional_gpu = false;
@@ -72,23 +75,49 @@ static bool place(const gntr_trace *trace, int64_t whole_bytes, gn_call *call) {
     return placement.name && gnpy_place(&placement, &session->seen, call);
 }
 
+int gntr_is_auto(const gntr_trace *trace) {
+    gn_call call;
+    const bool ok = gnpy_call_begin(&call, NULL) &&
+                    gnpy_parse_device(trace->session.device, &call.options.device);
+    return ok ? call.options.device == GN_AUTO && trace->session.resident_on == GN_AUTO : -1;
+}
+
 bool gntr_choose_device(gntr_trace *trace, int64_t whole_bytes, gn_call *call) {
     return gnpy_call_begin(call, NULL) && place(trace, whole_bytes, call);
 }
 
-// After Ctrl-C, the steps that are left end in the middle of a round, and a GPU would first have to
-// compile kernels for that.
+// Whether the CPU would be done, copies included, before a GPU had the kernels.
+static bool beats_compiler(const gntr_launch *now) {
+    const gn_cpu_figures cpu = {now->execution.call.options.cpu_threads, gn_simd_vector_bytes()};
+    gn_cost copies = {.bytes = 0};
+    for (int i = 0; i < now->program->arguments; i++) {
+        const gntr_store *store = gntr_store_at(now->inputs, i);
+        copies.bytes += store->copy[GNTR_HOST] ? 0 : 2 * (double)gn_view_bytes(&store->frame);
+    }
+    return now->program->gpu == GN_CPU && gn_cpu_seconds(&now->program->cost, cpu) +
+                                                  gn_transfer_seconds(&copies, cpu, gn_usual_gpu) <
+                                              compile_seconds;
+}
+
+// Some segments come only once: the steps that are left after Ctrl-C, which end in the middle of a
+// round, and those that follow a script's long loop.
 bool gntr_launch_place(gntr_launch *now) {
     gn_call *call = &now->execution.call;
-    const gn_cpu_figures cpu = {call->options.cpu_threads, gn_simd_vector_bytes()};
-    if (now->trace->session.is_interrupted && now->program->gpu == GN_CPU &&
-        gn_cpu_seconds(&now->program->cost, cpu) < compile_seconds) {
+    const gntr_session *session = &now->trace->session;
+    if (session->is_interrupted && beats_compiler(now)) {
         call->device = GN_CPU;
         call->reason = "the call was interrupted";
         now->is_placed = true;
-    } else {
-        now->is_placed = place(now->trace, now->program->whole_bytes, call);
+        return true;
     }
+    now->is_placed = place(now->trace, now->program->whole_bytes, call);
+    if (now->is_placed && call->optional_gpu && !now->program->was_launched &&
+        !gnpy_will_come_again(&session->credit) && beats_compiler(now)) {
+        call->device = GN_CPU;
+        call->optional_gpu = false;
+        call->reason = "the CPU is done before its kernels would be compiled";
+    }
+    now->program->was_launched |= now->trace->mode != GNTR_EXPLAIN;
     return now->is_placed;
 }
 
@@ -96,7 +125,7 @@ static bool belongs_on_gpu(const gntr_launch *now, const gn_buffer *buffer, cons
                            bool is_passing) {
     const double bytes = (double)gn_view_bytes(layout);
     if (now->execution.call.device == GN_CPU ||
-        (is_passing && buffer->traffic <= streamed_passes * bytes)) {
+        (is_passing && buffer->traffic <= streamed_passes * bytes && !gn_is_read_often(buffer))) {
         return false;
     }
     double room = share_of_memory * (double)gn_cuda_gpu_info(now->execution.call.device)->memory;

@@ -40,6 +40,8 @@ void gntr_launch_promise(const gntr_launch *now);
 // Whether that argument or result will be kept on its GPU, as things stand.
 bool gntr_will_be_on_gpu(const gntr_launch *now, int buffer);
 
+// Whether its device is left to "auto"; or -1.
+int gntr_is_auto(const gntr_trace *trace);
 // Where the call would go on, after the work that it has counted so far. `whole_bytes` is as in a
 // program.
 bool gntr_choose_device(gntr_trace *trace, int64_t whole_bytes, gn_call *call);

@@ -101,10 +101,21 @@ static PyObject *arrays_on(gntr_trace *trace, PyObject *values, int device) {
     return arrays;
 }
 
-PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *numpy_seconds) {
-    const double seconds = PyFloat_AsDouble(numpy_seconds);
-    if (PyErr_Occurred()) {
+PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *arguments) {
+    gntr_session *session = &self->session;
+    double seconds = 0;
+    PyObject *library = NULL;
+    double start_seconds = 0;
+    const char *name = PyUnicode_AsUTF8(self->record.name);
+    if (!name || !PyArg_ParseTuple(arguments, "d|(Ud)", &seconds, &library, &start_seconds)) {
         return NULL;
+    }
+    const int is_auto = library ? gntr_is_auto(self) : false;
+    const int is_repaid =
+        is_auto > 0 ? gnpy_repays_library(&session->credit, name, library, seconds, start_seconds)
+                    : true;
+    if (is_auto < 0 || is_repaid <= 0) {
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
     }
     self->session.seen.library_seconds += seconds;
     gn_call call;

@@ -9,8 +9,9 @@ bool gntr_expect_call(gntr_trace *trace, PyObject *operands, const gn_view *resu
 // (path) Returns whether that is cuFFT.
 PyObject *gntr_use_cufft(PyObject *module, PyObject *path);
 
-// Counts a step that would take NumPy so many seconds. Returns whether the call is then on a GPU.
-PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *numpy_seconds);
+// (seconds[, (library, seconds to start it)]) Counts a step on which a GPU would save so much.
+// Returns whether it then goes there.
+PyObject *gntr_trace_goes_to_gpu(gntr_trace *self, PyObject *arguments);
 
 // For a step that cannot be a Call, since it may raise or has several results.
 // (values, NumPy's seconds) Returns the stream and a DeviceArray for each value; or None if they

@@ -1,6 +1,7 @@
 #include "session/queue.h"
 
 #include "cuda/backend.h"
+#include "python/devices.h"
 #include "python/hooks.h"
 #include "python/program.h"
 #include "record/number.h"
@@ -137,6 +138,23 @@ static int foresee_kernels(gntr_launch *now) {
     return count;
 }
 
+// While a call that will soon move to a GPU still runs on the CPU.
+static bool compile_ahead(gntr_launch *now) {
+    gn_call *call = &now->execution.call;
+    const bool is_due = call->device == GN_CPU && now->trace->session.credit.is_close &&
+                        !now->program->was_foreseen && !call->profiling &&
+                        (gnpy_has_resolved_device() || gn_cuda_has_had_head_start());
+    int gpu = GN_CPU;
+    const bool ok = !is_due || gnpy_foresee_device(&gpu);
+    now->program->was_foreseen |= is_due;
+    if (ok && gpu >= 0 && gn_cuda_is_started(gpu) && !gn_cuda_is_taken(gpu)) {
+        call->device = gpu;
+        foresee_kernels(now);
+        call->device = GN_CPU;
+    }
+    return ok;
+}
+
 static bool secure_inputs(const gntr_launch *now) {
     bool ok = true;
     for (int i = 0; ok && i < now->program->arguments; i++) {
@@ -168,7 +186,7 @@ static bool launch_in_turn(gntr_trace *trace, PyObject *description, bool can_wa
     if (!now) {
         return false;
     }
-    bool ok = is_observed || gntr_launch_place(now);
+    bool ok = is_observed || (gntr_launch_place(now) && compile_ahead(now));
     bool is_enough = false;
     const bool waits =
         ok && (is_observed ? can_wait : waits_for_kernels(now, can_wait, &is_enough));

@@ -111,6 +111,7 @@ static PyObject *submit(const gntr_submission *submission, bool apart, action ac
     if (numbers && name && check_fit(submission, program, arrays) &&
         gntr_gather_numbers(&record->numbers, submission->given, numbers)) {
         answer = act(&(gnpy_request){.name = name,
+                                     .owner = submission->trace->session.credit.owner,
                                      .device = submission->device,
                                      .program = &((gnpy_program *)program)->program,
                                      .arguments = PySequence_Fast_ITEMS(arrays),
@@ -157,6 +158,23 @@ static bool is_only_returned(const gntr_value *root, PyObject *const *results, i
                gntr_head_of(&root->trace->record, root->memory.node).kind == GNTR_SCALAR;
     }
     return returned == root ? root->memory.views == 0 : Py_REFCNT(root) == 1;
+}
+
+// A program could give that only as a copy, where a store can give a view.
+static bool is_reversed(const gntr_value *value) {
+    bool is = false;
+    for (int axis = 0; value->base && axis < value->view.rank; axis++) {
+        is |= value->view.stride[axis] < 0 && value->view.shape[axis] > 1;
+    }
+    return is && gn_view_size(&value->view) == gn_view_size(&value->base->view);
+}
+
+bool gntr_has_reversed(PyObject *const *results, int count) {
+    bool has = false;
+    for (int i = 0; i < count; i++) {
+        has |= is_reversed((gntr_value *)results[i]);
+    }
+    return has;
 }
 
 bool gntr_is_only(const gntr_trace *trace, PyObject *const *results, int count) {

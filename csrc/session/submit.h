@@ -20,6 +20,8 @@ typedef struct {
 // Whether one program will do: nothing has run or been written, and Python can reach no pending
 // value but these results.
 bool gntr_is_only(const gntr_trace *trace, PyObject *const *results, int count);
+// Whether one of these values is all of another array, backwards.
+bool gntr_has_reversed(PyObject *const *results, int count);
 
 // As gntr_take_key gives it. Only if they are `apart` do the outs' strides not count.
 PyObject *gntr_key(const gntr_submission *submission, bool apart);

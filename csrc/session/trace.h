@@ -4,7 +4,7 @@
 #include "record/record.h"
 #include "session/store.h"
 
-#include "core/place.h"
+#include "python/account.h"
 
 // What a trace is for. It never changes. The first two must run as one program.
 typedef enum {
@@ -160,7 +160,8 @@ typedef struct {
     int running_on;        // a GPU that has not been waited for; or GN_CPU
     double queued_seconds; // of the work that it has been given since
     bool has_left_gpu;
-    gn_cost seen; // of all segments so far
+    gn_cost seen;       // of all segments so far
+    gnpy_credit credit; // whose owner it holds
     gntr_queue queue;
     bool is_busy; // a segment is running
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpunum import _machine
 from gpunum._interop import cupy_link, report
 from gpunum._ir.nodes import Call, DType, Transform
 from gpunum._lines import Line, users_line
@@ -37,7 +38,7 @@ class Work(NamedTuple):
         self, gpu: int, stream: int, arrays: tuple[DeviceStorage, ...], failure: Exception | None
     ) -> tuple[object, int]:
         """The result and its address. The failure is cuFFT's."""
-        if failure and not cupy_link.is_installed():
+        if failure and not _machine.has_cupy():
             raise failure
 
         def work(*given: Any) -> tuple[object, int]:

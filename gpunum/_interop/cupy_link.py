@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -30,11 +29,6 @@ _STREAMS: dict[int, Any] = {}
 
 class Refusal(Exception):
     """CuPy cannot be trusted to give what NumPy would."""
-
-
-@cache
-def is_installed() -> bool:
-    return importlib.util.find_spec("cupy") is not None
 
 
 @cache

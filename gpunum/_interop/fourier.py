@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gpunum import _core
+from gpunum import _core, _machine
 from gpunum._interop import cupy_link
 from gpunum._interop.cupy_link import CupyArray, require
 from gpunum._ir.nodes import DType, Pack, Transform, part_dtype
@@ -221,7 +221,7 @@ def record(
         form = _usual_form(name, a.dtype, a.shape)
     if form.cufft and has_cufft():
         return "cuFFT", _by_cufft(step, a, form, form.cufft)
-    if not cupy_link.is_installed():
+    if not _machine.has_cupy():
         return "NumPy", None
     cupy_link.module()  # which may refuse
     a = inexact(a)  # CuPy would take a narrow integer for a float32

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpunum import _core
 from gpunum._core import C, Value, hooks
-from gpunum._interop import fourier, libraries, report
+from gpunum._interop import fourier, libraries, linear_algebra, report
 from gpunum._interop.cupy_link import Refusal
 from gpunum._numpy.arguments import Arguments, Keywords
 from gpunum._trace.containers import can_stand_for, map_items, resolved
@@ -186,6 +186,8 @@ def hand_over(
         raise unsupported(what, f"{libraries.advice(what)} Or copy it to NumPy with gn.to_host.")
     if fourier.is_plain(what, arguments, keywords):
         function = partial(fourier.on_threads, what, function)
+    elif what in ("np.matmul", "np.dot") and len(arguments) == 2 and not keywords:
+        function = partial(linear_algebra.multiply_stack, function)
     tally, fetched = report.announce(trace, what), trace.fetched
     seconds = [0.0]
     result = _call(trace, function, arguments, keywords, written, seconds)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpunum import _core
+from gpunum import _core, _machine
 from gpunum._interop import cupy_link, fourier, linear_algebra, sorting
 from gpunum._interop.calls import Step
 from gpunum._interop.cupy_link import Refusal, require
@@ -24,6 +24,12 @@ if TYPE_CHECKING:
     from gpunum._core import Trace, Value
 
 LONG = 0.05  # seconds in NumPy. CuPy starts on such a step at once, while tracing goes on
+LINK_RATE = 36e9  # bytes a second
+
+# Each with the seconds that it takes to start, which "auto" must first have lost without it.
+CUPY = "CuPy", 1.0
+CUFFT = "cuFFT", 0.25
+CUSOLVER = "cuSOLVER", 8.0
 
 
 class Listed(NamedTuple):
@@ -33,6 +39,7 @@ class Listed(NamedTuple):
     """About NumPy's, from the arrays. It decides nothing but where "auto" runs the call."""
     arrays: int = 1
     """How many of the first arguments are."""
+    library: tuple[str, float] = CUPY
 
 
 def _sorting_seconds(a: Value, *others: Value) -> float:
@@ -40,11 +47,17 @@ def _sorting_seconds(a: Value, *others: Value) -> float:
 
 
 def _factoring_seconds(a: Value, *others: Value) -> float:
-    return float(1e-10 * a.size * min(a.shape[-2:], default=1))
+    """Factorisations keep the threads less busy than products do."""
+    return _machine.blas_seconds(
+        4 * (a.size + sum(x.size for x in others)) * min(a.shape[-2:], default=1)
+    )
 
 
 def _product_seconds(*arrays: Value) -> float:
-    return 2e-11 * math.pow(math.prod(each.size for each in arrays[-2:]), 0.75)
+    a, b = arrays[0], arrays[-1]
+    if min(a.ndim, b.ndim) > 1 and a.shape[-1] == b.shape[-2]:
+        return _machine.blas_seconds(max(a.size * b.shape[-1], b.size * a.shape[-2]))
+    return _machine.blas_seconds(math.pow(a.size * b.size, 0.75))
 
 
 def _listed(prefix: str, functions: dict[str, Any], *how: Any) -> dict[str, Listed]:
@@ -53,16 +66,16 @@ def _listed(prefix: str, functions: dict[str, Any], *how: Any) -> dict[str, List
 
 _TRANSFORMS = {name: partial(fourier.record, name) for name in fourier.FORMS}
 RECORDED = {
-    **_listed("np.fft.", _TRANSFORMS, _sorting_seconds),
-    **_listed("scipy.fft.", _TRANSFORMS, _sorting_seconds),
+    **_listed("np.fft.", _TRANSFORMS, _sorting_seconds, 1, CUFFT),
+    **_listed("scipy.fft.", _TRANSFORMS, _sorting_seconds, 1, CUFFT),
     **_listed("", sorting.FUNCTIONS, _sorting_seconds),
     **_listed("np.", linear_algebra.MATRIX_PRODUCTS, _product_seconds, 2),
 }
 """These become nodes. The others may raise on their numbers, or have results of many kinds."""
 LISTED = {
     **RECORDED,
-    **_listed("np.linalg.", linear_algebra.OF_ONE_MATRIX, _factoring_seconds),
-    **_listed("np.linalg.", linear_algebra.SOLVERS, _factoring_seconds, 2),
+    **_listed("np.linalg.", linear_algebra.OF_ONE_MATRIX, _factoring_seconds, 1, CUSOLVER),
+    **_listed("np.linalg.", linear_algebra.SOLVERS, _factoring_seconds, 2, CUSOLVER),
     **_listed("np.", linear_algebra.PRODUCTS, _product_seconds, 2),
     **_listed("np.", linear_algebra.CONVOLUTIONS, lambda a, v: 3e-10 * a.size * v.size, 2),
     "np.einsum": Listed(linear_algebra.PRODUCTS["einsum"], _product_seconds, 0),
@@ -71,7 +84,7 @@ LISTED = {
 
 def advice(what: str) -> str:
     """For a step whose arrays would have to leave the GPU."""
-    if what not in LISTED or cupy_link.is_installed():
+    if what not in LISTED or _machine.has_cupy():
         return "Move it out of the loop, or write it in functions that fuse."
     from gpunum._toolkit import cupy_wheel
 
@@ -161,14 +174,15 @@ def _recorded(step: Step, arguments: list[Any], keywords: Keywords) -> Any:
 def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tuple[str, Any]:
     """The library and its result, which is None if the call is not on a GPU or that is missing."""
     is_transform = ".fft." in what
-    if not (is_transform or cupy_link.is_installed()):
+    if not (is_transform or _machine.has_cupy()):
         return "NumPy", None
     if fourier.is_plain(what, arguments, keywords):
         given, places = [lift(arguments[0])], slice(1)
     else:
         places = _lift_arrays(what, given := list(map(resolved, arguments)), keywords)
     step = Step(trace, what, LISTED[what].seconds(*given[places]))
-    if not trace.goes_to_gpu(step.seconds):
+    crossing = sum(x.nbytes for x in given[places]) if trace.last_device < 0 else 0
+    if not trace.goes_to_gpu(max(step.seconds - crossing / LINK_RATE, 0), LISTED[what].library):
         return "NumPy", None
     if not is_transform:
         cupy_link.module()  # which may refuse, before anything is uploaded

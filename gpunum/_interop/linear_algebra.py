@@ -186,8 +186,17 @@ def _norm(
     return cupy.expand_dims(norms, axes) if keepdims else norms
 
 
+def multiply_stack(product: Callable[..., Any], a: Any, b: Any) -> Any:
+    """A stack of matrices times one matrix is one product, where the libraries would take many."""
+    is_stack = getattr(a, "ndim", 0) > 2 and getattr(b, "ndim", 0) == 2 and type(a) is type(b)
+    is_plain = is_stack and type(a).__name__ == "ndarray" and a.size and a.flags.c_contiguous
+    if not (is_plain and a.dtype.kind in "fc" and a.shape[-1] == len(b)):
+        return product(a, b)
+    return product(a.reshape(-1, len(b)), b).reshape(*a.shape[:-1], b.shape[1])
+
+
 def _multiplied(library: ModuleType, a: CupyArray, b: CupyArray, name: str) -> Any:
-    return getattr(library, name)(a, b)
+    return multiply_stack(getattr(library, name), a, b)
 
 
 def _record_product(name: str, step: Step, a: Value, b: Value) -> Value:

@@ -1,5 +1,5 @@
 """Matrix products, `einsum` and convolutions, as a map and a sum. That reads its operands once for
-each term, so a large product of floats is left to a library."""
+each term, so a large product of floats is left to a library, and on the CPU all but tiny ones."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gpunum import _core
+from gpunum import _core, _machine
 from gpunum._core import Value
 from gpunum._ir.index_maps import broadcast_shapes
 from gpunum._ir.nodes import BOOL, Dot, DType
@@ -22,13 +22,24 @@ from gpunum._numpy.registry import family, need_segments, rule
 from gpunum._numpy.ufuncs import cast
 from gpunum._passes.short_sums import LONGEST
 from gpunum._trace.containers import holds_value
-from gpunum._trace.context import asked_for, can_hand_over, current, lift, unsupported
+from gpunum._trace.context import (
+    asked_for,
+    can_hand_over,
+    current,
+    lift,
+    may_choose_library,
+    require_gpu,
+    unsupported,
+)
 
 Label = int | str
 Labels = Sequence[Label]
 
 MOST_TERMS = 16  # for each element of the largest array, operand or result
-FEW_TERMS = 1 << 18  # in all, which take less time than to end a segment
+FEW_TERMS = 1 << 18  # in all, which take a GPU less time than to end a segment
+MOST_LONG_TERMS = 4  # for each element, if the sums are long and CuPy could take them
+BLAS_TERMS = 1 << 14  # in all, from which the CPU does better to end a segment
+TINY_PRODUCT = 1 << 8  # terms for one pair of matrices, on which BLAS gains nothing
 
 
 def common_dtype(asked: DTypeLike | None, *dtypes: DType) -> DType:
@@ -94,6 +105,22 @@ def _arranged(operand: ArrayT, own: Labels, space: Labels) -> ArrayT:
     return operand._view(0, [lengths.get(x, 1) for x in space], [strides[x] for x in space])
 
 
+def _leave_to_blas(
+    lengths: dict[Label, int], labels: Sequence[Labels], kept: Labels, largest: int
+) -> None:
+    """Raises Unsupported for a product of two matrices that a library does much better."""
+    first, second = ({x for x in own if lengths[x] > 1} for own in labels)
+    terms, stacked = math.prod(lengths.values()), first & second & set(kept)
+    are_matrices = (first - second) & set(kept) and (second - first) & set(kept)
+    summed = math.prod(lengths[x] for x in (first & second) - stacked)
+    each = terms // math.prod(lengths[x] for x in stacked)
+    if are_matrices and summed > 1 and terms > BLAS_TERMS and each > TINY_PRODUCT:
+        is_long = summed > LONGEST and terms > max(MOST_LONG_TERMS * largest, FEW_TERMS)
+        if is_long and _machine.has_cupy() and may_choose_library():
+            raise unsupported("a product of two large matrices")
+        require_gpu(0)
+
+
 def contract(
     operands: Sequence[Value],
     labels: Sequence[Labels],
@@ -111,6 +138,8 @@ def contract(
     is_large = math.prod(lengths.values()) > max(MOST_TERMS * largest, FEW_TERMS)
     if is_large and dtype.kind in "fc" and not may_be_large:
         raise unsupported("a product of two large matrices")
+    if len(operands) == 2 and dtype.kind in "fc" and not may_be_large and largest:
+        _leave_to_blas(lengths, labels, kept, largest)
     factors = [
         _arranged(cast(x, dtype), own, [*kept, *summed])
         for x, own in zip(operands, labels, strict=True)

@@ -277,7 +277,11 @@ def _moment(name: str, a: Value, mask: Value | None, along: Along, is_nan_if_few
     wide = COMPLEX128 if a.dtype.kind == "c" else FLOAT64
     own = FLOAT64 if a.dtype.kind in "biu" else a.dtype if name == "mean" else part_dtype(a.dtype)
     first = (along if name == "mean" else along.kept)._replace(ddof=0)
-    count = along.length(a) if mask is None else first.reduce("count_nonzero", mask)
+    count: int | Value = along.length(a)
+    if mask is not None and a.dtype.kind == "f":  # a sum like the total, so one pass takes both
+        count = first.reduce("sum", cast(mask, a.dtype), FLOAT64)
+    elif mask is not None:
+        count = first.reduce("count_nonzero", mask)
     total = first.reduce("sum", _chosen(mask, a, 0), wide)
     is_real = wide == FLOAT64
     result = total / count if is_real else paired(total.real / count, total.imag / count, wide)

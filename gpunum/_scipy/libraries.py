@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpunum._core import Trace, Value
+from gpunum import _machine
 from gpunum._interop import cupy_link, fourier, libraries, report
 from gpunum._interop.cupy_link import Refusal, require
 from gpunum._interop.handover import hand_over
@@ -167,7 +168,8 @@ def _on_gpu(trace: Trace, how: _Listed, function: Any, named: dict[str, Any]) ->
     require(all(x.size and x.ndim and not x._which_part for x in arrays), "an array is empty")
     require(all(each.dtype == arrays[0].dtype for each in arrays), "the dtypes differ")
     seconds = how.seconds * arrays[0].size
-    require(trace.goes_to_gpu(seconds) and cupy_link.module(), "the call is on the CPU")
+    library = libraries.CUSOLVER if how.module == "linalg" else libraries.CUPY
+    require(trace.goes_to_gpu(seconds, library) and cupy_link.module(), "the call is on the CPU")
     try:
         theirs = importlib.import_module(f"cupyx.scipy.{how.module.partition('.')[0]}")
     except ImportError as error:
@@ -223,7 +225,7 @@ def _attempt(how: _Listed, function: Any, /, *given: Any, **keywords: Any) -> An
         for key, values in allowed.items()
     ) and all(_is_plain(named[each]) for each in how.arrays)
     first = named[how.arrays[0]]
-    is_wanted = is_swept and first.dtype.char in how.dtypes and cupy_link.is_installed()
+    is_wanted = is_swept and first.dtype.char in how.dtypes and _machine.has_cupy()
     trace = taker(first.size) if is_wanted else None
     if not trace or not trace.has_segments or trace.is_strict:
         return NotImplemented

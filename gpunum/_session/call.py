@@ -39,13 +39,14 @@ class Options(NamedTuple):
     strict: bool
     has_source: bool
     uploads: Uploads
+    owner: object
+    """Of the account in which "auto" counts its work."""
 
     @staticmethod
     def of(function: Callable[..., Any], name: str, fastmath: bool, strict: bool) -> Options:
         first = function_of(function)
-        return Options(
-            function, name, fastmath, strict, not (first and lacks_source(first)), Uploads()
-        )
+        has_source, owner = not (first and lacks_source(first)), first.__code__ if first else name
+        return Options(function, name, fastmath, strict, has_source, Uploads(), owner)
 
 
 def _for_unconverted(trace: Trace, given: Any, known: dict[int, Value]) -> Any:
@@ -78,7 +79,9 @@ class Call:
             keywords,
             out,
         )
-        self.trace = Trace(options.name, mode, options.fastmath, device, options.strict)
+        self.trace = Trace(
+            options.name, mode, options.fastmath, device, options.strict, options.owner
+        )
 
     def _begin(self) -> None:
         """Arrays on a device decide where the call runs, whether or not it uses them."""
@@ -145,7 +148,7 @@ class Call:
         def describe(trace: Trace, _: Box, found: Any) -> Explanation:
             outs = None if self._out is None else found.check_outs(self._out)
             results = found if self._out is None else found.results
-            if results and trace.is_only(results):
+            if results and trace.is_only(results, outs is None):
                 program, place = trace.foresee(results, outs, trace.device)
                 launches[0] = [program]
             else:

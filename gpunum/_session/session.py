@@ -70,7 +70,7 @@ def finish(trace: Trace, pending: tuple[Value, ...]) -> None:
 
 
 def conclude(trace: Trace, box: Box, pending: tuple[Value, ...]) -> Any:
-    if pending and trace.is_only(pending):
+    if pending and trace.is_only(pending, True):
         trace.run(pending, None, trace.device)
     elif not trace.is_idle:
         finish(trace, pending)

@@ -265,9 +265,13 @@ def check_not_traced(target: _core.DeviceStorage) -> None:
         trace = trace.outer
 
 
+def may_choose_library() -> bool:
+    """Whether a step that could be fused may be handed over for the sake of speed."""
+    trace = current()
+    return trace.has_segments and trace.mode != STEP and not trace.is_strict
+
+
 def require_gpu(numpy_seconds: float) -> None:
     """For a rule that NumPy's own code beats on the CPU."""
-    trace = current()
-    may_leave = trace.has_segments and trace.mode != STEP and not trace.is_strict
-    if may_leave and not trace.goes_to_gpu(numpy_seconds):
+    if may_choose_library() and not current().goes_to_gpu(numpy_seconds):
         raise Unsupported("gpunum would be slower, without a GPU")
