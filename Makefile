@@ -26,7 +26,7 @@ demo: $(INSTALLED)
 
 # The GPU tests that are emulated on every run.
 EMULATED := --emulate -m "not slow" tests/test_kernels.py tests/test_streaming.py \
-    tests/test_fuse_rolls.py tests/test_programs.py tests/test_fuse_endings.py \
+    tests/test_uploads.py tests/test_fuse_rolls.py tests/test_programs.py tests/test_fuse_endings.py \
     'tests/test_whole_programs.py::test_as_in_numpy[cuda-host-heat]' \
     'tests/test_whole_programs.py::test_as_in_numpy[cuda-resident-a_sweep_along_the_last_axis]' \
     tests/test_loops_on_gpu.py tests/test_loops_repeated.py \

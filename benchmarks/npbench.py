@@ -4,35 +4,40 @@ beside NumPy and its own ports. Exits with 1 if any of gpunum's results disagree
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import select
 import subprocess
 import sys
 import tempfile
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 from figures import milliseconds, print_figure, print_table
 
-OURS = ("gpunum", "On the CPU", "Data on the GPU")
+OURS = ("gpunum", "Data on the GPU")
 PORTS = ("CuPy", "JAX", "Numba")
 FIRST = "First call"
 # The sizes at which NumPy takes about a second. The others are "L".
 SIZES = {
-    "M": "atax bicg cholesky2 compute contour_integral correlation covariance gemm k2mm k3mm mlp mvt",
+    "M": """atax bicg cholesky2 compute contour_integral correlation covariance gemm k2mm k3mm mlp
+    mvt""",
     "paper": "azimint_naive doitgen gemver gesummv go_fast",
 }
 CORES = len(os.sched_getaffinity(0))
+# A process of gpunum's on the CPU keeps all cores busy, so few of them warm up side by side.
+TURNS = threading.Semaphore(max(CORES // 4, 1))
 
 
 class Worker:
     """A new process with empty caches. One that fails or is late answers None from then on."""
 
     def __init__(self, options: argparse.Namespace, name: str, way: str, scratch: str) -> None:
-        self.name, self.way, self.limit = name, way, options.limit * (1 if way in PORTS else 5)
+        self.name, self.way, self.limit = name, way, options.limit if way in PORTS else 120
         size = options.size or next((x for x in SIZES if name in SIZES[x].split()), "L")
         caches = dict.fromkeys(("GPUNUM_CACHE_DIR", "CUPY_CACHE_DIR"), f"{scratch}/{name}-{way}")
         script = Path(__file__).with_name("npbench_worker.py")
@@ -45,7 +50,7 @@ class Worker:
             text=True,
         )
 
-    def ask(self, command: str, limit: float | None = None):
+    def ask(self, command: str, limit: float | None = None) -> Any:
         if self.process.poll() is not None:
             return None
         print(command, file=self.process.stdin, flush=True)
@@ -66,13 +71,14 @@ def measure(options: argparse.Namespace, names: list[str], disagreements: list[s
 
     def warm(worker: Worker) -> None:
         if worker.way in OURS:
-            worker.ask("warm")
+            with TURNS if worker.way == "gpunum" else contextlib.nullcontext():
+                worker.ask("warm")
             if options.check and not worker.ask("check"):
                 disagreements.append(f"{worker.name}, {worker.way}")
         elif worker.way in PORTS:
             worker.ask("call")
 
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(CORES) as pool:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2 * CORES) as pool:
         workers = [Worker(options, name, way, scratch) for name in names for way in options.ways]
         list(pool.map(lambda worker: worker.ask("start", 120), workers))
         for worker in workers:
@@ -130,9 +136,8 @@ def main() -> int:
     seconds, disagreements = {}, []
     together = max(4 * CORES // len(options.ways), 1)
     for start in range(0, len(names), together):
-        began = time.time()
         seconds |= (part := measure(options, names[start : start + together], disagreements))
-        print(f"{time.time() - began:.0f} s: {json.dumps(part)}", file=sys.stderr, flush=True)
+        print(json.dumps(part), file=sys.stderr, flush=True)
     columns = [*options.ways, *[FIRST] * ("gpunum" in options.ways)]
     rows = [[f"`{name}`", *(milliseconds(seconds[name][x]) for x in columns)] for name in names]
     print_table(["Kernel (times in ms)", *columns], rows)

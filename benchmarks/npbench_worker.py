@@ -7,17 +7,31 @@ import json
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-WARM_UP_CALLS = 10  # as many as NPBench itself makes
-WARM_UP_SECONDS = 1
-TIMED_CALLS = 20
-TIMED_SECONDS = 0.1
-LONG_CALL = 0.3  # seconds. Another library then makes only one
+# gpunum warms up for about so many seconds, going by its first call, and within so many calls.
+WARM_UP_SECONDS, FEWEST_CALLS, MOST_CALLS = 3, 4, 40
+TIMED_SECONDS, TIMED_CALLS = 0.1, 20
+LONG_CALL = 0.3  # seconds. Another library is then timed only once
 # A change in the last bit of an input moves NumPy's own answer to these.
 CHAOTIC = ("nbody", "durbin")
+TOLERANCE = 1e-4  # of a result's norm
+
+
+class Way(NamedTuple):
+    function: Callable[..., Any]
+    put: Callable[[Any], Any] = np.copy
+    wait: Callable[[Any], Any] = lambda result: result
+
+
+class Run(NamedTuple):
+    seconds: float
+    arrays: list[Any]
+    """The results, and the arguments as the call left them."""
 
 
 class Kernel:
@@ -34,92 +48,86 @@ class Kernel:
     def path(self, suffix: str) -> Path:
         return self.folder / f"{self.about['module_name']}{suffix}.py"
 
-    def function(self, suffix: str, name: str | None = None):
+    def function(self, suffix: str, name: str | None = None) -> Callable[..., Any]:
         spec = importlib.util.spec_from_file_location(self.path(suffix).stem, self.path(suffix))
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return getattr(module, name or self.about["func_name"])
 
-    def call(self, function, put=np.copy, wait=lambda result: result):
-        """The seconds; and the results, with the arguments as the call left them."""
-        given = [wait(put(x)) if isinstance(x, np.ndarray) else x for x in self.arguments]
+    def run(self, way: Way) -> Run:
+        given = [way.wait(way.put(x)) if isinstance(x, np.ndarray) else x for x in self.arguments]
         began = time.perf_counter()
-        result = wait(function(*given))
+        result = way.wait(way.function(*given))
         seconds = time.perf_counter() - began
-        return seconds, (result if isinstance(result, tuple) else (result,), given)
+        return Run(seconds, [*(result if isinstance(result, tuple) else [result]), *given])
 
 
-def prepare(kernel: Kernel, way: str):
-    """The arguments for `Kernel.call`, and what brings a result to the host."""
-    if way == "NumPy":
-        return [kernel.function("_numpy")], np.asarray
-    if way == "JAX":
+def way_of(kernel: Kernel, name: str) -> Way:
+    if name == "NumPy":
+        return Way(kernel.function("_numpy"))
+    if name == "JAX":
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        return [kernel.function("_jax"), jax.numpy.array, jax.block_until_ready], np.asarray
-    if way == "CuPy":
+        return Way(kernel.function("_jax"), jax.numpy.array, jax.block_until_ready)
+    if name == "CuPy":
         import cupy
 
-        def wait(result):
+        def wait(result: Any) -> Any:
             cupy.cuda.Device().synchronize()
             return result
 
-        return [kernel.function("_cupy"), cupy.asarray, wait], cupy.asnumpy
-    if way == "Numba":
-        ports = (
-            each for each in ("_numba_n", "_numba_np", "_numba_o") if kernel.path(each).exists()
-        )
-        return [kernel.function(next(ports))], np.asarray
+        return Way(kernel.function("_cupy"), cupy.asarray, wait)
+    if name == "Numba":
+        ports = (x for x in ("_numba_n", "_numba_np", "_numba_o") if kernel.path(x).exists())
+        return Way(kernel.function(next(ports)))
     import gpunum as gn
 
-    fused = gn.fuse(kernel.function("_numpy"), device="cpu" if way == "On the CPU" else None)
-    return [fused, gn.to_device if way == "Data on the GPU" else np.copy], gn.to_host
+    return Way(gn.fuse(kernel.function("_numpy")), np.copy if name == "gpunum" else gn.to_device)
 
 
-def agree(ours, numpys, fetch) -> bool:
-    return all(
-        x is None or np.linalg.norm(np.ravel(fetch(y) - x)) <= 1e-4 * np.linalg.norm(np.ravel(x))
-        for x, y in zip(numpys, ours, strict=False)
-        if np.all(np.isfinite(x if x is not None else 0))
+def agrees_with_numpy(kernel: Kernel, way: Way) -> bool:
+    import gpunum as gn
+
+    pairs = zip(kernel.run(way_of(kernel, "NumPy")).arrays, kernel.run(way).arrays, strict=True)
+    finite = (
+        (np.nan_to_num(np.ravel(x), posinf=0, neginf=0) for x in (numpys, gn.to_host(ours)))
+        for numpys, ours in pairs
+        if numpys is not None
     )
+    return all(np.linalg.norm(a - b) <= TOLERANCE * np.linalg.norm(a) for a, b in finite)
 
 
-def repeat(kernel: Kernel, how, calls: int, seconds: float) -> float:
-    times = [kernel.call(*how)[0]]
-    is_single = times[0] > LONG_CALL and not hasattr(how[0], "explain")
-    while len(times) < calls and (sum(times) < seconds or (len(times) < 2 and not is_single)):
-        times.append(kernel.call(*how)[0])
-    return min(times)
-
-
-def serve(root: str, name: str, size: str, way: str) -> None:
+def serve(root: str, name: str, size: str, way_name: str) -> None:
     warnings.simplefilter("ignore")
     kernel = Kernel(Path(root), name, size)
-    how, fetch = prepare(kernel, way)
+    way, times = way_of(kernel, way_name), []
 
-    def check() -> bool:
-        results, arguments = kernel.call(*how)[1]
-        expected = kernel.call(kernel.function("_numpy"))[1]
-        return name in CHAOTIC or (
-            agree(results, expected[0], fetch) and agree(arguments, expected[1], fetch)
-        )
+    def call() -> float:
+        times.append(kernel.run(way).seconds)
+        return times[-1]
+
+    def warm() -> None:
+        first = times[0] if times else call()
+        for _ in range(min(max(int(WARM_UP_SECONDS / first), FEWEST_CALLS), MOST_CALLS)):
+            call()
+
+    def best() -> float:
+        own = [call()]
+        fewest = 1 if own[0] > LONG_CALL and not hasattr(way.function, "explain") else 2
+        while len(own) < fewest or (len(own) < TIMED_CALLS and sum(own) < TIMED_SECONDS):
+            own.append(call())
+        return min(own)
 
     def profile() -> str:
         import gpunum as gn
 
         with gn.profile() as calls:
-            kernel.call(*how)
-        return repr(calls)
+            kernel.run(way)
+        return f"Each call's ms: {[round(each * 1e3, 1) for each in times]}\n{calls}"
 
-    commands = {
-        "start": lambda: True,
-        "call": lambda: kernel.call(*how)[0],
-        "warm": lambda: repeat(kernel, how, WARM_UP_CALLS, WARM_UP_SECONDS),
-        "time": lambda: repeat(kernel, how, TIMED_CALLS, TIMED_SECONDS),
-        "check": check,
-        "profile": profile,
-    }
+    commands = {"start": lambda: True, "call": call, "warm": warm, "time": best, "profile": profile}
+    commands["check"] = lambda: name in CHAOTIC or agrees_with_numpy(kernel, way)
     for line in sys.stdin:
         print(json.dumps(commands[line.strip()]()), flush=True)
 

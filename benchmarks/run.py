@@ -61,6 +61,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def main() -> int:
+    os.environ["_GPUNUM_PREPAID"] = "1"  # "auto" chooses as it does once a process is warm
     arguments = parse_arguments()
     arguments.out.mkdir(parents=True, exist_ok=True)
     gpus = gn.devices()

@@ -55,10 +55,25 @@ PyObject *gntr_direct_ufunc(PyObject *ufunc, PyObject *const *operands, int coun
     return result;
 }
 
-PyObject *gntr_direct_subscript(gntr_value *value, PyObject *key) {
-    PyObject *array = on_host(value, GNTR_LEND);
+bool gntr_is_unwritten_on_gpu(gntr_value *value) {
+    const gntr_store *store = gntr_root_of(value)->memory.store;
+    return store && store->home && store->home == store->copy[GNTR_GPU] &&
+           value->trace->session.token;
+}
+
+static PyObject *part_on_host(gntr_value *value, PyObject *key, gntr_access access) {
+    PyObject *array = on_host(value, access);
     PyObject *part = array ? PyObject_GetItem(array, key) : NULL;
     Py_XDECREF(array);
+    return part;
+}
+
+PyObject *gntr_direct_subscript(gntr_value *value, PyObject *key) {
+    const bool is_spared = gntr_is_unwritten_on_gpu(value);
+    PyObject *part = part_on_host(value, key, is_spared ? GNTR_READ : GNTR_LEND);
+    if (is_spared && part && PyArray_Check(part)) {
+        Py_SETREF(part, part_on_host(value, key, GNTR_LEND));
+    }
     const int64_t elements = part && PyArray_Check(part) ? PyArray_SIZE((PyArrayObject *)part) : 2;
     if (part && !stays_direct(value->trace, elements)) {
         Py_CLEAR(part);

@@ -267,6 +267,12 @@ static bool find_part(gntr_value *value, PyObject *key, gntr_indexed *part) {
 
 static PyObject *subscript_value(gntr_value *value, PyObject *key) {
     treatment how = treatment_in(value->trace);
+    gntr_indexed part;
+    if (how == DIRECT && gntr_is_unwritten_on_gpu(value) && gntr_index(&value->view, key, &part) &&
+        part.view.rank > 0) {
+        part.moves = false;
+        return part_of(value, &part);
+    }
     if (how == DIRECT) {
         PyObject *real = gntr_direct_subscript(value, key);
         if (real || PyErr_Occurred() || value->trace->session.rounds.is_direct ||
@@ -278,7 +284,6 @@ static PyObject *subscript_value(gntr_value *value, PyObject *key) {
     if (how != RECORDED) {
         return NULL;
     }
-    gntr_indexed part;
     return find_part(value, key, &part) ? part_of(value, &part) : gntr_select(value, key);
 }
 

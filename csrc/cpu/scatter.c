@@ -44,24 +44,35 @@ GN_INLINE void combine(gn_scatter_op op, bool is_shared, int64_t *element, int64
 }
 // NOLINTEND(readability-non-const-parameter)
 
-GN_INLINE void scatter_typed(gn_dtype dtype, const scatter_run *run, char *target,
-                             char *const *pairs, int64_t count) {
-    const gn_scattering how = run->job->how;
-    const bool is_shared = run->is_shared;
+GN_INLINE void scatter_with(gn_scatter_op op, bool is_shared, gn_dtype dtype, int64_t length,
+                            char *target, char *const *pairs, int64_t count) {
     const char *positions = pairs[0];
     const char *values = pairs[1];
     const int64_t size = gn_dtype_size(dtype);
     for (int64_t i = 0; i < count; i++) {
         const gn_bits at = gn_load(GN_INT64, positions + i * 8);
         const gn_bits value = gn_load(dtype, values + i * size);
-        if (at >= (gn_bits)how.length) {
+        if (at >= (gn_bits)length) {
             continue;
         }
-        if (how.op < GN_SCATTER_ADD) {
+        if (op < GN_SCATTER_ADD) {
             store(dtype, target + at * size, value);
         } else {
-            combine(how.op, is_shared, (int64_t *)target + at, (int64_t)value);
+            combine(op, is_shared, (int64_t *)target + at, (int64_t)value);
         }
+    }
+}
+
+// The usual cases get loops with no other test.
+GN_INLINE void scatter_typed(gn_dtype dtype, const scatter_run *run, char *target,
+                             char *const *pairs, int64_t count) {
+    const gn_scattering how = run->job->how;
+    if (how.op == GN_SCATTER_ADD && !run->is_shared) {
+        scatter_with(GN_SCATTER_ADD, false, dtype, how.length, target, pairs, count);
+    } else if (how.op == GN_SCATTER_RAISE && !run->is_shared) {
+        scatter_with(GN_SCATTER_RAISE, false, dtype, how.length, target, pairs, count);
+    } else {
+        scatter_with(how.op, run->is_shared, dtype, how.length, target, pairs, count);
     }
 }
 

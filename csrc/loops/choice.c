@@ -3,6 +3,7 @@
 #include "convert/other.h"
 #include "convert/steps.h"
 #include "loops/batch.h"
+#include "loops/costs.h"
 #include "loops/laps.h"
 #include "loops/offload.h"
 #include "loops/variables.h"
@@ -21,7 +22,8 @@ enum {
 };
 
 enum {
-    SHARING_COST = 4, // times that of compiling, which is all that threads must then repay
+    SHARING_COST = 4,    // times that of compiling, which is all that threads must then repay
+    USUAL_SOURCE = 3000, // characters of C, which gnpy_compiling_cost is for
     TINY_STEPS = 512, // elements for each operation, up to which NumPy does better than the tracer
 };
 
@@ -80,13 +82,18 @@ static search find_variant(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_pla
     return NO_VARIANT;
 }
 
+// The work that a variant must save. A long one takes the compiler longer.
+static double price_of(const gnlp_site *site) {
+    return (double)gnpy_compiling_cost * fmax(site->source_length / USUAL_SOURCE, 1);
+}
+
 // For the time that Python would take.
 static bool is_worth_compiling(const gnlp_entry *entry, const gnlp_outlook *seen) {
     const gnlp_site *site = entry->site;
     const gntr_session *session = &entry->trace->session;
     const bool must_be_known = session->rounds.is_direct && session->is_strict;
     return site->variants < GNLP_MOST_VARIANTS && (entry->python_rounds || site->variants) &&
-           (must_be_known || gnlp_work_to_save(entry, seen) >= (double)gnpy_compiling_cost);
+           (must_be_known || gnlp_work_to_save(entry, seen) >= price_of(site));
 }
 
 // For the time that it would take when compiled, which threads could share. A long inner loop thus
@@ -98,7 +105,7 @@ static bool is_worth_sharing(const gnlp_entry *entry, const gnlp_outlook *seen) 
     return site->variants < GNLP_MOST_VARIANTS && !site->is_dependent && !seen->is_large &&
            entry->python_rounds && (seen->inner_work || seen->work >= GNLP_EVIDENCE) &&
            seen->rounds_left > 1 && run >= LONG_RUN &&
-           all >= SHARING_COST * (double)gnpy_compiling_cost;
+           all >= fmax(SHARING_COST * (double)gnpy_compiling_cost, price_of(site));
 }
 
 // Threads share only the outermost loop of a variant, so one around shared loops stays in Python.
@@ -112,7 +119,17 @@ static int wanted_variant(const gnlp_entry *entry, const gnlp_outlook *seen) {
 
 static bool add_variant(gnlp_entry *entry, const gnlp_outlook *seen, int condition) {
     gnlp_site *site = entry->site;
-    PyObject *variant = gnlp_ask(entry, GNPY_COMPILE_LOOP, condition);
+    // A price that is known has been met, and the tests have everything compiled.
+    const bool is_met = site->source_length > 0 || !gnpy_compiling_cost ||
+                        condition == GNLP_IF_INDEPENDENT || entry->trace->session.is_strict;
+    const double longest =
+        is_met ? INFINITY
+               : USUAL_SOURCE * gnlp_work_to_save(entry, seen) / (double)gnpy_compiling_cost;
+    PyObject *variant = gnlp_ask(entry, GNPY_COMPILE_LOOP, Py_BuildValue("id", condition, longest));
+    if (variant && PyLong_Check(variant)) {
+        site->source_length = PyLong_AsDouble(variant);
+        return gnpy_went_well(variant);
+    }
     if (variant == Py_None && condition == GNLP_IF_INDEPENDENT) {
         site->is_dependent = true;
         return gnpy_went_well(variant);
@@ -223,7 +240,7 @@ static int run_on_gpu(gnlp_entry *entry, const gnlp_outlook *seen) {
 
 // As gpunum/_loops/as_written.py describes.
 static bool run_as_written(gnlp_entry *entry, const gnlp_outlook *seen) {
-    PyObject *prepared = gnlp_ask(entry, GNPY_AS_WRITTEN, 0);
+    PyObject *prepared = gnlp_ask(entry, GNPY_AS_WRITTEN, PyLong_FromLong(0));
     if (!prepared || prepared == Py_None) {
         entry->due = INT64_MAX;
         return gnpy_went_well(prepared);
@@ -326,16 +343,20 @@ bool gnlp_choose(gnlp_entry *entry) {
         repeated_rounds += entry->round - round;
         return ok;
     }
-    const gnlp_outlook seen = gnlp_look(entry);
+    gnlp_outlook seen = gnlp_look(entry);
     const double round_work = seen.round_work + (double)(seen.inner_work + entry->site->inner_work);
     const bool is_long = round_work * seen.rounds_left >= GNLP_ENTERING || !gnpy_compiling_cost ||
                          (trace->session.is_strict && trace->session.rounds.is_direct);
     if (trace->mode == GNTR_EXPLAIN && trace->session.rounds.is_direct && entry->python_rounds) {
         entry->due = INT64_MAX;
-        return gnpy_went_well(gnlp_ask(entry, GNPY_EXPLAIN_LOOP, seen.is_large));
+        return gnpy_went_well(gnlp_ask(entry, GNPY_EXPLAIN_LOOP, PyBool_FromLong(seen.is_large)));
     }
     const int has_run = is_long || entry->site->kernels ? run_on_gpu(entry, &seen) : false;
-    return has_run || entry->laps.variant ? has_run >= 0 : choose_on_host(entry, &seen, is_long);
+    if (has_run || entry->laps.variant) {
+        return has_run >= 0;
+    }
+    seen.is_large &= !seen.is_slow_to_record || gnlp_is_near_gpu(&trace->session);
+    return choose_on_host(entry, &seen, is_long);
 }
 
 static PyObject *count_rounds(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {

@@ -197,7 +197,8 @@ static attempt add_kernel(gnlp_entry *entry) {
     gnlp_site *site = entry->site;
     entry->asked++;
     site->kernels_asked++;
-    PyObject *variant = gnlp_ask(entry, GNPY_COMPILE_KERNEL, site->has_met_aliases);
+    PyObject *variant =
+        gnlp_ask(entry, GNPY_COMPILE_KERNEL, PyBool_FromLong(site->has_met_aliases));
     if (variant && Py_IS_TYPE(variant, &gnlp_variant_type) && site->kernels < GNLP_MOST_VARIANTS) {
         site->kernel[site->kernels++] = (gnlp_variant *)variant;
         return GOES;

@@ -5,6 +5,7 @@
 enum {
     EVIDENCE_IF_LEFT = 50000, // for a loop that may be left early
     MOSTLY = 8,
+    RULE_OPERATIONS = 40, // that take as long to record as one step that has a rule
     // Elements for each operation.
     SMALL_STEPS = 4096,     // up to here, a compiled loop does better than the tracer
     DIRECT_STEPS = 1 << 14, // the same, once recording has been seen to lose
@@ -98,6 +99,8 @@ gnlp_outlook gnlp_look(gnlp_entry *entry) {
     seen.step_size = rounds ? (now.elements - entry->began.elements) / operations : -1;
     seen.is_large =
         seen.step_size > (gntr_recording_loses(entry->trace) ? DIRECT_STEPS : SMALL_STEPS);
+    const double ruled = RULE_OPERATIONS * (double)(now.ruled - entry->began.ruled);
+    seen.is_slow_to_record = seen.step_size * operations <= SMALL_STEPS * (operations + ruled);
     seen.promising = (double)(now.promising - entry->began.promising) / work;
     const double *sizes = entry->sizes;
     if (rounds && rounds <= GNLP_CHANGES + 2) {

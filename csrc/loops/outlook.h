@@ -28,6 +28,7 @@ typedef struct {
     double step_size; // or -1 before the first round
     double promising; // the share of the work that inner loops may yet compile, or have
     bool is_large;
+    bool is_slow_to_record; // so that on the host a compiled loop does better, however large
     bool has_arrays;
     bool is_recorded;
 } gnlp_outlook;

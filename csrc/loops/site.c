@@ -42,16 +42,17 @@ static PyTypeObject site_type = {
     .tp_dealloc = deallocate_site,
 };
 
-PyObject *gnlp_ask(gnlp_entry *entry, gnpy_hook_name hook, int how) {
-    PyObject *variables = gnlp_copy_variables(PyEval_GetFrame());
+PyObject *gnlp_ask(gnlp_entry *entry, gnpy_hook_name hook, PyObject *how) {
+    PyObject *variables = how ? gnlp_copy_variables(PyEval_GetFrame()) : NULL;
     entry->trace->session.is_handing = true;
     PyObject *answer =
-        variables ? gnpy_call_hook(hook, "(OOOO(OOO)i)", entry->trace, entry->site->source,
+        variables ? gnpy_call_hook(hook, "(OOOO(OOO)O)", entry->trace, entry->site->source,
                                    PyEval_GetFrame(), variables, entry->roots[GNLP_GLOBALS],
                                    entry->roots[GNLP_RECIPE], entry->roots[GNLP_CELLS], how)
                   : NULL;
     entry->trace->session.is_handing = false;
     Py_XDECREF(variables);
+    Py_XDECREF(how);
     return answer;
 }
 

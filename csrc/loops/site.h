@@ -31,10 +31,11 @@ typedef struct {
     int64_t entries;
     int64_t rounds;
     int64_t python_rounds;
-    int64_t work;       // of those
-    int64_t uncompiled; // work since the last variant was made
-    int64_t inner_work; // of the compiled loops in those rounds
-    int64_t largest;    // elements in an array with which its steps have been seen to be small
+    int64_t work;         // of those
+    int64_t uncompiled;   // work since the last variant was made
+    int64_t inner_work;   // of the compiled loops in those rounds
+    int64_t largest;      // elements in an array with which its steps have been seen to be small
+    double source_length; // of a variant that would not yet have repaid the compiler; or zero
     bool was_refused;
     bool is_dependent;  // so it was not compiled for the sake of threads
     bool is_for_tracer; // its steps are large, and their shapes are fixed
@@ -120,7 +121,7 @@ static inline double gnlp_size_of(const gnlp_entry *entry, int64_t largest) {
     return (double)gn_max(gn_max(entry->length, largest), 1);
 }
 
-// Calls one of gpunum/_loops/'s hooks, with the loop and its variables.
-PyObject *gnlp_ask(gnlp_entry *entry, gnpy_hook_name hook, int how);
+// Calls one of gpunum/_loops/'s hooks, with the loop and its variables. It takes over `how`.
+PyObject *gnlp_ask(gnlp_entry *entry, gnpy_hook_name hook, PyObject *how);
 
 bool gnlp_add_loops(PyObject *module);

@@ -143,6 +143,10 @@ bool gnpy_compile_formulas(const gn_program *program, int threads) {
     bool ok = true;
     for (int i = 0; ok && i < program->commands; i++) {
         const gn_command *command = &program->command[i];
+        if (command->fused && command->kind == GN_REDUCE) { // the CPU runs that in their place
+            i += command->fused_commands - 1;
+            command = command->fused;
+        }
         const gn_formula *formula = command->formula;
         if (formula) {
             formula->compilation->work +=

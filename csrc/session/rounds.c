@@ -232,6 +232,7 @@ int gntr_note_step(gntr_trace *trace, int our_frames) {
         return turn_direct(trace) ? false : -1;
     }
     rounds->steps_in_python += our_frames > 0;
+    trace->session.loops.ruled += our_frames > 0;
     if (!gntr_has_segments(trace) ||
         (++rounds->steps < UNTRACKED_STEPS && trace->record.tally.weight < little_weight)) {
         return false;

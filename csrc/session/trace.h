@@ -56,6 +56,7 @@ typedef struct {
     int64_t work;       // the same, but each counts for the time that it takes
     int64_t promising;  // the work of loops that may yet be compiled, or have been
     int64_t recorded;   // steps
+    int64_t ruled;      // those of them that a rule in Python took
     int64_t compilations;
     int64_t compiled;  // work that takes as long as the compiled rounds have
     int64_t shareable; // the part of that in long runs of independent rounds
@@ -223,6 +224,7 @@ static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
                         .shareable = session->loops.shareable,
                         .unmatched = session->loops.unmatched,
                         .recorded = session->rounds.steps,
+                        .ruled = session->loops.ruled,
                         .elements = session->loops.elements + trace->record.tally.work};
 }
 

@@ -21,6 +21,8 @@ def _expression(entry: Entry, operands: Sequence[str] = "abcd") -> str | None:
     *given, result = (each.dtype for each in entry.arguments)
     name = entry.loop if isinstance(entry.loop, str) else entry.loop.__name__
     if name in ("cast", "spread"):
+        if given[0].itemsize < 4 and result.kind == "f":  # GCC has SIMD for it only by way of int
+            return f"(int){operands[0]}"
         return None if given[0].kind == "f" and result.kind in "iu" else operands[0]
     is_mixed = len(set(given[name == "where" :])) > 1
     has_no_simd = name in ("floor_divide", "remainder")

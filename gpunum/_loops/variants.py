@@ -162,9 +162,11 @@ def variant_for(
     frame: FrameType,
     variables: dict[str, Any],
     roots: Sequence[Any],
-    condition: int,
-) -> _core.Variant | None:
-    """None if the condition, which is one of csrc/loops/site.h, does not hold."""
+    wanted: tuple[int, float],
+) -> _core.Variant | int | None:
+    """`wanted` is a condition of csrc/loops/site.h, and the longest source that is worth compiling.
+    None if the condition does not hold, and the source's length if that is more."""
+    condition, longest = wanted
     code, places, refusal, roles = translate(
         Subject(loop, frame, Samples(trace, variables, roots)), Findings()
     )
@@ -173,9 +175,11 @@ def variant_for(
     dependence = roles if isinstance(roles, str) else None
     if condition == C.GNLP_IF_INDEPENDENT and (dependence or not host.compiler()):
         return None
-    address = 0
+    address, source = 0, "" if refusal else source_of(code)
+    if len(source) > longest and host.compiler():
+        return len(source)
     try:
-        address = 0 if refusal else host.address_of(source_of(code), may_mix_lanes=True)
+        address = 0 if refusal else host.address_of(source, may_mix_lanes=True)
     except _core.CompileError as error:
         cause = "a C compiler that fails" if host.compiler() else "the lack of a C compiler"
         refusal = report.Refusal(cause, next(iter(code.reasons)).line, str(error))

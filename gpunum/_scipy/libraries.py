@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpunum._core import Trace, Value
 from gpunum import _machine
+from gpunum._core import Trace, Value
 from gpunum._interop import cupy_link, fourier, libraries, report
 from gpunum._interop.cupy_link import Refusal, require
 from gpunum._interop.handover import hand_over
