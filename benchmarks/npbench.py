@@ -79,7 +79,12 @@ def measure(options: argparse.Namespace, names: list[str], disagreements: list[s
             worker.ask("call")
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2 * CORES) as pool:
-        workers = [Worker(options, name, way, scratch) for name in names for way in options.ways]
+        workers = [
+            Worker(options, name, way, scratch)
+            for name in names
+            for way in options.ways
+            if f"{name}:{way}" not in options.leave_out
+        ]
         list(pool.map(lambda worker: worker.ask("start", 120), workers))
         for worker in workers:
             if worker.way == "gpunum":
@@ -129,17 +134,18 @@ def main() -> int:
     parser.add_argument("--ways", nargs="+", choices=ways, default=ways)
     parser.add_argument("--size", choices=("S", "M", "L", "paper"), help="for every kernel")
     parser.add_argument("--limit", type=float, default=20, help="seconds for a port's call")
+    parser.add_argument("--leave-out", nargs="+", default=[], metavar="KERNEL:WAY")
     parser.add_argument("--no-check", dest="check", action="store_false")
     parser.add_argument("--profiles", type=Path, help="a folder for gpunum's")
     options = parser.parse_args()
     names = options.kernels or sorted(x.stem for x in options.npbench.glob("bench_info/*.json"))
     seconds, disagreements = {}, []
-    together = max(4 * CORES // len(options.ways), 1)
+    together = max(min(4 * CORES // len(options.ways), 18), 1)  # kernels, whose arrays take memory
     for start in range(0, len(names), together):
         seconds |= (part := measure(options, names[start : start + together], disagreements))
         print(json.dumps(part), file=sys.stderr, flush=True)
     columns = [*options.ways, *[FIRST] * ("gpunum" in options.ways)]
-    rows = [[f"`{name}`", *(milliseconds(seconds[name][x]) for x in columns)] for name in names]
+    rows = [[f"`{name}`", *(milliseconds(seconds[name].get(x)) for x in columns)] for name in names]
     print_table(["Kernel (times in ms)", *columns], rows)
     summarise(list(seconds.values()), options.size == "S")
     print(*[f"DISAGREEMENT: {each}" for each in disagreements], sep="\n")

@@ -19,6 +19,7 @@ TIMED_SECONDS, TIMED_CALLS = 0.1, 20
 LONG_CALL = 0.3  # seconds. Another library is then timed only once
 # A change in the last bit of an input moves NumPy's own answer to these.
 CHAOTIC = ("nbody", "durbin")
+LARGE = 1 << 26  # bytes
 TOLERANCE = 1e-4  # of a result's norm
 
 
@@ -54,8 +55,12 @@ class Kernel:
         spec.loader.exec_module(module)
         return getattr(module, name or self.about["func_name"])
 
-    def run(self, way: Way) -> Run:
-        given = [way.wait(way.put(x)) if isinstance(x, np.ndarray) else x for x in self.arguments]
+    def run(self, way: Way, kept: dict[int, Any] | None = None) -> Run:
+        """It gets new copies of the arrays, but for those that are kept."""
+        given = list(self.arguments)
+        for n, each in enumerate(given):
+            if isinstance(each, np.ndarray):
+                given[n] = kept[n] if kept and n in kept else way.wait(way.put(each))
         began = time.perf_counter()
         result = way.wait(way.function(*given))
         seconds = time.perf_counter() - began
@@ -102,9 +107,17 @@ def serve(root: str, name: str, size: str, way_name: str) -> None:
     warnings.simplefilter("ignore")
     kernel = Kernel(Path(root), name, size)
     way, times = way_of(kernel, way_name), []
+    # To copy a large array takes longer than most calls do, and these are only read.
+    names = kernel.about["input_args"]
+    written = names if name == "doitgen" else kernel.about["output_args"]  # which it leaves empty
+    kept = {
+        n: x if way.put is np.copy else way.put(x)
+        for n, x in enumerate(kernel.arguments)
+        if getattr(x, "nbytes", 0) > LARGE and names[n] not in written
+    }
 
     def call() -> float:
-        times.append(kernel.run(way).seconds)
+        times.append(kernel.run(way, kept).seconds)
         return times[-1]
 
     def warm() -> None:

@@ -20,13 +20,21 @@ static const double thread_share_seconds = 60e-6;
 // A call this short has too little to gain.
 static const double always_cpu_seconds = 5e-3;
 
-double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
-    const double elements_per_vector = cpu.vector_bytes / (double)gn_dtype_size(cost->dtype);
-    const double threads = fmin(cpu.threads, cost->operations / cost->serial_steps + 1);
-    const double memory = cost->bytes / fmin(cpu.threads * core_bytes, host_bytes);
+static double on_threads(const gn_cost *cost, double most, int vector_bytes) {
+    const double elements_per_vector = vector_bytes / (double)gn_dtype_size(cost->dtype);
+    const double threads = fmin(most, cost->operations / cost->serial_steps + 1);
+    const double memory = cost->bytes / fmin(most * core_bytes, host_bytes);
     const double instructions = cost->operations / elements_per_vector + cost->scalar_operations;
     const double arithmetic = instructions / (threads * core_vector_operations);
-    return fmax(memory + arithmetic, cost->serial_steps * core_step_seconds) +
+    return fmax(memory + arithmetic, cost->serial_steps * core_step_seconds);
+}
+
+// Many brief passes cannot each keep all threads busy.
+double gn_cpu_seconds(const gn_cost *cost, gn_cpu_figures cpu) {
+    const double shares = cost->launches > 0 ? on_threads(cost, 1, cpu.vector_bytes) /
+                                                   (cost->launches * thread_share_seconds)
+                                             : cpu.threads;
+    return on_threads(cost, fmax(fmin(shares, cpu.threads), 1), cpu.vector_bytes) +
            cost->library_seconds;
 }
 

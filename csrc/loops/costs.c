@@ -6,8 +6,9 @@ enum {
     OPERATIONS_A_STEP = 3,
     OUTER_LOOP_FIRST = 4, // entries
     WARP = 32,
-    LANES = 512,        // that keep a multiprocessor busy
-    SHORT_ROUND = 2048, // fuel, which a thread can take by itself
+    LANES = 512,             // that keep a multiprocessor busy
+    SHORT_ROUND = 2048,      // fuel, which a thread can take by itself
+    STEP_A_THREAD = 1 << 14, // elements for each operation, that keep one of the CPU's busy
     TESTED_BLOCKS = 3,
 };
 
@@ -26,6 +27,14 @@ double gnlp_entries_to_come(const gnlp_entry *entry) {
 
 double gnlp_core_seconds(const gnlp_load *load, double rounds) {
     return rounds * load->round_fuel * core_fuel_seconds;
+}
+
+// Only some large steps of a compiled loop use threads, which a first call is given credit for.
+double gnlp_threads_for_steps(const gnlp_entry *entry, int threads) {
+    const gnlp_load *load = &entry->site->load;
+    const bool may_share =
+        load->has_large_steps || !gnpy_will_come_again(&entry->trace->session.credit);
+    return may_share ? fmin(fmax(load->step_size / STEP_A_THREAD, 1), threads) : 1;
 }
 
 static bool has_array_steps(const gnlp_load *load) {
@@ -94,10 +103,10 @@ double gnlp_seconds_saved(const gnlp_entry *entry, const gnlp_kernel *kernel, do
     const gnlp_load *load = &entry->site->load;
     const bool is_near = gnlp_is_near_gpu(session);
     const gnlp_bytes bytes = gnlp_weigh_residents(residents, is_near ? GNTR_GPU : GNTR_HOST);
-    const bool is_shared = (load->has_large_steps && !is_near) || kernel->is_divided ||
-                           (kernel->divisions && !has_array_steps(load));
+    const bool is_shared = kernel->is_divided || (kernel->divisions && !has_array_steps(load));
+    const double busy = is_shared ? threads : is_near ? 1 : gnlp_threads_for_steps(entry, threads);
     const double entries = gnlp_entries_to_come(entry);
-    const double on_cpu = gnlp_core_seconds(load, rounds) / (is_shared ? threads : 1);
+    const double on_cpu = gnlp_core_seconds(load, rounds) / busy;
     const double on_gpu = batch_seconds + rounds * how->round_seconds + bytes.written / gpu_bytes;
     const double going_back =
         session->resident_on >= 0 ? bytes.written : bytes.written_on_gpu - bytes.written_on_host;

@@ -13,6 +13,8 @@ static inline bool gnlp_is_near_gpu(const gntr_session *session) {
 double gnlp_entries_to_come(const gnlp_entry *entry);
 // Of so many compiled rounds.
 double gnlp_core_seconds(const gnlp_load *load, double rounds);
+// How many of the CPU's threads the steps of one round keep busy.
+double gnlp_threads_for_steps(const gnlp_entry *entry, int threads);
 // Sets all but the call.
 void gnlp_shape_launch(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
                        gn_gpu_figures gpu, gnlp_launching *how);

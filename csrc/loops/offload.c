@@ -49,7 +49,8 @@ static int could_gain(const gnlp_entry *entry, double rounds, gn_gpu_figures *gp
     }
     int device = session->resident_on >= 0 ? session->resident_on : call.options.device;
     if (device == GN_AUTO) {
-        const double most = gnlp_core_seconds(load, rounds + past_rounds(entry));
+        const double most = gnlp_core_seconds(load, rounds + past_rounds(entry)) /
+                            gnlp_threads_for_steps(entry, *threads);
         const char *name = PyUnicode_AsUTF8(entry->trace->record.name);
         const int could =
             name ? gnpy_could_repay(&session->credit, name, most, compile_seconds) : -1;
