@@ -22,7 +22,7 @@ def main() -> int:
     )
     _add_run(running)
     commands.add_parser("info", help="say what was found, and what to do about what was not")
-    timing = commands.add_parser("demo", help="time some jobs against NumPy, and check the results")
+    timing = commands.add_parser("demo", help="time a script and some jobs against NumPy")
     timing.add_argument("--small", action="store_true", help="leave out the large sizes")
     arguments = parser.parse_args()
     if arguments.command == "run":

@@ -30,6 +30,9 @@ def test_demo_runs_every_job_on_every_device():
         "minimum",
         "type K",
         "heat",
+        "gpunum run ripples.py",
+        "loop over elements",
+        "To try next",
         "is right",
     ):
         assert words in table
@@ -43,6 +46,7 @@ def test_demo_fails_on_a_wrong_result(monkeypatch, capsys, index, error):
     job = list(demo.jobs.all_jobs(small=True))[index]
     wrong = dataclasses.replace(job, run=lambda *a, **k: gn.to_host(job.run(*a, **k)) + error)
     monkeypatch.setattr(demo.jobs, "all_jobs", lambda small: [wrong])
+    monkeypatch.setattr(demo.script, "compare", lambda small: True)
     monkeypatch.setattr(demo, "_seconds", lambda job, call: 1.0)
     assert demo.run(small=True) == 1
     assert "WRONG" in capsys.readouterr().out

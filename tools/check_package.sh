@@ -12,7 +12,7 @@ cd "$scratch"
 for source in "$wheel" "git+file://$checkout"; do
     "$python" -m venv --clear environment
     environment/bin/pip install -q "$source"
-    environment/bin/python -m gpunum demo --small | tail -n 1 | grep "Every result is right"
+    environment/bin/python -m gpunum demo --small | grep "Every result is right"
     environment/bin/python -m doctest "$checkout/README.md"
     installed=$(echo environment/lib/*/site-packages/gpunum)
     diff -r --exclude=".*" "$checkout/kernels" "$installed/_kernels"

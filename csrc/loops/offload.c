@@ -14,7 +14,8 @@
 enum {
     // Elements for each operation, from which Python keeps up with a GPU.
     LARGE_STEPS = 1 << 19,
-    BRIEF_RUN = 16, // rounds
+    FEW_THREADS = 4, // that a loop is expected to use, until it has been translated
+    BRIEF_RUN = 16,  // rounds
 };
 
 static const double least_saving = 5e-3; // seconds
@@ -43,7 +44,8 @@ static int could_gain(const gnlp_entry *entry, double rounds, gn_gpu_figures *gp
                          call.options.device != GN_CPU && session->resident_on != GN_CPU;
     // Tests that have every loop compiled say where.
     const bool is_free = gnpy_compiling_cost || session->is_for_gpu;
-    const bool is_long = gnlp_core_seconds(load, rounds) / *threads > least_saving;
+    const bool is_long =
+        gnlp_core_seconds(load, rounds) > fmin(*threads, FEW_THREADS) * least_saving;
     if (!is_open || !is_free || !(gnlp_is_near_gpu(session) || is_long)) {
         return false;
     }

@@ -1,4 +1,5 @@
-"""`python -m gpunum demo`: times each job on each device against NumPy, and checks the results."""
+"""`python -m gpunum demo`: times a script, and each job on each device, against NumPy. It checks
+the results."""
 
 from __future__ import annotations
 
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpunum._cli.demo import jobs
+from gpunum._cli.demo import jobs, script
 from gpunum._copy import to_device, to_host
 from gpunum._devices import devices
 from gpunum._profile import Profile, profile
@@ -24,8 +25,13 @@ Times are warm medians. The relaxation is 50 element-wise steps with branches, a
 mean of 100 calls. A "+copies" row starts and ends in NumPy arrays; on the other GPU rows the data
 stays there. The difference is from the reference: for the polynomials, float64, relative to
 sum(|c| |x|**k); for NIST's table, in mV; for the relaxation, NumPy, relative to a row's size; for
-the heat equation, NumPy; for pi, the error.
+the heat equation and the loop, NumPy; for pi, the error.
 "vs CPU" is the largest CPU-GPU difference."""
+NEXT = """\
+To try next:
+  python -m gpunum run --report your_script.py   your own script, with its lines ranked by time
+  %load_ext gpunum                               every later cell of a notebook
+  @gpunum.fuse                                   one function, and all that it calls"""
 
 
 class Measurement(NamedTuple):
@@ -39,6 +45,7 @@ def run(small: bool) -> int:
     """Print the table. Returns the exit status: 1 if any result is wrong."""
     gpus = [f"cuda:{gpu.index}" for gpu in devices()[:1]]
     print(f"Running on the CPU and {devices()[0].name}." if gpus else "No GPU: running on the CPU.")
+    is_script_right = script.compare(small)
     rows = [HEADING]
     stages = Profile()
     for job in jobs.all_jobs(small):
@@ -50,8 +57,9 @@ def run(small: bool) -> int:
             stages.calls = [call for each in measurements for call in each.stages.calls]
     print(f"\n{format_table(rows, '<<>>>>>>')}\n\n{NOTES}")
     print(f"\nThe stages of the last minimum:\n\n{stages}")
-    wrong = sum(row[-1] == "WRONG" for row in rows)
+    wrong = sum(row[-1] == "WRONG" for row in rows) + (not is_script_right)
     print(f"\n{wrong} results are WRONG." if wrong else "\nEvery result is right.")
+    print(f"\n{NEXT}")
     return int(wrong > 0)
 
 
@@ -89,7 +97,7 @@ def _row(
         job.name if measured is on_cpu else "",
         measured.where,
         format_seconds(measured.seconds),
-        f"{moved / measured.seconds / 1e9:.1f}",
+        f"{moved / measured.seconds / 1e9:.1f}" if moved else "",
         f"{numpy_seconds / measured.seconds:.1f}x",
         f"{difference:.2g}",
         "" if measured is on_cpu else f"{from_cpu:.2g}",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpunum._arange import arange
-from gpunum._cli.demo import heat, relaxation, thermocouple
+from gpunum._cli.demo import editing, heat, relaxation, thermocouple
 from gpunum._fuse import fuse
 from gpunum._integrate import integrate
 from gpunum._matvec import matvec
@@ -51,6 +51,7 @@ def all_jobs(small: bool) -> Iterator[Job]:
     yield relaxed_matrix(200)
     yield heat_equation(64, 100)
     yield pi_by_left_rule(2_000_000)
+    yield edit_distance(300)
     if not small:
         for degree in (30, 120):
             yield polynomial(degree, LARGE)
@@ -163,4 +164,16 @@ def pi_by_left_rule(n: int) -> Job:
         lambda: slope(np.arange(n, dtype=np.float32) / n).mean(dtype=np.float64),
         lambda result: abs(float(result) - np.pi),
         tolerance=1e-4,
+    )
+
+
+def edit_distance(n: int) -> Job:
+    a, b = np.random.default_rng(n).integers(4, size=(2, n))
+    expected = editing.distance(a, b)
+    return Job(
+        f"loop over elements: edit distance, {n} x {n}",
+        (a, b),
+        fuse(editing.distance),
+        editing.distance,
+        lambda result: abs(float(result) - expected),
     )
