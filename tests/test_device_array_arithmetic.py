@@ -134,3 +134,9 @@ def test_a_product_of_bools_in_place():
     d = gn.to_device(flip)
     d @= flip
     assert gn.to_host(d).tolist() == (flip @ flip).tolist()
+
+
+def test_fill():
+    filled = gn.zeros((2, 3), "i4", device="cpu")
+    filled.fill(2.5)
+    assert filled.tolist() == [[2] * 3] * 2

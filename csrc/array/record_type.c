@@ -7,6 +7,7 @@
 #include "record/number.h"
 #include "session/homes.h"
 #include "session/library.h"
+#include "session/rounds.h"
 
 #include <structmember.h>
 
@@ -156,6 +157,9 @@ static PyObject *add_other(gntr_trace *self, PyObject *arguments) {
     self->record.tally.sweeps += sweeps;
     self->record.tally.passes += sweeps;
     self->record.tally.checks += is_check;
+    if (count > 0 && gn_view_size(&view) <= 2) { // a complex total is two
+        gntr_note_total(self, gn_view_size(&operands[0]->view));
+    }
     gntr_value *value = gntr_value_new(self, gntr_record_node(&self->record, &node), &view, &order);
     if (value) {
         value->memory.refuses_writes = count == 0 && !gntr_has_segments(self);

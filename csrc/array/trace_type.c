@@ -15,6 +15,7 @@
 #include "session/launch.h"
 #include "session/library.h"
 #include "session/materialise.h"
+#include "session/placing.h"
 #include "session/queue.h"
 #include "session/rounds.h"
 #include "session/segment.h"

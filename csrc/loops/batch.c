@@ -1,6 +1,7 @@
 #include "loops/batch.h"
 
 #include "cpu/slice_sum.h"
+#include "loops/blocks.h"
 #include "loops/call.h"
 #include "loops/tasks.h"
 #include "loops/undo.h"

@@ -1,5 +1,7 @@
 #include "loops/call.h"
 
+#include "loops/blocks.h"
+
 // What shares the memory of an argument, or of anything else, could not be copied to a block.
 static bool is_new(PyObject *result) {
     bool is = true;

@@ -104,7 +104,8 @@ double gnlp_seconds_saved(const gnlp_entry *entry, const gnlp_kernel *kernel, do
     const bool is_near = gnlp_is_near_gpu(session);
     const gnlp_bytes bytes = gnlp_weigh_residents(residents, is_near ? GNTR_GPU : GNTR_HOST);
     const bool is_shared = kernel->is_divided || (kernel->divisions && !has_array_steps(load));
-    const double busy = is_shared ? threads : is_near ? 1 : gnlp_threads_for_steps(entry, threads);
+    const double for_steps = is_near ? 1 : gnlp_threads_for_steps(entry, threads);
+    const double busy = is_shared ? threads : for_steps;
     const double entries = gnlp_entries_to_come(entry);
     const double on_cpu = gnlp_core_seconds(load, rounds) / busy;
     const double on_gpu = batch_seconds + rounds * how->round_seconds + bytes.written / gpu_bytes;

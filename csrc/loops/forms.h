@@ -91,14 +91,6 @@ bool gnlp_has_form(const gnlp_form *form, const gnlp_layout *array);
 void gnlp_put_array(const gnlp_owner *owner, int rank, const long *shape, const long *strides,
                     long *words);
 
-// These two need no GIL. The first takes one of the spares, which may be NULL, if one fits.
-gnlp_owner *gnlp_add_block(gnlp_owner **owners, gnlp_owner **spares, long bytes);
-void gnlp_free_blocks(gnlp_owner **blocks);
-
-gnlp_owner *gnlp_new_owner(gnlp_border *border, long bytes);
-void gnlp_free_owners(gnlp_border *border);
-void gnlp_free_spare_blocks(void);
-
 // Whether the object, which may be NULL, has one of the forms. -1 after a failure.
 int gnlp_take(gnlp_border *border, const gnlp_type *type, PyObject *object, long *words);
 // The same for the two words of one form, and an object that is not traced.

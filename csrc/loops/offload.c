@@ -9,6 +9,7 @@
 #include "python/hooks.h"
 #include "python/options.h"
 #include "session/launch.h"
+#include "session/placing.h"
 #include "session/rounds.h"
 
 enum {

@@ -1,5 +1,6 @@
 #include "loops/places.h"
 
+#include "loops/blocks.h"
 #include "loops/variables.h"
 #include "python/device_array.h"
 #include "session/escapes.h"

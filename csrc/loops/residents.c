@@ -1,6 +1,7 @@
 #include "loops/residents.h"
 
 #include "convert/kinds.h"
+#include "loops/blocks.h"
 #include "python/copy.h"
 #include "python/device_array.h"
 #include "python/dtype.h"

@@ -1,6 +1,7 @@
 #include "loops/task.h"
 
 #include "cpu/slice_sum.h"
+#include "loops/blocks.h"
 
 enum {
     MOST_WORDS = 1 << 21, // of a task's log, and likewise of what it defers

@@ -1,6 +1,7 @@
 #include "loops/tasks.h"
 
 #include "core/pool.h"
+#include "loops/blocks.h"
 #include "loops/call.h"
 #include "loops/task.h"
 

@@ -35,8 +35,8 @@ static double start_seconds(void) {
 static int enter(PyObject *owner, double gain, bool is_trial, double *total) {
     accounts = accounts ? accounts : PyDict_New();
     PyObject *before = accounts ? PyDict_GetItemWithError(accounts, owner) : NULL;
-    *total = gain + (before ? PyFloat_AS_DOUBLE(before) : 0);
-    if (PyErr_Occurred() || is_trial) {
+    *total = gain + (before ? PyFloat_AsDouble(before) : 0);
+    if (!accounts || PyErr_Occurred() || is_trial) {
         return PyErr_Occurred() ? -1 : before != NULL;
     }
     if (PyDict_GET_SIZE(accounts) >= MOST_ACCOUNTS) {

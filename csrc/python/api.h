@@ -36,6 +36,7 @@ extern PyMethodDef gnpy_integrate_methods[];
 extern PyMethodDef gnpy_survey_methods[];
 extern PyMethodDef gnpy_frame_methods[];
 extern PyMethodDef gnpy_checksum_methods[];
+extern PyMethodDef gnpy_short_product_methods[];
 extern PyMethodDef gntr_signature_methods[];
 extern PyMethodDef gntr_record_methods[];
 extern PyMethodDef gntr_store_methods[];

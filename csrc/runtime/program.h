@@ -57,6 +57,10 @@ typedef struct {
         *original; // for a table that is a mere copy, and may be used in its place
 } gn_buffer;
 
+static inline bool gn_is_used(const gn_buffer *buffer) {
+    return buffer->role == GN_UPDATED || !gn_extent_is_empty(buffer->touched);
+}
+
 // How a command reads or writes a buffer.
 typedef struct gn_access {
     int buffer;

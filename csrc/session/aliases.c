@@ -3,6 +3,10 @@
 #include "python/device_array.h"
 #include "session/escapes.h"
 
+enum {
+    SWEPT_BYTES = 64 << 20
+};
+
 gntr_alias gntr_span_of(PyObject *array) {
     if (!PyArray_Check(array)) {
         const gn_view *view = &((gnpy_device_array *)array)->view;
@@ -130,6 +134,12 @@ static void sweep(gntr_trace *trace, bool if_idle) {
 void gntr_sweep(gntr_trace *trace) {
     if (trace->mode >= GNTR_CALL && !trace->session.is_frozen) {
         sweep(trace, false);
+    }
+}
+
+void gntr_sweep_if_due(gntr_trace *trace) {
+    if (trace->session.aliases.new_bytes > SWEPT_BYTES) {
+        gntr_sweep(trace);
     }
 }
 

@@ -22,6 +22,8 @@ bool gntr_awaits_write(const gntr_value *root);
 // Lets go of the holders and the arrays that nothing else refers to, so that nothing is computed
 // for them. A store whose home is such an array is the trace's own from then on.
 void gntr_sweep(gntr_trace *trace);
+// The same, if many bytes have been added since.
+void gntr_sweep_if_due(gntr_trace *trace);
 // Also of every alias that can be looked up again: nothing is pending for it, and the trace has
 // neither a view of it nor a copy on a GPU.
 void gntr_sweep_idle(gntr_trace *trace);

@@ -8,6 +8,8 @@
 #include "python/options.h"
 #include "session/estimate.h"
 #include "session/launch.h"
+#include "session/placing.h"
+#include "session/views.h"
 
 // A transform takes about four passes over its array.
 static const double transformed_bytes_per_second = 1e12 / 4;

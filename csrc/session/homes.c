@@ -7,12 +7,12 @@
 #include "session/frame.h"
 #include "session/queue.h"
 #include "session/segment.h"
+#include "session/views.h"
 
 enum {
     // A buffer takes the place of two views of it only if it is at most so many times their size.
     MOST_SPREAD = 4,
     MANY_ALIASES = 256,
-    SWEPT_BYTES = 64 << 20
 };
 
 static bool run_pending(gntr_trace *trace) {
@@ -216,8 +216,8 @@ static bool make_room(gntr_trace *trace) {
     }
     if (is_full) {
         gntr_sweep_idle(trace);
-    } else if (all->new_bytes > SWEPT_BYTES) {
-        gntr_sweep(trace);
+    } else {
+        gntr_sweep_if_due(trace);
     }
     return true;
 }

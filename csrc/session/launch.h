@@ -28,7 +28,6 @@ typedef struct {
 // that is NULL.
 gntr_launch *gntr_launch_new(gntr_trace *trace, PyObject *description, PyObject *given,
                              int64_t times);
-bool gntr_launch_place(gntr_launch *now);
 // It is placed first, unless that has been done. Unless it has run, it can be tried again.
 bool gntr_launch_run(gntr_launch *now);
 // So that it can run once more.
@@ -39,12 +38,6 @@ void gntr_launch_free(gntr_launch *now);
 void gntr_launch_promise(const gntr_launch *now);
 // Whether that argument or result will be kept on its GPU, as things stand.
 bool gntr_will_be_on_gpu(const gntr_launch *now, int buffer);
-
-// Whether its device is left to "auto"; or -1.
-int gntr_is_auto(const gntr_trace *trace);
-// Where the call would go on, after the work that it has counted so far. `whole_bytes` is as in a
-// program.
-bool gntr_choose_device(gntr_trace *trace, int64_t whole_bytes, gn_call *call);
 
 static inline gntr_store *gntr_store_at(PyObject *stores, int number) {
     return (gntr_store *)PyTuple_GET_ITEM(stores, number);

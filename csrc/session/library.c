@@ -12,8 +12,10 @@
 #include "session/homes.h"
 #include "session/launch.h"
 #include "session/materialise.h"
+#include "session/placing.h"
 #include "session/queue.h"
 #include "session/segment.h"
+#include "session/views.h"
 
 enum {
     LARGE = 8 // times a call's result

@@ -8,6 +8,7 @@
 #include "session/queue.h"
 #include "session/rounds.h"
 #include "session/segment.h"
+#include "session/views.h"
 
 enum {
     BYTES_A_READ = 1 << 14, // that come from a GPU in the time that one takes to record
@@ -61,6 +62,7 @@ static bool add_home(gntr_value *root) {
     const gntr_store *store = root->memory.store;
     const bool ok = gntr_add_alias(root->trace, store->given, root);
     const bool is_whole = gn_same_layout(&root->view, &store->layout) && !root->is_read_only;
+    root->trace->session.aliases.new_bytes += gn_view_bytes(&store->frame);
     root->twin = ok && is_whole ? store->given : root->twin;
     return ok;
 }

@@ -10,6 +10,7 @@
 #include "session/estimate.h"
 #include "session/failure.h"
 #include "session/launch.h"
+#include "session/placing.h"
 #include "session/value.h"
 
 enum {

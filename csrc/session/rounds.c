@@ -49,10 +49,26 @@ static const double little_weight = 1e7;
 static const double stale_growth = 1.03;
 
 typedef struct {
-    int64_t last; // the step at which it was last reached; or the lowest offset
+    int64_t last; // the step at which it was last reached; or the lowest number
     int64_t highest;
     int64_t count;
 } history;
+
+// Tags. Any other is a shape's.
+enum {
+    ARRIVALS,
+    SHAPES,
+    SIZES
+};
+
+// Returns how many numbers have lain outside all those before them.
+static int64_t count_if_outside(history *seen, int64_t number) {
+    *seen = seen->count ? *seen : (history){number, number, 1};
+    seen->count += number < seen->last || number > seen->highest;
+    seen->last = gn_min(seen->last, number);
+    seen->highest = gn_max(seen->highest, number);
+    return seen->count;
+}
 
 // The history of the current site with that tag. NULL, with no exception, if memory is short.
 static history *history_of(gntr_rounds *rounds, int64_t tag) {
@@ -101,7 +117,7 @@ static bool is_late(gntr_trace *trace, double seconds) {
 // its head as well as in its inner loops, which then start alike each time.
 static bool is_time_to_cut(gntr_trace *trace, bool jumped_back) {
     gntr_rounds *rounds = &trace->session.rounds;
-    history *site = history_of(rounds, 0);
+    history *site = history_of(rounds, ARRIVALS);
     if (!site) {
         return false;
     }
@@ -259,20 +275,17 @@ bool gntr_view_moves(gntr_trace *trace, int64_t offset, const gn_view *view) {
     if (rounds->steps < UNTRACKED_STEPS) {
         return false;
     }
-    uint64_t tag = 2;
+    uint64_t tag = SIZES + 1;
     for (int axis = 0; axis < view->rank; axis++) {
         tag = (tag * 31 + (uint64_t)view->shape[axis]) * 0x9E3779B97F4A7C15 + view->stride[axis];
     }
     history *seen = history_of(rounds, (int64_t)tag);
     if (seen && seen->count) {
-        seen->count += offset < seen->last || offset > seen->highest;
-        seen->last = gn_min(seen->last, offset);
-        seen->highest = gn_max(seen->highest, offset);
-        return seen->count > STATIC_OFFSETS;
+        return count_if_outside(seen, offset) > STATIC_OFFSETS;
     }
     if (seen) {
-        *seen = (history){offset, offset, 1};
-        history *shapes = history_of(rounds, 1);
+        count_if_outside(seen, offset);
+        history *shapes = history_of(rounds, SHAPES);
         rounds->shapes_change |=
             shapes && ++shapes->count > MOST_SHAPES && gn_view_size(view) < SMALL_VIEW;
     }
@@ -303,6 +316,16 @@ void gntr_note_small_loop(gntr_trace *trace) {
 void gntr_note_element(gntr_trace *trace) {
     if (trace->session.rounds.elements_read % ELEMENTS_A_STEP == 0) {
         note_tiny(trace, GNTR_ELEMENT_LOOP);
+    }
+}
+
+void gntr_note_total(gntr_trace *trace, int64_t elements) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    const bool counts =
+        !trace->session.is_for_gpu && rounds->steps >= UNTRACKED_STEPS && elements < SMALL_VIEW;
+    history *seen = counts ? history_of(rounds, SIZES) : NULL;
+    if (seen && count_if_outside(seen, elements) > MOST_SHAPES) {
+        note_slow(trace, GNTR_CHANGING_SHAPES);
     }
 }
 

@@ -25,6 +25,8 @@ typedef enum {
 
 // After a write of the user's to a part of an array.
 void gntr_note_write(gntr_trace *trace, int64_t elements);
+// After a step that makes one number of so many.
+void gntr_note_total(gntr_trace *trace, int64_t elements);
 // At the head of a round of a loop whose steps are too small to be worth recording.
 void gntr_note_small_loop(gntr_trace *trace);
 // Whether the segments so far have cost more than they saved.

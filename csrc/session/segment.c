@@ -168,6 +168,7 @@ bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last) {
 
 // A Ctrl-C that came meanwhile is best heard after a segment, while nothing is pending.
 bool gntr_step(gntr_trace *trace, int our_frames) {
+    gntr_sweep_if_due(trace);
     const int cuts = gntr_note_step(trace, our_frames);
     return cuts == 0 || (cuts > 0 && gntr_flush(trace, NULL, false) && PyErr_CheckSignals() == 0);
 }

@@ -102,19 +102,5 @@ bool gntr_store_write_back(gntr_store *store);
 // Borrowed.
 PyObject *gntr_store_window(gntr_store *store);
 
-// An ndarray with the view's shape and strides, `offset` bytes into an ndarray that it keeps alive.
-PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view, bool is_writable);
-
-// One at the view's own address, in memory that `base` keeps alive.
-PyObject *gntr_ndarray_over(PyObject *base, const gn_view *view, bool is_writable);
-// As gntr_ndarray_view, for an ndarray or a DeviceArray.
-PyObject *gntr_array_view(PyObject *array, int64_t offset, const gn_view *view);
-
-// Turns the view into what it is in the store's copies, and returns its offset there.
-int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view);
-// A view, given in its values' terms, of one of a store's copies.
-PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
-                       const gn_view *given, bool is_writable);
-
 // That stores hold on GPUs, apart from their homes.
 extern int64_t gntr_gpu_bytes;

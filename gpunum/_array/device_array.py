@@ -190,6 +190,12 @@ class DeviceArray(_core.DeviceStorage, ArrayMethods):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def fill(self, value: complex) -> None:
+        """As `ndarray.fill`."""
+        if np.ndim(value):
+            raise ValueError("fill takes one number; to write an array, assign to x[...]")
+        self[...] = value
+
     def tolist(self) -> Any:
         """The elements, as nested lists of Python numbers."""
         return _core.to_host(self).tolist()

@@ -27,6 +27,7 @@ _NOT_STEPS = (
     "gpunum._loops.as_written",
     "gpunum._loops.ordered",
 )
+_PRODUCTS = ("np.matmul", "np.dot", "np.tensordot", "np.inner")
 _ADVICE = "docs/fuse.md lists what is fused, and what goes to CuPy."
 
 
@@ -151,9 +152,10 @@ def account(
     line: Line | None = None,
 ) -> None:
     """After a step of NumPy's, which took so long once its arrays were there."""
-    tally.advice = advice or _ADVICE
+    is_best = what in _PRODUCTS and not fetched and not advice
+    tally.advice = "On the CPU, BLAS does it best." if is_best else advice or _ADVICE
     record(trace, what, "NumPy", seconds, line, tally.advice)
-    _warn_if_slow(trace, tally, seconds, fetched / COPY_RATE)
+    _warn_if_slow(trace, tally, 0 if is_best else seconds, fetched / COPY_RATE)
 
 
 def _holds_large(thing: Any, depth: int = 3) -> bool:

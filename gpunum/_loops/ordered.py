@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from gpunum import _core
 from gpunum._core import C
-from gpunum._numpy.products import BLAS_TERMS
 
 _REAL = "?bBhHiIlLfd"
 FUNCTIONS: dict[object, Callable[..., Any]] = {}
-MANY_ELEMENTS = 1 << 18  # of complex factors, whose product is NumPy's then
+MANY_TERMS = 1 << 18  # of a product of matrices, which is NumPy's then
 
 
 def _is_plain(*operands: Any) -> bool:
@@ -76,15 +75,16 @@ def _product(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*arguments, **keywords)
         a, b = arguments
         is_large = a.ndim == b.ndim == 2 and (
-            len(b) > C.GN_SHORT_SEQUENCE or len(a) * b.size > BLAS_TERMS
+            len(b) > C.GN_SHORT_SEQUENCE or len(a) * b.size > MANY_TERMS
         )
         if is_large or max(a.ndim, b.ndim) > 2 or a.shape[-1] != len(b):
             return function(a, b)
         if "c" in (a.dtype.kind, b.dtype.kind):
-            return function(a, b) if max(a.size, b.size) > MANY_ELEMENTS else _complex_product(a, b)
+            return function(a, b) if max(a.size, b.size) > MANY_TERMS else _complex_product(a, b)
         if a.ndim == b.ndim == 2:
-            terms = np.multiply(a[:, None], b.T, order="C")
-            return _reduce("sum", terms, -1) if terms.dtype.kind == "f" else function(a, b)
+            if (dtype := np.result_type(a, b)).kind != "f":
+                return function(a, b)
+            return _core.short_product(a.astype(dtype, copy=False), b.astype(dtype, copy=False))
         name = "matvec" if a.ndim == 2 else "vecmat" if b.ndim == 2 else "vecdot"
         return _core.matvec(name, a, b, -1, None, None, "cpu")
 

@@ -11,7 +11,7 @@ import numpy as np
 from gpunum._codegen.c import c_type
 from gpunum._core import C
 from gpunum._ir.nodes import BOOL, FLOAT64, INT64, DType
-from gpunum._loops import arrays, calls, numbers, teams, ufuncs
+from gpunum._loops import arrays, calls, numbers, ordered, teams, ufuncs
 from gpunum._loops.values import (
     Array,
     Elements,
@@ -23,7 +23,6 @@ from gpunum._loops.values import (
     truth,
     whole,
 )
-from gpunum._numpy.products import BLAS_TERMS
 
 if TYPE_CHECKING:
     from gpunum._loops.code import Code
@@ -319,7 +318,7 @@ def dot(code: Code, function: Callable[..., Any], a: Elements, b: Elements) -> V
         return _contract(code, _with_axis(code, first, 1), columns, (0, 1, 2))
     if ranks == (2, 2):
         is_short = numbers.compare(code, "le", length, whole(C.GN_SHORT_SEQUENCE))
-        is_few = numbers.compare(code, "le", terms, whole(BLAS_TERMS))
+        is_few = numbers.compare(code, "le", terms, whole(ordered.MANY_TERMS))
         is_small: Any = code.select(is_short, lambda: is_few, lambda: is_short)
         in_line = partial(_of_matrices, code, first, second)
         return code.select(is_small, in_line, partial(by_call, is_ordered=False))

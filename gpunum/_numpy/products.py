@@ -1,5 +1,5 @@
 """Matrix products, `einsum` and convolutions, as a map and a sum. That reads its operands once for
-each term, so a large product of floats is left to a library, and on the CPU all but tiny ones."""
+each term, so a large product of floats is left to a library."""
 
 from __future__ import annotations
 
@@ -27,19 +27,18 @@ from gpunum._trace.context import (
     can_hand_over,
     current,
     lift,
+    materialise,
     may_choose_library,
-    require_gpu,
     unsupported,
 )
+from gpunum._trace.kinds import OWNED, READ
 
 Label = int | str
 Labels = Sequence[Label]
 
 MOST_TERMS = 16  # for each element of the largest array, operand or result
 FEW_TERMS = 1 << 18  # in all, which take a GPU less time than to end a segment
-MOST_LONG_TERMS = 4  # for each element, if the sums are long and CuPy could take them
-BLAS_TERMS = 1 << 14  # in all, from which the CPU does better to end a segment
-TINY_PRODUCT = 1 << 8  # terms for one pair of matrices, on which BLAS gains nothing
+SHORT_TERMS = 1 << 14  # in all, from which the CPU does better to take a product by itself
 
 
 def common_dtype(asked: DTypeLike | None, *dtypes: DType) -> DType:
@@ -105,20 +104,29 @@ def _arranged(operand: ArrayT, own: Labels, space: Labels) -> ArrayT:
     return operand._view(0, [lengths.get(x, 1) for x in space], [strides[x] for x in space])
 
 
-def _leave_to_blas(
-    lengths: dict[Label, int], labels: Sequence[Labels], kept: Labels, largest: int
-) -> None:
-    """Raises Unsupported for a product of two matrices that a library does much better."""
-    first, second = ({x for x in own if lengths[x] > 1} for own in labels)
-    terms, stacked = math.prod(lengths.values()), first & second & set(kept)
-    are_matrices = (first - second) & set(kept) and (second - first) & set(kept)
-    summed = math.prod(lengths[x] for x in (first & second) - stacked)
-    each = terms // math.prod(lengths[x] for x in stacked)
-    if are_matrices and summed > 1 and terms > BLAS_TERMS and each > TINY_PRODUCT:
-        is_long = summed > LONGEST and terms > max(MOST_LONG_TERMS * largest, FEW_TERMS)
-        if is_long and _machine.has_cupy() and may_choose_library():
+def _rows_and_columns(a: Value, b: Value) -> int | None:
+    """For the factors of a product of two matrices: how many of the axes are the first one's."""
+    split = max((axis + 1 for axis, n in enumerate(a.shape[:-1]) if n > 1), default=0)
+    are_matrices = math.prod(b.shape[:split]) == 1 and split and math.prod(b.shape[split:-1]) > 1
+    return split if are_matrices and a.shape[-1] == b.shape[-1] > 1 else None
+
+
+def _by_itself(a: Value, b: Value, split: int) -> Value | None:
+    """A pass would read each factor once for each row or column of the other. So long sums are left
+    to a library, and the CPU has a loop for short ones, with the same bits."""
+    length, trace = a.shape[-1], current()
+    terms = a.size * b.size // length
+    if length > LONGEST and terms > FEW_TERMS:
+        if _machine.has_cupy() or not trace.goes_to_gpu(0):
             raise unsupported("a product of two large matrices")
-        require_gpu(0)
+        return None
+    is_short = length <= LONGEST and terms > SHORT_TERMS
+    if not is_short or trace.symbols is not None or trace.goes_to_gpu(0):
+        return None
+    rows = np.asarray(materialise(a, READ), a.dtype).reshape(-1, length)
+    columns = np.moveaxis(np.asarray(materialise(b, READ), a.dtype), -1, 0).reshape(length, -1)
+    made = _core.short_product(rows, columns).reshape(a.shape[:split] + b.shape[split:-1])
+    return trace.array(made, OWNED)
 
 
 def contract(
@@ -138,12 +146,14 @@ def contract(
     is_large = math.prod(lengths.values()) > max(MOST_TERMS * largest, FEW_TERMS)
     if is_large and dtype.kind in "fc" and not may_be_large:
         raise unsupported("a product of two large matrices")
-    if len(operands) == 2 and dtype.kind in "fc" and not may_be_large and largest:
-        _leave_to_blas(lengths, labels, kept, largest)
     factors = [
         _arranged(cast(x, dtype), own, [*kept, *summed])
         for x, own in zip(operands, labels, strict=True)
     ]
+    is_pair = len(factors) == 2 and len(summed) == 1 and dtype.kind in "fc" and not may_be_large
+    split = is_pair and may_choose_library() and _rows_and_columns(*factors)
+    if split and (made := _by_itself(factors[0], factors[1], split)) is not None:
+        return made
     is_long = len(summed) == 1 and all(each.shape[-1] > LONGEST for each in factors)
     if len(factors) == 2 and is_long and dtype.kind != "c":
         total = matvec("vecdot", factors[0], factors[1], -1, dtype)

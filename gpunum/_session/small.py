@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gpunum import _core
 from gpunum._session.call import Options, SymbolicCall
 from gpunum._session.replay import MAX_SIGNATURES, Replay
+from gpunum._trace.containers import can_stand_for, is_array
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,6 +24,9 @@ def step(function: Callable[..., Any], /, *arguments: object, **keywords: object
         return NotImplemented if replay is None else replay.run(arguments, None, None)
     if len(_KEPT) >= MAX_SIGNATURES:
         _KEPT.clear()
+    if not all(can_stand_for(each) for each in arguments if is_array(each)):
+        _KEPT[key] = None  # a replay would take it for a constant
+        return NotImplemented
     options = Options.of(function, function.__name__, fastmath=False, strict=False)
     call = SymbolicCall(options, arguments, keywords, None, None).with_leaves(
         (*arguments, *keywords.values())
