@@ -1,7 +1,7 @@
 // Where a call's segments run. "auto" goes by all the work that the call has had so far.
 #pragma once
 
-#include "session/launch.h"
+#include "session/launch_state.h"
 
 void gntr_count_work(const gntr_launch *now, double times);
 bool gntr_launch_place(gntr_launch *now);
