@@ -20,9 +20,8 @@ def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:,.0f}"
 
 
-def print_table(head: list[str], rows: list[list[str]]) -> list[str]:
-    """In Markdown, whose lines it returns."""
+def print_table(head: list[str], rows: list[list[str]]) -> None:
+    """In Markdown."""
     rule = [":--", *["--:"] * (len(head) - 1)]
     lines = [f"| {' | '.join(cells)} |" for cells in [head, rule, *rows]]
     print("", *lines, "", sep="\n", flush=True)
-    return lines

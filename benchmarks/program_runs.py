@@ -56,16 +56,16 @@ def agree(name: str, ours: Outcome, theirs: Outcome) -> bool:
 
 
 def best_of(
-    name: str, ways: list[Callable[..., Any]], turns: int, ours: list[Outcome]
+    name: str, ways: list[Callable[..., Any]], turns: int, ours: Outcome
 ) -> tuple[float, bool]:
-    """Another library's time, and whether its results agree with each of ours. A way whose first
-    call is far behind another's gets no more turns."""
+    """Another library's time, and whether its results agree with ours. A way whose first call
+    is far behind another's gets no more turns."""
     arguments = arguments_of(name)
     runs = [timed(way, arguments, 1) for way in ways]
     cutoff = HOPELESS * min(seconds for seconds, _ in runs) + COMPILE_SECONDS
     hopeful = [way for way, (seconds, _) in zip(ways, runs, strict=True) if seconds < cutoff]
     best = min(timed(way, arguments, turns - 1)[0] for way in hopeful)
-    return best, all(agree(name, each, theirs) for _, theirs in runs for each in ours)
+    return best, all(agree(name, ours, theirs) for _, theirs in runs)
 
 
 def in_numpy(name: str) -> tuple[float, Outcome]:

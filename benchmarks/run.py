@@ -1,5 +1,5 @@
-"""Prints the figures of docs/performance.md beside their targets, and draws the chart. Exits with 1
-if any results disagree."""
+"""Prints the figures of docs/performance.md beside their targets. Exits with 1 if any results
+disagree."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import os
 import sys
 from pathlib import Path
 
-import chart
 import comparison
 import conversion
 import cubature
@@ -53,7 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="*", choices=libraries.NAMES, default=libraries.NAMES)
     parser.add_argument("--jobs", default="", help="only jobs whose name matches this pattern")
     parser.add_argument(
-        "--out", type=Path, default=Path("build/bench"), help="for the chart, and every case's time"
+        "--out", type=Path, default=Path("build/bench"), help="for every case's time"
     )
     arguments = parser.parse_args()
     arguments.parts = arguments.parts or (["peers"] if arguments.jobs else PARTS)
@@ -85,13 +84,10 @@ def main() -> int:
     disagreements: list[str] = []
     if "conversion" in arguments.parts:
         conversion.report(bool(gpus), disagreements)
-    tables = []
     if "programs" in arguments.parts and gpus:
-        tables += whole_programs.report_gpu(disagreements)
+        whole_programs.report_gpu(disagreements)
     if "cpu-programs" in arguments.parts:
-        tables += whole_programs.report_cpu(disagreements)
-    if tables:
-        chart.draw(tables, arguments.out / "speed.svg")
+        whole_programs.report_cpu(disagreements)
     if "loops" in arguments.parts:
         whole_programs.report_loops(bool(gpus))
     if "python-loops" in arguments.parts:

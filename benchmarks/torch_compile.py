@@ -74,7 +74,7 @@ def main(name: str) -> None:
     print("compiled", flush=True)
     input()
     ours = timed(gn.fuse(programs.PROGRAMS[name][0]), arguments_of(name), 1)[1]
-    seconds, agrees = best_of(name, [compiled], 2, [ours])
+    seconds, agrees = best_of(name, [compiled], 2, ours)
     print(seconds if agrees else "another result", flush=True)
 
 

@@ -25,24 +25,24 @@ import gpunum as gn
 Times = dict[str, float]
 """One program's seconds, by the column of its table."""
 
-ONCE, FIRST = "`retrace=False`", "First call"
+FIRST = "First call"
 TORCH = "`torch.compile`"
 OURS_ON_CPU, JAX_ON_CPU = "gpunum on the CPU", "JAX on the CPU"
 BETTER = "the better of CuPy and JAX"
-# Which of gpunum's times must be how many times as fast as which other. None may lose to CuPy.
+# How many times as fast as which other each program must be. None may lose to CuPy.
 TARGETS = {
-    "heat": [("gpunum", "CuPy", 15), (ONCE, "JAX", 0.98)],
-    "cavity": [("gpunum", "CuPy", 15), (ONCE, "JAX", 0.98)],
-    "antenna": [("gpunum", "JAX", 1.3)],
-    "poisson": [("gpunum", "JAX", 0.8)],
-    "orbits": [("gpunum", "JAX", 0.8)],
-    "mandelbrot": [("gpunum", BETTER, 1.5)],
-    "kmeans": [("gpunum", BETTER, 1.5)],
-    "asian_option": [("gpunum", BETTER, 1.5)],
-    "condensate": [("gpunum", BETTER, 0.98)],
-    "climate": [("gpunum", BETTER, 0.98)],
+    "heat": {"CuPy": 15, "JAX": 0.98},
+    "cavity": {"CuPy": 15, "JAX": 0.98},
+    "antenna": {"JAX": 1.3},
+    "poisson": {"JAX": 0.98},
+    "orbits": {"JAX": 0.9},
+    "mandelbrot": {BETTER: 1.5},
+    "kmeans": {BETTER: 1.5},
+    "asian_option": {BETTER: 1.5},
+    "condensate": {BETTER: 0.98},
+    "climate": {BETTER: 0.98},
 }
-MEAN_TARGETS = {"JAX": 1, "CuPy": 6}
+MEAN_TARGETS = {"JAX": 1.5, "CuPy": 6}
 FIRST_CALL, MEAN_FIRST_CALL = 1.5, 0.8  # seconds, with an empty cache
 # Against NumPy, on fewer than 16 cores and on more. No program may lose to it.
 CPU_TARGETS = dict.fromkeys(["heat", "antenna", "poisson", "orbits"], (2, 10)) | {"cavity": (2, 3)}
@@ -62,15 +62,12 @@ def in_child(*arguments: str) -> list[float]:
 
 def on_gpu(name: str, disagreements: list[str]) -> Times:
     function, arguments = programs.PROGRAMS[name][0], arguments_of(name)
-    runs = {
-        column: timed(gn.fuse(function, retrace=column != ONCE), arguments, 5)
-        for column, _, _ in TARGETS[name]
-    }
-    times = {column: seconds for column, (seconds, _) in runs.items()}
+    seconds, ours = timed(gn.fuse(function), arguments, 5)
+    times = {"gpunum": seconds}
     others = {"CuPy": ([with_cupy(name)], 2)} if find_spec("cupy") else {}
     others |= {"JAX": (with_jax(name, "gpu"), 4)} if find_spec("jax") else {}
     for other, (ways, turns) in others.items():
-        times[other], agrees = best_of(name, ways, turns, [each for _, each in runs.values()])
+        times[other], agrees = best_of(name, ways, turns, ours)
         disagreements += [] if agrees else [f"{name} with {other}"]
     (times[FIRST],) = in_child("first_call", name)
     return times
@@ -82,17 +79,17 @@ def on_cpu(name: str, numpy: tuple[float, Outcome], disagreements: list[str]) ->
     times = {OURS_ON_CPU: seconds, "NumPy": numpy[0]}
     disagreements += [] if agree(name, ours, numpy[1]) else [f"{name} on the CPU, with NumPy"]
     if find_spec("jax"):
-        times[JAX_ON_CPU], agrees = best_of(name, with_jax(name, "cpu"), 2, [ours])
+        times[JAX_ON_CPU], agrees = best_of(name, with_jax(name, "cpu"), 2, ours)
         disagreements += [] if agrees else [f"{name} on the CPU, with JAX"]
     return times
 
 
-def table_of(times: dict[str, Times], columns: list[str]) -> list[str]:
+def print_times(times: dict[str, Times], columns: list[str]) -> None:
     rows = [
         [f"`{name}`", *(milliseconds(each.get(column)) for column in columns)]
         for name, each in times.items()
     ]
-    return print_table(["Program (times in ms)", *columns], rows)
+    print_table(["Program (times in ms)", *columns], rows)
 
 
 def print_speeds(times: dict[str, Times], ours: str, other: str, **targets: float) -> None:
@@ -103,42 +100,38 @@ def print_speeds(times: dict[str, Times], ours: str, other: str, **targets: floa
         print_figure(f"{ours} against {other}, the {figure}", of(speeds), "x", least=least)
 
 
-def report_gpu(disagreements: list[str]) -> list[str]:
-    """Returns the lines of its table."""
+def report_gpu(disagreements: list[str]) -> None:
     times = {name: on_gpu(name, disagreements) for name in TARGETS}
     for name, seconds in torch_compile.times(TARGETS if find_spec("torch") else ()).items():
         times[name][TORCH] = seconds
-    lines = table_of(times, ["gpunum", ONCE, "CuPy", TORCH, "JAX", FIRST])
+    print_times(times, ["gpunum", "CuPy", TORCH, "JAX", FIRST])
     for name, each in times.items():
         others = {other: each[other] for other in MEAN_TARGETS if other in each}
         others |= {BETTER: min(others.values())} if others else {}
-        for ours, other, target in TARGETS[name]:
+        for other, target in TARGETS[name].items():
             if other in others:
-                speed = others[other] / each[ours]
-                print_figure(f"`{name}`, {ours} against {other}", speed, "x", least=target)
+                speed = others[other] / each["gpunum"]
+                print_figure(f"`{name}` against {other}", speed, "x", least=target)
         print_figure(f"`{name}`, first call", each[FIRST], "s", most=FIRST_CALL)
-    print_speeds(times, "gpunum", "JAX", mean=MEAN_TARGETS["JAX"])
+    print_speeds(times, "gpunum", "JAX", mean=MEAN_TARGETS["JAX"], lowest=0.9)
     print_speeds(times, "gpunum", "CuPy", mean=MEAN_TARGETS["CuPy"], lowest=1)
     first = geometric_mean(each[FIRST] for each in times.values())
     print_figure("First call, the mean", first, "s", most=MEAN_FIRST_CALL)
-    return lines
 
 
-def report_cpu(disagreements: list[str]) -> list[str]:
-    """Returns the lines of its table."""
+def report_cpu(disagreements: list[str]) -> None:
     # NumPy takes minutes, nearly all on one core.
     cores = len(os.sched_getaffinity(0))
     with ProcessPoolExecutor(max(cores // 4, 1), multiprocessing.get_context("spawn")) as pool:
         numpy = dict(zip(TARGETS, pool.map(in_numpy, TARGETS), strict=True))
     times = {name: on_cpu(name, numpy[name], disagreements) for name in TARGETS}
-    lines = table_of(times, [OURS_ON_CPU, "NumPy", JAX_ON_CPU])
+    print_times(times, [OURS_ON_CPU, "NumPy", JAX_ON_CPU])
     has_many_cores = cores >= 16
     for name, targets in CPU_TARGETS.items():
         speed = times[name]["NumPy"] / times[name][OURS_ON_CPU]
         print_figure(f"`{name}` against NumPy", speed, "x", least=targets[has_many_cores])
     print_speeds(times, OURS_ON_CPU, "NumPy", mean=MEAN_CPU_TARGET, lowest=1)
     print_speeds(times, OURS_ON_CPU, JAX_ON_CPU, mean=0.98 if has_many_cores else -np.inf)
-    return lines
 
 
 def first_call(name: str) -> None:
