@@ -15,7 +15,6 @@
 #include "session/placing.h"
 #include "session/queue.h"
 #include "session/segment.h"
-#include "session/views.h"
 
 enum {
     LARGE = 8 // times a call's result

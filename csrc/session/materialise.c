@@ -8,7 +8,6 @@
 #include "session/queue.h"
 #include "session/rounds.h"
 #include "session/segment.h"
-#include "session/views.h"
 
 enum {
     BYTES_A_READ = 1 << 14, // that come from a GPU in the time that one takes to record

@@ -4,6 +4,7 @@
 #include "python/copy.h"
 #include "python/device_array.h"
 #include "python/hooks.h"
+#include "session/frame.h"
 #include "session/views.h"
 
 #include <structmember.h>
@@ -92,6 +93,48 @@ gntr_store *gntr_store_of(PyObject *array, bool is_callers) {
     set_copy(self, view->on_gpu ? GNTR_GPU : GNTR_HOST, own);
     Py_DECREF(own);
     return self;
+}
+
+int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view) {
+    if (store->is_repacked) {
+        gn_axis_order order;
+        gn_own_order(&store->layout, &order);
+        gntr_repack(&store->layout, &order, &offset, view);
+    }
+    return offset;
+}
+
+static bool is_all_of(const gn_view *frame, int64_t offset, const gn_view *view) {
+    const size_t bytes = view->rank * sizeof *view->shape;
+    return offset == 0 && view->rank == frame->rank &&
+           memcmp(view->shape, frame->shape, bytes) == 0 &&
+           memcmp(view->stride, frame->stride, bytes) == 0;
+}
+
+PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
+                       const gn_view *given, bool is_writable) {
+    gn_view view;
+    gn_view_copy(&view, given);
+    offset = gntr_in_frame(store, offset, &view);
+    if (!gn_extent_holds(gn_view_extent(&store->frame),
+                         gn_extent_of(offset, view.dtype, view.rank, view.shape, view.stride))) {
+        return PyErr_Format(PyExc_ValueError, "a view would reach outside its array");
+    }
+    const bool is_host = PyArray_Check(array);
+    const bool was_writable = is_host ? PyArray_ISWRITEABLE((PyArrayObject *)array)
+                                      : !((gnpy_device_array *)array)->read_only;
+    if (is_all_of(&store->frame, offset, &view) && (is_writable || !was_writable)) {
+        return Py_NewRef(array);
+    }
+    if (is_host) {
+        return gntr_ndarray_view(array, offset, &view, is_writable);
+    }
+    PyObject *made = gnpy_device_array_view((gnpy_device_array *)array, offset, view.rank,
+                                            view.shape, view.stride);
+    if (made) {
+        ((gnpy_device_array *)made)->read_only |= !is_writable;
+    }
+    return made;
 }
 
 // A view's elements with all that lies between them, as one axis. Returns its offset.

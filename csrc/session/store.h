@@ -74,6 +74,12 @@ bool gntr_is_fixed(PyObject *array);
 void gntr_store_give(gntr_store *store, gntr_side side);
 void gntr_store_keep(gntr_store *store);
 
+// Turns the view into what it is in the store's copies, and returns its offset there.
+int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view);
+// A view, given in its values' terms, of one of a store's copies.
+PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
+                       const gn_view *given, bool is_writable);
+
 // Makes `array` its only copy.
 void gntr_store_hold(gntr_store *store, gntr_side side, PyObject *array);
 // Borrowed: the copy on that device's side, which is made if there is none.

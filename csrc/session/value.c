@@ -6,7 +6,6 @@
 #include "python/placement.h"
 #include "record/number.h"
 #include "session/frame.h"
-#include "session/views.h"
 
 enum {
     MOST_SNAPSHOTS = 256,

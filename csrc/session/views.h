@@ -1,7 +1,7 @@
-// Real arrays over the memory of others, or of a store.
+// Real arrays over the memory of others.
 #pragma once
 
-#include "session/store.h"
+#include "python/array.h"
 
 // At that address, in memory that `base` keeps alive. It takes over the dtype.
 PyObject *gntr_ndarray_at(PyObject *base, char *data, const gn_view *view, PyArray_Descr *dtype,
@@ -13,9 +13,3 @@ PyObject *gntr_ndarray_view(PyObject *base, int64_t offset, const gn_view *view,
 PyObject *gntr_ndarray_over(PyObject *base, const gn_view *view, bool is_writable);
 // As gntr_ndarray_view, for an ndarray or a DeviceArray.
 PyObject *gntr_array_view(PyObject *array, int64_t offset, const gn_view *view);
-
-// Turns the view into what it is in the store's copies, and returns its offset there.
-int64_t gntr_in_frame(const gntr_store *store, int64_t offset, gn_view *view);
-// A view, given in its values' terms, of one of a store's copies.
-PyObject *gntr_view_in(PyObject *array, const gntr_store *store, int64_t offset,
-                       const gn_view *given, bool is_writable);
