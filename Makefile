@@ -42,7 +42,7 @@ test-sweeps: $(INSTALLED)
 	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
 	    tests/test_convert_random.py tests/test_numpys_own.py tests/test_loops_numbers.py \
 	    tests/test_loops_random.py tests/test_loops_shared.py tests/test_loops_on_gpu.py \
-	    tests/test_fuse_chains.py tests/test_scipy_filters.py
+	    tests/test_fuse_chains.py tests/test_scipy_filters.py tests/test_compiling.py tests/test_faults.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate
@@ -61,10 +61,12 @@ bench: $(PLOTTING)
 SANITIZED = PYTHONPATH=$(CURDIR)/build/sanitized/lib PYTHONMALLOC=malloc \
     LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
     ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0:allocator_may_return_null=1:malloc_context_size=0
+# These wait for compilers and for other processes, and reach little C that the rest do not.
+UNSANITIZED := threads run dask module_textbook module_races module_unwritten module_whole_files
 test-sanitized: $(INSTALLED)
 	GPUNUM_SANITIZE=address,undefined $(RUN) setup.py -q build \
 	    --build-base build/sanitized --build-lib build/sanitized/lib
-	$(SANITIZED) $(PYTEST) -m "not slow and not gpu" --ignore tests/test_threads.py
+	$(SANITIZED) $(PYTEST) -m "not slow and not gpu" $(UNSANITIZED:%=--ignore tests/test_%.py)
 	$(SANITIZED) STAND_IN_ORDER=reverse $(PYTEST) --capture=sys $(EMULATED)
 
 # ThreadSanitizer needs a fixed layout of memory.

@@ -41,6 +41,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(trylast=True)  # after -k and -m
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--whole-sweeps"):
+        items[:] = [item for item in items if not item.get_closest_marker("sweep")]
     if config.getoption("--emulate"):
         marks = [(item, {mark.name for mark in item.iter_markers()}) for item in items]
         items[:] = [item for item, names in marks if "gpu" in names and "hardware" not in names]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import emulation
 import pytest
 from kernel_cases import CASES
+from sweeps import in_sweeps
 
 from gpunum import _core
 from gpunum._toolkit import cache_folder
@@ -86,13 +87,13 @@ def test_the_cases_reach_every_skeleton_with_every_reducer(emulate, cache, tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("half", [0, 1])
-def test_nvrtc_takes_every_kind_of_kernel(run, half):
-    run(compiling(f"list(CASES)[{half}::2]"), GPUNUM_CACHE_DIR=str(cache_folder()))
+@pytest.mark.parametrize("part", [0, *in_sweeps(1, 2, 3, 4)])
+def test_nvrtc_takes_every_kind_of_kernel(run, part):
+    run(compiling(f"list(CASES)[{part}::5]"), GPUNUM_CACHE_DIR=str(cache_folder()))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", [50, 60, 75, 89, 120])
+@pytest.mark.parametrize("architecture", [50, 75, 120, *in_sweeps(60, 89)])
 def test_every_skeleton_compiles_to_a_cubin_that_does_not_call_the_driver(run, cache, architecture):
     nvrtc = _core.cuda_versions()[1]
     if (architecture < 75 and nvrtc >= 13000) or (architecture > 90 and nvrtc < 12080):

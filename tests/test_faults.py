@@ -32,6 +32,7 @@ def test_every_driver_call_may_fail(run):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_every_driver_call_of_a_new_process_may_fail_or_fault(run):
     run("""
     import stand_in, warnings

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from compiled_loops import check, module_of
+from sweeps import in_sweeps
 
 INTS, FLOATS = ["k", "m"], ["s", "t", "box.x"]
 VECTORS = {"a": "f", "b": "f", "c": "f", "h": "f32", "n": "i", "box.v": "f"}
@@ -272,7 +273,7 @@ def arguments(seed):
     return a, b, c, h, n, grid.T if seed % 2 else grid, box, [], rng
 
 
-@pytest.mark.parametrize("group", range(4))
+@pytest.mark.parametrize("group", [0, *in_sweeps(1, 2, 3)])
 def test_random_nests(group, tmp_path, share):
     seeds, compiled = range(1000 * group, 1000 * group + (250 if share == 1 else 8)), 0
     for seed in seeds:
