@@ -42,7 +42,8 @@ test-sweeps: $(INSTALLED)
 	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
 	    tests/test_convert_random.py tests/test_numpys_own.py tests/test_loops_numbers.py \
 	    tests/test_loops_random.py tests/test_loops_shared.py tests/test_loops_on_gpu.py \
-	    tests/test_fuse_chains.py tests/test_scipy_filters.py tests/test_compiling.py tests/test_faults.py
+	    tests/test_fuse_chains.py tests/test_scipy_filters.py tests/test_compiling.py tests/test_faults.py \
+	    tests/test_drivers.py
 
 test-emulated: $(INSTALLED)
 	$(PYTEST) --emulate

@@ -285,6 +285,7 @@ def test_so_does_numbas_close(calls, then):
 
 
 @pytest.mark.slow
+@pytest.mark.sweep
 def test_kernels_are_unloaded_least_recently_used_first(emulate, tmp_path):
     """Compiling a thousand would take minutes, so all are copies of one: x + x."""
     emulate(f"""

@@ -1,6 +1,7 @@
+#include "python/array.h"
+
 #include "cpu/short_product.h"
 #include "portable/order.h"
-#include "python/array.h"
 #include "python/errors.h"
 #include "python/options.h"
 
