@@ -39,11 +39,15 @@ static CUresult allocate_on_device(char **address, size_t bytes) {
     if (code) {
         return code;
     }
+    // Not posix_memalign: glibc's fails to reuse the blocks it freed, which would pass for a leak.
+    char *block = malloc(HEADER_BYTES + bytes);
+    if (!block) {
+        stand_in.device_bytes -= (long)bytes;
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     if (stand_in.device_bytes > stand_in.most_bytes) {
         stand_in.most_bytes = stand_in.device_bytes;
     }
-    // Not posix_memalign: glibc's fails to reuse the blocks it freed, which would pass for a leak.
-    char *block = malloc(HEADER_BYTES + bytes);
     memcpy(block, &bytes, sizeof bytes);
     ASAN_POISON_MEMORY_REGION(block, HEADER_BYTES);
     *address = memset(block + HEADER_BYTES, JUNK, bytes);
