@@ -1,10 +1,12 @@
-"""What this process has to work with: its cores, and CuPy."""
+"""What this process has to work with: its cores, the link to a GPU, and CuPy."""
 
 import importlib.util
 import math
 import os
 from functools import cache
 from pathlib import Path
+
+LINK_RATE = 36e9  # bytes a second, between the host and a GPU
 
 
 @cache

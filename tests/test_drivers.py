@@ -119,6 +119,16 @@ PLACE = """
 """
 
 
+def test_a_large_product_of_short_sums_counts_towards_a_gpu(run):
+    printed = run("""
+    gn.set_options(cpu_threads=16)
+    nearest = gn.fuse(lambda points, centres: (1 - points @ centres.T).argmin(1))
+    gn._core.short_product = None  # the CPU's loop, which would store all the distances
+    print(nearest.explain(np.zeros((1_000_000, 16)), np.zeros((64, 16)))._facts.device)
+    """)
+    assert printed == "cuda:0"
+
+
 @pytest.mark.parametrize("dtype", ["f4", "i4"])
 def test_float64_arithmetic_on_narrow_arrays_is_costed_as_float64(run, dtype):
     script = f"""{PLACE}

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from gpunum._core import Trace, Value
 
 LONG = 0.05  # seconds in NumPy. CuPy starts on such a step at once, while tracing goes on
-LINK_RATE = 36e9  # bytes a second
 
 # Each with the seconds that it takes to start, which "auto" must first have lost without it.
 CUPY = "CuPy", 1.0
@@ -182,7 +181,8 @@ def run(trace: Trace, what: str, arguments: Arguments, keywords: Keywords) -> tu
         places = _lift_arrays(what, given := list(map(resolved, arguments)), keywords)
     step = Step(trace, what, LISTED[what].seconds(*given[places]))
     crossing = sum(x.nbytes for x in given[places]) if trace.last_device < 0 else 0
-    if not trace.goes_to_gpu(max(step.seconds - crossing / LINK_RATE, 0), LISTED[what].library):
+    saving = max(step.seconds - crossing / _machine.LINK_RATE, 0)
+    if not trace.goes_to_gpu(saving, LISTED[what].library):
         return "NumPy", None
     if not is_transform:
         cupy_link.module()  # which may refuse, before anything is uploaded

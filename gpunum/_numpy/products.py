@@ -121,7 +121,11 @@ def _by_itself(a: Value, b: Value, split: int) -> Value | None:
             raise unsupported("a product of two large matrices")
         return None
     is_short = length <= LONGEST and terms > SHORT_TERMS
-    if not is_short or trace.symbols is not None or trace.goes_to_gpu(0):
+    if not is_short or trace.symbols is not None:
+        return None
+    # The host writes about as fast as the link carries, and a GPU need not store the product.
+    spared_bytes = terms // length * a.dtype.itemsize - 2 * (a.nbytes + b.nbytes)
+    if trace.goes_to_gpu(max(_machine.blas_seconds(terms) + spared_bytes / _machine.LINK_RATE, 0)):
         return None
     rows = np.asarray(materialise(a, READ), a.dtype).reshape(-1, length)
     columns = np.moveaxis(np.asarray(materialise(b, READ), a.dtype), -1, 0).reshape(length, -1)
