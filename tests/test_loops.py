@@ -308,6 +308,9 @@ def functions_of_slices(m, v):
         out.append(
             (np.cumsum(row), np.roll(a, -i, 1), np.roll(a, 2, axis=0), np.hstack((v, row[i:])))
         )
+        out.append(
+            (np.triu(a, i - 2), np.tril(a > 4), np.tril(a.T, 1), np.triu(row), np.triu(a * 1j))
+        )
         np.multiply(row, 2, out=row)
     return out
 

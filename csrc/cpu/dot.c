@@ -25,7 +25,8 @@ GN_INLINE double term_at(gn_dtype dtype, bool multiplies, const char *a, const c
 
 enum {
     GROUP = 4, // wider vectors would go through memory on all but AVX-512
-    MOST_GROUPS = 4
+    MOST_GROUPS = 4,
+    ROWS = 4
 };
 
 // The compiler keeps an array of these in registers, as it would not one of doubles.
@@ -76,6 +77,15 @@ GN_INLINE void merge_neighbours(const lane_group *left, const lane_group *right,
     *merged = (lane_group){l[0], l[2], r[0], r[2]} + (lane_group){l[1], l[3], r[1], r[3]};
 }
 
+GN_INLINE double merge_all(lane_group *groups, int64_t count) {
+    for (; count > 1; count /= 2) {
+        for (int64_t i = 0; i < count / 2; i++) {
+            merge_neighbours(&groups[2 * i], &groups[2 * i + 1], &groups[i]);
+        }
+    }
+    return (groups[0][0] + groups[0][1]) + (groups[0][2] + groups[0][3]);
+}
+
 // It walks down `groups` groups of lanes at a time, and meanwhile asks for what follows, in order.
 GN_INLINE double sum_sequence(gn_dtype dtype, bool multiplies, int groups, const dot *job,
                               const char *a, const char *b) {
@@ -117,12 +127,7 @@ GN_INLINE double sum_sequence(gn_dtype dtype, bool multiplies, int groups, const
             merge_neighbours(&merged[count], &sums[2], &merged[count]);
         }
     } while (++count * width < lanes);
-    for (; count > 1; count /= 2) {
-        for (int64_t i = 0; i < count / 2; i++) {
-            merge_neighbours(&merged[2 * i], &merged[2 * i + 1], &merged[i]);
-        }
-    }
-    return (merged[0][0] + merged[0][1]) + (merged[0][2] + merged[0][3]);
+    return merge_all(merged, count);
 }
 
 // A short sequence has one lane, so a group holds the sums of neighbouring sequences instead.
@@ -157,7 +162,43 @@ GN_INLINE void sum_short(gn_dtype dtype, bool multiplies, const dot *job, int64_
     memcpy(&job->sums[first], &sums, sizeof sums);
 }
 
+// Rows that share their factors, side by side, since memory serves several streams faster than one.
+GN_INLINE void sum_rows(gn_dtype dtype, const dot *job, int64_t outer) {
+    const int64_t length = job->box->count[GN_REDUCED];
+    const int64_t groups = job->lanes / GROUP;
+    const char *a = job->a.data + outer * job->a.stride[GN_OUTER];
+    lane_group all[ROWS][GN_MAX_LANES / GROUP] = {{{0}}};
+    int64_t first = 0;
+    for (; first + job->lanes <= length; first += job->lanes) {
+        for (int64_t group = 0; group < groups; group++) {
+#pragma GCC unroll 4
+            for (int64_t row = 0; row < ROWS; row++) {
+                add_group(dtype, true, a + row * job->a.stride[GN_OUTER], job->b.data,
+                          first + group * GROUP, &all[row][group]);
+            }
+        }
+    }
+    for (int64_t row = 0; row < ROWS; row++, a += job->a.stride[GN_OUTER]) {
+        lane_group *sums = all[row];
+        int64_t group = first / GROUP;
+        for (; group < length / GROUP; group++) {
+            add_group(dtype, true, a, job->b.data, group * GROUP, &sums[group & (groups - 1)]);
+        }
+        if (length % GROUP) {
+            lane_group last;
+            last_group(dtype, true, a, job->b.data, length, &last);
+            sums[group & (groups - 1)] += last;
+        }
+        job->sums[outer + row] = gn_double_bits(merge_all(sums, groups));
+    }
+}
+
 GN_INLINE void along_typed(gn_dtype dtype, bool multiplies, dot job) {
+    const bool has_rows =
+        multiplies && !job.b.stride[GN_OUTER] && job.lanes > 1 && gn_dot_takes_fours(job.lanes);
+    for (; has_rows && job.first + ROWS <= job.box->count[GN_OUTER]; job.first += ROWS) {
+        sum_rows(dtype, &job, job.first);
+    }
     for (int64_t outer = job.first; job.lanes == 1 && outer < job.box->count[GN_OUTER];
          outer += GROUP) {
         sum_short(dtype, multiplies, &job, outer);
@@ -220,6 +261,10 @@ GN_PER_SIMD_LEVEL(dot_along, (const dot *job),
 GN_PER_SIMD_LEVEL(dot_across, (const dot *job),
                   job->dtype == GN_FLOAT32 ? across_typed(GN_FLOAT32, job)
                                            : across_typed(GN_FLOAT64, job));
+
+bool gn_dot_takes_fours(int64_t lanes) {
+    return gn_simd_level == GN_SIMD_AVX512 || lanes >= GN_MAX_LANES / 2;
+}
 
 void gn_dot_along(gn_dtype dtype, const gn_values *a, const gn_values *b, const gn_box *box,
                   int64_t lanes, bool from_memory, gn_states *sums) {

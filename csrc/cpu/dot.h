@@ -8,6 +8,8 @@
 // operands have no gaps along a sequence; `b` is NULL for a plain sum.
 void gn_dot_along(gn_dtype dtype, const gn_values *a, const gn_values *b, const gn_box *box,
                   int64_t lanes, bool from_memory, gn_states *sums);
+// Whether that takes the rows of a matrix four at a time.
+bool gn_dot_takes_fours(int64_t lanes);
 
 // Writes a sum for each result of the box, which has one lane. `a` has no gaps along the inner
 // group, and `b` repeats along it.

@@ -135,7 +135,7 @@ gn_status gn_cpu_matvec(gn_call *call, const gn_plan *plan, const void *argument
     const bool is_float = gn_is_float(dtype);
     if (is_float ? along || across : along && plan->lanes > 1 && dtype != GN_BOOL) {
         map.reduce_leaf = dot_leaf;
-        const bool in_fours = gn_simd_level == GN_SIMD_AVX512; // as dot_wide.c takes rows
+        const bool in_fours = gn_dot_takes_fours(plan->lanes);
         const bool shares_vector = along && vector->walk[GN_OUTER].rank == 0 &&
                                    (in_fours || plan->whole.count[GN_REDUCED] > CACHED_VECTOR);
         map.shares = is_float && (across ? matrix->walk[GN_OUTER].rank == 0 : shares_vector);

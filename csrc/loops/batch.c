@@ -10,7 +10,10 @@ enum {
     FEW_CHANGES = 1 << 16,  // words, after which a batch pauses
     FEW_BYTES = 1 << 20,    // the same for blocks that replace those which lists have taken
     MOST_CHANGES = 1 << 26, // words
-    CHANGE_WORDS = 4
+    CHANGE_WORDS = 4,
+    // A pause copies the arrays that the rounds have made, so large ones make a batch longer.
+    FUEL_A_COPIED_BYTE = 4,
+    MOST_COPIED = 4 * GN_FUEL,
 };
 
 // To a list. An item with arrays is made at the end, from the words that follow this.
@@ -28,6 +31,7 @@ typedef struct {
     long changed;
     long capacity;
     long retired_bytes;
+    long least_fuel;
     bool is_stale;
     gnlp_border called; // holds the last call's result
 } batch;
@@ -48,7 +52,8 @@ static bool take_turns(void) {
 static int poll(gn_batch *given) {
     batch *self = (batch *)given;
     if (given->stop) {
-        given->stop = 0; // the round is probably about to end
+        // The round is probably about to end.
+        given->stop = given->burnt < self->least_fuel ? given->stop : 0;
         return true;
     }
     self->is_stale = !take_turns() || !gnlp_are_unchanged(self->places);
@@ -166,7 +171,10 @@ static int64_t run_batch(gnlp_places *places, gnlp_run *run, int64_t stop) {
                                    .call = call},
                   .places = places,
                   .called = {.objects = places->border.objects, .lends = true}};
-    gnlp_open_log(&self.logged);
+    const long copied = gn_min(places->border.copied, MOST_COPIED);
+    places->border.copied = 0;
+    self.least_fuel = FUEL_A_COPIED_BYTE * copied - GN_FUEL;
+    gnlp_open_log(&self.logged, copied);
     const double started = gnlp_is_independent(places->variant) ? gn_now() : 0;
     run->ending = places->variant->run(&self.logged.batch, places->words);
     const double seconds = gnlp_is_independent(places->variant) ? gn_now() - started : 0;

@@ -1,5 +1,7 @@
 #include "loops/blocks.h"
 
+#include "core/memory.h"
+
 enum {
     // NumPy's loops take buffers that touch for overlapping, and then round differently.
     BLOCK_ALIGNMENT = 64,
@@ -24,7 +26,8 @@ static gnlp_owner *take_spare(gnlp_owner **link, long bytes) {
 gnlp_owner *gnlp_add_block(gnlp_owner **owners, gnlp_owner **spares, long bytes) {
     gnlp_owner *owner = spares ? take_spare(spares, bytes) : NULL;
     bytes = owner ? owner->bytes : bytes;
-    owner = owner ? owner : malloc(sizeof *owner + (bytes < 0 ? 0 : bytes + BLOCK_ALIGNMENT));
+    owner = owner ? owner
+                  : gn_allocate((long)sizeof *owner + (bytes < 0 ? 0 : bytes + BLOCK_ALIGNMENT));
     if (owner) {
         char *data = (char *)(owner + 1);
         data += bytes < 0 ? 0 : -(uintptr_t)data % BLOCK_ALIGNMENT;

@@ -32,11 +32,15 @@ static int64_t compiled_rounds;
 static int64_t kernel_rounds;
 static int64_t repeated_rounds;
 
-// The tracer has the first claim on a call that is meant for a GPU, or for a replay.
+// The tracer has the first claim on a replay, and on a call that is meant for a GPU unless the host
+// is known to be faster, or gets the arrays in each round anyway.
 static bool may_leave_tracer(const gnlp_entry *entry, const gnlp_outlook *seen) {
     const gntr_session *session = &entry->trace->session;
-    const bool is_claimed = (session->is_for_gpu && !session->small_steps) || session->symbols;
-    if (is_claimed && seen->is_recorded && !session->rounds.is_direct) {
+    const bool suits_host = seen->visits_host || entry->verdict == GNLP_BEST_ON_HOST;
+    const bool is_claimed =
+        (session->is_for_gpu && !session->small_steps && !suits_host) || session->symbols;
+    if (entry->verdict == GNLP_BEST_RECORDED || session->rounds.is_cut_by_loop ||
+        (is_claimed && seen->is_recorded && !session->rounds.is_direct)) {
         return false;
     }
     return !seen->is_large || (abs(entry->changes) >= GNLP_CHANGES && !entry->site->is_for_tracer);
@@ -52,7 +56,8 @@ static bool suits(const gnlp_entry *entry, const gnlp_places *places, const gnlp
     if (seen->step_size >= 0 || !variant->has_array_steps) {
         return true;
     }
-    return (session->small_steps || !session->is_for_gpu) && !session->symbols &&
+    return (session->small_steps || !session->is_for_gpu || entry->verdict == GNLP_BEST_ON_HOST) &&
+           !session->symbols &&
            (variant->shapes_change || places->largest <= GNLP_SIZE_MARGIN * entry->site->largest);
 }
 
@@ -209,6 +214,10 @@ static bool run_compiled(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_place
         site->load.growth *= fuel / fmax(site->load.round_fuel, 1);
         site->load.round_fuel = fuel;
     }
+    // As with a segment, "auto" counts the work wherever it ran.
+    session->seen.library_seconds += entry->round_saving * (double)(run.round - entry->round);
+    site->credited_rounds += entry->round_saving > 0 ? run.round - entry->round : 0;
+    session->loops.on_host++;
     variant->credit = gn_min(variant->credit + take_run(entry, seen, &run, ok), MOST_CREDIT);
     const int64_t work = run.burnt / GNLP_FUEL_A_WORK;
     session->loops.shareable += gnlp_is_independent(variant) && work >= LONG_RUN ? work : 0;

@@ -13,12 +13,15 @@ enum {
 };
 
 static const double core_fuel_seconds = 0.5e-9;
+static const double thread_efficiency = 0.5;
+static const double sharing_seconds = 50e-6; // to hand out one run of a loop
 static const double thread_fuel_seconds = 4e-9;
 static const double multiprocessor_fuel = 40e9; // a second, if float64 were as fast as float32
 static const double barrier_seconds = 1.5e-6;
+static const double sweep_step_seconds = 0.6e-6;
 static const double addition_seconds = 8e-9;
 static const double batch_seconds = 80e-6;
-static const double link_bytes = 10e9;
+static const double crossing_seconds = 100e-6;
 static const double gpu_bytes = 1e12;
 
 double gnlp_entries_to_come(const gnlp_entry *entry) {
@@ -66,12 +69,18 @@ static double threads_at_work(const gnlp_kernel *kernel, const gnlp_load *load) 
                                  : load->round_fuel / WARP;
 }
 
-static double barriers_in_round(const gnlp_kernel *kernel, const gnlp_load *load) {
+static double steps_in_round(const gnlp_kernel *kernel, const gnlp_load *load) {
     if (!kernel->divisions || !(kernel->is_divided || kernel->has_inner_loops)) {
         return kernel->divisions;
     }
-    const double step = kernel->are_inner_loops_divided ? fmax(load->step_size, 1) : 1;
-    return load->round_fuel / (OPERATIONS_A_STEP * step);
+    if (kernel->is_divided || !kernel->inner_divisions) {
+        const double step =
+            kernel->has_inner_loops && !kernel->inner_divisions ? 1 : load->step_size;
+        return load->round_fuel / (OPERATIONS_A_STEP * fmax(step, 1));
+    }
+    // Each is too high: a step may have several operations, and some inner loops may be divided.
+    return fmin(load->round_fuel / (OPERATIONS_A_STEP * fmax(load->step_size, 1)),
+                kernel->divisions + load->inner_rounds * load->growth * kernel->inner_divisions);
 }
 
 void gnlp_shape_launch(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
@@ -92,25 +101,33 @@ void gnlp_shape_launch(const gnlp_entry *entry, const gnlp_kernel *kernel, doubl
     const double fuel_seconds =
         fmax(thread_fuel_seconds / busy,
              gpu.float64_slowdown / (multiprocessor_fuel * gpu.multiprocessors));
-    how->round_seconds = (is_spread ? 0 : barriers_in_round(kernel, load)) * barrier_seconds +
+    const double step_seconds = kernel->only_sweeps ? sweep_step_seconds : barrier_seconds;
+    how->round_seconds = (is_spread ? 0 : steps_in_round(kernel, load)) * step_seconds +
                          (load->round_fuel + 1) * fuel_seconds + kernel->addends * addition_seconds;
 }
 
 // Copies count once for all entries, unless the host has been seen to take arrays back.
 double gnlp_seconds_saved(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
-                          const gnlp_launching *how, const gnlp_residents *residents, int threads) {
+                          const gnlp_launching *how, const gnlp_residents *residents, int threads,
+                          gn_gpu_figures gpu) {
     const gntr_session *session = &entry->trace->session;
     const gnlp_load *load = &entry->site->load;
     const bool is_near = gnlp_is_near_gpu(session);
     const gnlp_bytes bytes = gnlp_weigh_residents(residents, is_near ? GNTR_GPU : GNTR_HOST);
-    const bool is_shared = kernel->is_divided || (kernel->divisions && !has_array_steps(load));
+    // A variant's inner loops are not shared.
+    const bool shares_inner = kernel->divisions && !has_array_steps(load) && !entry->site->variants;
     const double for_steps = is_near ? 1 : gnlp_threads_for_steps(entry, threads);
-    const double busy = is_shared ? threads : for_steps;
+    const double busy =
+        kernel->is_divided || shares_inner ? fmax(threads * thread_efficiency, 1) : for_steps;
     const double entries = gnlp_entries_to_come(entry);
-    const double on_cpu = gnlp_core_seconds(load, rounds) / busy;
+    const double on_cpu = gnlp_core_seconds(load, rounds) / busy +
+                          (shares_inner && !kernel->is_divided ? rounds * sharing_seconds : 0);
     const double on_gpu = batch_seconds + rounds * how->round_seconds + bytes.written / gpu_bytes;
     const double going_back =
         session->resident_on >= 0 ? bytes.written : bytes.written_on_gpu - bytes.written_on_host;
     const double spared = bytes.on_gpu - bytes.on_host + going_back;
-    return entries * (on_cpu - on_gpu) + (session->fetched ? entries : 1) * spared / link_bytes;
+    const double crossing = gn_transfer_seconds(&(gn_cost){.bytes = spared},
+                                                (gn_cpu_figures){.threads = threads}, gpu) +
+                            ((spared > 0) - (spared < 0)) * crossing_seconds;
+    return entries * (on_cpu - on_gpu) + (session->fetched ? entries : 1) * crossing;
 }

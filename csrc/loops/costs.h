@@ -20,4 +20,5 @@ void gnlp_shape_launch(const gnlp_entry *entry, const gnlp_kernel *kernel, doubl
                        gn_gpu_figures gpu, gnlp_launching *how);
 // In all entries to come, against a host with so many threads.
 double gnlp_seconds_saved(const gnlp_entry *entry, const gnlp_kernel *kernel, double rounds,
-                          const gnlp_launching *how, const gnlp_residents *residents, int threads);
+                          const gnlp_launching *how, const gnlp_residents *residents, int threads,
+                          gn_gpu_figures gpu);

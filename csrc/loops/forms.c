@@ -283,8 +283,11 @@ static PyObject *new_view(const gnlp_owner *owner, const gnlp_form *form, const 
 
 static PyObject *make_array(gnlp_border *border, const gnlp_form *form, const long *words) {
     gnlp_owner *owner = gnlp_pointer_in(words[GNLP_OWNER]);
-    if (!owner->array && !copy_block(owner, form, words)) {
-        return NULL;
+    if (!owner->array) {
+        if (!copy_block(owner, form, words)) {
+            return NULL;
+        }
+        border->copied += PyArray_NBYTES((PyArrayObject *)owner->array);
     }
     if (!words[GNLP_VIEW]) {
         owner->whole = owner->whole ? owner->whole : new_view(owner, form, words);

@@ -69,6 +69,7 @@ typedef struct gnlp_border {
     PyObject **objects; // of the places
     gnlp_owner *owners;
     PyObject *views; // a dict of those that have been made, by their numbers; or NULL
+    long copied;     // bytes, of the blocks that have become arrays
     bool lends;      // arrays are made for one call, which may only read them
 
     // For a GPU; or NULL.

@@ -20,13 +20,15 @@ enum {
 };
 
 static const double least_saving = 5e-3; // seconds
-static const double compile_seconds = 0.7;
+static const double least_compile_seconds = 0.7;
+static const double compiled_characters = 1e4; // a second
 static const double share_of_memory = 0.25;
 
 // Those of the rounds so far count too, since only then can a first call repay a GPU.
 static double past_rounds(const gnlp_entry *entry) {
     const bool is_first = !gnpy_will_come_again(&entry->trace->session.credit);
-    return is_first ? (double)(entry->site->rounds + entry->round) : 0;
+    return is_first ? (double)(entry->site->rounds + entry->round - entry->site->credited_rounds)
+                    : 0;
 }
 
 // Whether a GPU could repay so many rounds; or -1. Sets its figures, and the CPU's threads.
@@ -56,8 +58,7 @@ static int could_gain(const gnlp_entry *entry, double rounds, gn_gpu_figures *gp
                             gnlp_threads_for_steps(entry, *threads);
         const char *name = PyUnicode_AsUTF8(entry->trace->record.name);
         const int could =
-            name ? gnpy_could_repay(&session->credit, name, most, compile_seconds) : -1;
-        entry->site->is_put_off |= could == 0;
+            name ? gnpy_could_repay(&session->credit, name, most, least_compile_seconds) : -1;
         if (could <= 0 || !gnpy_has_resolved_device()) {
             return could > 0 ? gnpy_may_have_gpu() : could;
         }
@@ -88,7 +89,8 @@ typedef enum {
     DOES_NOT_HOLD
 } attempt;
 
-static attempt choose_device(gnlp_entry *entry, double saved, double bytes, gn_call *call) {
+static attempt choose_device(gnlp_entry *entry, double saved, double bytes, double compile_seconds,
+                             gn_call *call) {
     gntr_session *session = &entry->trace->session;
     const bool is_worth = saved > (gnlp_is_near_gpu(session) ? 0 : least_saving);
     if (!is_worth && !gnlp_is_forced(session)) {
@@ -131,26 +133,34 @@ static attempt weigh(offer *now, int threads) {
     const double size = gnlp_size_of(entry, now->places.largest);
     load->size = entry->python_rounds ? size : load->size;
     // The tracer fuses across statements. Each call starts alike, so that it has the same programs.
-    if (kernel->is_uniform && load->has_large_steps && !variant->shapes_change && !is_forced) {
-        if (entry->python_rounds) {
-            gnlp_begin_laps(entry, variant);
-        }
-        return STAYS;
+    const bool is_tracers =
+        kernel->is_uniform && load->has_large_steps && !variant->shapes_change && !is_forced;
+    if (is_tracers && entry->python_rounds) {
+        gnlp_begin_laps(entry, variant);
     }
     const bool is_alike =
         size <= GNLP_SIZE_MARGIN * load->size && load->size <= GNLP_SIZE_MARGIN * size;
-    if (!(is_alike || is_forced) || kernel->brief_runs >= GNLP_MOST_BRIEF_RUNS) {
+    if ((is_tracers && (!entry->site->variants || entry->laps.variant)) ||
+        !(is_alike || is_forced) || kernel->brief_runs >= GNLP_MOST_BRIEF_RUNS) {
         return STAYS;
     }
     kernel->widest = size == kernel->size ? kernel->widest : 0;
     kernel->size = size;
     gnlp_shape_launch(entry, kernel, now->rounds, now->gpu, &now->how);
-    const double saved =
-        gnlp_seconds_saved(entry, kernel, now->rounds, &now->how, &now->residents, threads);
-    const double in_all =
-        saved * (1 + past_rounds(entry) / now->rounds / gnlp_entries_to_come(entry));
-    return choose_device(entry, in_all, gnlp_weigh_residents(&now->residents, GNTR_GPU).all,
-                         &now->how.call);
+    const double saved = gnlp_seconds_saved(entry, kernel, now->rounds, &now->how, &now->residents,
+                                            threads, now->gpu);
+    entry->round_saving = fmax(saved, 0) / now->rounds / gnlp_entries_to_come(entry);
+    const double length = is_tracers ? 0 : (double)strlen(kernel->definition);
+    const attempt made =
+        choose_device(entry, saved + entry->round_saving * past_rounds(entry),
+                      gnlp_weigh_residents(&now->residents, GNTR_GPU).all,
+                      fmax(length / compiled_characters, least_compile_seconds), &now->how.call);
+    if (is_tracers) {
+        entry->verdict = made == GOES ? GNLP_BEST_RECORDED : GNLP_NOT_WEIGHED;
+        return made == GOES ? STAYS : made;
+    }
+    entry->verdict = saved < 0 ? GNLP_BEST_ON_HOST : GNLP_NOT_WEIGHED;
+    return made;
 }
 
 static attempt try_kernel(offer *now, gnlp_variant *variant, gnlp_run *run) {
@@ -190,8 +200,7 @@ static bool is_worth_compiling(const gnlp_entry *entry, const gnlp_outlook *seen
         has_fixed_large_steps(entry, seen)
             ? seen->own_work * ((double)site->python_rounds + rounds)
             : fmax(gnlp_work_to_save(entry, seen), seen->round_fuel * rounds / GNLP_FUEL_A_WORK);
-    const bool is_known = entry->python_rounds || site->load.growth > GNLP_SIZE_MARGIN ||
-                          site->is_put_off || gnlp_is_forced(&entry->trace->session);
+    const bool is_known = site->load.round_fuel > 0 || gnlp_is_forced(&entry->trace->session);
     return is_known && entry->asked <= site->has_met_aliases &&
            site->kernels_asked < GNLP_MOST_VARIANTS &&
            (site->variants || work >= (double)gnpy_compiling_cost);
@@ -219,6 +228,7 @@ int gnlp_offload(gnlp_entry *entry, const gnlp_outlook *seen, gnlp_run *run) {
     if (entry->python_rounds) {
         site->load.round_fuel = seen->round_fuel;
         site->load.step_size = seen->step_size;
+        site->load.inner_rounds = seen->inner_rounds;
         site->load.steps = seen->inner_work ? 0 : seen->round_steps;
         site->load.growth = 1;
         site->load.has_large_steps = has_fixed_large_steps(entry, seen);

@@ -57,6 +57,8 @@ void gnlp_leave(gnlp_entry *entry) {
     }
     Py_XDECREF(entry->refusal);
     session->repeats = entry->repeats;
+    session->loops.rounds += (double)entry->round + (double)(entry->round - entry->python_rounds) *
+                                                        site->load.inner_rounds;
     site->entries++;
     site->rounds += entry->round;
     site->python_rounds += entry->python_rounds;
@@ -76,7 +78,8 @@ gnlp_outlook gnlp_look(gnlp_entry *entry) {
     gnlp_outlook seen = {.work = now.work - entry->began.work,
                          .inner_work = now.compiled - entry->began.compiled,
                          .has_arrays = now.elements > entry->began.elements,
-                         .is_recorded = now.recorded > entry->began.recorded};
+                         .is_recorded = now.recorded > entry->began.recorded,
+                         .visits_host = now.on_host > entry->began.on_host};
     const int64_t own_work = gn_max(seen.work - (now.unmatched - entry->began.unmatched), 0);
     seen.is_mostly_shareable = now.shareable - entry->began.shareable > MOSTLY * own_work;
     const double work = (double)gn_max(seen.work, 1);
@@ -90,6 +93,7 @@ gnlp_outlook gnlp_look(gnlp_entry *entry) {
     seen.own_work = fmax(work - (now.elements - entry->began.elements) / GNTR_ELEMENTS_A_WORK, 0) /
                     (double)gn_max(rounds, 1);
     seen.round_steps = (double)(now.recorded - entry->began.recorded) / (double)gn_max(rounds, 1);
+    seen.inner_rounds = (now.rounds - entry->began.rounds) / (double)gn_max(rounds, 1);
     seen.round_fuel = (operations + now.elements - entry->began.elements +
                        (double)seen.inner_work * GNLP_FUEL_A_WORK) /
                       (double)gn_max(rounds, 1);

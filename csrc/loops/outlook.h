@@ -24,6 +24,7 @@ typedef struct {
     double own_work;    // of a round, without that of its elements
     double round_steps; // that are recorded
     double round_fuel;  // that it would burn
+    double inner_rounds;
     double rounds_left;
     double step_size; // or -1 before the first round
     double promising; // the share of the work that inner loops may yet compile, or have
@@ -31,6 +32,7 @@ typedef struct {
     bool is_slow_to_record; // so that on the host a compiled loop does better, however large
     bool has_arrays;
     bool is_recorded;
+    bool visits_host; // for a compiled loop
 } gnlp_outlook;
 
 // The tests can have every loop compiled, and so sent to a GPU that is asked for.

@@ -1,5 +1,6 @@
 #include "loops/places.h"
 
+#include "array/selection.h"
 #include "loops/blocks.h"
 #include "loops/variables.h"
 #include "python/device_array.h"
@@ -60,7 +61,15 @@ static int64_t elements_in(PyObject *object) {
     if (gnpy_is_device_array(object)) {
         return gn_view_size(&((gnpy_device_array *)object)->view);
     }
-    return gntr_is_traced(object) ? INT32_MAX : 0;
+    if (!gntr_is_selection(object)) {
+        return 0;
+    }
+    // One that has no length yet counts as all that it selects from.
+    const gntr_selection *selection = (gntr_selection *)object;
+    PyObject *array = selection->values    ? selection->values
+                      : selection->started ? PySequence_Fast_GET_ITEM(selection->started, 0)
+                                           : selection->compacted;
+    return array ? elements_in(array) : 0;
 }
 
 static bool are_apart(const gnlp_places *places) {

@@ -13,6 +13,7 @@ enum {
 typedef struct {
     double round_fuel;
     double step_size;
+    double inner_rounds;  // in one of its own
     bool has_large_steps; // of fixed shapes, which the tracer can take
     double steps;  // that a round records, if all of its inner loops are recorded too; else zero
     double growth; // of the average round, in compiled rounds since
@@ -31,11 +32,12 @@ typedef struct {
     int64_t entries;
     int64_t rounds;
     int64_t python_rounds;
-    int64_t work;         // of those
-    int64_t uncompiled;   // work since the last variant was made
-    int64_t inner_work;   // of the compiled loops in those rounds
-    int64_t largest;      // elements in an array with which its steps have been seen to be small
-    double source_length; // of a variant that would not yet have repaid the compiler; or zero
+    int64_t credited_rounds; // with what a GPU would have saved
+    int64_t work;            // of those
+    int64_t uncompiled;      // work since the last variant was made
+    int64_t inner_work;      // of the compiled loops in those rounds
+    int64_t largest;         // elements in an array with which its steps have been seen to be small
+    double source_length;    // of a variant that would not yet have repaid the compiler; or zero
     bool was_refused;
     bool is_dependent;  // so it was not compiled for the sake of threads
     bool is_for_tracer; // its steps are large, and their shapes are fixed
@@ -43,13 +45,18 @@ typedef struct {
     gnlp_variant *variant[GNLP_MOST_VARIANTS];
 
     gnlp_load load;
-    bool is_put_off; // a GPU could not yet be repaid when it ran in Python
     bool has_met_aliases;
     unsigned kernels_asked;
     unsigned kernels;
     gnlp_variant *kernel[GNLP_MOST_VARIANTS];
     PyObject *no_kernel; // why it could not be one; or NULL
 } gnlp_site;
+
+typedef enum {
+    GNLP_NOT_WEIGHED,
+    GNLP_BEST_ON_HOST, // compiled
+    GNLP_BEST_RECORDED // on a GPU
+} gnlp_verdict;
 
 // laps.c keeps this.
 typedef struct {
@@ -88,6 +95,8 @@ typedef struct {
     bool is_too_long;
     int asked; // for so many kernels
     bool stays_on_host;
+    gnlp_verdict verdict; // of its last look for a GPU
+    double round_saving;  // seconds, that one would then have saved
     gnlp_laps laps;
     PyObject *refusal; // why it is not compiled; or NULL
 } gnlp_entry;

@@ -34,9 +34,10 @@ static int make_room(gn_batch *batch, long words) {
     }
     logged->log = log;
     logged->capacity = capacity;
-    batch->stop = used + words > CACHED_WORDS && !batch->totals ? 0 : batch->stop;
+    batch->stop = used + words > logged->pausing_words && !batch->totals ? 0 : batch->stop;
     batch->top = log + used;
-    batch->end = log + (batch->stop && !batch->totals ? CACHED_WORDS : capacity - SLACK);
+    const bool pauses = batch->stop && !batch->totals && logged->pausing_words < capacity - SLACK;
+    batch->end = log + (pauses ? logged->pausing_words : capacity - SLACK);
     return 1;
 }
 
@@ -114,7 +115,9 @@ void gnlp_reset_log(gnlp_logged *logged, long most_words) {
     batch->copy = copy;
 }
 
-void gnlp_open_log(gnlp_logged *logged) {
+void gnlp_open_log(gnlp_logged *logged, long bytes) {
+    const long words = bytes / (long)sizeof(long);
+    logged->pausing_words = words > CACHED_WORDS ? words : CACHED_WORDS;
     logged->log = spare;
     logged->capacity = spare_capacity;
     spare = NULL;

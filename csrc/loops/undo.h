@@ -11,11 +11,12 @@ typedef struct {
     long *log;
     long capacity; // words
     long most_words;
+    long pausing_words;
     bool is_full;
 } gnlp_logged;
 
-// Gives the batch its log, and its functions for that.
-void gnlp_open_log(gnlp_logged *logged);
+// Gives the batch its log, and its functions for that. It does not pause for one of so many bytes.
+void gnlp_open_log(gnlp_logged *logged, long bytes);
 // The same for a task, which keeps its own log, and does not pause for it.
 void gnlp_reset_log(gnlp_logged *logged, long most_words);
 void gnlp_undo(gnlp_logged *logged);

@@ -1,28 +1,20 @@
 #include "runtime/temporaries.h"
 
+#include "core/memory.h"
 #include "cuda/backend.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 enum {
     LINE_BYTES = 64,
-    HUGE_PAGE_BYTES = 2 << 20,
 };
 
 static const double most_watched_seconds = 200e-6;
 
-// Large ones ask for huge pages, as NumPy's arrays do, since each fresh page costs a fault.
+// A line more, because NumPy's loops take buffers that touch for overlapping.
 static char *allocate_on_host(int64_t bytes) {
-    const bool is_large = bytes >= 2L * HUGE_PAGE_BYTES;
-    // A line more, because NumPy's loops take buffers that touch for overlapping.
-    char *memory = malloc((size_t)bytes + LINE_BYTES);
-    if (memory && is_large) {
-        const int64_t skipped = -(intptr_t)memory & (HUGE_PAGE_BYTES - 1);
-        madvise(memory + skipped, (size_t)(bytes - skipped), MADV_HUGEPAGE);
-    }
-    return memory;
+    return gn_allocate(bytes + LINE_BYTES);
 }
 
 static bool has_own_memory(const gn_buffer *buffer) {

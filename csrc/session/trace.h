@@ -61,6 +61,8 @@ typedef struct {
     int64_t compiled;  // work that takes as long as the compiled rounds have
     int64_t shareable; // the part of that in long runs of independent rounds
     int64_t unmatched; // Python's work in loops whose other rounds were compiled
+    int64_t on_host;   // runs of compiled rounds there
+    double rounds;     // of loops that have ended, inner ones included
     double elements;   // of all steps
 } gntr_loops;
 
@@ -223,6 +225,8 @@ static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
                         .compiled = session->loops.compiled,
                         .shareable = session->loops.shareable,
                         .unmatched = session->loops.unmatched,
+                        .on_host = session->loops.on_host,
+                        .rounds = session->loops.rounds,
                         .recorded = session->rounds.steps,
                         .ruled = session->loops.ruled,
                         .elements = session->loops.elements + trace->record.tally.work};

@@ -346,7 +346,8 @@ def _assign_few(code: Code, target: Array, source: Operand) -> None:
 def _save(code: Code, target: Array) -> None:
     if is_logged(code, target):
         saved = f"batch->save(batch, {target.data}, {target.dtype.itemsize}, {axes_text(target)})"
-        code.require(saved, MEMORY)
+        may_be_new = any(isinstance(each, int) for each in target.origins)
+        code.require(f"gn_capacity({target.owner}) >= 0 || " * may_be_new + saved, MEMORY)
 
 
 def _overlaps(code: Code, target: Array, risks: Sequence[Array]) -> str:

@@ -35,6 +35,7 @@ from gpunum._loops.rules import (
 from gpunum._loops.values import (
     DTYPES,
     NONE,
+    SMALL,
     Array,
     Constant,
     Elements,
@@ -194,6 +195,25 @@ def _pad(at: Expressions, array: Value, pad_width: Value) -> Value:
 
     shape = tuple(arrays.length_from(code, each) for each in lengths)
     return Lazy(source.dtype, shape, source.order, element, ((source, False),))
+
+
+def _triangle(test: str, at: Expressions, m: Value, k: Value = ZERO) -> Value:
+    code, source = at.code, elements_in(at, m)
+    if len(source.shape) != 2 or source.order != (0, 1):
+        raise Uncompiled("this call of triu or tril")
+    diagonal = numbers.within(code, numbers.as_index(code, k), SMALL, "such a diagonal")
+
+    def element(indices: Sequence[str]) -> str:
+        is_kept = f"{indices[1]} - {indices[0]} {test} {diagonal.text}"
+        kept = arrays.element(code, source, indices).text
+        return code.let(c_type(source.dtype), f"{is_kept} ? {kept} : {zero.text}")
+
+    zero = ufuncs.converted(code, ZERO, source.dtype)
+    assert isinstance(zero, Number)
+    return Lazy(source.dtype, source.shape, source.order, element, arrays.reads_of(source))
+
+
+RULES[np.triu], RULES[np.tril] = partial(_triangle, ">="), partial(_triangle, "<=")
 
 
 @rule(np.ndarray.conj, np.ndarray.conjugate)

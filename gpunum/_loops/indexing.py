@@ -135,6 +135,8 @@ def nonzero(code: Code, mask: Elements) -> list[Array]:
     arrays.burn(code, mask.shape)
     if any(arrays.is_divided(code, each) for each in found):
         count = _compact(code, mask, size, found)
+    elif not code.teams and isinstance(mask, Array) and [x.constant for x in mask.strides] == [1]:
+        code.out.append(f"{count} = gn_nonzero((long *){found[0].data}, {mask.data}, {size.text});")
     else:
         with arrays.over(code, mask.shape, range(rank)) as indices:
             for each, index in zip(found, indices, strict=True):

@@ -60,11 +60,12 @@ class Translator(Statements):
         self.frame = replace(
             outer, key_of=lambda x: (scope, x) if x in names else outer.key_of(x), scope=scope
         )
+        loops, self.loops = self.loops, []
         try:
             yield
             _forget(code.variables, self.frame)
         finally:
-            self.frame, code.jumps = outer, jumps
+            self.frame, self.loops, code.jumps = outer, loops, jumps
 
     def _ListComp(self, node: ast.ListComp) -> Value:
         """A short one is written out."""

@@ -106,7 +106,8 @@ def kernel_for(
         sum(len(code.accesses.uses.updates[key]) for key in code.teams.addends),
         team.divisions,
         bool(team.loops),
-        all(team.loops),
+        max(team.loops) if team.loops and all(team.loops) else 0,
+        code.teams.only_sweeps(),
         has_aliases,
         _is_uniform(subject, made),
     )

@@ -50,6 +50,11 @@ class Rounds:
         self._carried[key] = forms.join(before, type_)
         self._code.findings.have_grown |= self._carried[key] != before
 
+    def expect_changes_by(self, inner: Rounds) -> None:
+        """It would otherwise take a pass for each level of a nest to find them."""
+        for key in [each for each in inner._carried if each not in self._carried]:
+            self._carried[key], self._code.findings.have_grown = (), True
+
     def _enter(self) -> None:
         code, pairs = self._code, []
         self._forget_dead()
@@ -209,7 +214,7 @@ class Rounds:
             source.append(block)
             self._write_rounds(items, length, body, weight)
         if self._key and not is_short:
-            team.loops.append(team.divisions > divisions)
+            team.loops.append(team.divisions - divisions)
 
     def _write_rounds(
         self, items: Items | None, length: Number | None, body: Body, weight: int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,11 @@ from gpunum._loops.values import (
 if TYPE_CHECKING:
     from gpunum._loops.code import Code, Key
     from gpunum._loops.places import Places
+
+
+@functools.lru_cache(256)
+def _weight(node: ast.AST) -> int:
+    return sum(1 for _ in ast.walk(node)) // 4
 
 
 class Statements(Expressions):
@@ -302,7 +308,9 @@ class Statements(Expressions):
             finally:
                 self.loops.pop()
 
-        rounds.write(items, body, sum(1 for _ in ast.walk(node)) // 4)
+        rounds.write(items, body, _weight(node))
+        if self.loops:
+            self.loops[-1].expect_changes_by(rounds)
 
     def _For(self, node: ast.For | ast.While) -> None:
         def over(iterable: Value) -> Value:

@@ -15,7 +15,7 @@ from gpunum._loops.values import SMALL, Array, HostOnly, Number, Place, Uncompil
 
 if TYPE_CHECKING:
     from gpunum._ir.nodes import DType
-    from gpunum._loops.code import Block, Code, Key
+    from gpunum._loops.code import Block, Code, Key, Scope
 
 THREAD, WARP, BLOCK = "1", "WARP", "GN_BLOCK"
 LOCAL_BYTES = 128  # of a new array, of which each thread keeps a copy
@@ -52,8 +52,8 @@ class Team:
     divisions: int = 0
     height: int = 0
     """Of the teams below it that have much to do."""
-    loops: list[bool] = field(default_factory=list)
-    """Whether anything is divided in each of the long inner loops whose rounds it takes in turn."""
+    loops: list[int] = field(default_factory=list)
+    """The divisions in each of the long inner loops whose rounds it takes in turn."""
     rounds: dict[Key, str] = field(default_factory=dict)
     """For each variable that outlives its rounds, what notes the one that assigns it."""
 
@@ -75,6 +75,7 @@ class Teams:
         self.must_share: set[int] = set()
         """Steps whose arrays cannot be local after all."""
         self._barriers: list[tuple[Block, str, list[Touch], list[Touch]]] = []
+        self._in_loops: dict[tuple[Scope, ...], tuple[list[Touch], list[Touch]]] = {}
         self.addends: dict[Key, Addends] = {}
         self.round_height = 0
         """Of the outermost loop, if its rounds are independent."""
@@ -98,6 +99,10 @@ class Teams:
         if (reads or writes) and not team.is_thread:
             block.append(place := [])  # type: ignore[var-annotated]
             self._barriers.append((place, team.name, reads, writes))
+        if (reads or writes) and team is self.stack[0]:
+            read, written = self._in_loops.setdefault(tuple(self._code.flow.loops), ([], []))
+            read += reads
+            written += writes
 
     def _touch(self, array: Array, indices: Sequence[str]) -> list[Touch]:
         code, step = self._code, self.now.step
@@ -116,6 +121,19 @@ class Teams:
         self.share(array)
         self._note(self._code.out, (), self._touch(array, indices))
 
+    def _may_clash(self, a: Touch, b: Touch) -> bool:
+        return self._code.may_overlap(a.origins, b.origins) and not (a.lanes and a == b)
+
+    def only_sweeps(self) -> bool:
+        """Whether the largest team meets no barrier in its innermost loops."""
+        around = {loops[:-1] for loops in self._in_loops}
+        return not any(
+            self._may_clash(a, b)
+            for loops, (reads, writes) in self._in_loops.items()
+            if loops not in around
+            for a, b in itertools.product(writes, [*reads, *writes])
+        )
+
     def place_barriers(self) -> None:
         """Now that all that the kernel touches is known."""
         touches = {x: None for *_, reads, writes in self._barriers for x in (*reads, *writes)}
@@ -125,9 +143,7 @@ class Teams:
             return f"{sum({bits[each] for each in some})}UL"
 
         def clashes(some: Sequence[Touch]) -> Iterator[Touch]:
-            for a, b in itertools.product(some, bits):
-                if self._code.may_overlap(a.origins, b.origins) and not (a.lanes and a == b):
-                    yield b
+            return (b for a, b in itertools.product(some, bits) if self._may_clash(a, b))
 
         for block, team, reads, writes in self._barriers:
             masks = map(mask, (reads, writes, clashes([*reads, *writes]), clashes(writes)))
@@ -189,6 +205,7 @@ class Teams:
         code, team = self._code, self.now
         made, index = code.new(c_type), code.new("long")
         self.check_length(count)
+        team.divisions += 2 * _is_long(count)  # for the levels at which its parts are merged
         opening = f"{made} = {call.replace('{}', f'{team.name}, {count.text}')}, "
         opening += f"[&](int index) GN_LAMBDA -> {term_type} {{ {index} = index;"
         part = Team("thread", "{ batch->failed = true; return {}; }", is_thread=True)

@@ -138,7 +138,7 @@ def translate(subject: Subject, findings: Findings) -> Translation:
             except independence.Dependent as error:
                 return Translation(code, places, None, str(error))
         if len(findings.carried[()]) > written:  # this pass took some places for unassigned
-            findings.carried = {(): dict.fromkeys(findings.carried[()], ())}
+            findings.carried = {x: dict.fromkeys(keys, ()) for x, keys in findings.carried.items()}
     return Translation(code, places, report.Refusal("types that keep changing", line))
 
 

@@ -99,6 +99,30 @@ static inline int gn_note(gn_batch *batch, char *address, long size) {
     return 1;
 }
 
+// Stores the positions of the true elements, and one more at most. Returns their number.
+__attribute__((noinline, unused)) static long gn_nonzero(long *positions, const char *mask,
+                                                         long length) {
+    long count = 0;
+    for (long i = 0; i < length;) {
+        const long end = length - i < 8 ? length : i + 8;
+        unsigned long eight = 1;
+        if (end - i == 8) {
+            __builtin_memcpy(&eight, mask + i, 8);
+        }
+        if (eight == 0x0101010101010101) {
+            for (int k = 0; k < 8; k++) {
+                positions[count++] = i++;
+            }
+        }
+        for (; eight && i < end; i++) {
+            positions[count] = i;
+            count += mask[i] != 0;
+        }
+        i = end;
+    }
+    return count;
+}
+
 // As numpy/random/bitgen.h has it.
 typedef struct {
     void *state;
