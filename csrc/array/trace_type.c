@@ -188,6 +188,11 @@ static PyObject *step(gntr_trace *self, PyObject *const *argument, Py_ssize_t co
     return ok ? PyBool_FromLong(!rounds->is_direct) : NULL;
 }
 
+static PyObject *note_hand_over(gntr_trace *self, PyObject *elements) {
+    gntr_note_hand_over(self, PyLong_AsLongLong(elements));
+    return none_if(!PyErr_Occurred());
+}
+
 static PyObject *flush(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     return none_if(gntr_flush(self, NULL, false) && gntr_catch_up(self));
 }
@@ -299,6 +304,7 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("note_holder", note_holder, METH_O),
     GNPY_METHOD("note_change", note_change, METH_O),
     GNPY_METHOD("step", step, METH_FASTCALL),
+    GNPY_METHOD("note_hand_over", note_hand_over, METH_O),
     GNPY_METHOD("flush", flush, METH_NOARGS),
     GNPY_METHOD("wait", wait_for_all, METH_NOARGS),
     GNPY_METHOD("take_weights", gntr_take_weights, METH_NOARGS),

@@ -2,7 +2,6 @@
 
 #include "array/leftovers.h"
 #include "convert/other.h"
-#include "cpu/slice_sum.h"
 #include "python/device_array.h"
 #include "python/hooks.h"
 #include "session/escapes.h"
@@ -143,26 +142,6 @@ PyObject *gncv_replay_small(const gncv_sight *sight, PyObject *function, PyObjec
     return result;
 }
 
-static bool is_float_vector(PyObject *thing) {
-    PyArrayObject *array = (PyArrayObject *)thing;
-    return PyArray_CheckExact(thing) && PyArray_NDIM(array) == 1 && PyArray_ISNOTSWAPPED(array) &&
-           PyArray_TYPE(array) == NPY_DOUBLE && PyArray_DIM(array, 0) <= GNCV_MIDDLING;
-}
-
-// The commonest product, for which Python would take several times as long as NumPy does. NULL with
-// no exception if it is another.
-static PyObject *short_dot(PyObject *a, PyObject *b) {
-    PyArrayObject *first = (PyArrayObject *)a;
-    PyArrayObject *second = (PyArrayObject *)b;
-    if (!is_float_vector(a) || !is_float_vector(b) || !PyArray_SAMESHAPE(first, second)) {
-        return NULL;
-    }
-    double sum = gn_find_slice_sum()(sizeof sum, PyArray_DATA(first), PyArray_STRIDE(first, 0),
-                                     PyArray_DATA(second), PyArray_STRIDE(second, 0),
-                                     PyArray_DIM(first, 0), 1);
-    return PyArray_Scalar(&sum, PyArray_DESCR(first), NULL);
-}
-
 PyObject *gncv_accumulate(const gncv_sight *sight, PyObject *function, PyObject *const *arguments,
                           Py_ssize_t count, PyObject *keywords) {
     gntr_session *session = &sight->trace->session;
@@ -174,15 +153,10 @@ PyObject *gncv_accumulate(const gncv_sight *sight, PyObject *function, PyObject 
     if (!ordered) {
         return table ? PyObject_Vectorcall(function, arguments, count, keywords) : NULL;
     }
-    const bool is_product =
-        count == 2 && !keywords && PyObject_HasAttr(ordered, GNCV_NAME("is_product"));
-    PyObject *result = is_product ? short_dot(arguments[0], arguments[1]) : NULL;
-    if (!result && !PyErr_Occurred()) {
-        session->loops.work += IN_PYTHON;
-        session->is_handing = true;
-        result = PyObject_Vectorcall(ordered, arguments, count, keywords);
-        session->is_handing = false;
-    }
+    session->loops.work += PyFunction_Check(ordered) ? IN_PYTHON : 0;
+    session->is_handing = true;
+    PyObject *result = PyObject_Vectorcall(ordered, arguments, count, keywords);
+    session->is_handing = false;
     return result;
 }
 

@@ -4,6 +4,7 @@
 #include "python/hooks.h"
 #include "record/number.h"
 #include "session/estimate.h"
+#include "session/placing.h"
 #include "session/weights.h"
 
 enum {
@@ -42,6 +43,7 @@ static const double free_scheduling_seconds = 0.5;
 static const double segment_seconds = 15e-6;
 static const double pass_seconds = 2e-6;
 static const double rule_seconds = 14e-6;
+static const double hand_over_seconds = 20e-6;
 static const double saved_seconds = 0.5e-9;
 static const double bearable_loss = 1e-3;
 // Less is brief on any device.
@@ -307,8 +309,25 @@ bool gntr_recording_loses(const gntr_trace *trace) {
     return trace->session.rounds.is_direct || trace->session.rounds.loss > bearable_loss;
 }
 
+// Recording has lost too much, and nothing asks for it. A function with no source has no small steps.
+static bool should_give_up(const gntr_trace *trace) {
+    const gntr_session *session = &trace->session;
+    return session->rounds.loss > bearable_loss &&
+           (session->small_steps || (!session->is_converted && trace->mode == GNTR_CALL &&
+                                     !session->symbols && gntr_is_auto(trace) > 0));
+}
+
 void gntr_note_small_loop(gntr_trace *trace) {
     if (trace->session.small_steps && !trace->session.rounds.is_slow) {
+        note_slow(trace, GNTR_SMALL_SEGMENTS);
+    }
+}
+
+void gntr_note_hand_over(gntr_trace *trace, int64_t elements) {
+    gntr_rounds *rounds = &trace->session.rounds;
+    const bool is_small = gn_max(elements, trace->record.tally.largest) < MUCH_WORK;
+    rounds->loss = is_small ? rounds->loss + hand_over_seconds : 0;
+    if (should_give_up(trace)) {
         note_slow(trace, GNTR_SMALL_SEGMENTS);
     }
 }
@@ -367,7 +386,7 @@ bool gntr_note_segment(gntr_trace *trace, PyObject *words, bool is_needed) {
     rounds->loss = tally->largest < MUCH_WORK ? fmax(rounds->loss, 0) : 0;
     rounds->steps_in_python = 0;
     rounds->recorded_work += tally->largest < MUCH_WORK ? 0 : tally->work;
-    if (trace->session.small_steps && rounds->loss > bearable_loss) {
+    if (should_give_up(trace)) {
         note_slow(trace, GNTR_SMALL_SEGMENTS);
     } else if (rounds->programs_seen > FREE_PROGRAMS && rounds->debt > free_scheduling_seconds) {
         note_slow(trace, GNTR_UNLIKE_ROUNDS);
@@ -385,7 +404,7 @@ bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
         return raises >= 0;
     }
     rounds->large_work = elements > 1 ? rounds->large_work : 0;
-    const bool is_small = rounds->slowness == GNTR_SMALL_SEGMENTS;
+    const bool is_small = rounds->slowness == GNTR_SMALL_SEGMENTS || rounds->slowness == GNTR_CHANGING_SHAPES;
     rounds->large_work += elements >= (is_small ? MUCH_WORK : LARGE_OPERATION) ? elements : 0;
     rounds->large_direct_steps += elements >= MUCH_WORK;
     if (rounds->large_work > (int64_t)FIRST_PATIENCE << gn_min(rounds->returns, MOST_DOUBLINGS)) {

@@ -29,6 +29,8 @@ void gntr_note_write(gntr_trace *trace, int64_t elements);
 void gntr_note_total(gntr_trace *trace, int64_t elements);
 // At the head of a round of a loop whose steps are too small to be worth recording.
 void gntr_note_small_loop(gntr_trace *trace);
+// After NumPy has been handed a step on so many elements.
+void gntr_note_hand_over(gntr_trace *trace, int64_t elements);
 // Whether the segments so far have cost more than they saved.
 bool gntr_recording_loses(const gntr_trace *trace);
 // After an element has been read on the host.

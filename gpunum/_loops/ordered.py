@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -88,8 +89,7 @@ def _product(function: Callable[..., Any]) -> Callable[..., Any]:
         name = "matvec" if a.ndim == 2 else "vecmat" if b.ndim == 2 else "vecdot"
         return _core.matvec(name, a, b, -1, None, None, "cpu")
 
-    vars(product)["is_product"] = True  # so C takes it for short vectors
-    return product
+    return update_wrapper(partial(_core.small_product_or, product), function)
 
 
 def _norm(*arguments: Any, **keywords: Any) -> Any:
