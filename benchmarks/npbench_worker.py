@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# gpunum warms up for about so many seconds, going by its first call, and within so many calls.
-WARM_UP_SECONDS, FEWEST_CALLS, MOST_CALLS = 3, 4, 40
+# gpunum warms up for about so many seconds, going by its best call, and within so many calls.
+WARM_UP_SECONDS, FEWEST_CALLS, MOST_CALLS, MOST_SMALLEST_CALLS = 2, 8, 40, 300
 TIMED_SECONDS, TIMED_CALLS = 0.1, 20
 LONG_CALL = 0.3  # seconds. Another library is then timed only once
 # A change in the last bit of an input moves NumPy's own answer to these.
@@ -121,8 +121,8 @@ def serve(root: str, name: str, size: str, way_name: str) -> None:
         return times[-1]
 
     def warm() -> None:
-        first = times[0] if times else call()
-        for _ in range(min(max(int(WARM_UP_SECONDS / first), FEWEST_CALLS), MOST_CALLS)):
+        most = MOST_SMALLEST_CALLS if size == "S" else MOST_CALLS
+        while len(times) < FEWEST_CALLS or len(times) < min(most, WARM_UP_SECONDS / min(times)):
             call()
 
     def best() -> float:

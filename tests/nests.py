@@ -63,6 +63,10 @@ INDEPENDENT = [
     "for i in range(k + 1, N): grid[i, k:] -= grid[i, k] * grid[k, k:]",
     "for i, j in np.ndindex(6, 8): grid[4 * i : 4 * i + 4, 3 * j + 1] = i - j",
     "for i, j in itertools.product(range(1, N, k), range(5)): grid[j, i] += a[i]",
+    "for i in range(N): for j in range(i + 1, N): grid[i, j] = grid[j, i] = a[i] - grid[j, i]",
+    "for i in range(k, N): grid[i, i] = 0; for j in range(i): grid[j, i] = grid[i, j] + 1",
+    "for i in range(N): grid[i:, i] = grid[i, i:N] = a[i:] * grid[i, i]",
+    "for i in range(N): grid[i, :i] = 2 * grid[:i, i]",
     "for i in range(N): row = np.sort(grid[i]); a[i] = row[3]",
     "for i in range(N): if a[i] > 1: last = a[: i + 1] * 2; row = last[::2]",
     "for i in range(N): s += a[i] * 1e9; t = t - h[i]; m += int(n[i]); tally -= 1",
@@ -100,6 +104,12 @@ DEPENDENT = [
     "for i, j in np.ndindex(N, 3): a[i] = 2 * a[i] + j",
     "for i, j in np.ndindex(6, 6): a[i + j] = i",
     "for i in range(N): grid[i] = grid[:, i] + 1",
+    "for i in range(N): for j in range(N): grid[i, j] = grid[j, i] + 1",
+    "for i in range(1, N): for j in range(i - 1, N): grid[i, j] = grid[j, i] + 1",
+    "for i in range(N - 1): for j in range(i + 2): grid[i, j] = grid[j, i] + 1",
+    "for i in range(N): grid[i, i:] = grid[:i, i].sum() + 1",
+    "for i in range(-3, N): grid[i, i:] = grid[i:, i] + 1; grid[i:, i] = i",
+    "for i in range(N): for j in range(i): grid[i, j - 1] = grid[j - 1, i] + 1",
     "for i in range(N): grid[i, 0] = grid.T[0, i - 1] + 1",
     "for i in range(N): row = grid[i] if i % 2 else grid[0]; row[1] = i",
     "for i in range(N): row = a; row[0] = i; a[i] = 5",
@@ -138,11 +148,13 @@ class Writer:
 
     def statement(self):
         sign, i = self.pick("=", "+=", "-="), self.index()
+        span = self.pick(f"{i}:", f"{i} + j :", f":{i}", f":{i} + j", "j")
         return self.pick(
             f"{self.element()} {sign} {self.real()}",
             f"{self.element()} {sign} {self.real()}",
             f"grid[{i}, j:] {sign} {self.real()}",
             f"a[{i} : {i} + {self.pick(1, 1, 1, 2, 'k')}] {sign} {self.real()}",
+            f"grid[{i}, {span}] {sign} grid[{span}, {self.index()}] + 1",
             f"row = grid[{i}]; row[j] {sign} 1",
             f"last = grid[{i}] * 2",
             f"{self.pick('s', 't', 'box.total')} += {self.real()}",

@@ -66,10 +66,9 @@ static PyObject *with_vector(PyArrayObject *a, PyArrayObject *x) {
     const gn_slice_sum sum_of = gn_find_slice_sum();
     PyObject *result = PyArray_SimpleNew(last, PyArray_DIMS(a), NPY_DOUBLE);
     for (npy_intp row = 0; result && row < PyArray_SIZE((PyArrayObject *)result); row++) {
-        ((double *)PyArray_DATA((PyArrayObject *)result))[row] =
-            sum_of(sizeof(double), PyArray_BYTES(a) + row * PyArray_STRIDE(a, 0),
-                   PyArray_STRIDE(a, last), PyArray_DATA(x), PyArray_STRIDE(x, 0),
-                   PyArray_DIM(x, 0), 1);
+        ((double *)PyArray_DATA((PyArrayObject *)result))[row] = sum_of(
+            sizeof(double), PyArray_BYTES(a) + row * PyArray_STRIDE(a, 0), PyArray_STRIDE(a, last),
+            PyArray_DATA(x), PyArray_STRIDE(x, 0), PyArray_DIM(x, 0), 1);
     }
     return PyArray_Return((PyArrayObject *)result);
 }

@@ -309,7 +309,8 @@ bool gntr_recording_loses(const gntr_trace *trace) {
     return trace->session.rounds.is_direct || trace->session.rounds.loss > bearable_loss;
 }
 
-// Recording has lost too much, and nothing asks for it. A function with no source has no small steps.
+// Recording has lost too much, and nothing asks for it. A function with no source has no small
+// steps.
 static bool should_give_up(const gntr_trace *trace) {
     const gntr_session *session = &trace->session;
     return session->rounds.loss > bearable_loss &&
@@ -404,7 +405,8 @@ bool gntr_note_direct(gntr_trace *trace, int64_t elements) {
         return raises >= 0;
     }
     rounds->large_work = elements > 1 ? rounds->large_work : 0;
-    const bool is_small = rounds->slowness == GNTR_SMALL_SEGMENTS || rounds->slowness == GNTR_CHANGING_SHAPES;
+    const bool is_small =
+        rounds->slowness == GNTR_SMALL_SEGMENTS || rounds->slowness == GNTR_CHANGING_SHAPES;
     rounds->large_work += elements >= (is_small ? MUCH_WORK : LARGE_OPERATION) ? elements : 0;
     rounds->large_direct_steps += elements >= MUCH_WORK;
     if (rounds->large_work > (int64_t)FIRST_PATIENCE << gn_min(rounds->returns, MOST_DOUBLINGS)) {

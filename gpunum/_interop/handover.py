@@ -191,7 +191,11 @@ def hand_over(
     tally, fetched = report.announce(trace, what), trace.fetched
     seconds = [0.0]
     result = _call(trace, function, arguments, keywords, written, seconds)
-    sizes = [each.size for each in (*arguments, result) if type(each) is np.ndarray or isinstance(each, Value)]
+    sizes = [
+        each.size
+        for each in (*arguments, result)
+        if type(each) is np.ndarray or isinstance(each, Value)
+    ]
     trace.note_hand_over(max(sizes, default=0))
     fetched = trace.fetched - fetched
     advice = advice or cause or (libraries.advice(what) if fetched else "")

@@ -41,12 +41,18 @@ class Reach(NamedTuple):
     """Where they can be checked, before the access."""
     leave: str
     """The statement there for a refusal."""
+    is_loose: bool = False
+    """They change in some other way than by a coordinate's multiple."""
 
 
 class Access(NamedTuple):
-    reaches: list[Reach | None]
+    spans: list[Reach | None]
     mark: int
     """An origin of the view that it gives, which shows whether that is written."""
+
+    @property
+    def reaches(self) -> list[Reach | None]:
+        return [None if each and each.is_loose else each for each in self.spans]
 
 
 @dataclass
@@ -145,27 +151,27 @@ class Footprint:
                 how = factor, frozenset(x for x in terms.items() if x[1]), b.text
                 self.split(moving[0], how, [(product, f"magnitude({b.text})")])
 
-    def reach(self, written: Number, first: Number, extent: str) -> Reach | None:
+    def reach(self, written: Number, first: Number, extent: str, *ends: str) -> Reach:
         code, terms = self._code, dict(written.terms or {written.text: 1})
         moving, offset = self._moving(terms), dict(first.terms or {first.text: 1})
-        coordinate, factor = None, 0
+        coordinate, factor, is_loose = None, 0, len(set(map(self.is_fixed, ends))) > 1
         if len(moving) == 1:
             coordinate, factor = self.coordinates[moving[0]], terms.pop(moving[0])
             offset[moving[0]] = offset.get(moving[0], 0) - factor
-        elif not self.is_fixed(f"{first.text} {extent}"):
-            return None
+        else:
+            is_loose |= not self.is_fixed(f"{first.text} {extent}")
         block: Block = []
         leave = (code.teams and code.teams.now.leave) or "goto refuse0;"
         if (hoisting := code.hoisting) and hoisting.is_invariant(extent):
-            ends = hoisting.at_ends(Number(int, "", SMALL, offset))
-            if ends:
+            firsts = hoisting.at_ends(Number(int, "", SMALL, offset))
+            if firsts:
                 hoisting.before.append(block)
-                return Reach(coordinate, factor, terms, ends, extent, block, leave)
+                return Reach(coordinate, factor, terms, firsts, extent, block, leave, is_loose)
         code.out.append(block)
-        return Reach(coordinate, factor, terms, [sum_text(offset)], extent, block, leave)
+        return Reach(coordinate, factor, terms, [sum_text(offset)], extent, block, leave, is_loose)
 
 
-Reaches = dict[Footprint, Reach | None]
+Reaches = dict[Footprint, Reach]
 
 
 class Accesses:
@@ -216,12 +222,8 @@ class Accesses:
             each.note_product(product, a, b)
 
     def reach(self, written: Number, first: Number, extent: str, *ends: str) -> Reaches:
-        """`written` is the first index as the program has it. A slice's ends must move together."""
-        return {
-            each: each.reach(written, first, extent)
-            for each in self.footprints
-            if len(set(map(each.is_fixed, ends))) < 2
-        }
+        """`written` is the first index as the program has it, and `ends` are those of a slice."""
+        return {each: each.reach(written, first, extent, *ends) for each in self.footprints}
 
     def subscript(self, array: Array, reaches: list[Reaches]) -> Array:
         """The array that it should go by."""

@@ -1,7 +1,7 @@
 """Decides whether threads may share a loop's rounds, on the host or in a kernel.
 
 Each round must own what it writes. Along some axes of a written array it has the indices that
-start at a multiple of one of its coordinates. The source suggests which; checks before the accesses
+start at a multiple of one of its coordinates; or it has a part of its row and of its column. The source suggests which; checks before the accesses
 make sure, and refuse a round that would stray. So a wrong suggestion costs only time.
 """
 
@@ -136,6 +136,38 @@ def _claims(loop: Footprint, accesses: Sequence[Access], array: Array) -> list[_
     return next(choices, [])
 
 
+def _gnomon(loop: Footprint, accesses: Sequence[Access]) -> Checks:
+    """As in `d[i, j] = d[j, i] = x`, each round owns a row and a column, either up to the diagonal
+    or from there on. There are no checks if the source does not suggest that."""
+    number, coordinate = next(iter(loop.coordinates.items()))
+
+    def is_line(reach: Reach) -> bool:
+        is_steady = all(loop.is_early(name) for name, _ in _terms(reach) if name)
+        return (reach.coordinate, reach.factor, reach.extent) == (coordinate, 1, "1L") and is_steady
+
+    both = [[reach for reach in each.spans[:2] if reach] for each in accesses]
+    bases = [{_terms(reach) for reach in each if is_line(reach)} for each in both]
+    common = set.intersection(*bases) if both and all(len(each) == 2 for each in both) else set()
+    if len(common) != 1:
+        return []
+    pairs = [(a, b) if is_line(a) and _terms(a) in common else (b, a) for a, b in both]
+    if any(x.coordinate and (x.coordinate, x.factor) != (coordinate, 1) for _, x in pairs):
+        return []
+    base, checks = sum_text(dict(sorted(common.pop()))), Checks()
+    starts_there = all(along.coordinate for _, along in pairs)
+    for line, along in pairs:
+        checks += [(line.block, line.leave, f"{first} == {base}") for first in line.firsts]
+        diagonal = base if along.coordinate else f"{number} + {base}"
+        for first in along.firsts:
+            own = (
+                f"{first} >= {base}"
+                if starts_there
+                else f"{first} + {along.extent} <= {diagonal} + 1"
+            )
+            checks.append((along.block, along.leave, f"{along.extent} <= 0 || {own}"))
+    return checks
+
+
 def _apart(a: Given, b: Given) -> str:
     """Or, if their samples were, the same."""
     a, b = (replace(each, array=replace(each.array, data=each.alias)) for each in (a, b))
@@ -214,6 +246,8 @@ def conditions_for(code: Code, body: Block, first_round: str, length: str) -> Co
             and not any(x.is_written_in_runs for x in group)
         ):
             found.deferred.extend(group)
+        elif can_share and (checks := _gnomon(loop, own)):
+            found.checks.extend([*aside, *checks])
         else:
             raise Dependent(f"a round may use what another writes to {_named(group[0].place)}")
         others = [x for x in given if code.may_overlap(x.array.origins, array.origins)]
