@@ -154,6 +154,27 @@ def test_a_compiled_loop_becomes_a_kernel_in_a_later_call(cold):
     assert printed.split() == ["0", "True"]
 
 
+def test_a_long_kernel_has_more_to_repay(cold, tmp_path):
+    body = "for i in range(len(out)):\n        z = i * 1e-6\n        for _ in range({}):\n"
+    for name, lines in ("brief", 1), ("long", 160):
+        steps = "            z = z * z * 0.5 + 0.1 * z\n" * lines
+        text = f"def f(out):\n    {body.format(160 // lines)}{steps}        out[i] = z\n"
+        (tmp_path / f"{name}_rounds.py").write_text(text)
+    printed = cold(f"""
+        import sys
+        sys.path.append({str(tmp_path)!r})
+        import brief_rounds, long_rounds
+        gn.to_device(x)
+        for module in brief_rounds, long_rounds:
+            fused, out, before = gn.fuse(module.f), np.zeros(200_000), driver.launches
+            for _ in range(3):
+                if driver.launches == before:
+                    fused(out)
+            print(driver.launches > before)
+    """)
+    assert printed.split() == ["True", "False"]
+
+
 def test_a_library_is_repaid_by_its_own_steps(cold):
     printed = cold("""
         from gpunum._interop import cupy_link

@@ -20,8 +20,7 @@ enum {
 };
 
 static const double least_saving = 5e-3; // seconds
-static const double least_compile_seconds = 0.7;
-static const double compiled_characters = 1e4; // a second
+static const double compile_seconds = 0.7;
 static const double share_of_memory = 0.25;
 
 // Those of the rounds so far count too, since only then can a first call repay a GPU.
@@ -58,7 +57,7 @@ static int could_gain(const gnlp_entry *entry, double rounds, gn_gpu_figures *gp
                             gnlp_threads_for_steps(entry, *threads);
         const char *name = PyUnicode_AsUTF8(entry->trace->record.name);
         const int could =
-            name ? gnpy_could_repay(&session->credit, name, most, least_compile_seconds) : -1;
+            name ? gnpy_could_repay(&session->credit, name, most, compile_seconds) : -1;
         if (could <= 0 || !gnpy_has_resolved_device()) {
             return could > 0 ? gnpy_may_have_gpu() : could;
         }
@@ -89,8 +88,7 @@ typedef enum {
     DOES_NOT_HOLD
 } attempt;
 
-static attempt choose_device(gnlp_entry *entry, double saved, double bytes, double compile_seconds,
-                             gn_call *call) {
+static attempt choose_device(gnlp_entry *entry, double saved, double bytes, gn_call *call) {
     gntr_session *session = &entry->trace->session;
     const bool is_worth = saved > (gnlp_is_near_gpu(session) ? 0 : least_saving);
     if (!is_worth && !gnlp_is_forced(session)) {
@@ -108,6 +106,24 @@ static attempt choose_device(gnlp_entry *entry, double saved, double bytes, doub
         bytes <= share_of_memory * (double)gn_min(limit, gn_cuda_gpu_info(call->device)->memory);
     session->seen.library_seconds -= goes ? 0 : fmax(saved, 0);
     return goes ? GOES : STAYS;
+}
+
+// Under "auto" a long kernel has an account of its own, as a library has. Or -1.
+static int repays_length(gnlp_entry *entry, const gnlp_kernel *kernel, double saved) {
+    gntr_trace *trace = entry->trace;
+    const int is_auto = kernel->extra_seconds > compile_seconds ? gntr_is_auto(trace) : false;
+    if (is_auto <= 0) {
+        return is_auto ? -1 : true;
+    }
+    const double gain = fmax(saved / gnlp_entries_to_come(entry) - entry->entered, 0);
+    const char *name = PyUnicode_AsUTF8(trace->record.name);
+    PyObject *owner = name ? PyUnicode_FromString(kernel->type) : NULL;
+    const int is_repaid = owner ? gnpy_repays_library(&trace->session.credit, name, owner, gain,
+                                                      kernel->extra_seconds)
+                                : -1;
+    entry->entered += gain;
+    Py_XDECREF(owner);
+    return is_repaid;
 }
 
 // A kernel whose places have been found, and what is left for it to do.
@@ -150,11 +166,13 @@ static attempt weigh(offer *now, int threads) {
     const double saved = gnlp_seconds_saved(entry, kernel, now->rounds, &now->how, &now->residents,
                                             threads, now->gpu);
     entry->round_saving = fmax(saved, 0) / now->rounds / gnlp_entries_to_come(entry);
-    const double length = is_tracers ? 0 : (double)strlen(kernel->definition);
-    const attempt made =
-        choose_device(entry, saved + entry->round_saving * past_rounds(entry),
-                      gnlp_weigh_residents(&now->residents, GNTR_GPU).all,
-                      fmax(length / compiled_characters, least_compile_seconds), &now->how.call);
+    const double in_all = saved + entry->round_saving * past_rounds(entry);
+    const int is_repaid = is_tracers || saved <= 0 ? true : repays_length(entry, kernel, saved);
+    if (is_repaid <= 0) {
+        return is_repaid ? FAILED : STAYS;
+    }
+    const attempt made = choose_device(
+        entry, in_all, gnlp_weigh_residents(&now->residents, GNTR_GPU).all, &now->how.call);
     if (is_tracers) {
         entry->verdict = made == GOES ? GNLP_BEST_RECORDED : GNLP_NOT_WEIGHED;
         return made == GOES ? STAYS : made;

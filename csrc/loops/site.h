@@ -96,6 +96,7 @@ typedef struct {
     int asked; // for so many kernels
     bool stays_on_host;
     gnlp_verdict verdict; // of its last look for a GPU
+    double entered;       // seconds, in the account of its kernel
     double round_saving;  // seconds, that one would then have saved
     gnlp_laps laps;
     PyObject *refusal; // why it is not compiled; or NULL

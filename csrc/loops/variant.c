@@ -49,10 +49,11 @@ static bool read_variant(gnlp_variant *variant) {
                           &variant->shapes_change, &variant->reads_lists, &variant->dependence,
                           &traits) ||
         (traits != Py_None &&
-         !PyArg_ParseTuple(traits, "sspiiipippp", &kernel->type, &kernel->definition,
-                           &kernel->is_divided, &kernel->round_height, &kernel->addends,
-                           &kernel->divisions, &kernel->has_inner_loops, &kernel->inner_divisions,
-                           &kernel->only_sweeps, &kernel->takes_aliases, &kernel->is_uniform))) {
+         !PyArg_ParseTuple(traits, "ssdpiiipippp", &kernel->type, &kernel->definition,
+                           &kernel->extra_seconds, &kernel->is_divided, &kernel->round_height,
+                           &kernel->addends, &kernel->divisions, &kernel->has_inner_loops,
+                           &kernel->inner_divisions, &kernel->only_sweeps, &kernel->takes_aliases,
+                           &kernel->is_uniform))) {
         return false;
     }
     memcpy((void *)&variant->run, &address, sizeof variant->run);

@@ -52,15 +52,16 @@ enum {
 typedef struct {
     const char *type; // of its map
     const char *definition;
-    int is_divided;      // the outermost loop's rounds are independent
-    int round_height;    // of the teams that such a round could use
-    int addends;         // of such a round, which one thread adds to totals of floats
-    int divisions;       // steps and loops that the grid divides, in the source
-    int has_inner_loops; // whose rounds the grid takes in turn
-    int inner_divisions; // the most in one of those; or zero, if one has none
-    int only_sweeps;     // so its innermost loops have no barrier
-    int takes_aliases;   // two places may have one store, which is written
-    int is_uniform;      // each round takes the same steps, unless it tests an element
+    double extra_seconds; // that it takes NVRTC, beyond those of a short one
+    int is_divided;       // the outermost loop's rounds are independent
+    int round_height;     // of the teams that such a round could use
+    int addends;          // of such a round, which one thread adds to totals of floats
+    int divisions;        // steps and loops that the grid divides, in the source; a fold is three
+    int has_inner_loops;  // whose rounds the grid takes in turn
+    int inner_divisions;  // the most in one of those; or zero, if one has none
+    int only_sweeps;      // so its innermost loops have no barrier
+    int takes_aliases;    // two places may have one store, which is written
+    int is_uniform;       // each round takes the same steps, unless it tests an element
 
     double size;    // of the last entry
     int64_t widest; // threads that it had work for then; or zero

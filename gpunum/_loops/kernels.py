@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MOST_ATTEMPTS = 6
 MOST_VARIABLES = 4000  # which take NVRTC a few seconds
+# NVRTC's time grows with the square of a kernel's length. These count characters.
+LENGTH_OF_A_SECOND, LENGTH_OF_A_FOLD = 25_000, 4000
 _OPENING = """template <int ROUND, int THREADS>
 GN_INLINE int run(Team<THREADS> &team, long *left) const {
 Batch *const batch = &team.batch; long views = 0; int ending = 0;"""
@@ -100,7 +102,9 @@ def kernel_for(
         return refusal or Refusal("its length", line)
     assert code.teams
     team, is_divided = code.teams.now, code.findings.plans[()].roles is not None
+    name, definition = _map_of(code, words)
     traits = (
+        ((len(definition) + LENGTH_OF_A_FOLD * code.teams.folds) / LENGTH_OF_A_SECOND) ** 2,
         is_divided,
         code.teams.round_height,
         sum(len(code.accesses.uses.updates[key]) for key in code.teams.addends),
@@ -111,4 +115,4 @@ def kernel_for(
         has_aliases,
         _is_uniform(subject, made),
     )
-    return variant_of(made, 0, (*_map_of(code, words), *traits))
+    return variant_of(made, 0, (name, definition, *traits))

@@ -77,6 +77,7 @@ class Teams:
         self._barriers: list[tuple[Block, str, list[Touch], list[Touch]]] = []
         self._in_loops: dict[tuple[Scope, ...], tuple[list[Touch], list[Touch]]] = {}
         self.addends: dict[Key, Addends] = {}
+        self.folds = 0
         self.round_height = 0
         """Of the outermost loop, if its rounds are independent."""
 
@@ -205,6 +206,7 @@ class Teams:
         code, team = self._code, self.now
         made, index = code.new(c_type), code.new("long")
         self.check_length(count)
+        self.folds += 1
         team.divisions += 2 * _is_long(count)  # for the levels at which its parts are merged
         opening = f"{made} = {call.replace('{}', f'{team.name}, {count.text}')}, "
         opening += f"[&](int index) GN_LAMBDA -> {term_type} {{ {index} = index;"
