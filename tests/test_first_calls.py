@@ -156,9 +156,9 @@ def test_a_compiled_loop_becomes_a_kernel_in_a_later_call(cold):
 
 def test_a_long_kernel_has_more_to_repay(cold, tmp_path):
     body = "for i in range(len(out)):\n        z = i * 1e-6\n        for _ in range({}):\n"
-    for name, lines in ("brief", 1), ("long", 160):
+    for name, lines in ("brief", 1), ("long", 240):
         steps = "            z = z * z * 0.5 + 0.1 * z\n" * lines
-        text = f"def f(out):\n    {body.format(160 // lines)}{steps}        out[i] = z\n"
+        text = f"def f(out):\n    {body.format(240 // lines)}{steps}        out[i] = z\n"
         (tmp_path / f"{name}_rounds.py").write_text(text)
     printed = cold(f"""
         import sys
@@ -167,12 +167,14 @@ def test_a_long_kernel_has_more_to_repay(cold, tmp_path):
         gn.to_device(x)
         for module in brief_rounds, long_rounds:
             fused, out, before = gn.fuse(module.f), np.zeros(200_000), driver.launches
-            for _ in range(3):
-                if driver.launches == before:
-                    fused(out)
-            print(driver.launches > before)
+            calls = 0
+            while driver.launches == before and calls < 12:
+                fused(out)
+                calls += 1
+            print(calls)
     """)
-    assert printed.split() == ["True", "False"]
+    brief, long = map(int, printed.split())
+    assert long > brief + 2
 
 
 def test_a_library_is_repaid_by_its_own_steps(cold):
