@@ -167,6 +167,24 @@ def test_arguments_that_overlap(place, retrace):
         assert_identical(gn.to_host(x), expected)
 
 
+def test_a_vector_that_is_copied_within_its_memory_is_read_as_numpy_reads_it(device):
+    def copy(x, to, source, by_function):
+        x += 1
+        if by_function:
+            np.copyto(x[to][:9], x[source][:9])
+        else:
+            x[to][:9] = x[source][:9]
+        return x * 2
+
+    fused = gn.fuse(copy, device=device)
+    steps = [(1, 2), (2, 1), (3, 2), (2, 5), (-1, -3), (-4, -1), (2, -1)]
+    for (a, b), first in itertools.product(steps, (31, 44, 50, 52, 55, 57)):
+        keys = slice(50, None, a), slice(first, None, b), first % 2
+        ours, numpys = np.arange(100.0), np.arange(100.0)
+        assert_identical(fused(ours, *keys), copy(numpys, *keys))
+        assert_identical(ours, numpys)
+
+
 def test_an_argument_under_another_name(device):
     x = grid()
     row, held = x[0], (x[1],)

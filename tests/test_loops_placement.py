@@ -66,12 +66,10 @@ def test_a_compiled_inner_loop_follows_its_large_steps_to_the_gpu():
 
 def test_a_loop_that_compacts_its_arrays_is_weighed_by_their_sizes():
     def survivors(x):
-        counts = []
         for _ in range(30):
             x = x * 1.01 + np.sqrt(x) / 50
             x = x[x < 2]
-            counts.append(len(x))
-        return np.append(x, counts)
+        return x
 
     fused, x = gn.fuse(survivors), np.linspace(0, 2, 300_000)
     with compiling_cost(1000), gn.options(cpu_threads=1):

@@ -1,5 +1,6 @@
 // _core.Trace: the methods and attributes with which Python leads a session. gpunum/_core.pyi
 // describes them.
+#include "core/pool.h"
 #include "array/leftovers.h"
 #include "array/types.h"
 #include "session/escapes.h"
@@ -193,6 +194,11 @@ static PyObject *note_hand_over(gntr_trace *self, PyObject *elements) {
     return none_if(!PyErr_Occurred());
 }
 
+static PyObject *note_blas(gntr_trace *Py_UNUSED(self), PyObject *Py_UNUSED(nothing)) {
+    gn_pool_note_rivals();
+    Py_RETURN_NONE;
+}
+
 static PyObject *flush(gntr_trace *self, PyObject *Py_UNUSED(nothing)) {
     return none_if(gntr_flush(self, NULL, false) && gntr_catch_up(self));
 }
@@ -305,6 +311,7 @@ static PyMethodDef methods[] = {
     GNPY_METHOD("note_change", note_change, METH_O),
     GNPY_METHOD("step", step, METH_FASTCALL),
     GNPY_METHOD("note_hand_over", note_hand_over, METH_O),
+    GNPY_METHOD("note_blas", note_blas, METH_NOARGS),
     GNPY_METHOD("flush", flush, METH_NOARGS),
     GNPY_METHOD("wait", wait_for_all, METH_NOARGS),
     GNPY_METHOD("take_weights", gntr_take_weights, METH_NOARGS),
@@ -395,6 +402,7 @@ static PyGetSetDef properties[] = {
 
 static PyMemberDef members[] = {
     {"mode", T_INT, offsetof(gntr_trace, mode), READONLY, NULL},
+    {"compactions", T_LONGLONG, offsetof(gntr_trace, session.loops.compactions), 0, NULL},
     {"steps_in_python", T_INT, offsetof(gntr_trace, session.rounds.steps_in_python), 0, NULL},
     {"is_direct", T_BOOL, offsetof(gntr_trace, session.rounds.is_direct), READONLY, NULL},
     MEMBER(outer, T_OBJECT, READONLY),

@@ -72,6 +72,50 @@ static bool note_written(gntr_store *store, int64_t offset, const gn_view *view)
     return !store || !store->home || gntr_store_note_write(store, offset, view);
 }
 
+typedef struct {
+    int64_t first;
+    int64_t stride;
+} vector;
+
+// Whether they have a common element whose index in `a` is the lower, among those that lie first
+// and last. The difference of the indices changes steadily in between.
+static bool comes_sooner_in(vector a, vector b, int64_t length) {
+    const bool is_a_sparser = a.stride > b.stride;
+    const vector sparse = is_a_sparser ? a : b;
+    const vector dense = is_a_sparser ? b : a;
+    const int64_t gap = dense.first - sparse.first;
+    const int64_t low = gn_max(gap / sparse.stride, 0);
+    const int64_t high = gn_min((gap + (length - 1) * dense.stride) / sparse.stride, length - 1);
+    for (int64_t k = low; k <= high; k++) {
+        k = k > low + dense.stride ? gn_max(k, high - dense.stride) : k;
+        const int64_t place = k * sparse.stride - gap;
+        const int64_t other = place / dense.stride;
+        if (place >= 0 && place % dense.stride == 0 && (is_a_sparser ? k < other : other < k)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// NumPy copies a vector to another in its own memory with no buffer, unless they run opposite ways.
+// If their strides differ it may then read what it has written, as in `x[::2] = x[:n]`.
+static bool reads_its_writes(int64_t offset, const gn_view *view, const gntr_value *source) {
+    const gn_view *read = &source->view;
+    const int64_t length = view->rank == 1 && read->rank ? read->shape[read->rank - 1] : 0;
+    vector to = {offset, length > 1 ? view->stride[0] : 0};
+    vector from = {source->offset, length > 1 ? read->stride[read->rank - 1] : 0};
+    if (!to.stride || !from.stride || to.stride == from.stride ||
+        (to.stride < 0) != (from.stride < 0)) {
+        return false;
+    }
+    if (to.stride < 0) {
+        to = (vector){to.first + (length - 1) * to.stride, -to.stride};
+        from = (vector){from.first + (length - 1) * from.stride, -from.stride};
+    }
+    const bool runs_back = from.first < to.first && to.first < from.first + length * from.stride;
+    return runs_back ? comes_sooner_in(from, to, length) : comes_sooner_in(to, from, length);
+}
+
 bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source, bool is_users) {
     gntr_trace *trace = target->trace;
     gntr_value *root = gntr_root_of(target);
@@ -87,7 +131,10 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
     if (is_itself || gn_view_size(view) == 0) {
         return true;
     }
-    if (!can_put_off(trace, store)) {
+    const bool is_for_numpy = gntr_root_of(source) == root && gntr_has_segments(trace) &&
+                              trace->session.resident_on == GN_AUTO &&
+                              reads_its_writes(offset, view, source);
+    if (is_for_numpy || !can_put_off(trace, store)) {
         return false;
     }
     gn_axis_order order;

@@ -14,6 +14,7 @@ enum {
 };
 
 static const double spin_seconds = 400e-6;
+static const double rival_seconds = 30e-3;
 
 // Lives on its caller's stack. All but `tasks` is guarded by the pool's lock.
 typedef struct shift {
@@ -69,6 +70,16 @@ static shift *shift_with_a_seat(void) {
         job = job->next;
     }
     return job;
+}
+
+static _Atomic double rivals_until;
+
+void gn_pool_note_rivals(void) {
+    rivals_until = gn_now() + rival_seconds;
+}
+
+bool gn_pool_has_rivals(void) {
+    return gn_now() < rivals_until;
 }
 
 bool gn_spin_while(const atomic_int *value, int old) {

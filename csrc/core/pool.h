@@ -39,3 +39,7 @@ bool gn_start_thread(void *(*function)(void *), void *argument);
 // Waking a thread costs more than a brief job, so one that expects work soon stays awake a while.
 // False if `*value` was still `old` when that time was up.
 bool gn_spin_while(const atomic_int *value, int old);
+
+// BLAS's threads spin for a while after a call, and a helper may then wait long for its core.
+void gn_pool_note_rivals(void);
+bool gn_pool_has_rivals(void);

@@ -113,6 +113,11 @@ gnlp_outlook gnlp_look(gnlp_entry *entry) {
         entry->sizes[1] = sizes[0];
         entry->sizes[0] = now.elements;
     }
+    // A selection may be compacted only in every other round, which hides that its size falls.
+    if (now.compactions - entry->began.compactions >= GNLP_CHANGES &&
+        4 * (now.compactions - entry->began.compactions) >= rounds) {
+        entry->changes = -GNLP_CHANGES;
+    }
     entry->due = gntr_loop_work(&entry->trace->session) +
                  (rounds < GNLP_CHANGES + 2 ? 1 : gn_max(GNLP_ENTERING, seen.work / 2));
     return seen;

@@ -1,5 +1,6 @@
 #include "runtime/execute.h"
 
+#include "core/pool.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "runtime/takeover.h"
@@ -267,6 +268,14 @@ static bool runs_fused(const execution *now, const gn_command *command) {
            (on_cpu ? command->kind == GN_REDUCE : is_on_gpu(now, command->fused, 1));
 }
 
+static int threads_for(const gn_cost *cost, gn_cpu_figures cpu) {
+    static const double delay_seconds = 1e-3; // of a helper that waits for its core
+    const int useful = gn_useful_threads(cost, cpu);
+    const bool is_brief =
+        useful > 1 && gn_cpu_seconds(cost, (gn_cpu_figures){1, cpu.vector_bytes}) < delay_seconds;
+    return is_brief && gn_pool_has_rivals() ? 1 : useful;
+}
+
 // Runs the next command, or several at once, and moves past all that it covered.
 static gn_status run_next(execution *now) {
     gn_command *command = &now->run->program->command[now->next];
@@ -279,7 +288,7 @@ static gn_status run_next(execution *now) {
         gn_command *chosen = runs_fused(now, command) ? command->fused : command;
         const gn_cpu_figures figures = {now->threads, gn_simd_vector_bytes()};
         if (now->call->device == GN_CPU) {
-            now->call->options.cpu_threads = gn_useful_threads(&chosen->cost, figures);
+            now->call->options.cpu_threads = threads_for(&chosen->cost, figures);
         }
         count = chosen == command ? 1 : command->fused_commands;
         begin_progress(now, command, count);

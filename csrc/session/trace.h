@@ -58,12 +58,13 @@ typedef struct {
     int64_t recorded;   // steps
     int64_t ruled;      // those of them that a rule in Python took
     int64_t compilations;
-    int64_t compiled;  // work that takes as long as the compiled rounds have
-    int64_t shareable; // the part of that in long runs of independent rounds
-    int64_t unmatched; // Python's work in loops whose other rounds were compiled
-    int64_t on_host;   // runs of compiled rounds there
-    double rounds;     // of loops that have ended, inner ones included
-    double elements;   // of all steps
+    int64_t compiled;    // work that takes as long as the compiled rounds have
+    int64_t shareable;   // the part of that in long runs of independent rounds
+    int64_t unmatched;   // Python's work in loops whose other rounds were compiled
+    int64_t compactions; // of selections
+    int64_t on_host;     // runs of compiled rounds there
+    double rounds;       // of loops that have ended, inner ones included
+    double elements;     // of all steps
 } gntr_loops;
 
 // Work that waits in the launch queue.
@@ -225,6 +226,7 @@ static inline gntr_loops gntr_loops_now(const gntr_trace *trace) {
                         .compiled = session->loops.compiled,
                         .shareable = session->loops.shareable,
                         .unmatched = session->loops.unmatched,
+                        .compactions = session->loops.compactions,
                         .on_host = session->loops.on_host,
                         .rounds = session->loops.rounds,
                         .recorded = session->rounds.steps,

@@ -91,7 +91,7 @@ def _assign(array: Value, key: object, value: ArrayLike) -> None:
         writes.overwrite(array, writes.with_masked(array, key, value))
     else:
         target = writes.target_of(array, key, value)
-        writes.overwrite(target, writes.assigned(value, array.dtype, target.ndim))
+        writes.copy_into(target, value, writes.assigned(value, array.dtype, target.ndim))
 
 
 @rule("x.__imatmul__", writes_first=True)

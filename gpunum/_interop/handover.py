@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 EVERYTHING = None
 """For what a function may write to."""
+_THREADED = 200e-6  # seconds, from which a call of BLAS has probably used its threads
 _CALLBACKS = (types.FunctionType, types.MethodType, partial)
 
 
@@ -197,6 +198,8 @@ def hand_over(
         if type(each) is np.ndarray or isinstance(each, Value)
     ]
     trace.note_hand_over(max(sizes, default=0))
+    if seconds[0] > _THREADED and what.startswith(("np.linalg.", "np.matmul", "np.dot")):
+        trace.note_blas()
     fetched = trace.fetched - fetched
     advice = advice or cause or (libraries.advice(what) if fetched else "")
     report.account(trace, what, tally, fetched, seconds[0], advice)

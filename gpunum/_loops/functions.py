@@ -199,7 +199,7 @@ def _pad(at: Expressions, array: Value, pad_width: Value) -> Value:
 
 def _triangle(test: str, at: Expressions, m: Value, k: Value = ZERO) -> Value:
     code, source = at.code, elements_in(at, m)
-    if len(source.shape) != 2 or source.order != (0, 1):
+    if len(source.shape) != 2 or source.order != (0, 1) or number_in(k).kind not in (int, np.int64):
         raise Uncompiled("this call of triu or tril")
     diagonal = numbers.within(code, numbers.as_index(code, k), SMALL, "such a diagonal")
 

@@ -165,5 +165,5 @@ def _copyto(dst: object, src: object, casting: str = "same_kind", where: object 
     source = writes.copied(src, dst.dtype, dst.ndim, casting)
     if where is not True:
         views.check_cast((mask := lift(where)).dtype, BOOL, "safe")
-        source = ufuncs.where(mask, source, dst)
-    writes.overwrite(dst, source)
+        src = source = ufuncs.where(mask, source, dst)
+    writes.copy_into(dst, src, source)

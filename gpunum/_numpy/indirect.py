@@ -104,6 +104,7 @@ def start_compacting(values: Value, mask: Any) -> tuple[Any, Any]:
 def finish_compacting(roomy: Any, count: Any) -> Any:
     """On a device, a view that keeps a little too much memory costs less than a copy."""
     count = number_of(count)
+    roomy._trace.compactions += 1
     chosen = roomy._view(0, (count, *roomy.shape[1:]), roomy.strides)
     stays = roomy._trace.resident_on != _core.C.GN_AUTO and 4 * count > len(roomy)
     return chosen if stays else views.copy(chosen)

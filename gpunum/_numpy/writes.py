@@ -58,10 +58,19 @@ def overwrite(array: object, result: Value, casting: str = "same_kind") -> Value
         return target
     if not target._trace.has_segments:
         raise unsupported("a write to a part of an array", "Build the new array with np.where.")
-    # Other code holds its memory, or another array overlaps it, so the write cannot wait.
-    source = materialise(cast(result, target.dtype), READ)
+    # Other code holds its memory, or another array or the source overlaps it, so the write cannot wait.
+    source = materialise(
+        result if result.dtype == target.dtype else cast(result, target.dtype), READ
+    )
     materialise(target, LEND)[...] = source
     return target
+
+
+def copy_into(target: Any, given: object, converted: Value) -> None:
+    """A vector goes as it is, since its place in the target's memory may matter to NumPy."""
+    if isinstance(given, Value) and given.ndim == target.ndim == 1 and given.dtype == target.dtype:
+        converted = given
+    overwrite(target, converted)
 
 
 def fitting(result: Value, out: Out | None, name: str, is_sure: bool = False) -> Value:
