@@ -8,6 +8,7 @@ PRELUDE = """
     from oracle import check_program, close
     from places import Place
     gn.set_options(cpu_threads=8)
+    gn._core.set_compiling_cost(1 << 40)  # or the host would get such small rounds
     launches = []
 
     def smooth(u, rounds):

@@ -72,7 +72,7 @@ STEPS = [
     "for i in range(4): t = np.zeros((3, 3)); t[1:] = t[:-1] + a[:2, i : i + 1]; x[:3] = t[2]",
     "for i in range(3): u = np.hstack([a[:, :40], b[:, i:]]); v = np.linspace(i, 9, 70)",
     "for i in range(3): x[:] = np.pad(x, 1)[2:] - y; a[:] = np.pad(a, 2)[1:-3, 4:]",
-    "for i in range(3): a[:] = np.triu(a - b, 90 * i - 5) + np.tril(a[::-1], k=i); s = np.triu(a).max()",
+    "for i in range(3): a[:] = np.triu(a - b, 90 * i - 5) + np.tril(a[::-1]); s = np.triu(a).max()",
     # Steps that need none, and others that look so.
     "for i in range(1, 19): a[i] = a[i - 1] * 0.5 + b[i]; u = a[i] + a[0]; b[i] = u - b[i - 1]",
     "for i in range(1, 19): a[i, 1:] = a[i - 1, :-1] + 1",

@@ -202,14 +202,13 @@ def _triangle(test: str, at: Expressions, m: Value, k: Value = ZERO) -> Value:
     if len(source.shape) != 2 or source.order != (0, 1) or number_in(k).kind not in (int, np.int64):
         raise Uncompiled("this call of triu or tril")
     diagonal = numbers.within(code, numbers.as_index(code, k), SMALL, "such a diagonal")
+    zero = ufuncs.cast(code, ZERO, source.dtype)
 
     def element(indices: Sequence[str]) -> str:
         is_kept = f"{indices[1]} - {indices[0]} {test} {diagonal.text}"
         kept = arrays.element(code, source, indices).text
         return code.let(c_type(source.dtype), f"{is_kept} ? {kept} : {zero.text}")
 
-    zero = ufuncs.converted(code, ZERO, source.dtype)
-    assert isinstance(zero, Number)
     return Lazy(source.dtype, source.shape, source.order, element, arrays.reads_of(source))
 
 

@@ -1,8 +1,9 @@
 """Decides whether threads may share a loop's rounds, on the host or in a kernel.
 
 Each round must own what it writes. Along some axes of a written array it has the indices that
-start at a multiple of one of its coordinates; or it has a part of its row and of its column. The source suggests which; checks before the accesses
-make sure, and refuse a round that would stray. So a wrong suggestion costs only time.
+start at a multiple of one of its coordinates; or it has a part of its row and of its column. The
+source suggests which; checks before the accesses make sure, and refuse a round that would stray.
+So a wrong suggestion costs only time.
 """
 
 from __future__ import annotations

@@ -58,10 +58,9 @@ def overwrite(array: object, result: Value, casting: str = "same_kind") -> Value
         return target
     if not target._trace.has_segments:
         raise unsupported("a write to a part of an array", "Build the new array with np.where.")
-    # Other code holds its memory, or another array or the source overlaps it, so the write cannot wait.
-    source = materialise(
-        result if result.dtype == target.dtype else cast(result, target.dtype), READ
-    )
+    # The write cannot wait: other code holds its memory, or another array or the source overlaps.
+    result = result if result.dtype == target.dtype else cast(result, target.dtype)
+    source = materialise(result, READ)
     materialise(target, LEND)[...] = source
     return target
 
