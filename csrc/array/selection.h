@@ -8,7 +8,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *values;    // NULL once it has been compacted
     PyObject *mask;      // a copy of the mask, the mask itself, and its version then
-    PyObject *started;   // while that waits for its length, the array and the count; or NULL
+    PyObject *started;   // while that waits for its length, the array and the count; None, or NULL
     PyObject *compacted; // or NULL
 } gntr_selection;
 

@@ -116,6 +116,13 @@ static bool reads_its_writes(int64_t offset, const gn_view *view, const gntr_val
     return runs_back ? comes_sooner_in(from, to, length) : comes_sooner_in(to, from, length);
 }
 
+// A DeviceArray's source is read whole first.
+static bool is_for_numpy(gntr_value *root, int64_t offset, const gn_view *view,
+                         gntr_value *source) {
+    return gntr_root_of(source) == root && gntr_has_segments(root->trace) &&
+           root->trace->session.resident_on == GN_AUTO && reads_its_writes(offset, view, source);
+}
+
 bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source, bool is_users) {
     gntr_trace *trace = target->trace;
     gntr_value *root = gntr_root_of(target);
@@ -131,10 +138,7 @@ bool gntr_write(gntr_value *target, const gntr_indexed *part, gntr_value *source
     if (is_itself || gn_view_size(view) == 0) {
         return true;
     }
-    const bool is_for_numpy = gntr_root_of(source) == root && gntr_has_segments(trace) &&
-                              trace->session.resident_on == GN_AUTO &&
-                              reads_its_writes(offset, view, source);
-    if (is_for_numpy || !can_put_off(trace, store)) {
+    if (is_for_numpy(root, offset, view, source) || !can_put_off(trace, store)) {
         return false;
     }
     gn_axis_order order;

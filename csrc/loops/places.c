@@ -66,9 +66,10 @@ static int64_t elements_in(PyObject *object) {
     }
     // One that has no length yet counts as all that it selects from.
     const gntr_selection *selection = (gntr_selection *)object;
-    PyObject *array = selection->values    ? selection->values
-                      : selection->started ? PySequence_Fast_GET_ITEM(selection->started, 0)
-                                           : selection->compacted;
+    if (selection->started && PyTuple_Check(selection->started)) {
+        return elements_in(PyTuple_GET_ITEM(selection->started, 0));
+    }
+    PyObject *array = selection->values ? selection->values : selection->compacted;
     return array ? elements_in(array) : 0;
 }
 

@@ -326,7 +326,7 @@ void gntr_note_small_loop(gntr_trace *trace) {
 
 void gntr_note_hand_over(gntr_trace *trace, int64_t elements) {
     gntr_rounds *rounds = &trace->session.rounds;
-    const bool is_small = gn_max(elements, trace->record.tally.largest) < MUCH_WORK;
+    const bool is_small = fmax((double)elements, trace->record.tally.largest) < MUCH_WORK;
     rounds->loss = is_small ? rounds->loss + hand_over_seconds : 0;
     if (should_give_up(trace)) {
         note_slow(trace, GNTR_SMALL_SEGMENTS);
