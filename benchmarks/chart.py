@@ -1,4 +1,4 @@
-"""Draws the times of the ten programs, from their tables in Markdown.
+"""Draws each of NPBench's kernels by its speed against NumPy, from their table in Markdown.
 
 To draw it again from the manual: python benchmarks/chart.py docs/performance.md docs/speed.svg
 """
@@ -6,63 +6,59 @@ To draw it again from the manual: python benchmarks/chart.py docs/performance.md
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
+from itertools import dropwhile, takewhile
 from pathlib import Path
+from statistics import geometric_mean
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-# For each column that is drawn: its label, marker and colour.
+OURS, OTHERS, INK = "#0072b2", "#8c8c8c", "#222222"
+# For each column that is drawn: its label and colour.
 SERIES = {
-    "gpunum": ("gpunum, same source", "o", "#0072b2"),
-    "JAX": ("JAX, ported by hand", "D", "#e69f00"),
-    "CuPy": ("CuPy, same source", "s", "#009e73"),
-    "NumPy": ("NumPy, on the CPU", "X", "#666666"),
+    "First call": ("gpunum, first call", OURS),
+    "gpunum": ("gpunum, warm", OURS),
+    "Data on the GPU": ("gpunum, data on the GPU", OURS),
+    "JAX": ("JAX port, data on the GPU", OTHERS),
+    "CuPy": ("CuPy port, data on the GPU", OTHERS),
+    "Numba": ("Numba port, warm", OTHERS),
 }
-WITHOUT_A_GPU = {
-    "gpunum on the CPU": SERIES["gpunum"],
-    "JAX on the CPU": SERIES["JAX"],
-    "NumPy": SERIES["NumPy"],
-}
-TICKS = {0.001: "1 ms", 0.01: "10 ms", 0.1: "0.1 s", 1: "1 s", 10: "10 s", 100: "100 s"}
+TICKS = {0.1: "0.1x", 1: "NumPy", 10: "10x", 100: "100x", 1000: "1,000x", 10_000: "10,000x"}
 
 
-def read_seconds(lines: list[str]) -> dict[str, dict[str, float]]:
-    """By column, and then by program."""
-    seconds: dict[str, dict[str, float]] = defaultdict(dict)
-    head: list[str] = []
-    for line in lines:
-        name, *cells = [cell.strip() for cell in line.split("|")[1:-1]] or [""]
-        if name.startswith("Program") or not name:
-            head = cells
-        elif head and name.startswith("`"):
-            for column, cell in zip(head, cells, strict=True):
-                if cell and column in SERIES | WITHOUT_A_GPU:
-                    seconds[column][name.strip("`")] = float(cell.replace(",", "")) / 1e3
-    return seconds
+def read_speeds(lines: list[str]) -> dict[str, list[float]]:
+    """By column. A port that was not timed has an empty cell."""
+    table = takewhile(bool, dropwhile(lambda line: not line.startswith("| Kernel"), lines))
+    head, _, *rest = ([cell.strip() for cell in line.split("|")[2:-1]] for line in table)
+    rows = [
+        {name: float(x.replace(",", "")) for name, x in zip(head, cells, strict=True) if x}
+        for cells in rest
+    ]
+    return {name: [row["NumPy"] / row[name] for row in rows if name in row] for name in SERIES}
 
 
 def draw(lines: list[str], path: Path) -> None:
-    seconds = read_seconds(lines)
-    series = SERIES if "gpunum" in seconds else WITHOUT_A_GPU
+    speeds = read_speeds(lines)
     with mpl.rc_context({"font.size": 10, "svg.fonttype": "none", "svg.hashsalt": "gpunum"}):
         figure = Figure(figsize=(8, 3.7), layout="constrained")
         axes = figure.subplots()
-        for place, (column, (label, marker, colour)) in enumerate(series.items()):
-            if times := seconds.get(column):
-                style = {"s": 70 if place == 0 else 38, "c": colour, "marker": marker}
-                axes.scatter(times.values(), times.keys(), label=label, zorder=2 + place, **style)
+        for place, (column, (_, colour)) in enumerate(SERIES.items()):
+            own, mean = sorted(speeds[column]), geometric_mean(speeds[column])
+            heights = [place + 0.07 * (number % 3) for number in range(len(own))]
+            axes.scatter(own, heights, s=16, c=colour, alpha=0.6, linewidths=0, zorder=2)
+            axes.vlines(mean, place - 0.15, place + 0.29, INK, linewidth=2, zorder=3)
+            axes.text(mean, place - 0.2, f"{mean:.{int(mean < 10)}f}x", ha="center", weight="bold")
+        labels = [f"{label}\n{len(speeds[x])} kernels" for x, (label, _) in SERIES.items()]
+        axes.set_yticks(range(len(SERIES)), labels)
+        axes.set_ylim(len(SERIES) - 0.5, -0.6)
         axes.set_xscale("log")
         axes.set_xticks(list(TICKS), TICKS.values())
-        axes.set_xlabel("Time for one call, from and to NumPy arrays (logarithmic; left is faster)")
-        axes.invert_yaxis()
+        axes.set_xlabel("Speed against NumPy. A dot is a kernel, and a bar the geometric mean")
         axes.minorticks_off()
         axes.tick_params(length=0)
-        axes.grid(color="#e4e4e4")
+        axes.grid(axis="x", color="#e4e4e4")
+        axes.axvline(1, color=OTHERS, linewidth=1, zorder=1.8)
         axes.spines[:].set_visible(False)
-        figure.legend(
-            loc="outside upper center", ncols=4, frameon=False, handletextpad=0, columnspacing=0.8
-        )
         figure.savefig(
             path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
         )

@@ -6,6 +6,7 @@ import numpy as np
 from places import assert_identical
 
 import gpunum as gn
+from gpunum import _compile
 
 
 def in_numpy(function, *operands):
@@ -60,3 +61,8 @@ def stored(function, *operands):
 
 def cuda_source(function, *operands):
     return "".join(x.source for each in summaries(function, *operands) for x in each.formulas)
+
+
+def forget_programs():
+    _compile.program_for.cache_clear()
+    _compile._short_program.cache_clear()

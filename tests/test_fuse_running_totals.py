@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from formulas import passes
+from formulas import forget_programs, passes
 from oracle import check_program
 from test_programs_random import check_seed, seeds
 
@@ -73,9 +73,9 @@ def in_order(monkeypatch):
     """Small programs get the schedule that is otherwise for large ones."""
     monkeypatch.setattr(_compile, "schedule", lambda nodes, **_: schedule(nodes, keeps_order=True))
     monkeypatch.setattr(sys.modules[schedule.__module__], "LONGEST_DELAY", 1)
-    _compile.program_for.cache_clear()
+    forget_programs()
     yield
-    _compile.program_for.cache_clear()
+    forget_programs()
 
 
 @pytest.mark.usefixtures("in_order")

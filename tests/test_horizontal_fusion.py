@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from formulas import summaries
+from formulas import forget_programs, summaries
 from oracle import check_program
 from places import assert_identical
 
 import gpunum as gn
-from gpunum import _compile
 from gpunum._compile import horizontal
 
 GRID = np.random.default_rng(0).random((70, 90))
@@ -97,9 +96,9 @@ UNPAIRED = {
 @pytest.fixture
 def all_are_large(monkeypatch):
     monkeypatch.setattr(horizontal, "FEWEST_TO_PAIR", 1000)
-    _compile.program_for.cache_clear()
+    forget_programs()
     yield
-    _compile.program_for.cache_clear()
+    forget_programs()
 
 
 @pytest.mark.parametrize("function", PAIRED)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from formulas import facts, passes, summaries
+from formulas import facts, forget_programs, passes, summaries
 from oracle import check_program
 
 import gpunum as gn
@@ -28,7 +28,7 @@ def graph_of(function, *operands):
     found = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_compile, "rewritten", lambda *x: found.append(x[0]) or rewritten(*x))
-        _compile.program_for.cache_clear()
+        forget_programs()
         gn.fuse(function, strict=True).explain(*operands)
     return found[-1]
 
@@ -202,3 +202,12 @@ def test_vectors_over_pairs_are_summed_by_component(place, function, components,
     found = (each for summary in summaries(function, x, w) for each in summary.commands)
     assert max(each.fused_commands for each in found) >= components
     check_program(place, function, lambda: (x, w), strict=True)
+
+
+def test_a_thousand_sizes_are_each_scheduled_once(monkeypatch):
+    made, x, fused = [], np.ones(1000), gn.fuse(lambda x: x * 3 - 7, device="cpu")
+    monkeypatch.setattr(_compile, "rewritten", lambda *x: made.append(1) or rewritten(*x))
+    forget_programs()
+    for length in [*range(2, 1000)] * 2:
+        fused(x[:length])
+    assert len(made) == 998

@@ -18,12 +18,20 @@ from gpunum._passes.indirect import INDIRECT
 from gpunum._passes.short_sums import SHORT_SUMS
 
 REWRITES = (INDIRECT, ASSEMBLE, in_parts(), EXPAND, SHORT_SUMS)
+SHORT_KEY = 1024  # bytes, of a dozen steps or so, whose program takes some 10 KB
 MUCH_MEMORY = 256 << 20  # bytes of temporaries, past which a second schedule is tried
 
 
 @lru_cache(maxsize=512)
 def program_for(words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool) -> Program:
     """C calls this with a record's key."""
+    make = _short_program if len(words) <= SHORT_KEY else _short_program.__wrapped__
+    return make(words, details, arrays, fastmath)
+
+
+@lru_cache(maxsize=4096)
+def _short_program(words: bytes, details: tuple[Op, ...], arrays: int, fastmath: bool) -> Program:
+    """A key holds sizes, so a loop over growing slices needs a program for each round."""
     return compiled(decode(words, details), arrays, fastmath)
 
 
