@@ -1,8 +1,8 @@
 // _core.Trace: the methods and attributes with which Python leads a session. gpunum/_core.pyi
 // describes them.
-#include "core/pool.h"
 #include "array/leftovers.h"
 #include "array/types.h"
+#include "core/pool.h"
 #include "session/escapes.h"
 #include "python/devices.h"
 #include "python/dtype.h"
