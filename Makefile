@@ -39,7 +39,8 @@ test: $(INSTALLED)
 	$(PYTEST) $(EMULATED)
 
 test-sweeps: $(INSTALLED)
-	$(PYTEST) --whole-sweeps tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
+	$(PYTEST) --whole-sweeps -o faulthandler_timeout=0 \
+	    tests/test_fuse_keywords.py tests/test_rules.py tests/test_libraries_sweep.py \
 	    tests/test_convert_random.py tests/test_numpys_own.py tests/test_loops_numbers.py \
 	    tests/test_loops_random.py tests/test_loops_shared.py tests/test_loops_on_gpu.py \
 	    tests/test_fuse_chains.py tests/test_scipy_filters.py tests/test_compiling.py tests/test_faults.py \
@@ -116,7 +117,7 @@ SHARDS ?= $(shell nproc)
 # $(call sanitized-on-gpu,tool)
 sanitized-on-gpu = seq $(SHARDS) | xargs -P 0 -I {} compute-sanitizer --tool $(1) --launch-timeout 0 \
     --error-exitcode 1 --target-processes application-only --report-api-errors no \
-    $(RUN) -P -m pytest -q --require-gpu --shard {}/$(SHARDS) $(PYTEST_FLAGS)
+    $(RUN) -P -m pytest -q -o faulthandler_timeout=0 --require-gpu --shard {}/$(SHARDS) $(PYTEST_FLAGS)
 test-gpu-sanitized: test-gpu-memcheck test-gpu-racecheck
 
 # Left out are the tests that put more values through accesses that the others make too.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import emulation
 import pytest
+from interrupts import heard_as_ctrl_c
 
 os.environ["_GPUNUM_PREPAID"] = "1"  # "auto" chooses as in a warm call, but in test_first_calls.py
 os.environ["_GPUNUM_VERIFY"] = "1"  # every graph is checked after every rewrite
@@ -100,9 +101,8 @@ def emulate():
 @pytest.fixture
 def ctrl_c_is_heeded():
     """A background job starts with it ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+    with heard_as_ctrl_c(signal.SIGINT):
+        yield
 
 
 @pytest.fixture

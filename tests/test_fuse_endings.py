@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import operator
 import os
-import signal
 import sys
 import time
 import traceback
@@ -13,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from interrupts import ctrl_c
 from oracle import assert_same
 from places import assert_identical, run_python
 from test_programs_random import INTERRUPTIONS, STEPS, arguments_for, program
@@ -150,17 +150,6 @@ def test_ctrl_c_anywhere_within_gpunum(device, retrace):
         if interrupter.calls > 0:
             break
     assert len(reached) > 5
-
-
-@contextlib.contextmanager
-def ctrl_c(after, again=0):
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, after, again)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
 
 
 def rebinding(run):

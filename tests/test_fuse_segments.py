@@ -15,6 +15,7 @@ import numpy as np
 import programs
 import pytest
 from formulas import passes, stored
+from interrupts import ctrl_c
 from oracle import check_program
 from places import assert_identical, counting_runs
 from programs import heat
@@ -301,16 +302,9 @@ def test_ctrl_c_leaves_whole_steps(device):
                 assert u[0, 0] == step
                 signal.setitimer(signal.ITIMER_REAL, 0.3)
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
     u = np.zeros((40, 40))
-    before = signal.signal(signal.SIGALRM, interrupt)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            gn.fuse(count)(u, device=device)
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    with ctrl_c(after=0), pytest.raises(KeyboardInterrupt):  # the function sets the time
+        gn.fuse(count)(u, device=device)
     assert u[1, 0] >= 1000
     assert (u[1:] == u[1, 0]).all()
     assert u[1, 0] - u[0, 0] in (0, 1)

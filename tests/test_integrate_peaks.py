@@ -6,9 +6,9 @@ import numpy as np
 import peaks
 import pytest
 import scipy.special as special
+from interrupts import ctrl_c
 from numpy import cos, cosh, exp, inf, log, pi, sin, sqrt, tanh, where
 from places import assert_identical
-from test_fuse_endings import ctrl_c
 
 import gpunum as gn
 

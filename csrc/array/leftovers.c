@@ -4,6 +4,7 @@
 #include "session/aliases.h"
 #include "session/escapes.h"
 #include "session/materialise.h"
+#include "python/interrupts.h"
 
 typedef struct {
     gntr_walk walk;
@@ -108,7 +109,7 @@ static PyObject *make_real(gntr_walk *walk, PyObject *thing) {
         real = is_own ? delivered((gntr_value *)thing) : gntr_real_by_python(thing);
     }
     if (!real && now->is_lenient && (is_lost || PyErr_ExceptionMatches(PyExc_Exception))) {
-        PyErr_Clear(); // it says so when it is used
+        gnpy_ignore_failure(); // it says so when it is used
         now->has_lost = true;
         return Py_NewRef(thing);
     }

@@ -6,6 +6,7 @@
 #include "python/device_array.h"
 #include "python/hooks.h"
 #include "session/escapes.h"
+#include "python/interrupts.h"
 
 static bool is_one_of(PyObject *name, const char *words) {
     Py_ssize_t length = 0;
@@ -71,7 +72,7 @@ PyObject *gncv_own_attribute(PyObject *thing, PyObject *name) {
         return PyObject_GenericGetAttr(thing, name);
     }
     PyObject *own = Py_TYPE(descriptor)->tp_descr_set ? NULL : PyObject_GenericGetDict(thing, NULL);
-    PyErr_Clear();
+    gnpy_ignore_failure();
     PyObject *found = own ? Py_XNewRef(PyDict_GetItem(own, name)) : NULL;
     Py_XDECREF(own);
     return found ? found : get_by(descriptor, thing);

@@ -19,6 +19,7 @@
 #include "python/hooks.h"
 #include "session/escapes.h"
 #include "session/rounds.h"
+#include "python/interrupts.h"
 
 enum {
     FEW_ARGUMENTS = 12,
@@ -215,7 +216,7 @@ static double most_elements(PyObject *const *things, Py_ssize_t count, double fe
                    !gntr_is_traced(things[i])) {
             const double size = fabs(PyFloat_AsDouble(things[i]));
             most *= PyErr_Occurred() || size == 0 ? 1 : fmax(size, 1 / size);
-            PyErr_Clear();
+            gnpy_ignore_failure();
         } else if (PySlice_Check(things[i])) {
             most = INFINITY;
         }

@@ -12,6 +12,7 @@
 #include "python/hooks.h"
 #include "python/options.h"
 #include "session/escapes.h"
+#include "python/interrupts.h"
 
 enum {
     FEW_ARGUMENTS = 16,
@@ -211,7 +212,7 @@ HOOK(is_instance, 2) {
     int is = kind ? PyObject_IsSubclass(kind, argument[1]) : -1;
     Py_XDECREF(kind);
     if (is < 0) {
-        PyErr_Clear(); // a protocol with attributes can test only an instance
+        gnpy_ignore_failure(); // a protocol with attributes can test only an instance
         is = PyObject_IsInstance(thing, argument[1]);
     }
     if (is == 0 && gntr_converted() &&

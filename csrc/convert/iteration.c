@@ -3,6 +3,7 @@
 #include "convert/attributes.h"
 #include "convert/callees.h"
 #include "convert/items.h"
+#include "python/interrupts.h"
 
 enum {
     DEEPEST = 16
@@ -49,7 +50,7 @@ static bool is_inert(PyObject *thing, int depth) {
         PyObject *code = PyObject_GetAttr(thing, GNCV_NAME("gi_code"));
         const bool is = code && gncv_is_converted_code(code);
         Py_XDECREF(code);
-        PyErr_Clear();
+        gnpy_ignore_failure();
         return is;
     }
     const gncv_kind kind = Py_IS_TYPE(thing, &gncv_items_type) ? GNCV_ATOM : gncv_kind_of(thing);

@@ -2,6 +2,7 @@
 
 #include "python/device_array.h"
 #include "python/hooks.h"
+#include "python/interrupts.h"
 
 enum {
     TYPE_BITS = 9
@@ -21,12 +22,8 @@ gncv_kind gncv_kind_of_type(PyTypeObject *type) {
     }
     PyObject *answer = gnpy_call_hook(GNPY_KIND_OF_TYPE, "(O)", type);
     if (!answer) {
-        // An object is the safe guess. Only Ctrl-C must not be lost.
-        if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-            PyErr_SetInterrupt();
-        }
-        PyErr_Clear();
-        return GNCV_OBJECT;
+        gnpy_ignore_failure();
+        return GNCV_OBJECT; // the safe guess
     }
     const gncv_kind kind = (gncv_kind)PyLong_AsLong(answer);
     Py_DECREF(answer);

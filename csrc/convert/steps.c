@@ -8,6 +8,7 @@
 #include "session/queue.h"
 #include "session/rounds.h"
 #include "session/segment.h"
+#include "python/interrupts.h"
 
 enum {
     DEEPEST = NPY_MAXDIMS + 2,
@@ -81,7 +82,7 @@ gncv_sight gncv_look(gntr_trace *trace, PyObject *const *things, Py_ssize_t coun
 static bool is_foreign_on_gpu(PyObject *thing) {
     return gncv_kind_of(thing) == GNCV_OBJECT &&
            gncv_kind_of_type(Py_TYPE(thing)) == GNCV_FOREIGN &&
-           PyObject_HasAttr(thing, GNCV_NAME("__cuda_array_interface__"));
+           gnpy_has_attribute(thing, GNCV_NAME("__cuda_array_interface__"));
 }
 
 PyObject *gncv_with_borrowed(PyObject *const *things, Py_ssize_t count) {

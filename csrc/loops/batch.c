@@ -5,6 +5,7 @@
 #include "loops/call.h"
 #include "loops/tasks.h"
 #include "loops/undo.h"
+#include "python/interrupts.h"
 
 enum {
     FEW_CHANGES = 1 << 16,  // words, after which a batch pauses
@@ -46,7 +47,7 @@ static void *refuse_unless_interrupted(void) {
 // Lets signal handlers and other threads run.
 static bool take_turns(void) {
     PyEval_RestoreThread(PyEval_SaveThread());
-    return PyErr_CheckSignals() == 0;
+    return gnpy_hear_signals();
 }
 
 static int poll(gn_batch *given) {

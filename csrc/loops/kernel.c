@@ -9,6 +9,7 @@
 #include "python/placement.h"
 #include "python/run.h"
 #include "session/estimate.h"
+#include "python/interrupts.h"
 
 enum {
     LEAST_ARENA = 1 << 20,
@@ -150,7 +151,7 @@ static int64_t take_batch(gnlp_places *places, gnlp_residents *residents, gnlp_l
 static bool hears_no_signal(const gnlp_places *places) {
     gntr_session *session = &places->border.trace->session;
     session->is_handing = true;
-    const bool ok = PyErr_CheckSignals() == 0;
+    const bool ok = gnpy_hear_signals();
     session->is_handing = false;
     return ok;
 }

@@ -8,6 +8,7 @@
 #include "session/queue.h"
 #include "session/rounds.h"
 #include "session/segment.h"
+#include "python/interrupts.h"
 
 // Of a launch's description.
 enum {
@@ -162,7 +163,7 @@ static bool repeat(gnlp_entry *entry, PyObject *launch, const int *source, int64
     bool ok = gnlp_find_places(&places) > 0;
     while (ok && entry->round + rounds < entry->length && gnlp_are_unchanged(&places)) {
         bool is_taken = false;
-        ok = launch_again(entry->trace, launch, source, &is_taken) && PyErr_CheckSignals() == 0;
+        ok = launch_again(entry->trace, launch, source, &is_taken) && gnpy_hear_signals();
         entry->round += is_taken ? rounds : 0;
         entry->trace->session.loops.compiled +=
             (int64_t)((double)rounds * entry->site->load.round_fuel / GNLP_FUEL_A_WORK);
@@ -221,5 +222,5 @@ bool gnlp_go_on_with_laps(gnlp_entry *entry) {
                         entry->round < entry->length &&
                         (gntr_is_long(trace) || trace->session.segment != entry->laps.segment ||
                          gntr_running_seconds(trace) > gntr_brief_seconds / 2);
-    return !is_due || (end_lap(entry, rounds) && PyErr_CheckSignals() == 0);
+    return !is_due || (end_lap(entry, rounds) && gnpy_hear_signals());
 }

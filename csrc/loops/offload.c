@@ -11,6 +11,7 @@
 #include "session/launch.h"
 #include "session/placing.h"
 #include "session/rounds.h"
+#include "python/interrupts.h"
 
 enum {
     // Elements for each operation, from which Python keeps up with a GPU.
@@ -77,7 +78,7 @@ bool gnlp_must_be_weighed(const gnlp_entry *entry, int64_t largest) {
     }
     const bool must =
         could_gain(entry, growth * (double)entry->length, &(gn_gpu_figures){0}, &(int){0}) > 0;
-    PyErr_Clear();
+    gnpy_ignore_failure();
     return must;
 }
 

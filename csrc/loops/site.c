@@ -6,6 +6,7 @@
 #include "loops/laps.h"
 #include "loops/outlook.h"
 #include "loops/variables.h"
+#include "python/interrupts.h"
 
 static PyObject *create_site(PyTypeObject *type, PyObject *arguments,
                              PyObject *Py_UNUSED(keywords)) {
@@ -240,7 +241,7 @@ static PyObject *loop(PyObject *Py_UNUSED(module), PyObject *const *argument, Py
                          .roots = {Py_NewRef(PyEval_GetGlobals()),
                                    Py_NewRef(is_while ? Py_None : thing), Py_NewRef(cells)},
                          .length = is_while ? -1 : length_of(thing)};
-    PyErr_Clear();
+    gnpy_ignore_failure();
     PyObject_Init((PyObject *)self, &entry_type);
     gnlp_enter(self);
     return (PyObject *)self;

@@ -4,6 +4,7 @@
 #include "loops/blocks.h"
 #include "loops/call.h"
 #include "loops/task.h"
+#include "python/interrupts.h"
 
 #include <float.h>
 
@@ -89,7 +90,7 @@ static void take_turn_if_due(crew *self, int seat) {
     bool goes_on = !gn_exiting;
     if (goes_on) {
         PyEval_RestoreThread(self->python);
-        goes_on = PyErr_CheckSignals() == 0 && gnlp_are_unchanged(self->places);
+        goes_on = gnpy_hear_signals() && gnlp_are_unchanged(self->places);
         PyEval_SaveThread();
     }
     self->next_turn = gn_now() + turn_seconds;

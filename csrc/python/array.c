@@ -4,6 +4,7 @@
 #include "python/device_array.h"
 #include "python/dtype.h"
 #include "python/hooks.h"
+#include "python/interrupts.h"
 
 bool gnpy_array_describe(gnpy_array *array) {
     if (gnpy_is_device_array(array->object)) {
@@ -41,7 +42,7 @@ bool gnpy_array_from(PyObject *anything, gnpy_array *array) {
 
 // Another library's array on the host, as an ndarray over its memory.
 static PyObject *host_out(PyObject *out) {
-    if (!PyObject_HasAttrString(out, "__dlpack__")) {
+    if (!gnpy_has_attribute_named(out, "__dlpack__")) {
         PyErr_Format(PyExc_TypeError,
                      "out must be a NumPy array, a DeviceArray, or another library's array with "
                      "__dlpack__ or __cuda_array_interface__; not %s",

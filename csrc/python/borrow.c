@@ -7,6 +7,7 @@
 #include "python/errors.h"
 #include "python/hooks.h"
 #include "python/ndarray.h"
+#include "python/interrupts.h"
 
 enum {
     LEGACY_STREAM = 1 // in both protocols, and to the driver
@@ -49,7 +50,7 @@ static bool says_yes(PyObject *object, PyObject *method) {
 
 // What a PyTorch tensor keeps outside its memory would be lost in silence.
 static bool check_tensor(PyObject *object) {
-    if (!PyObject_HasAttr(object, known.requires_grad)) {
+    if (!gnpy_has_attribute(object, known.requires_grad)) {
         return true;
     }
     PyObject *requires_grad = PyObject_GetAttr(object, known.requires_grad);
@@ -58,7 +59,7 @@ static bool check_tensor(PyObject *object) {
         PyErr_SetString(
             PyExc_TypeError,
             "the tensor requires grad, and gpunum records no gradients. Pass tensor.detach().");
-    } else if (PyObject_HasAttr(object, known.is_neg) &&
+    } else if (gnpy_has_attribute(object, known.is_neg) &&
                (says_yes(object, known.is_neg) || says_yes(object, known.is_conj))) {
         PyErr_SetString(PyExc_TypeError, "the tensor is a negated or conjugated view. Pass "
                                          "tensor.resolve_neg().resolve_conj().");
@@ -194,14 +195,15 @@ static bool heed_read_only(PyObject *object, const gnpy_borrowed *borrowed) {
 }
 
 static bool find(PyObject *object, bool for_writing, gnpy_borrowed *borrowed, void **stream) {
-    if (!PyObject_HasAttr(object, known.device)) {
+    if (!gnpy_has_attribute(object, known.device)) {
         return by_interface(object, borrowed, stream);
     }
     if (!check_tensor(object)) {
         return false;
     }
-    PyObject *table =
-        PyObject_HasAttr(object, known.exchange) ? PyObject_GetAttr(object, known.exchange) : NULL;
+    PyObject *table = gnpy_has_attribute(object, known.exchange)
+                          ? PyObject_GetAttr(object, known.exchange)
+                          : NULL;
     const dl_exchange *exchange = PyCapsule_IsValid(table, "dlpack_exchange_api")
                                       ? PyCapsule_GetPointer(table, "dlpack_exchange_api")
                                       : NULL;

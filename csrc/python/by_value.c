@@ -1,5 +1,7 @@
 #include "python/by_value.h"
 
+#include "python/interrupts.h"
+
 #include <numpy/arrayscalars.h>
 
 static bool refuse_type(const gnpy_parameter *parameter, const char *wanted, PyObject *argument) {
@@ -9,7 +11,7 @@ static bool refuse_type(const gnpy_parameter *parameter, const char *wanted, PyO
 
 static bool refuse_range(const gnpy_parameter *parameter, char code, PyObject *number) {
     // Python refuses to print an integer of thousands of digits.
-    PyErr_Clear();
+    gnpy_ignore_failure();
     PyObject *text = PyObject_Str(number);
     gnpy_refuse(parameter, PyExc_OverflowError, "cannot hold %V: it does not fit %s", text,
                 "that number", gnpy_code_name(code));

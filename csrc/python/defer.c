@@ -3,6 +3,7 @@
 #include "python/device_array.h"
 #include "python/dtype.h"
 #include "python/hooks.h"
+#include "python/interrupts.h"
 
 enum {
     MOST_THINGS = 256
@@ -16,7 +17,8 @@ static PyObject *selection_mark;
 static bool is_dask_array(PyObject *object) {
     PyTypeObject *type = Py_TYPE(object);
     return PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && !gnpy_is_device_array(object) &&
-           _PyType_Lookup(type, dask_mark) && PyObject_HasAttrString((PyObject *)type, "numblocks");
+           _PyType_Lookup(type, dask_mark) &&
+           gnpy_has_attribute_named((PyObject *)type, "numblocks");
 }
 
 // x[mask], in a fused function.
@@ -61,7 +63,7 @@ bool gnpy_has_complex(const gnpy_array *first, const gnpy_array *second, const g
                       PyObject *dtype) {
     gn_dtype asked = GN_BOOL;
     if (dtype != Py_None && !gnpy_parse_dtype(dtype, &asked)) {
-        PyErr_Clear(); // the job raises it again
+        gnpy_ignore_failure(); // the job raises it again
     }
     return gn_is_complex(first->view.dtype) || gn_is_complex(second->view.dtype) ||
            (out->object && gn_is_complex(out->view.dtype)) || gn_is_complex(asked);

@@ -4,6 +4,7 @@
 #include "cpu/backend.h"
 #include "python/errors.h"
 #include "python/fields.h"
+#include "python/interrupts.h"
 
 enum {
     MOST_SUBDIVISIONS = 1 << 24
@@ -17,7 +18,7 @@ static double *row_of(PyObject *array, int64_t row) {
 static gn_status call(const gn_integral_job *job, const double *points, double *values,
                       int64_t count, int64_t spacing) {
     const npy_intp shape[] = {gn_max(job->rule.dimensions, 1), count};
-    PyObject *given = PyErr_CheckSignals() ? NULL : PyArray_SimpleNew(2, shape, NPY_DOUBLE);
+    PyObject *given = gnpy_hear_signals() ? PyArray_SimpleNew(2, shape, NPY_DOUBLE) : NULL;
     for (int64_t row = 0; given && row < shape[0]; row++) {
         memcpy(row_of(given, row), points + row * spacing, count * sizeof *points);
     }

@@ -3,11 +3,12 @@
 #include "python/device_array.h"
 #include "python/dtype.h"
 #include "python/hooks.h"
+#include "python/interrupts.h"
 
 // np.asarray makes an array of one object from it.
 static PyObject *refuse_sparse(PyObject *given, PyObject *converted) {
     if (converted && PyArray_ISOBJECT((PyArrayObject *)converted) &&
-        PyObject_HasAttrString(given, "toarray")) {
+        gnpy_has_attribute_named(given, "toarray")) {
         PyErr_SetString(PyExc_TypeError,
                         "gpunum does not support sparse matrices. Pass .toarray(), "
                         "or .data for the stored values alone.");
@@ -46,8 +47,8 @@ PyObject *gnpy_as_ndarray(PyObject *anything) {
         return Py_NewRef(anything);
     }
     const bool only_dlpack = PyType_HasFeature(Py_TYPE(anything), Py_TPFLAGS_HEAPTYPE) &&
-                             PyObject_HasAttrString(anything, "__dlpack__") &&
-                             !PyObject_HasAttrString(anything, "__array__");
+                             gnpy_has_attribute_named(anything, "__dlpack__") &&
+                             !gnpy_has_attribute_named(anything, "__array__");
     PyObject *converted = only_dlpack ? gnpy_call_hook(GNPY_FROM_DLPACK, "(O)", anything)
                                       : refuse_sparse(anything, PyArray_FROM_O(anything));
     if (converted && !gnpy_check_plain(converted)) { // a dataset in a file may read as masked

@@ -1,5 +1,7 @@
 #include "python/parameter.h"
 
+#include "python/interrupts.h"
+
 static const char signature_tag[] = "gpunum.signature";
 
 typedef struct {
@@ -35,7 +37,7 @@ const char *gnpy_code_name(char code) {
 }
 
 bool gnpy_refuse(const gnpy_parameter *parameter, PyObject *type, const char *format, ...) {
-    PyErr_Clear();
+    gnpy_ignore_failure();
     va_list arguments;
     va_start(arguments, format);
     PyObject *message = PyUnicode_FromFormatV(format, arguments);

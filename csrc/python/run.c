@@ -5,6 +5,7 @@
 #include "cuda/backend.h"
 #include "python/errors.h"
 #include "python/hooks.h"
+#include "python/interrupts.h"
 
 // Releasing the GIL for less than this costs more than other threads could gain.
 enum {
@@ -84,7 +85,7 @@ static bool look_on(long_call *run) {
         if (ended) {
             return true;
         }
-        if (PyErr_CheckSignals() < 0 || !show(run, gn_progress(&run->token))) {
+        if (!gnpy_hear_signals() || !show(run, gn_progress(&run->token))) {
             if (is_interrupted || !run->work->is_owed) {
                 return false;
             }

@@ -2,6 +2,7 @@
 
 #include "python/dtype.h"
 #include "python/frames.h"
+#include "python/interrupts.h"
 
 #include <frameobject.h>
 #include <numpy/arrayscalars.h>
@@ -25,7 +26,7 @@ static bool from_numpy_scalar(PyObject *scalar, gntr_number *number) {
         descriptor && descriptor->kind != 'c' && gnpy_dtype_from(descriptor, &number->dtype);
     Py_XDECREF(descriptor);
     if (!ok) {
-        PyErr_Clear();
+        gnpy_ignore_failure();
         return false;
     }
     PyArray_ScalarAsCtype(scalar, &number->bits);

@@ -10,6 +10,7 @@
 #include "session/launch.h"
 #include "session/placing.h"
 #include "session/views.h"
+#include "python/interrupts.h"
 
 // A transform takes about four passes over its array.
 static const double transformed_bytes_per_second = 1e12 / 4;
@@ -72,7 +73,7 @@ void gntr_call_prepare(gntr_call *now, int device) {
         call.device = device;
         gn_status_free(submit(&call, &now->fourier));
     }
-    PyErr_Clear();
+    gnpy_ignore_failure();
 }
 
 static PyObject *by_cufft(gntr_call *now, gn_call *call, const gnpy_device_array *input) {

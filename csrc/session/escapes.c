@@ -1,6 +1,7 @@
 #include "session/escapes.h"
 
 #include "python/hooks.h"
+#include "python/interrupts.h"
 
 enum {
     DEEPEST = 64,
@@ -97,7 +98,7 @@ static PyObject *item_at(PyObject *holder, PyObject *key, bool is_attribute) {
     }
     PyObject *item =
         PyType_Check(holder) ? PyObject_GetAttr(holder, key) : PyObject_GenericGetAttr(holder, key);
-    PyErr_Clear();
+    gnpy_ignore_failure();
     return item;
 }
 
@@ -468,7 +469,7 @@ bool gntr_has_escaped_work(gntr_trace *trace) {
     gntr_walk walk = {.trace = trace, .visit = stop_at_work};
     const bool has = !gntr_walk_escapes(&walk);
     gntr_walk_end(&walk);
-    PyErr_Clear(); // if memory is short, it may have
+    gnpy_ignore_failure(); // if memory is short, it may have
     return has;
 }
 
@@ -486,7 +487,7 @@ void gntr_sweep_escapes(gntr_trace *trace) {
         }
         Py_XDECREF(ids);
     }
-    PyErr_Clear(); // they only stay for longer
+    gnpy_ignore_failure(); // they only stay for longer
 }
 
 // Marks as unchanged what only `thing` refers to.

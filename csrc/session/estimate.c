@@ -6,6 +6,7 @@
 #include "python/errors.h"
 #include "python/options.h"
 #include "session/aliases.h"
+#include "python/interrupts.h"
 
 // As in a stencil, which reads and writes a float64 for every six operations or so.
 static const double bytes_per_element = 2.5;
@@ -19,7 +20,7 @@ double gntr_seconds_of(const gntr_trace *trace, const gn_cost *cost) {
     }
     gn_call call;
     const bool is_known = gnpy_call_begin(&call, NULL);
-    PyErr_Clear();
+    gnpy_ignore_failure();
     const gn_cpu_figures cpu = {is_known ? call.options.cpu_threads : 1, gn_simd_vector_bytes()};
     return gn_cpu_seconds(cost, cpu);
 }

@@ -8,6 +8,7 @@
 #include "session/queue.h"
 #include "session/segment.h"
 #include "session/views.h"
+#include "python/interrupts.h"
 
 enum {
     // A buffer takes the place of two views of it only if it is at most so many times their size.
@@ -199,7 +200,7 @@ static bool find_base(const gnpy_array *array, const gnpy_array *other, gnpy_arr
     PyObject *object =
         PyArray_Check(array->object) ? PyArray_BASE((PyArrayObject *)array->object) : NULL;
     if (!object || !PyArray_CheckExact(object) || !describe(object, base)) {
-        PyErr_Clear(); // its dtype may be any
+        gnpy_ignore_failure(); // its dtype may be any
         return false;
     }
     return fits(array, base) && fits(other, base) && !fits(other, array) &&
@@ -351,7 +352,7 @@ static bool is_as_it_was(const gntr_alias *alias) {
     gnpy_array array;
     const bool is_same = describe(alias->array, &array) && array.view.dtype == value->view.dtype &&
                          gn_same_layout(&array.view, &value->view);
-    PyErr_Clear(); // its dtype may be any by now
+    gnpy_ignore_failure(); // its dtype may be any by now
     return is_same && now.begin == alias->begin &&
            is_read_only(alias->array) == value->is_read_only;
 }

@@ -12,6 +12,7 @@
 #include "session/launch.h"
 #include "session/placing.h"
 #include "session/value.h"
+#include "python/interrupts.h"
 
 enum {
     MOST_TASKS = 1024,
@@ -78,7 +79,7 @@ static bool secure(gntr_store *store, int device) {
         return true;
     }
     if (!gntr_store_can_upload(store) || !gntr_store_fetch(store, device)) {
-        PyErr_Clear(); // the launch will meet the same failure, and knows what to do about it
+        gnpy_ignore_failure(); // the launch will meet the same failure, and deal with it
         return false;
     }
     return true;
@@ -94,7 +95,7 @@ static bool run_launch(gntr_task *task) {
     launch->execution.started = gn_clock(&launch->execution.call);
     const bool ok = gntr_launch_run(launch);
     task->times -= launch->execution.has_run;
-    return ok && (task->times == 0 || gntr_launch_renew(launch)) && PyErr_CheckSignals() == 0;
+    return ok && (task->times == 0 || gntr_launch_renew(launch)) && gnpy_hear_signals();
 }
 
 static bool enqueue_launch(gntr_launch *launch, int64_t times, double seconds) {

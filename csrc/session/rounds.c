@@ -6,6 +6,7 @@
 #include "session/estimate.h"
 #include "session/placing.h"
 #include "session/weights.h"
+#include "python/interrupts.h"
 
 enum {
     UNTRACKED_STEPS = 32, // most functions end sooner, and pay nothing
@@ -87,7 +88,7 @@ static history *history_of(gntr_rounds *rounds, int64_t tag) {
         gntr_append(&rounds->histories, &(history){0, 0, 0}, WORDS);
     }
     if (start < 0 || start >= rounds->histories.used) {
-        PyErr_Clear();
+        gnpy_ignore_failure();
         return NULL;
     }
     return (history *)(rounds->histories.words + start);

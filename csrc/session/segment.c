@@ -7,6 +7,7 @@
 #include "session/queue.h"
 #include "session/remat.h"
 #include "session/rounds.h"
+#include "python/interrupts.h"
 
 // A long segment can be stopped, so it leaves intact any array that is cheap to copy.
 static const double long_seconds = 0.25;
@@ -170,7 +171,7 @@ bool gntr_flush(gntr_trace *trace, gntr_value *needed, bool is_last) {
 bool gntr_step(gntr_trace *trace, int our_frames) {
     gntr_sweep_if_due(trace);
     const int cuts = gntr_note_step(trace, our_frames);
-    return cuts == 0 || (cuts > 0 && gntr_flush(trace, NULL, false) && PyErr_CheckSignals() == 0);
+    return cuts == 0 || (cuts > 0 && gntr_flush(trace, NULL, false) && gnpy_hear_signals());
 }
 
 bool gntr_write_back(gntr_trace *trace, gntr_store *store) {

@@ -6,6 +6,7 @@
 #include "python/hooks.h"
 #include "session/frame.h"
 #include "session/views.h"
+#include "python/interrupts.h"
 
 #include <structmember.h>
 
@@ -62,7 +63,7 @@ bool gntr_is_fixed(PyObject *array) {
     Py_buffer buffer;
     if (!array || !PyObject_CheckBuffer(array) ||
         PyObject_GetBuffer(array, &buffer, PyBUF_FULL_RO) < 0) {
-        PyErr_Clear();
+        gnpy_ignore_failure();
         return false;
     }
     const bool is_fixed = buffer.readonly && !PyMemoryView_Check(array);
@@ -186,7 +187,7 @@ bool gntr_store_can_upload(const gntr_store *store) {
     }
     gn_view view;
     if (!gnpy_view_ndarray(host, &view)) {
-        PyErr_Clear();
+        gnpy_ignore_failure();
         return false;
     }
     const gn_extent extent = gn_view_extent(&view);

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,14 +12,15 @@ from gpunum._interop.handover import give_out
 from gpunum._numpy import views
 from gpunum._trace.context import unsupported
 from gpunum._trace.kinds import OWNED, READ
+from gpunum._weak import WeakNotes
 
-_RESIZED: WeakValueDictionary[int, Value] = WeakValueDictionary()
-"""By their ids, the values whose new memory has a root that only they know."""
+_RESIZED: WeakNotes[Value, bool] = WeakNotes()
+"""The values whose new memory has a root that only they know."""
 
 
 def _owns_data(a: Value) -> bool:
     given = a._store.given if a._store else None
-    is_root = a._base is None or id(a) in _RESIZED
+    is_root = a._base is None or _RESIZED.get(a, False)
     return is_root and (not isinstance(given, np.ndarray) or given.flags.owndata)
 
 
@@ -55,7 +55,7 @@ def resize(a: Value, *shape: Any, refcheck: bool = True) -> None:
         raise ValueError("cannot resize an array that is referenced by another; use np.resize")
     else:
         a._become(a._trace.array(made, OWNED))
-        _RESIZED[id(a)] = a
+        _RESIZED[a] = True
 
 
 def set_writeable(a: Value, is_writeable: object) -> None:

@@ -107,10 +107,12 @@ def _candidates(function: FunctionType, lines: list[str]) -> Iterator[tuple[Defi
     code = function.__code__
     modules = {name for name, x in [*function.__globals__.items()] if isinstance(x, ModuleType)}
     guesses = [modules, set[str]()] if "__file__" in function.__globals__ else [set[str](), modules]
-    with suppress(SyntaxError):
-        for imported in guesses:
-            if definition := _by_itself(code, lines):
-                yield definition, imported
+    for imported in guesses:
+        definition = None
+        with suppress(SyntaxError):  # a yield within it would lose a Ctrl-C as the generator closes
+            definition = _by_itself(code, lines)
+        if definition:
+            yield definition, imported
     definitions, imports = _whole_file("".join(lines), code.co_filename)
     for imported, each in itertools.product((imports, set()), definitions):
         if (getattr(each, "name", "<lambda>"), _first_line(each)) == (

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from gpunum import _core, _devices, _options
 from gpunum._module import emulate
 from gpunum._module.source import Source, printable
+from gpunum._weak import WeakNotes
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -91,7 +91,7 @@ class Functions(dict[int, Function]):
     def __init__(self, code: Code, mangled: str) -> None:
         self.code = code
         self.mangled = mangled
-        code.functions[id(self)] = self
+        code.functions[self] = None
 
     def __missing__(self, gpu: int) -> Function:
         with self.code.lock:
@@ -119,7 +119,7 @@ class Code:
         # What the user last wrote to each variable, which every later load gets too.
         self.written = written
         self.lock = threading.RLock()
-        self.functions: WeakValueDictionary[int, Functions] = WeakValueDictionary()
+        self.functions: WeakNotes[Functions, None] = WeakNotes()
         self._images: dict[int, Image] = {}
         self._modules: dict[int, object] = {}
         self._replaced: list[object] = []  # a variable may still point into one
@@ -229,7 +229,7 @@ class Code:
                 self.instances[template] = names[-1]
                 self._images = {architecture: Image.of(self.title, data)}
                 replaced, self._modules = self._modules, {}
-                for functions in list(self.functions.values()):
+                for functions in self.functions.things():
                     functions.clear()
                 for gpu, variables in before.items():
                     if variables:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, NamedTuple
 
 from gpunum._core import Value
@@ -10,6 +9,7 @@ from gpunum._ir.nodes import INT64, UINT64
 from gpunum._numpy.arguments import xp
 from gpunum._numpy.ufuncs import cast
 from gpunum._trace.context import number_of
+from gpunum._weak import WeakNotes
 
 
 class Bounds(NamedTuple):
@@ -17,14 +17,8 @@ class Bounds(NamedTuple):
     high: int
 
 
-class _Known(NamedTuple):
-    root: weakref.ref[Value]
-    version: int
-    of_views: dict[object, Any]
-    """None stands for all of the memory."""
-
-
-_KNOWN: dict[int, _Known] = {}
+_KNOWN: WeakNotes[Value, tuple[int, dict[object, Any]]] = WeakNotes()
+"""A root's version, and the notes on each of its views. None stands for all of the memory."""
 
 
 def notes_on(value: Value) -> dict[object, Any]:
@@ -32,10 +26,10 @@ def notes_on(value: Value) -> dict[object, Any]:
     root, version = value if value._base is None else value._base, value._version
     if version < 0:
         return {}
-    key = id(root)
-    if key not in _KNOWN or _KNOWN[key].version != version:
-        _KNOWN[key] = _Known(weakref.ref(root, lambda _: _KNOWN.pop(key, None)), version, {})
-    return _KNOWN[key].of_views
+    noted_at, notes = _KNOWN.get(root, (-1, {}))
+    if noted_at != version:
+        _KNOWN[root] = version, (notes := {})
+    return notes
 
 
 def _layout(value: Value) -> object:

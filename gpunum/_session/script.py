@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from gpunum._session.session import perform, show_progress
 from gpunum._session.symbols import with_derived
 from gpunum._trace.containers import is_array
 from gpunum._trace.kinds import CALL
+from gpunum._weak import WeakNotes
 
 if TYPE_CHECKING:
     from gpunum._compile.stages import Task
@@ -40,18 +40,23 @@ class Recorder:
         self.entries: list[list[Any]] = []
         """Each with how many times it comes in a row."""
         self.constants: dict[int, Store] = {}
-        self._known: WeakKeyDictionary[Store, tuple[int, int]] = WeakKeyDictionary()
+        self._known: WeakNotes[Store, tuple[int, int | None]] = WeakNotes()
         self._count = itertools.count()
         self._shared: dict[Any, Any] = {}
 
     def add(self, store: Store) -> int:
-        self._known[store] = next(self._count), store.version
-        return self._known[store][0]
+        number = next(self._count)
+        self._known[store] = number, store.version
+        return number
+
+    def _current_number(self, store: Store) -> int | None:
+        number, version = self._known.get(store, (0, None))
+        return number if version == store.version else None
 
     def number_of(self, store: Store) -> int:
         """One that no segment has made, or that the host has written since, is a constant."""
-        number, version = self._known.get(store, (0, None))
-        if version != store.version:
+        number = self._current_number(store)
+        if number is None:
             number = self.add(store)
             self.constants[number] = store.snapshot()
         return number
@@ -61,7 +66,7 @@ class Recorder:
             (program, inputs, outputs), rest = launch[:3], launch[3:]
             read = tuple(map(self.number_of, inputs))
             written = tuple(
-                self._known[each][0] if self._is_current(each) else self.add(each)
+                self.add(each) if (number := self._current_number(each)) is None else number
                 for each in outputs
             )
             entry = _Entry(program, read, written, self._shared.setdefault(rest, rest))
@@ -69,9 +74,6 @@ class Recorder:
                 self.entries[-1][1] += 1
             else:
                 self.entries.append([entry, 1])
-
-    def _is_current(self, store: Store) -> bool:
-        return self._known.get(store, (0, None))[1] == store.version
 
 
 def _is_usual(array: object) -> bool:
