@@ -20,6 +20,12 @@ def refusal(log: str) -> _core.CompileError:
     return error
 
 
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """The children of a compiler that Ctrl-C has stopped may still write to it as it is removed.
+    That failure must not take the place of the KeyboardInterrupt."""
+    return tempfile.TemporaryDirectory(prefix="gpunum-", ignore_cleanup_errors=True)
+
+
 def run(
     command: Sequence[str | Path],
     folder: Path,
@@ -65,7 +71,7 @@ def cached(compiler: str, job: object, build: Callable[[Path], bytes]) -> bytes:
     """`build` gets an empty folder. `job` names all that it depends on; None is never cached."""
     if found := look_up(compiler, job):
         return found
-    with tempfile.TemporaryDirectory(prefix="gpunum-") as folder:
+    with scratch_folder() as folder:
         result = build(Path(folder))
     if entry := _entry(compiler, job):
         _core.write_cache(*entry, result)

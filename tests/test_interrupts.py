@@ -1,8 +1,12 @@
 """Wherever in gpunum a signal's handler raises, the caller gets that exception."""
 
 import inspect
+import os
 import signal
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from types import FunctionType
 
 import numpy as np
@@ -97,6 +101,27 @@ def test_in_a_first_call(function, retrace, error):
     with compiling_cost(0 if function is by_elements else 1 << 40), heard_as_ctrl_c(signal.SIGINT):
         prepare()()
         assert places_that_lose(error, prepare) == []
+
+
+def test_while_a_compiler_runs_whose_linker_outlives_it(monkeypatch, tmp_path):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    def after_the_linker(folder, rmdir=os.rmdir, **keywords):
+        Path(folder, "built.so").touch()
+        rmdir(folder, **keywords)
+
+    def new_loop(x):
+        for k in range(len(x)):
+            x[k] = x[k - 1] * 0.8125 + 1.0625
+
+    monkeypatch.setenv("GPUNUM_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(subprocess, "run", interrupted)
+    monkeypatch.setattr(os, "rmdir", after_the_linker)
+    with compiling_cost(0), pytest.raises(KeyboardInterrupt):
+        gn.fuse(new_loop)(np.ones(5000), device="cpu")
+    assert list(tmp_path.glob("gpunum-*/built.so"))
 
 
 def test_in_a_property_that_is_only_looked_for():

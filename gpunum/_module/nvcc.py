@@ -10,7 +10,6 @@ import contextlib
 import functools
 import os
 import re
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,7 +71,7 @@ def compile(source: Source, architecture: int, expressions: Sequence[str]) -> by
 def trouble_with(options: Sequence[str], architecture: int) -> str | None:
     """The log, if nvcc fails even on a file with nothing in it."""
     try:
-        with tempfile.TemporaryDirectory(prefix="gpunum-") as folder:
+        with _programs.scratch_folder() as folder:
             _run(_found(), {"source.cu": ""}, options, architecture, Path(folder))
     except _core.CompileError as error:
         return error.log
