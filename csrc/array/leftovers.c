@@ -108,7 +108,7 @@ static PyObject *make_real(gntr_walk *walk, PyObject *thing) {
     if (!is_lost) {
         real = is_own ? delivered((gntr_value *)thing) : gntr_real_by_python(thing);
     }
-    if (!real && now->is_lenient && (is_lost || PyErr_ExceptionMatches(PyExc_Exception))) {
+    if (!real && now->is_lenient && (is_lost || (PyErr_Occurred() && !gnpy_is_interrupted()))) {
         gnpy_ignore_failure(); // it says so when it is used
         now->has_lost = true;
         return Py_NewRef(thing);

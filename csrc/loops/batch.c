@@ -38,7 +38,7 @@ typedef struct {
 } batch;
 
 static void *refuse_unless_interrupted(void) {
-    if (PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (!gnpy_is_interrupted()) {
         PyErr_Clear();
     }
     return NULL;

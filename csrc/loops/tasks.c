@@ -123,8 +123,7 @@ static int call(gn_batch *batch, int type, const long *words, int result_type, l
         PyContext_Exit(context);
     }
     Py_XDECREF(context);
-    const bool is_interrupted =
-        !task->seat && PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception);
+    const bool is_interrupted = !task->seat && gnpy_is_interrupted();
     if (!is_interrupted) {
         PyErr_Clear();
     }

@@ -30,15 +30,16 @@ PyMODINIT_FUNC PyInit__core(void) {
         return NULL;
     }
     PyMethodDef *const tables[] = {
-        gnpy_reduce_methods,    gnpy_matvec_methods,    gnpy_polyval_methods,
-        gnpy_arange_methods,    gnpy_copy_methods,      gnpy_option_methods,
-        gnpy_device_methods,    gnpy_hook_methods,      gnpy_array_methods,
-        gnpy_defer_methods,     gnpy_formula_methods,   gnpy_compile_methods,
-        gnpy_loaded_methods,    gnpy_parameter_methods, gnpy_launch_methods,
-        gnpy_lend_methods,      gnpy_integrate_methods, gnpy_survey_methods,
-        gntr_signature_methods, gnpy_checksum_methods,  gnpy_short_product_methods,
-        gntr_record_methods,    gnpy_frame_methods,     gntr_store_methods,
-        gntr_trace_methods,     gnlp_choice_methods,    gnlp_task_methods,
+        gnpy_reduce_methods,        gnpy_matvec_methods,    gnpy_polyval_methods,
+        gnpy_arange_methods,        gnpy_copy_methods,      gnpy_option_methods,
+        gnpy_device_methods,        gnpy_hook_methods,      gnpy_interrupt_methods,
+        gnpy_array_methods,         gnpy_defer_methods,     gnpy_formula_methods,
+        gnpy_compile_methods,       gnpy_loaded_methods,    gnpy_parameter_methods,
+        gnpy_launch_methods,        gnpy_lend_methods,      gnpy_integrate_methods,
+        gnpy_survey_methods,        gntr_signature_methods, gnpy_checksum_methods,
+        gnpy_short_product_methods, gntr_record_methods,    gnpy_frame_methods,
+        gntr_store_methods,         gntr_trace_methods,     gnlp_choice_methods,
+        gnlp_task_methods,
     };
     PyTypeObject *const types[] = {&gntr_array_type,   &gnpy_device_array_type, &gntr_value_type,
                                    &gntr_record_type,  &gntr_trace_type,        &gntr_store_type,

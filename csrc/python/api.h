@@ -24,6 +24,7 @@ extern PyMethodDef gnpy_copy_methods[];
 extern PyMethodDef gnpy_option_methods[];
 extern PyMethodDef gnpy_device_methods[];
 extern PyMethodDef gnpy_hook_methods[];
+extern PyMethodDef gnpy_interrupt_methods[];
 extern PyMethodDef gnpy_array_methods[];
 extern PyMethodDef gnpy_defer_methods[];
 extern PyMethodDef gnpy_formula_methods[];

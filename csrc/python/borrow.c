@@ -214,7 +214,7 @@ static bool find(PyObject *object, bool for_writing, gnpy_borrowed *borrowed, vo
     PyObject *device = PyObject_CallMethodNoArgs(object, known.device);
     if (!device) {
         // DLPack cannot describe this array, such as one of Arrow's with nulls. Another way may.
-        if (!PyErr_ExceptionMatches(PyExc_Exception)) {
+        if (gnpy_is_interrupted()) {
             return false;
         }
         PyErr_Clear();

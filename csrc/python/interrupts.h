@@ -3,8 +3,12 @@
 
 #include "python/api.h"
 
-// Clears the exception, if one is set. But one such as KeyboardInterrupt or SystemExit is only put
-// off: it is raised again when signals are next heard.
+// Whether an interrupt is set: an exception such as KeyboardInterrupt or SystemExit, or any that a
+// signal's handler raised, such as an alarm's TimeoutError.
+bool gnpy_is_interrupted(void);
+
+// Clears the exception, if one is set. But an interrupt is only put off: it is raised again when
+// signals are next heard.
 void gnpy_ignore_failure(void);
 
 // Hears signals, and raises what was put off.

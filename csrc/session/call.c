@@ -110,7 +110,7 @@ static PyObject *by_cupy(gntr_call *now, int device, PyObject *arrays, PyObject 
 
 // Takes the exception that is set, unless it is such as Ctrl-C; or gives None if there is none.
 static PyObject *take_failure(void) {
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (gnpy_is_interrupted()) {
         return NULL;
     }
     const gnpy_exception held = gnpy_set_aside();

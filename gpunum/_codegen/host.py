@@ -72,5 +72,6 @@ def address_of(source: str, may_mix_lanes: bool) -> int:
                 file.flush()
                 _LIBRARIES[key] = ctypes.CDLL(file.name)
     except OSError as error:
+        _core.pass_on_interrupt(error)
         raise _core.CompileError(str(error)) from None
     return ctypes.cast(_LIBRARIES[key][_FUNCTION], ctypes.c_void_p).value or 0

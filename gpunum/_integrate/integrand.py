@@ -66,6 +66,7 @@ class Integrand:
             except (Nested, NotANumber):
                 raise
             except Exception as error:
+                _core.pass_on_interrupt(error)
                 if is_refusal(error):  # NumPy may drop a mask too, as np.interp does
                     raise
                 raise Untraceable from error

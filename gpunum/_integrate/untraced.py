@@ -71,14 +71,16 @@ class _Function:
         """None if it refuses them, or takes them for something else, as `np.max(x)` does."""
         try:
             returned = self._with_arrays(point, args)
-        except Exception:
+        except Exception as error:
+            _core.pass_on_interrupt(error)
             return None
         some = np.linspace(0, len(point[0]) - 1, 7).astype(int)
         try:
             singly = self._point_by_point([each[some] for each in point], args)
         except NotANumber:
             raise
-        except Exception:  # it takes only arrays
+        except Exception as error:  # it takes only arrays
+            _core.pass_on_interrupt(error)
             return returned
         ours = np.asarray(returned)[..., some]
         is_same = np.isclose(ours, singly, 1e-6, 0) | ~np.isfinite(singly)

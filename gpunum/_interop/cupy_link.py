@@ -67,6 +67,7 @@ def call(gpu: int, stream: int, work: Callable[..., T], arrays: Sequence[_core.D
     except Refusal:
         raise
     except Exception as error:  # NumPy will raise what it should, or do better
+        _core.pass_on_interrupt(error)
         raise Refusal(f"{type(error).__name__}: {error}") from error
     return found
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpunum import _core
 from gpunum._loops import arrays, forms, ordered
 from gpunum._loops.values import (
     UNBOUNDED,
@@ -99,7 +100,8 @@ def _result_form(
                 result = function(
                     *examples[:count], **dict(zip(names, examples[count:], strict=True))
                 )
-        except Exception:
+        except Exception as error:
+            _core.pass_on_interrupt(error)
             continue
         parts = result if isinstance(result, tuple) else (result,)
         is_view = any(isinstance(x, np.ndarray) and not x.flags.writeable for x in parts)

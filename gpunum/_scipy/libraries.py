@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpunum import _machine
+from gpunum import _core, _machine
 from gpunum._core import Trace, Value
 from gpunum._interop import cupy_link, fourier, libraries, report
 from gpunum._interop.cupy_link import Refusal, require
@@ -179,6 +179,7 @@ def _on_gpu(trace: Trace, how: _Listed, function: Any, named: dict[str, Any]) ->
     try:
         like = function(*map(_small, arrays), **options)
     except Exception as error:  # SciPy will word it for the real arrays
+        _core.pass_on_interrupt(error)
         raise Refusal(str(error)) from error
     lent = trace.lend_on_gpu(arrays, seconds)
     require(lent, "its arrays must stay on the host")
