@@ -71,14 +71,15 @@ test-sanitized: $(INSTALLED)
 	$(SANITIZED) $(PYTEST) -m "not slow and not gpu" $(UNSANITIZED:%=--ignore tests/test_%.py)
 	$(SANITIZED) STAND_IN_ORDER=reverse $(PYTEST) --capture=sys $(EMULATED)
 
-# ThreadSanitizer needs a fixed layout of memory.
+# ThreadSanitizer needs a fixed layout of memory. When pytest's watchdog thread ends, glibc frees
+# what finished threads have left, under a lock that ThreadSanitizer cannot see.
 test-races: $(INSTALLED)
 	GPUNUM_SANITIZE=thread $(RUN) setup.py -q build \
 	    --build-base build/races --build-lib build/races/lib
 	PYTHONPATH=$(CURDIR)/build/races/lib OPENBLAS_NUM_THREADS=1 \
 	    TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/races.supp \
-	    setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
-	    $(RUN) -P -m pytest -q tests/test_threads.py -m "not slow and not gpu"
+	    timeout 600 setarch -R env LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" \
+	    $(RUN) -P -m pytest -q -o faulthandler_timeout=0 tests/test_threads.py -m "not slow and not gpu"
 
 # The oldest GCC, NumPy and NVRTC that gpunum supports, together; and clang. Neither may warn.
 OLD_GCC ?= build/gcc-8/bin/x86_64-conda-linux-gnu-gcc
