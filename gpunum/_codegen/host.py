@@ -9,7 +9,6 @@ import os
 import platform
 import shlex
 import shutil
-import tempfile
 from pathlib import Path
 
 from gpunum import _core, _programs
@@ -67,10 +66,9 @@ def address_of(source: str, may_mix_lanes: bool) -> int:
     try:
         if key not in _LIBRARIES:
             built = _programs.cached(command[0], (key, flags, _processor()), build)
-            with tempfile.NamedTemporaryFile(prefix="gpunum-", suffix=f"{key}.so") as file:
-                file.write(built)
-                file.flush()
-                _LIBRARIES[key] = ctypes.CDLL(file.name)
+            with _programs.scratch_folder() as folder:
+                (file := Path(folder, f"{key}.so")).write_bytes(built)
+                _LIBRARIES[key] = ctypes.CDLL(str(file))
     except OSError as error:
         _core.pass_on_interrupt(error)
         raise _core.CompileError(str(error)) from None
